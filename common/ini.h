@@ -1,0 +1,22 @@
+/* Files in the syntax of systemd's unit files, as any editor saves them. */
+#pragma once
+
+#include "common/util.h"
+
+#define INI_LIMIT ((size_t)256 * 1024)
+
+typedef struct {
+    unsigned line;
+    char *section; /* NULL before the first */
+    char *key;     /* NULL for the section's own line */
+    char *value;
+} IniEntry;
+
+/* A file's lines in UTF-8, whatever its byte order mark and line ends. ERROR_NOT_FOUND if there is no such file. */
+GStrv ini_read_lines(const char *path, GError **error);
+/* An array of IniEntry. Errors start with the file and line. */
+GPtrArray *ini_read(const char *path, GError **error);
+/* Splits a value into words, with quotes and backslashes as in a unit file. A word that starts with '#' ends it. */
+GPtrArray *ini_words(const char *value, GError **error);
+/* Puts "PATH:LINE: " before an error. Always returns false. */
+bool ini_blame(GError **error, const char *path, unsigned line);

@@ -1,0 +1,12 @@
+/* Which parts of the file system a sandbox has of its own, and which it always shares with the host. */
+#pragma once
+
+#include "common/util.h"
+
+/* Shared read-only; the ones that are links on the host are links inside. */
+#define LAYOUT_SYSTEM STRV("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+/* Views of the kernel, which are never shared. */
+#define LAYOUT_KERNEL STRV("/proc", "/sys", "/dev")
+
+#define SHARES_LIMIT 1024
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"

@@ -1,0 +1,30 @@
+/* Mounts as descriptors: made in one place, attached in another, with no path resolved twice. */
+#pragma once
+
+#include "common/util.h"
+
+#include <sys/mount.h>
+
+/* A detached, private, nosuid copy of what fd refers to, with everything mounted below it. attributes adds
+ * MOUNT_ATTR_ flags; none is ever cleared. Returns -1 with errno on failure. */
+int mount_clone(int fd, uint64_t attributes);
+/* Attaches a detached mount on an opened target. */
+bool mount_move(int mount, int target);
+/* 0 on failure. */
+guint64 mount_id(int fd);
+
+/* The mounts that belong to the sandbox alone. Mount points are made only on these, never in a user's folders. */
+typedef struct {
+    int root;
+    GArray *ids; /* of guint64 */
+    uid_t uid;   /* a new mount point in one of the owner's folders becomes the owner's */
+    gid_t gid;
+} MountTree;
+
+/* Opens path below the tree's root without following any link, making what is missing. */
+int mount_point_open(const MountTree *tree, const char *path, bool folder, GError **error);
+bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error);
+
+/* The mount points at or below folder that show kernel objects (proc, sysfs, cgroup, devices), deepest first. */
+GPtrArray *mount_find_kernel(const char *folder, GError **error);
+bool mount_is_kernel(int fd);

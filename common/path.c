@@ -1,0 +1,29 @@
+#include "common/path.h"
+
+#include <limits.h>
+
+bool path_is_clean(const char *path) {
+    if (!path || path[0] != '/' || strlen(path) >= PATH_MAX)
+        return false;
+    if (path[1] == '\0')
+        return true;
+    while (*path == '/') {
+        size_t length = strcspn(++path, "/");
+        if (length <= 2 && strspn(path, ".") == length)
+            return false;
+        path += length;
+    }
+    return true;
+}
+
+bool path_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (length == 1 || path[length] == '\0' || path[length] == '/');
+}
+
+bool path_within_any(const char *path, const char *const *folders) {
+    for (; *folders; folders++)
+        if (path_within(path, *folders))
+            return true;
+    return false;
+}

@@ -1,0 +1,10 @@
+/* Questions about absolute paths that need no file system. */
+#pragma once
+
+#include "common/util.h"
+
+/* Absolute, with no empty, "." or ".." part and no trailing slash. */
+bool path_is_clean(const char *path);
+/* Whether path is folder, or lies below it. Both must be clean. */
+bool path_within(const char *path, const char *folder);
+bool path_within_any(const char *path, const char *const *folders);

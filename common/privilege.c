@@ -1,0 +1,51 @@
+#include "common/privilege.h"
+
+#include "common/dict.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static bool capabilities_set(guint32 effective, guint32 permitted) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {{.effective = effective, .permitted = permitted}};
+    return syscall(SYS_capset, &header, data) == 0;
+}
+
+static bool identity_take(GVariant *user, GError **error) {
+    g_autoptr(GVariant) list = g_variant_lookup_value(user, "groups", G_VARIANT_TYPE("au"));
+    /* A missing number would read as 0, which is root. */
+    if (!list || !dict_has(user, "uid") || !dict_has(user, "gid"))
+        return error_set(error, ERROR_FAILED, "the owner's identity is incomplete");
+    gsize count = 0;
+    const gid_t *groups = g_variant_get_fixed_array(list, &count, sizeof(gid_t));
+    uid_t uid = (uid_t)dict_number(user, "uid");
+    gid_t gid = (gid_t)dict_number(user, "gid");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || setgroups(count, groups) < 0 || setresgid(gid, gid, gid) < 0 ||
+        setresuid(uid, uid, uid) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_errno(error, "cannot become user %u", uid);
+    return true;
+}
+
+bool privilege_drop(GVariant *user, GError **error) {
+    for (int capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; capability++)
+        if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+            return error_errno(error, "cannot empty the capability bounding set");
+    /* Without NOROOT, uid 0 is granted capabilities at each exec. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
+        return error_errno(error, "cannot lock the secure bits");
+    return identity_take(user, error) && (capabilities_set(0, 0) || error_errno(error, "cannot drop capabilities"));
+}
+
+bool privilege_lower(GVariant *user, GError **error) {
+    if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0)
+        return error_errno(error, "cannot keep capabilities in reserve");
+    return identity_take(user, error) && privilege_raise(false, error);
+}
+
+bool privilege_raise(bool raised, GError **error) {
+    guint32 admin = CAP_TO_MASK(CAP_SYS_ADMIN);
+    return capabilities_set(raised ? admin : 0, admin) || error_errno(error, "cannot change capabilities");
+}

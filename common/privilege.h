@@ -1,0 +1,13 @@
+/* Taking on a user's identity. Root is treated like any other user: it ends up without capabilities too. */
+#pragma once
+
+#include "common/util.h"
+
+/* user is a dictionary with "uid", "gid" and "groups". */
+
+/* For good: no capability remains or can return, and the process can't be traced or dumped. */
+bool privilege_drop(GVariant *user, GError **error);
+/* Acts as the user, but keeps capabilities in reserve for privilege_raise(). */
+bool privilege_lower(GVariant *user, GError **error);
+/* Switches CAP_SYS_ADMIN on or off after privilege_lower(). */
+bool privilege_raise(bool raised, GError **error);

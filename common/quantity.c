@@ -1,0 +1,88 @@
+#include "common/quantity.h"
+
+#include "common/text.h"
+
+#define MINUTE (60 * SECONDS)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define YEAR (31557600 * SECONDS)
+#define TIMESPAN_LIMIT (100 * YEAR)
+
+typedef struct {
+    const char *names; /* each between spaces */
+    gint64 factor;
+} Unit;
+
+static const Unit time_units[] = {
+    {" us usec ", 1},
+    {" ms msec ", MSEC},
+    {"  s sec second seconds ", SECONDS},
+    {" m min minute minutes ", MINUTE},
+    {" h hr hour hours ", HOUR},
+    {" d day days ", DAY},
+    {" w week weeks ", 7 * DAY},
+    {" M month months ", YEAR / 12},
+    {" y year years ", YEAR},
+    {NULL, 0},
+};
+
+/* Reads one number with its unit, and the spaces after it. */
+static bool term_parse(const char **text, const Unit *units, double *value) {
+    size_t digits = strspn(*text, G_CSET_DIGITS ".");
+    g_autofree char *number = g_strndup(*text, digits);
+    char *end = NULL;
+    *value = g_ascii_strtod(number, &end);
+    if (digits == 0 || *end)
+        return false;
+    const char *word = *text + digits + strspn(*text + digits, " ");
+    size_t letters = strspn(word, G_CSET_a_2_z G_CSET_A_2_Z);
+    g_autofree char *name = g_strdup_printf(" %.*s ", (int)letters, word);
+    *text = word + letters + strspn(word + letters, " ");
+    for (; units->names; units++) {
+        if (strstr(units->names, name)) {
+            *value *= (double)units->factor;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool timespan_parse(const char *text, guint64 *usec, GError **error) {
+    if (g_ascii_strcasecmp(text, "never") == 0 || str_equal(text, "infinity")) {
+        *usec = QUANTITY_NONE;
+        return true;
+    }
+    g_autofree char *shown = text_quote(text);
+    double total = 0;
+    text += strspn(text, " ");
+    do {
+        double term = 0;
+        if (!term_parse(&text, time_units, &term))
+            return error_set(error, ERROR_INVALID,
+                             "%s is not a time span: write it like 30s, 10min, 1h30min, 7d or never", shown);
+        total += term;
+    } while (*text);
+    if (total < 1 || total > (double)TIMESPAN_LIMIT)
+        return error_set(error, ERROR_INVALID,
+                         "the time span %s must be above zero and at most 100 years; "
+                         "write never for no limit",
+                         shown);
+    *usec = (guint64)total;
+    return true;
+}
+
+char *timespan_format(guint64 usec) {
+    static const Unit units[] = {{"d", DAY}, {"h", HOUR}, {"min", MINUTE}, {"s", SECONDS}, {"ms", MSEC}};
+    if (usec == QUANTITY_NONE)
+        return g_strdup("never");
+    for (size_t i = 0; i + 1 < G_N_ELEMENTS(units); i++) {
+        guint64 whole = usec / (guint64)units[i].factor;
+        guint64 rest = usec % (guint64)units[i].factor / (guint64)units[i + 1].factor;
+        if (whole > 0 && rest > 0)
+            return g_strdup_printf("%" G_GUINT64_FORMAT "%s %" G_GUINT64_FORMAT "%s", whole, units[i].names, rest,
+                                   units[i + 1].names);
+        if (whole > 0)
+            return g_strdup_printf("%" G_GUINT64_FORMAT "%s", whole, units[i].names);
+    }
+    return usec < MSEC ? g_strdup("0s") : g_strdup_printf("%" G_GUINT64_FORMAT "ms", usec / MSEC);
+}

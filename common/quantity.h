@@ -1,0 +1,12 @@
+/* Time spans and sizes, spelled as in systemd.time(7) and systemd.resource-control(5). */
+#pragma once
+
+#include "common/util.h"
+
+/* "never" for a time span, "unlimited" for a size. */
+#define QUANTITY_NONE G_MAXUINT64
+
+/* "90", "30s", "1h 30min", "1.5d" or "never", to microseconds. */
+bool timespan_parse(const char *text, guint64 *usec, GError **error);
+/* The two largest units, such as "1h 30min". */
+char *timespan_format(guint64 usec);
