@@ -1,0 +1,327 @@
+#include "init/command.h"
+
+#include "init/child.h"
+#include "init/client.h"
+#include "init/daemon.h"
+#include "init/loop.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#define OUTPUT_SIZE ((size_t)256 * 1024)
+#define KILL_GRACE (2 * SECONDS)
+#define SETTLE_PATIENCE (3 * SECONDS)
+/* How long a request of a daemon that has gone may still be on its way to systemd. */
+#define ORPHAN_HOLD (2 * SECONDS)
+
+static GQueue commands;
+static guint64 last_id;
+
+static void command_free(Command *command) {
+    g_queue_remove(&commands, command);
+    g_ptr_array_unref(command->clients);
+    g_variant_unref(command->about);
+    fd_close(&command->gate);
+    fd_close(&command->terminal);
+    output_clear(&command->output[0]);
+    output_clear(&command->output[1]);
+    g_free(command->notes);
+    g_free(command);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, command_free)
+
+Command *command_find(guint64 id) {
+    for (GList *link = commands.head; link; link = link->next)
+        if (((Command *)link->data)->id == id)
+            return link->data;
+    return NULL;
+}
+
+void command_resize(Command *command, guint64 rows, guint64 columns) {
+    struct winsize size = {.ws_row = (guint16)MIN(rows, G_MAXUINT16), .ws_col = (guint16)MIN(columns, G_MAXUINT16)};
+    ioctl(command->terminal, TIOCSWINSZ, &size);
+}
+
+static int terminal_open(Command *command, GVariant *request) {
+    struct termios settings;
+    command->terminal = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (command->terminal < 0 || unlockpt(command->terminal) < 0 || tcgetattr(command->terminal, &settings) < 0)
+        return -1;
+    settings.c_iflag |= IUTF8;
+    tcsetattr(command->terminal, TCSANOW, &settings);
+    command_resize(command, dict_number(request, "rows"), dict_number(request, "columns"));
+    return ioctl(command->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+}
+
+/* Only fresh pipes and the sandbox's own terminal reach a command. A descriptor of the caller's could be reopened
+ * with more rights through /proc/self/fd. */
+static bool streams_open(Command *command, GVariant *request, ChildFds *child, int *input) {
+    g_auto(GStrv) on_terminal = dict_strings(request, "terminal");
+    auto_fd int slave = on_terminal[0] ? terminal_open(command, request) : -1;
+    if (on_terminal[0] && slave < 0)
+        return false;
+    for (int i = 0; i < 3; i++) {
+        int ends[2];
+        if (g_strv_contains((const char *const *)on_terminal, STREAM_NAMES[i])) {
+            child->streams[i] = fcntl(slave, F_DUPFD_CLOEXEC, 3);
+            child->terminal = i;
+            command->interactive = command->interactive || i == STDIN_FILENO;
+            if (i == STDOUT_FILENO)
+                command->output[0].fd = fcntl(command->terminal, F_DUPFD_CLOEXEC, 3);
+            if (child->streams[i] < 0 || (i == STDOUT_FILENO && command->output[0].fd < 0))
+                return false;
+        } else if (pipe2(ends, O_CLOEXEC) < 0) {
+            return false;
+        } else if (i == STDIN_FILENO) {
+            child->streams[i] = ends[0];
+            *input = ends[1];
+        } else {
+            child->streams[i] = ends[1];
+            command->output[i - 1].fd = ends[0];
+            fd_set_nonblocking(ends[0]);
+        }
+    }
+    return true;
+}
+
+static void child_fds_clear(ChildFds *fds) {
+    for (int i = 0; i < 3; i++)
+        fd_close(&fds->streams[i]);
+    fd_close(&fds->report);
+    fd_close(&fds->gate);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ChildFds, child_fds_clear)
+
+static Command *command_new(GVariant *request) {
+    Command *command = g_new(Command, 1);
+    *command = (Command){
+        .id = dict_number(request, "id"),
+        .about = dict_child(request, "about"),
+        .gate = -1,
+        .terminal = -1,
+        .output = {{.fd = -1}, {.fd = -1}},
+        .clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_free),
+        .held_until = DEADLINE_NEVER,
+        .timeout_at =
+            dict_has(request, "timeout") ? deadline_in((gint64)dict_number(request, "timeout")) : DEADLINE_NEVER,
+        .kill_at = DEADLINE_NEVER,
+        .settle_at = DEADLINE_NEVER,
+        .wait_status = -1,
+    };
+    return command;
+}
+
+bool command_start(Wire *request, Wire *reply, GError **error) {
+    if (commands.length >= COMMANDS_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can run at most %d commands at once", COMMANDS_LIMIT);
+    g_autoptr(Command) command = command_new(request->body);
+    g_auto(ChildFds) child = {{-1, -1, -1}, -1, wire_take_fd(request, "report"), -1};
+    auto_fd int input = -1;
+    int gate[2];
+    if (!output_init(&command->output[0], OUTPUT_SIZE) || !output_init(&command->output[1], OUTPUT_SIZE) ||
+        !streams_open(command, request->body, &child, &input) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) < 0)
+        return error_errno(error, "cannot open the command's streams");
+    command->gate = gate[0];
+    child.gate = gate[1];
+    if (!client_add(command, &input, reply, error))
+        return false;
+
+    command->pid = command->group = fork();
+    if (command->pid < 0)
+        return error_errno(error, "cannot start a process");
+    if (command->pid == 0)
+        child_run(request->body, &child);
+    last_id = MAX(last_id, command->id);
+    g_queue_push_tail(&commands, g_steal_pointer(&command));
+    return true;
+}
+
+void command_release(Command *command, bool run) {
+    command->held_until = 0;
+    command->released = run;
+    if (run) {
+        send(command->gate, "", 1, MSG_NOSIGNAL);
+        return;
+    }
+    command->acknowledged = true;
+    if (command->pid > 0)
+        kill(command->pid, SIGKILL);
+}
+
+void command_acknowledge(Command *command, const char *notes) {
+    command->acknowledged = true;
+    g_free(command->notes);
+    command->notes = g_strdup(notes);
+}
+
+void command_signal(Command *command, int signal) {
+    if (command->pid > 0 && kill(-command->group, signal) < 0)
+        kill(command->group, signal);
+}
+
+void command_end(Command *command, const char *reason) {
+    if (command->pid == 0 || command->reason)
+        return;
+    command->reason = reason;
+    command->kill_at = deadline_in(KILL_GRACE);
+    command_signal(command, SIGTERM);
+    if (command->interactive)
+        command_signal(command, SIGHUP);
+    command_signal(command, SIGCONT);
+}
+
+int command_status(const Command *command) {
+    if (str_equal(command->reason, "timeout"))
+        return STATUS_TIMEOUT;
+    return WIFEXITED(command->wait_status) ? WEXITSTATUS(command->wait_status)
+                                           : STATUS_SIGNAL + WTERMSIG(command->wait_status);
+}
+
+const char *command_reason(const Command *command) {
+    return command->reason ? command->reason : WIFEXITED(command->wait_status) ? "exited" : "signal";
+}
+
+bool command_is_settled(const Command *command) {
+    return command->pid == 0 && output_is_complete(&command->output[0]) && output_is_complete(&command->output[1]) &&
+           (command->acknowledged || !daemon_is_connected() || deadline_passed(command->settle_at));
+}
+
+GVariant *commands_describe(void) {
+    g_autoptr(GPtrArray) list = dicts_new();
+    for (GList *link = commands.head; link; link = link->next) {
+        Command *command = link->data;
+        if (command->released && !command->acknowledged)
+            dicts_add(list, command->about);
+    }
+    return dicts_pack(list);
+}
+
+guint64 commands_last_id(void) {
+    return last_id;
+}
+
+unsigned commands_count_clients(void) {
+    unsigned count = 0;
+    for (GList *link = commands.head; link; link = link->next)
+        count += ((Command *)link->data)->clients->len;
+    return count;
+}
+
+void commands_forget_daemon(void) {
+    for (GList *link = commands.head; link; link = link->next) {
+        Command *command = link->data;
+        command->reported = false;
+        if (command->held_until == DEADLINE_NEVER) {
+            command_release(command, false);
+            command->held_until = deadline_in(ORPHAN_HOLD);
+        }
+    }
+}
+
+static void news_read(Command *command) {
+    ChildNews news;
+    ssize_t size = 0;
+    while (command->gate >= 0 && (size = recv(command->gate, &news, sizeof news, MSG_DONTWAIT)) == sizeof news) {
+        if (news.kind == NEWS_STARTED && news.value > 1)
+            command->group = news.value;
+        else if (news.kind == NEWS_ENDED)
+            command->wait_status = news.value;
+        else if (news.kind == NEWS_STOPPED)
+            clients_tell(command, "stopped\n");
+    }
+    if (size >= 0 || errno != EAGAIN)
+        fd_close(&command->gate);
+}
+
+static void command_exited(Command *command, int status) {
+    news_read(command);
+    if (command->wait_status < 0)
+        command->wait_status = status;
+    command->pid = 0;
+    command->timeout_at = command->kill_at = DEADLINE_NEVER;
+    command->settle_at = deadline_in(SETTLE_PATIENCE);
+    output_seal(&command->output[0]);
+    output_seal(&command->output[1]);
+}
+
+static void command_reap(Command *command) {
+    int status = 0;
+    if (command->pid > 0 && deadline_passed(command->held_until) && waitpid(command->pid, &status, WNOHANG) > 0)
+        command_exited(command, status);
+}
+
+static bool pid_is_command(pid_t pid) {
+    for (GList *link = commands.head; link; link = link->next)
+        if (((Command *)link->data)->pid == pid)
+            return true;
+    return false;
+}
+
+void commands_reap(void) {
+    for (GList *link = commands.head; link; link = link->next)
+        command_reap(link->data);
+    /* Orphans are ours to reap too. Those queued behind a command that is still held wait for its release. */
+    for (;;) {
+        siginfo_t dead = {0};
+        if (waitid(P_ALL, 0, &dead, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || dead.si_pid == 0 ||
+            pid_is_command(dead.si_pid) || waitpid(dead.si_pid, NULL, WNOHANG | __WALL) <= 0)
+            return;
+    }
+}
+
+void commands_prepare(void) {
+    for (GList *link = commands.head; link; link = link->next) {
+        Command *command = link->data;
+        loop_want(command->gate, POLLIN);
+        loop_wake_at(MIN(command->timeout_at, command->kill_at));
+        if (!deadline_passed(command->held_until))
+            loop_wake_at(command->held_until);
+        if (!deadline_passed(command->settle_at))
+            loop_wake_at(command->settle_at);
+        for (int i = 0; i < 2; i++) {
+            Output *output = &command->output[i];
+            if (output_room(output, clients_position(command, i)) == 0)
+                continue;
+            loop_want(output->fd, POLLIN);
+            if (command->pid == 0 && !output_is_complete(output))
+                loop_wake_at(0);
+        }
+        clients_prepare(command);
+    }
+}
+
+static void command_dispatch(Command *command) {
+    for (int i = 0; i < 2; i++)
+        if (loop_ready(command->output[i].fd) || command->pid == 0)
+            output_fill(&command->output[i], clients_position(command, i));
+    if (loop_ready(command->gate))
+        news_read(command);
+    if (deadline_passed(command->timeout_at)) {
+        command->timeout_at = DEADLINE_NEVER;
+        command_end(command, "timeout");
+    }
+    if (deadline_passed(command->kill_at)) {
+        command->kill_at = DEADLINE_NEVER;
+        command_signal(command, SIGKILL);
+        kill(command->pid, SIGKILL);
+    }
+    if (command->pid == 0 && !command->acknowledged && !command->reported)
+        command->reported = daemon_notify("exit", dict_new("id", value_number(command->id), "status",
+                                                           value_number((guint64)command_status(command)), "reason",
+                                                           value_text(command_reason(command)), NULL));
+    clients_dispatch(command);
+    /* Children that it left behind may still write, and must not die of SIGPIPE for it. */
+    if (command->pid == 0 && command->acknowledged && command->clients->len == 0 && command->output[0].fd < 0 &&
+        command->output[1].fd < 0)
+        command_free(command);
+}
+
+void commands_dispatch(void) {
+    for (GList *link = commands.head, *next; link; link = next) {
+        next = link->next;
+        command_dispatch(link->data);
+    }
+}

@@ -1,0 +1,178 @@
+#include "init/daemon.h"
+
+#include "common/privilege.h"
+#include "init/command.h"
+#include "init/loop.h"
+#include "init/netns.h"
+#include "init/root.h"
+#include "init/syscalls.h"
+
+#include <malloc.h>
+
+/* How long a daemon that doesn't read may hold up the commands' streams. It gets everything again on reconnecting. */
+#define SEND_PATIENCE_SECONDS 2
+
+static int listener = -1;
+static int connection = -1;
+static int blocked_log = -1;
+static int lease = -1;
+static bool lease_ended;
+static bool confined;
+
+bool daemon_listen(const char *path, GError **error) {
+    listener = wire_listen(path);
+    return listener >= 0 || error_errno(error, "cannot listen on %s", path);
+}
+
+bool daemon_is_connected(void) {
+    return connection >= 0;
+}
+
+static void daemon_disconnect(void) {
+    fd_close(&connection);
+    commands_forget_daemon();
+}
+
+bool daemon_notify(const char *type, GVariant *body) {
+    if (wire_send(connection, type, 0, body, NULL))
+        return true;
+    if (connection >= 0)
+        daemon_disconnect();
+    return false;
+}
+
+static bool handle_hello(Wire *request, Wire *reply, GError **error) {
+    reply->body = g_variant_ref_sink(dict_new("confined", value_flag(confined), "lease-ended", value_flag(lease_ended),
+                                              "commands", commands_describe(), "last-id",
+                                              value_number(commands_last_id()), NULL));
+    return true;
+}
+
+static bool handle_mount(Wire *request, Wire *reply, GError **error) {
+    root_add_mount(dict_string(request->body, "path"), wire_take_fd(request, "mount"), dict_flag(request->body, "own"));
+    return true;
+}
+
+static bool confine(GVariant *request, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(request, "plan");
+    g_autoptr(GVariant) user = dict_child(request, "user");
+    const char *hostname = dict_string(request, "hostname");
+    if (!hostname || sethostname(hostname, strlen(hostname)) < 0)
+        return error_errno(error, "host name");
+    if ((blocked_log = netns_setup(error)) < 0)
+        return error_prefix(error, "network: ");
+    if (!root_build(plan, user, error))
+        return error_prefix(error, "file system: ");
+    if (!privilege_drop(user, error))
+        return error_prefix(error, "privileges: ");
+    if (!syscalls_restrict(error))
+        return error_prefix(error, "seccomp filter: ");
+    root_seed_home(plan);
+    return true;
+}
+
+static bool handle_confine(Wire *request, Wire *reply, GError **error) {
+    lease = wire_take_fd(request, "lease");
+    if (!confine(request->body, error)) {
+        /* Half confined is no state to wait in. */
+        wire_send_error(connection, request->serial, *error);
+        _exit(EXIT_SUCCESS);
+    }
+    confined = true;
+    malloc_trim(0);
+    return true;
+}
+
+static Command *command_requested(Wire *request, GError **error) {
+    Command *command = command_find(dict_number(request->body, "id"));
+    if (!command)
+        error_format(error, ERROR_NOT_FOUND, "the command has ended");
+    return command;
+}
+
+static bool handle_release(Wire *request, Wire *reply, GError **error) {
+    Command *command = command_requested(request, error);
+    if (command)
+        command_release(command, dict_flag(request->body, "run"));
+    return command != NULL;
+}
+
+static bool handle_acknowledge(Wire *request, Wire *reply, GError **error) {
+    Command *command = command_requested(request, error);
+    if (command)
+        command_acknowledge(command, dict_string(request->body, "notes"));
+    return command != NULL;
+}
+
+static const struct {
+    const char *type;
+    bool before; /* accepted before confinement */
+    bool after;
+    bool (*handle)(Wire *request, Wire *reply, GError **error);
+} handlers[] = {
+    {"hello", true, true, handle_hello},      {"mount", true, false, handle_mount},
+    {"confine", true, false, handle_confine}, {"exec", false, true, command_start},
+    {"release", false, true, handle_release}, {"acknowledge", false, true, handle_acknowledge},
+};
+
+static bool request_handle(Wire *request, Wire *reply, GError **error) {
+    for (size_t i = 0; i < G_N_ELEMENTS(handlers); i++)
+        if (wire_is(request, handlers[i].type) && (confined ? handlers[i].after : handlers[i].before))
+            return handlers[i].handle(request, reply, error);
+    return error_set(error, ERROR_UNSUPPORTED,
+                     "this sandbox's init cannot do '%s': stop the sandbox and start it again", request->type);
+}
+
+static void request_read(void) {
+    g_autoptr(Wire) request = wire_receive(connection);
+    g_autoptr(Wire) reply = g_new0(Wire, 1);
+    g_autoptr(GError) error = NULL;
+    if (!request) {
+        daemon_disconnect();
+        return;
+    }
+    bool handled = request_handle(request, reply, &error);
+    if (request->serial != 0 && !(handled ? wire_send(connection, "reply", request->serial, reply->body, &reply->fds)
+                                          : wire_send_error(connection, request->serial, error)))
+        daemon_disconnect();
+}
+
+static void daemon_accept(void) {
+    auto_fd int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
+    /* A peer outside our PID namespace has no PID here. That keeps out the commands of a sandbox that root owns,
+     * even if the socket's folder were shared with them. */
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != 0 || peer.pid != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0)
+        return;
+    daemon_disconnect();
+    connection = fd_steal(&fd);
+}
+
+void daemon_prepare(void) {
+    loop_want(listener, POLLIN);
+    loop_want(connection, POLLIN);
+    loop_want(lease, 0);
+    if (connection >= 0)
+        loop_want(blocked_log, POLLIN);
+}
+
+void daemon_report(void) {
+    /* Not only when the loop saw it: a command may have been refused and reaped since. */
+    if (connection >= 0 && blocked_log >= 0)
+        netns_report_blocked(blocked_log);
+    if (loop_ready(lease)) {
+        fd_close(&lease);
+        lease_ended = true;
+        daemon_notify("lease-ended", NULL);
+    }
+}
+
+void daemon_dispatch(void) {
+    if (loop_ready(connection))
+        request_read();
+    else if (loop_ready(listener))
+        daemon_accept();
+}

@@ -1,0 +1,28 @@
+/* One output stream of a command, with its most recent bytes. */
+#pragma once
+
+#include "common/util.h"
+
+/* Positions count every byte that the command ever wrote to the stream. */
+typedef struct {
+    int fd; /* a pipe or a pty's master; -1 after the end */
+    char *ring;
+    size_t size;
+    guint64 end;
+    guint64 final; /* where the command's own output ends; OUTPUT_OPEN while it runs */
+} Output;
+
+#define OUTPUT_OPEN G_MAXUINT64
+
+bool output_init(Output *output, size_t size);
+void output_clear(Output *output);
+/* The oldest position that is still kept. */
+guint64 output_start(const Output *output);
+/* How much can be read without overwriting anything from position keep on. */
+size_t output_room(const Output *output, guint64 keep);
+void output_fill(Output *output, guint64 keep);
+/* The command has exited: what is in the pipe by now is its last output, whatever its children write later. */
+void output_seal(Output *output);
+bool output_is_complete(const Output *output);
+/* Writes from *position on and advances it. False if the reader is gone. */
+bool output_send(const Output *output, int fd, guint64 *position);

@@ -1,0 +1,223 @@
+#include "init/root.h"
+
+#include "common/dict.h"
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/text.h"
+
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define EMPTY_FOLDER "/.empty"
+#define EMPTY_FILE "/.empty-file"
+
+typedef struct {
+    char *path;
+    int mount;
+    bool own;
+} Pending;
+
+static GArray *pending;
+static guint64 home_id;
+
+static void pending_clear(void *data) {
+    Pending *item = data;
+    g_free(item->path);
+    fd_close(&item->mount);
+}
+
+void root_add_mount(const char *path, int mount, bool own) {
+    if (!pending) {
+        pending = g_array_new(false, false, sizeof(Pending));
+        g_array_set_clear_func(pending, pending_clear);
+    }
+    Pending item = {g_strdup(path ? path : ""), mount, own};
+    g_array_append_val(pending, item);
+}
+
+static void tree_adopt(MountTree *tree, int fd) {
+    guint64 id = mount_id(fd);
+    g_array_append_val(tree->ids, id);
+}
+
+bool root_mount_new(MountTree *tree, const char *type, const char *path, unsigned long flags, const char *options,
+                    GError **error) {
+    g_autofree char *staged = g_strconcat(STAGE, path, NULL);
+    if (g_mkdir_with_parents(staged, 0755) < 0 || mount(type, staged, type, MS_NOSUID | flags, options) < 0)
+        return error_errno(error, "cannot mount %s on %s", type, path);
+    auto_fd int fd = open(staged, O_PATH | O_CLOEXEC);
+    if (str_equal(type, "tmpfs"))
+        tree_adopt(tree, fd);
+    return true;
+}
+
+bool root_bind(const MountTree *tree, const char *source, const char *path, uint64_t attributes, GError **error) {
+    auto_fd int fd = open(source, O_PATH | O_CLOEXEC);
+    auto_fd int mount = fd < 0 ? -1 : mount_clone(fd, MOUNT_ATTR_RDONLY | attributes);
+    if (mount < 0)
+        return error_errno(error, "cannot make a read-only mount of %s", source);
+    return mount_attach(tree, path, mount, error);
+}
+
+bool root_hide(const MountTree *tree, const char *path, GError **error) {
+    auto_fd int target = file_open(tree->root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    struct stat st;
+    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+        return true;
+    if (target < 0 || fstat(target, &st) < 0)
+        return error_errno(error, "cannot examine %s", path);
+    auto_fd int empty = open(S_ISDIR(st.st_mode) ? STAGE EMPTY_FOLDER : STAGE EMPTY_FILE, O_PATH | O_CLOEXEC);
+    auto_fd int mount = mount_clone(empty, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+    return (mount >= 0 && mount_move(mount, target)) || error_errno(error, "cannot hide %s", path);
+}
+
+static bool system_build(const MountTree *tree, GError **error) {
+    for (const char *const *path = LAYOUT_SYSTEM; *path; path++) {
+        g_autofree char *link = g_file_read_link(*path, NULL);
+        if (link && (g_str_has_prefix(link, "usr/") || g_str_has_prefix(link, "/usr/"))) {
+            if (symlinkat(link, tree->root, *path + 1) < 0)
+                return error_errno(error, "cannot make the link %s", *path);
+        } else if (access(*path, F_OK) == 0 && !root_bind(tree, *path, *path, MOUNT_ATTR_NODEV, error)) {
+            return false;
+        }
+    }
+    if (!public_files_build(tree, error))
+        return false;
+    /* A chroot under /opt often has the host's /proc and /dev mounted in it. */
+    g_autoptr(GPtrArray) kernel = mount_find_kernel(STAGE, error);
+    for (unsigned i = 0; kernel && i < kernel->len; i++)
+        umount2(kernel->pdata[i], MNT_DETACH | UMOUNT_NOFOLLOW);
+    return kernel != NULL;
+}
+
+static bool file_create(int root, GVariant *file) {
+    const char *path = dict_string(file, "path");
+    const char *text = dict_string(file, "text");
+    auto_fd int fd = file_open(root, path, O_WRONLY | O_CREAT | O_EXCL, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    return fd >= 0 && text && fchmod(fd, 0644) == 0 && fd_write_all(fd, text, strlen(text));
+}
+
+/* Runs while the root is still empty, so whatever the paths say, they can only name new files in it. */
+static bool files_build(const MountTree *tree, GVariant *plan, GError **error) {
+    g_autoptr(GPtrArray) files = dict_children(plan, "files");
+    for (unsigned i = 0; i < files->len; i++) {
+        const char *path = dict_string(files->pdata[i], "path");
+        if (!path_is_clean(path))
+            return error_set(error, ERROR_INVALID, "a generated file has no valid path");
+        g_autofree char *parent = g_path_get_dirname(path);
+        auto_fd int folder = mount_point_open(tree, parent, true, error);
+        if (folder < 0)
+            return false;
+        if (!file_create(tree->root, files->pdata[i]))
+            return error_errno(error, "cannot write %s", path);
+    }
+    if (mkdir(STAGE EMPTY_FOLDER, 0555) < 0 || mkdir(STAGE "/var", 0755) < 0 ||
+        mknod(STAGE EMPTY_FILE, S_IFREG | 0444, 0) < 0 || symlink("../run", STAGE "/var/run") < 0 ||
+        symlink("../proc/self/mounts", STAGE "/etc/mtab") < 0)
+        return error_errno(error, "cannot fill /var and /etc");
+    return true;
+}
+
+static bool scratch_build(MountTree *tree, GError **error) {
+    g_autofree char *owned = g_strdup_printf("mode=755,uid=%u,gid=%u", tree->uid, tree->gid);
+    g_autofree char *sticky = g_strdup_printf("mode=1777,uid=%u,gid=%u", tree->uid, tree->gid);
+    return root_mount_new(tree, "tmpfs", "/run", MS_NODEV, owned, error) &&
+           root_mount_new(tree, "tmpfs", "/tmp", MS_NODEV, sticky, error) &&
+           root_mount_new(tree, "tmpfs", "/var/tmp", MS_NODEV, sticky, error);
+}
+
+static int pending_compare(const void *a, const void *b) {
+    return strcmp(((const Pending *)a)->path, ((const Pending *)b)->path);
+}
+
+static bool shares_attach(MountTree *tree, GVariant *plan, GError **error) {
+    /* Parents sort before their children, and the sort is stable, so of two mounts on one path the later wins. */
+    g_array_sort(pending, pending_compare);
+    for (unsigned i = 0; i < pending->len; i++) {
+        const Pending *item = &g_array_index(pending, Pending, i);
+        if (!mount_attach(tree, item->path, item->mount, error))
+            return false;
+        if (item->own) {
+            tree_adopt(tree, item->mount);
+            home_id = mount_id(item->mount);
+        }
+    }
+    g_auto(GStrv) hidden = dict_strings(plan, "hide");
+    for (char **path = hidden; *path; path++)
+        if (!root_hide(tree, *path, error))
+            return false;
+    return true;
+}
+
+/* The clones are checked here, once attached, because until then nothing shows what is mounted inside them. */
+static bool shares_check(GError **error) {
+    g_autoptr(GPtrArray) kernel = mount_find_kernel("/", error);
+    for (unsigned i = 0; kernel && i < kernel->len; i++) {
+        if (path_within_any(kernel->pdata[i], LAYOUT_KERNEL))
+            continue;
+        g_autofree char *shown = text_quote(kernel->pdata[i]);
+        return error_set(error, ERROR_DENIED,
+                         "%s shows kernel objects of the host (proc, sysfs, cgroup, devices or the like): unmount it, "
+                         "or share a folder that doesn't contain it",
+                         shown);
+    }
+    return kernel != NULL;
+}
+
+static bool root_enter(const MountTree *tree, GError **error) {
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (unlink(STAGE EMPTY_FILE) < 0)
+        return error_errno(error, "cannot tidy the new root");
+    if (fchdir(tree->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+        chdir("/") < 0)
+        return error_errno(error, "cannot enter the new root");
+    if (mount_setattr(tree->root, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
+        return error_errno(error, "cannot make the new root read-only");
+    return true;
+}
+
+bool root_build(GVariant *plan, GVariant *user, GError **error) {
+    if (!pending)
+        return error_set(error, ERROR_FAILED, "no home was provided");
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=8m") < 0)
+        return error_errno(error, "cannot mount the new root");
+    auto_fd int root = open(STAGE, O_PATH | O_CLOEXEC);
+    g_autoptr(GArray) ids = g_array_new(false, false, sizeof(guint64));
+    MountTree tree = {root, ids, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")};
+    tree_adopt(&tree, root);
+    bool built = files_build(&tree, plan, error) && system_build(&tree, error) && kernel_views_build(&tree, error) &&
+                 scratch_build(&tree, error) && shares_attach(&tree, plan, error) && root_enter(&tree, error) &&
+                 shares_check(error);
+    g_clear_pointer(&pending, g_array_unref);
+    return built;
+}
+
+/* Whether path would land on the private home, and not in a folder shared with the host. */
+static bool seed_prepare(const char *path) {
+    if (!path_is_clean(path))
+        return false;
+    g_autofree char *parent = g_path_get_dirname(path);
+    for (g_autofree char *probe = g_strdup(parent);;) {
+        auto_fd int fd = file_open(AT_FDCWD, probe, O_PATH, RESOLVE_NO_SYMLINKS);
+        if (fd >= 0 || errno != ENOENT)
+            return fd >= 0 && mount_id(fd) == home_id && g_mkdir_with_parents(parent, 0755) == 0;
+        char *shorter = g_path_get_dirname(probe);
+        g_free(probe);
+        probe = shorter;
+    }
+}
+
+void root_seed_home(GVariant *plan) {
+    g_autoptr(GPtrArray) seeds = dict_children(plan, "seeds");
+    auto_fd int root = open("/", O_PATH | O_CLOEXEC);
+    for (unsigned i = 0; i < seeds->len; i++) {
+        const char *path = dict_string(seeds->pdata[i], "path");
+        const char *link = dict_string(seeds->pdata[i], "link");
+        /* What is there already is the sandbox's own, and stays. */
+        if (seed_prepare(path) && !(link ? symlink(link, path) == 0 : file_create(root, seeds->pdata[i])) &&
+            errno != EEXIST)
+            g_message("cannot add a file to the home: %s", strerror(errno));
+    }
+}
