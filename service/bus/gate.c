@@ -1,0 +1,185 @@
+#include "service/bus/gate.h"
+
+#include "service/audit.h"
+#include "service/create.h"
+#include "service/lifecycle.h"
+#include "units/systemd.h"
+
+#define SANDBOX_PREFIX BUS_MANAGER_PATH "/sandbox"
+#define CALLS_PER_USER 512
+#define PROMPTS_PER_USER 4
+#define PROMPT_PATIENCE (300 * SECONDS)
+#define REQUEST_LIMIT ((size_t)4 << 20)
+
+typedef struct {
+    unsigned calls;
+    unsigned prompts;
+} Load;
+
+static Load *load_of(uid_t uid) {
+    static GHashTable *loads;
+    if (!loads)
+        loads = g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(loads, GUINT_TO_POINTER(uid)))
+        g_hash_table_insert(loads, GUINT_TO_POINTER(uid), g_new0(Load, 1));
+    return g_hash_table_lookup(loads, GUINT_TO_POINTER(uid));
+}
+
+static bool refusal_explain(const char *action, GError **error) {
+    if (str_equal(action, ACTION_MANAGE_OTHERS))
+        return error_set(error, ERROR_DENIED, "that sandbox belongs to another user (polkit action %s)", action);
+    return error_set(error, ERROR_DENIED,
+                     "you may not %s: log in at the machine, or ask an administrator to add you to the group "
+                     "'sandbox' (polkit action %s)",
+                     str_equal(action, ACTION_CREATE) ? "create sandboxes" : "weaken a sandbox", action);
+}
+
+bool gate_authorize(const Call *call, const char *action, bool may_prompt, GError **error) {
+    static const BusPeer polkit = {"org.freedesktop.PolicyKit1", "/org/freedesktop/PolicyKit1/Authority",
+                                   "org.freedesktop.PolicyKit1.Authority"};
+    if (call->caller.uid == 0)
+        return true;
+    Load *load = load_of(call->caller.uid);
+    may_prompt = may_prompt && sd_bus_message_get_allow_interactive_authorization(call->message) > 0 &&
+                 load->prompts < PROMPTS_PER_USER;
+    GVariant *question = g_variant_new_parsed("(('system-bus-name', {'name': <%s>}), %s, @a{ss} {}, %u, '')",
+                                              sd_bus_message_get_sender(call->message), action, (guint32)may_prompt);
+    load->prompts += may_prompt;
+    g_autoptr(GVariant) reply =
+        bus_call(&polkit, "CheckAuthorization", question, may_prompt ? PROMPT_PATIENCE : 0, NULL, error);
+    load->prompts -= may_prompt;
+    gboolean allowed = false;
+    if (!reply)
+        return error_prefix(error, "cannot ask polkit for permission; is it installed and running? ");
+    if (g_variant_is_of_type(reply, G_VARIANT_TYPE("((bba{ss}))")))
+        g_variant_get(reply, "((bba{ss}))", &allowed, NULL, NULL);
+    return allowed || refusal_explain(action, error);
+}
+
+/* The bus recorded these when the caller connected, so no PID is involved. */
+static bool caller_identify(Call *call, GError **error) {
+    static const BusPeer driver = {"org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus"};
+    g_autoptr(GVariant) reply =
+        bus_call(&driver, "GetConnectionCredentials", g_variant_new("(s)", sd_bus_message_get_sender(call->message)), 0,
+                 NULL, error);
+    g_autoptr(GVariant) credentials = reply ? g_variant_get_child_value(reply, 0) : NULL;
+    if (!credentials)
+        return false;
+    call->caller.groups = g_variant_lookup_value(credentials, "UnixGroupIDs", G_VARIANT_TYPE("au"));
+    return g_variant_lookup(credentials, "UnixUserID", "u", &call->caller.uid) ||
+           error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
+}
+
+static Sandbox *sandbox_at(const char *path) {
+    return g_str_has_prefix(path, SANDBOX_PREFIX "/") ? sandboxes_get(path + strlen(SANDBOX_PREFIX "/")) : NULL;
+}
+
+static bool call_admit(Call *call, const Method *method, GError **error) {
+    if (load_of(call->caller.uid)->calls > CALLS_PER_USER)
+        return error_set(error, ERROR_LIMIT, "you have %d requests under way already", CALLS_PER_USER);
+    if (method->access == ACCESS_OWN_THINGS)
+        return true;
+    Sandbox *sandbox = sandbox_at(sd_bus_message_get_path(call->message));
+    if (method->access != ACCESS_OWNER || !sandbox)
+        return error_set(error, ERROR_NOT_FOUND, "the sandbox has been removed");
+    call->sandbox = sandbox_ref(sandbox);
+    return call->caller.uid == sandbox->owner || gate_authorize(call, ACTION_MANAGE_OTHERS, true, error);
+}
+
+static bool call_parse(Call *call, const Method *method, GError **error) {
+    g_autoptr(GVariant) arguments = bus_read(call->message, NULL, error);
+    if (!arguments)
+        return false;
+    if (g_variant_get_size(arguments) > REQUEST_LIMIT)
+        return error_set(error, ERROR_LIMIT, "the request is larger than 4 MiB");
+    size_t count = g_variant_n_children(arguments);
+    g_autoptr(GVariant) first = g_variant_get_child_value(arguments, 0);
+    g_autoptr(GVariant) options = g_variant_get_child_value(arguments, count - 1);
+    if (count > 1 && !(call->first = value_check(first, g_variant_get_type_string(first), error)))
+        return error_prefix(error, "the first argument: ");
+    call->options = dict_check(options, method->keys, error);
+    return call->options != NULL;
+}
+
+static const Method *method_find(sd_bus_message *message) {
+    const Method *method = sandbox_methods;
+    if (str_equal(sd_bus_message_get_path(message), BUS_MANAGER_PATH))
+        method = manager_methods;
+    while (method->name && !str_equal(method->name, sd_bus_message_get_member(message)))
+        method++;
+    return method;
+}
+
+static bool reply_send(Call *call, GVariant *result, GError **error) {
+    g_autoptr(GVariant) held = g_variant_ref_sink(result);
+    g_autoptr(sd_bus_message) reply = NULL;
+    int r = sd_bus_message_new_method_return(call->message, &reply);
+    if (r >= 0)
+        r = bus_append(reply, held, &call->fds);
+    if (r >= 0)
+        r = sd_bus_send(NULL, reply, NULL);
+    return r >= 0 || error_set(error, ERROR_FAILED, "cannot send the reply: %s", strerror(-r));
+}
+
+static void call_run(Call *call, const Method *method, GError **error) {
+    Load *load = load_of(call->caller.uid);
+    load->calls++;
+    sandboxes_await_reconciled();
+    GVariant *result =
+        call_admit(call, method, error) && call_parse(call, method, error) ? method->run(call, error) : NULL;
+    if (result)
+        reply_send(call, result, error);
+    else if (method->changes || error_is(*error, ERROR_DENIED))
+        audit_refusal(call->sandbox, dict_string(call->options, "name"), call->caller.uid, method->name, *error);
+    load->calls--;
+}
+
+static void call_main(void *message) {
+    Call call = {.message = message};
+    g_autoptr(GError) error = NULL;
+    if (caller_identify(&call, &error))
+        call_run(&call, method_find(message), &error);
+    if (error) {
+        g_autofree char *text = g_utf8_make_valid(error->message, -1);
+        sd_bus_reply_method_errorf(message, bus_error_name(error), "%s", text);
+    }
+    g_clear_pointer(&call.caller.groups, g_variant_unref);
+    g_clear_pointer(&call.sandbox, sandbox_unref);
+    g_clear_pointer(&call.first, g_variant_unref);
+    g_clear_pointer(&call.options, g_variant_unref);
+    fds_clear(&call.fds);
+    sd_bus_message_unref(message);
+}
+
+static int call_received(sd_bus_message *message, void *data, sd_bus_error *unused) {
+    fiber_spawn(call_main, sd_bus_message_ref(message));
+    return 1;
+}
+
+/* sd-bus keeps the table for good. It checks each call's signature against it, and builds the introspection from it. */
+static const sd_bus_vtable *vtable_build(const Method *methods) {
+    GArray *table = g_array_new(false, false, sizeof(sd_bus_vtable));
+    g_array_append_vals(table, &(sd_bus_vtable)SD_BUS_VTABLE_START(0), 1);
+    for (const Method *method = methods; method->name; method++) {
+        sd_bus_vtable entry =
+            SD_BUS_METHOD(method->name, method->in, method->out, call_received, SD_BUS_VTABLE_UNPRIVILEGED);
+        entry.x.method.names = method->names;
+        g_array_append_val(table, entry);
+    }
+    g_array_append_vals(table, &(sd_bus_vtable)SD_BUS_VTABLE_END, 1);
+    return (const sd_bus_vtable *)g_array_free(table, false);
+}
+
+static int sandbox_exists(sd_bus *bus, const char *path, const char *interface, void *data, void **found,
+                          sd_bus_error *unused) {
+    *found = sandbox_at(path);
+    return *found != NULL;
+}
+
+bool gate_serve(sd_bus *bus, GError **error) {
+    int r = sd_bus_add_object_vtable(bus, NULL, BUS_MANAGER_PATH, BUS_MANAGER, vtable_build(manager_methods), NULL);
+    if (r >= 0)
+        r = sd_bus_add_fallback_vtable(bus, NULL, SANDBOX_PREFIX, BUS_SANDBOX, vtable_build(sandbox_methods),
+                                       sandbox_exists, NULL);
+    return r >= 0 || error_set(error, ERROR_FAILED, "cannot export the bus objects: %s", strerror(-r));
+}

@@ -1,0 +1,89 @@
+/* org.sandboxd.Manager1 */
+#include "common/finding.h"
+#include "common/text.h"
+#include "service/audit.h"
+#include "service/bus/gate.h"
+#include "service/create.h"
+#include "service/diagnose.h"
+
+static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
+    g_autofree char *path = sandbox_bus_path(sandbox);
+    return g_variant_new("(o@a{sv})", path, description);
+}
+
+static bool creation_authorize(void *call, const char *action, GError **error) {
+    return gate_authorize(call, action, true, error);
+}
+
+static GVariant *manager_create(Call *call, GError **error) {
+    Creation creation = {
+        .caller = &call->caller, .options = call->options, .authorize = creation_authorize, .data = call, .lease = -1};
+    g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);
+    g_auto(GStrv) notices = creation.notices;
+    auto_fd int lease = creation.lease;
+    if (!sandbox)
+        return NULL;
+    g_autoptr(GVariant) description = g_variant_ref_sink(sandbox_describe(sandbox));
+    return sandbox_reply(sandbox, dict_with(description, "is-new", value_flag(creation.created), "notices",
+                                            value_texts((const char *const *)notices), "lease",
+                                            fds_give(&call->fds, &lease), NULL));
+}
+
+static Sandbox *sandbox_named(const Call *call, GError **error) {
+    return sandboxes_find(call->caller.uid, g_variant_get_string(call->first, NULL),
+                          dict_string(call->options, "directory"), error);
+}
+
+static GVariant *manager_find(Call *call, GError **error) {
+    const Sandbox *sandbox = sandbox_named(call, error);
+    return sandbox ? sandbox_reply(sandbox, sandbox_describe(sandbox)) : NULL;
+}
+
+static GVariant *manager_list(Call *call, GError **error) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(call->caller.uid);
+    g_autoptr(GPtrArray) descriptions = dicts_new();
+    for (unsigned i = 0; i < sandboxes->len; i++)
+        dicts_add(descriptions, sandbox_describe(sandboxes->pdata[i]));
+    return g_variant_new("(@aa{sv})", dicts_pack(descriptions));
+}
+
+static GVariant *manager_list_templates(Call *call, GError **error) {
+    GVariant *templates = templates_describe(&call->caller, call->options, error);
+    return templates ? g_variant_new("(@aa{sv})", templates) : NULL;
+}
+
+static GVariant *manager_read_log(Call *call, GError **error) {
+    const char *name = g_variant_get_string(call->first, NULL);
+    const Sandbox *sandbox = *name ? NULL : sandbox_named(call, error);
+    if (*name ? !name_check("sandbox", name, error) : !sandbox)
+        return NULL;
+    int log = audit_read(call->caller.uid, sandbox ? sandbox->name : name, dict_flag(call->options, "follow"), error);
+    return log < 0 ? NULL : g_variant_new("(@h)", fds_give(&call->fds, &log));
+}
+
+static GVariant *manager_diagnose(Call *call, GError **error) {
+    g_autoptr(GPtrArray) findings = dicts_new();
+    g_autoptr(GError) refusal = NULL;
+    machine_diagnose(findings);
+    bool allowed = gate_authorize(call, ACTION_CREATE, false, &refusal);
+    finding_add(findings, "permission", allowed, allowed ? "you may create sandboxes" : "polkit refuses",
+                allowed ? NULL : refusal->message);
+    return g_variant_new("(@aa{sv})", dicts_pack(findings));
+}
+
+const Method manager_methods[] = {
+    {"Create", "a{sv}", "oa{sv}", "options\0sandbox\0description\0", ACCESS_OWN_THINGS, true,
+     KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, {"allow", "as"},
+          {"read-only", "aay"}, {"read-write", "aay"}, {"env", "aay"}, {"caller-env", "aay"},
+          {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}),
+     manager_create},
+    {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
+     KEYS({"directory", "ay"}), manager_find},
+    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list},
+    {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
+     manager_list_templates},
+    {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,
+     KEYS({"directory", "ay"}, {"follow", "b"}), manager_read_log},
+    {"Diagnose", "a{sv}", "aa{sv}", "options\0findings\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_diagnose},
+    {0},
+};

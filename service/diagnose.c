@@ -1,0 +1,53 @@
+#include "service/diagnose.h"
+
+#include "common/finding.h"
+#include "units/systemd.h"
+
+#include <linux/magic.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#define SYSTEMD_NEEDED 252
+#define KERNEL_NEEDED "5.14"
+#define SPACE_NEEDED ((guint64)64 << 20)
+
+static void systemd_check(GPtrArray *findings) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GVariant) version = systemd_get(NULL, "Manager", "Version", &error);
+    const char *text = version ? g_variant_get_string(version, NULL) : error->message;
+    finding_add(findings, "systemd", version && g_ascii_strtoull(text + (text[0] == 'v'), NULL, 10) >= SYSTEMD_NEEDED,
+                text, "sandboxd needs systemd " G_STRINGIFY(SYSTEMD_NEEDED) " or newer");
+}
+
+static void programs_check(GPtrArray *findings) {
+    const char *missing = NULL;
+    for (const char *const *path =
+             STRV(LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
+                  DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
+         *path; path++)
+        missing = access(*path, F_OK) == 0 ? missing : *path;
+    g_autofree char *detail = missing ? g_strconcat(missing, " is missing", NULL) : g_strdup("complete");
+    finding_add(findings, "installation", !missing, detail, "install sandboxd again");
+}
+
+void machine_diagnose(GPtrArray *findings) {
+    struct utsname kernel = {0};
+    struct statfs cgroups = {0};
+    struct statvfs disk = {0};
+    uname(&kernel);
+    statfs("/sys/fs/cgroup", &cgroups);
+    statvfs(STATE_FOLDER, &disk);
+    bool unified = cgroups.f_type == CGROUP2_SUPER_MAGIC;
+    guint64 space = (guint64)disk.f_bavail * disk.f_frsize;
+    g_autofree char *size = g_format_size_full(space, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *free = g_strconcat(size, " free in " STATE_FOLDER, NULL);
+    finding_add(findings, "kernel", strverscmp(kernel.release, KERNEL_NEEDED) >= 0, kernel.release,
+                "sandboxd needs Linux " KERNEL_NEEDED " or newer");
+    systemd_check(findings);
+    finding_add(findings, "cgroups", unified, unified ? "version 2" : "version 1",
+                "boot with systemd.unified_cgroup_hierarchy=1");
+    programs_check(findings);
+    finding_add(findings, "storage", space >= SPACE_NEEDED, free,
+                "free some space there, for example with `sandboxctl rm`");
+}

@@ -1,0 +1,141 @@
+#include "service/egress.h"
+
+#include "service/audit.h"
+#include "service/process.h"
+
+/* For each verdict. Past that, repeats are folded into one entry with a count. */
+#define BURST 500
+#define PER_SECOND 50
+#define FOLDED_LIMIT 128
+#define FOLD_INTERVAL (5 * SECONDS)
+#define DETAIL_LIMIT 256
+
+#define VERDICTS STRV("allow", "deny", "fail")
+#define PROTOCOLS STRV("tcp", "udp", "dns", "ip")
+#define REASONS STRV("unlisted", "private", "protocol", "name-mismatch", "too-many-names", "unresolved", "unreachable")
+
+static const struct {
+    Event event;
+    const char *verb;
+} verdicts[] = {{EVENT_EGRESS_ALLOW, "allowed"}, {EVENT_EGRESS_DENY, "denied"}, {EVENT_EGRESS_FAIL, "could not reach"}};
+
+typedef struct {
+    size_t verdict;
+    GVariant *fields;
+    guint64 count;
+} Entry;
+
+struct EgressLog {
+    Sandbox *sandbox;
+    Budget budgets[G_N_ELEMENTS(verdicts)];
+    GHashTable *folded;
+    guint64 lost;
+    unsigned timer;
+};
+
+static void entry_free(void *data) {
+    Entry *entry = data;
+    g_variant_unref(entry->fields);
+    g_free(entry);
+}
+
+static void entry_write(EgressLog *log, const Entry *entry) {
+    g_autofree char *target =
+        host_with_port(dict_string(entry->fields, "host"), (guint16)dict_number(entry->fields, "port"));
+    const char *reason = dict_string(entry->fields, "reason");
+    g_autofree char *times =
+        entry->count > 1 ? g_strdup_printf(", %" G_GUINT64_FORMAT " times", entry->count) : g_strdup("");
+    audit(log->sandbox, verdicts[entry->verdict].event,
+          dict_with(entry->fields, "count", value_number(entry->count), NULL), "%s %s (%s%s%s%s)",
+          verdicts[entry->verdict].verb, target, dict_string(entry->fields, "protocol"), reason ? ", " : "",
+          reason ? reason : "", times);
+}
+
+EgressLog *egress_log_new(Sandbox *sandbox) {
+    EgressLog *log = g_new0(EgressLog, 1);
+    log->sandbox = sandbox;
+    log->folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
+    return log;
+}
+
+void egress_log_flush(EgressLog *log) {
+    g_autoptr(GList) entries = g_hash_table_get_values(log->folded);
+    for (GList *link = entries; link; link = link->next)
+        entry_write(log, link->data);
+    g_hash_table_remove_all(log->folded);
+    if (log->lost > 0)
+        audit(log->sandbox, EVENT_LOST, dict_new("count", value_number(log->lost), NULL),
+              "%" G_GUINT64_FORMAT " connections came too fast to be logged", log->lost);
+    log->lost = 0;
+}
+
+void egress_log_close(EgressLog *log) {
+    g_clear_handle_id(&log->timer, g_source_remove);
+    g_hash_table_unref(log->folded);
+    g_free(log);
+}
+
+static gboolean fold_ended(void *data) {
+    EgressLog *log = data;
+    log->timer = 0;
+    egress_log_flush(log);
+    return G_SOURCE_REMOVE;
+}
+
+void egress_record_loss(EgressLog *log, guint64 count) {
+    log->lost += MIN(count, G_MAXUINT32);
+    if (log->timer == 0)
+        log->timer = g_timeout_add(FOLD_INTERVAL / MSEC, fold_ended, log);
+}
+
+static void entry_fold(EgressLog *log, const Entry *entry, const char *key) {
+    Entry *same = g_hash_table_lookup(log->folded, key);
+    bool room = g_hash_table_size(log->folded) < FOLDED_LIMIT;
+    if (same)
+        same->count++;
+    else if (room)
+        g_hash_table_insert(log->folded, g_strdup(key),
+                            g_memdup2(&(Entry){entry->verdict, g_variant_ref(entry->fields), 1}, sizeof(Entry)));
+    egress_record_loss(log, !same && !room);
+}
+
+static char *host_check(const char *text) {
+    Address address;
+    return !text ? NULL : address_parse(text, &address) ? address_format(&address) : host_normalize(text);
+}
+
+static bool word_check(const char *const *words, const char *word) {
+    return word && g_strv_contains(words, word);
+}
+
+void egress_record(EgressLog *log, GVariant *report) {
+    const char *verdict = dict_string(report, "verdict");
+    const char *protocol = dict_string(report, "protocol");
+    const char *reason = dict_string(report, "reason");
+    g_autofree char *host = host_check(dict_string(report, "host"));
+    g_autofree char *address = host_check(dict_string(report, "address"));
+    g_autofree char *detail = g_strndup(dict_string(report, "detail"), DETAIL_LIMIT);
+    guint16 port = (guint16)dict_number(report, "port");
+    bool allowed = str_equal(verdict, "allow");
+    if (!host || !word_check(VERDICTS, verdict) || !word_check(PROTOCOLS, protocol) ||
+        (allowed ? reason != NULL : !word_check(REASONS, reason)))
+        return;
+
+    g_autoptr(GVariant) fields = g_variant_ref_sink(
+        dict_new("host", value_text(host), "port", value_number(port), "protocol", value_text(protocol), "reason",
+                 value_text(reason), "address", value_text(address), "detail", value_text(detail), NULL));
+    Entry entry = {allowed ? 0 : str_equal(verdict, "deny") ? 1 : 2, fields, 1};
+    const char *missing = str_equal(reason, "unlisted") ? host : str_equal(reason, "private") ? address : NULL;
+    g_autofree char *rule = missing ? rule_suggest(missing, port) : g_strdup("-");
+    g_autofree char *line = g_strdup_printf("%s %s %u %s %s",
+                                            allowed              ? "allowed"
+                                            : entry.verdict == 1 ? "denied"
+                                                                 : "failed",
+                                            host, port, allowed ? "-" : reason, rule);
+    if (!allowed)
+        processes_note(log->sandbox, line);
+    if (budget_take(&log->budgets[entry.verdict], BURST, PER_SECOND))
+        entry_write(log, &entry);
+    else
+        entry_fold(log, &entry, line);
+}

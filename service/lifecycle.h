@@ -1,0 +1,19 @@
+/* Every change of a sandbox's state. Each waits, in a fiber, and takes the sandbox's lock unless its name says that
+ * the caller holds it. */
+#pragma once
+
+#include "service/sandbox.h"
+
+/* Does nothing for a running sandbox. A failure leaves no unit behind. lease, if not -1, is the reading end of a
+ * pipe: the sandbox is removed when the other end closes. */
+bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error);
+bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error);
+bool sandbox_stop(Sandbox *sandbox, const Caller *caller, GError **error);
+/* Without force, it refuses a sandbox in which something still runs, or whose record is damaged. */
+bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError **error);
+bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
+
+/* After the daemon has started: takes over each stored sandbox that still runs, and tidies up after the others. */
+void sandboxes_reconcile(void);
+/* Waits until every sandbox's state is known. */
+void sandboxes_await_reconciled(void);

@@ -1,0 +1,29 @@
+/* The daemon's connection to one sandbox's init, and its hold on that process. */
+#pragma once
+
+#include "common/wire.h"
+#include "service/sandbox.h"
+
+/* Called from the link's own fiber, so it must not wait. message is NULL, once, when the connection has ended. */
+typedef void (*LinkHandler)(Sandbox *sandbox, Link *link, Wire *message);
+
+/* Connects, and checks that the peer is PID 1 of this sandbox's service. Events wait for link_listen(). */
+Link *link_open(Sandbox *sandbox, LinkHandler handler, GError **error);
+void link_listen(Link *link);
+Link *link_ref(Link *link);
+void link_unref(Link *link);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Link, link_unref)
+void link_close(Link *link);
+bool link_is_open(const Link *link);
+
+pid_t link_pid(const Link *link);
+/* One of init's namespaces, such as "net"; -1 on failure. */
+int link_open_namespace(const Link *link, const char *name);
+/* Whether the process behind pidfd is alive, has this uid, and is in init's PID namespace and in that unit. */
+bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const char *unit);
+/* Whether any process is left in that slice beside init's service. */
+bool link_slice_is_populated(const Link *link, const char *slice);
+
+/* Both sink body, and wait. */
+bool link_send(Link *link, const char *type, GVariant *body, const Fds *fds);
+Wire *link_call(Link *link, const char *type, GVariant *body, const Fds *fds, GError **error);

@@ -1,0 +1,22 @@
+/* The commands that run in a sandbox. Init forks them and carries their streams; the daemon gives each a scope, and
+ * records it. */
+#pragma once
+
+#include "common/wire.h"
+#include "service/sandbox.h"
+
+GHashTable *process_table_new(void);
+
+/* Starts the sandbox if need be. An empty argv means the owner's shell. Returns the command's ID and, in fds, the
+ * client's ends of its streams. */
+GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
+                       GError **error);
+/* Takes over the commands that init lists in its greeting. */
+void processes_adopt(Sandbox *sandbox, GVariant *hello);
+void process_exited(Sandbox *sandbox, GVariant *report);
+/* Adds a line to what the clients of all running commands are told at the end. */
+void processes_note(Sandbox *sandbox, const char *line);
+/* Waits a moment for init's last reports. */
+void processes_await(Sandbox *sandbox);
+/* Init is gone, so no report will come for those that are left. */
+void processes_abandon(Sandbox *sandbox);

@@ -1,0 +1,214 @@
+#include "service/sandbox.h"
+
+#include "common/busvalue.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "service/link.h"
+#include "service/process.h"
+
+#include <sys/random.h>
+
+#define TO(state) (1U << (state))
+
+static const struct {
+    const char *name;
+    unsigned next;
+} states[STATES] = {
+    [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO(STATE_REMOVED)},
+    [STATE_RUNNING] = {"running", TO(STATE_STOPPED)},
+    [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_REMOVED)},
+    [STATE_DAMAGED] = {"damaged", TO(STATE_REMOVED)},
+    [STATE_REMOVED] = {"removed", 0},
+};
+
+static GHashTable *by_id;
+
+const char *state_name(State state) {
+    return states[state].name;
+}
+
+static void sandbox_clear(void *data) {
+    Sandbox *sandbox = data;
+    g_hash_table_unref(sandbox->processes);
+    g_variant_unref(sandbox->record);
+    unit_names_clear(&sandbox->units);
+    g_free(sandbox->id);
+    g_free(sandbox->name);
+    g_free(sandbox->folder);
+    g_free(sandbox->problem);
+}
+
+Sandbox *sandbox_ref(Sandbox *sandbox) {
+    return g_rc_box_acquire(sandbox);
+}
+
+void sandbox_unref(Sandbox *sandbox) {
+    g_rc_box_release_full(sandbox, sandbox_clear);
+}
+
+Sandbox *sandbox_new(uid_t owner, const char *id, const char *name, GVariant *record, State state) {
+    Sandbox *sandbox = g_rc_box_new0(Sandbox);
+    sandbox->id = g_strdup(id);
+    sandbox->owner = owner;
+    sandbox->name = g_strdup(name);
+    sandbox->folder = g_strdup_printf(STATE_FOLDER "/users/%u/%s", owner, id);
+    sandbox->record = g_variant_ref_sink(record);
+    sandbox->state = state;
+    sandbox->processes = process_table_new();
+    sandbox->last_process = dict_number(record, "last-process");
+    unit_names_init(&sandbox->units, owner, sandbox->id);
+    if (!by_id)
+        by_id = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)sandbox_unref);
+    g_hash_table_insert(by_id, sandbox->id, sandbox_ref(sandbox));
+    return sandbox;
+}
+
+void sandbox_enter(Sandbox *sandbox, State state) {
+    g_assert(states[sandbox->state].next & TO(state));
+    sandbox->state = state;
+    if (state == STATE_REMOVED)
+        g_hash_table_remove(by_id, sandbox->id);
+}
+
+void sandbox_set_record(Sandbox *sandbox, GVariant *record) {
+    g_autoptr(GVariant) old = sandbox->record;
+    sandbox->record = g_variant_ref_sink(record);
+}
+
+const char *sandbox_workspace(const Sandbox *sandbox) {
+    return dict_string(sandbox->record, "workspace");
+}
+
+bool sandbox_is_ephemeral(const Sandbox *sandbox) {
+    return dict_flag(sandbox->record, "ephemeral");
+}
+
+char *sandbox_bus_path(const Sandbox *sandbox) {
+    return g_strconcat(BUS_MANAGER_PATH "/sandbox/", sandbox->id, NULL);
+}
+
+static GVariant *shares_describe(GVariant *plan, bool writable) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_autoptr(GPtrArray) paths = list_new();
+    for (unsigned i = 0; i < shares->len; i++)
+        if (dict_flag(shares->pdata[i], "writable") == writable)
+            list_add(paths, dict_string(shares->pdata[i], "path"));
+    return value_bytes_list(list_strv(paths));
+}
+
+static GVariant *rules_describe(GVariant *plan) {
+    g_autoptr(GPtrArray) all = list_new();
+    for (const char *const *key = STRV("allow", "registries"); *key; key++) {
+        g_auto(GStrv) rules = dict_strings(plan, *key);
+        for (char **rule = rules; *rule; rule++)
+            list_add_unique(all, *rule);
+    }
+    return value_texts(list_strv(all));
+}
+
+GVariant *sandbox_describe(const Sandbox *sandbox) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_auto(GStrv) weakened = dict_strings(sandbox->record, "weakened");
+    g_autofree char *path = sandbox_bus_path(sandbox);
+    const char *template = dict_string(sandbox->record, "template");
+    const char *workspace = sandbox_workspace(sandbox);
+    return dict_new("name", value_text(sandbox->name),                                            //
+                    "id", value_text(sandbox->id),                                                //
+                    "state", value_text(state_name(sandbox->state)),                              //
+                    "template", value_text(template ? template : ""),                             //
+                    "workspace", value_bytes(workspace ? workspace : ""),                         //
+                    "unit", value_text(sandbox->units.service),                                   //
+                    "slice", value_text(sandbox->units.slice),                                    //
+                    "leader", value_number(sandbox->init ? (guint64)link_pid(sandbox->init) : 0), //
+                    "owner-uid", value_number(sandbox->owner),                                    //
+                    "created", value_number(dict_number(sandbox->record, "created")),             //
+                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                       //
+                    "commands", value_number(g_hash_table_size(sandbox->processes)),              //
+                    "allow", rules_describe(plan),                                                //
+                    "read-only", shares_describe(plan, false),                                    //
+                    "read-write", shares_describe(plan, true),                                    //
+                    "weakened", value_texts((const char *const *)weakened),                       //
+                    "path", g_variant_new_object_path(path),                                      //
+                    "problem", value_text(sandbox->problem), NULL);
+}
+
+bool id_is_valid(const char *id) {
+    return strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH;
+}
+
+char *id_generate(void) {
+    guint64 number = 0;
+    if (getrandom(&number, sizeof number, 0) != sizeof number)
+        g_error("the kernel gives no random numbers");
+    return g_strdup_printf("%016" G_GINT64_MODIFIER "x", number);
+}
+
+static int sandbox_compare(const void *a, const void *b) {
+    return strcmp((*(Sandbox *const *)a)->name, (*(Sandbox *const *)b)->name);
+}
+
+GPtrArray *sandboxes_of(uid_t owner) {
+    GPtrArray *found = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
+    g_autoptr(GList) all = by_id ? g_hash_table_get_values(by_id) : NULL;
+    for (GList *link = all; link; link = link->next)
+        if (owner == ANY_OWNER || ((Sandbox *)link->data)->owner == owner)
+            g_ptr_array_add(found, sandbox_ref(link->data));
+    g_ptr_array_sort(found, sandbox_compare);
+    return found;
+}
+
+Sandbox *sandboxes_get(const char *id) {
+    return by_id ? g_hash_table_lookup(by_id, id) : NULL;
+}
+
+Sandbox *sandboxes_find_name(uid_t owner, const char *name) {
+    g_autoptr(GList) all = by_id ? g_hash_table_get_values(by_id) : NULL;
+    for (GList *link = all; link; link = link->next) {
+        Sandbox *sandbox = link->data;
+        if (sandbox->owner == owner && str_equal(sandbox->name, name))
+            return sandbox;
+    }
+    return NULL;
+}
+
+Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error) {
+    g_autoptr(GPtrArray) all = sandboxes_of(owner);
+    g_autoptr(GPtrArray) names = list_new();
+    Sandbox *found = NULL;
+    for (unsigned i = 0; i < all->len; i++) {
+        Sandbox *sandbox = all->pdata[i];
+        if (sandbox_is_ephemeral(sandbox) || !str_equal(sandbox_workspace(sandbox), folder))
+            continue;
+        /* The one that was made without a name stays the folder's own, whatever named ones join it. */
+        if (dict_flag(sandbox->record, "unnamed"))
+            return sandbox;
+        list_add(names, sandbox->name);
+        found = sandbox;
+    }
+    if (names->len <= 1)
+        return found;
+    g_autofree char *joined = g_strjoinv(", ", (char **)list_strv(names));
+    error_format(error, ERROR_CONFLICT, "this folder has several sandboxes; name one of them: %s", joined);
+    return NULL;
+}
+
+Sandbox *sandboxes_find(uid_t owner, const char *name, const char *directory, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    g_autofree char *folder = path_is_clean(directory) ? g_strdup(directory) : NULL;
+    Sandbox *found = *name ? sandboxes_find_name(owner, name) : NULL;
+    while (!*name && folder && !(found = sandboxes_find_folder(owner, folder, &failure)) && !failure &&
+           !str_equal(folder, "/")) {
+        char *parent = g_path_get_dirname(folder);
+        g_free(folder);
+        folder = parent;
+    }
+    g_autofree char *shown = text_quote(name);
+    if (failure)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    else if (!found && *name)
+        error_format(error, ERROR_NOT_FOUND, "you have no sandbox named %s; `sandboxctl list` shows yours", shown);
+    else if (!found)
+        error_format(error, ERROR_NOT_FOUND,
+                     "this folder has no sandbox: make one with `sandboxctl start`, or name another");
+    return found;
+}

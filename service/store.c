@@ -1,0 +1,158 @@
+#include "service/store.h"
+
+#include "common/path.h"
+#include "common/text.h"
+#include "service/workers.h"
+
+#include <sys/stat.h>
+
+#define RECORD_VERSION 1
+#define RECORD_MAGIC "sandboxd record "
+#define RECORD_LIMIT ((size_t)32 << 20)
+#define USERS_FOLDER STATE_FOLDER "/users"
+#define TRASH_FOLDER STATE_FOLDER "/trash"
+
+bool store_init(GError **error) {
+    /* A home belongs to its user, so only the modes above it keep that user, and set-id files, away from it. */
+    for (const char *const *folder = STRV(STATE_FOLDER, USERS_FOLDER, TRASH_FOLDER, RUN_FOLDER); *folder; folder++)
+        if (g_mkdir_with_parents(*folder, 0700) < 0 || chmod(*folder, 0700) < 0)
+            return error_errno(error, "cannot make %s", *folder);
+    return true;
+}
+
+/* The first line has the format's version and the checksum of the rest, which is a dictionary in GVariant's text form.
+ */
+static GVariant *record_parse(const char *text, GError **error) {
+    const char *body = strchr(text, '\n');
+    g_autofree char *header =
+        body && g_str_has_prefix(text, RECORD_MAGIC) ? g_strndup(text, (size_t)(body++ - text)) : NULL;
+    g_auto(GStrv) words = header ? g_strsplit(header + strlen(RECORD_MAGIC), " ", 2) : NULL;
+    guint64 version = 0;
+    if (words && text_to_number(words[0], G_MAXUINT, &version) && version > RECORD_VERSION) {
+        error_format(error, ERROR_UNSUPPORTED, "it was written by a newer sandboxd (format %u)", (unsigned)version);
+        return NULL;
+    }
+    g_autofree char *checksum = version > 0 ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1) : NULL;
+    g_autoptr(GVariant) record = checksum && str_equal(words[1], checksum)
+                                     ? g_variant_parse(G_VARIANT_TYPE_VARDICT, body, NULL, NULL, NULL)
+                                     : NULL;
+    if (dict_string(record, "name") && text_is_name(dict_string(record, "name")) &&
+        path_is_clean(dict_string(record, "workspace")))
+        return g_steal_pointer(&record);
+    error_format(error, ERROR_FAILED, "its contents are damaged");
+    return NULL;
+}
+
+static void sandbox_load(uid_t owner, const char *id) {
+    g_autofree char *folder = g_strdup_printf(USERS_FOLDER "/%u/%s", owner, id);
+    g_autofree char *path = g_build_filename(folder, "record", NULL);
+    g_autofree char *draft = g_strconcat(path, ".new", NULL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = file_read(AT_FDCWD, path, RECORD_LIMIT);
+    g_autoptr(GVariant) record = text ? record_parse(text->str, &error) : NULL;
+    if (!text)
+        error_format(&error, ERROR_FAILED, "%s", strerror(errno));
+    unlink(draft);
+    /* A crash just after mkdir. The home is made after the record, so there is nothing to keep. */
+    if (!text && rmdir(folder) == 0)
+        return;
+    if (record && !sandboxes_find_name(owner, dict_string(record, "name"))) {
+        sandbox_unref(sandbox_new(owner, id, dict_string(record, "name"), record,
+                                  dict_flag(record, "started") ? STATE_STOPPED : STATE_NEW));
+        return;
+    }
+    g_autofree char *name = g_strconcat("damaged-", id, NULL);
+    g_autoptr(Sandbox) sandbox = sandbox_new(owner, id, name, dict_new(NULL), STATE_DAMAGED);
+    sandbox->problem =
+        g_strdup_printf("cannot use %s: %s", path, error ? error->message : "another sandbox has its name");
+    g_message("%s", sandbox->problem);
+}
+
+void store_load(void) {
+    g_autoptr(GDir) users = g_dir_open(USERS_FOLDER, 0, NULL);
+    for (const char *user; users && (user = g_dir_read_name(users));) {
+        g_autofree char *path = g_build_filename(USERS_FOLDER, user, NULL);
+        guint64 uid = 0;
+        g_autoptr(GDir) sandboxes = text_to_number(user, G_MAXUINT32 - 1, &uid) ? g_dir_open(path, 0, NULL) : NULL;
+        for (const char *id; sandboxes && (id = g_dir_read_name(sandboxes));) {
+            if (id_is_valid(id) && !sandboxes_get(id))
+                sandbox_load((uid_t)uid, id);
+            else
+                g_message("leaving %s/%s alone: it is not a sandbox", path, id);
+        }
+    }
+}
+
+typedef struct {
+    const char *folder;
+    char *text;
+    bool durable;
+    bool fresh;
+    GError *error;
+} Write;
+
+static bool folder_sync(const char *folder, const char *relative) {
+    g_autofree char *path = g_build_filename(folder, relative, NULL);
+    auto_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0;
+}
+
+static bool record_write(const Write *write, GError **error) {
+    g_autofree char *path = g_build_filename(write->folder, "record", NULL);
+    g_autofree char *home = g_build_filename(write->folder, "home", NULL);
+    if (write->fresh && g_mkdir_with_parents(write->folder, 0700) < 0)
+        return error_errno(error, "cannot make %s", write->folder);
+    if (!(write->durable ? file_replace(write->folder, "record", write->text, strlen(write->text), error)
+                         : g_file_set_contents_full(path, write->text, -1,
+                                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
+                                                    0600, error)))
+        return false;
+    if (write->fresh && (mkdir(home, 0700) < 0 || (write->durable && !(folder_sync(write->folder, "..") &&
+                                                                       folder_sync(write->folder, "../..")))))
+        return error_errno(error, "cannot make %s", home);
+    return true;
+}
+
+static void record_write_run(void *data) {
+    Write *write = data;
+    record_write(write, &write->error);
+}
+
+static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
+    sandbox_set_record(sandbox, dict_with(sandbox->record, "last-process", value_number(sandbox->last_process), NULL));
+    g_autofree char *printed = g_variant_print(sandbox->record, true);
+    g_autofree char *body = g_strconcat(printed, "\n", NULL);
+    g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
+    g_autofree char *text = g_strdup_printf(RECORD_MAGIC "%d %s\n%s", RECORD_VERSION, checksum, body);
+    /* A throwaway sandbox doesn't outlive a power cut, so it needn't wait for the disk. */
+    Write write = {sandbox->folder, text, !sandbox_is_ephemeral(sandbox), fresh, NULL};
+    fiber_offload(record_write_run, &write);
+    return !write.error || error_move(error, &write.error);
+}
+
+bool store_create(Sandbox *sandbox, GError **error) {
+    return store_write(sandbox, true, error);
+}
+
+bool store_save(Sandbox *sandbox, GError **error) {
+    return store_write(sandbox, false, error);
+}
+
+bool store_discard(Sandbox *sandbox, GError **error) {
+    g_autofree char *trash = g_build_filename(TRASH_FOLDER, sandbox->id, NULL);
+    return rename(sandbox->folder, trash) == 0 || errno == ENOENT ||
+           error_errno(error, "cannot remove %s", sandbox->folder);
+}
+
+void store_empty_trash(const char *id) {
+    g_autoptr(GPtrArray) names = list_new();
+    g_autoptr(GDir) trash = id ? NULL : g_dir_open(TRASH_FOLDER, 0, NULL);
+    for (const char *name = id; name || (trash && (name = g_dir_read_name(trash))); name = NULL)
+        list_add(names, name);
+    for (unsigned i = 0; i < names->len; i++) {
+        g_autofree char *path = g_build_filename(TRASH_FOLDER, names->pdata[i], NULL);
+        g_autoptr(GError) error = NULL;
+        if (!workers_delete(path, &error))
+            g_message("%s", error->message);
+    }
+}

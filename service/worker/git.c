@@ -1,0 +1,164 @@
+/* Makes git work inside. Git itself only ever reads the user's global settings here: a repository may have been
+ * written by a sandbox, so its files are read as plain data, and believed only where the other side points back. */
+#include "common/path.h"
+#include "service/worker/plan.h"
+
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#define POINTER_LIMIT 65536
+#define INCLUDE_DEPTH 8
+
+/* The real path in a file such as ".git" or "gitdir", after prefix. */
+static char *pointer_read(const char *folder, const char *name, const char *prefix) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(GString) text = file_read(AT_FDCWD, path, POINTER_LIMIT);
+    const char *found = text ? strstr(text->str, prefix) : NULL;
+    if (!found)
+        return NULL;
+    g_autofree char *value = g_strndup(found + strlen(prefix), strcspn(found + strlen(prefix), "\r\n"));
+    g_autofree char *target = g_canonicalize_filename(value, folder);
+    return realpath(target, NULL);
+}
+
+/* The top of the work tree that holds the workspace. A home that is a repository, for dotfiles, doesn't count. */
+static char *top_find(const Plan *plan) {
+    g_autofree char *folder = g_strdup(plan->workspace);
+    while (!path_within(plan->home, folder)) {
+        g_autofree char *marker = g_build_filename(folder, ".git", NULL);
+        struct stat st;
+        struct stat top;
+        if (lstat(marker, &st) == 0 && stat(folder, &top) == 0)
+            return st.st_uid == getuid() && top.st_uid == getuid() && !S_ISLNK(st.st_mode) ? g_steal_pointer(&folder)
+                                                                                           : NULL;
+        char *parent = g_path_get_dirname(folder);
+        g_free(folder);
+        folder = parent;
+    }
+    return NULL;
+}
+
+/* The folder with the objects and references of the work tree at top. */
+static char *repository_find(const char *top) {
+    g_autofree char *marker = g_build_filename(top, ".git", NULL);
+    if (g_file_test(marker, G_FILE_TEST_IS_DIR))
+        return g_steal_pointer(&marker);
+    g_autofree char *own = pointer_read(top, ".git", "gitdir: ");
+    struct stat st;
+    if (!own || stat(own, &st) < 0 || st.st_uid != getuid())
+        return NULL;
+    g_autofree char *submodule_top = pointer_read(own, "config", "worktree = ");
+    if (str_equal(submodule_top, top))
+        return g_steal_pointer(&own);
+    /* A linked worktree's folder is REPOSITORY/worktrees/NAME. Its "commondir" file could name any repository. */
+    g_autofree char *back = pointer_read(own, "gitdir", "");
+    g_autofree char *worktrees = g_path_get_dirname(own);
+    g_autofree char *repository = g_path_get_dirname(worktrees);
+    g_autofree char *objects = g_build_filename(repository, "objects", NULL);
+    bool linked = str_equal(back, marker) && g_str_has_suffix(worktrees, "/worktrees") &&
+                  g_file_test(objects, G_FILE_TEST_IS_DIR);
+    return linked ? g_steal_pointer(&repository) : NULL;
+}
+
+void git_add_repository(Plan *plan) {
+    g_autofree char *top = top_find(plan);
+    g_autofree char *repository = top ? repository_find(top) : NULL;
+    if (top && !repository)
+        plan_notice(plan, "git won't work inside: the repository that %s/.git names doesn't point back to it", top);
+    if (!repository || path_within(repository, plan->workspace) || path_within(plan->home, repository))
+        return;
+    if (!plan_shows(plan, top)) {
+        /* Without the other files, git would take them for deleted. */
+        plan_share(plan, top, 0);
+        plan_notice(plan, "the rest of the repository %s is visible inside, read-only, so that git works", top);
+    }
+    plan_share(plan, repository, SHARE_WRITABLE);
+    list_add_unique(plan->untrusted, repository);
+    for (const char *const *name = STRV("config", "hooks"); *name; name++) {
+        g_autofree char *path = g_build_filename(repository, *name, NULL);
+        plan_share(plan, path, SHARE_OPTIONAL);
+    }
+}
+
+typedef struct {
+    Plan *plan;
+    const char *git;
+    const char *repository;
+    GHashTable *values;
+} Settings;
+
+static char *include_path(const Plan *plan, const char *value, const char *file) {
+    g_autofree char *folder = g_path_get_dirname(file);
+    return g_str_has_prefix(value, "~/") ? g_strconcat(plan->home, value + 1, NULL)
+                                         : g_canonicalize_filename(value, folder);
+}
+
+/* Of git's conditions, only gitdir is evaluated: that is how people keep a work address apart. */
+static bool include_applies(const Settings *settings, const char *key) {
+    bool fold = g_str_has_prefix(key, "includeif.gitdir/i:");
+    if (str_equal(key, "include.path"))
+        return true;
+    if (!settings->repository || !g_str_has_suffix(key, ".path") ||
+        !(fold || g_str_has_prefix(key, "includeif.gitdir:")))
+        return false;
+    const char *start = strchr(key, ':') + 1;
+    g_autofree char *given = g_strndup(start, strlen(start) - strlen(".path"));
+    bool in_home = g_str_has_prefix(given, "~/");
+    g_autofree char *pattern = g_strconcat(in_home           ? settings->plan->home
+                                           : given[0] == '/' ? ""
+                                                             : "*/",
+                                           given + in_home, g_str_has_suffix(given, "/") ? "*" : "", NULL);
+    return fnmatch(pattern, settings->repository, fold ? FNM_CASEFOLD : 0) == 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
+static void settings_read(Settings *settings, const char *file, int depth) {
+    g_autofree char *real = depth < INCLUDE_DEPTH ? plan_resolve(settings->plan, file, NULL) : NULL;
+    g_autoptr(GString) listing =
+        real ? plan_ask(STRV(settings->git, "config", "--file", real, "--null", "--list"), STRV("LC_ALL=C")) : NULL;
+    for (size_t at = 0; listing && at < listing->len; at += strlen(listing->str + at) + 1) {
+        g_auto(GStrv) pair = g_strsplit(listing->str + at, "\n", 2);
+        if (!pair[0] || !pair[1])
+            continue;
+        if (include_applies(settings, pair[0])) {
+            g_autofree char *included = include_path(settings->plan, pair[1], file);
+            settings_read(settings, included, depth + 1);
+        }
+        g_hash_table_insert(settings->values, g_strdup(pair[0]), g_strdup(pair[1]));
+    }
+}
+
+static void setting_copy(const Settings *settings, GString *config, const char *section, const char *name) {
+    g_autofree char *key = g_strconcat(section, ".", name, NULL);
+    const char *value = g_hash_table_lookup(settings->values, key);
+    if (!value)
+        return;
+    g_autoptr(GString) quoted = g_string_new(value);
+    g_string_replace(quoted, "\\", "\\\\", 0);
+    g_string_replace(quoted, "\"", "\\\"", 0);
+    g_string_replace(quoted, "\n", "\\n", 0);
+    g_string_append_printf(config, "[%s]\n\t%s = \"%s\"\n", section, name, quoted->str);
+}
+
+void git_add_identity(Plan *plan) {
+    /* The system's git, never one from the user's PATH: this process is still in the daemon's control group. */
+    const char *git = access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : "/usr/local/bin/git";
+    g_autofree char *top = top_find(plan);
+    g_autofree char *repository = top ? repository_find(top) : NULL;
+    g_autofree char *xdg = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "git/config");
+    g_autofree char *classic = g_build_filename(plan->home, ".gitconfig", NULL);
+    g_autoptr(GHashTable) values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    Settings settings = {plan, git, repository, values};
+    const char *chosen = plan_getenv(plan, "GIT_CONFIG_GLOBAL");
+    for (const char *const *file = chosen ? STRV(chosen) : STRV(xdg, classic); *file; file++)
+        settings_read(&settings, *file, 0);
+
+    /* As the system's settings, they give way to the repository's and to `git config --global` inside. */
+    g_autoptr(GString) config = g_string_new(NULL);
+    setting_copy(&settings, config, "user", "name");
+    setting_copy(&settings, config, "user", "email");
+    setting_copy(&settings, config, "init", "defaultbranch");
+    /* Other worktrees look deleted from inside, and an automatic gc would forget them. */
+    g_string_append(config, "[gc]\n\tworktreePruneExpire = never\n");
+    plan_add_file(plan, "/etc/gitconfig", config->str);
+}

@@ -1,0 +1,84 @@
+/* Turns a user's paths into detached mounts. Each path is opened once, with that user's rights alone, and the mount
+ * is made from the descriptor. */
+#include "common/mount.h"
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/privilege.h"
+#include "common/text.h"
+#include "service/worker/worker.h"
+
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
+    g_auto(Fds) fds = {0};
+    int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
+    GVariant *handle = fds_give(&fds, &mount);
+    if (!handle)
+        return error_errno(error, "cannot make a mount of it");
+    return wire_send(WORKER_FD, "mount", 0,
+                     dict_new("path", value_bytes(path), "mount", handle, "own", value_flag(own), NULL), &fds) ||
+           error_errno(error, "cannot pass its mount on");
+}
+
+static bool source_check(int source, GError **error) {
+    struct stat st;
+    if (source < 0 && errno == ELOOP)
+        return error_set(error, ERROR_DENIED,
+                         "a part of that path has become a symbolic link since it was chosen; "
+                         "put the real folder back, or make a new sandbox");
+    if (source < 0 || fstat(source, &st) < 0)
+        return error_set(error, errno == EACCES ? ERROR_DENIED : ERROR_NOT_FOUND, "%s", strerror(errno));
+    if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
+        return error_set(error, ERROR_INVALID, "it is neither a folder nor a regular file");
+    if (mount_is_kernel(source))
+        return error_set(error, ERROR_DENIED, "it shows kernel objects of the host");
+    /* O_PATH checks no access to the file itself. */
+    if (faccessat(source, "", S_ISDIR(st.st_mode) ? R_OK | X_OK : R_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return error_set(error, ERROR_DENIED, "%s", strerror(errno));
+    return true;
+}
+
+static bool share_send(GVariant *share, GError **error) {
+    const char *path = dict_string(share, "path");
+    if (!path_is_clean(path) || path_within_any(path, LAYOUT_KERNEL))
+        return error_set(error, ERROR_DENIED, "a sandbox has its own /proc, /sys and /dev");
+    /* The path had no links when the user chose it. One that is there now may be a sandbox's doing. */
+    auto_fd int source = file_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    bool optional = dict_flag(share, "optional");
+    if (!source_check(source, optional ? NULL : error))
+        return optional;
+    return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
+           privilege_raise(false, error);
+}
+
+static bool home_send(const char *storage, GVariant *user, GError **error) {
+    auto_fd int home = open(storage, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (home < 0 || fchown(home, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
+        return error_errno(error, "cannot open the sandbox's home");
+    return mount_send(home, dict_string(user, "home"), true, true, error) ||
+           error_prefix(error, "the sandbox's home: ");
+}
+
+GVariant *job_mount(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = dict_child(request->body, "user");
+    g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
+    const char *storage = dict_string(request->body, "home");
+    /* Groups change, so each start takes the ones that the user has then. */
+    g_autoptr(GVariant) now = account_lookup(request->body, error);
+    if (!now)
+        return NULL;
+    g_autoptr(GVariant) groups = g_variant_lookup_value(now, "groups", NULL);
+    g_autoptr(GVariant) current =
+        g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
+    if ((storage && !home_send(storage, current, error)) || !privilege_lower(current, error))
+        return NULL;
+    for (unsigned i = 0; i < shares->len; i++) {
+        if (!share_send(shares->pdata[i], error)) {
+            g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
+            g_prefix_error(error, "cannot share %s: ", shown);
+            return NULL;
+        }
+    }
+    return dict_new("user", current, NULL);
+}

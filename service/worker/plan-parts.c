@@ -1,0 +1,140 @@
+/* What the parts of a plan use to add to it, and to look at the user's files. */
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "service/worker/plan.h"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define LINKS_LIMIT 40
+#define ANSWER_LIMIT ((size_t)1024 * 1024)
+
+void plan_share(Plan *plan, const char *path, ShareFlags flags) {
+    for (unsigned i = 0; i < plan->shares->len; i++)
+        if (str_equal(dict_string(plan->shares->pdata[i], "path"), path))
+            return;
+    dicts_add(plan->shares, dict_new("path", value_bytes(path), "writable", value_flag((flags & SHARE_WRITABLE) != 0),
+                                     "optional", value_flag((flags & SHARE_OPTIONAL) != 0), NULL));
+}
+
+bool plan_shows(const Plan *plan, const char *path) {
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        const char *shared = dict_string(plan->shares->pdata[i], "path");
+        /* The private home covers what a share above it has there. */
+        if (path_within(path, shared) && (!path_within(path, plan->home) || path_within(shared, plan->home)))
+            return true;
+    }
+    return path_within_any(path, LAYOUT_SYSTEM) && !path_within(path, plan->home);
+}
+
+void plan_add_file(Plan *plan, const char *path, const char *text) {
+    dicts_add(plan->files, dict_new("path", value_bytes(path), "text", value_bytes(text), NULL));
+}
+
+void plan_notice(Plan *plan, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *shown = text_escape(text);
+    list_add_unique(plan->notices, shown);
+}
+
+const char *plan_getenv(const Plan *plan, const char *name) {
+    const char *value = g_environ_getenv(plan->caller_env, name);
+    return value && *value ? value : NULL;
+}
+
+char *plan_user_path(const Plan *plan, const char *variable, const char *fallback, const char *rest) {
+    const char *base = plan_getenv(plan, variable);
+    return base && base[0] == '/' ? g_build_filename(base, rest, NULL)
+                                  : g_build_filename(plan->home, fallback, rest, NULL);
+}
+
+/* realpath(3), but it says which links it followed. */
+static char *path_trace(const char *path, GPtrArray *links) {
+    g_autofree char *rest = g_strdup(path);
+    g_autofree char *real = g_strdup("/");
+    for (const char *at = rest; *(at += strspn(at, "/"));) {
+        g_autofree char *name = g_strndup(at, strcspn(at, "/"));
+        g_autofree char *next = g_canonicalize_filename(name, real);
+        struct stat st;
+        at += strlen(name);
+        if (lstat(next, &st) < 0)
+            return NULL;
+        g_autofree char *target = S_ISLNK(st.st_mode) ? g_file_read_link(next, NULL) : NULL;
+        if (!S_ISLNK(st.st_mode)) {
+            g_free(real);
+            real = g_steal_pointer(&next);
+            continue;
+        }
+        list_add(links, next);
+        if (!target || links->len > LINKS_LIMIT) {
+            errno = ELOOP;
+            return NULL;
+        }
+        if (target[0] == '/')
+            real[1] = '\0';
+        char *spliced = g_strconcat(target, at, NULL);
+        g_free(rest);
+        at = rest = spliced;
+    }
+    return g_steal_pointer(&real);
+}
+
+char *plan_resolve(const Plan *plan, const char *path, GPtrArray *links) {
+    g_autoptr(GPtrArray) passed = list_new();
+    g_autofree char *real = path[0] == '/' ? path_trace(path, passed) : NULL;
+    if (!real || path_within_any(real, list_strv(plan->untrusted)))
+        return NULL;
+    for (unsigned i = 0; i < passed->len; i++)
+        if (path_within_any(passed->pdata[i], list_strv(plan->untrusted)))
+            return NULL;
+    for (unsigned i = 0; links && i < passed->len; i++)
+        list_add_unique(links, passed->pdata[i]);
+    return g_steal_pointer(&real);
+}
+
+char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, GError **error) {
+    g_autofree char *shown = text_quote(path);
+    g_autoptr(GPtrArray) links = list_new();
+    bool in_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+    if (!in_home && path[0] != '/' && (!base || base[0] != '/' || path[0] == '\0')) {
+        error_format(error, ERROR_INVALID, "%s is not an absolute path", shown);
+        return NULL;
+    }
+    g_autofree char *full = g_strconcat(in_home ? plan->home : path[0] == '/' ? "" : base, "/", path + in_home, NULL);
+    g_autofree char *real = path_trace(full, links);
+    if (!real) {
+        error_format(error, errno == EACCES ? ERROR_DENIED : ERROR_NOT_FOUND, "cannot share %s: %s", shown,
+                     strerror(errno));
+        return NULL;
+    }
+    for (unsigned i = 0; i < links->len; i++) {
+        for (const char *const *folder = list_strv(plan->untrusted); *folder; folder++) {
+            if (!path_within(links->pdata[i], *folder) || path_within(real, *folder))
+                continue;
+            g_autofree char *target = text_quote(real);
+            error_format(error, ERROR_DENIED,
+                         "%s leads to %s through a link that a sandbox may have made: if that is "
+                         "what you want to share, name it directly",
+                         shown, target);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&real);
+}
+
+GString *plan_ask(const char *const *argv, const char *const *env) {
+    GPid pid = 0;
+    auto_fd int out = -1;
+    int status = 0;
+    if (!g_spawn_async_with_pipes("/", (char **)argv, (char **)env,
+                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &pid, NULL, &out,
+                                  NULL, NULL))
+        return NULL;
+    g_autoptr(GString) answer = fd_read_all(out, ANSWER_LIMIT);
+    fd_close(&out);
+    return waitpid(pid, &status, 0) == pid && status == 0 ? g_steal_pointer(&answer) : NULL;
+}

@@ -1,0 +1,235 @@
+/* Puts a plan together from a request. */
+#include "service/worker/plan.h"
+
+#include "common/layout.h"
+#include "common/network.h"
+#include "common/path.h"
+#include "common/privilege.h"
+#include "common/rule.h"
+#include "common/text.h"
+#include "service/worker/worker.h"
+
+static void plan_clear(Plan *plan) {
+    g_clear_pointer(&plan->user, g_variant_unref);
+    g_free(plan->workspace);
+    g_strfreev(plan->caller_env);
+    GPtrArray *lists[] = {plan->untrusted,   plan->shares, plan->allow, plan->registries, plan->env,
+                          plan->search_path, plan->hide,   plan->files, plan->seeds,      plan->notices};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        g_ptr_array_unref(lists[i]);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
+
+/* A sandbox that was given the whole home has been trusted with the user's tools and settings already. */
+static void plan_distrust(Plan *plan, const char *folder) {
+    if (!path_within(plan->home, folder))
+        list_add_unique(plan->untrusted, folder);
+}
+
+/* From here on, the process is the user. */
+static bool plan_begin(Plan *plan, GVariant *request, GError **error) {
+    *plan = (Plan){.user = account_lookup(request, error),
+                   .caller_env = dict_strings(request, "caller-env"),
+                   .untrusted = list_new(),
+                   .shares = dicts_new(),
+                   .allow = list_new(),
+                   .registries = list_new(),
+                   .env = list_new(),
+                   .search_path = list_new(),
+                   .hide = list_new(),
+                   .files = dicts_new(),
+                   .seeds = dicts_new(),
+                   .notices = list_new()};
+    if (!plan->user)
+        return false;
+    plan->home = dict_string(plan->user, "home");
+    g_auto(GStrv) writable = dict_strings(request, "untrusted");
+    for (char **folder = writable; *folder; folder++)
+        plan_distrust(plan, *folder);
+    return privilege_drop(plan->user, error);
+}
+
+static GVariant *paths_settle(Plan *plan, GVariant *options, const char *key, GError **error) {
+    g_auto(GStrv) paths = dict_strings(options, key);
+    g_autoptr(GPtrArray) settled = list_new();
+    for (char **path = paths; *path; path++) {
+        g_autofree char *real = plan_resolve_chosen(plan, *path, dict_string(options, "directory"), error);
+        if (!real)
+            return NULL;
+        list_add_unique(settled, real);
+    }
+    return g_variant_ref_sink(value_bytes_list(list_strv(settled)));
+}
+
+static GVariant *rules_settle(GVariant *options, GError **error) {
+    g_auto(GStrv) texts = dict_strings(options, "allow");
+    g_autoptr(GPtrArray) settled = list_new();
+    for (char **text = texts; *text; text++) {
+        Rule rule;
+        if (!(**text == '@' ? registry_check(*text, error) : rule_parse(*text, &rule, error)))
+            return NULL;
+        g_autofree char *spelled = **text == '@' ? g_strdup(*text) : rule_format(&rule);
+        list_add_unique(settled, spelled);
+    }
+    return g_variant_ref_sink(value_texts(list_strv(settled)));
+}
+
+/* The options in one spelling, so that a later request can be compared with them. */
+static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
+    const char *workspace = dict_string(options, "workspace");
+    plan->workspace = plan_resolve_chosen(plan, workspace ? workspace : "", dict_string(options, "directory"), error);
+    if (!plan->workspace)
+        return NULL;
+    if (!g_file_test(plan->workspace, G_FILE_TEST_IS_DIR)) {
+        g_autofree char *shown = text_quote(plan->workspace);
+        error_format(error, ERROR_INVALID, "the workspace %s is not a folder", shown);
+        return NULL;
+    }
+    plan_distrust(plan, plan->workspace);
+    g_autoptr(GVariant) allow = rules_settle(options, error);
+    g_autoptr(GVariant) read_only = allow ? paths_settle(plan, options, "read-only", error) : NULL;
+    g_autoptr(GVariant) read_write = read_only ? paths_settle(plan, options, "read-write", error) : NULL;
+    g_autoptr(GVariant) env = g_variant_lookup_value(options, "env", NULL);
+    if (!read_write)
+        return NULL;
+    return g_variant_ref_sink(dict_new("template", value_text(dict_string(options, "template")), "workspace",
+                                       value_bytes(plan->workspace), "allow", allow, "read-only", read_only,
+                                       "read-write", read_write, "env", env, NULL));
+}
+
+static bool options_share(Plan *plan, GVariant *options, GError **error) {
+    g_auto(GStrv) read_only = dict_strings(options, "read-only");
+    g_auto(GStrv) read_write = dict_strings(options, "read-write");
+    for (char **path = read_only; *path; path++) {
+        g_autofree char *shown = text_quote(*path);
+        if (g_strv_contains((const char *const *)read_write, *path))
+            return error_set(error, ERROR_INVALID, "%s is given as both read-only and read-write", shown);
+        plan_share(plan, *path, 0);
+    }
+    for (char **path = read_write; *path; path++)
+        plan_share(plan, *path, SHARE_WRITABLE);
+    plan_share(plan, plan->workspace, SHARE_WRITABLE);
+    return true;
+}
+
+/* The root itself can't be replaced, so sharing it means sharing its folders, but for the sandbox's own. */
+static void root_expand(Plan *plan, ShareFlags flags) {
+    g_autoptr(GDir) root = g_dir_open("/", 0, NULL);
+    for (const char *name; root && (name = g_dir_read_name(root));) {
+        g_autofree char *path = g_strconcat("/", name, NULL);
+        if (!path_within_any(path, LAYOUT_KERNEL) && !path_within_any(path, LAYOUT_SYSTEM) &&
+            !path_within_any(path, STRV("/etc", "/run", "/tmp")) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+            plan_share(plan, path, flags | SHARE_OPTIONAL);
+    }
+}
+
+static bool shares_complete(Plan *plan, GError **error) {
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        g_autoptr(GVariant) share = g_variant_ref(plan->shares->pdata[i]);
+        const char *path = dict_string(share, "path");
+        ShareFlags flags = dict_flag(share, "writable") ? SHARE_WRITABLE : 0;
+        if (str_equal(path, "/etc"))
+            return error_set(error, ERROR_INVALID,
+                             "a sandbox needs an /etc of its own: share the files in it that you need");
+        if (flags)
+            plan_distrust(plan, path);
+        /* Whoever shares a folder above the home means the home as well, which the private one would cover. */
+        if (path_within(plan->home, path))
+            plan_share(plan, plan->home, flags | SHARE_OPTIONAL);
+        if (str_equal(path, "/")) {
+            root_expand(plan, flags);
+            g_ptr_array_remove_index(plan->shares, i--);
+        }
+    }
+    return true;
+}
+
+static bool registries_expand(Plan *plan, GError **error) {
+    for (unsigned i = 0; i < plan->allow->len; i++) {
+        const char *rule = plan->allow->pdata[i];
+        if (g_str_has_prefix(rule, "localhost") && strchr(":", rule[strlen("localhost")]))
+            plan_notice(plan, "the rule %s has no effect: localhost inside is the sandbox itself", rule);
+        if (rule[0] != '@')
+            continue;
+        if (!registry_add(plan, rule, error))
+            return false;
+        g_ptr_array_remove_index(plan->allow, i--);
+    }
+    return true;
+}
+
+static void system_files_add(Plan *plan) {
+    g_autofree char *passwd = account_passwd(plan->user);
+    g_autofree char *group = account_group(plan->user);
+    plan_add_file(plan, "/etc/passwd", passwd);
+    plan_add_file(plan, "/etc/group", group);
+    plan_add_file(plan, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+    plan_add_file(plan, "/etc/resolv.conf", "nameserver " NETWORK_DNS_ADDRESS "\n");
+    /* The host's would reset PATH in a login shell, which is how many agents run their commands. */
+    plan_add_file(plan, "/etc/profile",
+                  "if [ -n \"${BASH-}\" ] && [ -r /etc/bash.bashrc ]; then . /etc/bash.bashrc; fi\n");
+}
+
+static GVariant *environment_complete(Plan *plan, GVariant *options) {
+    g_autoptr(GPtrArray) env = list_new();
+    g_auto(GStrv) defaults = g_strsplit(DEFAULT_PATH, ":", -1);
+    g_auto(GStrv) given = dict_strings(options, "env");
+    for (char **folder = defaults; *folder; folder++)
+        list_add_unique(plan->search_path, *folder);
+    g_autofree char *path = g_strjoinv(":", (char **)list_strv(plan->search_path));
+    g_autofree char *login = plan_resolve(plan, dict_string(plan->user, "shell"), NULL);
+    bool usable =
+        login && plan_shows(plan, login) && !g_str_has_suffix(login, "nologin") && !g_str_has_suffix(login, "false");
+    const char *shell = usable                           ? dict_string(plan->user, "shell")
+                        : access("/bin/bash", X_OK) == 0 ? "/bin/bash"
+                                                         : "/bin/sh";
+    const char *name = dict_string(plan->user, "name");
+    const char *const basics[][2] = {
+        {"HOME", plan->home}, {"USER", name}, {"LOGNAME", name}, {"SHELL", shell}, {"PATH", path}};
+    for (size_t i = 0; i < G_N_ELEMENTS(basics); i++)
+        g_ptr_array_add(env, g_strconcat(basics[i][0], "=", basics[i][1], NULL));
+    for (const char *const *assignment = list_strv(plan->env); *assignment; assignment++)
+        assignments_set(env, *assignment);
+    for (char **assignment = given; *assignment; assignment++)
+        assignments_set(env, *assignment);
+    return value_bytes_list(list_strv(env));
+}
+
+static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
+    const char *template = dict_string(options, "template");
+    g_auto(GStrv) allow = dict_strings(options, "allow");
+    if (!options_share(plan, options, error) || !template_apply(plan, template ? template : "base", error) ||
+        !shares_complete(plan, error))
+        return NULL;
+    for (char **rule = allow; *rule; rule++)
+        list_add_unique(plan->allow, *rule);
+    git_add_repository(plan);
+    git_add_identity(plan);
+    if (!toolchain_add(plan, error) || !registries_expand(plan, error))
+        return NULL;
+    system_files_add(plan);
+    return dict_new("shares", dicts_pack(plan->shares), "allow", value_texts(list_strv(plan->allow)), "registries",
+                    value_texts(list_strv(plan->registries)), "env", environment_complete(plan, options), "hide",
+                    value_bytes_list(list_strv(plan->hide)), "files", dicts_pack(plan->files), "seeds",
+                    dicts_pack(plan->seeds), NULL);
+}
+
+GVariant *job_plan(Wire *request, GError **error) {
+    g_auto(Plan) plan;
+    g_autoptr(GVariant) given = dict_child(request->body, "options");
+    g_autoptr(GVariant) options = plan_begin(&plan, request->body, error) ? options_settle(&plan, given, error) : NULL;
+    if (!options)
+        return NULL;
+    if (dict_flag(request->body, "options-only"))
+        return dict_new("options", options, NULL);
+    GVariant *built = plan_build(&plan, options, error);
+    if (!built)
+        return NULL;
+    return dict_new("options", options, "user", plan.user, "plan", built, "notices",
+                    value_texts(list_strv(plan.notices)), NULL);
+}
+
+GVariant *job_templates(Wire *request, GError **error) {
+    g_auto(Plan) plan;
+    return plan_begin(&plan, request->body, error) ? dict_new("templates", templates_list(&plan), NULL) : NULL;
+}

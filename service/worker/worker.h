@@ -1,0 +1,22 @@
+/* The jobs of sandbox-worker. Each gets the daemon's request and returns the body of the reply, or NULL. */
+#pragma once
+
+#include "common/wire.h"
+
+#define WORKER_FD 3
+
+GVariant *job_plan(Wire *request, GError **error);
+GVariant *job_templates(Wire *request, GError **error);
+GVariant *job_mount(Wire *request, GError **error);
+GVariant *job_delete(Wire *request, GError **error);
+GVariant *job_log(Wire *request, GError **error);
+
+/* Has the daemon move this process into the user's own slice, before it runs one of the user's programs. */
+bool worker_enter_scope(GError **error);
+
+/* Looks up the request's "uid": a dictionary of uid, gid, groups, name, home and shell. The groups are the
+ * request's "groups", which the bus vouches for, or else those of the user database. */
+GVariant *account_lookup(GVariant *request, GError **error);
+/* The sandbox's /etc/passwd and /etc/group, which name no other person. */
+char *account_passwd(GVariant *user);
+char *account_group(GVariant *user);

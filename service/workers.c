@@ -1,0 +1,139 @@
+#include "service/workers.h"
+
+#include "common/fiber.h"
+#include "common/layout.h"
+#include "service/sandbox.h"
+#include "service/worker/worker.h"
+#include "units/systemd.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+/* One that is stuck in a user's file system stays charged until it is gone. */
+#define WORKERS_PER_USER 64
+#define QUEUE_PATIENCE (30 * SECONDS)
+
+typedef struct {
+    uid_t user;
+    pid_t pid;
+    int socket;
+    char *scope;
+} Worker;
+
+static GHashTable *charges;
+static FiberCond refunded;
+
+static unsigned charge_add(uid_t user, int change) {
+    if (!charges)
+        charges = g_hash_table_new(NULL, NULL);
+    unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(charges, GUINT_TO_POINTER(user))) + (unsigned)change;
+    g_hash_table_insert(charges, GUINT_TO_POINTER(user), GUINT_TO_POINTER(count));
+    return count;
+}
+
+static void worker_reap(void *data) {
+    g_autofree Worker *worker = data;
+    g_autofree char *scope = worker->scope;
+    auto_fd int pidfd = pidfd_open(worker->pid, 0);
+    while (waitpid(worker->pid, NULL, WNOHANG) == 0)
+        fiber_wait_fd(pidfd, POLLIN, pidfd < 0 ? deadline_in(SECONDS) : DEADLINE_NEVER);
+    if (scope)
+        systemd_stop(scope, NULL);
+    charge_add(worker->user, -1);
+    fiber_cond_broadcast(&refunded);
+}
+
+static void worker_finish(Worker *worker) {
+    fd_close(&worker->socket);
+    kill(-worker->pid, SIGKILL);
+    fiber_spawn(worker_reap, worker);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, worker_finish)
+
+static int worker_spawn(int socket, pid_t *pid) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawn_file_actions_adddup2(&actions, socket, WORKER_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_FD + 1);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    int r = posix_spawn(pid, LIBEXEC_FOLDER "/sandbox-worker", &actions, &attributes,
+                        (char *[]){"sandbox-worker", NULL}, (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return r;
+}
+
+static Worker *worker_start(uid_t user, GError **error) {
+    for (gint64 deadline = deadline_in(QUEUE_PATIENCE); charge_add(user, 0) >= WORKERS_PER_USER;) {
+        if (!fiber_cond_wait(&refunded, deadline)) {
+            error_format(error, ERROR_LIMIT, "%d of your requests are still being worked on; is a file system hanging?",
+                         WORKERS_PER_USER);
+            return NULL;
+        }
+    }
+    int ends[2];
+    pid_t pid = 0;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_format_errno(error, "cannot start a worker");
+        return NULL;
+    }
+    auto_fd int ours = ends[0];
+    auto_fd int theirs = ends[1];
+    if (!fd_set_nonblocking(ours) || (errno = worker_spawn(theirs, &pid)) != 0) {
+        error_format_errno(error, "cannot run " LIBEXEC_FOLDER "/sandbox-worker");
+        return NULL;
+    }
+    charge_add(user, 1);
+    return g_memdup2(&(Worker){user, pid, fd_steal(&ours), NULL}, sizeof(Worker));
+}
+
+/* Its PID is safe to name, since it is our child and we haven't reaped it. */
+static void worker_move(Worker *worker) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *id = id_generate();
+    worker->scope = g_strdup_printf("sandbox-%s-query.scope", id);
+    if (units_start_worker_scope(worker->user, worker->scope, worker->pid, &error))
+        wire_send(worker->socket, "reply", 0, NULL, NULL);
+    else
+        wire_send_error(worker->socket, 0, error);
+}
+
+GVariant *workers_run(const Job *job, GError **error) {
+    g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
+    g_autoptr(Worker) worker = worker_start(job->user, error);
+    if (!worker)
+        return NULL;
+    if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
+        error_format_errno(error, "cannot pass the request to a worker");
+        return NULL;
+    }
+    gint64 deadline = job->timeout ? deadline_in(job->timeout) : DEADLINE_NEVER;
+    while (fiber_wait_fd(worker->socket, POLLIN, deadline)) {
+        g_autoptr(Wire) message = wire_receive(worker->socket);
+        if (!message) {
+            error_format_errno(error, "the worker for '%s' ended early; see `journalctl -u sandboxd`", job->name);
+            return NULL;
+        }
+        if (!wire_check(message, error))
+            return NULL;
+        if (wire_is(message, "reply"))
+            return g_variant_ref(message->body);
+        if (wire_is(message, "scope") && !worker->scope)
+            worker_move(worker);
+        else if (job->events && job->events->len <= SHARES_LIMIT)
+            g_ptr_array_add(job->events, g_steal_pointer(&message));
+    }
+    error_format(error, ERROR_FAILED, "the worker for '%s' took over %d seconds; is a file system hanging?", job->name,
+                 (int)(job->timeout / SECONDS));
+    return NULL;
+}
+
+bool workers_delete(const char *path, GError **error) {
+    g_autoptr(GVariant) reply = workers_run(
+        &(Job){.name = "delete", .user = ANY_OWNER, .request = dict_new("path", value_bytes(path), NULL)}, error);
+    return reply != NULL;
+}

@@ -1,0 +1,18 @@
+/* Runs sandbox-worker, and waits for it in a fiber. */
+#pragma once
+
+#include "common/wire.h"
+
+typedef struct {
+    const char *name;
+    uid_t user;        /* whom it is charged to */
+    GVariant *request; /* sunk if floating */
+    const Fds *fds;
+    gint64 timeout;    /* 0 for none */
+    GPtrArray *events; /* receives the Wire messages that come before the reply */
+} Job;
+
+/* The body of the worker's reply. */
+GVariant *workers_run(const Job *job, GError **error);
+/* Deletes one of the daemon's own folders. */
+bool workers_delete(const char *path, GError **error);

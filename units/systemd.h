@@ -1,0 +1,36 @@
+/* Calls to systemd and other bus services, from a fiber. */
+#pragma once
+
+#include "common/busvalue.h"
+
+bool systemd_init(sd_bus *bus, GError **error);
+
+typedef struct {
+    const char *destination;
+    const char *path;
+    const char *interface;
+} BusPeer;
+
+/* Sinks arguments, a tuple or NULL, and returns the reply's tuple. remote, if given, receives the peer's error. */
+GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments, gint64 timeout, sd_bus_error *remote,
+                   GError **error);
+
+/* A unit's properties, a(sv), in the making. */
+typedef GVariantBuilder Properties;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Properties, g_variant_builder_unref)
+Properties *properties_new(const char *description);
+/* The value is given as for g_variant_new(). */
+void properties_add(Properties *properties, const char *name, const char *format, ...);
+/* Adds each property of a string in GVariant's text format, such as "{'PrivateIPC': <true>}". */
+void properties_add_fixed(Properties *properties, const char *text);
+
+/* Each waits for the job's result. The second unit, if any, is defined with the first but not started. */
+bool systemd_start(const char *unit, Properties *properties, const char *second, Properties *second_properties,
+                   GError **error);
+/* Succeeds for a unit that doesn't exist. */
+bool systemd_stop(const char *unit, GError **error);
+void systemd_kill(const char *unit, int signal);
+/* NULL on failure. */
+GVariant *systemd_get(const char *unit, const char *interface, const char *property, GError **error);
+/* The names of the loaded units that match. */
+GPtrArray *systemd_list(const char *pattern, GError **error);

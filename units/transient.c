@@ -1,0 +1,138 @@
+#include "units/transient.h"
+
+#include "common/network.h"
+#include "units/systemd.h"
+
+#define STOP_GRACE (10 * SECONDS)
+
+void unit_names_init(UnitNames *names, uid_t uid, const char *id) {
+    *names = (UnitNames){
+        .slice = g_strdup_printf("sandbox-%u-%s.slice", uid, id),
+        .work_slice = g_strdup_printf("sandbox-%u-%s-work.slice", uid, id),
+        .service = g_strdup_printf("sandbox-%s.service", id),
+        .gateway_socket = g_strdup_printf("sandbox-%s-gateway.socket", id),
+        .gateway_service = g_strdup_printf("sandbox-%s-gateway.service", id),
+        .run_folder = g_strdup_printf(RUN_FOLDER "/%s", id),
+        .id = id,
+        .uid = uid,
+    };
+}
+
+void unit_names_clear(UnitNames *names) {
+    g_free(names->slice);
+    g_free(names->work_slice);
+    g_free(names->service);
+    g_free(names->gateway_socket);
+    g_free(names->gateway_service);
+    g_free(names->run_folder);
+}
+
+char *unit_scope_name(const UnitNames *names, guint64 process) {
+    return g_strdup_printf("sandbox-%s-%" G_GUINT64_FORMAT ".scope", names->id, process);
+}
+
+static void properties_add_command(Properties *properties, const char *const *argv) {
+    properties_add(properties, "ExecStart", "@a(sasb)", g_variant_new_parsed("[(%s, %^as, false)]", argv[0], argv));
+}
+
+static void properties_add_list(Properties *properties, const char *name, const char *const *items) {
+    properties_add(properties, name, "^as", items);
+}
+
+/* The first layer of confinement. Init builds the second inside it, and every command inherits both. */
+static const char init_confinement[] =
+    "{'Type': <'forking'>, 'ProtectHome': <'tmpfs'>, 'ProtectSystem': <'strict'>, 'PrivateNetwork': <true>,"
+    " 'PrivateIPC': <true>, 'PrivateDevices': <true>, 'NoNewPrivileges': <true>, 'KeyringMode': <'private'>,"
+    " 'LimitNOFILESoft': <@t 16384>, 'TimeoutStartUSec': <@t 60000000>, 'TimeoutStopUSec': <@t 5000000>,"
+    " 'OOMPolicy': <'continue'>, 'TasksMax': <@t 1024>}";
+
+bool units_start_init(const UnitNames *names, GError **error) {
+    g_autofree char *socket = g_build_filename(names->run_folder, "init", NULL);
+    g_autoptr(Properties) service = properties_new("Sandbox");
+    properties_add_fixed(service, init_confinement);
+    properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-init", socket));
+    properties_add(service, "Slice", "s", names->slice);
+    properties_add_list(service, "ReadWritePaths", STRV(names->run_folder));
+    properties_add_list(service, "Wants", STRV(names->work_slice));
+    /* At shutdown, sandboxes stop while the daemon can still record it. */
+    properties_add_list(service, "After", STRV("sandboxd.service"));
+
+    g_autoptr(Properties) work = properties_new("Sandbox commands");
+    properties_add(work, "DevicePolicy", "s", "closed");
+    return systemd_start(names->service, service, names->work_slice, work, error);
+}
+
+static const char gateway_confinement[] =
+    "{'DynamicUser': <true>, 'ProtectHome': <'yes'>, 'PrivateDevices': <true>, 'PrivateIPC': <true>,"
+    " 'ProtectProc': <'invisible'>, 'ProtectKernelTunables': <true>, 'ProtectKernelModules': <true>,"
+    " 'ProtectKernelLogs': <true>, 'ProtectControlGroups': <true>, 'LockPersonality': <true>,"
+    " 'MemoryDenyWriteExecute': <true>, 'RestrictRealtime': <true>, 'RestrictNamespaces': <@t 0>,"
+    " 'CapabilityBoundingSet': <@t 0>, 'SystemCallArchitectures': <['native']>,"
+    " 'SystemCallFilter': <(true, ['@system-service'])>,"
+    " 'RestrictAddressFamilies': <(true, ['AF_UNIX', 'AF_INET', 'AF_INET6', 'AF_NETLINK'])>,"
+    " 'LimitNOFILESoft': <@t 16384>, 'LimitFSIZE': <@t 8388608>, 'LimitFSIZESoft': <@t 8388608>,"
+    " 'TasksMax': <@t 64>, 'TimeoutStopUSec': <@t 2000000>,"
+    /* With a start limit, a gateway that keeps exiting would fail its socket for good. */
+    " 'Restart': <'always'>, 'RestartUSec': <@t 200000>, 'StartLimitIntervalUSec': <@t 0>}";
+
+bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **error) {
+    /* Never /proc/PID of a process in the sandbox, whose number may be another's by the time systemd opens it. */
+    g_autofree char *netns_path = g_strdup_printf("/proc/%d/fd/%d", getpid(), netns);
+    g_autofree char *folder = g_build_filename(names->run_folder, "gateway", NULL);
+    g_autoptr(Properties) socket = properties_new("Sandbox gateway sockets");
+    properties_add_fixed(socket, "{'TriggerLimitIntervalUSec': <@t 0>, 'Listen': <[('Datagram', '" NETWORK_DNS_ADDRESS
+                                 ":53'), ('Stream', '" NETWORK_DNS_ADDRESS
+                                 ":53'), ('Stream', '127.0.0.1:" G_STRINGIFY(NETWORK_RELAY_PORT) "')]>}");
+    if (ipv6)
+        properties_add_fixed(socket, "{'Listen': <[('Stream', '[::1]:" G_STRINGIFY(NETWORK_RELAY_PORT) "')]>}");
+    properties_add(socket, "NetworkNamespacePath", "s", netns_path);
+
+    g_autoptr(Properties) service = properties_new("Sandbox gateway");
+    properties_add_fixed(service, gateway_confinement);
+    properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-gateway"));
+    properties_add(service, "BindReadOnlyPaths", "@a(ssbt)",
+                   g_variant_new_parsed("[(%s, %s, false, @t 0)]", folder, GATEWAY_FOLDER));
+    Properties *both[] = {socket, service};
+    for (size_t i = 0; i < G_N_ELEMENTS(both); i++) {
+        properties_add(both[i], "Slice", "s", names->slice);
+        properties_add_list(both[i], "BindsTo", STRV(names->service));
+        properties_add_list(both[i], "After", STRV(names->service));
+    }
+    /* By default a socket comes before sockets.target, which everything it is ordered after waits for. */
+    properties_add(socket, "DefaultDependencies", "b", false);
+    return systemd_start(names->gateway_socket, socket, names->gateway_service, service, error);
+}
+
+static Properties *scope_new(const char *description, const char *slice, pid_t pid) {
+    Properties *scope = properties_new(description);
+    properties_add(scope, "Slice", "s", slice);
+    properties_add(scope, "PIDs", "@au", g_variant_new_parsed("[%u]", (guint32)pid));
+    return scope;
+}
+
+bool units_start_scope(const UnitNames *names, const char *name, pid_t pid, bool terminal, GError **error) {
+    g_autoptr(Properties) scope = scope_new("Sandbox command", names->work_slice, pid);
+    /* A scope inherits none of the service's control group settings. */
+    properties_add_fixed(scope, "{'DevicePolicy': <'closed'>, 'OOMPolicy': <'continue'>}");
+    properties_add(scope, "TimeoutStopUSec", "t", (guint64)STOP_GRACE);
+    /* An interactive shell ignores SIGTERM. */
+    properties_add(scope, "SendSIGHUP", "b", terminal);
+    properties_add_list(scope, "After", STRV(names->service));
+    return systemd_start(name, scope, NULL, NULL, error);
+}
+
+bool units_start_worker_scope(uid_t uid, const char *name, pid_t pid, GError **error) {
+    g_autofree char *slice = g_strdup_printf("sandbox-%u.slice", uid);
+    g_autoptr(Properties) scope = scope_new("Sandbox settings query", slice, pid);
+    properties_add_fixed(scope,
+                         "{'RuntimeMaxUSec': <@t 60000000>, 'TimeoutStopUSec': <@t 1000000>, 'TasksMax': <@t 256>}");
+    return systemd_start(name, scope, NULL, NULL, error);
+}
+
+bool units_stop_commands(const UnitNames *names, GError **error) {
+    return systemd_stop(names->work_slice, error);
+}
+
+bool units_stop(const UnitNames *names, GError **error) {
+    return systemd_stop(names->slice, error);
+}

@@ -1,0 +1,31 @@
+/* The transient units that make up a sandbox. Every user can read a unit's properties, so they hold a random ID and
+ * nothing that its owner chose. */
+#pragma once
+
+#include "common/util.h"
+
+typedef struct {
+    char *slice;
+    char *work_slice;
+    char *service;
+    char *gateway_socket;
+    char *gateway_service;
+    char *run_folder;
+    const char *id;
+    uid_t uid;
+} UnitNames;
+
+void unit_names_init(UnitNames *names, uid_t uid, const char *id);
+void unit_names_clear(UnitNames *names);
+char *unit_scope_name(const UnitNames *names, guint64 process);
+
+/* These wait, in a fiber. */
+bool units_start_init(const UnitNames *names, GError **error);
+/* netns must stay open for as long as the sandbox runs. */
+bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **error);
+bool units_start_scope(const UnitNames *names, const char *scope, pid_t pid, bool terminal, GError **error);
+/* For a worker that is about to run one of the user's own programs. */
+bool units_start_worker_scope(uid_t uid, const char *scope, pid_t pid, GError **error);
+/* The commands first, with a grace period, and then the rest. */
+bool units_stop_commands(const UnitNames *names, GError **error);
+bool units_stop(const UnitNames *names, GError **error);
