@@ -1,0 +1,52 @@
+/* The command line, parsed. Each verb says which options it takes. */
+#pragma once
+
+#include "common/util.h"
+
+typedef enum {
+    OPTION_TEMPLATE,
+    OPTION_WORKSPACE,
+    OPTION_ALLOW,
+    OPTION_READ_ONLY,
+    OPTION_READ_WRITE,
+    OPTION_UNSAFE_PATHS,
+    OPTION_ENV,
+    OPTION_CWD,
+    OPTION_TIMEOUT,
+    OPTION_DETACH,
+    OPTION_FORCE,
+    OPTION_FOLLOW,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTIONS,
+} Option;
+
+#define WITH(option) ((guint64)1 << OPTION_##option)
+
+typedef struct {
+    GPtrArray *names;           /* the words that are not options */
+    GPtrArray *values[OPTIONS]; /* a flag has an empty value for each time it was given */
+    char **command;             /* what follows "--", for a verb that runs one */
+} Arguments;
+
+typedef struct {
+    const char *name;
+    const char *synopsis;
+    const char *summary;
+    guint64 options;
+    unsigned max_names;
+    bool has_command;
+    /* Returns the exit status. An error is printed, and makes that STATUS_FAILURE. */
+    int (*run)(const Arguments *arguments, GError **error);
+} Verb;
+
+bool arguments_parse(Arguments *arguments, const Verb *verb, char **words, GError **error);
+void arguments_clear(Arguments *arguments);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Arguments, arguments_clear)
+void options_print(const Verb *verb);
+
+bool arguments_flag(const Arguments *arguments, Option option);
+/* NULL if it wasn't given. */
+const char *arguments_value(const Arguments *arguments, Option option);
+const char *const *arguments_values(const Arguments *arguments, Option option);
+const char *arguments_name(const Arguments *arguments);

@@ -1,0 +1,75 @@
+#include "cli/daemon.h"
+
+/* The daemon has deadlines of its own; this covers deleting a huge home, or a person typing a password. */
+#define CALL_TIMEOUT (3600 * SECONDS)
+
+static sd_bus *bus;
+
+void daemon_disconnect(void) {
+    bus = sd_bus_flush_close_unref(bus);
+}
+
+static void failure_explain(const sd_bus_error *failure, GError **error) {
+    if (sd_bus_error_has_names(failure, SD_BUS_ERROR_SERVICE_UNKNOWN, SD_BUS_ERROR_NAME_HAS_NO_OWNER))
+        error_format(error, ERROR_UNSUPPORTED, "the sandboxd service is not installed on this machine");
+    else if (sd_bus_error_has_name(failure, SD_BUS_ERROR_UNKNOWN_OBJECT))
+        error_format(error, ERROR_NOT_FOUND, "the sandbox has been removed");
+    else if (g_str_has_prefix(failure->name, "org.sandboxd."))
+        bus_error_take(failure, error);
+    else
+        error_format(error, ERROR_FAILED, "sandboxd does not answer (%s); see `systemctl status sandboxd`",
+                     failure->message ? failure->message : failure->name);
+}
+
+static GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first,
+                             GVariant *options, Fds *fds, GError **error) {
+    GVariant *members[] = {first, options ? options : dict_new(NULL)};
+    g_autoptr(GVariant) arguments = g_variant_ref_sink(g_variant_new_tuple(members + !first, first ? 2 : 1));
+    g_autoptr(sd_bus_message) request = NULL;
+    g_autoptr(sd_bus_message) reply = NULL;
+    g_auto(sd_bus_error) failure = SD_BUS_ERROR_NULL;
+    int r = bus ? 0 : sd_bus_open_system(&bus);
+    if (r >= 0)
+        r = sd_bus_message_new_method_call(bus, &request, BUS_NAME, path, interface, method);
+    if (r >= 0)
+        r = sd_bus_message_set_allow_interactive_authorization(request, isatty(STDERR_FILENO));
+    if (r >= 0)
+        r = bus_append(request, arguments, NULL);
+    if (r < 0) {
+        error_format(error, ERROR_UNSUPPORTED,
+                     "cannot reach the system bus: %s; sandboxd needs systemd and D-Bus, and cannot be used "
+                     "from inside a sandbox",
+                     strerror(-r));
+        return NULL;
+    }
+    if (sd_bus_call(bus, request, CALL_TIMEOUT, &failure, &reply) < 0) {
+        failure_explain(&failure, error);
+        return NULL;
+    }
+    g_autoptr(GVariant) results = bus_read(reply, fds, error);
+    size_t count = results ? g_variant_n_children(results) : 0;
+    return count > 0 ? g_variant_get_child_value(results, count - 1) : g_steal_pointer(&results);
+}
+
+GVariant *manager_call(const char *method, GVariant *first, GVariant *options, Fds *fds, GError **error) {
+    return daemon_call(BUS_MANAGER_PATH, BUS_MANAGER, method, first, options, fds, error);
+}
+
+GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, GVariant *options, Fds *fds,
+                       GError **error) {
+    return daemon_call(dict_string(sandbox, "path"), BUS_SANDBOX, method, first, options, fds, error);
+}
+
+GVariant *sandbox_find(const char *name, GError **error) {
+    return manager_call("Find", value_text(name ? name : ""), dict_new("directory", value_directory(), NULL), NULL,
+                        error);
+}
+
+GVariant *value_directory(void) {
+    g_autofree char *directory = getcwd(NULL, 0);
+    return value_bytes(directory);
+}
+
+GVariant *value_environment(void) {
+    return value_bytes_list((const char *const *)environ);
+}

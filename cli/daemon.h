@@ -1,0 +1,19 @@
+/* Calls to sandboxd. */
+#pragma once
+
+#include "common/busvalue.h"
+
+/* first, the argument before the options, and options may each be NULL, and are sunk. Returns the reply's last value.
+ */
+GVariant *manager_call(const char *method, GVariant *first, GVariant *options, Fds *fds, GError **error);
+/* sandbox is its description. A method without results gives an empty tuple. */
+GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, GVariant *options, Fds *fds,
+                       GError **error);
+/* The description of the named sandbox, or with NULL, of the current folder's. */
+GVariant *sandbox_find(const char *name, GError **error);
+/* The bus allows each user only so many connections, so none is kept while a command runs. */
+void daemon_disconnect(void);
+
+/* Floating values for the options "directory" and "caller-env". */
+GVariant *value_directory(void);
+GVariant *value_environment(void);

@@ -1,0 +1,78 @@
+#include "cli/print.h"
+
+#include "common/text.h"
+
+#include <json.h>
+
+void print_message(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *shown = text_escape(text);
+    (void)fprintf(stderr, "sandboxctl: %s\n", shown);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the value */
+static json_object *json_from(GVariant *value) {
+    if (g_variant_is_of_type(value, G_VARIANT_TYPE_BOOLEAN))
+        return json_object_new_boolean(g_variant_get_boolean(value));
+    if (g_variant_is_of_type(value, G_VARIANT_TYPE_UINT64))
+        return json_object_new_uint64(g_variant_get_uint64(value));
+    if (g_variant_is_of_type(value, G_VARIANT_TYPE_STRING) || g_variant_is_of_type(value, G_VARIANT_TYPE_OBJECT_PATH))
+        return json_object_new_string(g_variant_get_string(value, NULL));
+    if (g_variant_is_of_type(value, G_VARIANT_TYPE_BYTESTRING)) {
+        g_autofree char *text = g_utf8_make_valid(g_variant_get_bytestring(value), -1);
+        return json_object_new_string(text);
+    }
+    if (!g_variant_is_of_type(value, G_VARIANT_TYPE_ARRAY))
+        return NULL;
+    bool is_dict = g_variant_is_of_type(value, G_VARIANT_TYPE_VARDICT);
+    json_object *json = is_dict ? json_object_new_object() : json_object_new_array();
+    for (size_t i = 0; i < g_variant_n_children(value); i++) {
+        g_autofree char *key = NULL;
+        g_autoptr(GVariant) child = is_dict ? NULL : g_variant_get_child_value(value, i);
+        if (is_dict) {
+            g_variant_get_child(value, i, "{sv}", &key, &child);
+            json_object_object_add(json, g_strdelimit(key, "-", '_'), json_from(child));
+        } else {
+            json_object_array_add(json, json_from(child));
+        }
+    }
+    return json;
+}
+
+void print_json(GVariant *value) {
+    json_object *json = json_from(value);
+    puts(json_object_to_json_string_ext(json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                  JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(json);
+}
+
+char *value_show(GVariant *dict, const char *key) {
+    g_autoptr(GVariant) number = g_variant_lookup_value(dict, key, G_VARIANT_TYPE_UINT64);
+    g_auto(GStrv) items = dict_strings(dict, key);
+    g_autofree char *joined = g_strjoinv(", ", items);
+    if (number)
+        return g_strdup_printf("%" G_GUINT64_FORMAT, dict_number(dict, key));
+    return text_escape(dict_string(dict, key) ? dict_string(dict, key) : joined);
+}
+
+void print_table(GPtrArray *dicts, const char *const *keys) {
+    size_t columns = g_strv_length((char **)keys);
+    g_autofree long *widths = g_new0(long, columns);
+    g_autoptr(GPtrArray) cells = list_new();
+    for (size_t i = 0; i < (dicts->len + 1) * columns; i++) {
+        const char *key = keys[i % columns];
+        char *cell = i < columns ? g_ascii_strup(key, -1) : value_show(dicts->pdata[i / columns - 1], key);
+        widths[i % columns] = MAX(widths[i % columns], g_utf8_strlen(cell, -1));
+        g_ptr_array_add(cells, cell);
+    }
+    for (size_t i = 0; i < cells->len; i++) {
+        const char *cell = cells->pdata[i];
+        if (i % columns == columns - 1)
+            puts(cell);
+        else
+            printf("%s%*s", cell, (int)(widths[i % columns] - g_utf8_strlen(cell, -1) + 2), "");
+    }
+}

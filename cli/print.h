@@ -1,0 +1,13 @@
+/* Output. Text that came from a sandbox or a file name is escaped, so it can't drive the terminal. */
+#pragma once
+
+#include "common/dict.h"
+
+/* One line on stderr. */
+void print_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Keys get '_' for '-'. Bytes that aren't UTF-8 become U+FFFD. */
+void print_json(GVariant *value);
+/* A column for each key, under its name in capitals. */
+void print_table(GPtrArray *dicts, const char *const *keys);
+/* A value as one line of text; a list is joined with commas. */
+char *value_show(GVariant *dict, const char *key);

@@ -1,0 +1,104 @@
+/* The verbs that run something: start, run, exec and shell. */
+#include "cli/daemon.h"
+#include "cli/notes.h"
+#include "cli/print.h"
+#include "cli/session.h"
+#include "cli/verbs.h"
+#include "common/quantity.h"
+
+#include <sys/stat.h>
+
+/* --env K stands for K with the caller's value. */
+static GVariant *env_collect(const Arguments *arguments) {
+    g_autoptr(GPtrArray) env = list_new();
+    for (const char *const *given = arguments_values(arguments, OPTION_ENV); given && *given; given++) {
+        if (strchr(*given, '='))
+            list_add(env, *given);
+        else if (getenv(*given))
+            g_ptr_array_add(env, g_strconcat(*given, "=", getenv(*given), NULL));
+        else
+            print_message("--env %s passes nothing: that variable is not set here", *given);
+    }
+    return value_bytes_list(list_strv(env));
+}
+
+static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds *lease, GError **error) {
+    const char *workspace = arguments_value(arguments, OPTION_WORKSPACE);
+    GVariant *options = dict_new("name", value_text(arguments_name(arguments)),                                    //
+                                 "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)),              //
+                                 "workspace", value_bytes(workspace),                                              //
+                                 "allow", value_texts(arguments_values(arguments, OPTION_ALLOW)),                  //
+                                 "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),     //
+                                 "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),   //
+                                 "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)), //
+                                 "env", env_collect(arguments), "directory", value_directory(), "caller-env",
+                                 value_environment(), ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
+    GVariant *sandbox = manager_call("Create", NULL, options, lease, error);
+    g_auto(GStrv) notices = dict_strings(sandbox, "notices");
+    for (char **notice = notices; *notice; notice++)
+        print_message("%s", *notice);
+    return sandbox;
+}
+
+static bool timeout_parse(const Arguments *arguments, guint64 *timeout, GError **error) {
+    const char *text = arguments_value(arguments, OPTION_TIMEOUT);
+    *timeout = QUANTITY_NONE;
+    return !text || timespan_parse(text, timeout, error) || error_prefix(error, "--timeout: ");
+}
+
+/* Runs the command, or without one, the user's shell. */
+static int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, guint64 timeout, GError **error) {
+    mode_t mask = umask(0);
+    umask(mask);
+    GVariant *options =
+        dict_new("cwd", value_bytes(arguments_value(arguments, OPTION_CWD)), "directory", value_directory(), "env", env,
+                 "caller-env", value_environment(), "umask", value_number(mask), "timeout",
+                 timeout == QUANTITY_NONE ? NULL : value_number(timeout), NULL);
+    GVariant *argv =
+        value_bytes_list(arguments->command ? (const char *const *)arguments->command : (const char *[]){NULL});
+    g_auto(Fds) fds = {0};
+    g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, session_options(options), &fds, error);
+    if (!process)
+        return STATUS_FAILURE;
+    daemon_disconnect();
+    g_autoptr(GPtrArray) notes = list_new();
+    int status = session_run(process, &fds, notes, error);
+    notes_print(notes, sandbox);
+    return status;
+}
+
+int verb_start(const Arguments *arguments, GError **error) {
+    g_autoptr(GVariant) sandbox = sandbox_create(arguments, false, NULL, error);
+    if (!sandbox)
+        return STATUS_FAILURE;
+    const char *name = dict_string(sandbox, "name");
+    if (arguments_flag(arguments, OPTION_DETACH) || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
+        puts(name);
+        return EXIT_SUCCESS;
+    }
+    g_autofree char *allowed = value_show(sandbox, "allow");
+    print_message("in the sandbox '%s', which can reach %s; `exit` leaves it running", name,
+                  *allowed ? allowed : "no host");
+    return command_run(sandbox, arguments, NULL, QUANTITY_NONE, error);
+}
+
+int verb_run(const Arguments *arguments, GError **error) {
+    /* The daemon removes the sandbox when this closes, however we end. */
+    g_auto(Fds) lease = {0};
+    guint64 timeout = 0;
+    g_autoptr(GVariant) sandbox =
+        timeout_parse(arguments, &timeout, error) ? sandbox_create(arguments, true, &lease, error) : NULL;
+    if (!sandbox)
+        return STATUS_FAILURE;
+    int status = command_run(sandbox, arguments, NULL, timeout, error);
+    g_autoptr(GVariant) removed =
+        sandbox_call(sandbox, "Remove", NULL, dict_new("force", value_flag(true), NULL), NULL, NULL);
+    return status;
+}
+
+int verb_exec(const Arguments *arguments, GError **error) {
+    guint64 timeout = 0;
+    g_autoptr(GVariant) sandbox =
+        timeout_parse(arguments, &timeout, error) ? sandbox_find(arguments_name(arguments), error) : NULL;
+    return sandbox ? command_run(sandbox, arguments, env_collect(arguments), timeout, error) : STATUS_FAILURE;
+}

@@ -1,0 +1,228 @@
+#include "cli/session.h"
+
+#include "common/text.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <termios.h>
+
+#define CONTROL_LIMIT 65536
+
+/* Our streams are shared with other programs, so they stay blocking, and each gets a thread. */
+typedef struct {
+    int from;
+    int to;
+    int failure; /* errno of a failed write */
+    pthread_t thread;
+} Copy;
+
+typedef struct {
+    int control;
+    GString *heard;
+    GPtrArray *notes;
+    int status; /* -1 until the command has ended */
+    bool terminating;
+} Session;
+
+static bool on_terminal[3];
+static bool is_raw;
+static struct termios cooked;
+
+static struct winsize terminal_size(void) {
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return size;
+}
+
+GVariant *session_options(GVariant *options) {
+    g_autoptr(GVariant) given = g_variant_ref_sink(options);
+    g_autoptr(GPtrArray) streams = list_new();
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    /* A stream that is redirected stays a pipe, so it passes byte for byte. A background job leaves the keyboard alone.
+     */
+    for (int fd = 0; fd < 3 && isatty(STDOUT_FILENO); fd++) {
+        on_terminal[fd] = isatty(fd) && (fd != STDIN_FILENO || foreground < 0 || foreground == getpgrp());
+        if (on_terminal[fd])
+            list_add(streams, STRV("stdin", "stdout", "stderr")[fd]);
+    }
+    struct winsize size = terminal_size();
+    return dict_with(given, "terminal", value_texts(list_strv(streams)), "rows", value_number(size.ws_row), "columns",
+                     value_number(size.ws_col), NULL);
+}
+
+static void terminal_set_raw(bool raw) {
+    if (!on_terminal[STDIN_FILENO] || raw == is_raw || (raw && tcgetattr(STDIN_FILENO, &cooked) < 0))
+        return;
+    struct termios settings = cooked;
+    if (raw)
+        cfmakeraw(&settings);
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &settings);
+    is_raw = raw;
+}
+
+/* Someone else may have made the descriptor non-blocking. */
+static bool retry_after_wait(int fd, short events) {
+    return errno == EINTR || (errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) >= 0);
+}
+
+static void *copy_main(void *data) {
+    Copy *copy = data;
+    char buffer[65536];
+    bool input = copy->from == STDIN_FILENO;
+    /* With the signal blocked, a background job that reads the terminal gets EIO instead of being stopped. */
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTTIN);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    for (ssize_t size; copy->failure == 0 && (size = read(copy->from, buffer, sizeof buffer)) != 0;) {
+        if (size < 0 && input && errno == EIO && isatty(STDIN_FILENO))
+            g_usleep(200 * MSEC);
+        else if (size < 0 && !retry_after_wait(copy->from, POLLIN))
+            break;
+        for (ssize_t done = 0, n; done < size && copy->failure == 0; done += MAX(n, 0))
+            if ((n = write(copy->to, buffer + done, (size_t)(size - done))) < 0 && !retry_after_wait(copy->to, POLLOUT))
+                copy->failure = errno;
+    }
+    close(input ? copy->to : copy->from);
+    return NULL;
+}
+
+static void control_send(const Session *session, const char *word, int first, int second) {
+    g_autofree char *line =
+        second < 0 ? g_strdup_printf("%s %d\n", word, first) : g_strdup_printf("%s %d %d\n", word, first, second);
+    send(session->control, line, strlen(line), MSG_NOSIGNAL);
+}
+
+static void size_send(const Session *session) {
+    struct winsize size = terminal_size();
+    if (on_terminal[STDOUT_FILENO])
+        control_send(session, "resize", size.ws_row, size.ws_col);
+}
+
+/* Stops as a job of the caller's shell does, and carries on after `fg`. */
+static void session_suspend(const Session *session, bool whole_job) {
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    terminal_set_raw(false);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    kill(whole_job ? 0 : getpid(), SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    terminal_set_raw(true);
+    size_send(session);
+    control_send(session, "signal", SIGCONT, -1);
+}
+
+static void line_handle(Session *session, const char *line) {
+    g_auto(GStrv) words = g_strsplit(line, " ", 3);
+    guint64 status = 0;
+    if (str_equal(line, "stopped")) {
+        g_usleep(50 * MSEC); /* lets the command's last output, which may restore the screen, get through */
+        if (on_terminal[STDIN_FILENO])
+            session_suspend(session, true);
+    } else if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &status)) {
+        session->status = (int)status;
+        if (str_equal(words[2], "timeout"))
+            list_add(session->notes, "timeout");
+    } else {
+        list_add(session->notes, line);
+    }
+}
+
+static bool control_read(Session *session) {
+    char chunk[4096];
+    ssize_t size = read(session->control, chunk, sizeof chunk);
+    if (size <= 0 || session->heard->len > CONTROL_LIMIT)
+        return false;
+    g_string_append_len(session->heard, chunk, size);
+    for (char *end; (end = memchr(session->heard->str, '\n', session->heard->len));) {
+        *end = '\0';
+        line_handle(session, session->heard->str);
+        g_string_erase(session->heard, 0, end + 1 - session->heard->str);
+    }
+    return true;
+}
+
+/* False if we are to leave without waiting for the command, which then ends as well. */
+static bool signal_handle(Session *session, int number) {
+    if (number == SIGWINCH) {
+        size_send(session);
+    } else if (number == SIGTSTP) {
+        control_send(session, "signal", SIGSTOP, -1);
+        if (!on_terminal[STDIN_FILENO])
+            session_suspend(session, false);
+    } else if (number == SIGHUP || (number == SIGTERM && session->terminating)) {
+        session->status = STATUS_SIGNAL + number;
+        return false;
+    } else {
+        session->terminating = session->terminating || number == SIGTERM;
+        control_send(session, "signal", number, -1);
+    }
+    return true;
+}
+
+static int signals_open(sigset_t *before) {
+    static const int forwarded[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH};
+    sigset_t mask;
+    sigemptyset(&mask);
+    for (size_t i = 0; i < G_N_ELEMENTS(forwarded); i++) {
+        struct sigaction action;
+        /* What nohup or a shell has told us to ignore stays ignored. */
+        if (sigaction(forwarded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&mask, forwarded[i]);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    pthread_sigmask(SIG_BLOCK, &mask, before);
+    return signalfd(-1, &mask, SFD_CLOEXEC);
+}
+
+/* False if a signal made us leave early. */
+static bool session_wait(Session *session, int signals) {
+    while (session->status < 0) {
+        struct pollfd fds[] = {{.fd = session->control, .events = POLLIN}, {.fd = signals, .events = POLLIN}};
+        struct signalfd_siginfo info;
+        poll(fds, G_N_ELEMENTS(fds), -1);
+        if (fds[1].revents && read(signals, &info, sizeof info) == sizeof info &&
+            !signal_handle(session, (int)info.ssi_signo))
+            return false;
+        if (fds[0].revents && !control_read(session))
+            break;
+    }
+    return true;
+}
+
+int session_run(GVariant *process, Fds *fds, GPtrArray *notes, GError **error) {
+    static Copy copies[3]; /* the thread for stdin may outlive this call */
+    sigset_t before;
+    auto_fd int signals = signals_open(&before);
+    auto_fd int control = fds_take(fds, process, "control");
+    g_autoptr(GString) heard = g_string_new(NULL);
+    Session session = {control, heard, notes, -1, false};
+    copies[0] = (Copy){.from = STDIN_FILENO, .to = fds_take(fds, process, "stdin")};
+    copies[1] = (Copy){.from = fds_take(fds, process, "stdout"), .to = STDOUT_FILENO};
+    copies[2] = (Copy){.from = fds_take(fds, process, "stderr"), .to = STDERR_FILENO};
+    terminal_set_raw(true);
+    size_send(&session);
+    bool started = signals >= 0;
+    for (int i = 0; i < 3 && started; i++)
+        started = (errno = pthread_create(&copies[i].thread, NULL, copy_main, &copies[i])) == 0;
+    if (!started)
+        error_format_errno(error, "cannot relay the command's streams");
+    bool waited = started && session_wait(&session, signals);
+    if (waited && !is_raw)
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    for (int i = 1; i < 3 && waited; i++)
+        pthread_join(copies[i].thread, NULL);
+    terminal_set_raw(false);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    if (waited && session.status < 0)
+        error_format(error, ERROR_FAILED, "the sandbox ended before the command's exit status arrived");
+    else if (waited && (errno = copies[1].failure) != 0 && errno != EPIPE)
+        error_format_errno(error, "cannot write the command's output");
+    return session.status;
+}

@@ -1,0 +1,83 @@
+project('sandboxd', 'c', version: '0.1.0', meson_version: '>= 1.0',
+        default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true', 'prefix=/usr'])
+
+cc = meson.get_compiler('c')
+prefix = get_option('prefix')
+libexec = prefix / get_option('libexecdir') / 'sandboxd'
+data = prefix / get_option('datadir') / 'sandboxd'
+system = get_option('system_prefix')
+
+folders = {
+  'LIBEXEC_FOLDER': libexec,
+  'DATA_FOLDER': data,
+  'CONFIG_FOLDER': prefix / get_option('sysconfdir') / 'sandboxd',
+  'STATE_FOLDER': prefix / get_option('localstatedir') / 'lib/sandboxd',
+  'RUN_FOLDER': '/run/sandboxd',
+  'VERSION': meson.project_version(),
+}
+foreach name, value : folders
+  add_project_arguments('-D@0@="@1@"'.format(name, value), language: 'c')
+endforeach
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
+  cc.get_supported_arguments('-Wno-unused-parameter', '-Wno-missing-field-initializers', '-Wshadow', '-Wformat=2',
+                             '-Wmissing-prototypes', '-Wvla', '-fstack-protector-strong', '-fstack-clash-protection'),
+  language: 'c')
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+glib = dependency('glib-2.0', version: '>= 2.74', include_type: 'system')
+systemd = dependency('libsystemd', version: '>= 252')
+json = dependency('json-c', include_type: 'system')
+nftables = dependency('libnftables')
+threads = dependency('threads')
+
+common_library = static_library('common', dependencies: [glib, systemd, threads], sources: files(
+  'common/address.c', 'common/busvalue.c', 'common/dict.c', 'common/fiber.c', 'common/ini.c', 'common/mount.c',
+  'common/path.c', 'common/privilege.c', 'common/quantity.c', 'common/rule.c', 'common/standin.c', 'common/text.c',
+  'common/util.c', 'common/wire.c'))
+common = declare_dependency(link_with: common_library, dependencies: [glib, systemd, threads],
+                            include_directories: '.')
+
+executable('sandboxctl', dependencies: [common, json], install: true, sources: files(
+  'cli/arguments.c', 'cli/daemon.c', 'cli/doctor.c', 'cli/main.c', 'cli/manage.c', 'cli/notes.c', 'cli/print.c',
+  'cli/run.c', 'cli/session.c', 'cli/show.c'))
+
+ruleset = files('nft/ruleset.c')
+executable('sandboxd', ruleset, dependencies: [common, nftables], install: true, install_dir: libexec, sources: files(
+  'service/audit.c', 'service/bus/gate.c', 'service/bus/manager.c', 'service/bus/sandbox.c', 'service/create.c',
+  'service/diagnose.c', 'service/egress.c', 'service/lifecycle.c', 'service/link.c', 'service/main.c',
+  'service/network.c', 'service/process.c', 'service/sandbox.c', 'service/store.c', 'service/workers.c',
+  'units/systemd.c', 'units/transient.c'))
+
+executable('sandbox-worker', dependencies: [common, json], install: true, install_dir: libexec, sources: files(
+  'service/worker/account.c', 'service/worker/delete.c', 'service/worker/git.c', 'service/worker/log.c',
+  'service/worker/main.c', 'service/worker/mount.c', 'service/worker/plan-parts.c', 'service/worker/plan.c',
+  'service/worker/registry-npm.c', 'service/worker/registry-tools.c', 'service/worker/registry.c',
+  'service/worker/template.c', 'service/worker/toolchain.c'))
+
+executable('sandbox-init', dependencies: [common, dependency('libseccomp'), dependency('libmnl')],
+           install: true, install_dir: libexec, sources: files(
+  'init/child.c', 'init/client.c', 'init/command.c', 'init/daemon.c', 'init/kernel-views.c', 'init/loop.c',
+  'init/main.c', 'init/netns.c', 'init/output.c', 'init/public-files.c', 'init/root.c', 'init/syscalls.c'))
+
+gateway_parsers = files('gateway/dns-message.c', 'gateway/sniff.c')
+executable('sandbox-gateway', gateway_parsers, dependencies: common, install: true, install_dir: libexec,
+           sources: files('gateway/daemon.c', 'gateway/dial.c', 'gateway/dns.c', 'gateway/main.c', 'gateway/pump.c',
+                          'gateway/relay.c'))
+
+install_data('data/public-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
+install_subdir('templates', install_dir: data)
+
+units = system / 'lib/systemd/system'
+configure_file(input: 'units/sandboxd.service.in', output: 'sandboxd.service', configuration: {'libexec': libexec},
+               install_dir: units)
+install_data('units/sandbox.slice', install_dir: units)
+install_subdir('units/sandbox-.slice.d', install_dir: units)
+install_data('units/sandboxd.sysusers', rename: 'sandboxd.conf', install_dir: system / 'lib/sysusers.d')
+install_data('dbus/org.sandboxd.Sandboxd1.conf', install_dir: system / 'share/dbus-1/system.d')
+install_data('dbus/org.sandboxd.Sandboxd1.service', install_dir: system / 'share/dbus-1/system-services')
+install_data('dbus/org.sandboxd.policy', install_dir: system / 'share/polkit-1/actions')
+install_data('dbus/50-sandboxd.rules', install_dir: system / 'share/polkit-1/rules.d')
