@@ -1,0 +1,78 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import User, eventually, host, leftovers
+from testhost import TestHost
+
+ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": ""}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def machine():
+    host("groupadd", "team")
+    for name, groups in ACCOUNTS.items():
+        host("useradd", "--no-log-init", "--shell", "/bin/bash", "--groups", groups, name)
+    host("systemctl", "restart", "polkit.service")
+    yield
+    host("systemctl", "stop", "sandboxd.service")  # LeakSanitizer reports at exit
+    host("journalctl", "--sync")
+    log = host("journalctl", "-o", "cat")
+    fault = re.search(r"ERROR: \w+Sanitizer|runtime error:|CRITICAL|code=dumped|status=(6/ABRT|11/SEGV|31/SYS)", log)
+    assert not fault, log[max(fault.start() - 200, 0):fault.start() + 5000]
+
+
+@pytest.fixture(autouse=True)
+def nothing_left(machine):
+    """Removing a test's sandboxes must leave no unit, folder or mount."""
+    users = {name: User(name) for name in [*ACCOUNTS, "root"]}
+    mounts = Path("/proc/self/mounts").read_text().count("sandbox")
+    yield users
+    for user in users.values() if leftovers() else []:
+        for sandbox in user.json("list", cwd="/"):
+            user.ctl("rm", "--force", sandbox["name"], cwd="/", status=None)
+    try:
+        eventually(lambda: not leftovers(), 10)
+    finally:
+        assert leftovers() == []
+    assert Path("/proc/self/mounts").read_text().count("sandbox") == mounts
+
+
+@pytest.fixture
+def alice(nothing_left):
+    return nothing_left["alice"]
+
+
+@pytest.fixture
+def bob(nothing_left):
+    return nothing_left["bob"]
+
+
+@pytest.fixture
+def carol(nothing_left):
+    """Has no permission to create sandboxes."""
+    return nothing_left["carol"]
+
+
+@pytest.fixture(params=["alice", "root"])
+def owner(request, nothing_left):
+    """Root's sandbox must be as confined as anybody's."""
+    return nothing_left[request.param]
+
+
+@pytest.fixture(scope="session")
+def test_host():
+    return TestHost()
+
+
+@pytest.fixture
+def far(test_host):
+    test_host.reset()
+    return test_host
+
+
+def pytest_terminal_summary(terminalreporter):
+    def count(*kinds):
+        return sum(len(terminalreporter.stats.get(kind, [])) for kind in kinds)
+    Path("/run/scratch/counts").write_text(f"{count('passed')} {count('failed', 'error')} {count('skipped')}\n")

@@ -1,0 +1,177 @@
+"""What the tests use to act as a user, and to look at the machine as root."""
+import contextlib
+import json
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+PREFIX = Path(os.environ.get("SANDBOXD_PREFIX", "/run/sandboxd-instance"))
+CTL = str(PREFIX / "bin/sandboxctl")
+STATE = Path("/var/lib/sandboxd") if PREFIX == Path("/usr") else PREFIX / "var/lib/sandboxd"
+SOURCE = Path(__file__).parents[2]
+
+
+def host(*argv, check=True, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == 0 or not check, done.stderr
+    return done.stdout
+
+
+def eventually(condition, seconds=20):
+    """Returns the first true result of condition."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def units():
+    listing = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "sandbox-*")
+    return [line.split()[0] for line in listing.splitlines()]
+
+
+def unit_property(unit, name):
+    return host("systemctl", "show", "--value", "--property", name, unit).strip()
+
+
+def journal(*matches):
+    host("journalctl", "--sync")
+    return [json.loads(line) for line in host("journalctl", "--all", "-o", "json", *matches).splitlines()]
+
+
+def pids(pattern):
+    return [int(pid) for pid in host("pgrep", "-f", pattern, check=False).split()]
+
+
+def kill_daemon():
+    """Kills it outright, and waits for the one that systemd starts in its place."""
+    old = unit_property("sandboxd.service", "MainPID")
+    os.kill(int(old), 9)
+    eventually(lambda: unit_property("sandboxd.service", "MainPID") not in (old, "0"))
+    host("systemctl", "start", "sandboxd.service")
+
+
+def leftovers():
+    folders = [*STATE.glob("users/*/*"), *STATE.glob("trash/*"), *Path("/run/sandboxd").glob("*")]
+    return units() + [str(folder) for folder in folders]
+
+
+@contextlib.contextmanager
+def replaced(path, text):
+    """Gives an installed file other contents for a while, or with None, takes it away."""
+    kept = path.with_name(path.name + ".kept")
+    path.rename(kept)
+    try:
+        if text is not None:
+            path.write_text(text)
+            shutil.copymode(kept, path)
+        yield
+    finally:
+        kept.rename(path)
+
+
+@contextlib.contextmanager
+def mounted(target, *arguments):
+    host("mount", "--mkdir", *arguments, str(target))
+    try:
+        yield
+    finally:
+        host("umount", "--lazy", str(target))
+
+
+class User:
+    """Runs programs as an account, in its project, with a clean environment."""
+
+    def __init__(self, name):
+        account = pwd.getpwnam(name)
+        self.name, self.uid, self.gid, self.home = name, account.pw_uid, account.pw_gid, Path(account.pw_dir)
+        self.groups = os.getgrouplist(name, self.gid)
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        shutil.rmtree(self.home, ignore_errors=True)
+        self.home.mkdir(exist_ok=True)
+        self.home.chmod(0o700)
+        os.chown(self.home, self.uid, self.gid)
+        self.project = self.folder("project")
+
+    def become(self):
+        os.setgroups(self.groups)
+        os.setgid(self.gid)
+        os.setuid(self.uid)
+
+    def folder(self, path):
+        path = self.home / path
+        if not path.exists():
+            self.folder(path.parent)
+            path.mkdir()
+            os.chown(path, self.uid, self.gid)
+        return path
+
+    def write(self, path, data, mode=0o644):
+        path = self.home / path
+        self.folder(path.parent)
+        path.write_bytes(data if isinstance(data, bytes) else data.encode())
+        os.chown(path, self.uid, self.gid)
+        path.chmod(mode)
+        return path
+
+    def link(self, path, target):
+        self.folder((self.home / path).parent)
+        (self.home / path).symlink_to(target)
+        os.lchown(self.home / path, self.uid, self.gid)
+
+    def template(self, name, text):
+        return self.write(f".config/sandboxd/templates/{name}.conf", text)
+
+    def options(self, cwd=None, env=None, groups=None, **options):
+        return {"user": self.uid, "group": self.gid, "extra_groups": groups or self.groups, "text": True,
+                "cwd": cwd or self.project, "env": self.env | (env or {}), "stdout": subprocess.PIPE,
+                "stderr": subprocess.PIPE, **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
+
+    def run(self, *argv, status=0, **options):
+        done = subprocess.run(argv, timeout=180, **self.options(**options))
+        assert not re.search("Sanitizer|runtime error:", str(done.stderr)), done.stderr
+        assert status is None or done.returncode == status, (done.returncode, done.stdout, done.stderr)
+        return done
+
+    def ctl(self, *argv, **options):
+        return self.run(CTL, *argv, **options)
+
+    def refused(self, *argv, **options):
+        return self.ctl(*argv, status=125, **options).stderr
+
+    def spawn(self, *argv, **options):
+        return subprocess.Popen([CTL, *argv], **self.options(**options))
+
+    def json(self, *argv, **options):
+        return json.loads(self.ctl(*argv, "--json", **options).stdout)
+
+    def start(self, *argv, **options):
+        """Returns the sandbox's status."""
+        return self.json("status", self.ctl("start", *argv, **options).stdout.strip())
+
+    def sh(self, script, *argv, **options):
+        """Runs a script in a sandbox, and returns its output."""
+        return self.ctl("exec", *argv, "--", "sh", "-ec", script, **options).stdout
+
+    def fails(self, script, *argv, **options):
+        """The script must run, and fail by itself. Returns its stderr."""
+        done = self.ctl("exec", *argv, "--", "sh", "-ec", script, status=None, **options)
+        assert done.returncode not in (0, 124, 125, 127), (script, done)
+        return done.stderr
+
+    def background(self, script, *argv, **options):
+        """Starts a script, and returns its client once the script has printed a line."""
+        client = self.spawn("exec", *argv, "--", "sh", "-c", script, **options)
+        assert client.stdout.readline()
+        return client
+
+    def log(self, *argv):
+        return [json.loads(line) for line in self.ctl("log", "--json", *argv).stdout.splitlines()]
+
+    def home_of(self, sandbox):
+        return STATE / "users" / str(self.uid) / sandbox["id"] / "home"

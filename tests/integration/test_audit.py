@@ -1,0 +1,53 @@
+"""The journal's entries, and `sandboxctl log`."""
+from harness import eventually, journal
+
+
+def test_journal_tells_the_story(alice, far):
+    sandbox = alice.start("story", "--allow", "allowed.test", "--env", "KEY=dummy-secret")
+    alice.sh("curl -s allowed.test; curl -s unlisted.test || curl -s allowed.test:81", "story", status=7)
+    alice.refused("start", "story", "--template", "c")
+    alice.ctl("rm", "story")
+    entries = journal("SANDBOX_NAME=story")
+    events = ["create", "start", "exec", "egress-allow", "egress-deny", "egress-deny", "exit", "refused", "stop", "remove"]
+    assert [entry["SANDBOX_EVENT"] for entry in entries] == events
+    assert {(entry["SANDBOX_ID"], entry["SANDBOX_OWNER_UID"]) for entry in entries} == {(sandbox["id"], str(alice.uid))}
+    assert len({(entry["MESSAGE_ID"]) for entry in entries}) == len(set(events))
+    assert [(entry["SANDBOX_HOST"], entry["SANDBOX_PORT"]) for entry in entries[3:6]] == [
+        ("allowed.test", "80"), ("unlisted.test", "0"), ("allowed.test", "81")]
+    assert entries[6]["SANDBOX_EXIT_STATUS"] == "7" and "dummy-secret" not in str(entries)
+    assert [entry["event"] for entry in alice.log("story")] == events
+    assert "story" not in alice.run("journalctl", "SANDBOX_NAME=story", status=None).stdout
+
+
+def test_log_is_the_owners_and_cannot_be_forged(alice, bob):
+    sandbox = alice.start("hers")
+    bob.run("logger", "--journald", input=f"MESSAGE=forged\nSANDBOX_ID={sandbox['id']}\nSANDBOX_NAME=hers\n"
+            f"SANDBOX_OWNER_UID={alice.uid}\nSANDBOX_EVENT=exec\n")
+    alice.ctl("exec", "--", "true", "\x1b[2J\nSANDBOX_EVENT=forged")
+    assert len(journal("SANDBOX_NAME=hers", "SANDBOX_EVENT=exec")) == 2
+    assert [entry["event"] for entry in alice.log()] == ["create", "start", "exec", "exit"]
+    assert r"\x1b[2J\x0aSANDBOX_EVENT" in alice.ctl("log").stdout
+    assert "no sandbox named" in bob.refused("log", "hers")
+
+
+def test_follow(alice):
+    alice.start()
+    reader = alice.spawn("log", "--follow")
+    assert "created" in reader.stdout.readline() and "started" in reader.stdout.readline()
+    alice.sh("true")
+    assert "running sh -ec true" in reader.stdout.readline()
+    reader.kill()
+
+
+def test_flood_is_folded_and_counted(alice):
+    alice.start()
+    flood = """import socket
+for _ in range(3000):
+    try: socket.gethostbyname("flood.test")
+    except OSError: pass"""
+    assert alice.ctl("exec", "--", "python3", "-c", flood).stderr.count("blocked") == 1
+
+    def denials():
+        return [entry["count"] for entry in alice.log() if entry["event"] == "egress-deny"]
+    eventually(lambda: sum(denials()) == 3000)
+    assert len(denials()) < 2000 and "exit" in [entry["event"] for entry in alice.log()]

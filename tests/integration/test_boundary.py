@@ -1,0 +1,173 @@
+"""What a command can't reach. Each test also shows the same action working outside, or where it is allowed."""
+import errno
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import STATE, eventually, host, journal, unit_property, units
+
+
+def only_outside(user, script):
+    user.run("sh", "-ec", script)
+    user.fails(script)
+
+
+def test_home_is_private_and_the_project_is_shared(owner):
+    owner.write(".ssh/id_dummy", "dummy-secret", 0o600)
+    owner.write("other-project/notes", "dummy-secret")
+    owner.start()
+    only_outside(owner, "cat ~/.ssh/id_dummy")
+    only_outside(owner, "cat ../other-project/notes")
+    assert owner.sh("ls -A ~; echo made >file; echo kept >~/private") == "project\n"
+    assert (owner.project / "file").stat().st_uid == owner.uid
+    assert not (owner.home / "private").exists()
+
+
+@pytest.mark.parametrize("path", ["/tmp/dummy", "/var/tmp/dummy", "/dev/shm/dummy", "/run/dummy", "/etc/dummy.conf"])
+def test_files_that_anybody_can_read_stay_outside(owner, path):
+    Path(path).write_text("dummy-secret")
+    owner.start()
+    only_outside(owner, f"cat {path}")
+
+
+def test_system_is_read_only(owner):
+    shared = owner.folder("/opt/tool")
+    os.chown(shared, owner.uid, owner.gid)
+    owner.start()
+    only_outside(owner, "touch /opt/tool/file")
+    for path in "/usr/file", "/etc/file", "/file", "/dev/file":
+        assert "Read-only" in owner.fails(f"touch {path}")
+    owner.sh("ls /opt/tool/file; touch /tmp/file /var/tmp/file /dev/shm/file")
+
+
+def test_host_processes_are_out_of_reach(owner):
+    outside = subprocess.Popen(["sleep", "7010"], **owner.options())
+    owner.start()
+    for script in f"kill -0 {outside.pid}", f"cat /proc/{outside.pid}/environ", "pgrep -x sleep":
+        only_outside(owner, script)
+    outside.kill()
+
+
+@pytest.mark.parametrize("family, address", [
+    ("AF_UNIX", "/run/dbus/system_bus_socket"), ("AF_UNIX", "/run/systemd/journal/stdout"),
+    ("AF_UNIX", "\0dummy-abstract"), ("AF_INET", ("127.0.0.1", 8123))])
+def test_host_sockets_are_out_of_reach(owner, family, address):
+    with socket.socket(getattr(socket, family)) as server:
+        if not str(address).startswith("/"):
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            server.bind(address)
+            server.listen()
+        owner.write("project/dial.py", f"import socket; socket.socket(socket.{family}).connect({address!r})")
+        owner.start()
+        only_outside(owner, "python3 dial.py")
+
+
+def test_host_ipc_is_out_of_reach(owner):
+    queue = owner.run("ipcmk", "--queue").stdout.split()[-1]
+    owner.start()
+    only_outside(owner, f"ipcs -q | grep -E '^0x[0-9a-f]+ +{queue} '")
+
+
+def test_no_privilege_remains(owner):
+    leader = owner.start()["leader"]
+    for text in owner.sh("cat /proc/self/status"), Path(f"/proc/{leader}/status").read_text():
+        status = {line.split(":")[0]: line.split()[1:] for line in text.splitlines()}
+        assert {status[f"Cap{kind}"][0] for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {"0" * 16}
+        assert (status["NoNewPrivs"], status["Seccomp"], status["Uid"]) == (["1"], ["2"], [str(owner.uid)] * 4)
+
+
+def test_init_cannot_be_disturbed_and_holds_nothing_of_the_host(owner):
+    sandbox = owner.start()
+    owner.sh("for signal in TERM KILL STOP INT HUP; do kill -$signal 1; done; /bin/kill -q 1 -TERM 1")
+    for script in "cat /proc/1/environ", "ls /proc/1/root/", "prlimit --pid 1 --nofile=1", "echo 9 >/proc/1/oom_adj":
+        owner.fails(script)
+        owner.sh(script.replace("/1/", "/$$/").replace("pid 1", "pid $$"))
+    assert owner.json("status")["leader"] == sandbox["leader"]
+    held = [os.readlink(fd) for fd in Path(f"/proc/{sandbox['leader']}/fd").iterdir()]
+    assert held and not [target for target in held if target.startswith("/")]
+
+
+def test_root_cannot_use_its_uid_against_the_machine(nothing_left):
+    root = nothing_left["root"]
+    root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)
+    root.start()
+    for script in ("grep -q root /etc/shadow", "grep -q dummy /etc/ssl/certs/dummy.key", "mknod node c 1 3",
+                   "chown 1 .; chown 0 .", "test -w /proc/sysrq-trigger -o -w /proc/irq/default_smp_affinity",
+                   "chmod 666 /dev/null", "touch file; chmod g+s file", "head -c1 /proc/vmallocinfo | grep -q ."):
+        only_outside(root, "rm -f node; " + script)
+    assert "Read-only" in root.fails("echo 1 >/proc/sys/net/ipv4/ip_forward")
+    assert "Read-only" in root.fails("chmod 444 /proc/cpuinfo")
+
+
+def test_set_id_files_cannot_be_planted(owner):
+    owner.start()
+    only_outside(owner, "rm -f file; touch file; chmod u+s file")
+    owner.sh("chmod 755 file")
+
+
+def test_system_calls(owner):
+    host("cc", "-o", owner.project / "probe", Path(__file__).with_name("syscalls.c"))
+    owner.start()
+    outside, inside = json.loads(owner.run("./probe").stdout), json.loads(owner.sh("./probe"))
+    refused = {"keyctl": errno.EPERM, "io_uring": errno.ENOSYS, "clone3": errno.ENOSYS, "clone_user": errno.EPERM,
+               "unshare_user": errno.EPERM, "setns": errno.EPERM, "netlink_uevent": errno.EPROTONOSUPPORT,
+               "tiocsti_high_bits": errno.EPERM, "prlimit_init_high_bits": errno.EPERM, "bpf": errno.EPERM,
+               "perf": errno.EPERM, "vsock": errno.EAFNOSUPPORT, "packet": errno.EAFNOSUPPORT}
+    allowed = dict.fromkeys(["unix", "pair", "inet", "inet6", "netlink_route", "prlimit_self"], 0)
+    assert inside == refused | allowed
+    # The others depend on the kernel's build and settings, and on who asks.
+    for name in "keyctl", "clone3", "setns", "netlink_uevent", "tiocsti_high_bits", "packet":
+        assert outside[name] != refused[name], name
+
+
+def test_passed_stdin_cannot_be_reopened_for_writing(owner):
+    owner.start()
+    script = "echo changed >/proc/self/fd/0"
+    for run, expected in (owner.sh, "original"), (lambda s, **o: owner.run("sh", "-c", s, **o), "changed\n"):
+        path = owner.write("input", "original")
+        with path.open() as stdin:
+            run(script, stdin=stdin)
+        assert path.read_text() == expected
+
+
+def test_another_users_sandbox_is_out_of_reach(alice, bob):
+    hers, his = alice.start("same"), bob.start("same")
+    assert hers["id"] != his["id"] and [sandbox["id"] for sandbox in bob.json("list")] == [his["id"]]
+    alice.write("project/file", "")
+    server = alice.background("echo hers >~/file; exec python3 -um http.server 8000", "same")
+    alice.sh("curl -s localhost:8000", "same")
+    for script in "curl -s localhost:8000", "pgrep python3", "cat ~/file", f"ls {alice.project}":
+        bob.fails(script, "same")
+    for user in alice, bob:
+        for path in alice.home_of(hers), f"/proc/{hers['leader']}/root/", f"/run/sandboxd/{hers['id']}":
+            assert "denied" in user.run("ls", path, status=2).stderr
+    assert STATE.stat().st_mode & 0o77 == 0
+    server.kill()
+
+
+def test_units_have_the_first_layer_and_nothing_of_the_owners(alice):
+    sandbox = alice.start("hush-name", "--allow", "hush.test", "--env", "HUSH=hush", "--workspace", alice.folder("hush"))
+    client = alice.background("getent hosts hush.test; sleep 600", "hush-name")
+    expected = {"ProtectHome": "tmpfs", "ProtectSystem": "strict", "PrivateNetwork": "yes", "PrivateIPC": "yes",
+                "PrivateDevices": "yes", "NoNewPrivileges": "yes", "MainPID": str(sandbox["leader"]),
+                "ReadWritePaths": f"/run/sandboxd/{sandbox['id']}", "BindPaths": ""}
+    assert {name: unit_property(sandbox["unit"], name) for name in expected} == expected
+    assert len(units()) == 7 and "hush" not in host("systemctl", "show", *units()).lower()
+    assert sandbox["id"].isalnum()
+    client.kill()
+
+
+def test_gateway_sees_no_home_and_no_other_sandbox(alice):
+    sandbox = alice.start("--allow", "allowed.test")
+    alice.sh("getent hosts allowed.test")
+    pid = eventually(lambda: int(unit_property(f"sandbox-{sandbox['id']}-gateway.service", "MainPID")))
+    uid = host("ps", "-o", "uid=", "-p", str(pid)).strip()
+    assert 61184 <= int(uid) <= 65519  # systemd's range for dynamic users
+    look = ["nsenter", "--target", str(pid), "--mount", "--setuid", uid, "--setgid", uid, "ls"]
+    assert host(*look, "/run/sandbox-gateway") == "socket\n"
+    assert host(*look, "/home", "/run/sandboxd", STATE, check=False) == ""
+    assert not journal(f"_PID={pid}", "PRIORITY=3")

@@ -1,0 +1,98 @@
+"""The D-Bus API as other clients see it, and who may use it."""
+import subprocess
+import xml.etree.ElementTree as xml
+from pathlib import Path
+
+import pytest
+
+from harness import SOURCE, host, journal, unit_property
+
+NAME, ROOT = "org.sandboxd.Sandboxd1", "/org/sandboxd/Sandboxd1"
+
+
+def call(user, path, method, *arguments, status=0):
+    interface = "org.sandboxd.Manager1" if path == ROOT else "org.sandboxd.Sandbox1"
+    return user.run("busctl", "call", NAME, path, interface, method, *arguments, status=status)
+
+
+def methods(document, interface):
+    return {method.get("name"): [(arg.get("name"), arg.get("type"), arg.get("direction")) for arg in method.iter("arg")]
+            for method in xml.fromstring(document).findall(f"interface[@name='{interface}']/method")}
+
+
+def test_interface_files_match_the_daemon(alice):
+    for interface, path in ("org.sandboxd.Manager1", ROOT), ("org.sandboxd.Sandbox1", alice.start()["path"]):
+        live = methods(host("busctl", "introspect", "--xml-interface", NAME, path), interface)
+        assert live and live == methods((SOURCE / f"dbus/{interface}.xml").read_text(), interface)
+
+
+def test_a_gio_client_runs_a_command(alice):
+    assert alice.run("python3", "-c", Path(__file__).with_name("gio_client.py").read_text()).stdout == (
+        "b'from inside\\n' b'exit 3 exited\\n'\n")
+    assert [entry["event"] for entry in alice.log("from-gio")][:3] == ["create", "start", "exec"]
+
+
+@pytest.mark.parametrize("options, message", [
+    (["1", "no-network", "b", "true"], "unknown option 'no-network'"), (["1", "allow", "s", "a.test"], "type must be as"),
+    (["2", "name", "s", "a", "name", "s", "b"], "repeated option"), (["1", "workspace", "ay", "3", "47", "0", "97"], "NUL"),
+    (["0"], "name a workspace")])
+def test_bad_options_are_refused(alice, options, message):
+    assert message in call(alice, ROOT, "Create", "a{sv}", *options, status=1).stderr
+
+
+def test_creating_takes_polkits_permission(alice, carol):
+    assert "group 'sandbox'" in carol.refused("start", "unwanted")
+    (entry,) = journal("SANDBOX_NAME=unwanted")
+    assert (entry["SANDBOX_EVENT"], entry["SANDBOX_OWNER_UID"]) == ("refused", str(carol.uid))
+    alice.start()
+
+
+def test_without_polkit_owners_go_on_and_nobody_creates(alice):
+    alice.start()
+    host("systemctl", "mask", "--runtime", "--now", "polkit.service")
+    try:
+        alice.ctl("stop")
+        alice.start()
+        alice.sh("true")
+        assert "cannot ask polkit" in alice.refused("start", "new")
+    finally:
+        host("systemctl", "unmask", "--runtime", "polkit.service")
+
+
+def test_polkit_decides_weakening(alice):
+    rule = Path("/usr/share/polkit-1/rules.d/00-test.rules")
+    rule.write_text('polkit.addRule(function (a) { if (a.id == "org.sandboxd.weaken") return polkit.Result.NO; });')
+    host("systemctl", "restart", "polkit.service")
+    try:
+        assert "may not weaken" in alice.refused("start", "--allow-unsafe-paths", cwd=alice.home)
+        alice.start("--allow-unsafe-paths")
+    finally:
+        rule.unlink()
+        host("systemctl", "restart", "polkit.service")
+
+
+def test_only_the_owner_or_an_administrator_acts_on_a_sandbox(alice, bob, nothing_left):
+    sandbox = alice.start("hush")
+    described = methods((SOURCE / "dbus/org.sandboxd.Sandbox1.xml").read_text(), "org.sandboxd.Sandbox1")
+    for method, arguments in described.items():
+        types = [kind for _, kind, direction in arguments if direction == "in"]
+        assert "another user" in call(bob, sandbox["path"], method, "".join(types), *["0"] * len(types), status=1).stderr
+    assert "hush" not in bob.run("busctl", "introspect", NAME, sandbox["path"]).stdout
+    assert {entry["caller_uid"] for entry in alice.log() if entry["event"] == "refused"} == {bob.uid}
+    assert "hush" in call(alice, sandbox["path"], "Describe", "a{sv}", "0").stdout
+    call(nothing_left["root"], sandbox["path"], "Stop", "a{sv}", "0")
+    assert alice.json("status")["state"] == "stopped"
+
+
+def test_flood_of_calls_starves_nobody(alice, carol):
+    flood = f"""from gi.repository import Gio, GLib
+bus = Gio.bus_get_sync(Gio.BusType.SYSTEM)
+for _ in range(40000):
+    bus.call("{NAME}", "{ROOT}", "org.sandboxd.Manager1", "List", GLib.Variant("(a{{sv}})", [{{}}]), None, 0, -1)
+bus.flush_sync()"""
+    alice.start()
+    daemon = unit_property("sandboxd.service", "MainPID")
+    flooder = subprocess.Popen(["python3", "-c", flood], **carol.options())
+    while flooder.poll() is None:
+        alice.sh("true")
+    assert flooder.returncode == 0 and unit_property("sandboxd.service", "MainPID") == daemon

@@ -1,0 +1,125 @@
+"""A host in a network namespace of its own, with web servers, and the name server that knows it."""
+import concurrent.futures
+import ctypes
+import http.server
+import os
+import socket
+import socketserver
+import ssl
+import threading
+from pathlib import Path
+
+from harness import host
+
+OWN = "203.0.113.1"
+V4, OTHER_V4, V6 = "203.0.113.10", "203.0.113.200", "2001:db8::10"
+NAMES = {"allowed.test": V4, "sibling.test": V4, "wild.test": V4, "a.b.wild.test": V4, "index.test": V4,
+         "unlisted.test": OTHER_V4, "six.test": V6, "loop.test": "127.0.0.1", "own.test": OWN}
+FOLDER = Path("/run/testhost")
+CA = Path("/etc/ssl/certs/test-ca.pem")
+CLONE_NEWNET = 0x40000000
+
+
+class Web(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.owner.requests.append((self.headers["Host"], self.path, dict(self.headers)))
+        body = self.server.owner.pages.get(self.path, b"hello from the test host\n")
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Echo(socketserver.BaseRequestHandler):
+    """Speaks first, echoes, and has a last word after the client's half-close."""
+
+    def handle(self):
+        self.request.sendall(b"greeting\n")
+        while data := self.request.recv(65536):
+            self.request.sendall(data)
+        self.request.sendall(b"bye\n")
+
+
+class Names(socketserver.BaseRequestHandler):
+    def handle(self):
+        query, sock = self.request
+        labels, at = [], 12
+        while query[at]:
+            labels.append(query[at + 1:at + 1 + query[at]].decode())
+            at += 1 + query[at]
+        name, kind = ".".join(labels), query[at + 2]
+        self.server.owner.lookups.append(name)
+        address = NAMES.get(name)
+        answer = b""
+        if address and kind == (28 if ":" in address else 1):
+            packed = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+            answer = bytes([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 0, 0, len(packed)]) + packed
+        header = query[:2] + bytes([0x85, 0x80 if address else 0x83, 0, 1, 0, bool(answer), 0, 0, 0, 0])
+        sock.sendto(header + query[12:at + 5] + answer, self.client_address)
+
+
+class Server(socketserver.ThreadingTCPServer):
+    address_family = socket.AF_INET6
+    daemon_threads = True
+    request_queue_size = 256
+    tls = None
+
+    def finish_request(self, request, client):
+        self.owner.connections.append(request.getsockname()[0].removeprefix("::ffff:"))
+        super().finish_request(self.tls.wrap_socket(request, server_side=True) if self.tls else request, client)
+
+    def handle_error(self, request, client):
+        pass
+
+
+def certificates_make():
+    FOLDER.mkdir()
+    new = ["openssl", "req", "-x509", "-nodes", "-days", "2", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    host(*new, "-subj", "/CN=Test CA", "-keyout", FOLDER / "ca.key", "-out", CA, "-addext", "keyUsage=keyCertSign")
+    host(*new, "-subj", "/CN=test", "-keyout", FOLDER / "key", "-out", FOLDER / "cert", "-CA", CA, "-CAkey",
+         FOLDER / "ca.key", "-addext", "basicConstraints=CA:FALSE", "-addext",
+         "subjectAltName=" + ",".join(f"DNS:{name}" for name in NAMES))
+    with open("/etc/ssl/certs/ca-certificates.crt", "a") as trusted:
+        trusted.write(CA.read_text())
+    host("openssl", "rehash", "/etc/ssl/certs", check=False)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(FOLDER / "cert", FOLDER / "key")
+    return context
+
+
+class TestHost:
+    __test__ = False
+
+    def __init__(self):
+        self.reset()
+        host("ip", "-batch", "-", input=f"""netns add far
+            link add near type veth peer name far netns far
+            addr add {OWN}/24 dev near
+            addr add 2001:db8::1/64 dev near nodad
+            link set near up""")
+        host("ip", "-netns", "far", "-batch", "-", input=f"""addr add {V4}/24 dev far
+            addr add {OTHER_V4}/24 dev far
+            addr add {V6}/64 dev far nodad
+            link set far up""")
+        with concurrent.futures.ThreadPoolExecutor() as thread:
+            thread.submit(self.serve_far, certificates_make()).result()
+        self.serve(socketserver.UDPServer(("127.0.0.1", 53), Names))
+        self.serve(Server(("::", 8000), Web))  # a service of the machine itself
+
+    def serve_far(self, tls):
+        assert ctypes.CDLL(None).setns(os.open("/run/netns/far", os.O_RDONLY), CLONE_NEWNET) == 0
+        for port, handler in (80, Web), (8080, Web), (443, Web), (7, Echo):
+            server = Server(("::", port), handler)
+            server.tls = tls if port == 443 else None
+            self.serve(server)
+
+    def serve(self, server):
+        server.owner = self
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def reset(self):
+        self.connections, self.requests, self.lookups, self.pages = [], [], [], {}

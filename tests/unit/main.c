@@ -1,0 +1,11 @@
+#include "tests/unit/tests.h"
+
+int main(int argc, char **argv) {
+    g_test_init(&argc, &argv, NULL);
+    g_test_set_nonfatal_assertions();
+    files_tests_add();
+    network_tests_add();
+    rules_tests_add();
+    values_tests_add();
+    return g_test_run();
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/util.h"
+
+void files_tests_add(void);
+void network_tests_add(void);
+void rules_tests_add(void);
+void values_tests_add(void);
+
+/* Compares a newly allocated string, which may be NULL, and frees it. */
+#define assert_made(call, expected)                                                                                    \
+    G_STMT_START {                                                                                                     \
+        g_autofree char *made = (call);                                                                                \
+        g_assert_cmpstr(made, ==, expected);                                                                           \
+    }                                                                                                                  \
+    G_STMT_END

@@ -1,0 +1,64 @@
+#include "common/path.h"
+#include "common/quantity.h"
+#include "common/text.h"
+#include "common/wire.h"
+#include "tests/unit/tests.h"
+
+static void test_escape(void) {
+    assert_made(text_escape("é\033[2J\n\xff\xc2\x9b\xe2\x80\xae"), "é\\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\xae");
+    assert_made(text_command(STRV("echo", "a b", "", "$x")), "echo 'a b' '' '$x'");
+}
+
+static void test_paths(void) {
+    g_assert_true(path_is_clean("/a/.b/..."));
+    for (const char *const *path = STRV("", "a", "/a/", "/a//b", "/a/./b", "/a/../b", "/.."); *path; path++)
+        g_assert_false(path_is_clean(*path));
+    g_assert_true(path_within("/a/b", "/a"));
+    g_assert_true(path_within("/a", "/"));
+    g_assert_false(path_within("/ab", "/a"));
+}
+
+static char *timespan_respell(const char *text) {
+    guint64 usec = 0;
+    return timespan_parse(text, &usec, NULL) ? timespan_format(usec) : NULL;
+}
+
+static void test_timespans(void) {
+    static const char *const cases[][2] = {{"90", "1min 30s"}, {"1h30m", "1h 30min"}, {"1.5 days", "1d 12h"},
+                                           {"2w", "14d"},      {"250ms", "250ms"},    {"never", "never"},
+                                           {"", NULL},         {"0", NULL},           {"-1s", NULL},
+                                           {"1x", NULL},       {"1.2.3s", NULL},      {"999999y", NULL}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_made(timespan_respell(cases[i][0]), cases[i][1]);
+}
+
+static void test_wire_carries_large_messages(void) {
+    int ends[2];
+    g_auto(Fds) fds = {0};
+    g_autofree char *large = g_strnfill(1 << 20, 'x');
+    g_assert_cmpint(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), ==, 0);
+    auto_fd int near = ends[0];
+    auto_fd int far = ends[1];
+    g_assert_true(
+        wire_send(near, "big", 7, dict_new("text", value_bytes(large), "fd", fds_copy(&fds, near), NULL), &fds));
+    g_autoptr(Wire) message = wire_receive(far);
+    auto_fd int carried = wire_take_fd(message, "fd");
+    g_assert_cmpuint(message->serial, ==, 7);
+    g_assert_true(str_equal(dict_string(message->body, "text"), large));
+    g_assert_cmpint(carried, >=, 0);
+
+    g_autoptr(GVariant) future = g_variant_ref_sink(g_variant_new_parsed("(@u 2, 'x', @t 0, @a{sv} {})"));
+    g_assert_cmpint(send(near, g_variant_get_data(future), g_variant_get_size(future), 0), >, 0);
+    g_assert_cmpint(send(near, "x", 1, 0), ==, 1);
+    for (int i = 0; i < 2; i++) {
+        g_assert_null(wire_receive(far));
+        g_assert_cmpint(errno, ==, EBADMSG);
+    }
+}
+
+void values_tests_add(void) {
+    g_test_add_func("/text/escape", test_escape);
+    g_test_add_func("/paths", test_paths);
+    g_test_add_func("/timespans", test_timespans);
+    g_test_add_func("/wire/large-and-malformed", test_wire_carries_large_messages);
+}
