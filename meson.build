@@ -45,18 +45,19 @@ executable('sandboxctl', dependencies: [common, json], install: true, sources: f
   'cli/arguments.c', 'cli/daemon.c', 'cli/doctor.c', 'cli/main.c', 'cli/manage.c', 'cli/notes.c', 'cli/print.c',
   'cli/run.c', 'cli/session.c', 'cli/show.c'))
 
-ruleset = files('nft/ruleset.c')
-executable('sandboxd', ruleset, dependencies: [common, nftables], install: true, install_dir: libexec, sources: files(
+executable('sandboxd', dependencies: common, install: true, install_dir: libexec, sources: files(
   'service/audit.c', 'service/bus/gate.c', 'service/bus/manager.c', 'service/bus/sandbox.c', 'service/create.c',
   'service/diagnose.c', 'service/egress.c', 'service/lifecycle.c', 'service/link.c', 'service/main.c',
-  'service/network.c', 'service/process.c', 'service/sandbox.c', 'service/store.c', 'service/workers.c',
-  'units/systemd.c', 'units/transient.c'))
+  'service/netns.c', 'service/network.c', 'service/process.c', 'service/sandbox.c', 'service/store.c',
+  'service/workers.c', 'units/systemd.c', 'units/transient.c'))
 
-executable('sandbox-worker', dependencies: [common, json], install: true, install_dir: libexec, sources: files(
+ruleset = files('nft/ruleset.c')
+executable('sandbox-worker', ruleset, dependencies: [common, json, nftables],
+           install: true, install_dir: libexec, sources: files(
   'service/worker/account.c', 'service/worker/delete.c', 'service/worker/git.c', 'service/worker/log.c',
   'service/worker/main.c', 'service/worker/mount.c', 'service/worker/plan-parts.c', 'service/worker/plan.c',
   'service/worker/registry-npm.c', 'service/worker/registry-tools.c', 'service/worker/registry.c',
-  'service/worker/template.c', 'service/worker/toolchain.c'))
+  'service/worker/ruleset.c', 'service/worker/template.c', 'service/worker/toolchain.c'))
 
 executable('sandbox-init', dependencies: [common, dependency('libseccomp'), dependency('libmnl')],
            install: true, install_dir: libexec, sources: files(
@@ -79,5 +80,12 @@ install_subdir('units/sandbox-.slice.d', install_dir: units)
 install_data('units/sandboxd.sysusers', rename: 'sandboxd.conf', install_dir: system / 'lib/sysusers.d')
 install_data('dbus/org.sandboxd.Sandboxd1.conf', install_dir: system / 'share/dbus-1/system.d')
 install_data('dbus/org.sandboxd.Sandboxd1.service', install_dir: system / 'share/dbus-1/system-services')
+install_data('dbus/org.sandboxd.Manager1.xml', 'dbus/org.sandboxd.Sandbox1.xml',
+             install_dir: system / 'share/dbus-1/interfaces')
 install_data('dbus/org.sandboxd.policy', install_dir: system / 'share/polkit-1/actions')
 install_data('dbus/50-sandboxd.rules', install_dir: system / 'share/polkit-1/rules.d')
+
+if get_option('tests')
+  test('unit', executable('unit-tests', ruleset, gateway_parsers, dependencies: [common, nftables], sources: files(
+    'tests/unit/files.c', 'tests/unit/main.c', 'tests/unit/network.c', 'tests/unit/rules.c', 'tests/unit/values.c')))
+endif

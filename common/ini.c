@@ -102,7 +102,7 @@ GPtrArray *ini_read(const char *path, GError **error) {
         bool continued = !comment && g_str_has_suffix(line, "\\");
         if (continued)
             joined->str[joined->len - 1] = ' ';
-        if (*trim(joined->str) == '\0' || ((continued || comment) && lines[i + 1]))
+        if (strspn(joined->str, " ") == joined->len || ((continued || comment) && lines[i + 1]))
             continue;
         IniEntry *entry = g_new0(IniEntry, 1);
         entry->line = first;

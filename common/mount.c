@@ -116,10 +116,10 @@ int mount_point_open(const MountTree *tree, const char *path, bool folder, GErro
 
 bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error) {
     g_autofree char *shown = text_quote(path);
-    struct statx st;
-    if (!fd_examine(mount, &st))
-        return error_errno(error, "cannot examine the mount for %s", shown);
-    auto_fd int target = mount_point_open(tree, path, S_ISDIR(st.stx_mode), error);
+    /* A user's FUSE mount tells root nothing, not even its type. The path lookup still knows a folder. */
+    g_autofree char *as_folder = g_strdup_printf("/proc/self/fd/%d/", mount);
+    auto_fd int folder = open(as_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_fd int target = mount_point_open(tree, path, folder >= 0, error);
     return target >= 0 && (mount_move(mount, target) || error_errno(error, "cannot mount %s", shown));
 }
 

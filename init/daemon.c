@@ -65,10 +65,8 @@ static bool confine(GVariant *request, GError **error) {
         return error_prefix(error, "file system: ");
     if (!privilege_drop(user, error))
         return error_prefix(error, "privileges: ");
-    if (!syscalls_restrict(error))
-        return error_prefix(error, "seccomp filter: ");
     root_seed_home(plan);
-    return true;
+    return syscalls_restrict(error) || error_prefix(error, "seccomp filter: ");
 }
 
 static bool handle_confine(Wire *request, Wire *reply, GError **error) {

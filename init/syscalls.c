@@ -160,9 +160,12 @@ static bool exceptions_load(GError **error) {
     filter_refuse(&filter, "ioctl", INT_IS(1, TIOCLINUX));
     filter_refuse(&filter, "ioctl", INT_IS(1, TIOCSETD)); /* loads line disciplines into the kernel */
     /* Init has the commands' uid, so the kernel would let them starve it. */
-    for (const char *const *name = STRV("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setscheduler"); *name;
-         name++)
+    for (const char *const *name =
+             STRV("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setscheduler", "sched_setparam");
+         *name; name++)
         filter_refuse(&filter, *name, INT_IS(0, 1));
+    filter_refuse(&filter, "setpriority", INT_IS(1, 1));
+    filter_refuse(&filter, "ioprio_set", INT_IS(1, 1));
     sockets_restrict(&filter);
     modes_restrict(&filter);
     return filter_load(&filter, error);

@@ -1,13 +1,8 @@
 #include "nft/ruleset.h"
 
-#include "common/fiber.h"
 #include "common/network.h"
 
-#include <ifaddrs.h>
-#include <linux/netlink.h>
-#include <net/if.h>
 #include <nftables/libnftables.h>
-#include <sched.h>
 
 #define TABLE_PATH DATA_FOLDER "/sandbox.nft"
 #define TABLE_LIMIT 65536
@@ -54,74 +49,18 @@ char *ruleset_build(const char *table, const Rules *rules, const Range *stand_in
     return g_string_free(commands, false);
 }
 
-/* Work for a thread, which joins the namespace and ends there. */
-typedef struct {
-    int netns;
-    const char *commands;
-    NetnsFacts *facts;
-    GError *error;
-} Visit;
-
-static bool visit_inspect(NetnsFacts *facts, GError **error) {
-    auto_fd int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    socklen_t size = sizeof facts->cookie;
-    struct ifaddrs *interfaces = NULL;
-    if (probe < 0 || getsockopt(probe, SOL_SOCKET, SO_NETNS_COOKIE, &facts->cookie, &size) < 0 ||
-        getifaddrs(&interfaces) < 0)
-        return error_errno(error, "cannot inspect it");
-    bool isolated = true;
-    /* Tunnel drivers put an interface of their own in every namespace, but it is down. */
-    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
-        isolated = isolated && ((interface->ifa_flags & IFF_LOOPBACK) || !(interface->ifa_flags & IFF_UP));
-        facts->ipv6 = facts->ipv6 || (interface->ifa_addr && interface->ifa_addr->sa_family == AF_INET6);
-    }
-    freeifaddrs(interfaces);
-    return isolated || error_set(error, ERROR_FAILED, "it has an interface other than loopback");
-}
-
-static bool visit_load(const char *commands, GError **error) {
-    /* libnftables has global state. */
-    static GMutex library;
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&library);
-    /* libnftables ends the whole process if it can't open this kind of socket. */
-    auto_fd int probe = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
-    if (probe < 0)
-        return error_errno(error, "the kernel has no nfnetlink");
-    struct nft_ctx *context = nft_ctx_new(NFT_CTX_DEFAULT);
-    nft_ctx_buffer_output(context);
-    nft_ctx_buffer_error(context);
-    bool loaded = nft_run_cmd_from_buffer(context, commands) == 0;
-    if (!loaded) {
-        const char *text = nft_ctx_get_error_buffer(context);
-        error_format(error, ERROR_FAILED, "%.*s", (int)strcspn(text, "\n"), text);
-    }
-    nft_ctx_free(context);
-    return loaded;
-}
-
-static void visit_run(void *data) {
-    Visit *visit = data;
-    if (setns(visit->netns, CLONE_NEWNET) < 0)
-        error_format_errno(&visit->error, "cannot enter the sandbox's network namespace");
-    else if (visit->commands)
-        visit_load(visit->commands, &visit->error);
-    else
-        visit_inspect(visit->facts, &visit->error);
-}
-
-bool netns_inspect(int netns, NetnsFacts *facts, GError **error) {
-    Visit visit = {.netns = netns, .facts = facts};
-    *facts = (NetnsFacts){0};
-    fiber_offload(visit_run, &visit);
-    return !visit.error || error_move(error, &visit.error);
-}
-
-bool ruleset_load(int netns, const Rules *rules, const Range *stand_ins, GError **error) {
+bool ruleset_load(const Rules *rules, const Range *stand_ins, GError **error) {
     g_autoptr(GString) table = file_read(AT_FDCWD, TABLE_PATH, TABLE_LIMIT);
     if (!table)
         return error_errno(error, "cannot read " TABLE_PATH);
     g_autofree char *commands = ruleset_build(table->str, rules, stand_ins);
-    Visit visit = {.netns = netns, .commands = commands};
-    fiber_offload(visit_run, &visit);
-    return !visit.error || error_move(error, &visit.error);
+    /* It is never freed: closing its socket waits for the kernel, which can as well happen after the reply. */
+    static struct nft_ctx *context;
+    context = nft_ctx_new(NFT_CTX_DEFAULT);
+    nft_ctx_buffer_output(context);
+    nft_ctx_buffer_error(context);
+    if (nft_run_cmd_from_buffer(context, commands) == 0)
+        return true;
+    const char *text = nft_ctx_get_error_buffer(context);
+    return error_set(error, ERROR_FAILED, "%.*s", (int)strcspn(text, "\n"), text);
 }

@@ -6,11 +6,6 @@
 /* The commands that make and fill the table, in one transaction. Only parsed values reach them, never a user's text. */
 char *ruleset_build(const char *table, const Rules *rules, const Range *stand_ins);
 
-typedef struct {
-    guint64 cookie; /* the kernel's lasting identifier for the namespace */
-    bool ipv6;
-} NetnsFacts;
-
-/* Both wait, in a fiber. This one fails unless loopback is the namespace's only way anywhere. */
-bool netns_inspect(int netns, NetnsFacts *facts, GError **error);
-bool ruleset_load(int netns, const Rules *rules, const Range *stand_ins, GError **error);
+/* Into the caller's network namespace. Only for a worker: the library exits on some errors, and aborts in a process
+ * with over 1024 descriptors. */
+bool ruleset_load(const Rules *rules, const Range *stand_ins, GError **error);

@@ -124,6 +124,7 @@ void audit_refusal(Sandbox *sandbox, const char *name, uid_t caller, const char 
     g_autofree char *text = g_strdup_printf("refused %s from user %u: %s", request, caller, error->message);
     GVariant *fields = dict_new("caller-uid", value_number(caller), "request", value_text(request), "reason",
                                 value_text(error->message), NULL);
+    sandbox = sandbox || !name ? sandbox : sandboxes_find_name(caller, name);
     if (sandbox)
         audit(sandbox, EVENT_REFUSED, fields, "%s", text);
     else

@@ -20,7 +20,7 @@ typedef enum {
 /* Each key of fields, which is sunk and may be NULL, becomes a field: "exit-status" gives SANDBOX_EXIT_STATUS. All
  * text is escaped. */
 void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, ...) G_GNUC_PRINTF(4, 5);
-/* sandbox is NULL if the request named none that exists; name is then the name that it gave, if any. */
+/* sandbox is NULL for a call on the manager; name is then the name that the request gave, if any. */
 void audit_refusal(Sandbox *sandbox, const char *name, uid_t caller, const char *request, const GError *error);
 
 /* Lets a burst through, and then a steady rate. Starts out zeroed. */

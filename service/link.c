@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #define PATIENCE (30 * SECONDS)
+#define EARLY_LIMIT 4096
 #define PROC_FILE_LIMIT ((size_t)1 << 20)
 
 struct Link {
@@ -12,6 +13,7 @@ struct Link {
     int socket;
     bool open;
     bool listening;
+    GQueue early; /* events that came before that */
     pid_t pid;
     int pidfd;
     char *cgroup;
@@ -25,6 +27,7 @@ static void link_clear(void *data) {
     fd_close(&link->socket);
     fd_close(&link->pidfd);
     g_free(link->cgroup);
+    g_queue_clear_full(&link->early, (GDestroyNotify)wire_free);
     g_hash_table_unref(link->replies);
     sandbox_unref(link->sandbox);
 }
@@ -95,7 +98,7 @@ bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const
 bool link_slice_is_populated(const Link *link, const char *slice) {
     g_autofree char *path = g_strdup_printf("/sys/fs/cgroup%s/../%s/cgroup.events", link->cgroup, slice);
     g_autoptr(GString) events = file_read(AT_FDCWD, path, PROC_FILE_LIMIT);
-    return events && strstr(events->str, "populated 1");
+    return events ? strstr(events->str, "populated 0") == NULL : errno != ENOENT;
 }
 
 static bool peer_check(Link *link, GError **error) {
@@ -129,10 +132,11 @@ static void link_main(void *data) {
             g_hash_table_insert(link->replies, serial, g_steal_pointer(&message));
             fiber_cond_broadcast(&link->changed);
         } else if (message && !serial) {
-            while (link->open && !link->listening)
-                fiber_cond_wait(&link->changed, DEADLINE_NEVER);
-            if (link->open)
+            /* Init doesn't wait for our greeting, and its reply to that may be behind these. */
+            if (link->listening)
                 link->handler(link->sandbox, link, message);
+            else if (link->early.length < EARLY_LIMIT)
+                g_queue_push_tail(&link->early, g_steal_pointer(&message));
         }
     }
     link_close(link);
@@ -161,7 +165,10 @@ Link *link_open(Sandbox *sandbox, LinkHandler handler, GError **error) {
 
 void link_listen(Link *link) {
     link->listening = true;
-    fiber_cond_broadcast(&link->changed);
+    while (link->early.length > 0) {
+        g_autoptr(Wire) message = g_queue_pop_head(&link->early);
+        link->handler(link->sandbox, link, message);
+    }
 }
 
 static bool link_write(Link *link, const char *type, guint64 serial, GVariant *body, const Fds *fds) {

@@ -2,18 +2,19 @@
 
 #include "common/network.h"
 #include "common/standin.h"
-#include "nft/ruleset.h"
 #include "service/egress.h"
 #include "service/link.h"
+#include "service/netns.h"
+#include "service/workers.h"
 
 #include <sys/stat.h>
 
 /* More than the gateway's socket can hold. */
 #define DRAIN_LIMIT 1024
+#define RULESET_PATIENCE (30 * SECONDS)
 
 struct Network {
     Sandbox *sandbox;
-    Rules *rules;
     Range stand_ins;
     NetnsFacts facts;
     int netns;
@@ -25,7 +26,6 @@ struct Network {
 };
 
 static void network_free(Network *network) {
-    g_clear_pointer(&network->rules, g_array_unref);
     fd_close(&network->netns);
     fd_close(&network->names);
     fd_close(&network->listener);
@@ -46,15 +46,32 @@ static bool gateway_read(Network *network) {
     return message != NULL;
 }
 
-static void gateway_accept(Network *network) {
-    auto_fd int fd = accept4(network->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+/* For the gateway and for the ruleset's worker, each with a descriptor of its own. */
+static GVariant *policy_build(const Network *network, const char *key, GVariant *handle) {
     g_autoptr(GVariant) plan = dict_child(network->sandbox->record, "plan");
     g_autoptr(GVariant) allow = g_variant_lookup_value(plan, "allow", NULL);
     g_autoptr(GVariant) registries = g_variant_lookup_value(plan, "registries", NULL);
     g_autofree char *range = range_format(&network->stand_ins);
+    return dict_new("allow", allow, "registries", registries, "stand-ins", value_text(range), "netns",
+                    value_number(network->facts.cookie), key, handle, NULL);
+}
+
+static bool ruleset_install(const Network *network, GError **error) {
     g_auto(Fds) fds = {0};
-    GVariant *policy = dict_new("allow", allow, "registries", registries, "stand-ins", value_text(range), "netns",
-                                value_number(network->facts.cookie), "names", fds_copy(&fds, network->names), NULL);
+    GVariant *policy = policy_build(network, "namespace", fds_copy(&fds, network->netns));
+    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "ruleset",
+                                                   .user = network->sandbox->owner,
+                                                   .request = policy,
+                                                   .fds = &fds,
+                                                   .timeout = RULESET_PATIENCE},
+                                            error);
+    return reply != NULL;
+}
+
+static void gateway_accept(Network *network) {
+    auto_fd int fd = accept4(network->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    g_auto(Fds) fds = {0};
+    GVariant *policy = policy_build(network, "names", fds_copy(&fds, network->names));
     if (!wire_send(fd, "policy", 0, policy, &fds)) {
         fiber_sleep(100 * MSEC);
         return;
@@ -78,12 +95,11 @@ static void network_main(void *data) {
 
 static bool network_open(Network *network, bool fresh, GError **error) {
     Sandbox *sandbox = network->sandbox;
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     g_autofree char *names = g_build_filename(sandbox->folder, "stand-ins", NULL);
     g_autofree char *folder = g_build_filename(sandbox->units.run_folder, "gateway", NULL);
     g_autofree char *socket = g_build_filename(folder, "socket", NULL);
     range_parse(NETWORK_STAND_INS, &network->stand_ins);
-    if (!(network->rules = rules_from_plan(plan, error)) || (fresh && !stand_ins_prepare(names, error)))
+    if (fresh && !stand_ins_prepare(names, error))
         return false;
     if ((network->names = open(names, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return error_errno(error, "cannot open %s", names);
@@ -95,7 +111,7 @@ static bool network_open(Network *network, bool fresh, GError **error) {
         return error_set(error, ERROR_FAILED, "network namespace: init has exited");
     if (!netns_inspect(network->netns, &network->facts, error))
         return error_prefix(error, "network namespace: ");
-    if (fresh && !ruleset_load(network->netns, network->rules, &network->stand_ins, error))
+    if (fresh && !ruleset_install(network, error))
         return error_prefix(error, "nftables ruleset: ");
     if (fresh && access(LIBEXEC_FOLDER "/sandbox-gateway", X_OK) < 0)
         return error_errno(error, "gateway: cannot run " LIBEXEC_FOLDER "/sandbox-gateway");

@@ -101,7 +101,8 @@ static GVariant *rules_describe(GVariant *plan) {
     for (const char *const *key = STRV("allow", "registries"); *key; key++) {
         g_auto(GStrv) rules = dict_strings(plan, *key);
         for (char **rule = rules; *rule; rule++)
-            list_add_unique(all, *rule);
+            if (str_equal(*key, "allow") || !list_has(all, *rule))
+                list_add(all, *rule);
     }
     return value_texts(list_strv(all));
 }

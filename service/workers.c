@@ -92,14 +92,11 @@ static Worker *worker_start(uid_t user, GError **error) {
 }
 
 /* Its PID is safe to name, since it is our child and we haven't reaped it. */
-static void worker_move(Worker *worker) {
-    g_autoptr(GError) error = NULL;
+static bool worker_move(Worker *worker, GError **error) {
     g_autofree char *id = id_generate();
     worker->scope = g_strdup_printf("sandbox-%s-query.scope", id);
-    if (units_start_worker_scope(worker->user, worker->scope, worker->pid, &error))
-        wire_send(worker->socket, "reply", 0, NULL, NULL);
-    else
-        wire_send_error(worker->socket, 0, error);
+    return units_start_worker_scope(worker->user, worker->scope, worker->pid, error) &&
+           (wire_send(worker->socket, "reply", 0, NULL, NULL) || error_errno(error, "cannot answer a worker"));
 }
 
 GVariant *workers_run(const Job *job, GError **error) {
@@ -122,9 +119,9 @@ GVariant *workers_run(const Job *job, GError **error) {
             return NULL;
         if (wire_is(message, "reply"))
             return g_variant_ref(message->body);
-        if (wire_is(message, "scope") && !worker->scope)
-            worker_move(worker);
-        else if (job->events && job->events->len <= SHARES_LIMIT)
+        if (wire_is(message, "scope") && !worker->scope && !worker_move(worker, error))
+            return NULL;
+        if (job->events && job->events->len <= SHARES_LIMIT)
             g_ptr_array_add(job->events, g_steal_pointer(&message));
     }
     error_format(error, ERROR_FAILED, "the worker for '%s' took over %d seconds; is a file system hanging?", job->name,

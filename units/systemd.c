@@ -2,11 +2,11 @@
 
 #include "common/fiber.h"
 
-/* dbus-daemon refuses a connection's 129th pending call. Calls that may wait for a person have a share of their own,
- * so that they can't hold up the rest. */
-#define QUICK_CALLS_LIMIT 64
-#define SLOW_CALLS_LIMIT 48
+/* dbus-daemon refuses a connection's 129th pending call. Each kind of peer has a share of its own, so that neither
+ * a flood of callers nor a person at a password prompt can hold up systemd's. */
+#define CALLS_PER_LANE 30
 #define CALL_TIMEOUT (25 * SECONDS)
+#define PROMPT_TIMEOUT (300 * SECONDS)
 #define JOB_TIMEOUT (90 * SECONDS)
 
 static const BusPeer manager = {"org.freedesktop.systemd1", "/org/freedesktop/systemd1",
@@ -34,27 +34,26 @@ static int call_answered(sd_bus_message *reply, void *data, sd_bus_error *unused
     return 0;
 }
 
-static int call_await(sd_bus_message *request, gint64 timeout, sd_bus_message **reply) {
-    static unsigned pending[2];
-    static FiberCond room;
-    bool slow = timeout > CALL_TIMEOUT;
-    for (gint64 deadline = deadline_in(CALL_TIMEOUT); pending[slow] >= (slow ? SLOW_CALLS_LIMIT : QUICK_CALLS_LIMIT);)
-        if (!fiber_cond_wait(&room, deadline))
+static int call_await(sd_bus_message *request, Lane lane, sd_bus_message **reply) {
+    static unsigned pending[LANES];
+    static FiberCond room[LANES];
+    gint64 timeout = lane == LANE_PROMPT ? PROMPT_TIMEOUT : CALL_TIMEOUT;
+    for (gint64 deadline = deadline_in(CALL_TIMEOUT); pending[lane] >= CALLS_PER_LANE;)
+        if (!fiber_cond_wait(&room[lane], deadline))
             return -EBUSY;
     Call call = {0};
     g_autoptr(sd_bus_slot) slot = NULL;
     int r = sd_bus_call_async(bus, &slot, request, call_answered, &call, (uint64_t)timeout);
-    pending[slow]++;
+    pending[lane]++;
     while (r >= 0 && !call.reply)
         fiber_cond_wait(&call.answered, DEADLINE_NEVER); /* sd-bus itself answers at the timeout */
-    pending[slow]--;
-    fiber_cond_broadcast(&room);
+    pending[lane]--;
+    fiber_cond_broadcast(&room[lane]);
     *reply = call.reply;
     return r;
 }
 
-GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments, gint64 timeout, sd_bus_error *remote,
-                   GError **error) {
+GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments, sd_bus_error *remote, GError **error) {
     g_autoptr(GVariant) held = arguments ? g_variant_ref_sink(arguments) : NULL;
     g_autoptr(sd_bus_message) request = NULL;
     g_autoptr(sd_bus_message) reply = NULL;
@@ -62,7 +61,7 @@ GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments,
     if (r >= 0)
         r = bus_append(request, held, NULL);
     if (r >= 0)
-        r = call_await(request, timeout ? timeout : CALL_TIMEOUT, &reply);
+        r = call_await(request, peer->lane, &reply);
     if (r < 0) {
         error_format(error, ERROR_FAILED, "cannot call %s: %s", peer->destination, strerror(-r));
         return NULL;
@@ -110,7 +109,7 @@ static bool job_run(const char *unit, const char *method, GVariant *arguments, s
     const char *job = NULL;
     const char *result = NULL;
     g_queue_push_tail(&job_watches, &watch);
-    g_autoptr(GVariant) reply = bus_call(&manager, method, arguments, 0, remote, error);
+    g_autoptr(GVariant) reply = bus_call(&manager, method, arguments, remote, error);
     if (reply)
         g_variant_get(reply, "(&o)", &job);
     for (gint64 deadline = deadline_in(JOB_TIMEOUT); job && !(result = g_hash_table_lookup(results, job));)
@@ -166,8 +165,7 @@ bool systemd_stop(const char *unit, GError **error) {
 }
 
 void systemd_kill(const char *unit, int signal) {
-    g_autoptr(GVariant) reply =
-        bus_call(&manager, "KillUnit", g_variant_new("(ssi)", unit, "all", signal), 0, NULL, NULL);
+    g_autoptr(GVariant) reply = bus_call(&manager, "KillUnit", g_variant_new("(ssi)", unit, "all", signal), NULL, NULL);
 }
 
 GVariant *systemd_get(const char *unit, const char *interface, const char *property, GError **error) {
@@ -177,16 +175,15 @@ GVariant *systemd_get(const char *unit, const char *interface, const char *prope
         sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
     BusPeer peer = {manager.destination, unit ? path : manager.path, "org.freedesktop.DBus.Properties"};
     g_autofree char *full = g_strconcat("org.freedesktop.systemd1.", interface, NULL);
-    g_autoptr(GVariant) reply = bus_call(&peer, "Get", g_variant_new("(ss)", full, property), 0, NULL, error);
+    g_autoptr(GVariant) reply = bus_call(&peer, "Get", g_variant_new("(ss)", full, property), NULL, error);
     if (reply)
         g_variant_get(reply, "(v)", &value);
     return value;
 }
 
 GPtrArray *systemd_list(const char *pattern, GError **error) {
-    g_autoptr(GVariant) reply =
-        bus_call(&manager, "ListUnitsByPatterns", g_variant_new("(^as^as)", (const char *[]){NULL}, STRV(pattern)), 0,
-                 NULL, error);
+    g_autoptr(GVariant) reply = bus_call(&manager, "ListUnitsByPatterns",
+                                         g_variant_new("(^as^as)", (const char *[]){NULL}, STRV(pattern)), NULL, error);
     g_autoptr(GVariant) units = reply ? g_variant_get_child_value(reply, 0) : NULL;
     GPtrArray *names = units ? list_new() : NULL;
     for (size_t i = 0; units && i < g_variant_n_children(units); i++) {

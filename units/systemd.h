@@ -5,15 +5,23 @@
 
 bool systemd_init(sd_bus *bus, GError **error);
 
+typedef enum {
+    LANE_SYSTEMD,
+    LANE_IDENTITY,
+    LANE_POLKIT,
+    LANE_PROMPT,
+    LANES
+} Lane;
+
 typedef struct {
     const char *destination;
     const char *path;
     const char *interface;
+    Lane lane;
 } BusPeer;
 
 /* Sinks arguments, a tuple or NULL, and returns the reply's tuple. remote, if given, receives the peer's error. */
-GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments, gint64 timeout, sd_bus_error *remote,
-                   GError **error);
+GVariant *bus_call(const BusPeer *peer, const char *method, GVariant *arguments, sd_bus_error *remote, GError **error);
 
 /* A unit's properties, a(sv), in the making. */
 typedef GVariantBuilder Properties;

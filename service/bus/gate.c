@@ -7,8 +7,10 @@
 
 #define SANDBOX_PREFIX BUS_MANAGER_PATH "/sandbox"
 #define CALLS_PER_USER 512
+#define WAITING_PER_SENDER 128
+#define SENDERS_LIMIT 4096
 #define PROMPTS_PER_USER 4
-#define PROMPT_PATIENCE (300 * SECONDS)
+#define REPLY_LIMIT ((size_t)8 << 20)
 #define REQUEST_LIMIT ((size_t)4 << 20)
 
 typedef struct {
@@ -35,8 +37,6 @@ static bool refusal_explain(const char *action, GError **error) {
 }
 
 bool gate_authorize(const Call *call, const char *action, bool may_prompt, GError **error) {
-    static const BusPeer polkit = {"org.freedesktop.PolicyKit1", "/org/freedesktop/PolicyKit1/Authority",
-                                   "org.freedesktop.PolicyKit1.Authority"};
     if (call->caller.uid == 0)
         return true;
     Load *load = load_of(call->caller.uid);
@@ -44,9 +44,10 @@ bool gate_authorize(const Call *call, const char *action, bool may_prompt, GErro
                  load->prompts < PROMPTS_PER_USER;
     GVariant *question = g_variant_new_parsed("(('system-bus-name', {'name': <%s>}), %s, @a{ss} {}, %u, '')",
                                               sd_bus_message_get_sender(call->message), action, (guint32)may_prompt);
+    const BusPeer polkit = {"org.freedesktop.PolicyKit1", "/org/freedesktop/PolicyKit1/Authority",
+                            "org.freedesktop.PolicyKit1.Authority", may_prompt ? LANE_PROMPT : LANE_POLKIT};
     load->prompts += may_prompt;
-    g_autoptr(GVariant) reply =
-        bus_call(&polkit, "CheckAuthorization", question, may_prompt ? PROMPT_PATIENCE : 0, NULL, error);
+    g_autoptr(GVariant) reply = bus_call(&polkit, "CheckAuthorization", question, NULL, error);
     load->prompts -= may_prompt;
     gboolean allowed = false;
     if (!reply)
@@ -57,16 +58,16 @@ bool gate_authorize(const Call *call, const char *action, bool may_prompt, GErro
 }
 
 /* The bus recorded these when the caller connected, so no PID is involved. */
-static bool caller_identify(Call *call, GError **error) {
-    static const BusPeer driver = {"org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus"};
+static bool caller_identify(const char *sender, Caller *caller, GError **error) {
+    static const BusPeer driver = {"org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus",
+                                   LANE_IDENTITY};
     g_autoptr(GVariant) reply =
-        bus_call(&driver, "GetConnectionCredentials", g_variant_new("(s)", sd_bus_message_get_sender(call->message)), 0,
-                 NULL, error);
+        bus_call(&driver, "GetConnectionCredentials", g_variant_new("(s)", sender), NULL, error);
     g_autoptr(GVariant) credentials = reply ? g_variant_get_child_value(reply, 0) : NULL;
     if (!credentials)
         return false;
-    call->caller.groups = g_variant_lookup_value(credentials, "UnixGroupIDs", G_VARIANT_TYPE("au"));
-    return g_variant_lookup(credentials, "UnixUserID", "u", &call->caller.uid) ||
+    caller->groups = g_variant_lookup_value(credentials, "UnixGroupIDs", G_VARIANT_TYPE("au"));
+    return g_variant_lookup(credentials, "UnixUserID", "u", &caller->uid) ||
            error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
 }
 
@@ -75,8 +76,6 @@ static Sandbox *sandbox_at(const char *path) {
 }
 
 static bool call_admit(Call *call, const Method *method, GError **error) {
-    if (load_of(call->caller.uid)->calls > CALLS_PER_USER)
-        return error_set(error, ERROR_LIMIT, "you have %d requests under way already", CALLS_PER_USER);
     if (method->access == ACCESS_OWN_THINGS)
         return true;
     Sandbox *sandbox = sandbox_at(sd_bus_message_get_path(call->message));
@@ -113,6 +112,9 @@ static const Method *method_find(sd_bus_message *message) {
 static bool reply_send(Call *call, GVariant *result, GError **error) {
     g_autoptr(GVariant) held = g_variant_ref_sink(result);
     g_autoptr(sd_bus_message) reply = NULL;
+    /* The bus would disconnect us for one that is too large. */
+    if (g_variant_get_size(held) > REPLY_LIMIT)
+        return error_set(error, ERROR_LIMIT, "the answer would be larger than 8 MiB");
     int r = sd_bus_message_new_method_return(call->message, &reply);
     if (r >= 0)
         r = bus_append(reply, held, &call->fds);
@@ -121,38 +123,73 @@ static bool reply_send(Call *call, GVariant *result, GError **error) {
     return r >= 0 || error_set(error, ERROR_FAILED, "cannot send the reply: %s", strerror(-r));
 }
 
-static void call_run(Call *call, const Method *method, GError **error) {
-    Load *load = load_of(call->caller.uid);
-    load->calls++;
-    sandboxes_await_reconciled();
-    GVariant *result =
-        call_admit(call, method, error) && call_parse(call, method, error) ? method->run(call, error) : NULL;
-    if (result)
-        reply_send(call, result, error);
-    else if (method->changes || error_is(*error, ERROR_DENIED))
-        audit_refusal(call->sandbox, dict_string(call->options, "name"), call->caller.uid, method->name, *error);
-    load->calls--;
+static void error_send(sd_bus_message *message, const GError *error) {
+    g_autofree char *text = g_utf8_make_valid(error->message, -1);
+    sd_bus_reply_method_errorf(message, bus_error_name(error), "%s", text);
 }
 
-static void call_main(void *message) {
-    Call call = {.message = message};
+static void call_main(void *data) {
+    g_autofree Call *call = data;
+    const Method *method = method_find(call->message);
     g_autoptr(GError) error = NULL;
-    if (caller_identify(&call, &error))
-        call_run(&call, method_find(message), &error);
-    if (error) {
-        g_autofree char *text = g_utf8_make_valid(error->message, -1);
-        sd_bus_reply_method_errorf(message, bus_error_name(error), "%s", text);
+    sandboxes_await_reconciled();
+    GVariant *result =
+        call_admit(call, method, &error) && call_parse(call, method, &error) ? method->run(call, &error) : NULL;
+    if (result)
+        reply_send(call, result, &error);
+    else if (method->changes || error_is(error, ERROR_DENIED))
+        audit_refusal(call->sandbox, dict_string(call->options, "name"), call->caller.uid, method->name, error);
+    if (error)
+        error_send(call->message, error);
+    load_of(call->caller.uid)->calls--;
+    g_clear_pointer(&call->caller.groups, g_variant_unref);
+    g_clear_pointer(&call->sandbox, sandbox_unref);
+    g_clear_pointer(&call->first, g_variant_unref);
+    g_clear_pointer(&call->options, g_variant_unref);
+    fds_clear(&call->fds);
+    sd_bus_message_unref(call->message);
+}
+
+/* A connection's calls wait here, by its name, until we know whom to charge for them. */
+static GHashTable *waiting;
+
+static void sender_main(void *data) {
+    g_autofree char *sender = data;
+    g_autoptr(GError) error = NULL;
+    Caller caller = {0};
+    caller_identify(sender, &caller, &error);
+    g_autoptr(GVariant) groups = caller.groups;
+    GPtrArray *messages = g_hash_table_lookup(waiting, sender);
+    for (unsigned i = 0; i < messages->len; i++) {
+        if (!error && load_of(caller.uid)->calls >= CALLS_PER_USER)
+            error_format(&error, ERROR_LIMIT, "you have %d requests under way already", CALLS_PER_USER);
+        if (error) {
+            error_send(messages->pdata[i], error);
+            continue;
+        }
+        Call call = {.message = sd_bus_message_ref(messages->pdata[i]),
+                     .caller = {caller.uid, groups ? g_variant_ref(groups) : NULL}};
+        load_of(caller.uid)->calls++;
+        fiber_spawn(call_main, g_memdup2(&call, sizeof call));
     }
-    g_clear_pointer(&call.caller.groups, g_variant_unref);
-    g_clear_pointer(&call.sandbox, sandbox_unref);
-    g_clear_pointer(&call.first, g_variant_unref);
-    g_clear_pointer(&call.options, g_variant_unref);
-    fds_clear(&call.fds);
+    g_hash_table_remove(waiting, sender);
+}
+
+static void message_release(void *message) {
     sd_bus_message_unref(message);
 }
 
-static int call_received(sd_bus_message *message, void *data, sd_bus_error *unused) {
-    fiber_spawn(call_main, sd_bus_message_ref(message));
+static int call_received(sd_bus_message *message, void *data, sd_bus_error *refusal) {
+    const char *sender = sd_bus_message_get_sender(message);
+    GPtrArray *messages = g_hash_table_lookup(waiting, sender);
+    if (messages ? messages->len >= WAITING_PER_SENDER : g_hash_table_size(waiting) >= SENDERS_LIMIT)
+        return sd_bus_error_set(refusal, SD_BUS_ERROR_LIMITS_EXCEEDED, "too many requests at once");
+    if (!messages) {
+        messages = g_ptr_array_new_with_free_func(message_release);
+        g_hash_table_insert(waiting, g_strdup(sender), messages);
+        fiber_spawn(sender_main, g_strdup(sender));
+    }
+    g_ptr_array_add(messages, sd_bus_message_ref(message));
     return 1;
 }
 
@@ -177,6 +214,7 @@ static int sandbox_exists(sd_bus *bus, const char *path, const char *interface, 
 }
 
 bool gate_serve(sd_bus *bus, GError **error) {
+    waiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     int r = sd_bus_add_object_vtable(bus, NULL, BUS_MANAGER_PATH, BUS_MANAGER, vtable_build(manager_methods), NULL);
     if (r >= 0)
         r = sd_bus_add_fallback_vtable(bus, NULL, SANDBOX_PREFIX, BUS_SANDBOX, vtable_build(sandbox_methods),

@@ -1,5 +1,6 @@
 /* Deletes a folder that a sandbox filled. It follows no link and crosses no mount, and it holds one descriptor at a
  * time, so no depth of nesting defeats it. */
+#include "common/mount.h"
 #include "service/worker/worker.h"
 
 #include <dirent.h>
@@ -43,7 +44,6 @@ static bool folder_empty(int *folder) {
         entered = left->len > 0;
         if (!entered && levels->len == 1)
             return true;
-        /* ".." is the way we came: the sandbox has stopped, and only root can reach this tree. */
         int next = entered ? file_open(*folder, left->pdata[left->len - 1], O_PATH | O_DIRECTORY, CONFINED)
                            : openat(*folder, "..", O_PATH | O_CLOEXEC);
         fd_close(folder);
@@ -61,8 +61,11 @@ static bool folder_empty(int *folder) {
 
 GVariant *job_delete(Wire *request, GError **error) {
     const char *path = dict_string(request->body, "path");
-    auto_fd int folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0 ? errno != ENOENT : !folder_empty(&folder) || rmdir(path) < 0) {
+    /* The owner may have kept a descriptor into the home, and can move folders while we are in them. In a mount of
+     * its own, ".." stops at this folder wherever it leads. */
+    auto_fd int folder = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+    auto_fd int mount = folder < 0 ? -1 : fcntl(folder, F_DUPFD_CLOEXEC, 3);
+    if (mount < 0 ? errno != ENOENT : !folder_empty(&folder) || rmdir(path) < 0) {
         error_format_errno(error, "cannot delete %s", path);
         return NULL;
     }

@@ -21,21 +21,46 @@ static char *pointer_read(const char *folder, const char *name, const char *pref
     return realpath(target, NULL);
 }
 
-/* The top of the work tree that holds the workspace. A home that is a repository, for dotfiles, doesn't count. */
-static char *top_find(const Plan *plan) {
-    g_autofree char *folder = g_strdup(plan->workspace);
+/* Where we remember that a folder inside another repository was a repository itself. */
+static char *nested_mark(const Plan *plan, const char *folder) {
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
+    g_autofree char *name = g_strconcat("sandboxd/nested-repositories-1/", digest, NULL);
+    return plan_user_path(plan, "XDG_STATE_HOME", ".local/state", name);
+}
+
+/* The top of the work tree at or above start. A home that is a repository, for dotfiles, doesn't count. */
+static char *top_find(Plan *plan, const char *start) {
+    g_autofree char *folder = g_strdup(start);
     while (!path_within(plan->home, folder)) {
         g_autofree char *marker = g_build_filename(folder, ".git", NULL);
+        g_autofree char *mark = nested_mark(plan, folder);
         struct stat st;
         struct stat top;
         if (lstat(marker, &st) == 0 && stat(folder, &top) == 0)
             return st.st_uid == getuid() && top.st_uid == getuid() && !S_ISLNK(st.st_mode) ? g_steal_pointer(&folder)
                                                                                            : NULL;
+        /* Otherwise a sandbox could delete its own .git, and the next one would get the repository around it. */
+        if (access(mark, F_OK) == 0) {
+            plan_notice(plan,
+                        "%s has lost its .git, so the repository around it is not shared; to share that, delete %s",
+                        folder, mark);
+            return NULL;
+        }
         char *parent = g_path_get_dirname(folder);
         g_free(folder);
         folder = parent;
     }
     return NULL;
+}
+
+static bool nested_remember(Plan *plan, GError **error) {
+    g_autofree char *parent = g_path_get_dirname(plan->workspace);
+    g_autofree char *outer = top_find(plan, parent);
+    g_autofree char *mark = nested_mark(plan, plan->workspace);
+    g_autofree char *marks = g_path_get_dirname(mark);
+    if (outer && g_mkdir_with_parents(marks, 0700) < 0)
+        return error_errno(error, "cannot make %s", marks);
+    return !outer || access(mark, F_OK) == 0 || g_file_set_contents(mark, plan->workspace, -1, error);
 }
 
 /* The folder with the objects and references of the work tree at top. */
@@ -60,9 +85,7 @@ static char *repository_find(const char *top) {
     return linked ? g_steal_pointer(&repository) : NULL;
 }
 
-void git_add_repository(Plan *plan) {
-    g_autofree char *top = top_find(plan);
-    g_autofree char *repository = top ? repository_find(top) : NULL;
+static void repository_share(Plan *plan, const char *top, const char *repository) {
     if (top && !repository)
         plan_notice(plan, "git won't work inside: the repository that %s/.git names doesn't point back to it", top);
     if (!repository || path_within(repository, plan->workspace) || path_within(plan->home, repository))
@@ -140,11 +163,8 @@ static void setting_copy(const Settings *settings, GString *config, const char *
     g_string_append_printf(config, "[%s]\n\t%s = \"%s\"\n", section, name, quoted->str);
 }
 
-void git_add_identity(Plan *plan) {
-    /* The system's git, never one from the user's PATH: this process is still in the daemon's control group. */
+static void identity_add(Plan *plan, const char *repository) {
     const char *git = access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : "/usr/local/bin/git";
-    g_autofree char *top = top_find(plan);
-    g_autofree char *repository = top ? repository_find(top) : NULL;
     g_autofree char *xdg = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "git/config");
     g_autofree char *classic = g_build_filename(plan->home, ".gitconfig", NULL);
     g_autoptr(GHashTable) values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -161,4 +181,12 @@ void git_add_identity(Plan *plan) {
     /* Other worktrees look deleted from inside, and an automatic gc would forget them. */
     g_string_append(config, "[gc]\n\tworktreePruneExpire = never\n");
     plan_add_file(plan, "/etc/gitconfig", config->str);
+}
+
+bool git_add(Plan *plan, GError **error) {
+    g_autofree char *top = top_find(plan, plan->workspace);
+    g_autofree char *repository = top ? repository_find(top) : NULL;
+    repository_share(plan, top, repository);
+    identity_add(plan, repository);
+    return !str_equal(top, plan->workspace) || nested_remember(plan, error);
 }

@@ -9,15 +9,14 @@ static const struct {
     const char *name;
     GVariant *(*run)(Wire *request, GError **error);
 } jobs[] = {
-    {"plan", job_plan}, {"templates", job_templates}, {"mount", job_mount}, {"delete", job_delete}, {"log", job_log},
+    {"plan", job_plan},       {"templates", job_templates}, {"mount", job_mount},
+    {"ruleset", job_ruleset}, {"delete", job_delete},       {"log", job_log},
 };
 
-bool worker_enter_scope(GError **error) {
+bool worker_enter_scope(void) {
     static bool entered;
-    if (entered)
-        return true;
-    g_autoptr(Wire) answer = wire_send(WORKER_FD, "scope", 0, NULL, NULL) ? wire_receive(WORKER_FD) : NULL;
-    entered = answer ? wire_check(answer, error) : error_errno(error, "the daemon does not answer");
+    g_autoptr(Wire) answer = !entered && wire_send(WORKER_FD, "scope", 0, NULL, NULL) ? wire_receive(WORKER_FD) : NULL;
+    entered = entered || answer;
     return entered;
 }
 

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "service/worker/plan.h"
+#include "service/worker/worker.h"
 
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -71,7 +72,7 @@ static char *path_trace(const char *path, GPtrArray *links) {
         }
         list_add(links, next);
         if (!target || links->len > LINKS_LIMIT) {
-            errno = ELOOP;
+            errno = target ? ELOOP : EACCES;
             return NULL;
         }
         if (target[0] == '/')
@@ -130,9 +131,10 @@ GString *plan_ask(const char *const *argv, const char *const *env) {
     GPid pid = 0;
     auto_fd int out = -1;
     int status = 0;
-    if (!g_spawn_async_with_pipes("/", (char **)argv, (char **)env,
-                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &pid, NULL, &out,
-                                  NULL, NULL))
+    /* The user can trace it, so it must not run in the daemon's control group. */
+    if (!worker_enter_scope() || !g_spawn_async_with_pipes("/", (char **)argv, (char **)env,
+                                                           G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                                                           NULL, &pid, NULL, &out, NULL, NULL))
         return NULL;
     g_autoptr(GString) answer = fd_read_all(out, ANSWER_LIMIT);
     fd_close(&out);

@@ -144,18 +144,16 @@ static bool shares_complete(Plan *plan, GError **error) {
     return true;
 }
 
-static bool registries_expand(Plan *plan, GError **error) {
+static void registries_expand(Plan *plan) {
     for (unsigned i = 0; i < plan->allow->len; i++) {
         const char *rule = plan->allow->pdata[i];
         if (g_str_has_prefix(rule, "localhost") && strchr(":", rule[strlen("localhost")]))
             plan_notice(plan, "the rule %s has no effect: localhost inside is the sandbox itself", rule);
         if (rule[0] != '@')
             continue;
-        if (!registry_add(plan, rule, error))
-            return false;
+        registry_add(plan, rule);
         g_ptr_array_remove_index(plan->allow, i--);
     }
-    return true;
 }
 
 static void system_files_add(Plan *plan) {
@@ -203,10 +201,9 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
         return NULL;
     for (char **rule = allow; *rule; rule++)
         list_add_unique(plan->allow, *rule);
-    git_add_repository(plan);
-    git_add_identity(plan);
-    if (!toolchain_add(plan, error) || !registries_expand(plan, error))
+    if (!git_add(plan, error) || !toolchain_add(plan, error))
         return NULL;
+    registries_expand(plan);
     system_files_add(plan);
     return dict_new("shares", dicts_pack(plan->shares), "allow", value_texts(list_strv(plan->allow)), "registries",
                     value_texts(list_strv(plan->registries)), "env", environment_complete(plan, options), "hide",

@@ -54,6 +54,5 @@ GVariant *templates_list(Plan *plan);
 bool toolchain_add(Plan *plan, GError **error);
 /* Checks a word such as "@pypi". */
 bool registry_check(const char *word, GError **error);
-bool registry_add(Plan *plan, const char *word, GError **error);
-void git_add_repository(Plan *plan);
-void git_add_identity(Plan *plan);
+void registry_add(Plan *plan, const char *word);
+bool git_add(Plan *plan, GError **error);

@@ -1,6 +1,5 @@
 /* npm's registry. Its settings files are read; where they name none, npm itself is asked for its default. */
 #include "service/worker/registry.h"
-#include "service/worker/worker.h"
 
 #include <sys/stat.h>
 
@@ -31,7 +30,7 @@ static char *program_find(const Plan *plan, GPtrArray *folders, const char *name
 }
 
 /* The answer holds for a day, and for this very npm. */
-static char *npm_ask(Plan *plan, GPtrArray *folders, const char *npm, GError **error) {
+static char *npm_ask(Plan *plan, GPtrArray *folders, const char *npm) {
     g_autofree char *folder = plan_user_path(plan, "XDG_CACHE_HOME", ".cache", "sandboxd");
     g_autofree char *cache = g_build_filename(folder, "npm-registry", NULL);
     g_autofree char *trusted = plan_resolve(plan, cache, NULL);
@@ -43,8 +42,6 @@ static char *npm_ask(Plan *plan, GPtrArray *folders, const char *npm, GError **e
         labs(time(NULL) - st.st_mtime) < CACHE_SECONDS)
         return g_strdup(cached->str + strlen(key));
 
-    if (!worker_enter_scope(error))
-        return NULL;
     g_autofree char *joined = g_strjoinv(":", (char **)list_strv(folders));
     g_autofree char *path = g_strconcat("PATH=", joined, NULL);
     g_autofree char *home = g_strconcat("HOME=", plan->home, NULL);
@@ -55,7 +52,7 @@ static char *npm_ask(Plan *plan, GPtrArray *folders, const char *npm, GError **e
     g_autofree char *contents = g_strconcat(key, url, NULL);
     if (url && g_mkdir_with_parents(folder, 0700) == 0)
         g_file_set_contents_full(cache, contents, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
-    return url ? g_steal_pointer(&url) : g_strdup("");
+    return g_steal_pointer(&url);
 }
 
 static gboolean variable_expand(const GMatchInfo *match, GString *result, void *plan) {
@@ -85,15 +82,15 @@ static void settings_read(Plan *plan, const char *node, GHashTable *values) {
     registry_read_settings(plan, chosen ? chosen : own, values);
 }
 
-bool registry_add_npm(Plan *plan, GError **error) {
+void registry_add_npm(Plan *plan) {
     g_autoptr(GHashTable) values = registry_settings_new();
     g_autoptr(GPtrArray) folders = trusted_folders(plan);
     g_autofree char *node = program_find(plan, folders, "node");
     g_autofree char *npm = node ? program_find(plan, folders, "npm") : NULL;
     settings_read(plan, node, values);
     g_autofree char *url = npm_setting(plan, values, "registry");
-    if (!url && npm && !(url = npm_ask(plan, folders, npm, error)))
-        return false;
+    if (!url && npm)
+        url = npm_ask(plan, folders, npm);
 
     g_autoptr(GString) config = g_string_new(NULL);
     g_autofree char *plain = registry_allow(plan, url);
@@ -116,5 +113,4 @@ bool registry_add_npm(Plan *plan, GError **error) {
         g_string_append_printf(config, "cafile=%s\n", certificates);
     plan_add_file(plan, "/etc/npmrc", config->str);
     registry_setenv(plan, "NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc");
-    return true;
 }

@@ -31,7 +31,7 @@ static const char *uv_index(Plan *plan, GHashTable *values) {
                : g_hash_table_lookup(values, "index.url");
 }
 
-bool registry_add_pypi(Plan *plan, GError **error) {
+void registry_add_pypi(Plan *plan) {
     g_autoptr(GHashTable) values = registry_settings_new();
     g_autofree char *legacy = g_build_filename(plan->home, ".pip/pip.conf", NULL);
     g_autofree char *own = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "pip/pip.conf");
@@ -67,10 +67,9 @@ bool registry_add_pypi(Plan *plan, GError **error) {
         g_autofree char *toml = g_strdup_printf("index-url = \"%s\"\n", for_uv ? for_uv : index);
         plan_add_file(plan, "/etc/uv/uv.toml", toml);
     }
-    return true;
 }
 
-bool registry_add_crates(Plan *plan, GError **error) {
+void registry_add_crates(Plan *plan) {
     g_autoptr(GHashTable) values = registry_settings_new();
     for (const char *const *name = STRV("config.toml", "config"); *name; name++) {
         g_autofree char *path = plan_user_path(plan, "CARGO_HOME", ".cargo", *name);
@@ -85,13 +84,12 @@ bool registry_add_crates(Plan *plan, GError **error) {
     g_free(registry_allow(plan, "https://static.crates.io"));
     if (!plain) {
         g_free(registry_allow(plan, "https://index.crates.io"));
-        return true;
+        return;
     }
     /* cargo reads .cargo/config.toml in every folder above the project. */
     g_autofree char *config =
         g_strdup_printf("[source.crates-io]\nreplace-with = \"host\"\n[source.host]\nregistry = \"%s\"\n", plain);
     plan_add_file(plan, "/.cargo/config.toml", config);
-    return true;
 }
 
 static const char *go_setting(const Plan *plan, GHashTable *values, const char *name, const char *fallback) {
@@ -99,7 +97,7 @@ static const char *go_setting(const Plan *plan, GHashTable *values, const char *
     return value && *value ? value : fallback;
 }
 
-bool registry_add_go(Plan *plan, GError **error) {
+void registry_add_go(Plan *plan) {
     g_autoptr(GHashTable) values = registry_settings_new();
     g_autofree char *own = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "go/env");
     registry_read_settings(plan, plan_getenv(plan, "GOENV") ? plan_getenv(plan, "GOENV") : own, values);
@@ -119,5 +117,4 @@ bool registry_add_go(Plan *plan, GError **error) {
         const char *value = go_setting(plan, values, *name, NULL);
         registry_setenv(plan, *name, value && !strchr(value, '@') ? value : NULL);
     }
-    return true;
 }

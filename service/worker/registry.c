@@ -8,8 +8,7 @@
 #define CERTIFICATES_LIMIT ((size_t)4 << 20)
 #define REGISTRY_NAMES STRV("@pypi", "@npm", "@crates", "@go")
 
-static bool (*const adders[])(Plan *plan, GError **error) = {registry_add_pypi, registry_add_npm, registry_add_crates,
-                                                             registry_add_go};
+static void (*const adders[])(Plan *plan) = {registry_add_pypi, registry_add_npm, registry_add_crates, registry_add_go};
 
 bool registry_check(const char *word, GError **error) {
     g_autofree char *shown = text_quote(word);
@@ -17,11 +16,10 @@ bool registry_check(const char *word, GError **error) {
            error_set(error, ERROR_INVALID, "%s is no known registry: there are @pypi, @npm, @crates and @go", shown);
 }
 
-bool registry_add(Plan *plan, const char *word, GError **error) {
+void registry_add(Plan *plan, const char *word) {
     for (size_t i = 0; i < G_N_ELEMENTS(adders); i++)
         if (str_equal(word, REGISTRY_NAMES[i]))
-            return adders[i](plan, error);
-    return registry_check(word, error);
+            adders[i](plan);
 }
 
 char *registry_allow(Plan *plan, const char *url) {

@@ -14,7 +14,7 @@ GHashTable *registry_settings_new(void);
 /* Sets a variable inside, unless the template does. */
 void registry_setenv(Plan *plan, const char *name, const char *value);
 
-bool registry_add_pypi(Plan *plan, GError **error);
-bool registry_add_npm(Plan *plan, GError **error);
-bool registry_add_crates(Plan *plan, GError **error);
-bool registry_add_go(Plan *plan, GError **error);
+void registry_add_pypi(Plan *plan);
+void registry_add_npm(Plan *plan);
+void registry_add_crates(Plan *plan);
+void registry_add_go(Plan *plan);

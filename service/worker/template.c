@@ -211,8 +211,15 @@ static bool template_load(Template *template, const char *name, GError **error) 
     if (template->loaded->len >= TEMPLATES_LIMIT)
         return error_set(error, ERROR_LIMIT, "more than %d templates extend each other", TEMPLATES_LIMIT);
     g_autoptr(GPtrArray) entries = ini_read(path, error);
+    g_autofree char *trusted = plan_resolve(template->plan, path, NULL);
     if (!entries)
         return false;
+    if (!trusted && !g_str_has_prefix(path, DATA_FOLDER "/")) {
+        error_format(error, ERROR_DENIED,
+                     "this template lies in a folder that one of your sandboxes can write to: move it out, or remove "
+                     "that sandbox");
+        return ini_blame(error, path, 1);
+    }
     list_add(template->loaded, path);
     list_add(template->open, path);
     /* Parents go first wherever Extends= stands, so that a template always has the last word. */

@@ -8,11 +8,12 @@
 GVariant *job_plan(Wire *request, GError **error);
 GVariant *job_templates(Wire *request, GError **error);
 GVariant *job_mount(Wire *request, GError **error);
+GVariant *job_ruleset(Wire *request, GError **error);
 GVariant *job_delete(Wire *request, GError **error);
 GVariant *job_log(Wire *request, GError **error);
 
 /* Has the daemon move this process into the user's own slice, before it runs one of the user's programs. */
-bool worker_enter_scope(GError **error);
+bool worker_enter_scope(void);
 
 /* Looks up the request's "uid": a dictionary of uid, gid, groups, name, home and shell. The groups are the
  * request's "groups", which the bus vouches for, or else those of the user database. */
