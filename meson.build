@@ -36,33 +36,40 @@ threads = dependency('threads')
 
 common_library = static_library('common', dependencies: [glib, systemd, threads], sources: files(
   'common/address.c', 'common/busvalue.c', 'common/dict.c', 'common/fiber.c', 'common/ini.c', 'common/mount.c',
-  'common/path.c', 'common/privilege.c', 'common/quantity.c', 'common/rule.c', 'common/standin.c', 'common/text.c',
-  'common/util.c', 'common/wire.c'))
+  'common/path.c', 'common/privilege.c', 'common/quantity.c', 'common/rule.c', 'common/settings.c',
+  'common/standin.c', 'common/text.c', 'common/util.c', 'common/wire.c'))
 common = declare_dependency(link_with: common_library, dependencies: [glib, systemd, threads],
                             include_directories: '.')
 
+subdir('files')
+
 executable('sandboxctl', dependencies: [common, json], install: true, sources: files(
-  'cli/arguments.c', 'cli/daemon.c', 'cli/doctor.c', 'cli/main.c', 'cli/manage.c', 'cli/notes.c', 'cli/print.c',
-  'cli/run.c', 'cli/session.c', 'cli/show.c'))
+  'cli/arguments.c', 'cli/copy.c', 'cli/daemon.c', 'cli/doctor.c', 'cli/job.c', 'cli/main.c', 'cli/manage.c',
+  'cli/notes.c', 'cli/print.c', 'cli/processes.c', 'cli/run.c', 'cli/session.c', 'cli/show.c', 'cli/status.c'))
 
 executable('sandboxd', dependencies: common, install: true, install_dir: libexec, sources: files(
-  'service/audit.c', 'service/bus/gate.c', 'service/bus/manager.c', 'service/bus/sandbox.c', 'service/create.c',
-  'service/diagnose.c', 'service/egress.c', 'service/lifecycle.c', 'service/link.c', 'service/main.c',
-  'service/netns.c', 'service/network.c', 'service/process.c', 'service/sandbox.c', 'service/store.c',
-  'service/workers.c', 'units/systemd.c', 'units/transient.c'))
+  'service/archive.c', 'service/audit.c', 'service/bus/gate.c', 'service/bus/job.c', 'service/bus/manager.c',
+  'service/bus/process.c', 'service/bus/sandbox.c', 'service/create.c', 'service/describe.c', 'service/diagnose.c',
+  'service/egress.c', 'service/exec-request.c', 'service/history.c', 'service/lifecycle.c', 'service/limits.c',
+  'service/link.c', 'service/main.c', 'service/monitor.c', 'service/netns.c', 'service/network.c',
+  'service/operation.c', 'service/process.c', 'service/runtime.c', 'service/sandbox.c', 'service/shares.c',
+  'service/store.c', 'service/timers.c', 'service/volume.c', 'service/workers.c', 'units/systemd.c',
+  'units/transient.c'))
 
 ruleset = files('nft/ruleset.c')
 executable('sandbox-worker', ruleset, dependencies: [common, json, nftables],
            install: true, install_dir: libexec, sources: files(
-  'service/worker/account.c', 'service/worker/delete.c', 'service/worker/git.c', 'service/worker/log.c',
-  'service/worker/main.c', 'service/worker/mount.c', 'service/worker/plan-parts.c', 'service/worker/plan.c',
-  'service/worker/registry-npm.c', 'service/worker/registry-tools.c', 'service/worker/registry.c',
-  'service/worker/ruleset.c', 'service/worker/template.c', 'service/worker/toolchain.c'))
+  'service/worker/account.c', 'service/worker/delete.c', 'service/worker/git.c', 'service/worker/live-mount.c',
+  'service/worker/log.c', 'service/worker/main.c', 'service/worker/measure.c', 'service/worker/mount.c',
+  'service/worker/plan-parts.c', 'service/worker/plan.c', 'service/worker/registry-npm.c',
+  'service/worker/registry-tools.c', 'service/worker/registry.c', 'service/worker/ruleset.c',
+  'service/worker/template.c', 'service/worker/toolchain.c'))
 
 executable('sandbox-init', dependencies: [common, dependency('libseccomp'), dependency('libmnl')],
            install: true, install_dir: libexec, sources: files(
   'init/child.c', 'init/client.c', 'init/command.c', 'init/daemon.c', 'init/kernel-views.c', 'init/loop.c',
-  'init/main.c', 'init/netns.c', 'init/output.c', 'init/public-files.c', 'init/root.c', 'init/syscalls.c'))
+  'init/main.c', 'init/modes.c', 'init/netns.c', 'init/output.c', 'init/public-files.c', 'init/root.c',
+  'init/syscalls.c'))
 
 gateway_parsers = files('gateway/dns-message.c', 'gateway/sniff.c')
 executable('sandbox-gateway', gateway_parsers, dependencies: common, install: true, install_dir: libexec,
@@ -75,12 +82,13 @@ install_subdir('templates', install_dir: data)
 units = system / 'lib/systemd/system'
 configure_file(input: 'units/sandboxd.service.in', output: 'sandboxd.service', configuration: {'libexec': libexec},
                install_dir: units)
-install_data('units/sandbox.slice', install_dir: units)
+install_data('units/sandbox.slice', 'units/sandboxd-timer@.service', install_dir: units)
 install_subdir('units/sandbox-.slice.d', install_dir: units)
 install_data('units/sandboxd.sysusers', rename: 'sandboxd.conf', install_dir: system / 'lib/sysusers.d')
 install_data('dbus/org.sandboxd.Sandboxd1.conf', install_dir: system / 'share/dbus-1/system.d')
 install_data('dbus/org.sandboxd.Sandboxd1.service', install_dir: system / 'share/dbus-1/system-services')
-install_data('dbus/org.sandboxd.Manager1.xml', 'dbus/org.sandboxd.Sandbox1.xml',
+install_data('dbus/org.sandboxd.Job1.xml', 'dbus/org.sandboxd.Manager1.xml', 'dbus/org.sandboxd.Process1.xml',
+             'dbus/org.sandboxd.Sandbox1.xml',
              install_dir: system / 'share/dbus-1/interfaces')
 install_data('dbus/org.sandboxd.policy', install_dir: system / 'share/polkit-1/actions')
 install_data('dbus/50-sandboxd.rules', install_dir: system / 'share/polkit-1/rules.d')

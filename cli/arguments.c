@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "common/settings.h"
 #include "common/text.h"
 
 static const struct {
@@ -16,11 +17,23 @@ static const struct {
     [OPTION_READ_WRITE] = {"--read-write", 0, "PATH", true, "also share a file or folder, writable"},
     [OPTION_UNSAFE_PATHS] = {"--allow-unsafe-paths", 0, NULL, false, "permit sharing a whole home, /, /run or /tmp"},
     [OPTION_ENV] = {"--env", 'e', "K[=V]", true, "set a variable inside; K alone passes yours"},
+    [OPTION_VOLUME] = {"--volume", 0, "V:PATH[:ro]", true, "put one of your volumes at PATH"},
+    [OPTION_AUTO_STOP] = {"--auto-stop", 0, "TIME", false, "stop after this long idle (default: 1h)"},
+    [OPTION_AUTO_ARCHIVE] = {"--auto-archive", 0, "TIME", false, "archive this long after the stop (default: 7d)"},
+    [OPTION_AUTO_DELETE] = {"--auto-delete", 0, "TIME", false, "delete this long after the stop (default: never)"},
+    [OPTION_MAX_LIFETIME] = {"--max-lifetime", 0, "TIME", false, "stop this long after each start, even if busy"},
+    [OPTION_MEMORY] = {"--memory", 0, "SIZE", false, "the most memory (default: half of the machine's)"},
+    [OPTION_CPUS] = {"--cpus", 0, "N", false, "the most CPUs' worth of time"},
+    [OPTION_TASKS] = {"--tasks", 0, "N", false, "the most processes and threads (default: 8192)"},
+    [OPTION_DISK] = {"--disk", 0, "SIZE", false, "pause when it stores more than this for itself"},
+    [OPTION_MOUNT_READ_ONLY] = {"--read-only", 0, NULL, false, "share it read-only"},
+    [OPTION_SIGNAL] = {"--signal", 's', "S", false, "the signal's name or number (default: TERM)"},
+    [OPTION_BACKGROUND] = {"--detach", 'd', NULL, false, "run in the background, and print the command's ID"},
     [OPTION_CWD] = {"--cwd", 0, "DIR", false, "the folder to run in"},
     [OPTION_TIMEOUT] = {"--timeout", 0, "TIME", false, "end the command after 30s, 5min, ... with status 124"},
     [OPTION_DETACH] = {"--detach", 'd', NULL, false, "print the name instead of opening a shell"},
     [OPTION_FORCE] = {"--force", 'f', NULL, false, "also if something still runs in it"},
-    [OPTION_FOLLOW] = {"--follow", 'f', NULL, false, "keep printing new entries"},
+    [OPTION_FOLLOW] = {"--follow", 'f', NULL, false, "keep printing as more comes"},
     [OPTION_JSON] = {"--json", 0, NULL, false, "print JSON"},
     [OPTION_HELP] = {"--help", 'h', NULL, false, "show this text"},
 };
@@ -94,7 +107,7 @@ bool arguments_parse(Arguments *arguments, const Verb *verb, char **words, GErro
         return error_set(error, ERROR_INVALID, "too many arguments; the usage is `sandboxctl %s %s`", verb->name,
                          verb->synopsis);
     /* An unset variable in a script must not come to mean this folder's sandbox. */
-    return !list_has(arguments->names, "") || error_set(error, ERROR_INVALID, "a sandbox's name cannot be empty");
+    return !list_has(arguments->names, "") || error_set(error, ERROR_INVALID, "an argument cannot be empty");
 }
 
 void arguments_clear(Arguments *arguments) {
@@ -117,4 +130,26 @@ const char *arguments_value(const Arguments *arguments, Option option) {
 
 const char *arguments_name(const Arguments *arguments) {
     return list_strv(arguments->names)[0];
+}
+
+bool arguments_name_and(const Arguments *arguments, const char *what, const char **name, const char **last,
+                        GError **error) {
+    GPtrArray *words = arguments->names;
+    if (words->len == 0)
+        return error_set(error, ERROR_INVALID, "give a sandbox's name and %s", what);
+    *name = words->len > 1 ? words->pdata[0] : NULL;
+    *last = words->pdata[words->len - 1];
+    return true;
+}
+
+GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others) {
+    g_autoptr(GVariant) base = g_variant_ref_sink(others);
+    GVariantDict all;
+    g_variant_dict_init(&all, base);
+    for (unsigned setting = 0; setting < SETTINGS; setting++) {
+        const char *text = arguments_value(arguments, OPTION_AUTO_STOP + setting);
+        if (text)
+            g_variant_dict_insert_value(&all, SETTING_NAMES[setting], value_text(text));
+    }
+    return g_variant_dict_end(&all);
 }

@@ -11,6 +11,19 @@ typedef enum {
     OPTION_READ_WRITE,
     OPTION_UNSAFE_PATHS,
     OPTION_ENV,
+    OPTION_VOLUME,
+    /* In the order of Setting. */
+    OPTION_AUTO_STOP,
+    OPTION_AUTO_ARCHIVE,
+    OPTION_AUTO_DELETE,
+    OPTION_MAX_LIFETIME,
+    OPTION_MEMORY,
+    OPTION_CPUS,
+    OPTION_TASKS,
+    OPTION_DISK,
+    OPTION_MOUNT_READ_ONLY,
+    OPTION_SIGNAL,
+    OPTION_BACKGROUND,
     OPTION_CWD,
     OPTION_TIMEOUT,
     OPTION_DETACH,
@@ -50,3 +63,8 @@ bool arguments_flag(const Arguments *arguments, Option option);
 const char *arguments_value(const Arguments *arguments, Option option);
 const char *const *arguments_values(const Arguments *arguments, Option option);
 const char *arguments_name(const Arguments *arguments);
+/* For a verb whose words are [NAME] and then one more. name is NULL if that one stands alone. */
+bool arguments_name_and(const Arguments *arguments, const char *what, const char **name, const char **last,
+                        GError **error);
+/* others, which is sunk, with each timer and limit that was given. */
+GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others);

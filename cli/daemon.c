@@ -21,8 +21,8 @@ static void failure_explain(const sd_bus_error *failure, GError **error) {
                      failure->message ? failure->message : failure->name);
 }
 
-static GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first,
-                             GVariant *options, Fds *fds, GError **error) {
+GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
+                      Fds *fds, GError **error) {
     GVariant *members[] = {first, options ? options : dict_new(NULL)};
     g_autoptr(GVariant) arguments = g_variant_ref_sink(g_variant_new_tuple(members + !first, first ? 2 : 1));
     g_autoptr(sd_bus_message) request = NULL;

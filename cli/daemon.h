@@ -9,6 +9,9 @@ GVariant *manager_call(const char *method, GVariant *first, GVariant *options, F
 /* sandbox is its description. A method without results gives an empty tuple. */
 GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, GVariant *options, Fds *fds,
                        GError **error);
+/* For any object and interface. */
+GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
+                      Fds *fds, GError **error);
 /* The description of the named sandbox, or with NULL, of the current folder's. */
 GVariant *sandbox_find(const char *name, GError **error);
 /* The bus allows each user only so many connections, so none is kept while a command runs. */

@@ -3,9 +3,12 @@
 #include "cli/verbs.h"
 #include "common/text.h"
 
+#define SETTING                                                                                                        \
+    (WITH(AUTO_STOP) | WITH(AUTO_ARCHIVE) | WITH(AUTO_DELETE) | WITH(MAX_LIFETIME) | WITH(MEMORY) | WITH(CPUS) |       \
+     WITH(TASKS) | WITH(DISK))
 #define CREATING                                                                                                       \
     (WITH(TEMPLATE) | WITH(WORKSPACE) | WITH(ALLOW) | WITH(READ_ONLY) | WITH(READ_WRITE) | WITH(UNSAFE_PATHS) |        \
-     WITH(ENV))
+     WITH(ENV) | WITH(VOLUME) | SETTING)
 #define RUNNING (WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
 
 static const Verb verbs[] = {
@@ -13,14 +16,33 @@ static const Verb verbs[] = {
      false, verb_start},
     {"run", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a throwaway sandbox", CREATING | RUNNING, 1, true,
      verb_run},
-    {"exec", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a sandbox", RUNNING, 1, true, verb_exec},
+    {"exec", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a sandbox", RUNNING | WITH(BACKGROUND), 1, true,
+     verb_exec},
     {"shell", "[NAME] [OPTION]...", "Open a shell in a sandbox", WITH(CWD) | WITH(ENV), 1, false, verb_exec},
+    {"ps", "[NAME] [--json]", "List a sandbox's commands", WITH(JSON), 1, false, verb_ps},
+    {"attach", "[NAME [ID]]", "Return to a command; Ctrl-\\ leaves it running", 0, 2, false, verb_attach},
+    {"logs", "[NAME] ID [--follow]", "Print a command's kept output", WITH(FOLLOW), 2, false, verb_logs},
+    {"wait", "[NAME] ID", "Wait for a command, and exit with its status", 0, 2, false, verb_wait},
+    {"kill", "[NAME] ID [--signal S]", "Send a command a signal", WITH(SIGNAL), 2, false, verb_kill},
+    {"set", "[NAME] OPTION...", "Change a sandbox's timers and limits", SETTING, 1, false, verb_set},
+    {"pause", "[NAME]", "Freeze a sandbox's processes", 0, 1, false, verb_pause},
+    {"resume", "[NAME]", "Let them go on", 0, 1, false, verb_resume},
+    {"archive", "[NAME]", "Stop a sandbox, and pack its home into one file", 0, 1, false, verb_archive},
+    {"mount", "[NAME] PATH [--read-only]", "Share another file or folder, also while it runs",
+     WITH(MOUNT_READ_ONLY) | WITH(UNSAFE_PATHS), 2, false, verb_mount},
+    {"unmount", "[NAME] PATH", "Stop sharing one", 0, 2, false, verb_unmount},
+    {"volume", "create VOLUME | list [--json] | rm VOLUME...", "Manage folders that outlast sandboxes", WITH(JSON),
+     G_MAXUINT, false, verb_volume},
+    {"top", "[--json]", "Show what your sandboxes use", WITH(JSON), 0, false, verb_top},
     {"status", "[NAME] [--json]", "Show a sandbox, and what it can reach", WITH(JSON), 1, false, verb_status},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", 0, 1, false, verb_stop},
     {"log", "[NAME] [--follow] [--json]", "Show what happened in a sandbox", WITH(FOLLOW) | WITH(JSON), 1, false,
      verb_log},
     {"rm", "[--force] NAME...", "Delete sandboxes and their homes, never their workspaces", WITH(FORCE), G_MAXUINT,
      false, verb_rm},
+    {"cp", "SRC DST", "Copy a file or folder; either side may be NAME:PATH", 0, 2, false, verb_cp},
+    {"watch", "[NAME] PATH [--json]", "Print changes below a path in a sandbox, a line each", WITH(JSON), 2, false,
+     verb_watch},
     {"list", "[--json]", "List your sandboxes", WITH(JSON), 0, false, verb_list},
     {"templates", "[--json]", "List the templates", WITH(JSON), 0, false, verb_templates},
     {"doctor", "[--json]", "Check that sandboxes work on this machine", WITH(JSON), 0, false, verb_doctor},

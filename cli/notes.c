@@ -2,6 +2,7 @@
 
 #include "cli/print.h"
 #include "common/rule.h"
+#include "common/settings.h"
 #include "common/text.h"
 
 enum {
@@ -38,7 +39,30 @@ static void note_print(char **words, GString *options) {
         g_string_append(options, option + 1);
 }
 
-void notes_print(GPtrArray *notes, GVariant *sandbox) {
+void note_print_now(const char *line, bool raw) {
+    g_auto(GStrv) words = g_strsplit(line, " ", 4);
+    guint64 number = 0;
+    if (g_strv_length(words) < 3 || !text_to_number(words[2], G_MAXUINT64, &number))
+        return;
+    g_autofree char *amount = setting_format(str_equal(words[1], "tasks") ? SETTING_TASKS : SETTING_MEMORY, number);
+    if (str_equal(words[0], "cut"))
+        print_message("%s of earlier output on %s was cut: only the latest 1M is kept", amount, words[1]);
+    else if (str_equal(words[1], "memory"))
+        print_message("a process was killed at the sandbox's memory limit of %s; --memory raises it", amount);
+    else if (str_equal(words[1], "shared-memory"))
+        print_message(
+            "a process was killed at the memory limit of all sandboxes together (sandbox.slice), or of the machine");
+    else if (str_equal(words[1], "tasks"))
+        print_message("a process or thread was refused at the sandbox's limit of %s tasks; --tasks raises it", amount);
+    else if (str_equal(words[1], "disk"))
+        print_message("the sandbox is paused: it stores more than its disk limit of %s. Raise that with `sandboxctl "
+                      "set --disk`, or delete files, and resume",
+                      amount);
+    if (raw)
+        (void)fputc('\r', stderr);
+}
+
+void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
     g_autoptr(GString) options = g_string_new(" ");
     for (const char *const *note = list_strv(notes); *note; note++) {
         g_auto(GStrv) words = g_strsplit(*note, " ", -1);
@@ -46,6 +70,11 @@ void notes_print(GPtrArray *notes, GVariant *sandbox) {
             note_print(words, options);
         else if (str_equal(*note, "more"))
             print_message("more was blocked; `sandboxctl log %s` has it all", dict_string(sandbox, "name"));
+        else if (g_str_has_prefix(*note, "limit "))
+            note_print_now(*note, false);
+        else if (str_equal(*note, "detached"))
+            print_message("detached; `sandboxctl attach %s %" G_GUINT64_FORMAT "` returns to it",
+                          dict_string(sandbox, "name"), process);
         else if (str_equal(*note, "timeout"))
             print_message("the command timed out");
     }

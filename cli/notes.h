@@ -1,6 +1,8 @@
-/* Tells the user, once a command has ended, what was blocked and how to allow it. */
+/* Tells the user, once a command has ended, what was blocked or which limit was hit, and what to do. */
 #pragma once
 
 #include "common/dict.h"
 
-void notes_print(GPtrArray *notes, GVariant *sandbox);
+void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process);
+/* For a "cut" or "limit" line. raw says that the terminal adds no carriage returns. */
+void note_print_now(const char *line, bool raw);

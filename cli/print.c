@@ -1,5 +1,6 @@
 #include "cli/print.h"
 
+#include "common/quantity.h"
 #include "common/text.h"
 
 #include <json.h>
@@ -18,7 +19,8 @@ static json_object *json_from(GVariant *value) {
     if (g_variant_is_of_type(value, G_VARIANT_TYPE_BOOLEAN))
         return json_object_new_boolean(g_variant_get_boolean(value));
     if (g_variant_is_of_type(value, G_VARIANT_TYPE_UINT64))
-        return json_object_new_uint64(g_variant_get_uint64(value));
+        return g_variant_get_uint64(value) == QUANTITY_NONE ? NULL
+                                                            : json_object_new_uint64(g_variant_get_uint64(value));
     if (g_variant_is_of_type(value, G_VARIANT_TYPE_STRING) || g_variant_is_of_type(value, G_VARIANT_TYPE_OBJECT_PATH))
         return json_object_new_string(g_variant_get_string(value, NULL));
     if (g_variant_is_of_type(value, G_VARIANT_TYPE_BYTESTRING)) {
@@ -75,4 +77,17 @@ void print_table(GPtrArray *dicts, const char *const *keys) {
         else
             printf("%s%*s", cell, (int)(widths[i % columns] - g_utf8_strlen(cell, -1) + 2), "");
     }
+}
+
+char *time_show(guint64 seconds) {
+    g_autoptr(GDateTime) local = g_date_time_new_from_unix_local((gint64)seconds);
+    return local ? g_date_time_format(local, "%Y-%m-%d %H:%M:%S") : g_strdup("");
+}
+
+void print_list(GVariant *list, bool json, const char *const *keys) {
+    g_autoptr(GPtrArray) rows = dicts_unpack(list);
+    if (list && json)
+        print_json(list);
+    else if (list)
+        print_table(rows, keys);
 }

@@ -1,6 +1,6 @@
 /* The verbs that run something: start, run, exec and shell. */
 #include "cli/daemon.h"
-#include "cli/notes.h"
+#include "cli/job.h"
 #include "cli/print.h"
 #include "cli/session.h"
 #include "cli/verbs.h"
@@ -31,9 +31,10 @@ static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds 
                                  "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),     //
                                  "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),   //
                                  "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)), //
+                                 "volume", value_bytes_list(arguments_values(arguments, OPTION_VOLUME)),           //
                                  "env", env_collect(arguments), "directory", value_directory(), "caller-env",
                                  value_environment(), ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
-    GVariant *sandbox = manager_call("Create", NULL, options, lease, error);
+    GVariant *sandbox = manager_call("Create", NULL, arguments_add_settings(arguments, options), lease, error);
     g_auto(GStrv) notices = dict_strings(sandbox, "notices");
     for (char **notice = notices; *notice; notice++)
         print_message("%s", *notice);
@@ -57,18 +58,26 @@ static int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *
     GVariant *argv =
         value_bytes_list(arguments->command ? (const char *const *)arguments->command : (const char *[]){NULL});
     g_auto(Fds) fds = {0};
-    g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, session_options(options), &fds, error);
+    bool detach = arguments_flag(arguments, OPTION_BACKGROUND);
+    g_autoptr(GVariant) common = g_variant_ref_sink(options);
+    options = detach ? dict_with(common, "detach", value_flag(true), NULL)
+                     : session_options(common, !dict_flag(sandbox, "ephemeral"));
+    g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, options, &fds, error);
     if (!process)
         return STATUS_FAILURE;
-    daemon_disconnect();
-    g_autoptr(GPtrArray) notes = list_new();
-    int status = session_run(process, &fds, notes, error);
-    notes_print(notes, sandbox);
-    return status;
+    if (!detach)
+        return session_run(process, &fds, sandbox, error);
+    printf("%" G_GUINT64_FORMAT "\n", dict_number(process, "id"));
+    return EXIT_SUCCESS;
 }
 
 int verb_start(const Arguments *arguments, GError **error) {
-    g_autoptr(GVariant) sandbox = sandbox_create(arguments, false, NULL, error);
+    bool findable = isatty(STDERR_FILENO) && !arguments_flag(arguments, OPTION_WORKSPACE);
+    g_autoptr(GVariant) existing = findable ? sandbox_find(arguments_name(arguments), NULL) : NULL;
+    g_autofree char *here = getcwd(NULL, 0);
+    bool meant = arguments_name(arguments) || str_equal(dict_string(existing, "workspace"), here);
+    g_autoptr(GVariant) sandbox =
+        !meant || job_restore(existing, error) ? sandbox_create(arguments, false, NULL, error) : NULL;
     if (!sandbox)
         return STATUS_FAILURE;
     const char *name = dict_string(sandbox, "name");
@@ -100,5 +109,7 @@ int verb_exec(const Arguments *arguments, GError **error) {
     guint64 timeout = 0;
     g_autoptr(GVariant) sandbox =
         timeout_parse(arguments, &timeout, error) ? sandbox_find(arguments_name(arguments), error) : NULL;
-    return sandbox ? command_run(sandbox, arguments, env_collect(arguments), timeout, error) : STATUS_FAILURE;
+    return sandbox && job_restore(sandbox, error)
+               ? command_run(sandbox, arguments, env_collect(arguments), timeout, error)
+               : STATUS_FAILURE;
 }

@@ -1,5 +1,7 @@
 #include "cli/session.h"
 
+#include "cli/daemon.h"
+#include "cli/notes.h"
 #include "common/text.h"
 
 #include <poll.h>
@@ -11,11 +13,13 @@
 #include <termios.h>
 
 #define CONTROL_LIMIT 65536
+#define DETACH_KEY 0x1c /* Ctrl-\ */
 
 /* Our streams are shared with other programs, so they stay blocking, and each gets a thread. */
 typedef struct {
     int from;
     int to;
+    int control; /* for input that may hold the detach key; otherwise -1 */
     int failure; /* errno of a failed write */
     pthread_t thread;
 } Copy;
@@ -29,6 +33,7 @@ typedef struct {
 } Session;
 
 static bool on_terminal[3];
+static bool can_detach;
 static bool is_raw;
 static struct termios cooked;
 
@@ -38,7 +43,7 @@ static struct winsize terminal_size(void) {
     return size;
 }
 
-GVariant *session_options(GVariant *options) {
+GVariant *session_options(GVariant *options, bool persistent) {
     g_autoptr(GVariant) given = g_variant_ref_sink(options);
     g_autoptr(GPtrArray) streams = list_new();
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
@@ -50,8 +55,14 @@ GVariant *session_options(GVariant *options) {
             list_add(streams, STRV("stdin", "stdout", "stderr")[fd]);
     }
     struct winsize size = terminal_size();
-    return dict_with(given, "terminal", value_texts(list_strv(streams)), "rows", value_number(size.ws_row), "columns",
-                     value_number(size.ws_col), NULL);
+    can_detach = persistent && on_terminal[STDIN_FILENO];
+    return dict_with(given, "persist", value_flag(can_detach), "terminal", value_texts(list_strv(streams)), "rows",
+                     value_number(size.ws_row), "columns", value_number(size.ws_col), NULL);
+}
+
+bool session_take_keyboard(void) {
+    can_detach = on_terminal[STDIN_FILENO] = on_terminal[STDOUT_FILENO] = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    return can_detach;
 }
 
 static void terminal_set_raw(bool raw) {
@@ -83,9 +94,13 @@ static void *copy_main(void *data) {
             g_usleep(200 * MSEC);
         else if (size < 0 && !retry_after_wait(copy->from, POLLIN))
             break;
+        const char *key = size > 0 && input && copy->control >= 0 ? memchr(buffer, DETACH_KEY, (size_t)size) : NULL;
+        size = key ? key - buffer : size;
         for (ssize_t done = 0, n; done < size && copy->failure == 0; done += MAX(n, 0))
             if ((n = write(copy->to, buffer + done, (size_t)(size - done))) < 0 && !retry_after_wait(copy->to, POLLOUT))
                 copy->failure = errno;
+        if (key && send(copy->control, "detach\n", strlen("detach\n"), MSG_NOSIGNAL) > 0)
+            break;
     }
     close(input ? copy->to : copy->from);
     return NULL;
@@ -124,6 +139,12 @@ static void line_handle(Session *session, const char *line) {
         g_usleep(50 * MSEC); /* lets the command's last output, which may restore the screen, get through */
         if (on_terminal[STDIN_FILENO])
             session_suspend(session, true);
+    } else if (str_equal(line, "detached")) {
+        session->status = EXIT_SUCCESS;
+        if (can_detach)
+            list_add(session->notes, line);
+    } else if (g_str_has_prefix(line, "cut ") || g_str_has_prefix(line, "limit disk ")) {
+        note_print_now(line, is_raw);
     } else if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &status)) {
         session->status = (int)status;
         if (str_equal(words[2], "timeout"))
@@ -147,7 +168,7 @@ static bool control_read(Session *session) {
     return true;
 }
 
-/* False if we are to leave without waiting for the command, which then ends as well. */
+/* False if we are to leave without waiting for the command, which then ends too unless it is persistent. */
 static bool signal_handle(Session *session, int number) {
     if (number == SIGWINCH) {
         size_send(session);
@@ -165,17 +186,18 @@ static bool signal_handle(Session *session, int number) {
     return true;
 }
 
-static int signals_open(sigset_t *before) {
+static int signals_open(bool forward, sigset_t *before) {
     static const int forwarded[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH};
     sigset_t mask;
     sigemptyset(&mask);
-    for (size_t i = 0; i < G_N_ELEMENTS(forwarded); i++) {
+    for (size_t i = 0; forward && i < G_N_ELEMENTS(forwarded); i++) {
         struct sigaction action;
         /* What nohup or a shell has told us to ignore stays ignored. */
         if (sigaction(forwarded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&mask, forwarded[i]);
     }
-    (void)signal(SIGPIPE, SIG_IGN);
+    if (forward)
+        (void)signal(SIGPIPE, SIG_IGN);
     pthread_sigmask(SIG_BLOCK, &mask, before);
     return signalfd(-1, &mask, SFD_CLOEXEC);
 }
@@ -195,27 +217,33 @@ static bool session_wait(Session *session, int signals) {
     return true;
 }
 
-int session_run(GVariant *process, Fds *fds, GPtrArray *notes, GError **error) {
+int session_run(GVariant *process, Fds *fds, GVariant *sandbox, GError **error) {
+    g_autoptr(GPtrArray) notes = list_new();
+    daemon_disconnect();
     static Copy copies[3]; /* the thread for stdin may outlive this call */
     sigset_t before;
-    auto_fd int signals = signals_open(&before);
+    bool drives = dict_has(process, "stdin");
+    auto_fd int signals = signals_open(drives, &before);
     auto_fd int control = fds_take(fds, process, "control");
     g_autoptr(GString) heard = g_string_new(NULL);
     Session session = {control, heard, notes, -1, false};
-    copies[0] = (Copy){.from = STDIN_FILENO, .to = fds_take(fds, process, "stdin")};
+    copies[0] =
+        (Copy){.from = STDIN_FILENO, .to = fds_take(fds, process, "stdin"), .control = can_detach ? control : -1};
     copies[1] = (Copy){.from = fds_take(fds, process, "stdout"), .to = STDOUT_FILENO};
     copies[2] = (Copy){.from = fds_take(fds, process, "stderr"), .to = STDERR_FILENO};
+    on_terminal[STDIN_FILENO] = on_terminal[STDIN_FILENO] && drives;
     terminal_set_raw(true);
     size_send(&session);
     bool started = signals >= 0;
-    for (int i = 0; i < 3 && started; i++)
+    int streams = dict_has(process, "stdout") ? 3 : 0;
+    for (int i = !drives; i < streams && started; i++)
         started = (errno = pthread_create(&copies[i].thread, NULL, copy_main, &copies[i])) == 0;
     if (!started)
         error_format_errno(error, "cannot relay the command's streams");
     bool waited = started && session_wait(&session, signals);
     if (waited && !is_raw)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
-    for (int i = 1; i < 3 && waited; i++)
+    for (int i = 1; i < streams && waited; i++)
         pthread_join(copies[i].thread, NULL);
     terminal_set_raw(false);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -224,5 +252,6 @@ int session_run(GVariant *process, Fds *fds, GPtrArray *notes, GError **error) {
         error_format(error, ERROR_FAILED, "the sandbox ended before the command's exit status arrived");
     else if (waited && (errno = copies[1].failure) != 0 && errno != EPIPE)
         error_format_errno(error, "cannot write the command's output");
+    notes_print(notes, sandbox, dict_number(process, "id"));
     return session.status;
 }

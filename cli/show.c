@@ -1,4 +1,4 @@
-/* The verbs that show things: status, list, templates and log. */
+/* The verbs that list things: list, templates and log. */
 #include "cli/daemon.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
@@ -6,43 +6,9 @@
 
 #include <json.h>
 
-int verb_status(const Arguments *arguments, GError **error) {
-    static const char *const rows[][3] = {
-        {"name", "Name"},
-        {"state", "State"},
-        {"problem", "Problem"},
-        {"template", "Template"},
-        {"workspace", "Workspace"},
-        {"allow", "Network", "none"},
-        {"read-write", "Writable"},
-        {"read-only", "Read-only"},
-        {"weakened", "Weakened"},
-        {"commands", "Commands"},
-        {"id", "ID"},
-        {"unit", "Unit"},
-        {"leader", "Leader"},
-    };
-    g_autoptr(GVariant) sandbox = sandbox_find(arguments_name(arguments), error);
-    if (sandbox && arguments_flag(arguments, OPTION_JSON)) {
-        print_json(sandbox);
-        return EXIT_SUCCESS;
-    }
-    for (size_t i = 0; sandbox && i < G_N_ELEMENTS(rows); i++) {
-        g_autofree char *value = value_show(sandbox, rows[i][0]);
-        const char *shown = *value && !str_equal(value, "0") ? value : rows[i][2];
-        if (shown)
-            printf("%10s: %s\n", rows[i][1], shown);
-    }
-    return EXIT_SUCCESS;
-}
-
 int verb_list(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) list = manager_call("List", NULL, NULL, NULL, error);
-    g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
-    if (list && arguments_flag(arguments, OPTION_JSON))
-        print_json(list);
-    else if (list)
-        print_table(sandboxes, STRV("name", "state", "template", "workspace"));
+    print_list(list, arguments_flag(arguments, OPTION_JSON), STRV("name", "state", "template", "workspace"));
     return EXIT_SUCCESS;
 }
 
@@ -50,14 +16,11 @@ int verb_templates(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) list =
         manager_call("ListTemplates", NULL, dict_new("caller-env", value_environment(), NULL), NULL, error);
     g_autoptr(GPtrArray) templates = dicts_unpack(list);
-    if (list && arguments_flag(arguments, OPTION_JSON)) {
-        print_json(list);
-    } else if (list) {
-        print_table(templates, STRV("name", "description"));
-        for (unsigned i = 0; i < templates->len; i++)
-            if (dict_has(templates->pdata[i], "error"))
-                print_message("%s", dict_string(templates->pdata[i], "error"));
-    }
+    bool json = arguments_flag(arguments, OPTION_JSON);
+    print_list(list, json, STRV("name", "description"));
+    for (unsigned i = 0; !json && i < templates->len; i++)
+        if (dict_has(templates->pdata[i], "error"))
+            print_message("%s", dict_string(templates->pdata[i], "error"));
     return EXIT_SUCCESS;
 }
 
@@ -65,8 +28,7 @@ static void entry_print(const char *line) {
     json_object *entry = json_tokener_parse(line);
     const char *time = json_object_get_string(json_object_object_get(entry, "time"));
     g_autoptr(GDateTime) utc = time ? g_date_time_new_from_iso8601(time, NULL) : NULL;
-    g_autoptr(GDateTime) local = utc ? g_date_time_to_local(utc) : NULL;
-    g_autofree char *when = local ? g_date_time_format(local, "%Y-%m-%d %H:%M:%S") : g_strdup("");
+    g_autofree char *when = time_show(utc ? (guint64)g_date_time_to_unix(utc) : 0);
     g_autofree char *event = text_escape(json_object_get_string(json_object_object_get(entry, "event")));
     g_autofree char *message = text_escape(json_object_get_string(json_object_object_get(entry, "message")));
     printf("%s  %-12s  %s\n", when, event, message);

@@ -6,11 +6,28 @@ int verb_start(const Arguments *arguments, GError **error);
 int verb_run(const Arguments *arguments, GError **error);
 int verb_exec(const Arguments *arguments, GError **error);
 
+int verb_ps(const Arguments *arguments, GError **error);
+int verb_attach(const Arguments *arguments, GError **error);
+int verb_logs(const Arguments *arguments, GError **error);
+int verb_wait(const Arguments *arguments, GError **error);
+int verb_kill(const Arguments *arguments, GError **error);
+
+int verb_pause(const Arguments *arguments, GError **error);
+int verb_resume(const Arguments *arguments, GError **error);
+int verb_archive(const Arguments *arguments, GError **error);
+int verb_set(const Arguments *arguments, GError **error);
+int verb_mount(const Arguments *arguments, GError **error);
+int verb_unmount(const Arguments *arguments, GError **error);
+int verb_volume(const Arguments *arguments, GError **error);
 int verb_stop(const Arguments *arguments, GError **error);
 int verb_rm(const Arguments *arguments, GError **error);
 
+int verb_cp(const Arguments *arguments, GError **error);
+int verb_watch(const Arguments *arguments, GError **error);
+
 int verb_status(const Arguments *arguments, GError **error);
 int verb_list(const Arguments *arguments, GError **error);
+int verb_top(const Arguments *arguments, GError **error);
 int verb_templates(const Arguments *arguments, GError **error);
 int verb_log(const Arguments *arguments, GError **error);
 int verb_doctor(const Arguments *arguments, GError **error);

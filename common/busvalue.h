@@ -10,6 +10,7 @@
 #define BUS_MANAGER "org.sandboxd.Manager1"
 #define BUS_SANDBOX "org.sandboxd.Sandbox1"
 #define BUS_PROCESS "org.sandboxd.Process1"
+#define BUS_JOB "org.sandboxd.Job1"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_slot, sd_bus_slot_unref)

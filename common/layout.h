@@ -10,3 +10,6 @@
 
 #define SHARES_LIMIT 1024
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+/* Where every sandbox has the program that copies and watches files. */
+#define FILES_INSIDE "/.sandbox/files"

@@ -1,5 +1,6 @@
 #include "common/mount.h"
 
+#include "common/layout.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -114,12 +115,15 @@ int mount_point_open(const MountTree *tree, const char *path, bool folder, GErro
     return fd_steal(&parent);
 }
 
-bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error) {
-    g_autofree char *shown = text_quote(path);
-    /* A user's FUSE mount tells root nothing, not even its type. The path lookup still knows a folder. */
+bool mount_is_folder(int mount) {
     g_autofree char *as_folder = g_strdup_printf("/proc/self/fd/%d/", mount);
     auto_fd int folder = open(as_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    auto_fd int target = mount_point_open(tree, path, folder >= 0, error);
+    return folder >= 0;
+}
+
+bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error) {
+    g_autofree char *shown = text_quote(path);
+    auto_fd int target = mount_point_open(tree, path, mount_is_folder(mount), error);
     return target >= 0 && (mount_move(mount, target) || error_errno(error, "cannot mount %s", shown));
 }
 
@@ -153,4 +157,18 @@ bool mount_is_kernel(int fd) {
         if (kernel_types[i].magic != 0 && (unsigned long)st.f_type == kernel_types[i].magic)
             return true;
     return false;
+}
+
+bool mount_check_shared(const char *folder, const char *prefix, GError **error) {
+    g_autoptr(GPtrArray) kernel = mount_find_kernel(folder, error);
+    for (unsigned i = 0; kernel && i < kernel->len; i++) {
+        if (path_within_any(kernel->pdata[i], LAYOUT_KERNEL))
+            continue;
+        g_autofree char *shown = text_quote((const char *)kernel->pdata[i] + strlen(prefix));
+        return error_set(error, ERROR_DENIED,
+                         "%s shows kernel objects of the host (proc, sysfs, cgroup, devices or the like): unmount it, "
+                         "or share a folder that doesn't contain it",
+                         shown);
+    }
+    return kernel != NULL;
 }

@@ -28,3 +28,8 @@ bool mount_attach(const MountTree *tree, const char *path, int mount, GError **e
 /* The mount points at or below folder that show kernel objects (proc, sysfs, cgroup, devices), deepest first. */
 GPtrArray *mount_find_kernel(const char *folder, GError **error);
 bool mount_is_kernel(int fd);
+/* Fails if a mount below folder, other than a sandbox's own /proc, /sys and /dev, shows kernel objects. A clone can be
+ * checked only once it is attached. The error names it without prefix. */
+bool mount_check_shared(const char *folder, const char *prefix, GError **error);
+/* Also for a user's FUSE mount, which tells root nothing, not even its type. Needs this process's /proc. */
+bool mount_is_folder(int mount);

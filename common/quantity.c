@@ -86,3 +86,32 @@ char *timespan_format(guint64 usec) {
     }
     return usec < MSEC ? g_strdup("0s") : g_strdup_printf("%" G_GUINT64_FORMAT "ms", usec / MSEC);
 }
+
+bool size_parse(const char *text, guint64 *bytes, GError **error) {
+    static const Unit units[] = {{"  b ", 1},
+                                 {" k kb kib ", 1 << 10},
+                                 {" m mb mib ", 1 << 20},
+                                 {" g gb gib ", 1 << 30},
+                                 {" t tb tib ", (gint64)1 << 40},
+                                 {NULL, 0}};
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    g_autofree char *shown = text_quote(text);
+    const char *rest = lower;
+    double value = 0;
+    *bytes = QUANTITY_NONE;
+    if (g_strv_contains(UNLIMITED, lower))
+        return true;
+    if (!term_parse(&rest, units, &value) || *rest || value >= (double)((gint64)1 << 62))
+        return error_set(error, ERROR_INVALID, "%s is not a size: write it like 512M, 4G or unlimited", shown);
+    *bytes = (guint64)value;
+    return true;
+}
+
+char *size_format(guint64 bytes) {
+    double value = (double)bytes;
+    const char *unit = "BKMGT";
+    for (; value >= 1024 && unit[1]; unit++)
+        value /= 1024;
+    return bytes == QUANTITY_NONE ? g_strdup("unlimited")
+                                  : g_strdup_printf(value < 1000 ? "%.3g%c" : "%.0f%c", value, *unit);
+}

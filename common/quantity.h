@@ -5,8 +5,12 @@
 
 /* "never" for a time span, "unlimited" for a size. */
 #define QUANTITY_NONE G_MAXUINT64
+#define UNLIMITED STRV("unlimited", "infinity", "none")
 
 /* "90", "30s", "1h 30min", "1.5d" or "never", to microseconds. */
 bool timespan_parse(const char *text, guint64 *usec, GError **error);
 /* The two largest units, such as "1h 30min". */
 char *timespan_format(guint64 usec);
+/* "512M", "1.5G", "2GiB" or "unlimited", to bytes. Units are powers of 1024. */
+bool size_parse(const char *text, guint64 *bytes, GError **error);
+char *size_format(guint64 bytes);

@@ -42,6 +42,14 @@ void list_add_unique(GPtrArray *list, const char *item) {
         list_add(list, item);
 }
 
+static int item_compare(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void list_sort(GPtrArray *list) {
+    g_ptr_array_sort(list, item_compare);
+}
+
 const char *const *list_strv(GPtrArray *list) {
     return (const char *const *)list->pdata;
 }

@@ -63,6 +63,7 @@ GPtrArray *list_new(void);
 void list_add(GPtrArray *list, const char *item);
 void list_add_unique(GPtrArray *list, const char *item);
 bool list_has(GPtrArray *list, const char *item);
+void list_sort(GPtrArray *list);
 const char *const *list_strv(GPtrArray *list);
 
 /* Closes and sets to -1, keeping errno. */

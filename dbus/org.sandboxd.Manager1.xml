@@ -16,6 +16,8 @@
       - allow (as): rules
       - read-only (aay), read-write (aay): further shared paths
       - env (aay): NAME=VALUE, for every command
+      - volume (aay): VOLUME:PATH, or VOLUME:PATH:ro
+      - the options of Sandbox1.Set
       - caller-env (aay): the caller's environment, which locates its templates, tools and registries; it is not
         stored
       - allow-unsafe-paths (b): permits sharing a whole home and the like, with the action org.sandboxd.weaken
@@ -44,6 +46,7 @@
     </method>
     <!--
       Describes each sandbox, sorted by name.
+      - measure (b): as for Sandbox1.Describe
     -->
     <method name="List">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -69,12 +72,33 @@
       <arg name="entries" type="h" direction="out"/>
     </method>
     <!--
-      Checks the machine. Each finding has name (s), status (s: "ok" or "failed"), detail (s), and advice (s)
+      Checks the machine. Each finding has name (s), status (s: "ok", "warning" or "failed"), detail (s), and advice (s)
       unless it is ok.
     -->
     <method name="Diagnose">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="findings" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Makes an empty volume. Needs the polkit action org.sandboxd.create.
+    -->
+    <method name="CreateVolume">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Deletes a volume with its contents, unless a sandbox uses it.
+    -->
+    <method name="RemoveVolume">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Gives name (s) and sandboxes (as) for each volume.
+    -->
+    <method name="ListVolumes">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="volumes" type="aa{sv}" direction="out"/>
     </method>
   </interface>
 </node>

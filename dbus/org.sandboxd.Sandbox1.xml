@@ -10,13 +10,15 @@
     <!--
       The keys of the command line's JSON, with '-' for '_': see docs/commands.md. Paths are bytes, and numbers
       have the type t.
+      "Never" and "unlimited" are the largest number.
+      - measure (b): brings the disk usage up to date first
     -->
     <method name="Describe">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="description" type="a{sv}" direction="out"/>
     </method>
     <!--
-      Starts the sandbox, unless it is running.
+      Brings the sandbox to running from any state: it resumes, starts, or restores and starts it.
     -->
     <method name="Start">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -43,14 +45,76 @@
       - umask (t): by default 022
       - timeout (t): in microseconds
       - terminal (as): the streams that are a pty: "stdout", and optionally "stdin" and "stderr"
+      - detach (b): runs it without a client, with its stdin at the end; the result has no descriptors
+      - persist (b): it goes on when the client leaves
       - rows (t), columns (t): that pty's size
-      The result has id (t), the pipes stdin, stdout and stderr (h), and the socket control (h), which
+      The result has id (t), its Process1 object in path (o),
+      the pipes stdin, stdout and stderr (h), and the socket control (h), which
       docs/dbus.md describes.
     -->
     <method name="Exec">
       <arg name="argv" type="aay" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="process" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Describes the running commands, and those that ended unattended, as Process1.Describe does.
+    -->
+    <method name="ListProcesses">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="processes" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Freezes every command. Start resumes them.
+    -->
+    <method name="Pause">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Begins to stop the sandbox and pack its home. Returns a Job1 object. Start, Exec and Remove cancel it.
+    -->
+    <method name="Archive">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="job" type="o" direction="out"/>
+    </method>
+    <!--
+      Begins to unpack an archived sandbox, which ends up stopped. Returns a Job1 object.
+    -->
+    <method name="Restore">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="job" type="o" direction="out"/>
+    </method>
+    <!--
+      Changes timers and limits. Each is a string, spelled as on the command line.
+      - auto-stop, auto-archive, auto-delete, max-lifetime (s)
+      - memory, cpus, tasks, disk (s)
+    -->
+    <method name="Set">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Shares another path, now and at later starts.
+      - directory (ay): where a relative path starts
+      - read-only (b)
+      - allow-unsafe-paths (b): as for Manager1.Create
+    -->
+    <method name="Mount">
+      <arg name="path" type="ay" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Stops sharing a path, unless it is in use.
+      - directory (ay): where a relative path starts
+    -->
+    <method name="Unmount">
+      <arg name="path" type="ay" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Does whatever is due. The sandbox's timers call this; calling it early does nothing.
+    -->
+    <method name="CheckTimers">
+      <arg name="options" type="a{sv}" direction="in"/>
     </method>
   </interface>
 </node>

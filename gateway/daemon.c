@@ -81,6 +81,26 @@ void daemon_report(const Egress *egress) {
     }
 }
 
+static guint64 traffic;
+static bool counting;
+
+static void traffic_report(void *unused) {
+    while (traffic > 0) {
+        if (wire_send(connection, "traffic", 0, dict_new("bytes", value_number(traffic), NULL), NULL))
+            traffic = 0;
+        fiber_sleep(SECONDS);
+    }
+    counting = false;
+}
+
+void daemon_count_traffic(size_t bytes) {
+    traffic += bytes;
+    if (traffic > 0 && !counting) {
+        counting = true;
+        fiber_spawn(traffic_report, NULL);
+    }
+}
+
 static void (*on_ready)(void);
 
 static void daemon_listen(void) {

@@ -33,6 +33,9 @@ typedef struct {
 /* Goes out before the client sees the result, so the daemon knows of it by the time the command exits. */
 void daemon_report(const Egress *egress);
 
+/* Counts relayed bytes, and reports them at most once a second. They tell a slow reply from idleness. */
+void daemon_count_traffic(size_t bytes);
+
 /* Each runs in a fiber of its own. */
 void dns_serve_datagrams(void *fd);
 void dns_serve_stream(int client);

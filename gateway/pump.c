@@ -1,6 +1,7 @@
 #include "gateway/pump.h"
 
 #include "common/fiber.h"
+#include "gateway/gateway.h"
 #include "gateway/sniff.h"
 
 #include <sys/socket.h>
@@ -31,6 +32,7 @@ static bool flow_move(Flow *flow) {
                             : splice(flow->pipe[0], NULL, flow->to, NULL, flow->queued, SPLICE_F_NONBLOCK);
         if (n < 0)
             return errno == EAGAIN;
+        daemon_count_traffic(filling ? 0 : (size_t)n);
         flow->queued = filling ? (size_t)n : flow->queued - (size_t)n;
         flow->ended = filling && n == 0;
         if (flow->ended)
@@ -71,6 +73,7 @@ static PumpResult opening_read(const Flow *up, GByteArray **opening, const char 
     if (verdict != SNIFF_PASS)
         return verdict == SNIFF_MORE ? PUMP_DONE : PUMP_MISMATCH;
     g_autoptr(GByteArray) passed = g_steal_pointer(opening);
+    daemon_count_traffic(passed->len);
     return socket_send_all(up->to, passed->data, passed->len) ? PUMP_DONE : PUMP_BROKEN;
 }
 

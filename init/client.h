@@ -8,11 +8,15 @@
 
 typedef struct Client Client;
 
-/* Takes input, the writing end of the command's stdin, unless that is a terminal. */
-bool client_add(Command *command, int *input, Wire *reply, GError **error);
+/* The client that started the command. It takes input, the writing end of stdin, unless that is a terminal. */
+bool client_add_first(Command *command, int *input, Wire *reply, GError **error);
+bool client_attach(Command *command, GVariant *request, Wire *reply, GError **error);
 void client_free(Client *client);
 
-/* The oldest position in a stream that a client still needs. */
+/* Microseconds since a client last left; the daemon counts idleness from then. */
+guint64 clients_absence(void);
+bool clients_have_driver(const Command *command);
+/* The position in a stream that the driving client has reached. The command waits for that one alone. */
 guint64 clients_position(const Command *command, int stream);
 void clients_tell(Command *command, const char *line);
 void clients_prepare(Command *command);

@@ -10,7 +10,10 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-#define OUTPUT_SIZE ((size_t)256 * 1024)
+#define OUTPUT_SIZE ((size_t)1024 * 1024)
+/* For a command whose one client reads everything, so that nothing needs keeping. */
+#define RELAY_SIZE ((size_t)128 * 1024)
+#define REDRAW_DELAY (100 * MSEC)
 #define KILL_GRACE (2 * SECONDS)
 #define SETTLE_PATIENCE (3 * SECONDS)
 /* How long a request of a daemon that has gone may still be on its way to systemd. */
@@ -39,9 +42,21 @@ Command *command_find(guint64 id) {
     return NULL;
 }
 
-void command_resize(Command *command, guint64 rows, guint64 columns) {
-    struct winsize size = {.ws_row = (guint16)MIN(rows, G_MAXUINT16), .ws_col = (guint16)MIN(columns, G_MAXUINT16)};
+static void size_apply(const Command *command) {
+    struct winsize size = command->size;
+    size.ws_col -= command->redraw_at != DEADLINE_NEVER && size.ws_col > 1;
     ioctl(command->terminal, TIOCSWINSZ, &size);
+}
+
+void command_resize(Command *command, guint64 rows, guint64 columns) {
+    command->size =
+        (struct winsize){.ws_row = (guint16)MIN(rows, G_MAXUINT16), .ws_col = (guint16)MIN(columns, G_MAXUINT16)};
+    size_apply(command);
+}
+
+void command_redraw(Command *command) {
+    command->redraw_at = deadline_in(REDRAW_DELAY);
+    size_apply(command);
 }
 
 static int terminal_open(Command *command, GVariant *request) {
@@ -106,6 +121,9 @@ static Command *command_new(GVariant *request) {
         .held_until = DEADLINE_NEVER,
         .timeout_at =
             dict_has(request, "timeout") ? deadline_in((gint64)dict_number(request, "timeout")) : DEADLINE_NEVER,
+        .detached = dict_flag(request, "detach"),
+        .persistent = dict_flag(request, "detach") || dict_flag(request, "persist"),
+        .redraw_at = DEADLINE_NEVER,
         .kill_at = DEADLINE_NEVER,
         .settle_at = DEADLINE_NEVER,
         .wait_status = -1,
@@ -120,13 +138,15 @@ bool command_start(Wire *request, Wire *reply, GError **error) {
     g_auto(ChildFds) child = {{-1, -1, -1}, -1, wire_take_fd(request, "report"), -1};
     auto_fd int input = -1;
     int gate[2];
-    if (!output_init(&command->output[0], OUTPUT_SIZE) || !output_init(&command->output[1], OUTPUT_SIZE) ||
+    size_t size = command->persistent ? OUTPUT_SIZE : RELAY_SIZE;
+    if (!output_init(&command->output[0], size) || !output_init(&command->output[1], size) ||
         !streams_open(command, request->body, &child, &input) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) < 0)
         return error_errno(error, "cannot open the command's streams");
     command->gate = gate[0];
     child.gate = gate[1];
-    if (!client_add(command, &input, reply, error))
+    command->output[0].modes = command->terminal >= 0 ? &command->modes : NULL;
+    if (!command->detached && !client_add_first(command, &input, reply, error))
         return false;
 
     command->pid = command->group = fork();
@@ -199,6 +219,11 @@ GVariant *commands_describe(void) {
     return dicts_pack(list);
 }
 
+void commands_tell(const char *line) {
+    for (GList *link = commands.head; link; link = link->next)
+        clients_tell(link->data, line);
+}
+
 guint64 commands_last_id(void) {
     return last_id;
 }
@@ -241,6 +266,7 @@ static void command_exited(Command *command, int status) {
     if (command->wait_status < 0)
         command->wait_status = status;
     command->pid = 0;
+    command->unattended = command->persistent && !clients_have_driver(command);
     command->timeout_at = command->kill_at = DEADLINE_NEVER;
     command->settle_at = deadline_in(SETTLE_PATIENCE);
     output_seal(&command->output[0]);
@@ -276,7 +302,7 @@ void commands_prepare(void) {
     for (GList *link = commands.head; link; link = link->next) {
         Command *command = link->data;
         loop_want(command->gate, POLLIN);
-        loop_wake_at(MIN(command->timeout_at, command->kill_at));
+        loop_wake_at(MIN(command->redraw_at, MIN(command->timeout_at, command->kill_at)));
         if (!deadline_passed(command->held_until))
             loop_wake_at(command->held_until);
         if (!deadline_passed(command->settle_at))
@@ -291,6 +317,20 @@ void commands_prepare(void) {
         }
         clients_prepare(command);
     }
+}
+
+/* Output that nobody has seen goes along, for the daemon to store. */
+static bool exit_report(const Command *command) {
+    const Output *out = &command->output[0];
+    const Output *err = &command->output[1];
+    bool keep = command->detached || command->unattended;
+    if (keep && !(output_is_complete(out) && output_is_complete(err)))
+        return false;
+    return daemon_notify(
+        "exit", dict_new("id", value_number(command->id), "status", value_number((guint64)command_status(command)),
+                         "reason", value_text(command_reason(command)), "stdout", keep ? output_copy(out) : NULL,
+                         "stdout-cut", value_number(output_start(out)), "stderr", keep ? output_copy(err) : NULL,
+                         "stderr-cut", value_number(output_start(err)), NULL));
 }
 
 static void command_dispatch(Command *command) {
@@ -308,10 +348,12 @@ static void command_dispatch(Command *command) {
         command_signal(command, SIGKILL);
         kill(command->pid, SIGKILL);
     }
-    if (command->pid == 0 && !command->acknowledged && !command->reported)
-        command->reported = daemon_notify("exit", dict_new("id", value_number(command->id), "status",
-                                                           value_number((guint64)command_status(command)), "reason",
-                                                           value_text(command_reason(command)), NULL));
+    if (deadline_passed(command->redraw_at)) {
+        command->redraw_at = DEADLINE_NEVER;
+        size_apply(command);
+    }
+    if (command->pid == 0 && !command->acknowledged && !command->reported && daemon_is_connected())
+        command->reported = exit_report(command);
     clients_dispatch(command);
     /* Children that it left behind may still write, and must not die of SIGPIPE for it. */
     if (command->pid == 0 && command->acknowledged && command->clients->len == 0 && command->output[0].fd < 0 &&

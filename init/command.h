@@ -4,6 +4,8 @@
 #include "common/wire.h"
 #include "init/output.h"
 
+#include <sys/ioctl.h>
+
 #define COMMANDS_LIMIT 256
 
 typedef struct {
@@ -14,6 +16,11 @@ typedef struct {
     int gate;
     int terminal;     /* a pty's master, or -1 */
     bool interactive; /* its input is that terminal */
+    bool detached;    /* it began without a client */
+    bool persistent;  /* it outlives its client */
+    Modes modes;
+    struct winsize size;
+    gint64 redraw_at; /* until then the terminal is a column short, which makes a program draw everything again */
     Output output[2];
     GPtrArray *clients;
 
@@ -24,13 +31,14 @@ typedef struct {
 
     int wait_status;    /* -1 until it is known */
     const char *reason; /* why we ended it, if we did */
+    bool unattended;    /* it ended while no client was driving it */
     bool released;
     bool reported;
     bool acknowledged;
     char *notes; /* lines from the daemon, for the clients */
 } Command;
 
-/* Both give the client's descriptors in reply. */
+/* Gives the client's descriptors in reply, unless the command is detached. */
 bool command_start(Wire *request, Wire *reply, GError **error);
 Command *command_find(guint64 id);
 /* The daemon's verdict on a held command: it runs, or it dies unseen. */
@@ -40,12 +48,14 @@ void command_signal(Command *command, int signal);
 /* SIGTERM now and SIGKILL shortly, with a reason for the exit report. */
 void command_end(Command *command, const char *reason);
 void command_resize(Command *command, guint64 rows, guint64 columns);
+void command_redraw(Command *command);
 int command_status(const Command *command);
 const char *command_reason(const Command *command);
 /* Whether its clients can be told of its exit. */
 bool command_is_settled(const Command *command);
 
 GVariant *commands_describe(void);
+void commands_tell(const char *line);
 guint64 commands_last_id(void);
 unsigned commands_count_clients(void);
 /* A daemon has gone or come: nobody will release held commands, and exits need reporting again. */

@@ -1,7 +1,7 @@
 #include "init/daemon.h"
 
 #include "common/privilege.h"
-#include "init/command.h"
+#include "init/client.h"
 #include "init/loop.h"
 #include "init/netns.h"
 #include "init/root.h"
@@ -102,6 +102,29 @@ static bool handle_acknowledge(Wire *request, Wire *reply, GError **error) {
     return command != NULL;
 }
 
+static bool handle_attach(Wire *request, Wire *reply, GError **error) {
+    Command *command = command_requested(request, error);
+    return command && client_attach(command, request->body, reply, error);
+}
+
+static bool handle_signal(Wire *request, Wire *reply, GError **error) {
+    Command *command = command_requested(request, error);
+    if (command)
+        command_signal(command, (int)dict_number(request->body, "signal"));
+    return command != NULL;
+}
+
+static bool handle_tell(Wire *request, Wire *reply, GError **error) {
+    commands_tell(dict_string(request->body, "line"));
+    return true;
+}
+
+static bool handle_inspect(Wire *request, Wire *reply, GError **error) {
+    guint64 absence = commands_count_clients() > 0 ? 0 : clients_absence();
+    reply->body = g_variant_ref_sink(dict_new("absence", value_number(absence), "own-mounts", root_own_mounts(), NULL));
+    return true;
+}
+
 static const struct {
     const char *type;
     bool before; /* accepted before confinement */
@@ -111,6 +134,8 @@ static const struct {
     {"hello", true, true, handle_hello},      {"mount", true, false, handle_mount},
     {"confine", true, false, handle_confine}, {"exec", false, true, command_start},
     {"release", false, true, handle_release}, {"acknowledge", false, true, handle_acknowledge},
+    {"attach", false, true, handle_attach},   {"signal", false, true, handle_signal},
+    {"tell", false, true, handle_tell},       {"inspect", false, true, handle_inspect},
 };
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {

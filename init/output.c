@@ -33,6 +33,8 @@ void output_fill(Output *output, guint64 keep) {
     if (output->fd < 0 || room == 0)
         return;
     ssize_t n = read(output->fd, output->ring + offset, room);
+    if (n > 0 && output->modes)
+        modes_scan(output->modes, output->ring + offset, (size_t)n, output->end);
     if (n > 0)
         output->end += (size_t)n;
     else if (n == 0 || (errno != EAGAIN && errno != EINTR))
@@ -53,8 +55,8 @@ bool output_is_complete(const Output *output) {
     return output->final != OUTPUT_OPEN && (output->end >= output->final || output->fd < 0);
 }
 
-bool output_send(const Output *output, int fd, guint64 *position) {
-    guint64 until = MIN(output->end, output->final);
+bool output_send(const Output *output, int fd, guint64 *position, guint64 limit) {
+    guint64 until = MIN(limit, MIN(output->end, output->final));
     while (*position < until) {
         size_t offset = *position % output->size;
         ssize_t n = write(fd, output->ring + offset, (size_t)MIN(until - *position, output->size - offset));
@@ -63,4 +65,20 @@ bool output_send(const Output *output, int fd, guint64 *position) {
         *position += (size_t)n;
     }
     return true;
+}
+
+guint64 output_line_start(const Output *output, guint64 position) {
+    for (guint64 at = position; at < output->end; at++)
+        if (output->ring[at % output->size] == '\n')
+            return at + 1;
+    return position;
+}
+
+GVariant *output_copy(const Output *output) {
+    size_t size = (size_t)(output->end - output_start(output));
+    size_t offset = output_start(output) % output->size;
+    char *copy = g_malloc(size + 1);
+    memcpy(copy, output->ring + offset, size - offset);
+    memcpy(copy + size - offset, output->ring, offset);
+    return g_variant_new_from_data(G_VARIANT_TYPE_BYTESTRING, copy, size, true, g_free, copy);
 }

@@ -1,13 +1,14 @@
 /* One output stream of a command, with its most recent bytes. */
 #pragma once
 
-#include "common/util.h"
+#include "init/modes.h"
 
 /* Positions count every byte that the command ever wrote to the stream. */
 typedef struct {
     int fd; /* a pipe or a pty's master; -1 after the end */
     char *ring;
     size_t size;
+    Modes *modes; /* for a terminal */
     guint64 end;
     guint64 final; /* where the command's own output ends; OUTPUT_OPEN while it runs */
 } Output;
@@ -24,5 +25,9 @@ void output_fill(Output *output, guint64 keep);
 /* The command has exited: what is in the pipe by now is its last output, whatever its children write later. */
 void output_seal(Output *output);
 bool output_is_complete(const Output *output);
-/* Writes from *position on and advances it. False if the reader is gone. */
-bool output_send(const Output *output, int fd, guint64 *position);
+/* Writes from *position on, up to limit at most, and advances it. False if the reader is gone. */
+bool output_send(const Output *output, int fd, guint64 *position, guint64 limit);
+/* Where the first whole line at or after position starts. */
+guint64 output_line_start(const Output *output, guint64 position);
+/* All that is kept, as a floating ay. */
+GVariant *output_copy(const Output *output);

@@ -19,6 +19,7 @@ typedef struct {
 } Pending;
 
 static GArray *pending;
+static GArray *own_mounts;
 static guint64 home_id;
 
 static void pending_clear(void *data) {
@@ -82,7 +83,8 @@ static bool system_build(const MountTree *tree, GError **error) {
             return false;
         }
     }
-    if (!public_files_build(tree, error))
+    if (!public_files_build(tree, error) ||
+        !root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error))
         return false;
     /* A chroot under /opt often has the host's /proc and /dev mounted in it. */
     g_autoptr(GPtrArray) kernel = mount_find_kernel(STAGE, error);
@@ -150,21 +152,6 @@ static bool shares_attach(MountTree *tree, GVariant *plan, GError **error) {
     return true;
 }
 
-/* The clones are checked here, once attached, because until then nothing shows what is mounted inside them. */
-static bool shares_check(GError **error) {
-    g_autoptr(GPtrArray) kernel = mount_find_kernel("/", error);
-    for (unsigned i = 0; kernel && i < kernel->len; i++) {
-        if (path_within_any(kernel->pdata[i], LAYOUT_KERNEL))
-            continue;
-        g_autofree char *shown = text_quote(kernel->pdata[i]);
-        return error_set(error, ERROR_DENIED,
-                         "%s shows kernel objects of the host (proc, sysfs, cgroup, devices or the like): unmount it, "
-                         "or share a folder that doesn't contain it",
-                         shown);
-    }
-    return kernel != NULL;
-}
-
 static bool root_enter(const MountTree *tree, GError **error) {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if (unlink(STAGE EMPTY_FILE) < 0)
@@ -184,14 +171,18 @@ bool root_build(GVariant *plan, GVariant *user, GError **error) {
         mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=8m") < 0)
         return error_errno(error, "cannot mount the new root");
     auto_fd int root = open(STAGE, O_PATH | O_CLOEXEC);
-    g_autoptr(GArray) ids = g_array_new(false, false, sizeof(guint64));
-    MountTree tree = {root, ids, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")};
+    own_mounts = g_array_new(false, false, sizeof(guint64));
+    MountTree tree = {root, own_mounts, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")};
     tree_adopt(&tree, root);
     bool built = files_build(&tree, plan, error) && system_build(&tree, error) && kernel_views_build(&tree, error) &&
                  scratch_build(&tree, error) && shares_attach(&tree, plan, error) && root_enter(&tree, error) &&
-                 shares_check(error);
+                 mount_check_shared("/", "", error);
     g_clear_pointer(&pending, g_array_unref);
     return built;
+}
+
+GVariant *root_own_mounts(void) {
+    return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, own_mounts->data, own_mounts->len, sizeof(guint64));
 }
 
 /* Whether path would land on the private home, and not in a folder shared with the host. */

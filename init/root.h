@@ -10,6 +10,9 @@ bool root_build(GVariant *plan, GVariant *user, GError **error);
 /* Adds the plan's files and links to the home. Call it as the owner. */
 void root_seed_home(GVariant *plan);
 
+/* The IDs of the mounts on which mount points may be made, as a floating at. */
+GVariant *root_own_mounts(void);
+
 /* For the parts of the root. The new root is at STAGE until it is entered. */
 #define STAGE RUN_FOLDER
 bool root_mount_new(MountTree *tree, const char *type, const char *path, unsigned long flags, const char *options,

@@ -29,6 +29,16 @@ static const struct {
     [EVENT_REMOVE] = {"remove", "1fc036ad2cec4e78a96fb38dd0b8961e", LOG_INFO},
     [EVENT_REFUSED] = {"refused", "02e08351bb884765b72ff6c4f8823eb9", LOG_NOTICE},
     [EVENT_LOST] = {"lost", "82633d47f8504668a6952c568c0af707", LOG_WARNING},
+    [EVENT_PAUSE] = {"pause", "8f5c32781653427bbb7a0b63b42ed3a3", LOG_INFO},
+    [EVENT_RESUME] = {"resume", "6dc2e339fbd24a95a5fdb608880001f2", LOG_INFO},
+    [EVENT_ARCHIVE] = {"archive", "e82913fcc9da48e9b4493f023da13b17", LOG_INFO},
+    [EVENT_RESTORE] = {"restore", "192c6acf7e5d447ebfb6e615993dc4eb", LOG_INFO},
+    [EVENT_SET] = {"set", "3f04a20653cd48f1a7b977e7e572b101", LOG_INFO},
+    [EVENT_MOUNT] = {"mount", "6d4a84ab543c4cb88775915c073e85ee", LOG_INFO},
+    [EVENT_UNMOUNT] = {"unmount", "d60854f9487f4b1b9d839a0509d552dd", LOG_INFO},
+    [EVENT_LIMIT] = {"limit", "dcf58dcd244e4282a35eae32c0f977f5", LOG_WARNING},
+    [EVENT_KILL] = {"kill", "28460022585c4916b0214583761eabb8", LOG_INFO},
+    [EVENT_FAILED] = {"failed", "71ee16c6f4ce4883b7989307cacac37a", LOG_WARNING},
 };
 
 typedef struct {

@@ -15,6 +15,17 @@ typedef enum {
     EVENT_REMOVE,
     EVENT_REFUSED,
     EVENT_LOST,
+    EVENT_PAUSE,
+    EVENT_RESUME,
+    EVENT_ARCHIVE,
+    EVENT_RESTORE,
+    EVENT_SET,
+    EVENT_MOUNT,
+    EVENT_UNMOUNT,
+    EVENT_LIMIT,
+    EVENT_KILL,
+    EVENT_FAILED,
+
 } Event;
 
 /* Each key of fields, which is sunk and may be NULL, becomes a field: "exit-status" gives SANDBOX_EXIT_STATUS. All

@@ -5,6 +5,8 @@
 #include "common/text.h"
 #include "service/audit.h"
 #include "service/lifecycle.h"
+#include "service/limits.h"
+#include "service/shares.h"
 #include "service/store.h"
 #include "service/workers.h"
 
@@ -26,8 +28,7 @@ static GVariant *untrusted_folders(uid_t owner) {
     return value_bytes_list(paths);
 }
 
-static GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only,
-                             GError **error) {
+GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only, GError **error) {
     g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
     GVariant *request =
         dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
@@ -45,10 +46,11 @@ static bool options_check(GVariant *options, GError **error) {
     const char *name = dict_string(options, "name");
     const char *template = dict_string(options, "template");
     g_auto(GStrv) env = dict_strings(options, "env");
-    if ((name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||
-        !assignments_check((const char *const *)env, error))
+    g_autoptr(GVariant) settings = settings_parse(NULL, options, error);
+    if (!settings || (name && !name_check("sandbox", name, error)) ||
+        (template && !name_check("template", template, error)) || !assignments_check((const char *const *)env, error))
         return false;
-    for (const char *const *key = STRV("allow", "read-only", "read-write"); *key; key++) {
+    for (const char *const *key = STRV("allow", "read-only", "read-write", "volume"); *key; key++) {
         g_auto(GStrv) values = dict_strings(options, *key);
         if (g_strv_length(values) > (str_equal(*key, "allow") ? RULES_LIMIT : SHARES_LIMIT))
             return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules and %d shared paths", RULES_LIMIT,
@@ -59,10 +61,10 @@ static bool options_check(GVariant *options, GError **error) {
 
 /* The sandbox that the request would resume. NULL with no error if there is none. */
 static Sandbox *existing_find(const Creation *creation, const char *workspace, GError **error) {
-    const char *name = dict_string(creation->options, "name");
-    bool resume = dict_flag(creation->options, "resume") && !dict_flag(creation->options, "ephemeral");
-    Sandbox *found = name                  ? sandboxes_find_name(creation->caller->uid, name)
-                     : resume && workspace ? sandboxes_find_folder(creation->caller->uid, workspace, error)
+    const char *name = dict_string(creation->request.options, "name");
+    bool resume = dict_flag(creation->request.options, "resume") && !dict_flag(creation->request.options, "ephemeral");
+    Sandbox *found = name                  ? sandboxes_find_name(creation->request.caller->uid, name)
+                     : resume && workspace ? sandboxes_find_folder(creation->request.caller->uid, workspace, error)
                                            : NULL;
     if (!found || (resume && !sandbox_is_ephemeral(found)))
         return found ? sandbox_ref(found) : NULL;
@@ -74,7 +76,7 @@ static bool contradiction(const Sandbox *sandbox, const char *relation, const ch
                           GError **error) {
     g_autofree char *shown = text_quote(value);
     return error_set(error, ERROR_CONFLICT,
-                     "the sandbox '%s' was made %s --%s %s, and that cannot be changed: leave the option out, "
+                     "the sandbox '%s' was made %s --%s %s, and start does not change that: leave the option out, "
                      "give a new sandbox another name, or remove this one with `sandboxctl rm %s`",
                      sandbox->name, relation, option, shown, sandbox->name);
 }
@@ -95,10 +97,10 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
     for (const char *const *key = STRV("template", "workspace"); *key; key++)
         if (dict_has(settled, *key) && !str_equal(dict_string(settled, *key), dict_string(sandbox->record, *key)))
             return contradiction(sandbox, "with", *key, dict_string(sandbox->record, *key), error);
-    for (const char *const *key = STRV("allow", "read-only", "read-write", "env"); *key; key++) {
+    for (const char *const *key = STRV("allow", "read-only", "read-write", "volume", "env"); *key; key++) {
         g_auto(GStrv) values = dict_strings(settled, *key);
         for (char **value = values; *value; value++) {
-            if (plan_has(original, *key, *value) || plan_has(plan, *key, *value) ||
+            if ((str_equal(*key, "allow") && plan_has(original, *key, *value)) || plan_has(plan, *key, *value) ||
                 (str_equal(*key, "allow") && plan_has(plan, "registries", *value)))
                 continue;
             bool secret = str_equal(*key, "env");
@@ -109,14 +111,23 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
     return true;
 }
 
-/* Keys, or sockets that answer even on a read-only mount. */
-static bool path_is_unsafe(const char *path, const char *home) {
-    g_autofree char *parent = g_path_get_dirname(path);
-    for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)
-        if (path_within(*place, path))
-            return true;
-    return str_equal(parent, "/home") || path_within(path, STATE_FOLDER) ||
-           (path_within(path, "/run") && !path_within(path, "/run/media"));
+/* The template's, and over them the request's, which options_check() has seen. */
+static GVariant *settings_merge(const Creation *creation, GVariant *planned) {
+    g_autoptr(GVariant) base = dict_child(planned, "settings");
+    return settings_parse(base, creation->request.options, NULL);
+}
+
+static bool settings_agree(const Sandbox *sandbox, GVariant *options, GError **error) {
+    g_autoptr(GVariant) given = settings_parse(NULL, options, NULL);
+    for (Setting setting = 0; setting < SETTINGS; setting++) {
+        const char *name = SETTING_NAMES[setting];
+        g_autofree char *current = setting_format(setting, sandbox_setting(sandbox, setting));
+        if (dict_has(given, name) && dict_number(given, name) != sandbox_setting(sandbox, setting))
+            return error_set(error, ERROR_CONFLICT,
+                             "the sandbox '%s' has --%s %s: change that with `sandboxctl set %s --%s ...`",
+                             sandbox->name, name, current, sandbox->name, name);
+    }
+    return true;
 }
 
 /* The plan comes from a process of the user's, so it is only a request. Adds what weakens the sandbox to weakened. */
@@ -130,24 +141,20 @@ static bool plan_admit(Creation *creation, GVariant *planned, GPtrArray *weakene
     if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
                          SHARES_LIMIT);
-    if (!dict_has(user, "uid") || dict_number(user, "uid") != creation->caller->uid ||
+    if (!dict_has(user, "uid") || dict_number(user, "uid") != creation->request.caller->uid ||
         !path_is_clean(dict_string(user, "home")))
         return error_set(error, ERROR_FAILED, "the plan is for another user");
-    for (unsigned i = 0; i < shares->len; i++) {
-        const char *path = dict_string(shares->pdata[i], "path");
-        if (!path_is_clean(path))
-            return error_set(error, ERROR_INVALID, "a shared path is too long");
-        if (!path_is_unsafe(path, dict_string(user, "home")))
-            continue;
-        g_autofree char *shown = text_quote(path);
-        if (!dict_flag(creation->options, "allow-unsafe-paths"))
-            return error_set(error, ERROR_DENIED,
-                             "sharing %s would expose keys or host services: start in a project's folder, "
-                             "or add --allow-unsafe-paths if you mean it",
-                             shown);
-        list_add_unique(weakened, "unsafe-paths");
-    }
-    return weakened->len == 0 || creation->authorize(creation->data, ACTION_WEAKEN, error);
+    bool unsafe = false;
+    for (unsigned i = 0; i < shares->len; i++)
+        if (!share_check(dict_string(shares->pdata[i], "path"), dict_string(user, "home"), creation->request.options,
+                         &unsafe, error))
+            return false;
+    if (unsafe)
+        list_add(weakened, "unsafe-paths");
+    g_autoptr(GVariant) settings = settings_merge(creation, planned);
+    if (!limits_check(settings, error))
+        return false;
+    return weakened->len == 0 || creation->request.authorize(creation->request.data, ACTION_WEAKEN, error);
 }
 
 static char *name_choose(uid_t owner, const char *workspace, const char *id, bool ephemeral) {
@@ -168,18 +175,21 @@ static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GP
     g_autoptr(GVariant) options = dict_child(planned, "options");
     g_autoptr(GVariant) user = dict_child(planned, "user");
     g_autoptr(GVariant) plan = dict_child(planned, "plan");
-    const char *given = dict_string(creation->options, "name");
+    g_autoptr(GVariant) settings = settings_merge(creation, planned);
+    const char *given = dict_string(creation->request.options, "name");
     const char *template = dict_has(options, "template") ? dict_string(options, "template") : "base";
     const char *workspace = dict_string(options, "workspace");
-    bool ephemeral = dict_flag(creation->options, "ephemeral");
+    bool ephemeral = dict_flag(creation->request.options, "ephemeral");
     g_autofree char *id = id_generate();
-    g_autofree char *name = given ? g_strdup(given) : name_choose(creation->caller->uid, workspace, id, ephemeral);
+    g_autofree char *name =
+        given ? g_strdup(given) : name_choose(creation->request.caller->uid, workspace, id, ephemeral);
     GVariant *record =
         dict_new("name", value_text(name), "unnamed", value_flag(!given), "ephemeral", value_flag(ephemeral), //
                  "created", value_number((guint64)(g_get_real_time() / SECONDS)),                             //
                  "template", value_text(template), "workspace", value_bytes(workspace),                       //
-                 "weakened", value_texts(list_strv(weakened)), "options", options, "user", user, "plan", plan, NULL);
-    return sandbox_new(creation->caller->uid, id, name, record, STATE_NEW);
+                 "weakened", value_texts(list_strv(weakened)), "options", options, "user", user, "plan", plan,
+                 "settings", settings, NULL);
+    return sandbox_new(creation->request.caller->uid, id, name, record, STATE_NEW);
 }
 
 static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **error) {
@@ -193,7 +203,8 @@ static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **err
         !sandbox_is_ephemeral(sandbox) || pipe2(lease, O_CLOEXEC) == 0 || error_errno(error, "cannot open a pipe");
     auto_fd int watched = lease[0];
     creation->lease = lease[1];
-    if (ready && store_create(sandbox, error) && sandbox_start_locked(sandbox, creation->caller, watched, error))
+    if (ready && store_create(sandbox, error) &&
+        sandbox_start_locked(sandbox, creation->request.caller, watched, error))
         return true;
     sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
     return false;
@@ -201,33 +212,34 @@ static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **err
 
 static bool sandbox_resume(Sandbox *sandbox, const Creation *creation, GVariant *planned, GError **error) {
     g_autoptr(GVariant) settled = dict_child(planned, "options");
-    return (sandbox->state == STATE_DAMAGED || options_agree(sandbox, settled, error)) &&
-           sandbox_start(sandbox, creation->caller, error);
+    return (sandbox->state == STATE_DAMAGED ||
+            (options_agree(sandbox, settled, error) && settings_agree(sandbox, creation->request.options, error))) &&
+           sandbox_start(sandbox, creation->request.caller, error);
 }
 
 /* Works out a plan, or for a sandbox that exists, only the options' canonical spelling. */
 static GVariant *plan_request(Creation *creation, const Sandbox *existing, const char *workspace, GError **error) {
-    if (existing && !dict_has(creation->options, "workspace"))
+    if (existing && !dict_has(creation->request.options, "workspace"))
         workspace = sandbox_workspace(existing);
     g_autoptr(GVariant) options =
-        g_variant_ref_sink(dict_with(creation->options, "workspace", value_bytes(workspace), NULL));
+        g_variant_ref_sink(dict_with(creation->request.options, "workspace", value_bytes(workspace), NULL));
     if (existing && existing->state == STATE_DAMAGED)
         return g_variant_ref_sink(dict_new(NULL));
     if (!workspace) {
         error_format(error, ERROR_INVALID, "the current folder is gone or was not given: name a workspace");
         return NULL;
     }
-    if (!existing && !creation->authorize(creation->data, ACTION_CREATE, error))
+    if (!existing && !creation->request.authorize(creation->request.data, ACTION_CREATE, error))
         return NULL;
-    return planner_ask("plan", creation->caller, options, existing != NULL, error);
+    return planner_ask("plan", creation->request.caller, options, existing != NULL, error);
 }
 
 Sandbox *sandbox_create(Creation *creation, GError **error) {
-    const char *workspace =
-        dict_string(creation->options, dict_has(creation->options, "workspace") ? "workspace" : "directory");
+    const char *workspace = dict_string(creation->request.options,
+                                        dict_has(creation->request.options, "workspace") ? "workspace" : "directory");
     g_autoptr(GError) failure = NULL;
     g_autoptr(GPtrArray) weakened = list_new();
-    if (!options_check(creation->options, error))
+    if (!options_check(creation->request.options, error))
         return NULL;
     g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
     g_autoptr(GVariant) planned = failure ? NULL : plan_request(creation, sandbox, workspace, &failure);
@@ -237,7 +249,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
         g_autoptr(GVariant) settled = dict_child(planned, "options");
         sandbox = existing_find(creation, dict_string(settled, "workspace"), &failure);
     }
-    g_autoptr(GPtrArray) all = sandboxes_of(creation->caller->uid);
+    g_autoptr(GPtrArray) all = sandboxes_of(creation->request.caller->uid);
     if (!failure && !sandbox && all->len >= SANDBOXES_PER_USER)
         error_format(&failure, ERROR_LIMIT, "you have %d sandboxes, which is the limit: remove some",
                      SANDBOXES_PER_USER);

@@ -13,6 +13,10 @@ typedef struct {
     /* Asked for each polkit action that turns out to be needed. */
     bool (*authorize)(void *data, const char *action, GError **error);
     void *data;
+} Request;
+
+typedef struct {
+    Request request;
 
     /* Results. */
     GStrv notices;
@@ -23,3 +27,5 @@ typedef struct {
 Sandbox *sandbox_create(Creation *creation, GError **error);
 /* The templates that the caller has, as aa{sv}. */
 GVariant *templates_describe(const Caller *caller, GVariant *options, GError **error);
+/* Runs the job "plan" or "templates" as the caller. With options_only, it only settles the options' spelling. */
+GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only, GError **error);

@@ -1,6 +1,7 @@
 #include "service/diagnose.h"
 
 #include "common/finding.h"
+#include "service/limits.h"
 #include "units/systemd.h"
 
 #include <linux/magic.h>
@@ -24,11 +25,26 @@ static void programs_check(GPtrArray *findings) {
     const char *missing = NULL;
     for (const char *const *path =
              STRV(LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
-                  DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
+                  LIBEXEC_FOLDER "/sandbox-files", DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files",
+                  DATA_FOLDER "/toolchains.conf");
          *path; path++)
         missing = access(*path, F_OK) == 0 ? missing : *path;
     g_autofree char *detail = missing ? g_strconcat(missing, " is missing", NULL) : g_strdup("complete");
     finding_add(findings, "installation", !missing, detail, "install sandboxd again");
+}
+
+static void controllers_check(GPtrArray *findings) {
+    g_autoptr(GString) missing = g_string_new(NULL);
+    for (Setting setting = 0; setting < SETTINGS; setting++)
+        if (!limits_can_enforce(setting))
+            g_string_append_printf(missing, "%s --%s", missing->len ? "," : "this machine cannot enforce",
+                                   SETTING_NAMES[setting]);
+    if (missing->len == 0)
+        finding_add(findings, "limits", true, "memory, CPU and tasks can be limited", NULL);
+    else
+        finding_add_status(findings, "limits", "warning", missing->str,
+                           "their defaults don't hold either; make the cgroup v2 controllers memory, cpu and pids "
+                           "available to systemd");
 }
 
 void machine_diagnose(GPtrArray *findings) {
@@ -47,6 +63,7 @@ void machine_diagnose(GPtrArray *findings) {
     systemd_check(findings);
     finding_add(findings, "cgroups", unified, unified ? "version 2" : "version 1",
                 "boot with systemd.unified_cgroup_hierarchy=1");
+    controllers_check(findings);
     programs_check(findings);
     finding_add(findings, "storage", space >= SPACE_NEEDED, free,
                 "free some space there, for example with `sandboxctl rm`");

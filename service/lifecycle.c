@@ -1,16 +1,14 @@
 #include "service/lifecycle.h"
 
+#include "service/archive.h"
 #include "service/audit.h"
-#include "service/link.h"
+#include "service/limits.h"
+#include "service/monitor.h"
 #include "service/network.h"
 #include "service/process.h"
+#include "service/runtime.h"
 #include "service/store.h"
-#include "service/workers.h"
-#include "units/systemd.h"
-
-#include <sys/stat.h>
-
-#define MOUNT_PATIENCE (30 * SECONDS)
+#include "service/timers.h"
 
 static unsigned unreconciled;
 static FiberCond reconciled;
@@ -21,194 +19,193 @@ static GVariant *cause_fields(const Caller *caller, const char *reason) {
     return dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, "reason", value_text(reason), NULL);
 }
 
-static void init_disconnect(Sandbox *sandbox) {
-    g_autoptr(Link) init = g_steal_pointer(&sandbox->init);
-    if (init)
-        link_close(init);
+static GVariant *value_now(void) {
+    return value_number((guint64)g_get_real_time());
 }
 
-static void run_folder_remove(const Sandbox *sandbox) {
-    for (const char *const *name = STRV("gateway/socket", "gateway", "init", ""); *name; name++) {
-        g_autofree char *path = g_build_filename(sandbox->units.run_folder, *name, NULL);
-        (void)remove(path);
-    }
-}
-
-/* Ends every process and unit, whatever part of them exists. */
-static bool runtime_end(Sandbox *sandbox, GError **error) {
-    if (!units_stop_commands(&sandbox->units, error))
-        return false;
-    processes_await(sandbox);
-    if (!units_stop(&sandbox->units, error))
-        return false;
-    network_stop(sandbox);
-    init_disconnect(sandbox);
-    processes_abandon(sandbox);
-    run_folder_remove(sandbox);
-    return true;
-}
-
-/* Returns the owner's identity as it is now, and fills mounts with the worker's messages. */
-static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GPtrArray *mounts, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
-    g_autoptr(GVariant) shares = g_variant_lookup_value(plan, "shares", NULL);
-    g_autofree char *home = g_build_filename(sandbox->folder, "home", NULL);
-    GVariant *request =
-        dict_new("uid", value_number(sandbox->owner), "groups", caller->uid == sandbox->owner ? caller->groups : NULL,
-                 "user", user, "shares", shares, "home", value_bytes(home), NULL);
-    g_autoptr(GVariant) reply = workers_run(
-        &(Job){
-            .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts},
-        error);
-    return reply ? dict_child(reply, "user") : NULL;
-}
-
-static GVariant *plan_for_init(const Sandbox *sandbox, const char *hostname) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) files = dict_children(plan, "files");
-    g_autofree char *hosts = g_strdup_printf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", hostname);
-    g_autofree char *machine = g_strconcat(sandbox->id, sandbox->id, "\n", NULL);
-    dicts_add(files, dict_new("path", value_bytes("/etc/hosts"), "text", value_bytes(hosts), NULL));
-    dicts_add(files, dict_new("path", value_bytes("/etc/machine-id"), "text", value_bytes(machine), NULL));
-    return dict_with(plan, "files", dicts_pack(files), NULL);
-}
-
-static bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
-    g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
-    g_autoptr(GVariant) user = mounts_make(sandbox, caller, mounts, error);
-    if (!user)
-        return false;
-    if (mkdir(sandbox->units.run_folder, 0700) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot make %s", sandbox->units.run_folder);
-    if (!units_start_init(&sandbox->units, error) || !(sandbox->init = link_open(sandbox, init_handle, error)))
-        return error_prefix(error, "cannot start the sandbox's init: ");
-    link_listen(sandbox->init);
-    for (unsigned i = 0; i < mounts->len; i++) {
-        const Wire *mount = mounts->pdata[i];
-        if (!link_send(sandbox->init, "mount", mount->body, &mount->fds))
-            return error_errno(error, "cannot pass a mount to init");
-    }
-    /* Confinement comes last, so an init that says it is confined has all the rest as well. */
-    if (!network_start(sandbox, true, error))
-        return error_prefix(error, "cannot set up the sandbox: ");
-    /* A dot would make it a domain, and could shadow a real host. */
-    g_autofree char *hostname = g_strdelimit(g_strdup(sandbox->name), "._", '-');
-    g_auto(Fds) fds = {0};
-    GVariant *request = dict_new("plan", plan_for_init(sandbox, hostname), "user", user, "hostname",
-                                 value_text(hostname), "lease", fds_copy(&fds, lease), NULL);
-    g_autoptr(Wire) reply = link_call(sandbox->init, "confine", request, &fds, error);
-    if (!reply)
-        return error_prefix(error, "cannot set up the sandbox: ");
-    if (dict_flag(sandbox->record, "started"))
-        return true;
-    /* A sandbox that lacks this mark is deleted after a crash, so it is on disk before any command runs. */
-    sandbox_set_record(sandbox, dict_with(sandbox->record, "started", value_flag(true), NULL));
-    return sandbox_is_ephemeral(sandbox) || store_save(sandbox, error);
-}
-
-static bool stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
-    if (sandbox->state != STATE_RUNNING)
-        return true;
-    if (!runtime_end(sandbox, error))
-        return false;
-    sandbox_enter(sandbox, STATE_STOPPED);
-    audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
-    /* Only the command counter has changed, so a full disk is no reason to fail. */
+/* A full disk must not keep a sandbox from pausing or stopping; the next daemon works out what the record missed. */
+static void change_settle(Sandbox *sandbox) {
     if (!sandbox_is_ephemeral(sandbox))
         store_save(sandbox, NULL);
-    return true;
+    monitor_wake(sandbox);
+    timers_sync(sandbox);
 }
 
-/* Connects to an init that is running already. */
-static bool init_adopt(Sandbox *sandbox, bool *lease_ended, GError **error) {
-    init_disconnect(sandbox);
-    sandbox->init = link_open(sandbox, init_handle, error);
-    g_autoptr(Wire) hello = sandbox->init ? link_call(sandbox->init, "hello", NULL, NULL, error) : NULL;
-    if (!hello)
-        return false;
-    if (!dict_flag(hello->body, "confined"))
-        return error_set(error, ERROR_NOT_FOUND, "its start was interrupted");
-    if (!sandbox->network && !network_start(sandbox, false, error))
-        return false;
-    processes_adopt(sandbox, hello->body);
-    link_listen(sandbox->init);
-    *lease_ended = dict_flag(hello->body, "lease-ended");
-    return true;
-}
-
-/* Brings a running sandbox whose connection broke back in line with what init does. */
-static bool runtime_recover(Sandbox *sandbox, GError **error) {
-    bool lease_ended = false;
-    if (sandbox->state != STATE_RUNNING || (sandbox->init && link_is_open(sandbox->init)))
+static bool sandbox_thaw(Sandbox *sandbox, GError **error) {
+    if (sandbox->state != STATE_PAUSED)
         return true;
-    if (!init_adopt(sandbox, &lease_ended, NULL) && !stop_locked(sandbox, NULL, "init exited", error))
-        return false;
-    if (sandbox_is_ephemeral(sandbox) && (lease_ended || sandbox->state == STATE_STOPPED))
-        return sandbox_remove_locked(sandbox, NULL, "throwaway", error);
-    return true;
-}
-
-bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
-    if (!runtime_recover(sandbox, error))
-        return false;
-    if (sandbox->state == STATE_RUNNING)
-        return true;
-    if (sandbox->state == STATE_REMOVED)
-        return error_set(error, ERROR_NOT_FOUND, "the sandbox '%s' has been removed", sandbox->name);
-    if (sandbox->state == STATE_DAMAGED)
-        return error_set(error, ERROR_FAILED, "%s; its files are kept for an administrator to recover",
-                         sandbox->problem);
-    if (!runtime_begin(sandbox, caller, lease, error)) {
-        runtime_end(sandbox, NULL);
-        network_stop(sandbox);
-        init_disconnect(sandbox);
-        return false;
-    }
     sandbox_enter(sandbox, STATE_RUNNING);
-    audit(
-        sandbox, EVENT_START,
-        dict_new("caller-uid", value_number(caller->uid), "pid", value_number((guint64)link_pid(sandbox->init)), NULL),
-        "started");
+    sandbox_update(sandbox, "paused", value_text(""));
+    return freezer_thaw(sandbox, error);
+}
+
+static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
+    sandbox_update(sandbox, "stopped-at", value_now(), "paused", value_text(""));
+    sandbox->usage.disk_stale = true;
+    sandbox->retry_at = 0;
+    audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
+}
+
+static bool sandbox_halt(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    bool was_up = sandbox_is_up(sandbox);
+    sandbox_thaw(sandbox, NULL);
+    if (!runtime_end(sandbox, error))
+        return false;
+    if (was_up) {
+        sandbox_enter(sandbox, STATE_STOPPED);
+        stop_record(sandbox, caller, reason);
+        monitor_wake(sandbox);
+    }
     return true;
-}
-
-bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error) {
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    return sandbox_start_locked(sandbox, caller, -1, error);
-}
-
-bool sandbox_stop(Sandbox *sandbox, const Caller *caller, GError **error) {
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (sandbox->state == STATE_DAMAGED)
-        return runtime_end(sandbox, error);
-    if (sandbox_is_ephemeral(sandbox))
-        return sandbox_remove_locked(sandbox, caller, "request", error);
-    return stop_locked(sandbox, caller, "request", error);
 }
 
 bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
     if (sandbox->state == STATE_REMOVED)
         return true;
-    if (!(sandbox->state == STATE_RUNNING ? stop_locked(sandbox, caller, reason, error)
-                                          : runtime_end(sandbox, error)) ||
-        !store_discard(sandbox, error))
+    /* The record goes last, so that a crash leaves no unit that nobody knows of. */
+    if (!sandbox_halt(sandbox, caller, reason, error) || !timers_clear(sandbox, error) ||
+        !store_throw_away(sandbox->folder, error))
         return false;
     sandbox_enter(sandbox, STATE_REMOVED);
     audit(sandbox, EVENT_REMOVE, cause_fields(caller, reason), "removed (%s)", reason);
-    store_empty_trash(sandbox->id);
+    store_empty_trash();
     return true;
 }
 
+bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (sandbox->state == STATE_DAMAGED)
+        return runtime_end(sandbox, error);
+    if (sandbox_is_ephemeral(sandbox))
+        return sandbox_remove_locked(sandbox, caller, reason, error);
+    if (!sandbox_is_up(sandbox))
+        return true;
+    if (!sandbox_halt(sandbox, caller, reason, error))
+        return false;
+    change_settle(sandbox);
+    return true;
+}
+
+/* Brings a sandbox whose connection broke back in line with what init does. */
+static bool sandbox_recover(Sandbox *sandbox, GError **error) {
+    bool lease_ended = false;
+    if (!sandbox_is_up(sandbox) || (sandbox->init && link_is_open(sandbox->init)))
+        return true;
+    if (!runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+        return sandbox_stop_locked(sandbox, NULL, "init exited", error);
+    return !lease_ended || sandbox_remove_locked(sandbox, NULL, "throwaway", error);
+}
+
+static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **error) {
+    if (sandbox->state != STATE_PAUSED)
+        return true;
+    if (!sandbox_thaw(sandbox, error))
+        return false;
+    audit(sandbox, EVENT_RESUME, cause_fields(caller, "request"), "resumed");
+    change_settle(sandbox);
+    return true;
+}
+
+bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
+    if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error) ||
+        !sandbox_restore_locked(sandbox, error))
+        return false;
+    monitor_touch(sandbox);
+    if (sandbox_is_up(sandbox))
+        return sandbox_resume(sandbox, caller, error);
+    if (!runtime_begin(sandbox, caller, lease, init_handle, error))
+        return false;
+    /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
+     * timer. So this is on disk before any command runs, unless the disk is full and the owner has come to make room.
+     */
+    bool risky = sandbox->state == STATE_NEW || sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE;
+    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
+    monitor_reset(sandbox);
+    if (!sandbox_is_ephemeral(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
+        sandbox_set_record(sandbox, before);
+        runtime_end(sandbox, NULL);
+        return false;
+    }
+    sandbox_enter(sandbox, STATE_RUNNING);
+    sandbox->retry_at = 0;
+    audit(
+        sandbox, EVENT_START,
+        dict_new("caller-uid", value_number(caller->uid), "pid", value_number((guint64)link_pid(sandbox->init)), NULL),
+        "started");
+    monitor_start(sandbox);
+    timers_sync(sandbox);
+    return true;
+}
+
+bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (!sandbox_recover(sandbox, error))
+        return false;
+    if (sandbox->state != STATE_RUNNING)
+        return sandbox->state == STATE_PAUSED ||
+               error_set(error, ERROR_CONFLICT, "'%s' is %s, so there is nothing to pause", sandbox->name,
+                         state_name(sandbox->state));
+    if (!freezer_freeze(sandbox, error))
+        return false;
+    sandbox_enter(sandbox, STATE_PAUSED);
+    sandbox_update(sandbox, "paused", value_text(reason));
+    monitor_touch(sandbox);
+    audit(sandbox, EVENT_PAUSE, cause_fields(caller, reason), "paused (%s)", reason);
+    change_settle(sandbox);
+    return true;
+}
+
+FiberLock *sandbox_claim(Sandbox *sandbox) {
+    archive_interrupt(sandbox);
+    return fiber_lock(&sandbox->lock);
+}
+
+bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error) {
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    return sandbox_start_locked(sandbox, caller, -1, error);
+}
+
 bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError **error) {
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     if (!force && sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
                          sandbox->problem);
-    if (!force && sandbox->init && link_slice_is_populated(sandbox->init, sandbox->units.work_slice))
+    if (!force && limits_is_populated(sandbox))
         return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
                          sandbox->name);
     return sandbox_remove_locked(sandbox, caller, "request", error);
+}
+
+static void settings_audit(Sandbox *sandbox, const Caller *caller, GVariant *options) {
+    g_autoptr(GString) text = g_string_new("set");
+    for (const char *const *name = SETTING_NAMES; *name; name++)
+        if (dict_has(options, *name))
+            g_string_append_printf(text, " --%s %s", *name, dict_string(options, *name));
+    audit(sandbox, EVENT_SET, dict_with(options, "caller-uid", value_number(caller->uid), NULL), "%s", text->str);
+}
+
+static bool limits_apply(const Sandbox *sandbox, GError **error) {
+    UnitLimits limits = limits_of(sandbox);
+    return !sandbox_is_up(sandbox) || units_set_limits(&sandbox->units, &limits, error);
+}
+
+bool sandbox_set(Sandbox *sandbox, const Caller *caller, GVariant *options, GError **error) {
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(GVariant) before = dict_child(sandbox->record, "settings");
+    g_autoptr(GVariant) settings = sandbox_check_usable(sandbox, error) ? settings_parse(before, options, error) : NULL;
+    if (!settings || !limits_check(settings, error))
+        return false;
+    sandbox_update(sandbox, "settings", settings);
+    monitor_touch(sandbox);
+    if (!limits_apply(sandbox, error) || !store_save(sandbox, error)) {
+        sandbox_update(sandbox, "settings", before);
+        limits_apply(sandbox, NULL);
+        return false;
+    }
+    sandbox->usage.disk_tolerated = dict_has(options, "disk") ? 0 : sandbox->usage.disk_tolerated;
+    settings_audit(sandbox, caller, options);
+    monitor_wake(sandbox);
+    timers_sync(sandbox);
+    return true;
 }
 
 static void recover_main(void *data) {
@@ -217,7 +214,7 @@ static void recover_main(void *data) {
     /* An init that drops every connection at once must not keep us busy. */
     fiber_sleep(20 * MSEC);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (!runtime_recover(sandbox, &error))
+    if (!sandbox_recover(sandbox, &error))
         g_message("sandbox %s: %s", sandbox->id, error->message);
 }
 
@@ -242,26 +239,50 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         fiber_spawn(lease_ended_main, sandbox_ref(sandbox));
 }
 
+static void sandbox_adopt(Sandbox *sandbox) {
+    const char *paused = dict_string(sandbox->record, "paused");
+    bool is_paused = paused && *paused;
+    sandbox_enter(sandbox, STATE_RUNNING);
+    /* The daemon may have died between starting it and recording that. */
+    if (dict_number(sandbox->record, "stopped-at") > 0) {
+        sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
+        monitor_reset(sandbox);
+        store_save(sandbox, NULL);
+    }
+    if (is_paused && freezer_freeze(sandbox, NULL))
+        sandbox_enter(sandbox, STATE_PAUSED);
+    else
+        freezer_thaw(sandbox, NULL);
+    monitor_start(sandbox);
+}
+
 static bool reconcile_locked(Sandbox *sandbox, GError **error) {
-    g_autoptr(GError) failure = NULL;
     bool lease_ended = false;
+    bool ephemeral = sandbox_is_ephemeral(sandbox);
     /* The folder is made before any unit and removed after the last. */
     bool ran = access(sandbox->units.run_folder, F_OK) == 0;
+    for (Timer timer = 0; timer < TIMERS; timer++)
+        sandbox->armed[timer] = -1;
     if (sandbox->state == STATE_DAMAGED)
-        return true;
-    if (ran && (sandbox->state == STATE_STOPPED || sandbox_is_ephemeral(sandbox)) &&
-        init_adopt(sandbox, &lease_ended, &failure)) {
-        sandbox_enter(sandbox, STATE_RUNNING);
-        if (!lease_ended)
-            return true;
+        return timers_clear(sandbox, error);
+    if (ran && (sandbox->state == STATE_STOPPED || ephemeral) &&
+        runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+        sandbox_adopt(sandbox);
+    if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
+        return sandbox_remove_locked(sandbox, NULL, ephemeral ? "throwaway" : "interrupted", error);
+    if (!sandbox_is_up(sandbox)) {
+        if (ran && !runtime_end(sandbox, error))
+            return false;
+        /* When it really stopped is unknown, and a later time is the safe guess. */
+        if (ran || dict_number(sandbox->record, "stopped-at") == 0) {
+            stop_record(sandbox, NULL, "interrupted");
+            store_save(sandbox, NULL);
+        }
+        if (archive_reconcile(sandbox))
+            sandbox_enter(sandbox, STATE_ARCHIVED);
     }
-    if (sandbox->state == STATE_NEW || sandbox_is_ephemeral(sandbox))
-        return sandbox_remove_locked(sandbox, NULL, sandbox_is_ephemeral(sandbox) ? "throwaway" : "interrupted", error);
-    if (!ran)
-        return true;
-    audit(sandbox, EVENT_STOP, cause_fields(NULL, "init exited"), "stopped (%s)",
-          failure ? failure->message : "init exited");
-    return runtime_end(sandbox, error);
+    timers_sync(sandbox);
+    return true;
 }
 
 static void reconcile_main(void *data) {
@@ -275,7 +296,9 @@ static void reconcile_main(void *data) {
 }
 
 static void trash_main(void *unused) {
-    store_empty_trash(NULL);
+    while (unreconciled > 0)
+        fiber_cond_wait(&reconciled, DEADLINE_NEVER);
+    store_empty_trash();
 }
 
 void sandboxes_reconcile(void) {

@@ -4,11 +4,18 @@
 
 #include "service/sandbox.h"
 
-/* Does nothing for a running sandbox. A failure leaves no unit behind. lease, if not -1, is the reading end of a
- * pipe: the sandbox is removed when the other end closes. */
+/* Takes the lock for a request that needs the home, which cuts an archive short. */
+FiberLock *sandbox_claim(Sandbox *sandbox);
+
+/* Brings a sandbox from any state to running. A failure leaves no unit behind. lease, if not -1, is the reading end of
+ * a pipe: the sandbox is removed when the other end closes. */
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error);
 bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error);
-bool sandbox_stop(Sandbox *sandbox, const Caller *caller, GError **error);
+bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
+/* A throwaway sandbox is removed as well. */
+bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
+/* Changes the timers and limits that options gives as text. */
+bool sandbox_set(Sandbox *sandbox, const Caller *caller, GVariant *options, GError **error);
 /* Without force, it refuses a sandbox in which something still runs, or whose record is damaged. */
 bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError **error);
 bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);

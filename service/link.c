@@ -95,10 +95,8 @@ bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const
            pid_namespace == namespace_of(link->pid, "pid") && process_is_alive(pidfd) && process_is_alive(link->pidfd);
 }
 
-bool link_slice_is_populated(const Link *link, const char *slice) {
-    g_autofree char *path = g_strdup_printf("/sys/fs/cgroup%s/../%s/cgroup.events", link->cgroup, slice);
-    g_autoptr(GString) events = file_read(AT_FDCWD, path, PROC_FILE_LIMIT);
-    return events ? strstr(events->str, "populated 0") == NULL : errno != ENOENT;
+char *link_cgroup_file(const Link *link, const char *name) {
+    return g_strdup_printf("/sys/fs/cgroup%s/../%s/%s", link->cgroup, link->sandbox->units.work_slice, name);
 }
 
 static bool peer_check(Link *link, GError **error) {

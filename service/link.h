@@ -21,8 +21,8 @@ pid_t link_pid(const Link *link);
 int link_open_namespace(const Link *link, const char *name);
 /* Whether the process behind pidfd is alive, has this uid, and is in init's PID namespace and in that unit. */
 bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const char *unit);
-/* Whether any process is left in that slice beside init's service. */
-bool link_slice_is_populated(const Link *link, const char *slice);
+/* The path of a file in the control group of the sandbox's commands. */
+char *link_cgroup_file(const Link *link, const char *name);
 
 /* Both sink body, and wait. */
 bool link_send(Link *link, const char *type, GVariant *body, const Fds *fds);

@@ -4,6 +4,7 @@
 #include "common/standin.h"
 #include "service/egress.h"
 #include "service/link.h"
+#include "service/monitor.h"
 #include "service/netns.h"
 #include "service/workers.h"
 
@@ -41,6 +42,8 @@ static bool gateway_read(Network *network) {
     g_autoptr(Wire) message = wire_receive(network->gateway);
     if (message && wire_is(message, "egress"))
         egress_record(network->log, message->body);
+    else if (message && wire_is(message, "traffic"))
+        monitor_count_traffic(network->sandbox, dict_number(message->body, "bytes"));
     else if (message && wire_is(message, "lost"))
         egress_record_loss(network->log, dict_number(message->body, "count"));
     return message != NULL;

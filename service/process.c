@@ -1,11 +1,14 @@
 #include "service/process.h"
 
-#include "common/path.h"
-#include "common/text.h"
 #include "service/audit.h"
+#include "service/exec-request.h"
+#include "service/history.h"
 #include "service/lifecycle.h"
+#include "service/limits.h"
 #include "service/link.h"
+#include "service/monitor.h"
 #include "service/network.h"
+#include "service/store.h"
 #include "units/systemd.h"
 
 #include <signal.h>
@@ -14,18 +17,20 @@
 #define NOTES_LIMIT 32
 #define REPORT_PATIENCE (10 * SECONDS)
 #define EXIT_PATIENCE (2 * SECONDS)
-#define COMMAND_TEXT_LIMIT 16384
-#define TIMEOUT_LIMIT ((guint64)1 << 53)
 
-#define TERMINAL_AND_LOCALE                                                                                            \
-    STRV("TERM=", "COLORTERM=", "NO_COLOR=", "LANG=", "LANGUAGE=", "LC_ALL=", "LC_CTYPE=", "LC_COLLATE=",              \
-         "LC_MESSAGES=", "LC_MONETARY=", "LC_NUMERIC=", "LC_TIME=", "LC_PAPER=", "LC_NAME=", "LC_ADDRESS=",            \
-         "LC_TELEPHONE=", "LC_MEASUREMENT=", "LC_IDENTIFICATION=", "TZ=")
 #define EXIT_REASONS STRV("exited", "signal", "timeout", "hangup")
 
 typedef struct {
+    guint64 own_memory;
+    guint64 killed;
+    guint64 tasks;
+} LimitHits;
+
+typedef struct {
     guint64 id;
-    char *command;
+    GVariant *about;
+    LimitHits hits; /* when it began */
+    bool exited;    /* and its result is being stored */
     GPtrArray *notes;
     bool more_notes;
 } Process;
@@ -33,7 +38,7 @@ typedef struct {
 static FiberCond exits;
 
 static void process_free(Process *process) {
-    g_free(process->command);
+    g_variant_unref(process->about);
     g_ptr_array_unref(process->notes);
     g_free(process);
 }
@@ -42,11 +47,16 @@ GHashTable *process_table_new(void) {
     return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)process_free);
 }
 
+static LimitHits hits_read(const Sandbox *sandbox) {
+    return (LimitHits){limits_read(sandbox, "memory.events.local", "oom"),
+                       limits_read(sandbox, "memory.events", "oom_kill"), limits_read_refused_tasks(sandbox)};
+}
+
 static void process_add(Sandbox *sandbox, GVariant *about) {
     Process *process = g_new0(Process, 1);
     process->id = dict_number(about, "id");
-    process->command =
-        g_strndup(dict_string(about, "command") ? dict_string(about, "command") : "", COMMAND_TEXT_LIMIT);
+    process->about = g_variant_ref(about);
+    process->hits = hits_read(sandbox);
     process->notes = list_new();
     g_hash_table_replace(sandbox->processes, &process->id, process);
 }
@@ -68,62 +78,6 @@ void processes_note(Sandbox *sandbox, const char *line) {
         else
             process->more_notes = process->more_notes || !list_has(process->notes, line);
     }
-}
-
-static GPtrArray *environment_build(GVariant *plan, GVariant *options, GError **error) {
-    g_auto(GStrv) callers = dict_strings(options, "caller-env");
-    g_auto(GStrv) planned = dict_strings(plan, "env");
-    g_auto(GStrv) given = dict_strings(options, "env");
-    g_autoptr(GPtrArray) env = list_new();
-    if (!assignments_check((const char *const *)given, error))
-        return NULL;
-    for (char **assignment = callers; *assignment; assignment++)
-        for (const char *const *prefix = TERMINAL_AND_LOCALE; *prefix; prefix++)
-            if (g_str_has_prefix(*assignment, *prefix))
-                assignments_set(env, *assignment);
-    for (char **assignment = planned; *assignment; assignment++)
-        assignments_set(env, *assignment);
-    for (char **assignment = given; *assignment; assignment++)
-        assignments_set(env, *assignment);
-    return g_steal_pointer(&env);
-}
-
-static char *cwd_choose(const Sandbox *sandbox, GVariant *options) {
-    const char *directory = dict_string(options, "directory");
-    const char *cwd = dict_string(options, "cwd");
-    const char *base = path_is_clean(directory) && path_within(directory, sandbox_workspace(sandbox))
-                           ? directory
-                           : sandbox_workspace(sandbox);
-    return cwd && cwd[0] == '/' ? g_strdup(cwd) : g_build_filename(base, cwd, NULL);
-}
-
-static GVariant *request_build(Sandbox *sandbox, const char *const *argv, GVariant *options, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) env = environment_build(plan, options, error);
-    g_auto(GStrv) terminal = dict_strings(options, "terminal");
-    if (!env)
-        return NULL;
-    for (char **stream = terminal; *stream; stream++) {
-        if (!g_strv_contains(STRV("stdin", "stdout", "stderr"), *stream) ||
-            !g_strv_contains((const char *const *)terminal, "stdout")) {
-            error_format(error, ERROR_INVALID, "option 'terminal' lists stdout, and may add stdin and stderr");
-            return NULL;
-        }
-    }
-    const char *shell[] = {g_environ_getenv((char **)list_strv(env), "SHELL"), NULL};
-    argv = argv[0] ? argv : shell[0] ? shell : STRV("/bin/sh");
-    g_autofree char *cwd = cwd_choose(sandbox, options);
-    g_autofree char *whole = text_command(argv);
-    g_autofree char *command = g_strndup(whole, COMMAND_TEXT_LIMIT);
-    guint64 id = ++sandbox->last_process;
-    guint64 timeout = dict_number(options, "timeout");
-    return g_variant_ref_sink(dict_new(
-        "id", value_number(id), "about", dict_new("id", value_number(id), "command", value_text(command), NULL), //
-        "argv", value_bytes_list(argv), "env", value_bytes_list(list_strv(env)), "cwd", value_bytes(cwd),        //
-        "umask", value_number(dict_has(options, "umask") ? dict_number(options, "umask") & 0777 : 022),          //
-        "timeout", timeout > 0 && timeout < TIMEOUT_LIMIT ? value_number(timeout) : NULL,                        //
-        "terminal", value_texts((const char *const *)terminal), "rows", value_number(dict_number(options, "rows")),
-        "columns", value_number(dict_number(options, "columns")), NULL));
 }
 
 /* The kernel translates the sender's PID into our namespace; nothing that the sandbox says is involved. */
@@ -176,14 +130,26 @@ static Wire *child_fork(Link *init, GVariant *request, int *report, GError **err
     return link_call(init, "exec", dict_with(request, "report", fds_give(&fds, &ends[1]), NULL), &fds, error);
 }
 
+static GVariant *streams_pass(const Sandbox *sandbox, guint64 id, Wire *reply, Fds *fds) {
+    g_autofree char *path = process_bus_path(sandbox, id);
+    int ends[] = {wire_take_fd(reply, "stdin"), wire_take_fd(reply, "stdout"), wire_take_fd(reply, "stderr"),
+                  wire_take_fd(reply, "control")};
+    return dict_new("id", value_number(id), "path", g_variant_new_object_path(path), "stdin", fds_give(fds, &ends[0]),
+                    "stdout", fds_give(fds, &ends[1]), "stderr", fds_give(fds, &ends[2]), "control",
+                    fds_give(fds, &ends[3]), NULL);
+}
+
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
                        GError **error) {
     /* With the lock held, no stop can come between the fork and the scope. */
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autoptr(GVariant) request =
-        sandbox_start_locked(sandbox, caller, -1, error) ? request_build(sandbox, argv, options, error) : NULL;
+        sandbox_start_locked(sandbox, caller, -1, error) ? exec_request_build(sandbox, argv, options, error) : NULL;
     if (!request)
         return NULL;
+    /* Its ID is handed out, so it must not come again after a crash. */
+    if (dict_flag(request, "detach"))
+        store_save(sandbox, NULL);
     auto_fd int report = -1;
     g_autoptr(Link) init = link_ref(sandbox->init);
     g_autoptr(Wire) reply = child_fork(init, request, &report, error);
@@ -203,53 +169,156 @@ GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const
     link_send(init, "release", dict_new("id", value_number(id), "run", value_flag(pid > 0), NULL), NULL);
     if (pid <= 0)
         return NULL;
-    int ends[] = {wire_take_fd(reply, "stdin"), wire_take_fd(reply, "stdout"), wire_take_fd(reply, "stderr"),
-                  wire_take_fd(reply, "control")};
-    return dict_new("id", value_number(id), "stdin", fds_give(fds, &ends[0]), "stdout", fds_give(fds, &ends[1]),
-                    "stderr", fds_give(fds, &ends[2]), "control", fds_give(fds, &ends[3]), NULL);
+    return streams_pass(sandbox, id, reply, fds);
 }
 
-static void exit_audit(Sandbox *sandbox, const Process *process, guint64 status, const char *reason) {
+char *process_bus_path(const Sandbox *sandbox, guint64 id) {
+    g_autofree char *path = sandbox_bus_path(sandbox);
+    return g_strdup_printf("%s/process/%" G_GUINT64_FORMAT, path, id);
+}
+
+static int process_compare(const void *a, const void *b) {
+    guint64 first = dict_number(*(GVariant *const *)a, "id");
+    guint64 second = dict_number(*(GVariant *const *)b, "id");
+    return (first > second) - (first < second);
+}
+
+GPtrArray *processes_describe(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) finished = history_list(sandbox);
+    g_autoptr(GList) running = g_hash_table_get_values(sandbox->processes);
+    GPtrArray *all = dicts_new();
+    for (unsigned i = 0; i < finished->len; i++) {
+        guint64 id = dict_number(finished->pdata[i], "id");
+        if (!g_hash_table_contains(sandbox->processes, &id))
+            dicts_add(all, finished->pdata[i]);
+    }
+    for (GList *link = running; link; link = link->next)
+        dicts_add(all,
+                  dict_with(((Process *)link->data)->about, "state", value_text(state_name(sandbox->state)), NULL));
+    g_ptr_array_sort(all, process_compare);
+    for (unsigned i = 0; i < all->len; i++) {
+        g_autoptr(GVariant) bare = all->pdata[i];
+        g_autofree char *path = process_bus_path(sandbox, dict_number(bare, "id"));
+        all->pdata[i] = g_variant_ref_sink(dict_with(bare, "path", g_variant_new_object_path(path), NULL));
+    }
+    return all;
+}
+
+GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
+                         GError **error) {
+    if (dict_flag(options, "input") && sandbox->state == STATE_PAUSED && !sandbox_start(sandbox, caller, error))
+        return NULL;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Link) init =
+        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
+    g_autoptr(Wire) reply =
+        init ? link_call(init, "attach", dict_with(options, "id", value_number(id), NULL), NULL, &failure) : NULL;
+    if (failure && !error_is(failure, ERROR_NOT_FOUND)) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    /* It may have ended while we asked. */
+    if (!reply)
+        reply = history_open(sandbox, id, dict_flag(options, "output") || dict_flag(options, "input"), error);
+    return reply ? streams_pass(sandbox, id, reply, fds) : NULL;
+}
+
+bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error) {
+    g_autoptr(Link) init =
+        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
+    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
+    if (signal == 0 || signal >= NSIG)
+        return error_set(error, ERROR_INVALID, "there is no such signal");
+    if (!init)
+        return error_set(error, ERROR_CONFLICT, "the command has ended");
+    audit(sandbox, EVENT_KILL,
+          dict_new("process", value_number(id), "signal", value_number(signal), "caller-uid", value_number(caller->uid),
+                   NULL),
+          "signal %u for command %" G_GUINT64_FORMAT, (unsigned)signal, id);
+    g_autoptr(Wire) reply =
+        link_call(init, "signal", dict_new("id", value_number(id), "signal", value_number(signal), NULL), NULL, error);
+    /* Init can signal only the process group. The scope also has what left that. */
+    if (reply && signal == SIGKILL)
+        systemd_kill(scope, SIGKILL);
+    return reply != NULL;
+}
+
+static void limit_note(Sandbox *sandbox, GString *notes, const char *limit, guint64 value, const char *text) {
+    g_string_append_printf(notes, "limit %s %" G_GUINT64_FORMAT "\n", limit, value);
+    audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text(limit), NULL), "%s", text);
+}
+
+/* What the command's clients are told before its status. */
+static char *notes_build(Sandbox *sandbox, const Process *process) {
+    GString *notes = g_string_new(NULL);
+    LimitHits hits = hits_read(sandbox);
+    for (unsigned i = 0; i < process->notes->len; i++)
+        g_string_append_printf(notes, "%s\n", (const char *)process->notes->pdata[i]);
+    g_string_append(notes, process->more_notes ? "more\n" : "");
+    if (hits.killed > process->hits.killed && hits.own_memory > process->hits.own_memory)
+        limit_note(sandbox, notes, "memory", sandbox_setting(sandbox, SETTING_MEMORY),
+                   "a process was killed at the sandbox's memory limit");
+    else if (hits.killed > process->hits.killed)
+        limit_note(sandbox, notes, "shared-memory", 0,
+                   "a process was killed because all sandboxes together, or the machine, ran out of memory");
+    if (hits.tasks > process->hits.tasks)
+        limit_note(sandbox, notes, "tasks", sandbox_setting(sandbox, SETTING_TASKS),
+                   "a process or thread was refused at the task limit");
+    return g_string_free(notes, false);
+}
+
+/* Returns the command's entry for the history. */
+static GVariant *exit_record(Sandbox *sandbox, const Process *process, guint64 status, const char *reason) {
+    const char *command = dict_string(process->about, "command");
+    g_autofree char *notes = notes_build(sandbox, process);
     audit(sandbox, EVENT_EXIT,
-          dict_new("process", value_number(process->id), "command", value_text(process->command), "exit-status",
+          dict_new("process", value_number(process->id), "command", value_text(command), "exit-status",
                    value_number(status), "reason", value_text(reason), NULL),
-          "exit status %u (%s) from %s", (unsigned)status, reason, process->command);
+          "exit status %u (%s) from %s", (unsigned)status, reason, command ? command : "");
+    return g_variant_ref_sink(dict_with(process->about, "state", value_text("exited"), "exit-status",
+                                        value_number(status), "reason", value_text(reason), "ended",
+                                        value_number((guint64)(g_get_real_time() / SECONDS)), "notes",
+                                        value_text(notes), NULL));
 }
 
 typedef struct {
+    Sandbox *sandbox;
     Link *init;
-    char *doomed_scope;
-    GVariant *answer;
-} Acknowledgement;
+    GVariant *entry;
+    GVariant *report;
+} Exit;
 
-static void acknowledge_main(void *data) {
-    g_autofree Acknowledgement *acknowledgement = data;
-    /* Init could signal only the process group. The scope also has what left that. */
-    if (acknowledgement->doomed_scope)
-        systemd_kill(acknowledgement->doomed_scope, SIGKILL);
-    link_send(acknowledgement->init, "acknowledge", acknowledgement->answer, NULL);
-    link_unref(acknowledgement->init);
-    g_free(acknowledgement->doomed_scope);
+static void exit_main(void *data) {
+    g_autofree Exit *exit = data;
+    g_autoptr(Sandbox) sandbox = exit->sandbox;
+    g_autoptr(Link) init = exit->init;
+    g_autoptr(GVariant) entry = exit->entry;
+    g_autoptr(GVariant) report = exit->report;
+    guint64 id = dict_number(entry, "id");
+    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
+    if (g_strv_contains(STRV("timeout", "hangup"), dict_string(entry, "reason")))
+        systemd_kill(scope, SIGKILL);
+    /* Init keeps its own copy until it is acknowledged. */
+    if (dict_has(report, "stdout"))
+        history_add(sandbox, entry, report);
+    g_hash_table_remove(sandbox->processes, &id);
+    link_send(init, "acknowledge",
+              dict_new("id", value_number(id), "notes", value_text(dict_string(entry, "notes")), NULL), NULL);
+    fiber_cond_broadcast(&exits);
 }
 
 void process_exited(Sandbox *sandbox, GVariant *report) {
     guint64 id = dict_number(report, "id");
     const char *reason = dict_string(report, "reason");
     Process *process = g_hash_table_lookup(sandbox->processes, &id);
-    if (!process || !reason || !g_strv_contains(EXIT_REASONS, reason))
+    if (!process || process->exited || !reason || !g_strv_contains(EXIT_REASONS, reason))
         return;
+    process->exited = true;
     network_drain(sandbox);
-    exit_audit(sandbox, process, dict_number(report, "status") & 0xff, reason);
-    g_autoptr(GString) notes = g_string_new(NULL);
-    for (unsigned i = 0; i < process->notes->len; i++)
-        g_string_append_printf(notes, "%s\n", (const char *)process->notes->pdata[i]);
-    g_string_append(notes, process->more_notes ? "more\n" : "");
-    bool doomed = str_equal(reason, "timeout") || str_equal(reason, "hangup");
-    Acknowledgement acknowledgement = {link_ref(sandbox->init), doomed ? unit_scope_name(&sandbox->units, id) : NULL,
-                                       dict_new("id", value_number(id), "notes", value_text(notes->str), NULL)};
-    fiber_spawn(acknowledge_main, g_memdup2(&acknowledgement, sizeof acknowledgement));
-    g_hash_table_remove(sandbox->processes, &id);
-    fiber_cond_broadcast(&exits);
+    monitor_touch(sandbox);
+    Exit exit = {sandbox_ref(sandbox), link_ref(sandbox->init),
+                 exit_record(sandbox, process, dict_number(report, "status") & 0xff, reason), g_variant_ref(report)};
+    fiber_spawn(exit_main, g_memdup2(&exit, sizeof exit));
 }
 
 void processes_await(Sandbox *sandbox) {
@@ -261,7 +330,12 @@ void processes_await(Sandbox *sandbox) {
 
 void processes_abandon(Sandbox *sandbox) {
     g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    g_autoptr(GPtrArray) entries = dicts_new();
     for (GList *link = all; link; link = link->next)
-        exit_audit(sandbox, link->data, STATUS_SIGNAL + SIGKILL, "signal");
+        if (!((Process *)link->data)->exited)
+            g_ptr_array_add(entries, exit_record(sandbox, link->data, STATUS_SIGNAL + SIGKILL, "signal"));
     g_hash_table_remove_all(sandbox->processes);
+    for (unsigned i = 0; i < entries->len; i++)
+        if (dict_flag(entries->pdata[i], "detached"))
+            history_add(sandbox, entries->pdata[i], NULL);
 }

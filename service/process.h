@@ -11,6 +11,14 @@ GHashTable *process_table_new(void);
  * client's ends of its streams. */
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
                        GError **error);
+/* The same for a command that is running, or that the history has. options are those of Process1.Attach. */
+GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
+                         GError **error);
+bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error);
+char *process_bus_path(const Sandbox *sandbox, guint64 id);
+/* The running commands and the history, by ID. */
+GPtrArray *processes_describe(const Sandbox *sandbox);
+
 /* Takes over the commands that init lists in its greeting. */
 void processes_adopt(Sandbox *sandbox, GVariant *hello);
 void process_exited(Sandbox *sandbox, GVariant *report);

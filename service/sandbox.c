@@ -3,10 +3,14 @@
 #include "common/busvalue.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "service/link.h"
+#include "service/operation.h"
 #include "service/process.h"
 
 #include <sys/random.h>
+
+#define DEFAULT_AUTO_STOP ((guint64)3600 * SECONDS)
+#define DEFAULT_AUTO_ARCHIVE ((guint64)7 * 24 * 3600 * SECONDS)
+#define DEFAULT_TASKS 8192
 
 #define TO(state) (1U << (state))
 
@@ -15,8 +19,10 @@ static const struct {
     unsigned next;
 } states[STATES] = {
     [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO(STATE_REMOVED)},
-    [STATE_RUNNING] = {"running", TO(STATE_STOPPED)},
-    [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_REMOVED)},
+    [STATE_RUNNING] = {"running", TO(STATE_PAUSED) | TO(STATE_STOPPED)},
+    [STATE_PAUSED] = {"paused", TO(STATE_RUNNING)}, /* it is thawed to be stopped, so that it can handle SIGTERM */
+    [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_ARCHIVED) | TO(STATE_REMOVED)},
+    [STATE_ARCHIVED] = {"archived", TO(STATE_STOPPED) | TO(STATE_REMOVED)},
     [STATE_DAMAGED] = {"damaged", TO(STATE_REMOVED)},
     [STATE_REMOVED] = {"removed", 0},
 };
@@ -36,6 +42,7 @@ static void sandbox_clear(void *data) {
     g_free(sandbox->name);
     g_free(sandbox->folder);
     g_free(sandbox->problem);
+    g_clear_pointer(&sandbox->operation, operation_unref);
 }
 
 Sandbox *sandbox_ref(Sandbox *sandbox) {
@@ -56,6 +63,13 @@ Sandbox *sandbox_new(uid_t owner, const char *id, const char *name, GVariant *re
     sandbox->state = state;
     sandbox->processes = process_table_new();
     sandbox->last_process = dict_number(record, "last-process");
+    sandbox->usage = (Usage){.active_at = dict_has(record, "started-at") ? (gint64)dict_number(record, "active-at")
+                                                                         : g_get_real_time(),
+                             .sampled_at = (gint64)dict_number(record, "sampled-at"),
+                             .cpu = dict_number(record, "cpu"),
+                             .disk_stale = true,
+                             .disk = dict_number(record, "disk"),
+                             .traffic = dict_number(record, "traffic")};
     unit_names_init(&sandbox->units, owner, sandbox->id);
     if (!by_id)
         by_id = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)sandbox_unref);
@@ -87,50 +101,34 @@ char *sandbox_bus_path(const Sandbox *sandbox) {
     return g_strconcat(BUS_MANAGER_PATH "/sandbox/", sandbox->id, NULL);
 }
 
-static GVariant *shares_describe(GVariant *plan, bool writable) {
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_autoptr(GPtrArray) paths = list_new();
-    for (unsigned i = 0; i < shares->len; i++)
-        if (dict_flag(shares->pdata[i], "writable") == writable)
-            list_add(paths, dict_string(shares->pdata[i], "path"));
-    return value_bytes_list(list_strv(paths));
+bool sandbox_is_up(const Sandbox *sandbox) {
+    return sandbox->state == STATE_RUNNING || sandbox->state == STATE_PAUSED;
 }
 
-static GVariant *rules_describe(GVariant *plan) {
-    g_autoptr(GPtrArray) all = list_new();
-    for (const char *const *key = STRV("allow", "registries"); *key; key++) {
-        g_auto(GStrv) rules = dict_strings(plan, *key);
-        for (char **rule = rules; *rule; rule++)
-            if (str_equal(*key, "allow") || !list_has(all, *rule))
-                list_add(all, *rule);
+bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {
+    if (sandbox->state == STATE_DAMAGED)
+        return error_set(error, ERROR_FAILED, "%s; its files are kept for an administrator to recover",
+                         sandbox->problem);
+    return sandbox->state != STATE_REMOVED ||
+           error_set(error, ERROR_NOT_FOUND, "the sandbox '%s' has been removed", sandbox->name);
+}
+
+guint64 sandbox_setting(const Sandbox *sandbox, Setting setting) {
+    g_autoptr(GVariant) chosen = dict_child(sandbox->record, "settings");
+    if (dict_has(chosen, SETTING_NAMES[setting]))
+        return dict_number(chosen, SETTING_NAMES[setting]);
+    switch (setting) {
+    case SETTING_AUTO_STOP:
+        return sandbox_is_ephemeral(sandbox) ? QUANTITY_NONE : DEFAULT_AUTO_STOP;
+    case SETTING_AUTO_ARCHIVE:
+        return DEFAULT_AUTO_ARCHIVE;
+    case SETTING_MEMORY:
+        return (guint64)sysconf(_SC_PHYS_PAGES) / 2 * (guint64)sysconf(_SC_PAGESIZE);
+    case SETTING_TASKS:
+        return DEFAULT_TASKS;
+    default:
+        return QUANTITY_NONE;
     }
-    return value_texts(list_strv(all));
-}
-
-GVariant *sandbox_describe(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_auto(GStrv) weakened = dict_strings(sandbox->record, "weakened");
-    g_autofree char *path = sandbox_bus_path(sandbox);
-    const char *template = dict_string(sandbox->record, "template");
-    const char *workspace = sandbox_workspace(sandbox);
-    return dict_new("name", value_text(sandbox->name),                                            //
-                    "id", value_text(sandbox->id),                                                //
-                    "state", value_text(state_name(sandbox->state)),                              //
-                    "template", value_text(template ? template : ""),                             //
-                    "workspace", value_bytes(workspace ? workspace : ""),                         //
-                    "unit", value_text(sandbox->units.service),                                   //
-                    "slice", value_text(sandbox->units.slice),                                    //
-                    "leader", value_number(sandbox->init ? (guint64)link_pid(sandbox->init) : 0), //
-                    "owner-uid", value_number(sandbox->owner),                                    //
-                    "created", value_number(dict_number(sandbox->record, "created")),             //
-                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                       //
-                    "commands", value_number(g_hash_table_size(sandbox->processes)),              //
-                    "allow", rules_describe(plan),                                                //
-                    "read-only", shares_describe(plan, false),                                    //
-                    "read-write", shares_describe(plan, true),                                    //
-                    "weakened", value_texts((const char *const *)weakened),                       //
-                    "path", g_variant_new_object_path(path),                                      //
-                    "problem", value_text(sandbox->problem), NULL);
 }
 
 bool id_is_valid(const char *id) {

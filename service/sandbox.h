@@ -4,6 +4,7 @@
 #include "common/dict.h"
 #include "common/fiber.h"
 #include "common/rule.h"
+#include "common/settings.h"
 #include "units/transient.h"
 
 #define SANDBOXES_PER_USER 1024
@@ -12,7 +13,9 @@
 typedef enum {
     STATE_NEW, /* being created; no command has run in it yet */
     STATE_RUNNING,
+    STATE_PAUSED,
     STATE_STOPPED,
+    STATE_ARCHIVED,
     STATE_DAMAGED, /* its record can't be read; only a forced removal touches its files */
     STATE_REMOVED,
     STATES,
@@ -20,6 +23,28 @@ typedef enum {
 
 typedef struct Link Link;
 typedef struct Network Network;
+typedef struct Operation Operation;
+
+typedef enum {
+    TIMER_STOP,
+    TIMER_ARCHIVE,
+    TIMER_DELETE,
+    TIMERS
+} Timer;
+
+/* What the monitor has seen. */
+typedef struct {
+    gint64 active_at;  /* wall clock */
+    gint64 sampled_at; /* monotonic */
+    guint64 cpu;
+    guint64 traffic;
+    guint64 disk;
+    guint64 disk_tolerated; /* after a pause for the limit, so that the owner can come in and tidy up */
+    bool disk_stale;
+    gint64 measure_after;
+    unsigned generation; /* each start has a monitor of its own */
+    FiberCond wake;
+} Usage;
 
 typedef struct {
     char *id;
@@ -31,6 +56,12 @@ typedef struct {
     char *problem; /* why it is damaged */
     UnitNames units;
     FiberLock lock; /* held for the whole of each change of state */
+
+    FiberLock saving;
+    Operation *operation; /* the latest archive or restore */
+    gint64 armed[TIMERS]; /* each timer's time: 0 for none, -1 if an earlier daemon may have left one */
+    gint64 retry_at;      /* after a timer's action failed */
+    Usage usage;
 
     /* While it runs. */
     Link *init;
@@ -57,9 +88,15 @@ const char *state_name(State state);
 void sandbox_enter(Sandbox *sandbox, State state);
 /* Sinks record. */
 void sandbox_set_record(Sandbox *sandbox, GVariant *record);
+#define sandbox_update(sandbox, ...) sandbox_set_record(sandbox, dict_with((sandbox)->record, __VA_ARGS__, NULL))
+/* Running or paused. */
+bool sandbox_is_up(const Sandbox *sandbox);
+/* Fails for one that is damaged or has been removed. */
+bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
+/* The chosen value, or else the default. */
+guint64 sandbox_setting(const Sandbox *sandbox, Setting setting);
 const char *sandbox_workspace(const Sandbox *sandbox);
 bool sandbox_is_ephemeral(const Sandbox *sandbox);
-GVariant *sandbox_describe(const Sandbox *sandbox);
 char *sandbox_bus_path(const Sandbox *sandbox);
 
 bool id_is_valid(const char *id);

@@ -58,7 +58,7 @@ static void sandbox_load(uid_t owner, const char *id) {
         return;
     if (record && !sandboxes_find_name(owner, dict_string(record, "name"))) {
         sandbox_unref(sandbox_new(owner, id, dict_string(record, "name"), record,
-                                  dict_flag(record, "started") ? STATE_STOPPED : STATE_NEW));
+                                  dict_has(record, "started-at") ? STATE_STOPPED : STATE_NEW));
         return;
     }
     g_autofree char *name = g_strconcat("damaged-", id, NULL);
@@ -119,7 +119,12 @@ static void record_write_run(void *data) {
 }
 
 static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
-    sandbox_set_record(sandbox, dict_with(sandbox->record, "last-process", value_number(sandbox->last_process), NULL));
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->saving);
+    const Usage *usage = &sandbox->usage;
+    sandbox_update(sandbox, "last-process", value_number(sandbox->last_process), "active-at",
+                   value_number((guint64)usage->active_at), "sampled-at", value_number((guint64)usage->sampled_at),
+                   "cpu", value_number(usage->cpu), "disk", value_number(usage->disk), "traffic",
+                   value_number(usage->traffic));
     g_autofree char *printed = g_variant_print(sandbox->record, true);
     g_autofree char *body = g_strconcat(printed, "\n", NULL);
     g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
@@ -138,21 +143,41 @@ bool store_save(Sandbox *sandbox, GError **error) {
     return store_write(sandbox, false, error);
 }
 
-bool store_discard(Sandbox *sandbox, GError **error) {
-    g_autofree char *trash = g_build_filename(TRASH_FOLDER, sandbox->id, NULL);
-    return rename(sandbox->folder, trash) == 0 || errno == ENOENT ||
-           error_errno(error, "cannot remove %s", sandbox->folder);
+static void sync_run(void *data) {
+    Write *write = data;
+    if (!folder_sync(write->folder, "."))
+        error_format_errno(&write->error, "cannot write %s", write->folder);
 }
 
-void store_empty_trash(const char *id) {
-    g_autoptr(GPtrArray) names = list_new();
-    g_autoptr(GDir) trash = id ? NULL : g_dir_open(TRASH_FOLDER, 0, NULL);
-    for (const char *name = id; name || (trash && (name = g_dir_read_name(trash))); name = NULL)
-        list_add(names, name);
-    for (unsigned i = 0; i < names->len; i++) {
-        g_autofree char *path = g_build_filename(TRASH_FOLDER, names->pdata[i], NULL);
+bool store_sync(const Sandbox *sandbox, GError **error) {
+    Write write = {.folder = sandbox->folder};
+    fiber_offload(sync_run, &write);
+    return !write.error || error_move(error, &write.error);
+}
+
+bool store_throw_away(const char *path, GError **error) {
+    g_autofree char *name = id_generate();
+    g_autofree char *trash = g_build_filename(TRASH_FOLDER, name, NULL);
+    return rename(path, trash) == 0 || errno == ENOENT || error_errno(error, "cannot remove %s", path);
+}
+
+void store_empty_trash(void) {
+    /* What another fiber is deleting is not waited for. */
+    static GPtrArray *claimed;
+    g_autoptr(GPtrArray) ours = list_new();
+    g_autoptr(GDir) trash = g_dir_open(TRASH_FOLDER, 0, NULL);
+    claimed = claimed ? claimed : g_ptr_array_new();
+    for (const char *name; trash && (name = g_dir_read_name(trash));) {
+        g_autofree char *path = g_build_filename(TRASH_FOLDER, name, NULL);
+        if (!list_has(claimed, path)) {
+            g_ptr_array_add(claimed, path);
+            g_ptr_array_add(ours, g_steal_pointer(&path));
+        }
+    }
+    for (unsigned i = 0; i < ours->len; i++) {
         g_autoptr(GError) error = NULL;
-        if (!workers_delete(path, &error))
+        if (!workers_delete(ours->pdata[i], &error))
             g_message("%s", error->message);
+        g_ptr_array_remove(claimed, ours->pdata[i]);
     }
 }

@@ -8,7 +8,8 @@ bool store_init(GError **error);
 void store_load(void);
 bool store_create(Sandbox *sandbox, GError **error);
 bool store_save(Sandbox *sandbox, GError **error);
-/* One rename makes the sandbox gone, so a crash never leaves half of one. */
-bool store_discard(Sandbox *sandbox, GError **error);
-/* Deletes what was discarded: one sandbox's folder, or with NULL, all. */
-void store_empty_trash(const char *id);
+/* Waits until the renames in the sandbox's folder are on disk. */
+bool store_sync(const Sandbox *sandbox, GError **error);
+/* Moves a folder, if it exists, to the trash. It is one rename, so a crash never leaves half of one. */
+bool store_throw_away(const char *path, GError **error);
+void store_empty_trash(void);

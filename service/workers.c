@@ -52,7 +52,7 @@ static void worker_finish(Worker *worker) {
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, worker_finish)
 
-static int worker_spawn(int socket, pid_t *pid) {
+static int worker_spawn(const char *program, int socket, pid_t *pid) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
@@ -60,14 +60,14 @@ static int worker_spawn(int socket, pid_t *pid) {
     posix_spawn_file_actions_adddup2(&actions, socket, WORKER_FD);
     posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_FD + 1);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int r = posix_spawn(pid, LIBEXEC_FOLDER "/sandbox-worker", &actions, &attributes,
-                        (char *[]){"sandbox-worker", NULL}, (char *[]){NULL});
+    int r =
+        posix_spawn(pid, program, &actions, &attributes, (char *[]){strrchr(program, '/') + 1, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return r;
 }
 
-static Worker *worker_start(uid_t user, GError **error) {
+static Worker *worker_start(const char *program, uid_t user, GError **error) {
     for (gint64 deadline = deadline_in(QUEUE_PATIENCE); charge_add(user, 0) >= WORKERS_PER_USER;) {
         if (!fiber_cond_wait(&refunded, deadline)) {
             error_format(error, ERROR_LIMIT, "%d of your requests are still being worked on; is a file system hanging?",
@@ -83,8 +83,8 @@ static Worker *worker_start(uid_t user, GError **error) {
     }
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
-    if (!fd_set_nonblocking(ours) || (errno = worker_spawn(theirs, &pid)) != 0) {
-        error_format_errno(error, "cannot run " LIBEXEC_FOLDER "/sandbox-worker");
+    if (!fd_set_nonblocking(ours) || (errno = worker_spawn(program, theirs, &pid)) != 0) {
+        error_format_errno(error, "cannot run %s", program);
         return NULL;
     }
     charge_add(user, 1);
@@ -99,15 +99,7 @@ static bool worker_move(Worker *worker, GError **error) {
            (wire_send(worker->socket, "reply", 0, NULL, NULL) || error_errno(error, "cannot answer a worker"));
 }
 
-GVariant *workers_run(const Job *job, GError **error) {
-    g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
-    g_autoptr(Worker) worker = worker_start(job->user, error);
-    if (!worker)
-        return NULL;
-    if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
-        error_format_errno(error, "cannot pass the request to a worker");
-        return NULL;
-    }
+static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
     gint64 deadline = job->timeout ? deadline_in(job->timeout) : DEADLINE_NEVER;
     while (fiber_wait_fd(worker->socket, POLLIN, deadline)) {
         g_autoptr(Wire) message = wire_receive(worker->socket);
@@ -121,12 +113,38 @@ GVariant *workers_run(const Job *job, GError **error) {
             return g_variant_ref(message->body);
         if (wire_is(message, "scope") && !worker->scope && !worker_move(worker, error))
             return NULL;
+        if (job->operation && wire_is(message, "progress"))
+            operation_progress(job->operation, message->body);
         if (job->events && job->events->len <= SHARES_LIMIT)
             g_ptr_array_add(job->events, g_steal_pointer(&message));
     }
     error_format(error, ERROR_FAILED, "the worker for '%s' took over %d seconds; is a file system hanging?", job->name,
                  (int)(job->timeout / SECONDS));
     return NULL;
+}
+
+GVariant *workers_run(const Job *job, GError **error) {
+    Operation *operation = job->operation;
+    g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
+    g_autoptr(Worker) worker =
+        worker_start(operation ? LIBEXEC_FOLDER "/sandbox-files" : LIBEXEC_FOLDER "/sandbox-worker", job->user, error);
+    if (!worker)
+        return NULL;
+    if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
+        error_format_errno(error, "cannot pass the request to a worker");
+        return NULL;
+    }
+    if (!operation)
+        return worker_follow(worker, job, error);
+    g_autoptr(GError) failure = NULL;
+    operation->worker = worker->socket;
+    GVariant *reply = operation->cancelled ? NULL : worker_follow(worker, job, &failure);
+    operation->worker = -1;
+    if (!reply && operation->cancelled)
+        error_format(error, ERROR_CANCELLED, "the %s was cancelled", operation->kind);
+    else if (!reply)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return reply;
 }
 
 bool workers_delete(const char *path, GError **error) {

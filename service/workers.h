@@ -1,15 +1,16 @@
 /* Runs sandbox-worker, and waits for it in a fiber. */
 #pragma once
 
-#include "common/wire.h"
+#include "service/operation.h"
 
 typedef struct {
     const char *name;
     uid_t user;        /* whom it is charged to */
     GVariant *request; /* sunk if floating */
     const Fds *fds;
-    gint64 timeout;    /* 0 for none */
-    GPtrArray *events; /* receives the Wire messages that come before the reply */
+    gint64 timeout;       /* 0 for none */
+    Operation *operation; /* makes it a job of sandbox-files, with progress, which can be cancelled */
+    GPtrArray *events;    /* receives the Wire messages that come before the reply */
 } Job;
 
 /* The body of the worker's reply. */

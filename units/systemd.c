@@ -164,6 +164,12 @@ bool systemd_stop(const char *unit, GError **error) {
            sd_bus_error_has_name(&remote, "org.freedesktop.systemd1.NoSuchUnit") || error_move(error, &failure);
 }
 
+bool systemd_set(const char *unit, Properties *properties, GError **error) {
+    g_autoptr(GVariant) reply =
+        bus_call(&manager, "SetUnitProperties", g_variant_new("(sba(sv))", unit, true, properties), NULL, error);
+    return reply != NULL;
+}
+
 void systemd_kill(const char *unit, int signal) {
     g_autoptr(GVariant) reply = bus_call(&manager, "KillUnit", g_variant_new("(ssi)", unit, "all", signal), NULL, NULL);
 }
@@ -179,18 +185,4 @@ GVariant *systemd_get(const char *unit, const char *interface, const char *prope
     if (reply)
         g_variant_get(reply, "(v)", &value);
     return value;
-}
-
-GPtrArray *systemd_list(const char *pattern, GError **error) {
-    g_autoptr(GVariant) reply = bus_call(&manager, "ListUnitsByPatterns",
-                                         g_variant_new("(^as^as)", (const char *[]){NULL}, STRV(pattern)), NULL, error);
-    g_autoptr(GVariant) units = reply ? g_variant_get_child_value(reply, 0) : NULL;
-    GPtrArray *names = units ? list_new() : NULL;
-    for (size_t i = 0; units && i < g_variant_n_children(units); i++) {
-        g_autoptr(GVariant) unit = g_variant_get_child_value(units, i);
-        char *name = NULL;
-        g_variant_get_child(unit, 0, "s", &name);
-        g_ptr_array_add(names, name);
-    }
-    return names;
 }

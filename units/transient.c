@@ -4,6 +4,8 @@
 #include "units/systemd.h"
 
 #define STOP_GRACE (10 * SECONDS)
+/* For a call that got lost, as when the daemon died just then. */
+#define TIMER_RETRY (60 * SECONDS)
 
 void unit_names_init(UnitNames *names, uid_t uid, const char *id) {
     *names = (UnitNames){
@@ -46,7 +48,44 @@ static const char init_confinement[] =
     " 'LimitNOFILESoft': <@t 16384>, 'TimeoutStartUSec': <@t 60000000>, 'TimeoutStopUSec': <@t 5000000>,"
     " 'OOMPolicy': <'continue'>, 'TasksMax': <@t 1024>}";
 
-bool units_start_init(const UnitNames *names, GError **error) {
+static void properties_add_limits(Properties *slice, const UnitLimits *limits) {
+    properties_add(slice, "MemoryMax", "t", limits->memory);
+    /* Otherwise the limit would only push the rest into swap, and slow the whole machine down. */
+    properties_add(slice, "MemorySwapMax", "t", limits->memory == G_MAXUINT64 ? G_MAXUINT64 : (guint64)0);
+    properties_add(slice, "CPUQuotaPerSecUSec", "t",
+                   limits->cpu_percent == G_MAXUINT64 ? G_MAXUINT64 : limits->cpu_percent * (SECONDS / 100));
+    properties_add(slice, "TasksMax", "t", limits->tasks);
+}
+
+bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError **error) {
+    g_autoptr(Properties) slice = g_variant_builder_new(G_VARIANT_TYPE("a(sv)"));
+    properties_add_limits(slice, limits);
+    return systemd_set(names->work_slice, slice, error);
+}
+
+static void properties_add_time(Properties *timer, gint64 time) {
+    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc((time + SECONDS - 1) / SECONDS);
+    g_autofree char *calendar = g_date_time_format(second, "%Y-%m-%d %H:%M:%S UTC");
+    properties_add(timer, "TimersCalendar", "@a(ss)", g_variant_new_parsed("[('OnCalendar', %s)]", calendar));
+}
+
+bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GError **error) {
+    g_autofree char *name = g_strdup_printf("sandbox-%s-%s.timer", names->id, action);
+    g_autofree char *service = g_strdup_printf("sandboxd-timer@%s.service", names->id);
+    if (!systemd_stop(name, error))
+        return false;
+    if (time == 0)
+        return true;
+    /* A calendar time, because a countdown starts over at each daemon-reload, and stands still during a suspend. */
+    g_autoptr(Properties) timer = properties_new("Sandbox timer");
+    properties_add_time(timer, time);
+    properties_add_time(timer, time + TIMER_RETRY);
+    properties_add_fixed(timer, "{'AccuracyUSec': <@t 200000>, 'DefaultDependencies': <false>}");
+    properties_add(timer, "Unit", "s", service);
+    return systemd_start(name, timer, NULL, NULL, error);
+}
+
+bool units_start_init(const UnitNames *names, const UnitLimits *limits, GError **error) {
     g_autofree char *socket = g_build_filename(names->run_folder, "init", NULL);
     g_autoptr(Properties) service = properties_new("Sandbox");
     properties_add_fixed(service, init_confinement);
@@ -59,6 +98,7 @@ bool units_start_init(const UnitNames *names, GError **error) {
 
     g_autoptr(Properties) work = properties_new("Sandbox commands");
     properties_add(work, "DevicePolicy", "s", "closed");
+    properties_add_limits(work, limits);
     return systemd_start(names->service, service, names->work_slice, work, error);
 }
 

@@ -19,8 +19,19 @@ void unit_names_init(UnitNames *names, uid_t uid, const char *id);
 void unit_names_clear(UnitNames *names);
 char *unit_scope_name(const UnitNames *names, guint64 process);
 
+/* G_MAXUINT64 for none. */
+typedef struct {
+    guint64 memory;
+    guint64 cpu_percent;
+    guint64 tasks;
+} UnitLimits;
+
 /* These wait, in a fiber. */
-bool units_start_init(const UnitNames *names, GError **error);
+bool units_start_init(const UnitNames *names, const UnitLimits *limits, GError **error);
+bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError **error);
+/* Replaces the timer for "stop", "archive" or "delete". It calls CheckTimers at that wall-clock time, in microseconds;
+ * with 0, there is none. */
+bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GError **error);
 /* netns must stay open for as long as the sandbox runs. */
 bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **error);
 bool units_start_scope(const UnitNames *names, const char *scope, pid_t pid, bool terminal, GError **error);

@@ -1,7 +1,7 @@
 #include "service/bus/gate.h"
 
+#include "common/text.h"
 #include "service/audit.h"
-#include "service/create.h"
 #include "service/lifecycle.h"
 #include "units/systemd.h"
 
@@ -71,14 +71,49 @@ static bool caller_identify(const char *sender, Caller *caller, GError **error) 
            error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
 }
 
-static Sandbox *sandbox_at(const char *path) {
-    return g_str_has_prefix(path, SANDBOX_PREFIX "/") ? sandboxes_get(path + strlen(SANDBOX_PREFIX "/")) : NULL;
+static bool request_authorize(void *call, const char *action, GError **error) {
+    return gate_authorize(call, action, true, error);
+}
+
+Request gate_request(Call *call) {
+    return (Request){&call->caller, call->options, request_authorize, call};
+}
+
+GVariant *reply_if(bool done) {
+    return done ? g_variant_new("()") : NULL;
+}
+
+/* Below SANDBOX_PREFIX: ID, ID/process/NUMBER or ID/job/NUMBER. */
+static const struct {
+    const char *part;
+    const char *interface;
+    const Method *methods;
+} kinds[] = {
+    {NULL, BUS_SANDBOX, sandbox_methods}, {"process", BUS_PROCESS, process_methods}, {"job", BUS_JOB, job_methods}};
+
+typedef struct {
+    Sandbox *sandbox;
+    const char *interface;
+    const Method *methods;
+    guint64 number;
+} Object;
+
+static Object object_at(const char *path) {
+    g_auto(GStrv) parts =
+        g_strsplit(g_str_has_prefix(path, SANDBOX_PREFIX "/") ? path + strlen(SANDBOX_PREFIX "/") : "", "/", 3);
+    Object object = {.methods = manager_methods};
+    for (size_t i = 0; parts[0] && i < G_N_ELEMENTS(kinds); i++)
+        if (str_equal(parts[1], kinds[i].part) && (!parts[1] || text_to_number(parts[2], G_MAXUINT64, &object.number)))
+            object = (Object){sandboxes_get(parts[0]), kinds[i].interface, kinds[i].methods, object.number};
+    return object;
 }
 
 static bool call_admit(Call *call, const Method *method, GError **error) {
     if (method->access == ACCESS_OWN_THINGS)
         return true;
-    Sandbox *sandbox = sandbox_at(sd_bus_message_get_path(call->message));
+    Object object = object_at(sd_bus_message_get_path(call->message));
+    Sandbox *sandbox = object.sandbox;
+    call->number = object.number;
     if (method->access != ACCESS_OWNER || !sandbox)
         return error_set(error, ERROR_NOT_FOUND, "the sandbox has been removed");
     call->sandbox = sandbox_ref(sandbox);
@@ -101,9 +136,7 @@ static bool call_parse(Call *call, const Method *method, GError **error) {
 }
 
 static const Method *method_find(sd_bus_message *message) {
-    const Method *method = sandbox_methods;
-    if (str_equal(sd_bus_message_get_path(message), BUS_MANAGER_PATH))
-        method = manager_methods;
+    const Method *method = object_at(sd_bus_message_get_path(message)).methods;
     while (method->name && !str_equal(method->name, sd_bus_message_get_member(message)))
         method++;
     return method;
@@ -209,15 +242,16 @@ static const sd_bus_vtable *vtable_build(const Method *methods) {
 
 static int sandbox_exists(sd_bus *bus, const char *path, const char *interface, void *data, void **found,
                           sd_bus_error *unused) {
-    *found = sandbox_at(path);
+    Object object = object_at(path);
+    *found = str_equal(object.interface, interface) ? object.sandbox : NULL;
     return *found != NULL;
 }
 
 bool gate_serve(sd_bus *bus, GError **error) {
     waiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     int r = sd_bus_add_object_vtable(bus, NULL, BUS_MANAGER_PATH, BUS_MANAGER, vtable_build(manager_methods), NULL);
-    if (r >= 0)
-        r = sd_bus_add_fallback_vtable(bus, NULL, SANDBOX_PREFIX, BUS_SANDBOX, vtable_build(sandbox_methods),
+    for (size_t i = 0; r >= 0 && i < G_N_ELEMENTS(kinds); i++)
+        r = sd_bus_add_fallback_vtable(bus, NULL, SANDBOX_PREFIX, kinds[i].interface, vtable_build(kinds[i].methods),
                                        sandbox_exists, NULL);
     return r >= 0 || error_set(error, ERROR_FAILED, "cannot export the bus objects: %s", strerror(-r));
 }

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "common/busvalue.h"
-#include "service/sandbox.h"
+#include "service/create.h"
 
 typedef struct {
     sd_bus_message *message;
     Caller caller;
     Sandbox *sandbox;  /* the object that was called, if it is one */
+    guint64 number;    /* of the sandbox's process or job that was called */
     GVariant *first;   /* the argument before the options, if there is one */
     GVariant *options; /* checked */
     Fds fds;           /* for the reply */
@@ -38,7 +39,13 @@ typedef struct {
 /* Each ends with a zeroed entry. */
 extern const Method manager_methods[];
 extern const Method sandbox_methods[];
+extern const Method process_methods[];
+extern const Method job_methods[];
 
 bool gate_serve(sd_bus *bus, GError **error);
 /* Asks polkit about the caller. With may_prompt, a password may be asked for, if the call allows that. */
 bool gate_authorize(const Call *call, const char *action, bool may_prompt, GError **error);
+/* The call, for a part of the model that may need polkit. */
+Request gate_request(Call *call);
+/* The reply of a method without results; NULL if it failed. */
+GVariant *reply_if(bool done);

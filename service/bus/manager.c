@@ -3,21 +3,18 @@
 #include "common/text.h"
 #include "service/audit.h"
 #include "service/bus/gate.h"
-#include "service/create.h"
+#include "service/describe.h"
 #include "service/diagnose.h"
+#include "service/monitor.h"
+#include "service/volume.h"
 
 static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
     g_autofree char *path = sandbox_bus_path(sandbox);
     return g_variant_new("(o@a{sv})", path, description);
 }
 
-static bool creation_authorize(void *call, const char *action, GError **error) {
-    return gate_authorize(call, action, true, error);
-}
-
 static GVariant *manager_create(Call *call, GError **error) {
-    Creation creation = {
-        .caller = &call->caller, .options = call->options, .authorize = creation_authorize, .data = call, .lease = -1};
+    Creation creation = {.request = gate_request(call), .lease = -1};
     g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);
     g_auto(GStrv) notices = creation.notices;
     auto_fd int lease = creation.lease;
@@ -42,6 +39,8 @@ static GVariant *manager_find(Call *call, GError **error) {
 static GVariant *manager_list(Call *call, GError **error) {
     g_autoptr(GPtrArray) sandboxes = sandboxes_of(call->caller.uid);
     g_autoptr(GPtrArray) descriptions = dicts_new();
+    for (unsigned i = 0; dict_flag(call->options, "measure") && i < sandboxes->len; i++)
+        monitor_measure(sandboxes->pdata[i]);
     for (unsigned i = 0; i < sandboxes->len; i++)
         dicts_add(descriptions, sandbox_describe(sandboxes->pdata[i]));
     return g_variant_new("(@aa{sv})", dicts_pack(descriptions));
@@ -71,19 +70,36 @@ static GVariant *manager_diagnose(Call *call, GError **error) {
     return g_variant_new("(@aa{sv})", dicts_pack(findings));
 }
 
+static GVariant *manager_create_volume(Call *call, GError **error) {
+    return reply_if(gate_authorize(call, ACTION_CREATE, true, error) &&
+                    volume_create(call->caller.uid, g_variant_get_string(call->first, NULL), error));
+}
+
+static GVariant *manager_remove_volume(Call *call, GError **error) {
+    return reply_if(volume_remove(call->caller.uid, g_variant_get_string(call->first, NULL), error));
+}
+
+static GVariant *manager_list_volumes(Call *call, GError **error) {
+    return g_variant_new("(@aa{sv})", volumes_describe(call->caller.uid));
+}
+
 const Method manager_methods[] = {
     {"Create", "a{sv}", "oa{sv}", "options\0sandbox\0description\0", ACCESS_OWN_THINGS, true,
      KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, {"allow", "as"},
           {"read-only", "aay"}, {"read-write", "aay"}, {"env", "aay"}, {"caller-env", "aay"},
-          {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}),
+          {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}), manager_find},
-    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list},
+    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false, KEYS({"measure", "b"}),
+     manager_list},
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
      manager_list_templates},
     {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}, {"follow", "b"}), manager_read_log},
     {"Diagnose", "a{sv}", "aa{sv}", "options\0findings\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_diagnose},
+    {"CreateVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_create_volume},
+    {"RemoveVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_remove_volume},
+    {"ListVolumes", "a{sv}", "aa{sv}", "options\0volumes\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list_volumes},
     {0},
 };

@@ -1,26 +1,31 @@
 /* org.sandboxd.Sandbox1 */
+#include "service/archive.h"
 #include "service/bus/gate.h"
+#include "service/describe.h"
 #include "service/lifecycle.h"
+#include "service/monitor.h"
+#include "service/operation.h"
 #include "service/process.h"
-
-static GVariant *nothing_if(bool done) {
-    return done ? g_variant_new("()") : NULL;
-}
+#include "service/shares.h"
+#include "service/timers.h"
 
 static GVariant *handle_describe(Call *call, GError **error) {
+    if (dict_flag(call->options, "measure"))
+        monitor_measure(call->sandbox);
     return g_variant_new("(@a{sv})", sandbox_describe(call->sandbox));
 }
 
 static GVariant *handle_start(Call *call, GError **error) {
-    return nothing_if(sandbox_start(call->sandbox, &call->caller, error));
+    return reply_if(sandbox_start(call->sandbox, &call->caller, error));
 }
 
 static GVariant *handle_stop(Call *call, GError **error) {
-    return nothing_if(sandbox_stop(call->sandbox, &call->caller, error));
+    g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
+    return reply_if(sandbox_stop_locked(call->sandbox, &call->caller, "request", error));
 }
 
 static GVariant *handle_remove(Call *call, GError **error) {
-    return nothing_if(sandbox_remove(call->sandbox, &call->caller, dict_flag(call->options, "force"), error));
+    return reply_if(sandbox_remove(call->sandbox, &call->caller, dict_flag(call->options, "force"), error));
 }
 
 static GVariant *handle_exec(Call *call, GError **error) {
@@ -29,14 +34,66 @@ static GVariant *handle_exec(Call *call, GError **error) {
     return process ? g_variant_new("(@a{sv})", process) : NULL;
 }
 
+static GVariant *handle_list_processes(Call *call, GError **error) {
+    g_autoptr(GPtrArray) processes = processes_describe(call->sandbox);
+    return g_variant_new("(@aa{sv})", dicts_pack(processes));
+}
+
+static GVariant *handle_pause(Call *call, GError **error) {
+    g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
+    return reply_if(sandbox_pause_locked(call->sandbox, &call->caller, "request", error));
+}
+
+static GVariant *job_reply(const Call *call, bool begun) {
+    g_autofree char *path = begun ? operation_bus_path(call->sandbox) : NULL;
+    return path ? g_variant_new("(o)", path) : NULL;
+}
+
+static GVariant *handle_archive(Call *call, GError **error) {
+    return job_reply(call, archive_begin(call->sandbox, &call->caller, error));
+}
+
+static GVariant *handle_restore(Call *call, GError **error) {
+    return job_reply(call, restore_begin(call->sandbox, error));
+}
+
+static GVariant *handle_set(Call *call, GError **error) {
+    return reply_if(sandbox_set(call->sandbox, &call->caller, call->options, error));
+}
+
+static GVariant *handle_mount(Call *call, GError **error) {
+    Request request = gate_request(call);
+    return reply_if(share_add(call->sandbox, g_variant_get_bytestring(call->first), &request, error));
+}
+
+static GVariant *handle_unmount(Call *call, GError **error) {
+    Request request = gate_request(call);
+    return reply_if(share_remove(call->sandbox, g_variant_get_bytestring(call->first), &request, error));
+}
+
+static GVariant *handle_check_timers(Call *call, GError **error) {
+    timers_check(call->sandbox);
+    return reply_if(true);
+}
+
 const Method sandbox_methods[] = {
-    {"Describe", "a{sv}", "a{sv}", "options\0description\0", ACCESS_OWNER, false, NO_KEYS, handle_describe},
+    {"Describe", "a{sv}", "a{sv}", "options\0description\0", ACCESS_OWNER, false, KEYS({"measure", "b"}),
+     handle_describe},
     {"Start", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_start},
     {"Stop", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_stop},
     {"Remove", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"force", "b"}), handle_remove},
     {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWNER, true,
      KEYS({"cwd", "ay"}, {"directory", "ay"}, {"env", "aay"}, {"caller-env", "aay"}, {"umask", "t"}, {"timeout", "t"},
-          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}),
+          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}),
      handle_exec},
+    {"ListProcesses", "a{sv}", "aa{sv}", "options\0processes\0", ACCESS_OWNER, false, NO_KEYS, handle_list_processes},
+    {"Pause", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_pause},
+    {"Archive", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_archive},
+    {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
+    {"Set", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS(SETTING_KEYS), handle_set},
+    {"Mount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true,
+     KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}), handle_mount},
+    {"Unmount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true, KEYS({"directory", "ay"}), handle_unmount},
+    {"CheckTimers", "a{sv}", "", "options\0", ACCESS_OWNER, false, NO_KEYS, handle_check_timers},
     {0},
 };

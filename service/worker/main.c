@@ -10,6 +10,7 @@ static const struct {
     GVariant *(*run)(Wire *request, GError **error);
 } jobs[] = {
     {"plan", job_plan},       {"templates", job_templates}, {"mount", job_mount},
+    {"attach", job_attach},   {"detach", job_detach},       {"measure", job_measure},
     {"ruleset", job_ruleset}, {"delete", job_delete},       {"log", job_log},
 };
 

@@ -52,18 +52,23 @@ static bool share_send(GVariant *share, GError **error) {
            privilege_raise(false, error);
 }
 
-static bool home_send(const char *storage, GVariant *user, GError **error) {
-    auto_fd int home = open(storage, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (home < 0 || fchown(home, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
-        return error_errno(error, "cannot open the sandbox's home");
-    return mount_send(home, dict_string(user, "home"), true, true, error) ||
-           error_prefix(error, "the sandbox's home: ");
+/* The home and volumes are the daemon's own folders, which the owner can reach only through a sandbox. */
+static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
+    for (unsigned i = 0; i < stored->len; i++) {
+        GVariant *item = stored->pdata[i];
+        auto_fd int folder = open(dict_string(item, "source"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder < 0 || fchown(folder, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
+            return error_errno(error, "cannot open %s", dict_string(item, "source"));
+        if (!mount_send(folder, dict_string(item, "path"), dict_flag(item, "writable"), dict_flag(item, "own"), error))
+            return error_prefix(error, "%s: ", dict_string(item, "source"));
+    }
+    return true;
 }
 
 GVariant *job_mount(Wire *request, GError **error) {
     g_autoptr(GVariant) user = dict_child(request->body, "user");
     g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
-    const char *storage = dict_string(request->body, "home");
+    g_autoptr(GPtrArray) stored = dict_children(request->body, "stored");
     /* Groups change, so each start takes the ones that the user has then. */
     g_autoptr(GVariant) now = account_lookup(request->body, error);
     if (!now)
@@ -71,7 +76,7 @@ GVariant *job_mount(Wire *request, GError **error) {
     g_autoptr(GVariant) groups = g_variant_lookup_value(now, "groups", NULL);
     g_autoptr(GVariant) current =
         g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
-    if ((storage && !home_send(storage, current, error)) || !privilege_lower(current, error))
+    if (!storage_send(stored, current, error) || !privilege_lower(current, error))
         return NULL;
     for (unsigned i = 0; i < shares->len; i++) {
         if (!share_send(shares->pdata[i], error)) {

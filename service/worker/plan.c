@@ -6,15 +6,17 @@
 #include "common/path.h"
 #include "common/privilege.h"
 #include "common/rule.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "service/worker/worker.h"
 
 static void plan_clear(Plan *plan) {
     g_clear_pointer(&plan->user, g_variant_unref);
+    g_clear_pointer(&plan->settings, g_variant_unref);
     g_free(plan->workspace);
     g_strfreev(plan->caller_env);
-    GPtrArray *lists[] = {plan->untrusted,   plan->shares, plan->allow, plan->registries, plan->env,
-                          plan->search_path, plan->hide,   plan->files, plan->seeds,      plan->notices};
+    GPtrArray *lists[] = {plan->untrusted, plan->shares, plan->allow, plan->registries, plan->env,    plan->search_path,
+                          plan->hide,      plan->files,  plan->seeds, plan->volumes,    plan->notices};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
 }
@@ -39,6 +41,7 @@ static bool plan_begin(Plan *plan, GVariant *request, GError **error) {
                    .hide = list_new(),
                    .files = dicts_new(),
                    .seeds = dicts_new(),
+                   .volumes = list_new(),
                    .notices = list_new()};
     if (!plan->user)
         return false;
@@ -74,6 +77,18 @@ static GVariant *rules_settle(GVariant *options, GError **error) {
     return g_variant_ref_sink(value_texts(list_strv(settled)));
 }
 
+static GVariant *volumes_settle(const Plan *plan, GVariant *options, GError **error) {
+    g_auto(GStrv) texts = dict_strings(options, "volume");
+    g_autoptr(GPtrArray) settled = list_new();
+    for (char **text = texts; *text; text++) {
+        VolumeUse use;
+        if (!volume_use_parse(*text, plan->home, &use, error))
+            return NULL;
+        g_ptr_array_add(settled, volume_use_format(&use));
+    }
+    return g_variant_ref_sink(value_bytes_list(list_strv(settled)));
+}
+
 /* The options in one spelling, so that a later request can be compared with them. */
 static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
     const char *workspace = dict_string(options, "workspace");
@@ -90,11 +105,12 @@ static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
     g_autoptr(GVariant) read_only = allow ? paths_settle(plan, options, "read-only", error) : NULL;
     g_autoptr(GVariant) read_write = read_only ? paths_settle(plan, options, "read-write", error) : NULL;
     g_autoptr(GVariant) env = g_variant_lookup_value(options, "env", NULL);
-    if (!read_write)
+    g_autoptr(GVariant) volumes = read_write ? volumes_settle(plan, options, error) : NULL;
+    if (!volumes)
         return NULL;
     return g_variant_ref_sink(dict_new("template", value_text(dict_string(options, "template")), "workspace",
                                        value_bytes(plan->workspace), "allow", allow, "read-only", read_only,
-                                       "read-write", read_write, "env", env, NULL));
+                                       "read-write", read_write, "volume", volumes, "env", env, NULL));
 }
 
 static bool options_share(Plan *plan, GVariant *options, GError **error) {
@@ -201,6 +217,9 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
         return NULL;
     for (char **rule = allow; *rule; rule++)
         list_add_unique(plan->allow, *rule);
+    g_auto(GStrv) volumes = dict_strings(options, "volume");
+    for (char **volume = volumes; *volume; volume++)
+        list_add_unique(plan->volumes, *volume);
     if (!git_add(plan, error) || !toolchain_add(plan, error))
         return NULL;
     registries_expand(plan);
@@ -208,7 +227,7 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
     return dict_new("shares", dicts_pack(plan->shares), "allow", value_texts(list_strv(plan->allow)), "registries",
                     value_texts(list_strv(plan->registries)), "env", environment_complete(plan, options), "hide",
                     value_bytes_list(list_strv(plan->hide)), "files", dicts_pack(plan->files), "seeds",
-                    dicts_pack(plan->seeds), NULL);
+                    dicts_pack(plan->seeds), "volume", value_bytes_list(list_strv(plan->volumes)), NULL);
 }
 
 GVariant *job_plan(Wire *request, GError **error) {
@@ -222,7 +241,7 @@ GVariant *job_plan(Wire *request, GError **error) {
     GVariant *built = plan_build(&plan, options, error);
     if (!built)
         return NULL;
-    return dict_new("options", options, "user", plan.user, "plan", built, "notices",
+    return dict_new("options", options, "user", plan.user, "plan", built, "settings", plan.settings, "notices",
                     value_texts(list_strv(plan.notices)), NULL);
 }
 

@@ -19,6 +19,8 @@ typedef struct {
     GPtrArray *hide;        /* paths */
     GPtrArray *files;       /* dictionaries: path, text */
     GPtrArray *seeds;       /* dictionaries: path, and text or link; for the private home */
+    GPtrArray *volumes;     /* VOLUME:PATH:ro or :rw */
+    GVariant *settings;     /* the template's timers and limits */
     GPtrArray *notices;     /* for the user */
 } Plan;
 

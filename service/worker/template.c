@@ -1,6 +1,7 @@
 /* Templates: finding them, and reading their keys. docs/templates.md describes the format. */
 #include "common/ini.h"
 #include "common/rule.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "service/worker/plan.h"
 
@@ -15,13 +16,17 @@ typedef enum {
     KEY_ENVIRONMENT,
     KEY_PASS,
     KEY_SEARCH_PATH,
+    KEY_VOLUME,
     LIST_KEYS
 } ListKey;
 
-/* The list keys come first, in the order above. */
+/* The list keys come first, in the order above, and then the settings, in theirs. */
 #define KEYS                                                                                                           \
-    STRV("Allow", "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment", "ExecSearchPath", "Extends",    \
-         "Description")
+    STRV("Allow", "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment", "ExecSearchPath", "Volume",     \
+         "AutoStop", "AutoArchive", "AutoDelete", "MaxLifetime", "MemoryMax", "CPUQuota", "TasksMax", "DiskMax",       \
+         "Extends", "Description")
+/* The limits also go by their options' names. */
+#define LIMIT_KEYS STRV("Memory", "CPUs", "Tasks", "Disk")
 
 typedef struct {
     Plan *plan;
@@ -29,6 +34,7 @@ typedef struct {
     GPtrArray *open;   /* files being read, outermost first */
     GPtrArray *loaded; /* files read so far */
     char *description;
+    guint64 settings[SETTINGS]; /* 0 where unset */
 } Template;
 
 static Template template_new(Plan *plan) {
@@ -54,10 +60,6 @@ static char *folder_get(const Plan *plan, int index) {
     return g_strdup(index == 1 ? CONFIG_FOLDER "/templates" : DATA_FOLDER "/templates");
 }
 
-static int name_compare(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static GPtrArray *names_list(const Plan *plan) {
     GPtrArray *names = list_new();
     for (int index = 0; index < FOLDERS; index++) {
@@ -70,7 +72,7 @@ static GPtrArray *names_list(const Plan *plan) {
                 list_add_unique(names, name);
         }
     }
-    g_ptr_array_sort(names, name_compare);
+    list_sort(names);
     return names;
 }
 
@@ -120,6 +122,9 @@ static char *word_check(const Template *template, ListKey key, const char *word,
     g_autofree char *expanded = specifiers_expand(plan, word);
     g_autofree char *shown = text_quote(word);
     Rule rule;
+    VolumeUse use;
+    if (key == KEY_VOLUME)
+        return volume_use_parse(expanded, plan->home, &use, error) ? volume_use_format(&use) : NULL;
     if (key == KEY_ALLOW && word[0] == '@')
         return registry_check(word, error) ? g_strdup(word) : NULL;
     if (key == KEY_ALLOW)
@@ -187,6 +192,15 @@ static bool entry_apply(Template *template, const IniEntry *entry, GError **erro
     for (int key = 0; key < LIST_KEYS; key++)
         if (str_equal(entry->key, KEYS[key]))
             return list_assign(template, (ListKey)key, entry->value, error);
+    for (Setting setting = 0; setting < SETTINGS; setting++) {
+        if (!str_equal(entry->key, KEYS[LIST_KEYS + setting]) &&
+            (setting < SETTING_MEMORY || !str_equal(entry->key, LIMIT_KEYS[setting - SETTING_MEMORY])))
+            continue;
+        g_autoptr(GPtrArray) words = ini_words(entry->value, error);
+        g_autofree char *text = words ? g_strjoinv(" ", (char **)list_strv(words)) : NULL;
+        template->settings[setting] = 0;
+        return text && (!*text || setting_parse(setting, text, &template->settings[setting], error));
+    }
     g_autofree char *shown = text_quote(entry->key);
     return error_set(error, ERROR_INVALID, "unknown key %s; the nearest valid key is %s=", shown,
                      text_nearest(entry->key, KEYS));
@@ -241,6 +255,8 @@ static void word_apply(Plan *plan, ListKey key, const char *word) {
     bool optional = word[0] == '-';
     if (key == KEY_ALLOW)
         list_add_unique(plan->allow, word);
+    else if (key == KEY_VOLUME)
+        list_add_unique(plan->volumes, word);
     else if (key == KEY_SEARCH_PATH)
         list_add_unique(plan->search_path, word);
     else if (key == KEY_ENVIRONMENT || key == KEY_PASS)
@@ -258,6 +274,11 @@ bool template_apply(Plan *plan, const char *name, GError **error) {
     for (int key = 0; key < LIST_KEYS; key++)
         for (const char *const *word = list_strv(template.lists[key]); *word; word++)
             word_apply(plan, (ListKey)key, *word);
+    g_auto(GVariantDict) settings = G_VARIANT_DICT_INIT(NULL);
+    for (Setting setting = 0; setting < SETTINGS; setting++)
+        if (template.settings[setting] != 0)
+            g_variant_dict_insert_value(&settings, SETTING_NAMES[setting], value_number(template.settings[setting]));
+    plan->settings = g_variant_ref_sink(g_variant_dict_end(&settings));
     return true;
 }
 

@@ -49,11 +49,25 @@ def pids(pattern):
 
 
 def kill_daemon():
-    """Kills it outright, and waits for the one that systemd starts in its place."""
+    """Kills it outright, and starts another."""
     old = unit_property("sandboxd.service", "MainPID")
     os.kill(int(old), 9)
-    eventually(lambda: unit_property("sandboxd.service", "MainPID") not in (old, "0"))
-    host("systemctl", "start", "sandboxd.service")
+    host("systemctl", "restart", "sandboxd.service")
+
+
+def steady(sandbox):
+    return {key: value for key, value in sandbox.items() if key not in ("usage", "next")}
+
+
+def tree(top):
+    """All that an archive must keep of a folder."""
+    def entry(path):
+        st = path.lstat()
+        data = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+        names = os.listxattr(path, follow_symlinks=False)
+        return (st.st_mode, st.st_uid, st.st_mtime_ns, st.st_nlink, hash(data),
+                {name: os.getxattr(path, name, follow_symlinks=False) for name in names})
+    return {str(path.relative_to(top)): entry(path) for path in top.rglob("*")}
 
 
 def leftovers():
@@ -151,8 +165,15 @@ class User:
         return json.loads(self.ctl(*argv, "--json", **options).stdout)
 
     def start(self, *argv, **options):
-        """Returns the sandbox's status."""
-        return self.json("status", self.ctl("start", *argv, **options).stdout.strip())
+        """Returns the sandbox's status, without what changes by itself."""
+        return steady(self.json("status", self.ctl("start", *argv, **options).stdout.strip()))
+
+    def state(self, *argv):
+        return self.json("status", *argv)["state"]
+
+    def detach(self, script, *argv):
+        """Returns the command's ID."""
+        return self.ctl("exec", *argv, "--detach", "--", "sh", "-c", script).stdout.strip()
 
     def sh(self, script, *argv, **options):
         """Runs a script in a sandbox, and returns its output."""

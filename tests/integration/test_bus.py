@@ -11,7 +11,7 @@ NAME, ROOT = "org.sandboxd.Sandboxd1", "/org/sandboxd/Sandboxd1"
 
 
 def call(user, path, method, *arguments, status=0):
-    interface = "org.sandboxd.Manager1" if path == ROOT else "org.sandboxd.Sandbox1"
+    interface = "org.sandboxd." + ("Manager1" if path == ROOT else path.split("/")[-2].title() + "1")
     return user.run("busctl", "call", NAME, path, interface, method, *arguments, status=status)
 
 
@@ -20,8 +20,16 @@ def methods(document, interface):
             for method in xml.fromstring(document).findall(f"interface[@name='{interface}']/method")}
 
 
+def objects(alice):
+    """An object for each interface below the manager."""
+    sandbox = alice.start("hush")["path"]
+    alice.ctl("exec", "--detach", "--", "true")
+    return {"Sandbox1": sandbox, "Process1": alice.json("ps")[0]["path"], "Job1": f"{sandbox}/job/1"}
+
+
 def test_interface_files_match_the_daemon(alice):
-    for interface, path in ("org.sandboxd.Manager1", ROOT), ("org.sandboxd.Sandbox1", alice.start()["path"]):
+    for name, path in {"Manager1": ROOT, **objects(alice)}.items():
+        interface = f"org.sandboxd.{name}"
         live = methods(host("busctl", "introspect", "--xml-interface", NAME, path), interface)
         assert live and live == methods((SOURCE / f"dbus/{interface}.xml").read_text(), interface)
 
@@ -72,11 +80,12 @@ def test_polkit_decides_weakening(alice):
 
 
 def test_only_the_owner_or_an_administrator_acts_on_a_sandbox(alice, bob, nothing_left):
-    sandbox = alice.start("hush")
-    described = methods((SOURCE / "dbus/org.sandboxd.Sandbox1.xml").read_text(), "org.sandboxd.Sandbox1")
-    for method, arguments in described.items():
-        types = [kind for _, kind, direction in arguments if direction == "in"]
-        assert "another user" in call(bob, sandbox["path"], method, "".join(types), *["0"] * len(types), status=1).stderr
+    for name, path in objects(alice).items():
+        for method, arguments in methods((SOURCE / f"dbus/org.sandboxd.{name}.xml").read_text(),
+                                         f"org.sandboxd.{name}").items():
+            types = [kind for _, kind, direction in arguments if direction == "in"]
+            assert "another user" in call(bob, path, method, "".join(types), *["0"] * len(types), status=1).stderr
+    sandbox = alice.json("status")
     assert "hush" not in bob.run("busctl", "introspect", NAME, sandbox["path"]).stdout
     assert {entry["caller_uid"] for entry in alice.log() if entry["event"] == "refused"} == {bob.uid}
     assert "hush" in call(alice, sandbox["path"], "Describe", "a{sv}", "0").stdout

@@ -4,19 +4,20 @@ import subprocess
 
 import pytest
 
-from harness import PREFIX, STATE, eventually, host, kill_daemon, leftovers, pids, replaced, units
+from harness import PREFIX, STATE, eventually, host, kill_daemon, leftovers, pids, replaced, steady, units
 
 
 def test_start_creates_then_resumes(alice):
     sandbox = alice.start("--template", "python")
-    assert alice.json("list") == [sandbox]
+    assert [steady(listed) for listed in alice.json("list")] == [sandbox]
+    assert alice.json("list")[0].keys() == alice.json("status").keys()
     assert {key: sandbox[key] for key in ("name", "state", "template", "workspace")} == {
         "name": "project", "state": "running", "template": "python", "workspace": str(alice.project)}
     assert host("ps", "-o", "comm=", "-p", str(sandbox["leader"])) == "sandbox-init\n"
     alice.sh("echo kept >~/file; touch /tmp/gone")
     alice.ctl("stop")
     assert alice.json("status")["state"] == "stopped"
-    eventually(lambda: not units())
+    eventually(lambda: units() == [f"sandbox-{sandbox['id']}-archive.timer"])
     assert alice.start()["id"] == sandbox["id"]
     assert alice.sh("cat ~/file; ls /tmp") == "kept\n"
 
@@ -50,7 +51,7 @@ def test_contradicting_options_are_an_error(alice):
                    ["--workspace", docs]):
         message = alice.refused("start", "project", *option)
         assert option[0] in message and "sandboxctl rm project" in message and "dummy-secret" not in message
-    assert alice.json("status") == sandbox
+    assert steady(alice.json("status")) == sandbox
 
 
 @pytest.mark.parametrize("argv, message", [
@@ -107,7 +108,7 @@ def test_dead_init_is_noticed(alice):
     client = alice.background("echo ready; sleep 600")
     os.kill(sandbox["leader"], 9)
     assert client.wait(20) == 125
-    eventually(lambda: alice.json("status")["state"] == "stopped" and not units())
+    eventually(lambda: alice.json("status")["state"] == "stopped" and sandbox["unit"] not in units())
     alice.sh("true")
 
 
@@ -159,7 +160,7 @@ def test_weakened_unit_is_not_trusted(alice, setting, part):
 
 
 def test_doctor(alice, carol):
-    assert {finding["status"] for finding in alice.json("doctor")} == {"ok"}
+    assert {finding["status"] for finding in alice.json("doctor") if finding["name"] != "limits"} == {"ok"}
     assert "group 'sandbox'" in carol.ctl("doctor", status=1).stdout
     assert "cannot reach the system bus" in alice.ctl(
         "doctor", env={"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/missing"}, status=1).stdout

@@ -2,7 +2,7 @@
 import pexpect
 import pytest
 
-from harness import CTL
+from harness import CTL, eventually, kill_daemon, pids
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_start_opens_a_shell_with_job_control(alice, terminal):
     terminal.expect(pexpect.TIMEOUT, timeout=0.3)
     terminal.sendcontrol("z")
     terminal.expect("Stopped.*alice@project")
-    terminal.sendline("kill -9 %1; wait; exit 3")
+    terminal.sendline("disown -a; exit 3")
     terminal.expect("outside> ")
     terminal.sendline("echo status-$?")
     terminal.expect("status-3")
@@ -81,3 +81,48 @@ for request in termios.TIOCSTI, termios.TIOCGWINSZ:
     terminal.sendline("echo own $(stat -Lc %d /dev/stdin).; ctl run -- python3 probe.py")
     terminal.expect(r"own (\d+)\..*terminal (\d+) 2\s+result refused\s+result True")
     assert terminal.match[1] != terminal.match[2]
+
+
+def test_shell_survives_the_detach_key_and_a_closed_terminal(alice, terminal):
+    terminal.sendline("ctl start")
+    terminal.expect("alice@project")
+    terminal.sendline("kept=$((6*7)); echo mark-$kept")
+    terminal.expect("mark-42")
+    terminal.send("\x1c")
+    terminal.expect("detached; `sandboxctl attach project 1`.*outside> ")
+    terminal.sendline("ctl attach")
+    terminal.expect("mark-42")
+    terminal.close(force=True)
+    eventually(lambda: not pids(f"^{CTL} attach"))
+    again = pexpect.spawn(CTL, ["attach", "project", "1"], env=alice.env, cwd="/", preexec_fn=alice.become, timeout=30)
+    again.expect("mark-42")
+    kill_daemon()
+    again.sendline("exit $kept")
+    again.expect(pexpect.EOF)
+    assert again.wait() == 42
+
+
+def test_attach_repaints_a_full_screen_program(alice, terminal):
+    alice.write("project/text", "".join(f"line {n}.\n" for n in range(1, 500)))
+    terminal.sendline("ctl start -d; ctl exec -- less text")
+    terminal.expect(r"line 30\.")
+    terminal.send("G")
+    terminal.expect(r"line 499\.")
+    terminal.send("\x1c")
+    terminal.expect(r"\x1b\[\?1049l.*outside> ")
+    terminal.sendline("ctl attach")
+    terminal.expect(r"\x1b\[\?1049h.*line 499\.")
+    assert "line 30." not in terminal.after
+    terminal.send("q")
+    terminal.expect("outside> ")
+
+
+def test_archive_draws_progress_and_ctrl_c_cancels_it(alice, terminal):
+    home = alice.home_of(alice.start())
+    alice.sh("head -c 150M /dev/urandom >~/big")
+    terminal.sendline("ctl archive")
+    terminal.expect(r"packing +\[#* *\] +\d+%")
+    terminal.sendintr()
+    terminal.expect("cancelled.*outside> ")
+    assert alice.state() == "stopped" and not list(home.parent.glob("home.*"))
+    assert (home / "big").stat().st_size == 150 << 20

@@ -1,5 +1,5 @@
 #include "common/path.h"
-#include "common/quantity.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "common/wire.h"
 #include "tests/unit/tests.h"
@@ -32,6 +32,23 @@ static void test_timespans(void) {
         assert_made(timespan_respell(cases[i][0]), cases[i][1]);
 }
 
+static char *setting_respell(Setting setting, const char *text) {
+    guint64 value = 0;
+    return setting_parse(setting, text, &value, NULL) ? setting_format(setting, value) : NULL;
+}
+
+static void test_limits(void) {
+    static const char *const sizes[][2] = {
+        {"4G", "4G"}, {"1.5 gib", "1.5G"}, {"512MB", "512M"}, {"unlimited", "unlimited"},
+        {"4", NULL},  {"4X", NULL},        {"-4G", NULL},     {"99999999T", NULL}};
+    static const char *const cpus[][2] = {{"2", "2"},    {"0.29", "0.29"}, {"150%", "1.5"}, {"0", NULL},
+                                          {"nan", NULL}, {"2x", NULL},     {"", NULL},      {"1,5", NULL}};
+    for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
+        assert_made(setting_respell(SETTING_MEMORY, sizes[i][0]), sizes[i][1]);
+        assert_made(setting_respell(SETTING_CPUS, cpus[i][0]), cpus[i][1]);
+    }
+}
+
 static void test_wire_carries_large_messages(void) {
     int ends[2];
     g_auto(Fds) fds = {0};
@@ -60,5 +77,6 @@ void values_tests_add(void) {
     g_test_add_func("/text/escape", test_escape);
     g_test_add_func("/paths", test_paths);
     g_test_add_func("/timespans", test_timespans);
+    g_test_add_func("/limits", test_limits);
     g_test_add_func("/wire/large-and-malformed", test_wire_carries_large_messages);
 }

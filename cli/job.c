@@ -1,0 +1,52 @@
+#include "cli/job.h"
+
+#include "cli/daemon.h"
+#include "common/quantity.h"
+#include "common/text.h"
+
+#include <signal.h>
+
+#define BAR "########################"
+
+static void progress_draw(GVariant *job) {
+    guint64 total = MAX(dict_number(job, "total"), 1);
+    guint64 done = MIN(dict_number(job, "done"), total);
+    double share = (double)done / (double)total;
+    g_autofree char *phase = text_escape(dict_string(job, "phase"));
+    g_autofree char *size = size_format(done);
+    (void)fprintf(stderr, "\r%-10s [%-*.*s] %3d%% %s\033[K", phase, (int)strlen(BAR), (int)(share * strlen(BAR)), BAR,
+                  (int)(share * 100), size);
+}
+
+bool job_run(GVariant *sandbox, const char *method, GError **error) {
+    sigset_t interrupts;
+    sigset_t before;
+    sigemptyset(&interrupts);
+    sigaddset(&interrupts, SIGINT);
+    sigaddset(&interrupts, SIGTERM);
+    g_autoptr(GVariant) reply = sandbox_call(sandbox, method, NULL, NULL, NULL, error);
+    if (!reply)
+        return false;
+    const char *path = g_variant_get_string(reply, NULL);
+    bool draws = isatty(STDERR_FILENO);
+    g_autoptr(GVariant) job = NULL;
+    sigprocmask(SIG_BLOCK, &interrupts, &before);
+    while ((job = daemon_call(path, BUS_JOB, "Describe", NULL, NULL, NULL, error)) &&
+           str_equal(dict_string(job, "state"), "running")) {
+        if (draws)
+            progress_draw(job);
+        bool interrupted = sigtimedwait(&interrupts, NULL, &(struct timespec){.tv_nsec = 100000000}) > 0;
+        g_autoptr(GVariant) cancelled =
+            interrupted ? daemon_call(path, BUS_JOB, "Cancel", NULL, NULL, NULL, NULL) : NULL;
+        g_variant_unref(job);
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (draws)
+        (void)fputs("\r\033[K", stderr);
+    return job && (!dict_has(job, "error") || error_set(error, ERROR_FAILED, "%s", dict_string(job, "error")));
+}
+
+bool job_restore(GVariant *sandbox, GError **error) {
+    return !isatty(STDERR_FILENO) || !str_equal(dict_string(sandbox, "state"), "archived") ||
+           str_equal(dict_string(sandbox, "operation"), "archive") || job_run(sandbox, "Restore", error);
+}

@@ -1,0 +1,9 @@
+/* Long work, followed to its end. */
+#pragma once
+
+#include "common/dict.h"
+
+/* Calls Archive or Restore, and waits for the job. On a terminal it draws a progress bar. Ctrl-C cancels the job. */
+bool job_run(GVariant *sandbox, const char *method, GError **error);
+/* Starting would restore an archived sandbox anyway; this does it first, where someone can see the progress. */
+bool job_restore(GVariant *sandbox, GError **error);

@@ -1,0 +1,157 @@
+#include "service/archive.h"
+
+#include "service/audit.h"
+#include "service/lifecycle.h"
+#include "service/store.h"
+#include "service/timers.h"
+#include "service/workers.h"
+
+typedef struct {
+    char *home;
+    char *home_draft;
+    char *archive;
+    char *archive_draft;
+} Places;
+
+static Places places_of(const Sandbox *sandbox) {
+    return (Places){g_build_filename(sandbox->folder, "home", NULL),
+                    g_build_filename(sandbox->folder, "home.new", NULL),
+                    g_build_filename(sandbox->folder, "home.tar.zst", NULL),
+                    g_build_filename(sandbox->folder, "home.tar.zst.new", NULL)};
+}
+
+static void places_clear(Places *places) {
+    g_free(places->home);
+    g_free(places->home_draft);
+    g_free(places->archive);
+    g_free(places->archive_draft);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Places, places_clear)
+
+static bool draft_make(Sandbox *sandbox, Operation *operation, const char *source, const char *draft,
+                       const char *target, GError **error) {
+    GVariant *request = dict_new("source", value_bytes(source), "target", value_bytes(draft), NULL);
+    g_autoptr(GVariant) reply = workers_run(
+        &(Job){.name = operation->kind, .user = sandbox->owner, .request = request, .operation = operation}, error);
+    return reply && (rename(draft, target) == 0 || error_errno(error, "cannot rename %s", draft)) &&
+           store_sync(sandbox, error);
+}
+
+static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *caller, GError **error) {
+    g_auto(Places) places = places_of(sandbox);
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (sandbox_is_ephemeral(sandbox))
+        return error_set(error, ERROR_INVALID, "a throwaway sandbox cannot be archived");
+    if (sandbox->state == STATE_ARCHIVED)
+        return true;
+    if (!sandbox_stop_locked(sandbox, caller, "request", error))
+        return false;
+    if (!draft_make(sandbox, operation, places.home, places.archive_draft, places.archive, error) ||
+        !store_throw_away(places.home, error)) {
+        unlink(places.archive_draft);
+        unlink(places.archive);
+        return error_prefix(error, "'%s' is not archived, and its home is unchanged: ", sandbox->name);
+    }
+    sandbox_enter(sandbox, STATE_ARCHIVED);
+    audit(sandbox, EVENT_ARCHIVE, dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, NULL), "archived");
+    /* The rename must be on disk before a file of the home is deleted. */
+    if (store_sync(sandbox, NULL))
+        store_empty_trash();
+    return true;
+}
+
+static bool restore_run(Sandbox *sandbox, Operation *operation, GError **error) {
+    g_auto(Places) places = places_of(sandbox);
+    if (sandbox->state != STATE_ARCHIVED)
+        return sandbox_check_usable(sandbox, error);
+    if (!store_throw_away(places.home_draft, error) ||
+        !draft_make(sandbox, operation, places.archive, places.home_draft, places.home, error)) {
+        store_throw_away(places.home_draft, NULL);
+        store_throw_away(places.home, NULL);
+        store_empty_trash();
+        return error_prefix(error, "'%s' is not restored, and its archive is unchanged: ", sandbox->name);
+    }
+    unlink(places.archive);
+    sandbox_enter(sandbox, STATE_STOPPED);
+    /* Or its timer would archive it again at once. */
+    sandbox_update(sandbox, "stopped-at", value_number((guint64)g_get_real_time()));
+    store_save(sandbox, NULL);
+    audit(sandbox, EVENT_RESTORE, NULL, "restored");
+    return true;
+}
+
+static bool operation_run(Sandbox *sandbox, Operation *operation, const Caller *caller, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    if (str_equal(operation->kind, "archive") ? archive_run(sandbox, operation, caller, &failure)
+                                              : restore_run(sandbox, operation, &failure)) {
+        sandbox->usage.disk_stale = true;
+        timers_sync(sandbox);
+    }
+    operation_finish(operation, failure);
+    return !failure || error_move(error, &failure);
+}
+
+bool sandbox_archive_locked(Sandbox *sandbox, const Caller *caller, GError **error) {
+    /* One that a client has begun is waiting for the lock. */
+    if (operation_under_way(sandbox))
+        return error_set(error, ERROR_BUSY, "another job is under way");
+    g_autoptr(Operation) operation = operation_begin(sandbox, "archive");
+    return operation_run(sandbox, operation, caller, error);
+}
+
+bool sandbox_restore_locked(Sandbox *sandbox, GError **error) {
+    g_autoptr(Operation) operation = sandbox->state == STATE_ARCHIVED ? operation_begin(sandbox, "restore") : NULL;
+    return !operation || operation_run(sandbox, operation, NULL, error);
+}
+
+typedef struct {
+    Sandbox *sandbox;
+    Operation *operation;
+    Caller caller;
+} Order;
+
+static void order_main(void *data) {
+    g_autofree Order *order = data;
+    g_autoptr(Sandbox) sandbox = order->sandbox;
+    g_autoptr(Operation) operation = order->operation;
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(GError) error = NULL;
+    if (!operation_run(sandbox, operation, &order->caller, &error))
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
+}
+
+static bool order_begin(Sandbox *sandbox, const char *kind, uid_t caller, GError **error) {
+    const char *under_way = operation_under_way(sandbox);
+    if (under_way)
+        return str_equal(under_way, kind) ||
+               error_set(error, ERROR_BUSY, "the %s of '%s' is still under way", under_way, sandbox->name);
+    Order order = {sandbox_ref(sandbox), operation_begin(sandbox, kind), {caller, NULL}};
+    fiber_spawn(order_main, g_memdup2(&order, sizeof order));
+    return true;
+}
+
+bool archive_begin(Sandbox *sandbox, const Caller *caller, GError **error) {
+    return order_begin(sandbox, "archive", caller->uid, error);
+}
+
+bool restore_begin(Sandbox *sandbox, GError **error) {
+    return order_begin(sandbox, "restore", sandbox->owner, error);
+}
+
+void archive_interrupt(Sandbox *sandbox) {
+    if (str_equal(operation_under_way(sandbox), "archive"))
+        operation_cancel(sandbox->operation);
+}
+
+bool archive_reconcile(const Sandbox *sandbox) {
+    g_auto(Places) places = places_of(sandbox);
+    unlink(places.archive_draft);
+    store_throw_away(places.home_draft, NULL);
+    if (access(places.home, F_OK) < 0)
+        return access(places.archive, F_OK) == 0;
+    /* The home's own rename may not be on disk yet. */
+    if (access(places.archive, F_OK) == 0 && store_sync(sandbox, NULL))
+        unlink(places.archive);
+    return false;
+}

@@ -1,0 +1,6 @@
+/* What `status` shows. docs/commands.md lists the keys. */
+#pragma once
+
+#include "service/sandbox.h"
+
+GVariant *sandbox_describe(const Sandbox *sandbox);

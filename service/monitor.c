@@ -1,0 +1,145 @@
+#include "service/monitor.h"
+
+#include "service/audit.h"
+#include "service/lifecycle.h"
+#include "service/limits.h"
+#include "service/link.h"
+#include "service/store.h"
+#include "service/timers.h"
+#include "service/workers.h"
+
+/* A waiting server stays well below this share of one CPU, and any real work well above. */
+#define BUSY_PERCENT 2
+#define SAMPLES_PER_PERIOD 10
+#define SAMPLE_MINIMUM (500 * MSEC)
+#define SAMPLE_MAXIMUM (120 * SECONDS)
+#define DISK_INTERVAL (1 * SECONDS)
+/* Measuring a large home takes at most about a tenth of the time. */
+#define MEASURE_REST 10
+#define MEASURE_PATIENCE (600 * SECONDS)
+#define TIDYING_ROOM ((guint64)1 << 20)
+
+void monitor_touch(Sandbox *sandbox) {
+    sandbox->usage.active_at = g_get_real_time();
+    sandbox->usage.disk_stale = true;
+}
+
+void monitor_count_traffic(Sandbox *sandbox, guint64 bytes) {
+    sandbox->usage.traffic += MIN(bytes, (guint64)1 << 40);
+    monitor_touch(sandbox);
+}
+
+void monitor_wake(Sandbox *sandbox) {
+    fiber_cond_broadcast(&sandbox->usage.wake);
+}
+
+void monitor_sample(Sandbox *sandbox) {
+    Usage *usage = &sandbox->usage;
+    guint64 cpu = limits_read(sandbox, "cpu.stat", "usage_usec");
+    gint64 elapsed = g_get_monotonic_time() - usage->sampled_at;
+    /* A low CPU limit must not make work look like idleness. */
+    guint64 allowed = sandbox_setting(sandbox, SETTING_CPUS);
+    guint64 permille = allowed < 2 * BUSY_PERCENT ? allowed * 5 : BUSY_PERCENT * 10;
+    usage->disk_stale = usage->disk_stale || cpu != usage->cpu;
+    if (elapsed >= SAMPLE_MINIMUM / 2) {
+        if (cpu > usage->cpu && (cpu - usage->cpu) * 1000 > (guint64)elapsed * permille)
+            monitor_touch(sandbox);
+        usage->cpu = cpu;
+        usage->sampled_at += elapsed;
+    }
+    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
+    g_autoptr(Wire) reply = init ? link_call(init, "inspect", NULL, NULL, NULL) : NULL;
+    /* When in doubt, it is in use. */
+    guint64 absence = reply ? dict_number(reply->body, "absence") : 0;
+    gint64 now = g_get_real_time();
+    usage->active_at = CLAMP(now - (gint64)MIN(absence, (guint64)now), MIN(usage->active_at, now), now);
+}
+
+void monitor_measure(Sandbox *sandbox) {
+    Usage *usage = &sandbox->usage;
+    gint64 began = g_get_monotonic_time();
+    if (!usage->disk_stale && !sandbox_is_up(sandbox))
+        return;
+    if (!deadline_passed(usage->measure_after))
+        return;
+    usage->measure_after = DEADLINE_NEVER;
+    usage->disk_stale = false;
+    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "measure",
+                                                   .user = sandbox->owner,
+                                                   .request = dict_new("path", value_bytes(sandbox->folder), NULL),
+                                                   .timeout = MEASURE_PATIENCE},
+                                            NULL);
+    usage->measure_after = deadline_in((g_get_monotonic_time() - began) * MEASURE_REST);
+    usage->disk_stale = usage->disk_stale || !reply;
+    if (reply)
+        usage->disk = dict_number(reply, "size");
+    /* What is nested too deep to be measured must not be a way round the limit. */
+    guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
+    if (reply && !dict_flag(reply, "whole") && limit != QUANTITY_NONE)
+        usage->disk = MAX(usage->disk, MAX(limit, usage->disk_tolerated) + 1);
+}
+
+static void disk_enforce(Sandbox *sandbox) {
+    Usage *usage = &sandbox->usage;
+    guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
+    usage->disk_tolerated = usage->disk <= limit ? 0 : MIN(usage->disk_tolerated, usage->disk + TIDYING_ROOM);
+    if (sandbox->state != STATE_RUNNING || usage->disk <= MAX(limit, usage->disk_tolerated))
+        return;
+    usage->disk_tolerated = usage->disk + TIDYING_ROOM;
+    /* Nothing is left that could write, or be lost. */
+    if (!limits_is_populated(sandbox))
+        return;
+    g_autofree char *shown = size_format(limit);
+    g_autofree char *line = g_strdup_printf("limit disk %" G_GUINT64_FORMAT "\n", limit);
+    audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text("disk"), NULL), "stores more than its disk limit of %s",
+          shown);
+    sandbox_pause_locked(sandbox, NULL, "disk", NULL);
+    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
+    if (init)
+        link_send(init, "tell", dict_new("line", value_text(line), NULL), NULL);
+}
+
+static gint64 sample_interval(const Sandbox *sandbox) {
+    guint64 period = sandbox_setting(sandbox, SETTING_AUTO_STOP);
+    gint64 interval = (gint64)CLAMP(period / SAMPLES_PER_PERIOD, SAMPLE_MINIMUM, SAMPLE_MAXIMUM);
+    return sandbox_setting(sandbox, SETTING_DISK) == QUANTITY_NONE ? interval : MIN(interval, DISK_INTERVAL);
+}
+
+/* The record and the timer follow the activity only loosely, to spare the disk and systemd. */
+static void activity_store(Sandbox *sandbox) {
+    guint64 period = sandbox_setting(sandbox, SETTING_AUTO_STOP);
+    gint64 moved = sandbox->usage.active_at - (gint64)dict_number(sandbox->record, "active-at");
+    if (period == QUANTITY_NONE || ABS(moved) < MAX((gint64)period / (2 * SAMPLES_PER_PERIOD), SECONDS))
+        return;
+    store_save(sandbox, NULL);
+    timers_sync(sandbox);
+}
+
+static void monitor_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    unsigned generation = ++sandbox->usage.generation;
+    while (sandbox_is_up(sandbox) && sandbox->usage.generation == generation) {
+        fiber_cond_wait(&sandbox->usage.wake, deadline_in(sample_interval(sandbox)));
+        if (sandbox_is_up(sandbox) && sandbox->usage.disk_stale &&
+            sandbox_setting(sandbox, SETTING_DISK) != QUANTITY_NONE)
+            monitor_measure(sandbox);
+        g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+        if (!sandbox_is_up(sandbox))
+            return;
+        disk_enforce(sandbox);
+        monitor_sample(sandbox);
+        activity_store(sandbox);
+    }
+}
+
+void monitor_reset(Sandbox *sandbox) {
+    sandbox->usage.active_at = g_get_real_time();
+    sandbox->usage.sampled_at = g_get_monotonic_time();
+    sandbox->usage.cpu = 0;
+}
+
+void monitor_start(Sandbox *sandbox) {
+    sandbox->usage.disk_stale = true;
+    sandbox->usage.disk_tolerated = sandbox->usage.disk + TIDYING_ROOM;
+    fiber_spawn(monitor_main, sandbox_ref(sandbox));
+}

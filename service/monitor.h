@@ -1,0 +1,17 @@
+/* Watches a sandbox while it is up: whether it is idle, and how much it stores. */
+#pragma once
+
+#include "service/sandbox.h"
+
+/* For a start. After a restart of the daemon, the record's figures carry on, as the clocks and counters do. */
+void monitor_reset(Sandbox *sandbox);
+void monitor_start(Sandbox *sandbox);
+/* Has the monitor look at the state and the settings again. */
+void monitor_wake(Sandbox *sandbox);
+/* Somebody has just used the sandbox. */
+void monitor_touch(Sandbox *sandbox);
+void monitor_count_traffic(Sandbox *sandbox, guint64 bytes);
+/* Brings the time of the last activity up to date. The caller holds the lock. */
+void monitor_sample(Sandbox *sandbox);
+/* Brings the disk figure up to date, unless that was done a moment ago. */
+void monitor_measure(Sandbox *sandbox);

@@ -1,0 +1,16 @@
+/* The units, mounts and connections of a sandbox that is up. These don't change its state; the caller holds its lock.
+ */
+#pragma once
+
+#include "service/link.h"
+
+/* A failure leaves no unit behind. lease is as for sandbox_start_locked(). */
+bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error);
+/* Connects to an init that is running already. ERROR_NOT_FOUND if there is none. */
+bool runtime_adopt(Sandbox *sandbox, LinkHandler handler, bool *lease_ended, GError **error);
+/* Ends every process and unit, whatever part of them exists. */
+bool runtime_end(Sandbox *sandbox, GError **error);
+/* Has a worker open shares, an aa{sv}, and stored, which may be NULL. Adds a Wire to mounts for each, and returns the
+ * owner's identity as it is now. */
+GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVariant *shares, GVariant *stored,
+                              GPtrArray *mounts, GError **error);

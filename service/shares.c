@@ -1,0 +1,159 @@
+#include "service/shares.h"
+
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "service/audit.h"
+#include "service/runtime.h"
+#include "service/store.h"
+#include "service/workers.h"
+
+#define PATIENCE (30 * SECONDS)
+
+static bool path_is_unsafe(const char *path, const char *home) {
+    g_autofree char *parent = g_path_get_dirname(path);
+    for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)
+        if (path_within(*place, path))
+            return true;
+    return str_equal(parent, "/home") || path_within(path, STATE_FOLDER) ||
+           (path_within(path, "/run") && !path_within(path, "/run/media"));
+}
+
+bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error) {
+    if (!path_is_clean(path))
+        return error_set(error, ERROR_INVALID, "a shared path is too long");
+    if (!path_is_unsafe(path, home))
+        return true;
+    g_autofree char *shown = text_quote(path);
+    *unsafe = true;
+    return dict_flag(options, "allow-unsafe-paths") ||
+           error_set(error, ERROR_DENIED,
+                     "sharing %s would expose keys or host services: choose a project's folder, or add "
+                     "--allow-unsafe-paths if you mean it",
+                     shown);
+}
+
+/* The path without links, found with the owner's rights. */
+static char *path_settle(const Sandbox *sandbox, const char *path, const Request *request, GError **error) {
+    Caller owner = {sandbox->owner, request->caller->uid == sandbox->owner ? request->caller->groups : NULL};
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new(
+        "workspace", value_bytes(sandbox_workspace(sandbox)), "directory",
+        value_bytes(dict_string(request->options, "directory")), "read-only", value_bytes_list(STRV(path)), NULL));
+    g_autoptr(GVariant) reply = planner_ask("plan", &owner, options, true, error);
+    g_autoptr(GVariant) settled = dict_child(reply, "options");
+    g_auto(GStrv) paths = dict_strings(settled, "read-only");
+    return g_strdup(paths[0]);
+}
+
+static bool shares_store(Sandbox *sandbox, GPtrArray *shares, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    sandbox_update(sandbox, "plan", dict_with(plan, "shares", dicts_pack(shares), NULL));
+    if (store_save(sandbox, error))
+        return true;
+    sandbox_update(sandbox, "plan", plan);
+    return false;
+}
+
+/* Runs "attach" or "detach" in the sandbox's mount namespace. */
+static bool live_change(Sandbox *sandbox, const char *job, const char *path, int mount, GError **error) {
+    g_autoptr(Link) init = link_ref(sandbox->init);
+    g_autoptr(Wire) facts = link_call(init, "inspect", NULL, NULL, error);
+    if (!facts)
+        return false;
+    g_autoptr(GVariant) own = g_variant_lookup_value(facts->body, "own-mounts", NULL);
+    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    g_auto(Fds) fds = {0};
+    int namespace = link_open_namespace(init, "mnt");
+    GVariant *body = dict_new("path", value_bytes(path), "user", user, "own-mounts", own, "namespace",
+                              fds_give(&fds, &namespace), "mount", fds_copy(&fds, mount), NULL);
+    g_autoptr(GVariant) reply = workers_run(
+        &(Job){.name = job, .user = sandbox->owner, .request = body, .fds = &fds, .timeout = PATIENCE}, error);
+    return reply != NULL;
+}
+
+static bool place_check(GVariant *plan, GPtrArray *shares, const char *path, const char *home, GError **error) {
+    g_autofree char *shown = text_quote(path);
+    g_auto(GStrv) volumes = dict_strings(plan, "volume");
+    bool covers = path_within(home, path) || path_within("/etc", path) || g_strv_contains(LAYOUT_SYSTEM, path);
+    if (shares->len >= SHARES_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths", SHARES_LIMIT);
+    for (unsigned i = 0; i < shares->len; i++)
+        covers = covers || path_within(dict_string(shares->pdata[i], "path"), path);
+    VolumeUse use;
+    for (char **volume = volumes; *volume; volume++)
+        covers = covers || (volume_use_parse(*volume, NULL, &use, NULL) && path_within(use.path, path));
+    return !covers ||
+           error_set(error, ERROR_CONFLICT,
+                     "%s is mounted already, or holds something that is: unmount that first, or make a new sandbox",
+                     shown);
+}
+
+bool share_add(Sandbox *sandbox, const char *given, const Request *request, GError **error) {
+    g_autofree char *path = sandbox_check_usable(sandbox, error) ? path_settle(sandbox, given, request, error) : NULL;
+    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    bool writable = !dict_flag(request->options, "read-only");
+    bool unsafe = false;
+    if (!path || !share_check(path, dict_string(user, "home"), request->options, &unsafe, error) ||
+        (unsafe && !request->authorize(request->data, ACTION_WEAKEN, error)))
+        return false;
+
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_autoptr(GPtrArray) added = dicts_new();
+    g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
+    if (!sandbox_check_usable(sandbox, error) || !place_check(plan, shares, path, dict_string(user, "home"), error))
+        return false;
+    dicts_add(added, dict_new("path", value_bytes(path), "writable", value_flag(writable), NULL));
+    g_autoptr(GVariant) current = runtime_make_mounts(sandbox, request->caller, dicts_pack(added), NULL, mounts, error);
+    if (!current)
+        return false;
+    /* The record comes first, so that the sandbox never has more than it says. */
+    dicts_add(shares, added->pdata[0]);
+    if (unsafe)
+        sandbox_update(sandbox, "weakened", value_texts(STRV("unsafe-paths")));
+    if (!shares_store(sandbox, shares, error))
+        return false;
+    auto_fd int mount = mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
+    if (sandbox->init && !live_change(sandbox, "attach", path, mount, error)) {
+        g_ptr_array_remove_index(shares, shares->len - 1);
+        shares_store(sandbox, shares, NULL);
+        return false;
+    }
+    audit(sandbox, EVENT_MOUNT,
+          dict_new("path", value_bytes(path), "caller-uid", value_number(request->caller->uid), NULL), "mounted %s, %s",
+          path, writable ? "writable" : "read-only");
+    return true;
+}
+
+static int share_find(GPtrArray *shares, const char *path) {
+    for (unsigned i = 0; i < shares->len; i++)
+        if (str_equal(dict_string(shares->pdata[i], "path"), path))
+            return (int)i;
+    return -1;
+}
+
+bool share_remove(Sandbox *sandbox, const char *given, const Request *request, GError **error) {
+    const char *directory = dict_string(request->options, "directory");
+    /* The path may be gone from the host, so its plain spelling counts too. */
+    g_autofree char *plain = g_canonicalize_filename(given, path_is_clean(directory) ? directory : "/");
+    g_autofree char *real = sandbox_workspace(sandbox) ? path_settle(sandbox, given, request, NULL) : NULL;
+    g_autofree char *shown = text_quote(given);
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    const char *path = share_find(shares, plain) >= 0 ? plain : real;
+    int index = share_find(shares, path);
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (index < 0 || str_equal(path, sandbox_workspace(sandbox)))
+        return error_set(error, ERROR_NOT_FOUND, "%s is %s; `sandboxctl status %s` lists what is mounted", shown,
+                         index < 0 ? "not mounted" : "the workspace, which stays", sandbox->name);
+    if (sandbox->init && !live_change(sandbox, "detach", path, -1, error))
+        return error_prefix(error, "cannot unmount %s: ", shown);
+    audit(sandbox, EVENT_UNMOUNT,
+          dict_new("path", value_bytes(path), "caller-uid", value_number(request->caller->uid), NULL), "unmounted %s",
+          path);
+    g_ptr_array_remove_index(shares, (unsigned)index);
+    return shares_store(sandbox, shares, error);
+}

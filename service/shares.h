@@ -1,0 +1,11 @@
+/* The paths that a sandbox shares with the host, and changing them after it was created. */
+#pragma once
+
+#include "service/create.h"
+
+/* Sets *unsafe for a path that holds keys, or sockets, which answer even on a read-only mount. Such a path needs the
+ * option "allow-unsafe-paths". */
+bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error);
+/* The request's options are directory, read-only and allow-unsafe-paths. Both also hold for later starts. */
+bool share_add(Sandbox *sandbox, const char *path, const Request *request, GError **error);
+bool share_remove(Sandbox *sandbox, const char *path, const Request *request, GError **error);

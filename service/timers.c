@@ -1,0 +1,127 @@
+#include "service/timers.h"
+
+#include "service/archive.h"
+#include "service/audit.h"
+#include "service/lifecycle.h"
+#include "service/monitor.h"
+
+#define ACTIONS STRV("stop", "archive", "delete")
+#define GRACE_LIMIT (600 * SECONDS)
+#define JUMP (30 * SECONDS)
+#define RETRY_DELAY (3600 * SECONDS)
+
+/* The last boot, wake from suspend or jump of the clock. Whoever comes back then gets a moment to carry on, and a
+ * wrong clock gets a moment to be put right. */
+static gint64 disturbance_time(void) {
+    static gint64 offset;
+    static gint64 disturbed;
+    gint64 now = g_get_real_time();
+    gint64 current = now - g_get_monotonic_time();
+    if (offset == 0)
+        disturbed = current;
+    else if (ABS(current - offset) > JUMP)
+        disturbed = now;
+    offset = current;
+    return disturbed;
+}
+
+static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 since) {
+    guint64 period = sandbox_setting(sandbox, setting);
+    if (period == QUANTITY_NONE)
+        return DEADLINE_NEVER;
+    gint64 earliest = disturbance_time() + MIN((gint64)period, GRACE_LIMIT);
+    return MAX(since + (gint64)period, MAX(earliest, sandbox->retry_at));
+}
+
+static gint64 lifetime_deadline(const Sandbox *sandbox) {
+    return deadline_after(sandbox, SETTING_MAX_LIFETIME, (gint64)dict_number(sandbox->record, "started-at"));
+}
+
+static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
+    gint64 stopped_at = (gint64)dict_number(sandbox->record, "stopped-at");
+    bool stopped = sandbox->state == STATE_STOPPED && stopped_at > 0;
+    if (timer == TIMER_STOP && sandbox_is_up(sandbox)) {
+        gint64 idle = deadline_after(sandbox, SETTING_AUTO_STOP, sandbox->usage.active_at);
+        gint64 lifetime = lifetime_deadline(sandbox);
+        return MIN(idle, lifetime);
+    }
+    if (timer == TIMER_ARCHIVE && stopped)
+        return deadline_after(sandbox, SETTING_AUTO_ARCHIVE, stopped_at);
+    if (timer == TIMER_DELETE && (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
+        return deadline_after(sandbox, SETTING_AUTO_DELETE, stopped_at);
+    return DEADLINE_NEVER;
+}
+
+static Timer timer_next(const Sandbox *sandbox) {
+    Timer next = TIMER_DELETE;
+    for (Timer timer = 0; timer < TIMER_DELETE; timer++)
+        next = timer_deadline(sandbox, timer) < timer_deadline(sandbox, next) ? timer : next;
+    return next;
+}
+
+GVariant *timers_describe_next(const Sandbox *sandbox) {
+    Timer next = timer_next(sandbox);
+    gint64 deadline = timer_deadline(sandbox, next);
+    if (deadline == DEADLINE_NEVER)
+        return NULL;
+    return dict_new("action", value_text(ACTIONS[next]), "time",
+                    value_number((guint64)((deadline + SECONDS - 1) / SECONDS)), NULL);
+}
+
+static bool timer_set(Sandbox *sandbox, Timer timer, gint64 time, GError **error) {
+    if (sandbox->armed[timer] == time)
+        return true;
+    sandbox->armed[timer] = -1;
+    if (!units_set_timer(&sandbox->units, ACTIONS[timer], time, error))
+        return false;
+    sandbox->armed[timer] = time;
+    return true;
+}
+
+bool timers_clear(Sandbox *sandbox, GError **error) {
+    for (Timer timer = 0; timer < TIMERS; timer++)
+        if (!timer_set(sandbox, timer, 0, error))
+            return false;
+    return true;
+}
+
+void timers_sync(Sandbox *sandbox) {
+    for (Timer timer = 0; timer < TIMERS; timer++) {
+        g_autoptr(GError) error = NULL;
+        gint64 deadline = timer_deadline(sandbox, timer);
+        if (!timer_set(sandbox, timer, deadline == DEADLINE_NEVER ? 0 : deadline, &error))
+            g_message("sandbox %s: %s", sandbox->id, error->message);
+    }
+    /* A timer whose time had passed when it started never fires. */
+    if (timer_deadline(sandbox, timer_next(sandbox)) <= g_get_real_time())
+        timers_check(sandbox);
+}
+
+static bool timer_act(Sandbox *sandbox, GError **error) {
+    gint64 now = g_get_real_time();
+    if (timer_deadline(sandbox, TIMER_DELETE) <= now)
+        return sandbox_remove_locked(sandbox, NULL, "timer", error);
+    if (timer_deadline(sandbox, TIMER_ARCHIVE) <= now)
+        return sandbox_archive_locked(sandbox, NULL, error);
+    if (timer_deadline(sandbox, TIMER_STOP) <= now)
+        return sandbox_stop_locked(sandbox, NULL, lifetime_deadline(sandbox) <= now ? "max-lifetime" : "idle", error);
+    return true;
+}
+
+static void check_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    g_autoptr(GError) error = NULL;
+    if (sandbox_is_up(sandbox))
+        monitor_sample(sandbox);
+    if (!timer_act(sandbox, &error)) {
+        sandbox->retry_at = g_get_real_time() + RETRY_DELAY;
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL),
+              "a timer's action did not finish, and will be tried again in an hour: %s", error->message);
+    }
+    timers_sync(sandbox);
+}
+
+void timers_check(Sandbox *sandbox) {
+    fiber_spawn(check_main, sandbox_ref(sandbox));
+}
