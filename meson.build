@@ -82,7 +82,7 @@ install_subdir('templates', install_dir: data)
 units = system / 'lib/systemd/system'
 configure_file(input: 'units/sandboxd.service.in', output: 'sandboxd.service', configuration: {'libexec': libexec},
                install_dir: units)
-install_data('units/sandbox.slice', 'units/sandboxd-timer@.service', install_dir: units)
+install_data('units/sandbox.slice', install_dir: units)
 install_subdir('units/sandbox-.slice.d', install_dir: units)
 install_data('units/sandboxd.sysusers', rename: 'sandboxd.conf', install_dir: system / 'lib/sysusers.d')
 install_data('dbus/org.sandboxd.Sandboxd1.conf', install_dir: system / 'share/dbus-1/system.d')

@@ -71,8 +71,10 @@ static void properties_add_time(Properties *timer, gint64 time) {
 
 bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GError **error) {
     g_autofree char *name = g_strdup_printf("sandbox-%s-%s.timer", names->id, action);
-    g_autofree char *service = g_strdup_printf("sandboxd-timer@%s.service", names->id);
-    if (!systemd_stop(name, error))
+    g_autofree char *service = g_strdup_printf("sandbox-%s-%s.service", names->id, action);
+    g_autofree char *object = g_strconcat(BUS_MANAGER_PATH "/sandbox/", names->id, NULL);
+    /* The service may still be running from the call that led here, and its name must be free. */
+    if (!systemd_stop(name, error) || !systemd_stop(service, error))
         return false;
     if (time == 0)
         return true;
@@ -81,8 +83,11 @@ bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GE
     properties_add_time(timer, time);
     properties_add_time(timer, time + TIMER_RETRY);
     properties_add_fixed(timer, "{'AccuracyUSec': <@t 200000>, 'DefaultDependencies': <false>}");
-    properties_add(timer, "Unit", "s", service);
-    return systemd_start(name, timer, NULL, NULL, error);
+    g_autoptr(Properties) call = properties_new("Sandbox timer check");
+    properties_add_fixed(call, "{'CapabilityBoundingSet': <@t 0>, 'NoNewPrivileges': <true>}");
+    properties_add_command(call,
+                           STRV("/usr/bin/busctl", "call", BUS_NAME, object, BUS_SANDBOX, "CheckTimers", "a{sv}", "0"));
+    return systemd_start(name, timer, service, call, error);
 }
 
 bool units_start_init(const UnitNames *names, const UnitLimits *limits, GError **error) {

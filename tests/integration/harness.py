@@ -32,7 +32,9 @@ def eventually(condition, seconds=20):
 
 def units():
     listing = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "sandbox-*")
-    return [line.split()[0] for line in listing.splitlines()]
+    names = [line.split()[0] for line in listing.splitlines()]
+    # A timer's service is loaded for as long as the timer is.
+    return [name for name in names if not (name.endswith(".service") and name.replace(".service", ".timer") in names)]
 
 
 def unit_property(unit, name):
