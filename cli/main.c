@@ -9,15 +9,14 @@
 #define CREATING                                                                                                       \
     (WITH(TEMPLATE) | WITH(WORKSPACE) | WITH(ALLOW) | WITH(READ_ONLY) | WITH(READ_WRITE) | WITH(UNSAFE_PATHS) |        \
      WITH(ENV) | WITH(VOLUME) | SETTING)
-#define RUNNING (WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
 
 static const Verb verbs[] = {
     {"start", "[NAME] [OPTION]...", "Create or resume a sandbox, and open a shell in it", CREATING | WITH(DETACH), 1,
      false, verb_start},
-    {"run", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a throwaway sandbox", CREATING | RUNNING, 1, true,
-     verb_run},
-    {"exec", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a sandbox", RUNNING | WITH(BACKGROUND), 1, true,
-     verb_exec},
+    {"run", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a throwaway sandbox",
+     CREATING | WITH(CWD) | WITH(TIMEOUT), 1, true, verb_run},
+    {"exec", "[NAME] [OPTION]... -- COMMAND...", "Run a command in a sandbox",
+     WITH(CWD) | WITH(ENV) | WITH(TIMEOUT) | WITH(BACKGROUND), 1, true, verb_exec},
     {"shell", "[NAME] [OPTION]...", "Open a shell in a sandbox", WITH(CWD) | WITH(ENV), 1, false, verb_exec},
     {"ps", "[NAME] [--json]", "List a sandbox's commands", WITH(JSON), 1, false, verb_ps},
     {"attach", "[NAME [ID]]", "Return to a command; Ctrl-\\ leaves it running", 0, 2, false, verb_attach},

@@ -28,6 +28,7 @@ GArray *dial_resolve(const char *name, const char **why) {
     static unsigned resolvers;
     static FiberCond resolver_done;
     Lookup lookup = {.name = name};
+    /* NOLINTNEXTLINE(bugprone-infinite-loop): other fibers change it during the wait */
     while (resolvers >= RESOLVERS_LIMIT)
         fiber_cond_wait(&resolver_done, DEADLINE_NEVER);
     resolvers++;

@@ -13,7 +13,7 @@
 
 /* IP6T_SO_ORIGINAL_DST has the same number, in a header that clashes with libc's. */
 static bool destination_get(int client, Address *address, guint16 *port) {
-    SocketAddress to;
+    SocketAddress to = {0};
     socklen_t size = sizeof to;
     if (getsockname(client, &to.any, &size) < 0)
         return false;

@@ -42,6 +42,8 @@ GVariant *templates_describe(const Caller *caller, GVariant *options, GError **e
     return templates ? dicts_pack(templates) : NULL;
 }
 
+G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
+
 static bool options_check(GVariant *options, GError **error) {
     const char *name = dict_string(options, "name");
     const char *template = dict_string(options, "template");
@@ -52,7 +54,7 @@ static bool options_check(GVariant *options, GError **error) {
         return false;
     for (const char *const *key = STRV("allow", "read-only", "read-write", "volume"); *key; key++) {
         g_auto(GStrv) values = dict_strings(options, *key);
-        if (g_strv_length(values) > (str_equal(*key, "allow") ? RULES_LIMIT : SHARES_LIMIT))
+        if (g_strv_length(values) > SHARES_LIMIT)
             return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules and %d shared paths", RULES_LIMIT,
                              SHARES_LIMIT);
     }

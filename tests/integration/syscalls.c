@@ -1,5 +1,4 @@
 /* Makes system calls for real, and prints each one's errno, or 0, as JSON. */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <linux/netlink.h>
 #include <sched.h>

@@ -110,7 +110,7 @@ def test_set_id_files_cannot_be_planted(owner):
 
 
 def test_system_calls(owner):
-    host("cc", "-o", owner.project / "probe", Path(__file__).with_name("syscalls.c"))
+    host("cc", "-D_GNU_SOURCE", "-o", owner.project / "probe", Path(__file__).with_name("syscalls.c"))
     owner.start()
     outside, inside = json.loads(owner.run("./probe").stdout), json.loads(owner.sh("./probe"))
     refused = {"keyctl": errno.EPERM, "io_uring": errno.ENOSYS, "clone3": errno.ENOSYS, "clone_user": errno.EPERM,

@@ -14,7 +14,8 @@ MOMENTS = 6 if os.environ.get("FLAVOR") == "sanitize" else 42
 OPERATIONS = {
     "create": ("start", None, {None, "running"}), "stop": ("stop", "start", {"running", "stopped"}),
     "archive": ("archive", "start", {"running", "stopped", "archived"}),
-    "restore": ("start", "archive", {"archived", "stopped", "running"}), "remove": ("rm", "start", {"running", "stopped", None})}
+    "restore": ("start", "archive", {"archived", "stopped", "running"}),
+    "remove": ("rm", "start", {"running", "stopped", None})}
 
 
 def fill(alice, chance):
