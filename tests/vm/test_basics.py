@@ -26,3 +26,10 @@ def test_blocked_connection_and_lookup_are_reported(alice):
     assert alice.sh("box", "getent hosts allowed.test").startswith("198.18.")
     log = alice.ctl("log", "box").stdout
     assert "203.0.113.9" in log and "unlisted.test" in log
+
+
+def test_idle_daemon_uses_next_to_no_cpu(guest, alice):
+    alice.start("box")
+    usage = "sed -n 's/^usage_usec //p' /sys/fs/cgroup/system.slice/sandboxd.service/cpu.stat"
+    before, after = map(int, guest.sh(f"{usage}; sleep 3; {usage}").split())
+    assert after - before < 600_000
