@@ -1,10 +1,61 @@
 """What survives a reboot or a power cut."""
+import json
+
+from guest import eventually
+
+FILL = """cd; mkdir -p deep/er empty
+for n in $(seq 30); do echo "note $n" >deep/er/$n; done
+head -c {size} /dev/urandom >bulk
+chmod 750 deep; chmod 400 deep/er/1; touch -d 2001-02-03 deep/er/2
+ln -s deep/er/3 link; ln deep/er/4 twin
+"""
+DESCRIBE = """cd; find . -mindepth 1 -printf '%p %y %m %U %n %T@ %l\\n' | sort; find . -type f -exec md5sum {} + | sort"""
 
 
-def test_reboot_stops_a_sandbox_and_keeps_its_home(guest, alice):
+def timers(guest):
+    """When each of systemd's timers is next due, in Unix seconds."""
+    listing = json.loads(guest.run("systemctl", "list-timers", "--output=json", "sandbox-*").stdout)
+    return {timer["unit"]: timer["next"] / 1e6 for timer in listing}
+
+
+def test_reboot_keeps_homes_and_deadlines(guest, alice):
     before = alice.start("box")
     alice.sh("box", "mkdir ~/notes; echo kept >~/notes/today; chmod 640 ~/notes/today")
+    timer = f"sandbox-{alice.start('shelved', '--auto-archive', '2h')['id']}-archive.timer"
+    alice.ctl("stop", "shelved")
+    deadline, due = alice.status("shelved")["next"], timers(guest)[timer]
+    assert deadline["action"] == "archive" and abs(due - deadline["time"]) <= 1
+    assert 6600 < due - int(guest.sh("date +%s")) <= 7202
+
     guest.reboot()
+    # Before any client calls, since nobody may look at the sandbox again.
+    assert eventually(lambda: timers(guest).get(timer)) == due
+    assert alice.status("shelved")["next"] == deadline
     after = alice.status("box")
     assert (before["state"], after["state"], after["id"]) == ("running", "stopped", before["id"])
     assert alice.sh("box", "cat ~/notes/today; stat -c '%a %U' ~/notes/today") == "kept\n640 alice\n"
+
+
+def test_power_cut_during_and_just_after_an_archive_loses_nothing(guest, alice):
+    folders, homes = {}, {}
+    for name, size in ("finished", "1M"), ("midway", "64M"):
+        folders[name] = alice.folder_of(alice.start(name))
+        homes[name] = alice.sh(name, FILL.format(size=size) + DESCRIBE)
+        assert "./bulk f" in homes[name]
+    alice.ctl("stop", "midway")
+    guest.run("sync")
+
+    # The kernel writes this one out by itself only after half a minute, so it needs the daemon's own fsync.
+    alice.ctl("archive", "finished")
+    guest.sh(f"cd {folders['finished']}; test -s home.tar.zst; test ! -e home")
+    alice.run("setsid", "--fork", "sandboxctl", "archive", "midway")
+    # The worst case: a part of the archive has reached the disk.
+    guest.sh(f"""cd {folders['midway']}
+        until test -s home.tar.zst.new; do test ! -e home.tar.zst; sleep 0.05; done
+        sync home.tar.zst.new .; test ! -e home.tar.zst""")
+    guest.cut_power()
+
+    guest.boot()
+    assert [alice.status(name)["state"] for name in homes] == ["archived", "stopped"]
+    assert guest.sh(f"cd {folders['midway']}; ls -d home*") == "home\n"
+    assert {name: alice.sh(name, DESCRIBE) for name in homes} == homes

@@ -1,0 +1,80 @@
+"""Memory, CPU and task limits, which take cgroup v2 controllers. Each load also runs without its limit."""
+import pytest
+
+MIB = 1 << 20
+HOG = "dd if=/dev/zero of=/dev/null bs=128M count=1 status=none || echo child ended with $?; echo parent goes on"
+# Prints the share of a processor that it got.
+SPIN = """import time
+wall, used = time.monotonic(), time.process_time()
+while time.monotonic() < wall + 4:
+    pass
+print((time.process_time() - used) / (time.monotonic() - wall))
+"""
+# Prints how many of 40 children could exist at once.
+FORK = """import os, signal
+children = []
+try:
+    while len(children) < 40:
+        children.append(os.fork() or signal.pause())
+except BlockingIOError:
+    pass
+for child in children:
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+print(len(children))
+"""
+
+
+def work_group(user, sandbox):
+    own = f"sandbox-{user.uid}-{sandbox['id']}"
+    return f"/sys/fs/cgroup/sandbox.slice/sandbox-{user.uid}.slice/{own}.slice/{own}-work.slice"
+
+
+def test_defaults_bound_each_sandbox_and_all_together(guest, alice):
+    sandbox = alice.start("box")
+    memory, tasks, all_memory, all_tasks, installed, threads = map(int, guest.sh(f"""
+        cat {work_group(alice, sandbox)}/memory.max {work_group(alice, sandbox)}/pids.max
+        cat /sys/fs/cgroup/sandbox.slice/memory.max /sys/fs/cgroup/sandbox.slice/pids.max
+        awk '/^MemTotal/ {{ print $2 * 1024 }}' /proc/meminfo
+        cat /proc/sys/kernel/threads-max""").split())
+    assert sandbox["unenforced"] == []
+    assert memory == pytest.approx(sandbox["limits"]["memory"], abs=4096) and tasks == sandbox["limits"]["tasks"]
+    assert memory < installed and all_memory < installed and all_tasks < threads
+
+
+def test_memory_limit_kills_one_child_and_nothing_else(alice):
+    sandbox = alice.start("box", "--memory", "64M")
+    assert sandbox["limits"]["memory"] == 64 * MIB and sandbox["unenforced"] == []
+    sibling = alice.ctl("exec", "box", "--detach", "--", "sh", "-c", "until test -e go; do sleep 1; done; exit 7")
+    done = alice.exec("box", "sh", "-c", HOG)
+    assert done.stdout == "child ended with 137\nparent goes on\n"
+    assert "memory limit" in done.stderr
+    after = alice.status("box")
+    assert (after["state"], after["leader"]) == ("running", sandbox["leader"])
+    assert 0 < after["usage"]["memory"] <= 64 * MIB
+    alice.run("touch", "go")
+    alice.ctl("wait", "box", sibling.stdout.strip(), status=7)
+
+    alice.ctl("set", "box", "--memory", "unlimited")
+    done = alice.exec("box", "sh", "-c", HOG)
+    assert (done.stdout, done.stderr) == ("parent goes on\n", "")
+
+
+def test_cpu_limit_holds(guest, alice):
+    sandbox = alice.start("box", "--cpus", "0.2")
+    assert sandbox["limits"]["cpu_percent"] == 20
+    assert float(alice.exec("box", "python3", "-S", "-c", SPIN).stdout) < 0.35
+    assert int(guest.sh(f"sed -n 's/^nr_throttled //p' {work_group(alice, sandbox)}/cpu.stat")) > 0
+
+    alice.ctl("set", "box", "--cpus", "unlimited")
+    assert float(alice.exec("box", "python3", "-S", "-c", SPIN).stdout) > 0.5
+    after = alice.status("box")
+    assert after["limits"]["cpu_percent"] is None and after["usage"]["cpu_usec"] > 2_000_000
+
+
+def test_task_limit_holds(alice):
+    assert alice.start("box", "--tasks", "20")["limits"]["tasks"] == 20
+    assert 10 <= int(alice.exec("box", "python3", "-S", "-c", FORK).stdout) < 20
+
+    alice.ctl("set", "box", "--tasks", "unlimited")
+    assert int(alice.exec("box", "python3", "-S", "-c", FORK).stdout) == 40
