@@ -4,7 +4,9 @@
 #include "files/files.h"
 #include "files/progress.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 static GVariant *archive_job_run(const char *job, const char *source, const char *target, GError **error) {
@@ -23,6 +25,9 @@ static GVariant *archive_job_run(const char *job, const char *source, const char
 static bool daemon_serve(Wire *request) {
     g_autoptr(GError) error = NULL;
     (void)signal(SIGPIPE, SIG_IGN);
+    /* We run in a scope of our own, and the next daemon must find nothing writing. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&(struct pollfd){.fd = DAEMON_FD}, 1, 0) != 0)
+        return false;
     progress_connect(DAEMON_FD);
     GVariant *result = archive_job_run(request->type, dict_string(request->body, "source"),
                                        dict_string(request->body, "target"), &error);

@@ -77,6 +77,7 @@ static bool handle_confine(Wire *request, Wire *reply, GError **error) {
         _exit(EXIT_SUCCESS);
     }
     confined = true;
+    reply->body = g_variant_ref_sink(dict_new("own-mounts", root_own_mounts(), NULL));
     malloc_trim(0);
     return true;
 }
@@ -121,7 +122,7 @@ static bool handle_tell(Wire *request, Wire *reply, GError **error) {
 
 static bool handle_inspect(Wire *request, Wire *reply, GError **error) {
     guint64 absence = commands_count_clients() > 0 ? 0 : clients_absence();
-    reply->body = g_variant_ref_sink(dict_new("absence", value_number(absence), "own-mounts", root_own_mounts(), NULL));
+    reply->body = g_variant_ref_sink(dict_new("absence", value_number(absence), NULL));
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "service/audit.h"
 #include "service/lifecycle.h"
+#include "service/runtime.h"
 #include "service/store.h"
 #include "service/timers.h"
 #include "service/workers.h"
@@ -9,20 +10,22 @@
 typedef struct {
     char *home;
     char *home_draft;
+    char *home_old;
     char *archive;
     char *archive_draft;
 } Places;
 
 static Places places_of(const Sandbox *sandbox) {
-    return (Places){g_build_filename(sandbox->folder, "home", NULL),
-                    g_build_filename(sandbox->folder, "home.new", NULL),
-                    g_build_filename(sandbox->folder, "home.tar.zst", NULL),
-                    g_build_filename(sandbox->folder, "home.tar.zst.new", NULL)};
+    return (Places){
+        g_build_filename(sandbox->folder, "home", NULL), g_build_filename(sandbox->folder, "home.new", NULL),
+        g_build_filename(sandbox->folder, "home.old", NULL), g_build_filename(sandbox->folder, "home.tar.zst", NULL),
+        g_build_filename(sandbox->folder, "home.tar.zst.new", NULL)};
 }
 
 static void places_clear(Places *places) {
     g_free(places->home);
     g_free(places->home_draft);
+    g_free(places->home_old);
     g_free(places->archive);
     g_free(places->archive_draft);
 }
@@ -47,16 +50,23 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
         return true;
     if (!sandbox_stop_locked(sandbox, caller, "request", error))
         return false;
-    if (!draft_make(sandbox, operation, places.home, places.archive_draft, places.archive, error) ||
-        !store_throw_away(places.home, error)) {
+    if (sandbox->state != STATE_STOPPED)
+        return error_set(error, ERROR_BUSY, "'%s' is still being created", sandbox->name);
+    /* An earlier stop may have failed half way, and left something that writes. */
+    if (access(sandbox->units.run_folder, F_OK) == 0 && !runtime_end(sandbox, error))
+        return false;
+    if (!store_throw_away(places.home_old, error) ||
+        !draft_make(sandbox, operation, places.home, places.archive_draft, places.archive, error) ||
+        (rename(places.home, places.home_old) < 0 && !error_errno(error, "cannot rename %s", places.home))) {
         unlink(places.archive_draft);
-        unlink(places.archive);
+        if (access(places.home, F_OK) == 0)
+            unlink(places.archive);
         return error_prefix(error, "'%s' is not archived, and its home is unchanged: ", sandbox->name);
     }
     sandbox_enter(sandbox, STATE_ARCHIVED);
     audit(sandbox, EVENT_ARCHIVE, dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, NULL), "archived");
-    /* The rename must be on disk before a file of the home is deleted. */
-    if (store_sync(sandbox, NULL))
+    /* The rename must be on disk before a file of the home is deleted, which anybody may do once it is in the trash. */
+    if (store_sync(sandbox, NULL) && store_throw_away(places.home_old, NULL))
         store_empty_trash();
     return true;
 }
@@ -83,8 +93,10 @@ static bool restore_run(Sandbox *sandbox, Operation *operation, GError **error) 
 
 static bool operation_run(Sandbox *sandbox, Operation *operation, const Caller *caller, GError **error) {
     g_autoptr(GError) failure = NULL;
-    if (str_equal(operation->kind, "archive") ? archive_run(sandbox, operation, caller, &failure)
-                                              : restore_run(sandbox, operation, &failure)) {
+    if (operation->cancelled) {
+        error_format(&failure, ERROR_CANCELLED, "the %s was cancelled", operation->kind);
+    } else if (str_equal(operation->kind, "archive") ? archive_run(sandbox, operation, caller, &failure)
+                                                     : restore_run(sandbox, operation, &failure)) {
         sandbox->usage.disk_stale = true;
         timers_sync(sandbox);
     }
@@ -101,8 +113,16 @@ bool sandbox_archive_locked(Sandbox *sandbox, const Caller *caller, GError **err
 }
 
 bool sandbox_restore_locked(Sandbox *sandbox, GError **error) {
-    g_autoptr(Operation) operation = sandbox->state == STATE_ARCHIVED ? operation_begin(sandbox, "restore") : NULL;
-    return !operation || operation_run(sandbox, operation, NULL, error);
+    if (sandbox->state != STATE_ARCHIVED)
+        return true;
+    /* A client's restore that is waiting for the lock is done here, under the number that the client knows. */
+    if (operation_under_way(sandbox)) {
+        g_autoptr(Operation) waiting = operation_ref(sandbox->operation);
+        if (str_equal(waiting->kind, "restore") && !waiting->cancelled)
+            return operation_run(sandbox, waiting, NULL, error);
+    }
+    g_autoptr(Operation) operation = operation_begin(sandbox, "restore");
+    return operation_run(sandbox, operation, NULL, error);
 }
 
 typedef struct {
@@ -117,7 +137,7 @@ static void order_main(void *data) {
     g_autoptr(Operation) operation = order->operation;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     g_autoptr(GError) error = NULL;
-    if (!operation_run(sandbox, operation, &order->caller, &error))
+    if (!operation->finished && !operation_run(sandbox, operation, &order->caller, &error))
         audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
 }
 
@@ -148,6 +168,8 @@ bool archive_reconcile(const Sandbox *sandbox) {
     g_auto(Places) places = places_of(sandbox);
     unlink(places.archive_draft);
     store_throw_away(places.home_draft, NULL);
+    if (access(places.home_old, F_OK) == 0 && store_sync(sandbox, NULL))
+        store_throw_away(places.home_old, NULL);
     if (access(places.home, F_OK) < 0)
         return access(places.archive, F_OK) == 0;
     /* The home's own rename may not be on disk yet. */

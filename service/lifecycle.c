@@ -25,8 +25,7 @@ static GVariant *value_now(void) {
 
 /* A full disk must not keep a sandbox from pausing or stopping; the next daemon works out what the record missed. */
 static void change_settle(Sandbox *sandbox) {
-    if (!sandbox_is_ephemeral(sandbox))
-        store_save(sandbox, NULL);
+    store_save(sandbox, NULL);
     monitor_wake(sandbox);
     timers_sync(sandbox);
 }
@@ -105,15 +104,26 @@ static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **erro
     return true;
 }
 
+/* The owner has come back for it, so it must not be deleted while they mend what keeps it from starting. */
+static bool start_failed(Sandbox *sandbox) {
+    if (dict_number(sandbox->record, "stopped-at") > 0 &&
+        sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
+        sandbox_update(sandbox, "stopped-at", value_now());
+        change_settle(sandbox);
+    }
+    return false;
+}
+
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
-    if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error) ||
-        !sandbox_restore_locked(sandbox, error))
+    if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error))
         return false;
+    if (!sandbox_restore_locked(sandbox, error))
+        return start_failed(sandbox);
     monitor_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
     if (!runtime_begin(sandbox, caller, lease, init_handle, error))
-        return false;
+        return start_failed(sandbox);
     /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
      * timer. So this is on disk before any command runs, unless the disk is full and the owner has come to make room.
      */
@@ -124,7 +134,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     if (!sandbox_is_ephemeral(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
         sandbox_set_record(sandbox, before);
         runtime_end(sandbox, NULL);
-        return false;
+        return start_failed(sandbox);
     }
     sandbox_enter(sandbox, STATE_RUNNING);
     sandbox->retry_at = 0;
@@ -245,10 +255,14 @@ static void sandbox_adopt(Sandbox *sandbox) {
     sandbox_enter(sandbox, STATE_RUNNING);
     /* The daemon may have died between starting it and recording that. */
     if (dict_number(sandbox->record, "stopped-at") > 0) {
-        sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
+        sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0), "own-mounts",
+                       g_variant_new_parsed("@at []"));
         monitor_reset(sandbox);
         store_save(sandbox, NULL);
     }
+    /* A throwaway's start is not written down. */
+    if (!dict_has(sandbox->record, "started-at"))
+        sandbox_update(sandbox, "started-at", value_number((dict_number(sandbox->record, "created") + 1) * SECONDS));
     if (is_paused && freezer_freeze(sandbox, NULL))
         sandbox_enter(sandbox, STATE_PAUSED);
     else
@@ -271,6 +285,8 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
     if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
         return sandbox_remove_locked(sandbox, NULL, ephemeral ? "throwaway" : "interrupted", error);
     if (!sandbox_is_up(sandbox)) {
+        if (archive_reconcile(sandbox))
+            sandbox_enter(sandbox, STATE_ARCHIVED);
         if (ran && !runtime_end(sandbox, error))
             return false;
         /* When it really stopped is unknown, and a later time is the safe guess. */
@@ -278,8 +294,6 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
             stop_record(sandbox, NULL, "interrupted");
             store_save(sandbox, NULL);
         }
-        if (archive_reconcile(sandbox))
-            sandbox_enter(sandbox, STATE_ARCHIVED);
     }
     timers_sync(sandbox);
     return true;

@@ -12,6 +12,7 @@ typedef struct {
     GSource source;
     sd_bus *bus;
     void *tag;
+    int events;
 } BusSource;
 
 static GMainLoop *loop;
@@ -23,7 +24,10 @@ static gboolean bus_prepare(GSource *source, int *timeout) {
     int events = sd_bus_get_events(self->bus);
     if (events < 0 || sd_bus_get_timeout(self->bus, &deadline) < 0 || deadline == 0)
         return true;
-    g_source_modify_unix_fd(source, self->tag, (GIOCondition)events);
+    /* Each modification wakes the loop, even one that changes nothing. */
+    if (events != self->events)
+        g_source_modify_unix_fd(source, self->tag, (GIOCondition)events);
+    self->events = events;
     g_source_set_ready_time(source, deadline == UINT64_MAX ? -1 : (gint64)deadline);
     return false;
 }

@@ -17,6 +17,7 @@
 /* Measuring a large home takes at most about a tenth of the time. */
 #define MEASURE_REST 10
 #define MEASURE_PATIENCE (600 * SECONDS)
+#define MISSES_LIMIT 5
 #define TIDYING_ROOM ((guint64)1 << 20)
 
 void monitor_touch(Sandbox *sandbox) {
@@ -70,12 +71,13 @@ void monitor_measure(Sandbox *sandbox) {
                                                    .timeout = MEASURE_PATIENCE},
                                             NULL);
     usage->measure_after = deadline_in((g_get_monotonic_time() - began) * MEASURE_REST);
-    usage->disk_stale = usage->disk_stale || !reply;
-    if (reply)
-        usage->disk = dict_number(reply, "size");
-    /* What is nested too deep to be measured must not be a way round the limit. */
+    bool whole = dict_flag(reply, "whole");
+    usage->disk_stale = usage->disk_stale || !whole;
+    usage->disk = MAX(dict_number(reply, "size"), whole ? 0 : usage->disk);
+    usage->disk_misses = whole ? 0 : usage->disk_misses + 1;
+    /* A rename can end one walk early, but a tree that defeats every walk must not be a way round the limit. */
     guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
-    if (reply && !dict_flag(reply, "whole") && limit != QUANTITY_NONE)
+    if (usage->disk_misses >= MISSES_LIMIT && limit != QUANTITY_NONE)
         usage->disk = MAX(usage->disk, MAX(limit, usage->disk_tolerated) + 1);
 }
 

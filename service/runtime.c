@@ -99,7 +99,12 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, Lin
     GVariant *request = dict_new("plan", plan_for_init(sandbox, hostname), "user", user, "hostname",
                                  value_text(hostname), "lease", fds_copy(&fds, lease), NULL);
     g_autoptr(Wire) reply = link_call(sandbox->init, "confine", request, &fds, error);
-    return reply || error_prefix(error, "cannot set up the sandbox: ");
+    if (!reply)
+        return error_prefix(error, "cannot set up the sandbox: ");
+    /* No command has run yet, so init's word still counts. */
+    g_autoptr(GVariant) own = g_variant_lookup_value(reply->body, "own-mounts", G_VARIANT_TYPE("at"));
+    sandbox_update(sandbox, "own-mounts", own);
+    return true;
 }
 
 bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error) {

@@ -41,6 +41,7 @@ typedef struct {
     guint64 disk;
     guint64 disk_tolerated; /* after a pause for the limit, so that the owner can come in and tidy up */
     bool disk_stale;
+    unsigned disk_misses; /* measurements in a row that did not finish */
     gint64 measure_after;
     unsigned generation; /* each start has a monitor of its own */
     FiberCond wake;
@@ -61,6 +62,8 @@ typedef struct {
     Operation *operation; /* the latest archive or restore */
     gint64 armed[TIMERS]; /* each timer's time: 0 for none, -1 if an earlier daemon may have left one */
     gint64 retry_at;      /* after a timer's action failed */
+    bool check_pending;
+    bool rearm_pending;
     Usage usage;
 
     /* While it runs. */

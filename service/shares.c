@@ -57,10 +57,7 @@ static bool shares_store(Sandbox *sandbox, GPtrArray *shares, GError **error) {
 /* Runs "attach" or "detach" in the sandbox's mount namespace. */
 static bool live_change(Sandbox *sandbox, const char *job, const char *path, int mount, GError **error) {
     g_autoptr(Link) init = link_ref(sandbox->init);
-    g_autoptr(Wire) facts = link_call(init, "inspect", NULL, NULL, error);
-    if (!facts)
-        return false;
-    g_autoptr(GVariant) own = g_variant_lookup_value(facts->body, "own-mounts", NULL);
+    g_autoptr(GVariant) own = g_variant_lookup_value(sandbox->record, "own-mounts", NULL);
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
     g_auto(Fds) fds = {0};
     int namespace = link_open_namespace(init, "mnt");

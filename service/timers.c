@@ -9,6 +9,7 @@
 #define GRACE_LIMIT (600 * SECONDS)
 #define JUMP (30 * SECONDS)
 #define RETRY_DELAY (3600 * SECONDS)
+#define REARM_DELAY (60 * SECONDS)
 
 /* The last boot, wake from suspend or jump of the clock. Whoever comes back then gets a moment to carry on, and a
  * wrong clock gets a moment to be put right. */
@@ -29,7 +30,12 @@ static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 sin
     guint64 period = sandbox_setting(sandbox, setting);
     if (period == QUANTITY_NONE)
         return DEADLINE_NEVER;
-    gint64 earliest = disturbance_time() + MIN((gint64)period, GRACE_LIMIT);
+    /* The clock may have jumped while no daemon ran, and deleting can't be undone. */
+    static gint64 daemon_start;
+    daemon_start = daemon_start ? MIN(daemon_start, g_get_real_time()) : g_get_real_time();
+    gint64 disturbed = disturbance_time();
+    gint64 earliest =
+        MAX(disturbed, setting == SETTING_AUTO_DELETE ? daemon_start : 0) + MIN((gint64)period, GRACE_LIMIT);
     return MAX(since + (gint64)period, MAX(earliest, sandbox->retry_at));
 }
 
@@ -85,12 +91,23 @@ bool timers_clear(Sandbox *sandbox, GError **error) {
     return true;
 }
 
+static void rearm_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    fiber_sleep(REARM_DELAY);
+    sandbox->rearm_pending = false;
+    timers_check(sandbox);
+}
+
 void timers_sync(Sandbox *sandbox) {
     for (Timer timer = 0; timer < TIMERS; timer++) {
         g_autoptr(GError) error = NULL;
         gint64 deadline = timer_deadline(sandbox, timer);
-        if (!timer_set(sandbox, timer, deadline == DEADLINE_NEVER ? 0 : deadline, &error))
-            g_message("sandbox %s: %s", sandbox->id, error->message);
+        if (timer_set(sandbox, timer, deadline == DEADLINE_NEVER ? 0 : deadline, &error))
+            continue;
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+        if (!sandbox->rearm_pending)
+            fiber_spawn(rearm_main, sandbox_ref(sandbox));
+        sandbox->rearm_pending = true;
     }
     /* A timer whose time had passed when it started never fires. */
     if (timer_deadline(sandbox, timer_next(sandbox)) <= g_get_real_time())
@@ -112,6 +129,7 @@ static void check_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     g_autoptr(GError) error = NULL;
+    sandbox->check_pending = false;
     if (sandbox_is_up(sandbox))
         monitor_sample(sandbox);
     if (!timer_act(sandbox, &error)) {
@@ -123,5 +141,7 @@ static void check_main(void *data) {
 }
 
 void timers_check(Sandbox *sandbox) {
-    fiber_spawn(check_main, sandbox_ref(sandbox));
+    if (!sandbox->check_pending)
+        fiber_spawn(check_main, sandbox_ref(sandbox));
+    sandbox->check_pending = true;
 }

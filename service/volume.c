@@ -66,6 +66,12 @@ bool volume_remove(uid_t owner, const char *name, GError **error) {
     if (users->len > 0)
         return error_set(error, ERROR_BUSY, "the volume '%s' belongs to the sandbox '%s': remove that first", name,
                          (const char *)users->pdata[0]);
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        const Sandbox *sandbox = sandboxes->pdata[i];
+        if (sandbox->state == STATE_DAMAGED && access(sandbox->units.run_folder, F_OK) == 0)
+            return error_set(error, ERROR_BUSY, "'%s' still runs, and may be using the volume: stop it first",
+                             sandbox->name);
+    }
     if (!store_throw_away(path, error))
         return false;
     store_empty_trash();

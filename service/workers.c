@@ -92,11 +92,14 @@ static Worker *worker_start(const char *program, uid_t user, GError **error) {
 }
 
 /* Its PID is safe to name, since it is our child and we haven't reaped it. */
-static bool worker_move(Worker *worker, GError **error) {
+static bool worker_move(Worker *worker, bool lasting, GError **error) {
     g_autofree char *id = id_generate();
-    worker->scope = g_strdup_printf("sandbox-%s-query.scope", id);
-    return units_start_worker_scope(worker->user, worker->scope, worker->pid, error) &&
-           (wire_send(worker->socket, "reply", 0, NULL, NULL) || error_errno(error, "cannot answer a worker"));
+    worker->scope = g_strdup_printf("sandbox-%s-%s.scope", id, lasting ? "job" : "query");
+    return units_start_worker_scope(worker->user, worker->scope, worker->pid, lasting, error);
+}
+
+static bool worker_confirm(Worker *worker, GError **error) {
+    return (wire_send(worker->socket, "reply", 0, NULL, NULL) || error_errno(error, "cannot answer a worker"));
 }
 
 static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
@@ -111,11 +114,16 @@ static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
             return NULL;
         if (wire_is(message, "reply"))
             return g_variant_ref(message->body);
-        if (wire_is(message, "scope") && !worker->scope && !worker_move(worker, error))
+        if (wire_is(message, "scope") && !worker->scope &&
+            !(worker_move(worker, false, error) && worker_confirm(worker, error)))
             return NULL;
         if (job->operation && wire_is(message, "progress"))
             operation_progress(job->operation, message->body);
-        if (job->events && job->events->len <= SHARES_LIMIT)
+        if (job->events && job->events->len > SHARES_LIMIT) {
+            error_format(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and volumes", SHARES_LIMIT);
+            return NULL;
+        }
+        if (job->events)
             g_ptr_array_add(job->events, g_steal_pointer(&message));
     }
     error_format(error, ERROR_FAILED, "the worker for '%s' took over %d seconds; is a file system hanging?", job->name,
@@ -128,7 +136,7 @@ GVariant *workers_run(const Job *job, GError **error) {
     g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
     g_autoptr(Worker) worker =
         worker_start(operation ? LIBEXEC_FOLDER "/sandbox-files" : LIBEXEC_FOLDER "/sandbox-worker", job->user, error);
-    if (!worker)
+    if (!worker || (operation && !worker_move(worker, true, error)))
         return NULL;
     if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
         error_format_errno(error, "cannot pass the request to a worker");

@@ -166,11 +166,13 @@ bool units_start_scope(const UnitNames *names, const char *name, pid_t pid, bool
     return systemd_start(name, scope, NULL, NULL, error);
 }
 
-bool units_start_worker_scope(uid_t uid, const char *name, pid_t pid, GError **error) {
+bool units_start_worker_scope(uid_t uid, const char *name, pid_t pid, bool lasting, GError **error) {
     g_autofree char *slice = g_strdup_printf("sandbox-%u.slice", uid);
-    g_autoptr(Properties) scope = scope_new("Sandbox settings query", slice, pid);
+    g_autoptr(Properties) scope = scope_new(lasting ? "Sandbox job" : "Sandbox settings query", slice, pid);
     properties_add_fixed(scope,
-                         "{'RuntimeMaxUSec': <@t 60000000>, 'TimeoutStopUSec': <@t 1000000>, 'TasksMax': <@t 256>}");
+                         "{'TimeoutStopUSec': <@t 1000000>, 'TasksMax': <@t 256>, 'MemoryMax': <@t 2147483648>}");
+    if (!lasting)
+        properties_add_fixed(scope, "{'RuntimeMaxUSec': <@t 60000000>}");
     return systemd_start(name, scope, NULL, NULL, error);
 }
 

@@ -35,8 +35,8 @@ bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GE
 /* netns must stay open for as long as the sandbox runs. */
 bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **error);
 bool units_start_scope(const UnitNames *names, const char *scope, pid_t pid, bool terminal, GError **error);
-/* For a worker that is about to run one of the user's own programs. */
-bool units_start_worker_scope(uid_t uid, const char *scope, pid_t pid, GError **error);
+/* For a worker that is about to run one of the user's own programs, or a lasting one that works on a whole home. */
+bool units_start_worker_scope(uid_t uid, const char *scope, pid_t pid, bool lasting, GError **error);
 /* The commands first, with a grace period, and then the rest. */
 bool units_stop_commands(const UnitNames *names, GError **error);
 bool units_stop(const UnitNames *names, GError **error);

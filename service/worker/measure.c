@@ -11,13 +11,15 @@ GVariant *job_measure(Wire *request, GError **error) {
     bool whole = walk != NULL;
     for (FTSENT *entry; walk && (errno = 0, entry = fts_read(walk));) {
         const struct stat *st = entry->fts_statp;
+        bool unread = entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR || entry->fts_info == FTS_DNR;
+        whole = whole && (!unread || entry->fts_errno == ENOENT);
         if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR)
             continue;
         if (S_ISDIR(st->st_mode) || st->st_nlink == 1 ||
             g_hash_table_add(linked, g_memdup2(&(gint64){(gint64)st->st_ino}, sizeof(gint64))))
             size += (guint64)MAX(st->st_blocks, 1) * 512; /* an empty file takes room too */
     }
-    whole = whole && errno != ENAMETOOLONG;
+    whole = whole && errno == 0;
     if (walk)
         fts_close(walk);
     return dict_new("size", value_number(size), "whole", value_flag(whole), NULL);

@@ -98,3 +98,25 @@ def test_bad_settings(alice):
     assert "sandboxctl set project --auto-stop" in alice.refused("start", "--auto-stop", "2h")
     assert "needs a unit" in alice.refused("set", "--auto-stop", "2h", "--disk", "20")
     assert alice.json("status")["timers"]["auto_stop"] == 3600
+
+
+def test_failed_start_puts_deletion_off(alice):
+    shared = alice.folder("shared")
+    alice.start("--auto-archive", "never", "--auto-delete", "1h", "--read-only", shared)
+    alice.ctl("stop")
+    planned = alice.json("status")["next"]
+    shared.rmdir()
+    time.sleep(1.1)
+    assert "cannot share" in alice.refused("resume")
+    assert timers()["delete"] > planned["time"]
+
+
+def test_throwaway_keeps_its_lifetime_and_pause_over_a_restart(alice):
+    client = alice.spawn("run", "brief", "--max-lifetime", "1h", "--", "sh", "-c", "echo ready; sleep 600")
+    assert client.stdout.readline()
+    for state in "running", "paused":
+        kill_daemon()
+        sandbox = alice.json("status", "brief")
+        assert sandbox["state"] == state and 3500 < sandbox["next"]["time"] - time.time() < 3603
+        alice.ctl("pause", "brief")
+    client.kill()
