@@ -93,6 +93,8 @@ install_data('dbus/org.sandboxd.Job1.xml', 'dbus/org.sandboxd.Manager1.xml', 'db
 install_data('dbus/org.sandboxd.policy', install_dir: system / 'share/polkit-1/actions')
 install_data('dbus/50-sandboxd.rules', install_dir: system / 'share/polkit-1/rules.d')
 
+subdir('packaging')
+
 if get_option('tests')
   test('unit', executable('unit-tests', ruleset, gateway_parsers, dependencies: [common, nftables], sources: files(
     'tests/unit/files.c', 'tests/unit/main.c', 'tests/unit/network.c', 'tests/unit/rules.c', 'tests/unit/values.c')))

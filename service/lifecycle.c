@@ -9,6 +9,7 @@
 #include "service/runtime.h"
 #include "service/store.h"
 #include "service/timers.h"
+#include "service/workers.h"
 
 static unsigned unreconciled;
 static FiberCond reconciled;
@@ -310,6 +311,7 @@ static void reconcile_main(void *data) {
 }
 
 static void trash_main(void *unused) {
+    workers_reconcile();
     while (unreconciled > 0)
         fiber_cond_wait(&reconciled, DEADLINE_NEVER);
     store_empty_trash();

@@ -91,10 +91,24 @@ static Worker *worker_start(const char *program, uid_t user, GError **error) {
     return g_memdup2(&(Worker){user, pid, fd_steal(&ours), NULL}, sizeof(Worker));
 }
 
+/* Tells this daemon's scopes from an earlier one's. */
+static const char *scope_prefix(void) {
+    static char *prefix;
+    g_autofree char *id = prefix ? NULL : id_generate();
+    return prefix = prefix ? prefix : g_strdup_printf("sandbox-%.8s", id);
+}
+
+void workers_reconcile(void) {
+    g_autoptr(GPtrArray) scopes = systemd_list("sandbox-*-job.scope");
+    for (const char *const *scope = list_strv(scopes); *scope; scope++)
+        if (!g_str_has_prefix(*scope, scope_prefix()))
+            systemd_stop(*scope, NULL);
+}
+
 /* Its PID is safe to name, since it is our child and we haven't reaped it. */
 static bool worker_move(Worker *worker, bool lasting, GError **error) {
     g_autofree char *id = id_generate();
-    worker->scope = g_strdup_printf("sandbox-%s-%s.scope", id, lasting ? "job" : "query");
+    worker->scope = g_strdup_printf("%s%.8s-%s.scope", scope_prefix(), id, lasting ? "job" : "query");
     return units_start_worker_scope(worker->user, worker->scope, worker->pid, lasting, error);
 }
 

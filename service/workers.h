@@ -17,3 +17,5 @@ typedef struct {
 GVariant *workers_run(const Job *job, GError **error);
 /* Deletes one of the daemon's own folders. */
 bool workers_delete(const char *path, GError **error);
+/* systemd keeps a scope for good if its process died just as it was moved, as when the daemon was killed. */
+void workers_reconcile(void);

@@ -170,6 +170,20 @@ bool systemd_set(const char *unit, Properties *properties, GError **error) {
     return reply != NULL;
 }
 
+GPtrArray *systemd_list(const char *pattern) {
+    g_autoptr(GVariant) reply =
+        bus_call(&manager, "ListUnitsByPatterns", g_variant_new_parsed("(@as [], [%s])", pattern), NULL, NULL);
+    g_autoptr(GVariant) units = reply ? g_variant_get_child_value(reply, 0) : NULL;
+    GPtrArray *names = list_new();
+    for (size_t i = 0; units && i < g_variant_n_children(units); i++) {
+        g_autoptr(GVariant) unit = g_variant_get_child_value(units, i);
+        char *name = NULL;
+        g_variant_get_child(unit, 0, "s", &name);
+        g_ptr_array_add(names, name);
+    }
+    return names;
+}
+
 void systemd_kill(const char *unit, int signal) {
     g_autoptr(GVariant) reply = bus_call(&manager, "KillUnit", g_variant_new("(ssi)", unit, "all", signal), NULL, NULL);
 }

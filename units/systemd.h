@@ -38,6 +38,8 @@ bool systemd_start(const char *unit, Properties *properties, const char *second,
 /* Succeeds for a unit that doesn't exist. */
 bool systemd_stop(const char *unit, GError **error);
 bool systemd_set(const char *unit, Properties *properties, GError **error);
+/* The names of the loaded units that match. */
+GPtrArray *systemd_list(const char *pattern);
 void systemd_kill(const char *unit, int signal);
 /* NULL on failure. */
 GVariant *systemd_get(const char *unit, const char *interface, const char *property, GError **error);
