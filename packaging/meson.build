@@ -1,0 +1,32 @@
+# Each manual page: its name, its section, its one-line summary, and the files that it is made from, in order.
+manuals = [
+  ['sandboxctl', '1', 'run commands in sandboxes',
+   ['docs/commands.md', 'docs/lifecycle.md', 'docs/files.md', 'docs/network.md']],
+  ['sandboxd', '8', 'the service that manages sandboxes', ['docs/admin.md', 'docs/security.md', 'docs/audit.md']],
+  ['sandboxd.conf', '5', 'the administrator\'s policy for sandboxes', ['docs/policy.md']],
+  ['sandboxd.template', '5', 'what a new sandbox is given', ['docs/templates.md']],
+  ['org.sandboxd.Sandboxd1', '5', 'the D-Bus API of sandboxd',
+   ['docs/dbus.md', 'dbus/org.sandboxd.Manager1.xml', 'dbus/org.sandboxd.Sandbox1.xml',
+    'dbus/org.sandboxd.Process1.xml', 'dbus/org.sandboxd.Job1.xml']],
+]
+
+# A link to a file that is part of a manual page becomes a reference to that page.
+references = []
+foreach manual : manuals
+  foreach source : manual[3]
+    references += '--reference=@0@=@1@(@2@)'.format(source.split('/')[-1], manual[0], manual[1])
+  endforeach
+endforeach
+
+foreach manual : manuals
+  sources = []
+  foreach source : manual[3]
+    if source != 'docs/network.md' or import('fs').exists('..' / source)
+      sources += files('..' / source)
+    endif
+  endforeach
+  custom_target(input: sources, output: manual[0] + '.' + manual[1], capture: true,
+                command: [find_program('manual.py'), '--version', meson.project_version(), references,
+                          manual[0], manual[1], manual[2], '@INPUT@'],
+                install: true, install_dir: get_option('mandir') / 'man' + manual[1])
+endforeach
