@@ -23,9 +23,11 @@ def machine():
 
 @pytest.fixture
 def guest(machine):
-    """Tests share one machine, which a failed test may have left switched off."""
+    """Tests share one machine, which the last test may have left switched off or without the package."""
     if not machine.qemu:
         machine.boot()
+    if not machine.exists("/usr/bin/sandboxctl"):
+        machine.install()
     return machine
 
 
@@ -34,6 +36,8 @@ def user_session(guest, name):
     yield user
     if not guest.qemu:
         guest.boot()
+    if not guest.exists("/usr/bin/sandboxctl"):
+        return
     for sandbox in user.json("list"):
         user.ctl("rm", "--force", sandbox["name"])
     assert guest.sh(f"find /var/lib/sandboxd -path '*/users/{user.uid}/*' -prune") == ""
@@ -47,6 +51,12 @@ def alice(guest):
 @pytest.fixture
 def bob(guest):
     yield from user_session(guest, "bob")
+
+
+@pytest.fixture
+def carol(guest):
+    """She is not in the group."""
+    yield from user_session(guest, "carol")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -82,6 +82,21 @@ class Guest:
     def sh(self, script, **options):
         return self.run("sh", "-ec", script, **options).stdout
 
+    def exists(self, path):
+        return self.run("test", "-e", path, status=None).status == 0
+
+    def apt(self, *argv):
+        """Returns all that it printed."""
+        done = self.run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "--no-install-recommends",
+                        "-o", "Dpkg::Use-Pty=0", *argv)
+        return done.stdout + done.stderr
+
+    def install(self):
+        """Does what an administrator does, and nothing else that would make the package work."""
+        self.apt("install", "/srv/sandboxd.deb")
+        self.state_after_install = self.unit_property("sandboxd.service", "ActiveState")
+        self.sh("gpasswd --members alice,bob sandbox; sync")
+
     def unit_property(self, unit, name):
         return self.run("systemctl", "show", "--value", "--property", name, unit).stdout.strip()
 

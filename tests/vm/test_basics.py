@@ -1,8 +1,7 @@
-"""An installed sandboxd on Debian's kernel, after a full boot."""
+"""An installed sandboxd on Debian's kernel."""
 
 
-def test_service_starts_at_boot_and_doctor_passes(guest, alice):
-    assert guest.unit_property("sandboxd.service", "ActiveState") == "active"
+def test_doctor_passes(alice):
     findings = {finding["name"]: finding for finding in alice.json("doctor")}
     assert {finding["status"] for finding in findings.values()} == {"ok"}, findings
     assert "sandbox" in findings and "cloud" in findings["kernel"]["detail"]

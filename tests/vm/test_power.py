@@ -29,6 +29,7 @@ def test_reboot_keeps_homes_and_deadlines(guest, alice):
 
     guest.reboot()
     # Before any client calls, since nobody may look at the sandbox again.
+    assert guest.unit_property("sandboxd.service", "ActiveState") == "active"
     assert eventually(lambda: timers(guest).get(timer)) == due
     assert alice.status("shelved")["next"] == deadline
     after = alice.status("box")
