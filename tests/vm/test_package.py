@@ -75,6 +75,11 @@ def test_service_is_enabled_and_hardened_in_the_hosts_mount_namespace(guest):
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 5.5
 
 
+def test_journal_knows_the_catalog(guest):
+    ours = set(re.findall(r"^-- ([0-9a-f]{32})", guest.sh("cat /usr/lib/systemd/catalog/sandboxd.catalog"), re.MULTILINE))
+    assert ours and ours <= set(guest.sh("journalctl --list-catalog").split())
+
+
 def test_outsider_is_told_what_to_ask_for(carol):
     assert "ask an administrator to add you to the group 'sandbox'" in carol.ctl("start", status=125).stderr
     assert carol.json("list") == []
