@@ -36,34 +36,42 @@ threads = dependency('threads')
 
 common_library = static_library('common', dependencies: [glib, systemd, threads], sources: files(
   'common/address.c', 'common/busvalue.c', 'common/dict.c', 'common/fiber.c', 'common/ini.c', 'common/mount.c',
-  'common/path.c', 'common/privilege.c', 'common/quantity.c', 'common/rule.c', 'common/settings.c',
-  'common/standin.c', 'common/text.c', 'common/util.c', 'common/wire.c'))
+  'common/path.c', 'common/privilege.c', 'common/proxy.c', 'common/public.c', 'common/quantity.c', 'common/resolve.c',
+  'common/rule.c', 'common/settings.c', 'common/standin.c', 'common/text.c', 'common/util.c', 'common/verdict.c',
+  'common/wire.c'))
 common = declare_dependency(link_with: common_library, dependencies: [glib, systemd, threads],
                             include_directories: '.')
 
 subdir('files')
 
-executable('sandboxctl', dependencies: [common, json], install: true, sources: files(
-  'cli/arguments.c', 'cli/copy.c', 'cli/daemon.c', 'cli/doctor.c', 'cli/job.c', 'cli/main.c', 'cli/manage.c',
-  'cli/notes.c', 'cli/print.c', 'cli/processes.c', 'cli/run.c', 'cli/session.c', 'cli/show.c', 'cli/status.c'))
+client = files('cli/daemon.c', 'cli/print.c')
+executable('sandboxctl', client, dependencies: [common, json], install: true, sources: files(
+  'cli/arguments.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import.c', 'cli/job.c', 'cli/main.c',
+  'cli/manage.c', 'cli/network.c', 'cli/notes.c', 'cli/policy.c', 'cli/processes.c', 'cli/project.c',
+  'cli/requests.c', 'cli/run.c', 'cli/session.c', 'cli/show.c', 'cli/status.c'))
 
 executable('sandboxd', dependencies: common, install: true, install_dir: libexec, sources: files(
-  'service/archive.c', 'service/audit.c', 'service/bus/gate.c', 'service/bus/job.c', 'service/bus/manager.c',
-  'service/bus/process.c', 'service/bus/sandbox.c', 'service/create.c', 'service/describe.c', 'service/diagnose.c',
-  'service/egress.c', 'service/exec-request.c', 'service/history.c', 'service/lifecycle.c', 'service/limits.c',
-  'service/link.c', 'service/main.c', 'service/monitor.c', 'service/netns.c', 'service/network.c',
-  'service/operation.c', 'service/process.c', 'service/runtime.c', 'service/sandbox.c', 'service/shares.c',
-  'service/store.c', 'service/timers.c', 'service/volume.c', 'service/workers.c', 'units/systemd.c',
-  'units/transient.c'))
+  'service/archive.c', 'service/audit.c', 'service/budget.c', 'service/bus/events.c', 'service/bus/gate.c',
+  'service/bus/job.c', 'service/bus/manager.c', 'service/bus/process.c', 'service/bus/sandbox.c', 'service/change.c',
+  'service/create.c', 'service/describe.c', 'service/diagnose.c', 'service/disk.c', 'service/exec-request.c',
+  'service/history.c', 'service/lifecycle.c', 'service/limits.c', 'service/link.c', 'service/main.c',
+  'service/monitor.c', 'service/net/egress.c', 'service/net/hosts.c', 'service/net/netns.c', 'service/net/network.c',
+  'service/net/ports.c', 'service/net/questions.c', 'service/net/rules.c', 'service/operation.c', 'service/planner.c',
+  'service/policy/admission.c', 'service/policy/explain.c', 'service/policy/policy-file.c', 'service/policy/policy.c',
+  'service/policy/reload.c', 'service/policy/trust.c', 'service/process.c', 'service/replan.c', 'service/runtime.c',
+  'service/sandbox.c', 'service/shares.c', 'service/store.c', 'service/timers.c', 'service/volume.c',
+  'service/workers.c', 'units/systemd.c', 'units/transient.c'))
 
 ruleset = files('nft/ruleset.c')
 executable('sandbox-worker', ruleset, dependencies: [common, json, nftables],
            install: true, install_dir: libexec, sources: files(
-  'service/worker/account.c', 'service/worker/delete.c', 'service/worker/git.c', 'service/worker/live-mount.c',
-  'service/worker/log.c', 'service/worker/main.c', 'service/worker/measure.c', 'service/worker/mount.c',
-  'service/worker/plan-parts.c', 'service/worker/plan.c', 'service/worker/registry-npm.c',
+  'service/worker/account.c', 'service/worker/certificates.c', 'service/worker/delete.c', 'service/worker/explain.c',
+  'service/worker/git.c', 'service/worker/live-mount.c', 'service/worker/log.c', 'service/worker/main.c',
+  'service/worker/measure.c', 'service/worker/mount.c', 'service/worker/never.c', 'service/worker/plan-parts.c',
+  'service/worker/plan.c', 'service/worker/project.c', 'service/worker/registry-npm.c',
   'service/worker/registry-tools.c', 'service/worker/registry.c', 'service/worker/ruleset.c',
-  'service/worker/template.c', 'service/worker/toolchain.c'))
+  'service/worker/sockets.c', 'service/worker/template-keys.c', 'service/worker/template.c',
+  'service/worker/toolchain.c'))
 
 executable('sandbox-init', dependencies: [common, dependency('libseccomp'), dependency('libmnl')],
            install: true, install_dir: libexec, sources: files(
@@ -73,11 +81,22 @@ executable('sandbox-init', dependencies: [common, dependency('libseccomp'), depe
 
 gateway_parsers = files('gateway/dns-message.c', 'gateway/sniff.c')
 executable('sandbox-gateway', gateway_parsers, dependencies: common, install: true, install_dir: libexec,
-           sources: files('gateway/daemon.c', 'gateway/dial.c', 'gateway/dns.c', 'gateway/main.c', 'gateway/pump.c',
-                          'gateway/relay.c'))
+           sources: files(
+  'gateway/ask.c', 'gateway/daemon.c', 'gateway/dial.c', 'gateway/dns.c', 'gateway/listener.c', 'gateway/main.c',
+  'gateway/passage.c', 'gateway/policy.c', 'gateway/publish.c', 'gateway/pump.c', 'gateway/relay.c',
+  'gateway/upstream.c'))
 
 install_data('data/public-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
 install_subdir('templates', install_dir: data)
+install_symlink('sandboxd', pointing_to: libexec / 'sandboxd', install_dir: get_option('sbindir'))
+# An example, so that installing again never replaces an administrator's file.
+install_data('data/sandboxd.conf', rename: 'sandboxd.conf.example', install_dir: data)
+install_emptydir(folders['CONFIG_FOLDER'] / 'sandboxd.conf.d', folders['CONFIG_FOLDER'] / 'templates')
+install_data('data/sandboxd.catalog', install_dir: system / 'lib/systemd/catalog')
+install_data('cli/completion/sandboxctl.bash', rename: 'sandboxctl',
+             install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('cli/completion/_sandboxctl', install_dir: get_option('zsh_completion_dir'))
+install_data('cli/completion/sandboxctl.fish', install_dir: get_option('datadir') / 'fish/vendor_completions.d')
 
 units = system / 'lib/systemd/system'
 configure_file(input: 'units/sandboxd.service.in', output: 'sandboxd.service', configuration: {'libexec': libexec},

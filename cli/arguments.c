@@ -13,6 +13,21 @@ static const struct {
     [OPTION_TEMPLATE] = {"--template", 't', "T", false, "the template to start from (default: base)"},
     [OPTION_WORKSPACE] = {"--workspace", 'w', "DIR", false, "the project's folder (default: the current one)"},
     [OPTION_ALLOW] = {"--allow", 0, "RULE", true, "allow HOST, *.HOST, an address or a range, with an optional :PORT"},
+    [OPTION_DENY] = {"--deny", 0, "RULE", true, "deny it, on every port unless one is given; deny beats allow"},
+    [OPTION_NETWORK] = {"--network", 0, "MODE", false, "none, allowlist (the default), ask or open"},
+    [OPTION_PUBLISH] = {"--publish", 'p', "[HOSTPORT:]PORT", true,
+                        "serve a port of the sandbox on the host's localhost"},
+    [OPTION_HOST_PORT] = {"--host-port", 0, "PORT", true, "make a port of the host's localhost appear inside"},
+    [OPTION_FOR] = {"--for", 0, "TIME", false, "withdraw the rule after 10m, 2h, ..."},
+    [OPTION_SAVE] = {"--save", 0, NULL, false, "also write the rule to the project's .sandbox.conf"},
+    [OPTION_ONCE] = {"--once", 0, NULL, false, "only the connections that wait now"},
+    [OPTION_ALWAYS] = {"--always", 0, NULL, false, "for as long as the sandbox exists"},
+    [OPTION_SINCE] = {"--since", 0, "WHEN", false, "from 10min ago, today, 2026-01-31 14:00, ..."},
+    [OPTION_EVENT] = {"--event", 0, "EVENT", true, "only this event, such as exec"},
+    [OPTION_DENIED] = {"--denied", 0, NULL, false, "only denied connections and refused requests"},
+    [OPTION_ALL] = {"--all", 'a', NULL, false, "every user's; for administrators"},
+    [OPTION_YES] = {"--yes", 'y', NULL, false, "don't ask for confirmation"},
+    [OPTION_REVOKE] = {"--revoke", 0, NULL, false, "stop trusting it"},
     [OPTION_READ_ONLY] = {"--read-only", 0, "PATH", true, "also share a file or folder, read-only"},
     [OPTION_READ_WRITE] = {"--read-write", 0, "PATH", true, "also share a file or folder, writable"},
     [OPTION_UNSAFE_PATHS] = {"--allow-unsafe-paths", 0, NULL, false, "permit sharing a whole home, /, /run or /tmp"},
@@ -38,7 +53,7 @@ static const struct {
     [OPTION_HELP] = {"--help", 'h', NULL, false, "show this text"},
 };
 
-static bool verb_takes(const Verb *verb, int option) {
+bool verb_takes(const Verb *verb, int option) {
     return ((verb->options | WITH(HELP)) >> option) & 1;
 }
 
@@ -46,21 +61,35 @@ void options_print(const Verb *verb) {
     for (int i = 0; i < OPTIONS; i++) {
         g_autofree char *usage = g_strjoin(" ", options[i].name, options[i].value, NULL);
         if (verb_takes(verb, i))
-            printf("  %c%c%c %-22s %s\n", options[i].letter ? '-' : ' ', options[i].letter ? options[i].letter : ' ',
+            printf("  %c%c%c %-26s %s\n", options[i].letter ? '-' : ' ', options[i].letter ? options[i].letter : ' ',
                    options[i].letter ? ',' : ' ', usage, options[i].help);
     }
 }
 
+const char *option_name(Option option) {
+    return options[option].name;
+}
+
+const char *option_value(Option option) {
+    return options[option].value;
+}
+
 /* Options are spelled out in full: an abbreviation would change its meaning when a new option arrives. */
-static int option_find(const Verb *verb, const char *name, GError **error) {
-    g_autoptr(GPtrArray) known = list_new();
-    for (int i = 0; i < OPTIONS; i++) {
-        if (!verb_takes(verb, i))
-            continue;
-        if (str_equal(name, options[i].name) || (name[1] && name[1] == options[i].letter && !name[2]))
+int option_lookup(const Verb *verb, const char *name) {
+    for (int i = 0; name[0] == '-' && i < OPTIONS; i++)
+        if (verb_takes(verb, i) &&
+            (str_equal(name, options[i].name) || (name[1] && name[1] == options[i].letter && !name[2])))
             return i;
-        list_add(known, options[i].name);
-    }
+    return -1;
+}
+
+static int option_find(const Verb *verb, const char *name, GError **error) {
+    if (option_lookup(verb, name) >= 0)
+        return option_lookup(verb, name);
+    g_autoptr(GPtrArray) known = list_new();
+    for (int i = 0; i < OPTIONS; i++)
+        if (verb_takes(verb, i))
+            list_add(known, options[i].name);
     g_autofree char *shown = text_quote(name);
     error_format(error, ERROR_INVALID, "%s has no option %s; the nearest is %s%s", verb->name, shown,
                  text_nearest(name, list_strv(known)), verb->has_command ? ", and a command goes after --" : "");
@@ -151,5 +180,10 @@ GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others) {
         if (text)
             g_variant_dict_insert_value(&all, SETTING_NAMES[setting], value_text(text));
     }
+    for (Option option = OPTION_ALLOW; option <= OPTION_HOST_PORT; option++)
+        if (arguments_flag(arguments, option))
+            g_variant_dict_insert_value(&all, options[option].name + strlen("--"),
+                                        options[option].repeats ? value_texts(arguments_values(arguments, option))
+                                                                : value_text(arguments_value(arguments, option)));
     return g_variant_dict_end(&all);
 }

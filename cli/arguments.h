@@ -7,6 +7,10 @@ typedef enum {
     OPTION_TEMPLATE,
     OPTION_WORKSPACE,
     OPTION_ALLOW,
+    OPTION_DENY,
+    OPTION_NETWORK,
+    OPTION_PUBLISH,
+    OPTION_HOST_PORT,
     OPTION_READ_ONLY,
     OPTION_READ_WRITE,
     OPTION_UNSAFE_PATHS,
@@ -29,6 +33,16 @@ typedef enum {
     OPTION_DETACH,
     OPTION_FORCE,
     OPTION_FOLLOW,
+    OPTION_FOR,
+    OPTION_SAVE,
+    OPTION_ONCE,
+    OPTION_ALWAYS,
+    OPTION_SINCE,
+    OPTION_EVENT,
+    OPTION_DENIED,
+    OPTION_ALL,
+    OPTION_YES,
+    OPTION_REVOKE,
     OPTION_JSON,
     OPTION_HELP,
     OPTIONS,
@@ -57,6 +71,12 @@ bool arguments_parse(Arguments *arguments, const Verb *verb, char **words, GErro
 void arguments_clear(Arguments *arguments);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Arguments, arguments_clear)
 void options_print(const Verb *verb);
+/* The verb's option of that name or letter; -1 if it has none. */
+int option_lookup(const Verb *verb, const char *name);
+const char *option_name(Option option);
+/* What its value is called in the help; NULL for a flag. */
+const char *option_value(Option option);
+bool verb_takes(const Verb *verb, int option);
 
 bool arguments_flag(const Arguments *arguments, Option option);
 /* NULL if it wasn't given. */
@@ -66,5 +86,5 @@ const char *arguments_name(const Arguments *arguments);
 /* For a verb whose words are [NAME] and then one more. name is NULL if that one stands alone. */
 bool arguments_name_and(const Arguments *arguments, const char *what, const char **name, const char **last,
                         GError **error);
-/* others, which is sunk, with each timer and limit that was given. */
+/* others, which is sunk, with each timer, limit and network option that was given. */
 GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others);

@@ -1,5 +1,9 @@
 #include "cli/daemon.h"
 
+#include "cli/print.h"
+
+#include <poll.h>
+
 /* The daemon has deadlines of its own; this covers deleting a huge home, or a person typing a password. */
 #define CALL_TIMEOUT (3600 * SECONDS)
 
@@ -63,6 +67,64 @@ GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, G
 GVariant *sandbox_find(const char *name, GError **error) {
     return manager_call("Find", value_text(name ? name : ""), dict_new("directory", value_directory(), NULL), NULL,
                         error);
+}
+
+GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error) {
+    g_autoptr(GVariant) held = g_variant_ref_sink(options);
+    GVariant *env = dict_has(held, "allow") ? value_environment() : NULL;
+    GVariant *reply = sandbox_call(sandbox, "Set", NULL, dict_with(held, "caller-env", env, NULL), NULL, error);
+    print_notices(reply);
+    return reply;
+}
+
+static GStrv subscribed;
+static bool signalled;
+static bool restarted;
+
+static int on_event(sd_bus_message *message, void *data, sd_bus_error *unused) {
+    signalled = true;
+    return 0;
+}
+
+/* Not when it goes away: asking would start a daemon that an administrator has stopped. */
+static int on_new_owner(sd_bus_message *message, void *data, sd_bus_error *unused) {
+    const char *owner = NULL;
+    restarted = sd_bus_message_read(message, "sss", NULL, NULL, &owner) >= 0 && *owner;
+    return 0;
+}
+
+static bool subscription_send(GError **error) {
+    g_autoptr(GVariant) reply = manager_call(
+        "Subscribe", NULL, dict_new("events", value_texts((const char *const *)subscribed), NULL), NULL, error);
+    return reply != NULL;
+}
+
+bool daemon_subscribe(const char *const *events, GError **error) {
+    subscribed = g_strdupv((char **)events);
+    if (!subscription_send(error))
+        return false;
+    int r = sd_bus_match_signal(bus, NULL, BUS_NAME, BUS_MANAGER_PATH, BUS_MANAGER, "Event", on_event, NULL);
+    if (r >= 0)
+        r = sd_bus_add_match(
+            bus, NULL, "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" BUS_NAME "'",
+            on_new_owner, NULL);
+    return r >= 0 || error_set(error, ERROR_FAILED, "cannot follow the daemon's signals: %s", strerror(-r));
+}
+
+bool daemon_await(int other, GError **error) {
+    for (signalled = false;;) {
+        int r = sd_bus_process(bus, NULL);
+        struct pollfd fds[] = {{sd_bus_get_fd(bus), (short)sd_bus_get_events(bus)}, {other, POLLIN}};
+        if (r < 0)
+            return error_set(error, ERROR_FAILED, "the system bus is gone");
+        if (r > 0)
+            continue;
+        bool again = restarted;
+        restarted = false;
+        /* If that fails, the daemon has gone again, and will be announced again. */
+        if ((again && subscription_send(NULL)) || signalled || (poll(fds, 2, -1) > 0 && fds[1].revents))
+            return true;
+    }
 }
 
 GVariant *value_directory(void) {

@@ -14,6 +14,13 @@ GVariant *daemon_call(const char *path, const char *interface, const char *metho
                       Fds *fds, GError **error);
 /* The description of the named sandbox, or with NULL, of the current folder's. */
 GVariant *sandbox_find(const char *name, GError **error);
+/* Calls Set, and prints its notices. Sinks options. */
+GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error);
+/* Has the daemon signal these events from now on, also after it has restarted. */
+bool daemon_subscribe(const char *const *events, GError **error);
+/* Waits until one may have happened, or until other, if not -1, is readable. Signals can be forged, so they are only
+ * a reason to ask the daemon. */
+bool daemon_await(int other, GError **error);
 /* The bus allows each user only so many connections, so none is kept while a command runs. */
 void daemon_disconnect(void);
 

@@ -5,10 +5,10 @@
 
 #define SETTING                                                                                                        \
     (WITH(AUTO_STOP) | WITH(AUTO_ARCHIVE) | WITH(AUTO_DELETE) | WITH(MAX_LIFETIME) | WITH(MEMORY) | WITH(CPUS) |       \
-     WITH(TASKS) | WITH(DISK))
+     WITH(TASKS) | WITH(DISK) | WITH(ALLOW) | WITH(DENY) | WITH(NETWORK) | WITH(PUBLISH) | WITH(HOST_PORT))
 #define CREATING                                                                                                       \
-    (WITH(TEMPLATE) | WITH(WORKSPACE) | WITH(ALLOW) | WITH(READ_ONLY) | WITH(READ_WRITE) | WITH(UNSAFE_PATHS) |        \
-     WITH(ENV) | WITH(VOLUME) | SETTING)
+    (WITH(TEMPLATE) | WITH(WORKSPACE) | WITH(READ_ONLY) | WITH(READ_WRITE) | WITH(UNSAFE_PATHS) | WITH(ENV) |          \
+     WITH(VOLUME) | SETTING)
 
 static const Verb verbs[] = {
     {"start", "[NAME] [OPTION]...", "Create or resume a sandbox, and open a shell in it", CREATING | WITH(DETACH), 1,
@@ -23,7 +23,27 @@ static const Verb verbs[] = {
     {"logs", "[NAME] ID [--follow]", "Print a command's kept output", WITH(FOLLOW), 2, false, verb_logs},
     {"wait", "[NAME] ID", "Wait for a command, and exit with its status", 0, 2, false, verb_wait},
     {"kill", "[NAME] ID [--signal S]", "Send a command a signal", WITH(SIGNAL), 2, false, verb_kill},
-    {"set", "[NAME] OPTION...", "Change a sandbox's timers and limits", SETTING, 1, false, verb_set},
+    {"set", "[NAME] OPTION...", "Change a sandbox's timers, limits and network", SETTING, 1, false, verb_set},
+    {"allow", "[NAME] RULE... [OPTION]...", "Let a sandbox reach more hosts, at once", WITH(FOR) | WITH(SAVE),
+     G_MAXUINT, false, verb_allow},
+    {"deny", "[NAME] RULE... [--save]", "Block hosts, and close the connections to them", WITH(SAVE), G_MAXUINT, false,
+     verb_deny},
+    {"revoke", "[NAME] RULE...", "Take back a rule that allows or denies", 0, G_MAXUINT, false, verb_revoke},
+    {"requests", "[--follow] [--json]", "List the connections that wait for your answer", WITH(FOLLOW) | WITH(JSON), 0,
+     false, verb_requests},
+    {"approve", "ID [--once | --always]", "Allow one of them, until its sandbox stops", WITH(ONCE) | WITH(ALWAYS), 1,
+     false, verb_approve},
+    {"reject", "ID", "Refuse one", 0, 1, false, verb_reject},
+    {"publish", "[NAME] [HOSTPORT:]PORT...", "Serve a sandbox's port on localhost, and print the host's port", 0,
+     G_MAXUINT, false, verb_publish},
+    {"unpublish", "[NAME] PORT...", "Stop serving one", 0, G_MAXUINT, false, verb_unpublish},
+    {"ports", "[NAME] [--json]", "List what is published, and what listens inside", WITH(JSON), 1, false, verb_ports},
+    {"net", "[NAME] [--json]", "List the hosts that a sandbox has tried, with verdicts and bytes", WITH(JSON), 1, false,
+     verb_net},
+    {"policy", "show [NAME] | check [NAME] HOST:PORT|PATH | suggest [NAME] | import FILE",
+     "Explain the rules, or write a template", WITH(JSON), 3, false, verb_policy},
+    {"trust", "[DIR] [--yes | --revoke]", "Review a project's .sandbox.conf, and let it take effect",
+     WITH(YES) | WITH(REVOKE), 1, false, verb_trust},
     {"pause", "[NAME]", "Freeze a sandbox's processes", 0, 1, false, verb_pause},
     {"resume", "[NAME]", "Let them go on", 0, 1, false, verb_resume},
     {"archive", "[NAME]", "Stop a sandbox, and pack its home into one file", 0, 1, false, verb_archive},
@@ -35,14 +55,14 @@ static const Verb verbs[] = {
     {"top", "[--json]", "Show what your sandboxes use", WITH(JSON), 0, false, verb_top},
     {"status", "[NAME] [--json]", "Show a sandbox, and what it can reach", WITH(JSON), 1, false, verb_status},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", 0, 1, false, verb_stop},
-    {"log", "[NAME] [--follow] [--json]", "Show what happened in a sandbox", WITH(FOLLOW) | WITH(JSON), 1, false,
-     verb_log},
+    {"log", "[NAME] [OPTION]...", "Show what happened in a sandbox",
+     WITH(SINCE) | WITH(EVENT) | WITH(DENIED) | WITH(FOLLOW) | WITH(JSON), 1, false, verb_log},
     {"rm", "[--force] NAME...", "Delete sandboxes and their homes, never their workspaces", WITH(FORCE), G_MAXUINT,
      false, verb_rm},
     {"cp", "SRC DST", "Copy a file or folder; either side may be NAME:PATH", 0, 2, false, verb_cp},
     {"watch", "[NAME] PATH [--json]", "Print changes below a path in a sandbox, a line each", WITH(JSON), 2, false,
      verb_watch},
-    {"list", "[--json]", "List your sandboxes", WITH(JSON), 0, false, verb_list},
+    {"list", "[--all] [--json]", "List your sandboxes", WITH(ALL) | WITH(JSON), 0, false, verb_list},
     {"templates", "[--json]", "List the templates", WITH(JSON), 0, false, verb_templates},
     {"doctor", "[--json]", "Check that sandboxes work on this machine", WITH(JSON), 0, false, verb_doctor},
 };
@@ -88,6 +108,8 @@ int main(int argc, char **argv) {
         help_print();
     else if (str_equal(argv[1], "--version"))
         printf("sandboxctl " VERSION "\n");
+    else if (str_equal(argv[1], "--complete"))
+        completions_print(verbs, G_N_ELEMENTS(verbs), argv + 2);
     else
         status = verb_dispatch(argv[1], argv + 2, &error);
     if (!error && fflush(stdout) != 0)

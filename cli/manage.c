@@ -33,10 +33,14 @@ int verb_archive(const Arguments *arguments, GError **error) {
 
 int verb_set(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) options = g_variant_ref_sink(arguments_add_settings(arguments, dict_new(NULL)));
-    if (g_variant_n_children(options) > 0)
-        return named_call(arguments_name(arguments), "Set", NULL, options, error);
-    error_format(error, ERROR_INVALID, "set needs something to change; `sandboxctl set --help` lists the options");
-    return STATUS_FAILURE;
+    bool any =
+        g_variant_n_children(options) > 0 ||
+        error_set(error, ERROR_INVALID, "set needs something to change; `sandboxctl set --help` lists the options");
+    g_autoptr(GVariant) sandbox = any ? sandbox_find(arguments_name(arguments), error) : NULL;
+    g_autoptr(GVariant) reply = sandbox ? sandbox_set(sandbox, options, error) : NULL;
+    if (arguments_flag(arguments, OPTION_PUBLISH))
+        print_published(reply);
+    return EXIT_SUCCESS;
 }
 
 int verb_mount(const Arguments *arguments, GError **error) {

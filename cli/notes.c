@@ -1,9 +1,9 @@
 #include "cli/notes.h"
 
 #include "cli/print.h"
-#include "common/rule.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "common/verdict.h"
 
 enum {
     WORD_VERDICT,
@@ -14,34 +14,22 @@ enum {
     WORDS
 };
 
-static const char *const explanations[][2] = {
-    {"unlisted", "no rule allows it"},
-    {"private", "it leads to this machine or a private network, which needs a rule for that address"},
-    {"protocol", "only TCP can leave a sandbox"},
-    {"name-mismatch", "the connection asked for a host other than the one that it dialled"},
-    {"too-many-names", "the sandbox has looked up too many names; stop it and start it again"},
-    {"unresolved", "it is allowed, but this machine cannot look it up"},
-    {"unreachable", "it is allowed, but it does not answer"},
-};
-
-static void note_print(char **words, GString *options) {
-    const char *why = words[WORD_REASON];
+static void note_print(char **words, GPtrArray *missing) {
+    const char *why = reason_explain(words[WORD_REASON]) ? reason_explain(words[WORD_REASON]) : words[WORD_REASON];
     guint64 port = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(explanations); i++)
-        if (str_equal(words[WORD_REASON], explanations[i][0]))
-            why = explanations[i][1];
     text_to_number(words[WORD_PORT], G_MAXUINT16, &port);
     g_autofree char *target = host_with_port(words[WORD_HOST], (guint16)port);
-    g_autofree char *rule = text_command(STRV(words[WORD_RULE]));
-    g_autofree char *option = g_strconcat(" --allow ", rule, " ", NULL);
     print_message("%s %s: %s", str_equal(words[WORD_VERDICT], "denied") ? "blocked" : "could not reach", target, why);
-    if (!str_equal(words[WORD_RULE], "-") && !strstr(options->str, option))
-        g_string_append(options, option + 1);
+    if (!str_equal(words[WORD_RULE], "-") && !list_has(missing, words[WORD_RULE]))
+        list_add(missing, words[WORD_RULE]);
 }
 
 void note_print_now(const char *line, bool raw) {
     g_auto(GStrv) words = g_strsplit(line, " ", 4);
     guint64 number = 0;
+    /* On a raw terminal it would land in the middle of a full-screen program. */
+    if (g_strv_length(words) == 3 && str_equal(words[0], "waiting") && !raw)
+        print_message("%s is waiting for your answer: `sandboxctl approve %s`, or reject", words[2], words[1]);
     if (g_strv_length(words) < 3 || !text_to_number(words[2], G_MAXUINT64, &number))
         return;
     g_autofree char *amount = setting_format(str_equal(words[1], "tasks") ? SETTING_TASKS : SETTING_MEMORY, number);
@@ -58,16 +46,21 @@ void note_print_now(const char *line, bool raw) {
         print_message("the sandbox is paused: it stores more than its disk limit of %s. Raise that with `sandboxctl "
                       "set --disk`, or delete files, and resume",
                       amount);
+    else if (str_equal(words[1], "user-disk"))
+        print_message(
+            "the sandbox is paused: your sandboxes and volumes store more than the %s that the administrator allows. "
+            "Delete files or sandboxes, and resume",
+            amount);
     if (raw)
         (void)fputc('\r', stderr);
 }
 
 void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
-    g_autoptr(GString) options = g_string_new(" ");
+    g_autoptr(GPtrArray) missing = list_new();
     for (const char *const *note = list_strv(notes); *note; note++) {
         g_auto(GStrv) words = g_strsplit(*note, " ", -1);
         if (g_strv_length(words) >= WORDS && g_strv_contains(STRV("denied", "failed"), words[WORD_VERDICT]))
-            note_print(words, options);
+            note_print(words, missing);
         else if (str_equal(*note, "more"))
             print_message("more was blocked; `sandboxctl log %s` has it all", dict_string(sandbox, "name"));
         else if (g_str_has_prefix(*note, "limit "))
@@ -78,10 +71,14 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
         else if (str_equal(*note, "timeout"))
             print_message("the command timed out");
     }
-    if (options->len > 1 && dict_flag(sandbox, "ephemeral"))
-        print_message("to allow that, run again with%s", g_strchomp(options->str));
-    else if (options->len > 1)
-        print_message("to allow that, make a sandbox with%s(rules are fixed at creation: `sandboxctl rm %s` first, or "
-                      "use a new name)",
-                      options->str, dict_string(sandbox, "name"));
+    bool throwaway = dict_flag(sandbox, "ephemeral");
+    g_autoptr(GString) words = g_string_new(NULL);
+    for (unsigned i = 0; i < missing->len; i++) {
+        g_autofree char *rule = text_command(STRV(missing->pdata[i]));
+        g_string_append_printf(words, throwaway ? " --allow %s" : " %s", rule);
+    }
+    if (missing->len > 0 && throwaway)
+        print_message("to allow that, run again with%s", words->str);
+    else if (missing->len > 0)
+        print_message("to allow that: sandboxctl allow %s%s", dict_string(sandbox, "name"), words->str);
 }

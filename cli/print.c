@@ -51,10 +51,19 @@ void print_json(GVariant *value) {
     json_object_put(json);
 }
 
+void print_json_line(GVariant *value) {
+    json_object *json = json_from(value);
+    puts(json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(json);
+}
+
 char *value_show(GVariant *dict, const char *key) {
     g_autoptr(GVariant) number = g_variant_lookup_value(dict, key, G_VARIANT_TYPE_UINT64);
     g_auto(GStrv) items = dict_strings(dict, key);
     g_autofree char *joined = g_strjoinv(", ", items);
+    g_autoptr(GVariant) flag = g_variant_lookup_value(dict, key, G_VARIANT_TYPE_BOOLEAN);
+    if (flag)
+        return g_strdup(g_variant_get_boolean(flag) ? "yes" : "no");
     if (number)
         return g_strdup_printf("%" G_GUINT64_FORMAT, dict_number(dict, key));
     return text_escape(dict_string(dict, key) ? dict_string(dict, key) : joined);
@@ -90,4 +99,18 @@ void print_list(GVariant *list, bool json, const char *const *keys) {
         print_json(list);
     else if (list)
         print_table(rows, keys);
+}
+
+void print_notices(GVariant *reply) {
+    g_auto(GStrv) notices = dict_strings(reply, "notices");
+    for (char **notice = notices; *notice; notice++)
+        print_message("%s", *notice);
+}
+
+void print_published(GVariant *reply) {
+    g_autoptr(GPtrArray) ports = dict_children(reply, "ports");
+    for (unsigned i = 0; i < ports->len; i++)
+        if (dict_has(ports->pdata[i], "host-port"))
+            print_message("port %u is at localhost:%u", (unsigned)dict_number(ports->pdata[i], "port"),
+                          (unsigned)dict_number(ports->pdata[i], "host-port"));
 }

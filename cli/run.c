@@ -27,7 +27,6 @@ static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds 
     GVariant *options = dict_new("name", value_text(arguments_name(arguments)),                                    //
                                  "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)),              //
                                  "workspace", value_bytes(workspace),                                              //
-                                 "allow", value_texts(arguments_values(arguments, OPTION_ALLOW)),                  //
                                  "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),     //
                                  "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),   //
                                  "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)), //
@@ -35,9 +34,9 @@ static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds 
                                  "env", env_collect(arguments), "directory", value_directory(), "caller-env",
                                  value_environment(), ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
     GVariant *sandbox = manager_call("Create", NULL, arguments_add_settings(arguments, options), lease, error);
-    g_auto(GStrv) notices = dict_strings(sandbox, "notices");
-    for (char **notice = notices; *notice; notice++)
-        print_message("%s", *notice);
+    print_notices(sandbox);
+    if (arguments_flag(arguments, OPTION_PUBLISH) || dict_flag(sandbox, "is-new"))
+        print_published(sandbox);
     return sandbox;
 }
 
@@ -86,8 +85,12 @@ int verb_start(const Arguments *arguments, GError **error) {
         return EXIT_SUCCESS;
     }
     g_autofree char *allowed = value_show(sandbox, "allow");
-    print_message("in the sandbox '%s', which can reach %s; `exit` leaves it running", name,
-                  *allowed ? allowed : "no host");
+    const char *mode = dict_string(sandbox, "network");
+    print_message("in the sandbox '%s', which can reach %s%s; `exit` leaves it running", name,
+                  str_equal(mode, "open")                ? "any public host"
+                  : *allowed && !str_equal(mode, "none") ? allowed
+                                                         : "no host",
+                  str_equal(mode, "ask") ? ", and asks for others" : "");
     return command_run(sandbox, arguments, NULL, QUANTITY_NONE, error);
 }
 

@@ -143,7 +143,8 @@ static void line_handle(Session *session, const char *line) {
         session->status = EXIT_SUCCESS;
         if (can_detach)
             list_add(session->notes, line);
-    } else if (g_str_has_prefix(line, "cut ") || g_str_has_prefix(line, "limit disk ")) {
+    } else if (g_str_has_prefix(line, "cut ") || g_str_has_prefix(line, "limit disk ") ||
+               g_str_has_prefix(line, "limit user-disk ") || g_str_has_prefix(line, "waiting ")) {
         note_print_now(line, is_raw);
     } else if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &status)) {
         session->status = (int)status;

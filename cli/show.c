@@ -2,13 +2,25 @@
 #include "cli/daemon.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
+#include "common/quantity.h"
 #include "common/text.h"
 
 #include <json.h>
+#include <pwd.h>
 
 int verb_list(const Arguments *arguments, GError **error) {
-    g_autoptr(GVariant) list = manager_call("List", NULL, NULL, NULL, error);
-    print_list(list, arguments_flag(arguments, OPTION_JSON), STRV("name", "state", "template", "workspace"));
+    bool all = arguments_flag(arguments, OPTION_ALL);
+    g_autoptr(GVariant) list = manager_call("List", NULL, dict_new("all", value_flag(all), NULL), NULL, error);
+    g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
+    g_autoptr(GPtrArray) rows = dicts_new();
+    for (unsigned i = 0; all && i < sandboxes->len; i++) {
+        const struct passwd *account = getpwuid((uid_t)dict_number(sandboxes->pdata[i], "owner-uid"));
+        g_autofree char *number = value_show(sandboxes->pdata[i], "owner-uid");
+        dicts_add(rows, dict_with(sandboxes->pdata[i], "owner", value_text(account ? account->pw_name : number), NULL));
+    }
+    g_autoptr(GVariant) owned = list && all ? g_variant_ref_sink(dicts_pack(rows)) : NULL;
+    print_list(all ? owned : list, arguments_flag(arguments, OPTION_JSON),
+               STRV("owner", "name", "state", "template", "workspace") + !all);
     return EXIT_SUCCESS;
 }
 
@@ -35,11 +47,36 @@ static void entry_print(const char *line) {
     json_object_put(entry);
 }
 
+static GVariant *events_chosen(const Arguments *arguments) {
+    g_autoptr(GPtrArray) events = list_new();
+    for (const char *const *value = arguments_values(arguments, OPTION_EVENT); value && *value; value++) {
+        g_auto(GStrv) names = g_strsplit(*value, ",", -1);
+        for (char **name = names; *name; name++)
+            list_add(events, *name);
+    }
+    for (const char *const *name = STRV("egress-deny", "refused"); arguments_flag(arguments, OPTION_DENIED) && *name;
+         name++)
+        list_add(events, *name);
+    return value_texts(list_strv(events));
+}
+
+static bool log_exists(const char *name) {
+    g_auto(Fds) fds = {0};
+    g_autoptr(GVariant) handle = name ? manager_call("ReadLog", value_text(name), NULL, &fds, NULL) : NULL;
+    char byte = 0;
+    return fds.count == 1 && read(fds.fd[0], &byte, 1) == 1;
+}
+
 int verb_log(const Arguments *arguments, GError **error) {
     const char *name = arguments_name(arguments);
     bool follow = arguments_flag(arguments, OPTION_FOLLOW);
     g_auto(Fds) fds = {0};
-    GVariant *options = dict_new("directory", value_directory(), "follow", value_flag(follow), NULL);
+    const char *when = arguments_value(arguments, OPTION_SINCE);
+    guint64 since = 0;
+    if (when && !moment_parse(when, &since, error))
+        return error_prefix(error, "--since: ");
+    GVariant *options = dict_new("directory", value_directory(), "follow", value_flag(follow), "since",
+                                 value_number(since), "events", events_chosen(arguments), NULL);
     g_autoptr(GVariant) handle = manager_call("ReadLog", value_text(name ? name : ""), options, &fds, error);
     FILE *entries = handle && fds.count == 1 ? fdopen(fd_steal(&fds.fd[0]), "r") : NULL;
     if (!entries)
@@ -56,7 +93,9 @@ int verb_log(const Arguments *arguments, GError **error) {
         (void)fflush(stdout);
     }
     (void)fclose(entries);
-    g_autoptr(GVariant) sandbox = any ? NULL : sandbox_find(name, error);
+    /* A filter may leave nothing of a removed sandbox's entries. */
+    bool filtered = when || arguments_flag(arguments, OPTION_EVENT) || arguments_flag(arguments, OPTION_DENIED);
+    g_autoptr(GVariant) sandbox = any || (filtered && log_exists(name)) ? NULL : sandbox_find(name, error);
     if (follow && !*error)
         error_format(error, ERROR_FAILED, "the log ended because sandboxd stopped; run this again to go on");
     return EXIT_SUCCESS;

@@ -36,6 +36,17 @@ static GVariant *settings_show(GVariant *sandbox, const char *key, Setting first
     return value_take(g_string_free(text, false));
 }
 
+static GVariant *ports_show(GVariant *sandbox) {
+    g_autoptr(GPtrArray) ports = dict_children(sandbox, "ports");
+    GString *text = g_string_new(NULL);
+    for (unsigned i = 0; i < ports->len; i++) {
+        g_string_append_printf(text, "%s%u", i ? ", " : "", (unsigned)dict_number(ports->pdata[i], "port"));
+        if (dict_has(ports->pdata[i], "host-port"))
+            g_string_append_printf(text, " at localhost:%u", (unsigned)dict_number(ports->pdata[i], "host-port"));
+    }
+    return value_take(g_string_free(text, false));
+}
+
 /* The description with its usage as text, each figure under its own key. */
 static GVariant *usage_show(GVariant *sandbox, char *cpu) {
     g_autoptr(GVariant) usage = dict_child(sandbox, "usage");
@@ -60,7 +71,13 @@ static void status_print(GVariant *sandbox) {
         {"next", "Next"},
         {"template", "Template"},
         {"workspace", "Workspace"},
-        {"allow", "Network", "none"},
+        {"project", "Project"},
+        {"network", "Network"},
+        {"allow", "Allowed", "nothing"},
+        {"deny", "Denied"},
+        {"host-ports", "Host ports"},
+        {"ports", "Published"},
+        {"proxy", "Proxy"},
         {"read-write", "Writable"},
         {"read-only", "Read-only"},
         {"volumes", "Volumes"},
@@ -78,7 +95,7 @@ static void status_print(GVariant *sandbox) {
     };
     g_autoptr(GVariant) used = g_variant_ref_sink(usage_show(sandbox, timespan_format(cpu_time(sandbox))));
     g_autoptr(GVariant) shown =
-        g_variant_ref_sink(dict_with(used, "next", next_show(sandbox), "timers",
+        g_variant_ref_sink(dict_with(used, "ports", ports_show(sandbox), "next", next_show(sandbox), "timers",
                                      settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME),
                                      "limits", settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {

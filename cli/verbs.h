@@ -22,6 +22,19 @@ int verb_volume(const Arguments *arguments, GError **error);
 int verb_stop(const Arguments *arguments, GError **error);
 int verb_rm(const Arguments *arguments, GError **error);
 
+int verb_allow(const Arguments *arguments, GError **error);
+int verb_deny(const Arguments *arguments, GError **error);
+int verb_revoke(const Arguments *arguments, GError **error);
+int verb_publish(const Arguments *arguments, GError **error);
+int verb_unpublish(const Arguments *arguments, GError **error);
+int verb_ports(const Arguments *arguments, GError **error);
+int verb_net(const Arguments *arguments, GError **error);
+int verb_requests(const Arguments *arguments, GError **error);
+int verb_approve(const Arguments *arguments, GError **error);
+int verb_reject(const Arguments *arguments, GError **error);
+int verb_policy(const Arguments *arguments, GError **error);
+int verb_trust(const Arguments *arguments, GError **error);
+
 int verb_cp(const Arguments *arguments, GError **error);
 int verb_watch(const Arguments *arguments, GError **error);
 
@@ -31,3 +44,7 @@ int verb_top(const Arguments *arguments, GError **error);
 int verb_templates(const Arguments *arguments, GError **error);
 int verb_log(const Arguments *arguments, GError **error);
 int verb_doctor(const Arguments *arguments, GError **error);
+
+/* For the shells: prints what the last of words, which follow "sandboxctl", can become, a line each. The line ":files"
+ * asks for the shell's own file names. */
+void completions_print(const Verb *verbs, size_t count, char **words);

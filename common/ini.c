@@ -15,7 +15,7 @@ bool ini_blame(GError **error, const char *path, unsigned line) {
     return error_prefix(error, "%s:%u: ", shown, line);
 }
 
-static char *text_decode(GString *raw) {
+static char *text_decode(const GString *raw) {
     bool big = raw->len >= 2 && memcmp(raw->str, "\xfe\xff", 2) == 0;
     if (!big && !(raw->len >= 2 && memcmp(raw->str, "\xff\xfe", 2) == 0))
         return strlen(raw->str) < raw->len ? NULL
@@ -29,7 +29,7 @@ static char *text_decode(GString *raw) {
     return g_utf16_to_utf8(units, -1, NULL, NULL, NULL);
 }
 
-GStrv ini_read_lines(const char *path, GError **error) {
+GString *ini_read_bytes(const char *path, GError **error) {
     g_autofree char *shown = text_escape(path);
     g_autoptr(GString) raw = file_read(AT_FDCWD, path, INI_LIMIT);
     if (!raw && errno == EFBIG) {
@@ -41,6 +41,11 @@ GStrv ini_read_lines(const char *path, GError **error) {
                      shown, errno == EINVAL ? "it is not a regular file" : strerror(errno));
         return NULL;
     }
+    return g_steal_pointer(&raw);
+}
+
+GStrv ini_split_lines(const GString *raw, const char *path, GError **error) {
+    g_autofree char *shown = text_escape(path);
     g_autofree char *text = text_decode(raw);
     if (!text) {
         error_format(error, ERROR_INVALID, "%s is not a text file: save it as UTF-8", shown);
@@ -52,6 +57,16 @@ GStrv ini_read_lines(const char *path, GError **error) {
             *to++ = (char)(*from == '\r' ? '\n' : *from);
     *to = '\0';
     return g_strsplit(text, "\n", -1);
+}
+
+GStrv ini_read_lines(const char *path, GError **error) {
+    g_autoptr(GString) raw = ini_read_bytes(path, error);
+    return raw ? ini_split_lines(raw, path, error) : NULL;
+}
+
+char *ini_origin(const char *path, const IniEntry *entry) {
+    g_autofree char *shown = text_escape(path);
+    return g_strdup_printf("%s:%u", shown, entry->line);
 }
 
 /* Text pasted from a web page brings no-break spaces along. */
@@ -89,8 +104,10 @@ static bool line_parse(char *line, char **section, IniEntry *entry, GError **err
 
 GPtrArray *ini_read(const char *path, GError **error) {
     g_auto(GStrv) lines = ini_read_lines(path, error);
-    if (!lines)
-        return NULL;
+    return lines ? ini_parse(lines, path, error) : NULL;
+}
+
+GPtrArray *ini_parse(GStrv lines, const char *path, GError **error) {
     g_autoptr(GPtrArray) entries = g_ptr_array_new_with_free_func(entry_free);
     g_autoptr(GString) joined = g_string_new(NULL);
     g_autofree char *section = NULL;
@@ -114,6 +131,11 @@ GPtrArray *ini_read(const char *path, GError **error) {
         g_string_truncate(joined, 0);
     }
     return g_steal_pointer(&entries);
+}
+
+char *ini_text(const char *value, GError **error) {
+    g_autoptr(GPtrArray) words = ini_words(value, error);
+    return words ? g_strjoinv(" ", (char **)list_strv(words)) : NULL;
 }
 
 GPtrArray *ini_words(const char *value, GError **error) {

@@ -13,3 +13,10 @@
 
 /* Where every sandbox has the program that copies and watches files. */
 #define FILES_INSIDE "/.sandbox/files"
+
+/* A project's own template, at the top of its workspace. */
+#define PROJECT_FILE ".sandbox.conf"
+/* The origins of the rules, paths and settings that the owner chose in person. Any other origin is a file and line, or
+ * a part of the planner. */
+#define ORIGIN_COMMAND "command line"
+#define ORIGIN_APPROVAL "approved request"

@@ -115,3 +115,40 @@ char *size_format(guint64 bytes) {
     return bytes == QUANTITY_NONE ? g_strdup("unlimited")
                                   : g_strdup_printf(value < 1000 ? "%.3g%c" : "%.0f%c", value, *unit);
 }
+
+static GDateTime *date_parse(const char *text) {
+    g_autoptr(GTimeZone) zone = g_str_has_suffix(text, " UTC") ? g_time_zone_new_utc() : g_time_zone_new_local();
+    g_autoptr(GDateTime) now = g_date_time_new_now(zone);
+    g_autoptr(GDateTime) day = g_date_time_add_days(now, str_equal(text, "yesterday") ? -1 : 0);
+    g_autofree char *date = g_date_time_format(day, "%F ");
+    g_autoptr(GString) whole = g_string_new(str_equal(text, "today") || str_equal(text, "yesterday") ? "00:00" : text);
+    g_string_replace(whole, " UTC", "", 1);
+    if (whole->len > 2 && whole->str[2] == ':')
+        g_string_prepend(whole, date);
+    if (whole->len == strlen("2026-01-31"))
+        g_string_append(whole, " 00:00");
+    if (whole->len == strlen("2026-01-31 14:00"))
+        g_string_append(whole, ":00");
+    return g_date_time_new_from_iso8601(whole->str, zone);
+}
+
+bool moment_parse(const char *text, guint64 *usec, GError **error) {
+    g_autofree char *shown = text_quote(text);
+    g_autofree char *span = g_strndup(text + (text[0] == '-' || text[0] == '@'), strlen(text));
+    g_autoptr(GDateTime) date = date_parse(text);
+    guint64 now = (guint64)g_get_real_time();
+    guint64 length = 0;
+    if (g_str_has_suffix(span, " ago"))
+        span[strlen(span) - strlen(" ago")] = '\0';
+    if (date)
+        *usec = (guint64)MAX(g_date_time_to_unix(date), 0) * SECONDS + (guint64)g_date_time_get_microsecond(date);
+    else if (text[0] == '@' && g_ascii_isdigit(*span) && span[strspn(span, G_CSET_DIGITS ".")] == '\0' &&
+             strcspn(span, ".") <= 12)
+        *usec = (guint64)(g_ascii_strtod(span, NULL) * (double)SECONDS);
+    else if (str_equal(text, "now") || (text[0] != '@' && timespan_parse(span, &length, NULL)))
+        *usec = now - MIN(now, length);
+    else
+        return error_set(error, ERROR_INVALID,
+                         "%s is not a time: write it like '10min ago', today, 14:00 or '2026-01-31 14:00'", shown);
+    return true;
+}

@@ -11,6 +11,8 @@
 bool timespan_parse(const char *text, guint64 *usec, GError **error);
 /* The two largest units, such as "1h 30min". */
 char *timespan_format(guint64 usec);
+/* "10min ago", "today", "2026-01-31 14:00" or "@1769868000", to microseconds of the wall clock. */
+bool moment_parse(const char *text, guint64 *usec, GError **error);
 /* "512M", "1.5G", "2GiB" or "unlimited", to bytes. Units are powers of 1024. */
 bool size_parse(const char *text, guint64 *bytes, GError **error);
 char *size_format(guint64 bytes);

@@ -1,6 +1,6 @@
 #include "common/rule.h"
 
-#include "common/dict.h"
+#include "common/network.h"
 #include "common/text.h"
 
 #define LABEL_LIMIT 63
@@ -9,6 +9,10 @@
 char *host_normalize(const char *name) {
     if (strlen(name) > RULE_TEXT_LIMIT || !g_utf8_validate(name, -1, NULL))
         return NULL;
+    /* The two editions of IDNA give different names for these, so only the xn-- form says which is meant. */
+    for (const char *const *letter = STRV("\u00df", "\u1e9e", "\u03c2", "\u200c", "\u200d"); *letter; letter++)
+        if (strstr(name, *letter))
+            return NULL;
     g_autofree char *ascii = g_str_is_ascii(name) ? g_strdup(name) : g_hostname_to_ascii(name);
     if (!ascii)
         return NULL;
@@ -33,6 +37,23 @@ char *host_with_port(const char *host, guint16 port) {
     if (port == 0)
         return g_strdup(host);
     return strchr(host, ':') ? g_strdup_printf("[%s]:%u", host, port) : g_strdup_printf("%s:%u", host, port);
+}
+
+bool port_parse(const char *text, guint16 *port, GError **error) {
+    g_autofree char *shown = text_quote(text);
+    guint64 number = 0;
+    if (!text_to_number(text, G_MAXUINT16, &number) || number == 0)
+        return error_set(error, ERROR_INVALID, "%s is not a port: write a number from 1 to 65535", shown);
+    *port = (guint16)number;
+    return true;
+}
+
+bool publication_parse(const char *text, guint16 *host_port, guint16 *port, GError **error) {
+    g_auto(GStrv) parts = g_strsplit(text, ":", 2);
+    bool both = parts[0] && parts[1];
+    *host_port = 0;
+    return ((!both || port_parse(parts[0], host_port, error)) && port_parse(both ? parts[1] : text, port, error)) ||
+           error_prefix(error, "a port is published as PORT or HOSTPORT:PORT, always on loopback; ");
 }
 
 /* Splits off the port. IPv6 needs brackets for that, unless /BITS ends the address. */
@@ -75,16 +96,16 @@ bool rule_parse(const char *text, Rule *rule, GError **error) {
         if (!host)
             return error_set(error, ERROR_INVALID,
                              "%s is not a rule: write one host, *.host, address or CIDR range, with an optional :port, "
-                             "such as example.com, *.example.com:8443, 192.0.2.0/24 or [2001:db8::1]:22",
-                             shown);
+                             "such as example.com, *.example.com:8443, 192.0.2.0/24 or [2001:db8::1]:22%s",
+                             shown, g_str_is_ascii(text) ? "" : "; an international name may need its xn-- form");
         g_strlcpy(parsed.host, host, sizeof parsed.host);
     } else if (parsed.range.bits == 128) {
         parsed.range.base = address_unwrap(&parsed.range.base);
     }
-    guint64 port = 0;
-    if (port_text && (!text_to_number(port_text, G_MAXUINT16, &port) || port == 0))
-        return error_set(error, ERROR_INVALID, "the port in the rule %s must be one number from 1 to 65535", shown);
-    parsed.port = (guint16)port;
+    parsed.any_port = str_equal(port_text, "*");
+    if (port_text && !parsed.any_port && !port_parse(port_text, &parsed.port, NULL))
+        return error_set(error, ERROR_INVALID, "the port in the rule %s must be one number from 1 to 65535, or *",
+                         shown);
     *rule = parsed;
     return true;
 }
@@ -93,7 +114,46 @@ char *rule_format(const Rule *rule) {
     g_autofree char *target = rule->kind == RULE_RANGE
                                   ? range_format(&rule->range)
                                   : g_strconcat(rule->kind == RULE_SUBDOMAINS ? "*." : "", rule->host, NULL);
+    if (rule->any_port)
+        return g_strdup_printf(strchr(target, ':') ? "[%s]:*" : "%s:*", target);
     return host_with_port(target, rule->port);
+}
+
+static char *host_port_settle(const char *port, GError **error) {
+    guint16 number = 0;
+    if (!port_parse(port, &number, error))
+        return NULL;
+    if (number != NETWORK_RELAY_PORT)
+        return host_with_port("127.0.0.1", number);
+    error_format(error, ERROR_INVALID, "port %u is taken inside, by the sandbox's gateway", number);
+    return NULL;
+}
+
+char *rule_settle(const char *kind, const char *text, GError **error) {
+    g_autofree char *shown = text_quote(text);
+    guint16 host_port = 0;
+    guint16 port = 0;
+    Rule rule;
+    if (str_equal(kind, "host-port"))
+        return host_port_settle(text, error);
+    if (str_equal(kind, "publish"))
+        return !publication_parse(text, &host_port, &port, error) ? NULL
+               : host_port                                        ? g_strdup_printf("%u:%u", host_port, port)
+                                                                  : g_strdup_printf("%u", port);
+    if (text[0] == '@' && str_equal(kind, "allow") && g_strv_contains(REGISTRY_NAMES, text))
+        return g_strdup(text);
+    if (text[0] == '@') {
+        error_format(error, ERROR_INVALID,
+                     str_equal(kind, "allow") ? "%s is no known registry: there are @pypi, @npm, @crates and @go"
+                                              : "%s can only be allowed in a sandbox: name the registry's host here",
+                     shown);
+        return NULL;
+    }
+    if (!rule_parse(text, &rule, error))
+        return NULL;
+    /* A denial without a port covers every port. */
+    rule.any_port = rule.any_port && !str_equal(kind, "deny");
+    return rule_format(&rule);
 }
 
 static bool port_is_default(guint16 port) {
@@ -101,86 +161,17 @@ static bool port_is_default(guint16 port) {
 }
 
 bool rule_has_port(const Rule *rule, guint16 port) {
-    return rule->port == 0 ? port_is_default(port) : rule->port == port;
+    return rule->any_port || (rule->port == 0 ? port_is_default(port) : rule->port == port);
 }
 
 char *rule_suggest(const char *host, guint16 port) {
     return host_with_port(host, port_is_default(port) ? 0 : port);
 }
 
-static bool rules_add(Rules *rules, GVariant *plan, const char *key, bool registry, GError **error) {
-    g_auto(GStrv) texts = dict_strings(plan, key);
-    for (char **text = texts; *text; text++) {
-        Rule rule;
-        if (rules->len == RULES_LIMIT)
-            return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules", RULES_LIMIT);
-        if (!rule_parse(*text, &rule, error))
-            return false;
-        rule.registry = registry;
-        g_array_append_val(rules, rule);
-    }
-    return true;
-}
-
-Rules *rules_from_plan(GVariant *plan, GError **error) {
-    g_autoptr(Rules) rules = g_array_new(false, false, sizeof(Rule));
-    if (!rules_add(rules, plan, "allow", false, error) || !rules_add(rules, plan, "registries", true, error))
-        return NULL;
-    return g_steal_pointer(&rules);
-}
-
-static bool rule_has_name(const Rule *rule, const char *name) {
+bool rule_has_name(const Rule *rule, const char *name) {
     if (rule->kind != RULE_SUBDOMAINS)
         return rule->kind == RULE_HOST && str_equal(rule->host, name);
     size_t length = strlen(name);
     size_t suffix = strlen(rule->host);
     return length > suffix + 1 && name[length - suffix - 1] == '.' && str_equal(name + length - suffix, rule->host);
-}
-
-static const Rule *rules_at(const Rules *rules, unsigned index) {
-    return &g_array_index(rules, Rule, index);
-}
-
-bool rules_know_name(const Rules *rules, const char *name) {
-    for (unsigned i = 0; i < rules->len; i++)
-        if (rule_has_name(rules_at(rules, i), name))
-            return true;
-    return false;
-}
-
-static bool rules_match_name(const Rules *rules, const char *name, guint16 port, bool registries_only) {
-    for (unsigned i = 0; i < rules->len; i++) {
-        const Rule *rule = rules_at(rules, i);
-        if (rule_has_name(rule, name) && rule_has_port(rule, port) && (rule->registry || !registries_only))
-            return true;
-    }
-    return false;
-}
-
-bool rules_allow_name(const Rules *rules, const char *name, guint16 port) {
-    return rules_match_name(rules, name, port, false);
-}
-
-bool rules_allow_address(const Rules *rules, const Address *address, bool own, guint16 port) {
-    Address target = address_unwrap(address);
-    AddressClass class = address_classify(&target);
-    for (unsigned i = 0; i < rules->len; i++) {
-        const Rule *rule = rules_at(rules, i);
-        if (rule->kind != RULE_RANGE || !rule_has_port(rule, port) || !range_contains(&rule->range, &target))
-            continue;
-        /* A special address needs a rule that names it: 0.0.0.0/0 opens no private network, and a range that
-         * happens to include this machine doesn't open this machine. */
-        if (rule->range.bits == 128 || class == ADDRESS_LOOPBACK || !own) {
-            if (class == ADDRESS_PUBLIC || class == range_classify(&rule->range))
-                return true;
-        }
-    }
-    return false;
-}
-
-bool rules_allow_answer(const Rules *rules, const char *name, const Address *address, bool own, guint16 port) {
-    AddressClass class = address_classify(address);
-    if (!own && (class == ADDRESS_PUBLIC || (class == ADDRESS_PRIVATE && rules_match_name(rules, name, port, true))))
-        return true;
-    return rules_allow_address(rules, address, own, port);
 }

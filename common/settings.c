@@ -8,6 +8,33 @@
 #define CPU_PERCENT_LIMIT 409600
 #define MEMORY_MINIMUM ((guint64)8 << 20)
 #define DISK_MINIMUM ((guint64)1 << 20)
+#define DEFAULT_AUTO_STOP ((guint64)3600 * SECONDS)
+#define DEFAULT_AUTO_ARCHIVE ((guint64)7 * 24 * 3600 * SECONDS)
+#define DEFAULT_TASKS 8192
+
+Setting setting_for_key(const char *key) {
+    Setting setting = 0;
+    while (setting < SETTINGS && !str_equal(key, STRV(SETTING_FILE_KEYS)[setting]) &&
+           (setting < SETTING_MEMORY ||
+            !str_equal(key, STRV("Memory", "CPUs", "Tasks", "Disk")[setting - SETTING_MEMORY])))
+        setting++;
+    return setting;
+}
+
+guint64 setting_default(Setting setting) {
+    switch (setting) {
+    case SETTING_AUTO_STOP:
+        return DEFAULT_AUTO_STOP;
+    case SETTING_AUTO_ARCHIVE:
+        return DEFAULT_AUTO_ARCHIVE;
+    case SETTING_MEMORY:
+        return (guint64)sysconf(_SC_PHYS_PAGES) / 2 * (guint64)sysconf(_SC_PAGESIZE);
+    case SETTING_TASKS:
+        return DEFAULT_TASKS;
+    default:
+        return QUANTITY_NONE;
+    }
+}
 
 static bool cpus_parse(const char *text, guint64 *percent) {
     char *end = NULL;

@@ -24,6 +24,13 @@ typedef enum {
         "disk", "s"                                                                                                    \
     }
 
+/* As a template or the policy spells them. */
+#define SETTING_FILE_KEYS                                                                                              \
+    "AutoStop", "AutoArchive", "AutoDelete", "MaxLifetime", "MemoryMax", "CPUQuota", "TasksMax", "DiskMax"
+/* SETTINGS if it is none of those. A limit may also go by its option's name. */
+Setting setting_for_key(const char *key);
+guint64 setting_default(Setting setting);
+
 /* To microseconds, bytes, percent of one CPU or a count; QUANTITY_NONE for no limit. */
 bool setting_parse(Setting setting, const char *text, guint64 *value, GError **error);
 char *setting_format(Setting setting, guint64 value);

@@ -10,16 +10,15 @@
     <!--
       Creates a sandbox and starts it. Needs the polkit action org.sandboxd.create.
       - name (s): by default the workspace's last part
-      - template (s): by default "base"
+      - template (s): by default what a trusted .sandbox.conf extends, or else "base"
       - directory (ay): the caller's folder, where relative paths start
       - workspace (ay): by default, directory
-      - allow (as): rules
       - read-only (aay), read-write (aay): further shared paths
       - env (aay): NAME=VALUE, for every command
       - volume (aay): VOLUME:PATH, or VOLUME:PATH:ro
-      - the options of Sandbox1.Set
-      - caller-env (aay): the caller's environment, which locates its templates, tools and registries; it is not
-        stored
+      - the timers, limits, network, allow, deny, publish and host-port of Sandbox1.Set
+      - caller-env (aay): the caller's environment, which locates its templates, tools and registries; only
+        https_proxy and no_proxy are stored
       - allow-unsafe-paths (b): permits sharing a whole home and the like, with the action org.sandboxd.weaken
       - resume (b): starts the sandbox of that name, or of that workspace, if there is one and the options agree
         with it
@@ -47,6 +46,7 @@
     <!--
       Describes each sandbox, sorted by name.
       - measure (b): as for Sandbox1.Describe
+      - all (b): every user's, with the polkit action org.sandboxd.manage-others
     -->
     <method name="List">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -65,6 +65,8 @@
       Returns a pipe with a sandbox's audit entries, one JSON object a line. The sandbox may have been removed.
       - directory (ay): as for Find
       - follow (b): keeps the pipe open for new entries
+      - since (t): Unix time in microseconds
+      - events (as): only these
     -->
     <method name="ReadLog">
       <arg name="name" type="s" direction="in"/>
@@ -100,5 +102,69 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="volumes" type="aa{sv}" direction="out"/>
     </method>
+    <!--
+      Reads the administrator's policy again, and returns once running sandboxes obey its host lists. Fails if the
+      files are broken. Needs the polkit action org.sandboxd.manage-others.
+    -->
+    <method name="Reload">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Gives the administrator's policy, as Sandbox1.ListPolicy does.
+    -->
+    <method name="ListPolicy">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="rules" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Reads a project's .sandbox.conf. Gives workspace (ay), path (ay), text (ay, with no NUL added), lines (aay),
+      hash (s), trusted (b), trusted-hash (s) if some version is trusted, and widens (as), the lines that need trust.
+      - workspace, directory, caller-env: as for Create
+    -->
+    <method name="ReviewProject">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="project" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Trusts a project's .sandbox.conf. Needs the polkit action org.sandboxd.create.
+      - workspace, directory, caller-env: as for Create
+      - hash (s): the one that ReviewProject gave; the call fails if the file has changed since
+      - revoke (b): stops trusting it instead
+    -->
+    <method name="TrustProject">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Has the signal Event sent to this connection until it closes. Call it again when the daemon has restarted.
+      - events (as): only these; by default all
+    -->
+    <method name="Subscribe">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Gives the connections that wait for an answer: id (s), sandbox (s), host (s), port (t), program (s),
+      command (s), count (t) and expires (t, Unix seconds).
+    -->
+    <method name="ListRequests">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="requests" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Answers one of them.
+      - answer (s): "once", "run" (until the sandbox stops), "always" or "reject"
+    -->
+    <method name="AnswerRequest">
+      <arg name="id" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      An entry of the audit trail, for the owner's connections that called Subscribe. The fields are those of
+      docs/audit.md, in lower case with '-', and name, id and message. Anybody can send a signal to your connection,
+      so check its sender, or take it only as a reason to ask.
+    -->
+    <signal name="Event">
+      <arg name="event" type="s"/>
+      <arg name="fields" type="a{sv}"/>
+    </signal>
   </interface>
 </node>

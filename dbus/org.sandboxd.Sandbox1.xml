@@ -85,12 +85,58 @@
       <arg name="job" type="o" direction="out"/>
     </method>
     <!--
-      Changes timers and limits. Each is a string, spelled as on the command line.
+      Changes timers, limits and the network, all or nothing. Each is spelled as on the command line.
       - auto-stop, auto-archive, auto-delete, max-lifetime (s)
       - memory, cpus, tasks, disk (s)
+      - network (s)
+      - allow, deny, revoke (as): rules
+      - for (s): how long those in allow last
+      - publish, unpublish, host-port (as)
+      - caller-env (aay): locates a registry such as @npm
+      The result has notices (as), and ports (aa{sv}), the published ones of ListPorts.
     -->
     <method name="Set">
       <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Gives kind (s), value (ay) and origin (s) for each rule, path and setting in force, and sometimes note (s).
+    -->
+    <method name="ListPolicy">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="rules" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Judges HOST:PORT, or a path that starts with '/', '.' or '~'. Gives allowed (b), verdict (s), explanation (s),
+      and what applies of host, port, address, reason, rule, needs, path, access and origin.
+      - directory (ay): where a relative path starts
+    -->
+    <method name="CheckPolicy">
+      <arg name="target" type="ay" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="verdict" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Gives kind (s), rule (s) and state (s: "used" or "blocked") for each rule that the sandbox has needed.
+    -->
+    <method name="SuggestPolicy">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="rules" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Gives host, verdict, reason and address (s), and port, count, sent, received and bytes (t), for each destination.
+    -->
+    <method name="ListHosts">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="hosts" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Gives port (t), published (b) and listening (b) for each port, and what applies of host-port (t), and of address,
+      program, command and problem (s).
+    -->
+    <method name="ListPorts">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="ports" type="aa{sv}" direction="out"/>
     </method>
     <!--
       Shares another path, now and at later starts.

@@ -1,55 +1,34 @@
+/* The gateway's connection to the daemon. */
 #include "common/fiber.h"
 #include "common/network.h"
-#include "common/standin.h"
-#include "common/wire.h"
+#include "gateway/ask.h"
 #include "gateway/gateway.h"
+#include "gateway/passage.h"
+#include "gateway/publish.h"
 
 #define RECONNECT_DELAY (200 * MSEC)
 #define BACKLOG_LIMIT 2048
 
-Policy policy = {.names = -1};
-
 static int connection = -1;
-/* Events wait here while the daemon is away or slow. What doesn't fit is counted, and the count is reported. */
+static unsigned connections;
+/* Messages, as (sa{sv}), wait here while the daemon is away or slow. Of the events that don't fit, the count is
+ * reported. */
 static GQueue backlog;
 static guint64 lost;
 static bool flushing;
 
-bool policy_stand_in(const char *name, Address *address) {
-    unsigned slot = GPOINTER_TO_UINT(g_hash_table_lookup(policy.slots, name));
-    if (slot == 0) {
-        slot = stand_ins_count(policy.names);
-        if (slot == 0 || !stand_ins_write(policy.names, slot, name))
-            return false;
-        g_hash_table_insert(policy.slots, g_strdup(name), GUINT_TO_POINTER(slot));
-    }
-    *address = stand_in_address(&policy.stand_ins, slot);
-    return true;
-}
+static GHashTable *replies; /* serial to Wire, or to NULL while it is awaited */
+static FiberCond changed;
 
-static bool policy_load(Wire *message, GError **error) {
-    const char *range = dict_string(message->body, "stand-ins");
-    g_clear_pointer(&policy.rules, g_array_unref);
-    policy.rules = rules_from_plan(message->body, error);
-    policy.netns = dict_number(message->body, "netns");
-    if (!policy.rules)
-        return false;
-    if (policy.slots)
-        return true;
-    policy.names = wire_take_fd(message, "names");
-    if (policy.names < 0 || !range || !range_parse(range, &policy.stand_ins))
-        return error_set(error, ERROR_INVALID, "it has no stand-ins");
-    policy.slots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned slot = stand_ins_count(policy.names); slot-- > 1;) {
-        char *name = stand_ins_read(policy.names, slot);
-        if (name)
-            g_hash_table_insert(policy.slots, name, GUINT_TO_POINTER(slot));
-    }
-    return true;
+static bool backlog_send_first(void) {
+    const char *type = NULL;
+    g_autoptr(GVariant) body = NULL;
+    g_variant_get(g_queue_peek_head(&backlog), "(&s@a{sv})", &type, &body);
+    return wire_send(connection, type, 0, body, NULL);
 }
 
 static void backlog_send(void) {
-    while (backlog.length > 0 && wire_send(connection, "egress", 0, g_queue_peek_head(&backlog), NULL))
+    while (backlog.length > 0 && backlog_send_first())
         g_variant_unref(g_queue_pop_head(&backlog));
     if (backlog.length == 0 && lost > 0 &&
         wire_send(connection, "lost", 0, dict_new("count", value_number(lost), NULL), NULL))
@@ -64,16 +43,14 @@ static void backlog_flush(void *unused) {
     flushing = false;
 }
 
-void daemon_report(const Egress *egress) {
-    g_autofree char *address = egress->address ? address_format(egress->address) : NULL;
-    if (backlog.length >= BACKLOG_LIMIT)
-        lost++;
+void daemon_tell(const char *type, GVariant *body) {
+    g_autoptr(GVariant) message = g_variant_ref_sink(g_variant_new("(s@a{sv})", type, body));
+    bool event = str_equal(type, "egress");
+    /* A flood of events must leave room for questions. */
+    if (backlog.length < (event || str_equal(type, "traffic") ? BACKLOG_LIMIT : 2 * BACKLOG_LIMIT))
+        g_queue_push_tail(&backlog, g_steal_pointer(&message));
     else
-        g_queue_push_tail(&backlog, g_variant_ref_sink(dict_new(
-                                        "verdict", value_text(egress->verdict), "reason", value_text(egress->reason),
-                                        "protocol", value_text(egress->protocol), "host", value_text(egress->host),
-                                        "port", value_number(egress->port), "address", value_text(address), "detail",
-                                        value_text(egress->detail), NULL)));
+        lost += event;
     backlog_send();
     if (backlog.length > 0 && !flushing) {
         flushing = true;
@@ -81,44 +58,64 @@ void daemon_report(const Egress *egress) {
     }
 }
 
-static guint64 traffic;
-static bool counting;
-
-static void traffic_report(void *unused) {
-    while (traffic > 0) {
-        if (wire_send(connection, "traffic", 0, dict_new("bytes", value_number(traffic), NULL), NULL))
-            traffic = 0;
-        fiber_sleep(SECONDS);
-    }
-    counting = false;
+void daemon_report(const Egress *egress) {
+    g_autofree char *address = egress->address ? address_format(egress->address) : NULL;
+    daemon_tell("egress", dict_new("verdict", value_text(egress->verdict), "reason", value_text(egress->reason),
+                                   "protocol", value_text(egress->protocol), "host", value_text(egress->host), "port",
+                                   value_number(egress->port), "address", value_text(address), "detail",
+                                   value_text(egress->detail), NULL));
 }
 
-void daemon_count_traffic(size_t bytes) {
-    traffic += bytes;
-    if (traffic > 0 && !counting) {
-        counting = true;
-        fiber_spawn(traffic_report, NULL);
+Wire *daemon_call(const char *type, GVariant *body, gint64 deadline) {
+    static size_t last_serial;
+    g_autoptr(GVariant) held = g_variant_ref_sink(body);
+    void *serial = GSIZE_TO_POINTER(++last_serial);
+    g_hash_table_insert(replies, serial, NULL);
+    for (unsigned sent_on = 0; !g_hash_table_lookup(replies, serial) && !deadline_passed(deadline);) {
+        if (sent_on != connections && wire_send(connection, type, GPOINTER_TO_SIZE(serial), held, NULL))
+            sent_on = connections;
+        fiber_cond_wait(&changed, sent_on == connections ? deadline : deadline_in(20 * MSEC));
     }
+    g_autoptr(Wire) reply = g_hash_table_lookup(replies, serial);
+    g_hash_table_remove(replies, serial);
+    return reply && wire_check(reply, NULL) ? g_steal_pointer(&reply) : NULL;
 }
 
 static void (*on_ready)(void);
 
+static void policy_apply(Wire *message) {
+    g_autoptr(GError) error = NULL;
+    if (!policy_load(message, &error)) {
+        g_printerr("cannot use the policy: %s\n", error->message);
+        _exit(EXIT_FAILURE);
+    }
+    if (on_ready)
+        on_ready();
+    on_ready = NULL;
+    passages_review();
+    questions_review();
+    daemon_tell("applied", dict_new("generation", value_number(dict_number(message->body, "generation")), "published",
+                                    publications_apply(message->body), NULL));
+}
+
 static void daemon_listen(void) {
+    connections++;
+    fiber_cond_broadcast(&changed);
+    questions_repeat();
     for (;;) {
         fiber_wait_fd(connection, POLLIN, DEADLINE_NEVER);
         g_autoptr(Wire) message = wire_receive(connection);
-        g_autoptr(GError) error = NULL;
         if (!message && errno != EAGAIN)
             return;
-        if (!message || !wire_is(message, "policy"))
-            continue;
-        if (!policy_load(message, &error)) {
-            g_printerr("cannot use the policy: %s\n", error->message);
-            _exit(EXIT_FAILURE);
+        void *serial = message ? GSIZE_TO_POINTER(message->serial) : NULL;
+        if (serial && g_hash_table_contains(replies, serial) && !g_hash_table_lookup(replies, serial)) {
+            g_hash_table_insert(replies, serial, g_steal_pointer(&message));
+            fiber_cond_broadcast(&changed);
+        } else if (message && wire_is(message, "policy")) {
+            policy_apply(message);
+        } else if (message && wire_is(message, "answer")) {
+            question_answer(message->body);
         }
-        if (on_ready)
-            on_ready();
-        on_ready = NULL;
     }
 }
 
@@ -134,5 +131,6 @@ static void daemon_main(void *unused) {
 
 void daemon_follow(void (*ready)(void)) {
     on_ready = ready;
+    replies = g_hash_table_new(NULL, NULL);
     fiber_spawn(daemon_main, NULL);
 }

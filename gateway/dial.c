@@ -1,12 +1,8 @@
 #include "gateway/dial.h"
 
 #include "common/fiber.h"
+#include "common/resolve.h"
 
-#include <linux/netlink.h>
-#include <linux/rtnetlink.h>
-#include <netdb.h>
-
-#define ANSWERS_LIMIT 32
 #define RESOLVERS_LIMIT 32
 /* As RFC 8305 has it: a slow address gets a head start, and then the next one races it. */
 #define HEAD_START (250 * MSEC)
@@ -15,16 +11,16 @@
 
 typedef struct {
     const char *name;
-    struct addrinfo *answers;
+    GArray *addresses;
     int result;
 } Lookup;
 
 static void lookup_run(void *data) {
     Lookup *lookup = data;
-    lookup->result = getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &lookup->answers);
+    lookup->addresses = name_resolve(lookup->name, &lookup->result);
 }
 
-GArray *dial_resolve(const char *name, const char **why) {
+GArray *dial_resolve(const char *name, int *failure) {
     static unsigned resolvers;
     static FiberCond resolver_done;
     Lookup lookup = {.name = name};
@@ -35,44 +31,8 @@ GArray *dial_resolve(const char *name, const char **why) {
     fiber_offload(lookup_run, &lookup);
     resolvers--;
     fiber_cond_broadcast(&resolver_done);
-    if (lookup.result != 0) {
-        *why = gai_strerror(lookup.result);
-        return NULL;
-    }
-    GArray *addresses = g_array_new(false, false, sizeof(Address));
-    for (struct addrinfo *answer = lookup.answers; answer && addresses->len < ANSWERS_LIMIT; answer = answer->ai_next) {
-        Address address;
-        if (address_from_socket(answer->ai_addr, &address, NULL))
-            g_array_append_val(addresses, address);
-    }
-    freeaddrinfo(lookup.answers);
-    return addresses;
-}
-
-/* The routing table knows better than the interfaces' lists: a local route makes a whole range this machine's. */
-bool dial_is_own(const Address *address) {
-    Address plain = address_unwrap(address);
-    bool v4 = address_is_ipv4(&plain);
-    unsigned short size = v4 ? 4 : 16;
-    struct {
-        struct nlmsghdr header;
-        struct rtmsg route;
-        struct rtattr destination;
-        guint8 bytes[1024];
-    } message = {
-        .header = {.nlmsg_len = NLMSG_LENGTH(sizeof(struct rtmsg)) + RTA_LENGTH(size),
-                   .nlmsg_type = RTM_GETROUTE,
-                   .nlmsg_flags = NLM_F_REQUEST},
-        .route = {.rtm_family = v4 ? AF_INET : AF_INET6, .rtm_dst_len = (guint8)(size * 8)},
-        .destination = {.rta_len = RTA_LENGTH(size), .rta_type = RTA_DST},
-    };
-    memcpy(message.bytes, plain.bytes + (v4 ? IPV4_OFFSET : 0), size);
-    auto_fd int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (netlink < 0 || send(netlink, &message, message.header.nlmsg_len, 0) < 0 ||
-        recv(netlink, &message, sizeof message, MSG_DONTWAIT) < (ssize_t)NLMSG_LENGTH(sizeof(struct rtmsg)))
-        return true;
-    /* An error means that there is no route at all, which connecting will find out. */
-    return message.header.nlmsg_type == RTM_NEWROUTE && message.route.rtm_type != RTN_UNICAST;
+    *failure = lookup.result;
+    return lookup.addresses;
 }
 
 static int connect_start(const Address *address, guint16 port) {

@@ -22,9 +22,13 @@ static bool lookup_is_twin(const char *name, guint16 type) {
     return twin;
 }
 
+/* These come from ordinary tools, and no rule could allow them. */
+static bool name_is_reverse(const char *name) {
+    return g_str_has_suffix(name, ".in-addr.arpa") || g_str_has_suffix(name, ".ip6.arpa");
+}
+
 static void lookup_refuse(const char *name, guint16 type, const char *reason) {
-    /* Reverse lookups come from ordinary tools, and no rule could allow them. */
-    if (!g_str_has_suffix(name, ".arpa") && !lookup_is_twin(name, type))
+    if (!name_is_reverse(name) && !lookup_is_twin(name, type))
         daemon_report(&(Egress){.verdict = "deny", .reason = reason, .protocol = "dns", .host = name});
 }
 
@@ -36,12 +40,13 @@ static size_t dns_answer(const guint8 *query, size_t size, guint8 *reply) {
     if (!dns_question_parse(query, size, &question))
         return dns_reply_build(query, NULL, DNS_MALFORMED, NULL, reply);
     g_autofree char *name = host_normalize(question.name);
+    Verdict verdict = name ? verdict_for_name(policy.rules, name, 0) : (Verdict){OUTCOME_DENY};
     /* Resolvers that don't read /etc/hosts for subdomains of localhost ask here. */
     if (name && (str_equal(name, "localhost") || g_str_has_suffix(name, ".localhost"))) {
         address_parse("127.0.0.1", &address);
-    } else if (!name || !rules_know_name(policy.rules, name)) {
+    } else if (verdict.outcome == OUTCOME_DENY || name_is_reverse(name)) {
         if (name)
-            lookup_refuse(name, question.type, "unlisted");
+            lookup_refuse(name, question.type, verdict.reason);
         return dns_reply_build(query, &question, DNS_NO_SUCH_NAME, NULL, reply);
     } else if (question.type == DNS_TYPE_A && !policy_stand_in(name, &address)) {
         lookup_refuse(name, question.type, "too-many-names");
@@ -75,7 +80,7 @@ static bool stream_read(int client, guint8 *into, size_t size, gint64 deadline) 
     return true;
 }
 
-void dns_serve_stream(int client) {
+void dns_serve_stream(int client, guint16 unused) {
     for (;;) {
         guint8 query[QUERY_LIMIT];
         guint8 reply[2 + DNS_REPLY_LIMIT];

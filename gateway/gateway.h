@@ -1,24 +1,35 @@
 /* What the parts of the gateway share: the policy, the stand-in names, and the way to the daemon. */
 #pragma once
 
-#include "common/rule.h"
+#include "common/proxy.h"
+#include "common/verdict.h"
+#include "common/wire.h"
 
+/* rules and proxy are replaced whenever a fiber waits. */
 typedef struct {
     Rules *rules;
+    Proxy *proxy; /* NULL to dial directly */
+    bool admins_proxy;
     Range stand_ins;
     int names;         /* the stand-in file */
     GHashTable *slots; /* name to slot */
     guint64 netns;     /* the cookie of the sandbox's network namespace */
+    uid_t owner;
 } Policy;
 
 /* Filled in before anything is served. */
 extern Policy policy;
 
+bool policy_load(Wire *message, GError **error);
 /* The stand-in for an allowed name, given out on first use. False when there are none left. */
 bool policy_stand_in(const char *name, Address *address);
 
 /* Connects to the daemon, and again whenever it restarts. Calls ready once, when the first policy has come. */
 void daemon_follow(void (*ready)(void));
+/* Sinks body. It waits in a bounded queue while the daemon is away. */
+void daemon_tell(const char *type, GVariant *body);
+/* Sinks body, and waits for the reply, also through a restart of the daemon. NULL on failure. */
+Wire *daemon_call(const char *type, GVariant *body, gint64 deadline);
 
 typedef struct {
     const char *verdict; /* allow, deny or fail */
@@ -33,10 +44,13 @@ typedef struct {
 /* Goes out before the client sees the result, so the daemon knows of it by the time the command exits. */
 void daemon_report(const Egress *egress);
 
-/* Counts relayed bytes, and reports them at most once a second. They tell a slow reply from idleness. */
-void daemon_count_traffic(size_t bytes);
+/* Runs serve in a fiber for each client of a listening socket, and closes the client afterwards. */
+typedef struct Listener Listener;
+Listener *listener_start(int fd, void (*serve)(int client, guint16 tag), guint16 tag);
+/* Closes the socket. Clients that it has are served to their end. */
+void listener_stop(Listener *listener);
 
 /* Each runs in a fiber of its own. */
 void dns_serve_datagrams(void *fd);
-void dns_serve_stream(int client);
-void relay_serve(int client);
+void dns_serve_stream(int client, guint16 unused);
+void relay_serve(int client, guint16 unused);

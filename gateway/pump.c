@@ -1,10 +1,11 @@
 #include "gateway/pump.h"
 
 #include "common/fiber.h"
-#include "gateway/gateway.h"
 #include "gateway/sniff.h"
 
-#include <sys/socket.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #define PIPE_SIZE ((size_t)64 * 1024)
 /* Rounds in a row before other connections get a turn. */
@@ -25,14 +26,14 @@ static void flow_clear(Flow *flow) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flow, flow_clear)
 
 /* False on an error. The end of one direction is passed on as a half-close. */
-static bool flow_move(Flow *flow) {
+static bool flow_move(Passage *passage, Flow *flow) {
     for (int round = 0; round < BURST && !flow->ended; round++) {
         bool filling = flow->queued == 0;
         ssize_t n = filling ? splice(flow->from, NULL, flow->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK)
                             : splice(flow->pipe[0], NULL, flow->to, NULL, flow->queued, SPLICE_F_NONBLOCK);
         if (n < 0)
             return errno == EAGAIN;
-        daemon_count_traffic(filling ? 0 : (size_t)n);
+        passage_count(passage, flow->from == passage->client, filling ? 0 : (size_t)n);
         flow->queued = filling ? (size_t)n : flow->queued - (size_t)n;
         flow->ended = filling && n == 0;
         if (flow->ended)
@@ -51,9 +52,9 @@ static void flow_want(const Flow *flow, struct pollfd *from, struct pollfd *to) 
     }
 }
 
-static bool socket_send_all(int fd, const guint8 *data, size_t size) {
+bool socket_send_all(int fd, const void *data, size_t size) {
     for (size_t sent = 0; sent < size;) {
-        ssize_t n = send(fd, data + sent, size - sent, MSG_NOSIGNAL);
+        ssize_t n = send(fd, (const char *)data + sent, size - sent, MSG_NOSIGNAL);
         if (n < 0 && (errno != EAGAIN || !fiber_wait_fd(fd, POLLOUT, deadline_in(60 * SECONDS))))
             return false;
         sent += n > 0 ? (size_t)n : 0;
@@ -61,47 +62,91 @@ static bool socket_send_all(int fd, const guint8 *data, size_t size) {
     return true;
 }
 
-/* Reads on in the client's opening. Once that passes, it is sent and *opening is cleared. */
-static PumpResult opening_read(const Flow *up, GByteArray **opening, const char *host, char **other) {
-    guint8 chunk[8192];
-    ssize_t n = recv(up->from, chunk, MIN(sizeof chunk, SNIFF_LIMIT - (*opening)->len), 0);
-    if (n < 0)
-        return errno == EAGAIN ? PUMP_DONE : PUMP_BROKEN;
-    g_byte_array_append(*opening, chunk, (guint)n);
-    /* What ends before it has named any host can't be served by another. */
-    Sniff verdict = n == 0 ? SNIFF_PASS : sniff_check((*opening)->data, (*opening)->len, host, other);
-    if (verdict != SNIFF_PASS)
-        return verdict == SNIFF_MORE ? PUMP_DONE : PUMP_MISMATCH;
-    g_autoptr(GByteArray) passed = g_steal_pointer(opening);
-    daemon_count_traffic(passed->len);
-    return socket_send_all(up->to, passed->data, passed->len) ? PUMP_DONE : PUMP_BROKEN;
+void socket_abort(int fd) {
+    /* A reset discards what is unsent, so that gets a moment to go first. */
+    int unsent = 0;
+    for (int tries = 0; tries < 100 && ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 &&
+                        !fiber_wait_fd(fd, 0, deadline_in(10 * MSEC));
+         tries++)
+        continue;
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
 }
 
-PumpResult pump_run(int client, int server, const char *host, char **other) {
-    g_auto(Flow) up = {client, server, {-1, -1}, 0, false};
-    g_auto(Flow) down = {server, client, {-1, -1}, 0, false};
-    g_autoptr(GByteArray) opening = host ? g_byte_array_new() : NULL;
+static void socket_tune(int fd) {
+    int on = 1;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+}
+
+static bool rules_deny_names(void) {
+    for (unsigned i = 0; i < policy.rules->clauses->len; i++)
+        if (rules_at(policy.rules, i)->role == ROLE_DENY && rules_at(policy.rules, i)->rule.kind != RULE_RANGE)
+            return true;
+    return false;
+}
+
+/* Whoever dialled an address may ask it for any host that no rule denies. */
+static Sniff opening_check(const Passage *passage, const GByteArray *opening) {
+    g_autofree char *other = NULL;
+    Sniff sniff = sniff_check(opening->data, opening->len, passage->host, &other);
+    if (sniff != SNIFF_MISMATCH)
+        return sniff;
+    Verdict verdict = other ? verdict_for_name(policy.rules, other, passage->port) : (Verdict){0};
+    if (!passage->named && (!verdict.clause || verdict.clause->role != ROLE_DENY))
+        return SNIFF_PASS;
+    passage_report(passage, "deny", "name-mismatch", other);
+    return SNIFF_MISMATCH;
+}
+
+/* Reads on in the client's opening. Once that passes, it is sent and *opening is cleared. */
+static bool opening_read(Passage *passage, GByteArray **opening) {
+    guint8 chunk[8192];
+    ssize_t n = recv(passage->client, chunk, MIN(sizeof chunk, SNIFF_LIMIT - (*opening)->len), 0);
+    if (n < 0)
+        return errno == EAGAIN;
+    g_byte_array_append(*opening, chunk, (guint)n);
+    /* What ends before it has named any host can't be served by another. */
+    Sniff sniff = n == 0 ? SNIFF_PASS : opening_check(passage, *opening);
+    if (sniff != SNIFF_PASS)
+        return sniff == SNIFF_MORE;
+    g_autoptr(GByteArray) passed = g_steal_pointer(opening);
+    passage_count(passage, true, passed->len);
+    return socket_send_all(passage->server, passed->data, passed->len);
+}
+
+static bool flows_run(Passage *passage, bool deaf) {
+    g_auto(Flow) up = {passage->client, passage->server, {-1, -1}, 0, deaf};
+    g_auto(Flow) down = {passage->server, passage->client, {-1, -1}, 0, false};
+    bool sniffs = !deaf && !passage->inbound && (passage->named || rules_deny_names());
+    g_autoptr(GByteArray) opening = sniffs ? g_byte_array_new() : NULL;
     bool broken = false;
     if (pipe2(up.pipe, O_CLOEXEC | O_NONBLOCK) < 0 || pipe2(down.pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-        return PUMP_BROKEN;
-    for (;;) {
-        PumpResult result = opening ? opening_read(&up, &opening, host, other) : PUMP_DONE;
-        if (result != PUMP_DONE)
-            return result;
+        return false;
+    while (!passage->cut && (!opening || opening_read(passage, &opening))) {
         /* A server that refuses an upload answers and closes; its answer must still arrive. */
-        if (!opening && !flow_move(&up)) {
+        if (!opening && !flow_move(passage, &up)) {
             broken = up.ended = true;
             if (up.queued == 0)
-                return PUMP_BROKEN;
+                return false;
             up.queued = 0;
         }
-        if (!flow_move(&down))
-            return PUMP_BROKEN;
+        if (!flow_move(passage, &down))
+            return false;
         if (up.ended && down.ended)
-            return broken ? PUMP_BROKEN : PUMP_DONE;
+            return !broken;
         struct pollfd ends[2] = {{.fd = -1}, {.fd = -1}};
         flow_want(&up, &ends[0], &ends[1]);
         flow_want(&down, &ends[1], &ends[0]);
         fiber_poll(ends, 2, DEADLINE_NEVER);
     }
+    return false;
+}
+
+bool pump_run(Passage *passage, bool deaf) {
+    socket_tune(passage->client);
+    socket_tune(passage->server);
+    bool clean = flows_run(passage, deaf);
+    if (!clean)
+        socket_abort(passage->server);
+    return clean;
 }

@@ -1,14 +1,12 @@
-/* Moves bytes both ways between two sockets, without copying them. */
+/* Moves bytes both ways between a passage's sockets, without copying them. */
 #pragma once
 
-#include "common/util.h"
+#include "gateway/passage.h"
 
-typedef enum {
-    PUMP_DONE,
-    PUMP_BROKEN,
-    PUMP_MISMATCH,
-} PumpResult;
-
-/* With a host, the client's bytes are held back until they are known not to ask for another; the server may speak
- * meanwhile. *other is as for sniff_check(). */
-PumpResult pump_run(int client, int server, const char *host, char **other);
+/* The client's first bytes are held back until they are known not to ask for another host, or for a denied one; the
+ * server may speak meanwhile. With deaf, nothing of the client's is passed on. Returns false, having reset the server,
+ * unless both sides ended cleanly. */
+bool pump_run(Passage *passage, bool deaf);
+bool socket_send_all(int fd, const void *data, size_t size);
+/* Makes closing reset the connection, so that the peer sees a failure and not a clean end. */
+void socket_abort(int fd);

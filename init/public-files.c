@@ -1,28 +1,10 @@
 #include "init/root.h"
 
 #include "common/path.h"
+#include "common/public.h"
 
 #include <fts.h>
-#include <glob.h>
 #include <sys/stat.h>
-
-#define LIST_PATH DATA_FOLDER "/public-files"
-#define LIST_LIMIT 65536
-
-static bool mode_is_public(mode_t mode) {
-    return (S_ISREG(mode) && (mode & S_IROTH)) || (S_ISDIR(mode) && (mode & S_IROTH) && (mode & S_IXOTH));
-}
-
-static bool path_is_public(const char *real) {
-    g_autofree char *path = g_strdup(real);
-    for (char *slash = path + strlen(path); slash != path; slash = strrchr(path, '/')) {
-        struct stat st;
-        *slash = '\0';
-        if (stat(path, &st) < 0 || !mode_is_public(st.st_mode))
-            return false;
-    }
-    return true;
-}
 
 /* A private key beside the certificates is safe from every owner but root, who owns it. */
 static bool private_files_hide(const MountTree *tree, const char *path, GError **error) {
@@ -44,7 +26,7 @@ static bool public_file_add(const MountTree *tree, const char *path, GError **er
     g_autofree char *real = realpath(path, NULL);
     struct stat st;
     bool generated = fstatat(tree->root, path + 1, &st, AT_SYMLINK_NOFOLLOW) == 0;
-    if (generated || !real || !path_is_public(real))
+    if (generated || !real)
         return true;
     if (!path_within(real, "/usr"))
         return root_bind(tree, real, path, MOUNT_ATTR_NODEV, error) &&
@@ -57,17 +39,9 @@ static bool public_file_add(const MountTree *tree, const char *path, GError **er
 }
 
 bool public_files_build(const MountTree *tree, GError **error) {
-    g_autoptr(GString) text = file_read(AT_FDCWD, LIST_PATH, LIST_LIMIT);
-    if (!text)
-        return error_errno(error, "cannot read " LIST_PATH);
-    g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
-    bool ok = true;
-    for (char **pattern = lines; ok && *pattern; pattern++) {
-        glob_t found = {0};
-        if (**pattern == '/' && glob(*pattern, 0, NULL, &found) == 0)
-            for (size_t i = 0; ok && i < found.gl_pathc; i++)
-                ok = public_file_add(tree, found.gl_pathv[i], error);
-        globfree(&found);
-    }
-    return ok;
+    g_autoptr(GPtrArray) paths = public_files_list(error);
+    for (unsigned i = 0; paths && i < paths->len; i++)
+        if (!public_file_add(tree, paths->pdata[i], error))
+            return false;
+    return paths != NULL;
 }

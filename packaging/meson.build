@@ -21,9 +21,7 @@ endforeach
 foreach manual : manuals
   sources = []
   foreach source : manual[3]
-    if source != 'docs/network.md' or import('fs').exists('..' / source)
-      sources += files('..' / source)
-    endif
+    sources += files('..' / source)
   endforeach
   custom_target(input: sources, output: manual[0] + '.' + manual[1], capture: true,
                 command: [find_program('manual.py'), '--version', meson.project_version(), references,

@@ -39,7 +39,28 @@ static const struct {
     [EVENT_LIMIT] = {"limit", "dcf58dcd244e4282a35eae32c0f977f5", LOG_WARNING},
     [EVENT_KILL] = {"kill", "28460022585c4916b0214583761eabb8", LOG_INFO},
     [EVENT_FAILED] = {"failed", "71ee16c6f4ce4883b7989307cacac37a", LOG_WARNING},
+    [EVENT_RULES] = {"rules", "48c48b47f532481eb588b5bbaac9600c", LOG_INFO},
+    [EVENT_REQUEST] = {"request", "9d0f0e1bf1274f6db84c86bf2ec634d7", LOG_NOTICE},
+    [EVENT_ANSWER] = {"answer", "819c32c5f301431bb78e7f9fddf285e1", LOG_INFO},
+    [EVENT_TRUST] = {"trust", "54a9a4bb565d428b862d2b280b722b00", LOG_NOTICE},
+    [EVENT_POLICY] = {"policy", "7e9a53f144584c77a33ed144b8a0abcd", LOG_NOTICE},
 };
+
+void (*audit_listener)(uid_t owner, const char *event, GVariant *fields);
+
+bool audit_check_events(const char *const *names, GError **error) {
+    g_autoptr(GPtrArray) known = list_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+        list_add(known, events[i].name);
+    for (; *names; names++) {
+        g_autofree char *shown = text_quote(*names);
+        if (!list_has(known, *names))
+            return error_set(error, ERROR_INVALID,
+                             "there is no event %s; the nearest is '%s', and sandboxd(8) lists them all", shown,
+                             text_nearest(*names, list_strv(known)));
+    }
+    return true;
+}
 
 typedef struct {
     Budget refusals;
@@ -57,15 +78,6 @@ static Account *account_of(uid_t uid) {
     if (!g_hash_table_contains(accounts, GUINT_TO_POINTER(uid)))
         g_hash_table_insert(accounts, GUINT_TO_POINTER(uid), g_memdup2(&(Account){.uid = uid}, sizeof(Account)));
     return g_hash_table_lookup(accounts, GUINT_TO_POINTER(uid));
-}
-
-bool budget_take(Budget *budget, unsigned burst, unsigned per_second) {
-    gint64 now = g_get_monotonic_time();
-    gint64 cost = SECONDS / per_second;
-    if (budget->spent_until - now >= cost * burst)
-        return false;
-    budget->spent_until = MAX(budget->spent_until, now) + cost;
-    return true;
 }
 
 static void field_add(GPtrArray *fields, const char *name, const char *value) {
@@ -99,6 +111,19 @@ static void entry_send(uid_t owner, const char *name, const char *id, Event even
         vector[i] = (struct iovec){fields->pdata[i], strlen(fields->pdata[i])};
     if (sd_journal_sendv(vector, (int)fields->len) < 0)
         g_message("the journal did not take: %s", (const char *)fields->pdata[0]);
+    g_autoptr(GVariant) all =
+        g_variant_ref_sink(dict_with(dict, "name", value_text(name), "id", value_text(id), "message",
+                                     value_text((const char *)fields->pdata[0] + strlen("MESSAGE=")), NULL));
+    if (audit_listener)
+        audit_listener(owner, events[event].name, all);
+}
+
+void audit_user(uid_t user, Event event, GVariant *fields, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    entry_send(user, "", "", event, fields, text);
 }
 
 void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, ...) {
@@ -118,9 +143,8 @@ void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, 
 static void unlogged_report(void *data) {
     Account *account = data;
     fiber_sleep(5 * SECONDS);
-    g_autofree char *text =
-        g_strdup_printf("%" G_GUINT64_FORMAT " more requests of user %u were refused", account->unlogged, account->uid);
-    entry_send(account->uid, "", "", EVENT_LOST, dict_new("count", value_number(account->unlogged), NULL), text);
+    audit_user(account->uid, EVENT_LOST, dict_new("count", value_number(account->unlogged), NULL),
+               "%" G_GUINT64_FORMAT " more requests of user %u were refused", account->unlogged, account->uid);
     account->unlogged = 0;
 }
 
@@ -158,10 +182,13 @@ static void reader_main(void *data) {
     reader->account->readers--;
 }
 
-int audit_read(uid_t owner, const char *name, bool follow, GError **error) {
+int audit_read(uid_t owner, const char *name, GVariant *options, GError **error) {
+    g_auto(GStrv) chosen = dict_strings(options, "events");
     Account *account = account_of(owner);
     const Sandbox *sandbox = sandboxes_find_name(owner, name);
     int ends[2];
+    if (!audit_check_events((const char *const *)chosen, error))
+        return -1;
     if (account->readers >= READERS_PER_USER) {
         error_format(error, ERROR_LIMIT, "you are reading %d logs already", READERS_PER_USER);
         return -1;
@@ -176,8 +203,8 @@ int audit_read(uid_t owner, const char *name, bool follow, GError **error) {
     gint64 until = sandbox ? sandbox->last_audit : str_equal(account->removed, name) ? account->removed_at : 0;
     Reader *reader = g_new0(Reader, 1);
     reader->account = account;
-    reader->request = dict_new("matches", value_texts(STRV(whose, which)), "follow", value_flag(follow), "until",
-                               value_number((guint64)until), "out", fds_give(&reader->fds, &ends[1]), NULL);
+    reader->request = dict_with(options, "matches", value_texts(STRV(whose, which)), "until",
+                                value_number((guint64)until), "out", fds_give(&reader->fds, &ends[1]), NULL);
     account->readers++;
     fiber_spawn(reader_main, reader);
     return ends[0];

@@ -25,20 +25,26 @@ typedef enum {
     EVENT_LIMIT,
     EVENT_KILL,
     EVENT_FAILED,
-
+    EVENT_RULES,
+    EVENT_REQUEST,
+    EVENT_ANSWER,
+    EVENT_TRUST,
+    EVENT_POLICY,
 } Event;
 
 /* Each key of fields, which is sunk and may be NULL, becomes a field: "exit-status" gives SANDBOX_EXIT_STATUS. All
  * text is escaped. */
 void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, ...) G_GNUC_PRINTF(4, 5);
+/* For what concerns no one sandbox. */
+void audit_user(uid_t user, Event event, GVariant *fields, const char *format, ...) G_GNUC_PRINTF(4, 5);
 /* sandbox is NULL for a call on the manager; name is then the name that the request gave, if any. */
 void audit_refusal(Sandbox *sandbox, const char *name, uid_t caller, const char *request, const GError *error);
 
-/* Lets a burst through, and then a steady rate. Starts out zeroed. */
-typedef struct {
-    gint64 spent_until;
-} Budget;
-bool budget_take(Budget *budget, unsigned burst, unsigned per_second);
+/* Is told of every entry: its owner, its event, and its fields with "name", "id" and "message". */
+extern void (*audit_listener)(uid_t owner, const char *event, GVariant *fields);
+/* Checks the names of events that a client gave. */
+bool audit_check_events(const char *const *names, GError **error);
 
-/* A pipe with the entries of one of the owner's sandboxes, also a removed one; -1 on failure. */
-int audit_read(uid_t owner, const char *name, bool follow, GError **error);
+/* A pipe with the entries of one of the owner's sandboxes, also a removed one; -1 on failure. options may have
+ * "follow", "since" and "events". */
+int audit_read(uid_t owner, const char *name, GVariant *options, GError **error);

@@ -1,46 +1,19 @@
 #include "service/create.h"
 
 #include "common/layout.h"
-#include "common/path.h"
 #include "common/text.h"
 #include "service/audit.h"
+#include "service/disk.h"
 #include "service/lifecycle.h"
 #include "service/limits.h"
-#include "service/shares.h"
+#include "service/net/network.h"
+#include "service/net/ports.h"
+#include "service/net/rules.h"
+#include "service/planner.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/replan.h"
 #include "service/store.h"
-#include "service/workers.h"
-
-#define PLAN_PATIENCE (30 * SECONDS)
-#define PLAN_LIMIT ((size_t)1 << 20)
-
-/* What a sandbox of this user can write to. Files there are not the user's word, and neither are links. */
-static GVariant *untrusted_folders(uid_t owner) {
-    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
-    g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; i < sandboxes->len; i++) {
-        g_autoptr(GVariant) plan = dict_child(((Sandbox *)sandboxes->pdata[i])->record, "plan");
-        g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-        for (unsigned j = 0; j < shares->len; j++)
-            if (dict_flag(shares->pdata[j], "writable"))
-                g_hash_table_add(folders, g_strdup(dict_string(shares->pdata[j], "path")));
-    }
-    g_autofree const char **paths = (const char **)g_hash_table_get_keys_as_array(folders, NULL);
-    return value_bytes_list(paths);
-}
-
-GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only, GError **error) {
-    g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
-    GVariant *request =
-        dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
-                 "options-only", value_flag(options_only), "untrusted", untrusted_folders(caller->uid), NULL);
-    return workers_run(&(Job){.name = job, .user = caller->uid, .request = request, .timeout = PLAN_PATIENCE}, error);
-}
-
-GVariant *templates_describe(const Caller *caller, GVariant *options, GError **error) {
-    g_autoptr(GVariant) reply = planner_ask("templates", caller, options, false, error);
-    g_autoptr(GPtrArray) templates = reply ? dict_children(reply, "templates") : NULL;
-    return templates ? dicts_pack(templates) : NULL;
-}
 
 G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
 
@@ -48,11 +21,14 @@ static bool options_check(GVariant *options, GError **error) {
     const char *name = dict_string(options, "name");
     const char *template = dict_string(options, "template");
     g_auto(GStrv) env = dict_strings(options, "env");
-    g_autoptr(GVariant) settings = settings_parse(NULL, options, error);
-    if (!settings || (name && !name_check("sandbox", name, error)) ||
-        (template && !name_check("template", template, error)) || !assignments_check((const char *const *)env, error))
+    Mode mode = MODE_NONE;
+    if (!admission_check_settings(options, error) ||
+        (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &mode, error)) ||
+        (name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||
+        !assignments_check((const char *const *)env, error))
         return false;
-    for (const char *const *key = STRV("allow", "read-only", "read-write", "volume"); *key; key++) {
+    for (const char *const *key = STRV("allow", "deny", "publish", "host-port", "read-only", "read-write", "volume");
+         *key; key++) {
         g_auto(GStrv) values = dict_strings(options, *key);
         if (g_strv_length(values) > SHARES_LIMIT)
             return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules and %d shared paths", RULES_LIMIT,
@@ -92,25 +68,47 @@ static bool plan_has(GVariant *plan, const char *key, const char *value) {
     return g_strv_contains((const char *const *)values, value);
 }
 
+static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) wanted = dict_children(settled, "rules");
+    g_autoptr(GPtrArray) own = rules_own(sandbox);
+    const char *mode = dict_string(settled, "network");
+    if (mode && !str_equal(mode, MODE_NAMES[mode_of(plan)]))
+        return error_set(error, ERROR_CONFLICT,
+                         "the sandbox '%s' has --network %s: change that with `sandboxctl set %s --network %s`",
+                         sandbox->name, MODE_NAMES[mode_of(plan)], sandbox->name, mode);
+    for (unsigned i = 0; i < wanted->len; i++) {
+        const char *kind = dict_string(wanted->pdata[i], "kind");
+        const char *rule = dict_string(wanted->pdata[i], "rule");
+        bool found = false;
+        for (unsigned j = 0; j < own->len; j++)
+            found = found || (str_equal(dict_string(own->pdata[j], "kind"), kind) && rule_goes_by(own->pdata[j], rule));
+        g_autofree char *shown = text_command(STRV(str_equal(kind, "host-port") ? strrchr(rule, ':') + 1 : rule));
+        if (!found)
+            return error_set(error, ERROR_CONFLICT,
+                             "the sandbox '%s' was made without --%s %s: add it with `sandboxctl set %s --%s %s`",
+                             sandbox->name, kind, shown, sandbox->name, kind, shown);
+    }
+    return true;
+}
+
 /* Asking for less than the sandbox has is no contradiction. */
 static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) original = dict_child(sandbox->record, "options");
     for (const char *const *key = STRV("template", "workspace"); *key; key++)
         if (dict_has(settled, *key) && !str_equal(dict_string(settled, *key), dict_string(sandbox->record, *key)))
             return contradiction(sandbox, "with", *key, dict_string(sandbox->record, *key), error);
-    for (const char *const *key = STRV("allow", "read-only", "read-write", "volume", "env"); *key; key++) {
+    for (const char *const *key = STRV("read-only", "read-write", "volume", "env"); *key; key++) {
         g_auto(GStrv) values = dict_strings(settled, *key);
         for (char **value = values; *value; value++) {
-            if ((str_equal(*key, "allow") && plan_has(original, *key, *value)) || plan_has(plan, *key, *value) ||
-                (str_equal(*key, "allow") && plan_has(plan, "registries", *value)))
+            if (plan_has(plan, *key, *value))
                 continue;
             bool secret = str_equal(*key, "env");
             g_autofree char *shown = g_strndup(*value, secret ? strcspn(*value, "=") : strlen(*value));
             return contradiction(sandbox, secret ? "without this value of" : "without", *key, shown, error);
         }
     }
-    return true;
+    return rules_agree(sandbox, settled, error);
 }
 
 /* The template's, and over them the request's, which options_check() has seen. */
@@ -132,31 +130,16 @@ static bool settings_agree(const Sandbox *sandbox, GVariant *options, GError **e
     return true;
 }
 
-/* The plan comes from a process of the user's, so it is only a request. Adds what weakens the sandbox to weakened. */
-static bool plan_admit(Creation *creation, GVariant *planned, GPtrArray *weakened, GError **error) {
+static bool plan_admit(const Creation *creation, GVariant *planned, GPtrArray *approved, GError **error) {
+    const Request *request = &creation->request;
     g_autoptr(GVariant) plan = dict_child(planned, "plan");
     g_autoptr(GVariant) user = dict_child(planned, "user");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_autoptr(Rules) rules = rules_from_plan(plan, error);
-    if (!rules)
-        return false;
-    if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
-        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
-                         SHARES_LIMIT);
-    if (!dict_has(user, "uid") || dict_number(user, "uid") != creation->request.caller->uid ||
-        !path_is_clean(dict_string(user, "home")))
-        return error_set(error, ERROR_FAILED, "the plan is for another user");
-    bool unsafe = false;
-    for (unsigned i = 0; i < shares->len; i++)
-        if (!share_check(dict_string(shares->pdata[i], "path"), dict_string(user, "home"), creation->request.options,
-                         &unsafe, error))
-            return false;
-    if (unsafe)
-        list_add(weakened, "unsafe-paths");
     g_autoptr(GVariant) settings = settings_merge(creation, planned);
-    if (!limits_check(settings, error))
+    if (!planner_check(planned, request->caller->uid, request->options, error) || !limits_check(settings, error))
         return false;
-    return weakened->len == 0 || creation->request.authorize(creation->request.data, ACTION_WEAKEN, error);
+    g_autoptr(GPtrArray) weakenings = weakenings_of(plan, dict_string(user, "home"));
+    disk_measure_user(request->caller->uid);
+    return weakenings_admit(request, weakenings, approved, error);
 }
 
 static char *name_choose(uid_t owner, const char *workspace, const char *id, bool ephemeral) {
@@ -173,13 +156,15 @@ static char *name_choose(uid_t owner, const char *workspace, const char *id, boo
     return name;
 }
 
-static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GPtrArray *weakened) {
+static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GPtrArray *approved) {
+    g_autoptr(GVariant) origins = dict_child(planned, "origins");
+    g_autoptr(GVariant) project = dict_child(planned, "project");
     g_autoptr(GVariant) options = dict_child(planned, "options");
     g_autoptr(GVariant) user = dict_child(planned, "user");
     g_autoptr(GVariant) plan = dict_child(planned, "plan");
     g_autoptr(GVariant) settings = settings_merge(creation, planned);
     const char *given = dict_string(creation->request.options, "name");
-    const char *template = dict_has(options, "template") ? dict_string(options, "template") : "base";
+    const char *template = dict_string(planned, "template");
     const char *workspace = dict_string(options, "workspace");
     bool ephemeral = dict_flag(creation->request.options, "ephemeral");
     g_autofree char *id = id_generate();
@@ -189,7 +174,8 @@ static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GP
         dict_new("name", value_text(name), "unnamed", value_flag(!given), "ephemeral", value_flag(ephemeral), //
                  "created", value_number((guint64)(g_get_real_time() / SECONDS)),                             //
                  "template", value_text(template), "workspace", value_bytes(workspace),                       //
-                 "weakened", value_texts(list_strv(weakened)), "options", options, "user", user, "plan", plan,
+                 "approved", value_texts(list_strv(approved)), "project", project, "origins",
+                 origins_claim(origins, creation->request.options), "options", options, "user", user, "plan", plan,
                  "settings", settings, NULL);
     return sandbox_new(creation->request.caller->uid, id, name, record, STATE_NEW);
 }
@@ -205,18 +191,53 @@ static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **err
         !sandbox_is_ephemeral(sandbox) || pipe2(lease, O_CLOEXEC) == 0 || error_errno(error, "cannot open a pipe");
     auto_fd int watched = lease[0];
     creation->lease = lease[1];
+    g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    proxy_adopt(sandbox, creation->request.options, creation->notices);
+    rules_warn(sandbox, rules, creation->notices);
     if (ready && store_create(sandbox, error) &&
-        sandbox_start_locked(sandbox, creation->request.caller, watched, error))
+        sandbox_start_locked(sandbox, creation->request.caller, watched, error) && ports_verify(sandbox, 0, error))
         return true;
     sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
     return false;
 }
 
-static bool sandbox_resume(Sandbox *sandbox, const Creation *creation, GVariant *planned, GError **error) {
+/* The policy may have come to need an administrator for a path that the sandbox has. */
+static bool paths_readmit(Sandbox *sandbox, const Request *request, GError **error) {
+    g_autoptr(GPtrArray) had = sandbox_weakenings(sandbox);
+    g_autofree char *why = list_has(had, "unsafe-paths") ? weakening_withheld(sandbox, "unsafe-paths") : NULL;
+    g_autoptr(GPtrArray) needed = list_new();
+    g_autoptr(GPtrArray) approved = list_new();
+    if (!why || sandbox_is_up(sandbox))
+        return true;
+    list_add(needed, "unsafe-paths");
+    if (!weakenings_admit(request, needed, approved, error))
+        return false;
+    weakenings_record(sandbox, approved);
+    return true;
+}
+
+static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *planned, GError **error) {
+    const Request *request = &creation->request;
     g_autoptr(GVariant) settled = dict_child(planned, "options");
-    return (sandbox->state == STATE_DAMAGED ||
-            (options_agree(sandbox, settled, error) && settings_agree(sandbox, creation->request.options, error))) &&
-           sandbox_start(sandbox, creation->request.caller, error);
+    g_autoptr(GVariant) project = dict_child(planned, "project");
+    g_autoptr(GError) unbound = NULL;
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)))
+        replan_follow_project(sandbox, request, project, creation->notices);
+    if (!options_agree(sandbox, settled, error) || !settings_agree(sandbox, request->options, error) ||
+        !paths_readmit(sandbox, request, error))
+        return false;
+    /* People carry their machines from one network to another. */
+    if (proxy_adopt(sandbox, request->options, creation->notices)) {
+        store_save_soon(sandbox);
+        network_inform(sandbox, NULL);
+    }
+    if (!sandbox_start(sandbox, request->caller, error))
+        return false;
+    if (!ports_verify(sandbox, 0, &unbound))
+        list_add(creation->notices, unbound->message);
+    return true;
 }
 
 /* Works out a plan, or for a sandbox that exists, only the options' canonical spelling. */
@@ -231,7 +252,7 @@ static GVariant *plan_request(Creation *creation, const Sandbox *existing, const
         error_format(error, ERROR_INVALID, "the current folder is gone or was not given: name a workspace");
         return NULL;
     }
-    if (!existing && !creation->request.authorize(creation->request.data, ACTION_CREATE, error))
+    if (!existing && !(request_authorize(&creation->request, ACTION_CREATE, error) && policy_check_present(error)))
         return NULL;
     return planner_ask("plan", creation->request.caller, options, existing != NULL, error);
 }
@@ -240,29 +261,33 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     const char *workspace = dict_string(creation->request.options,
                                         dict_has(creation->request.options, "workspace") ? "workspace" : "directory");
     g_autoptr(GError) failure = NULL;
-    g_autoptr(GPtrArray) weakened = list_new();
+    g_autoptr(GPtrArray) approved = list_new();
     if (!options_check(creation->request.options, error))
         return NULL;
     g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
     g_autoptr(GVariant) planned = failure ? NULL : plan_request(creation, sandbox, workspace, &failure);
-    if (planned && !sandbox && plan_admit(creation, planned, weakened, &failure)) {
+    if (planned && !sandbox && plan_admit(creation, planned, approved, &failure)) {
         /* The real path is known only now, and another request may have come meanwhile. From here to
          * sandbox_register() nothing waits. */
         g_autoptr(GVariant) settled = dict_child(planned, "options");
         sandbox = existing_find(creation, dict_string(settled, "workspace"), &failure);
     }
-    g_autoptr(GPtrArray) all = sandboxes_of(creation->request.caller->uid);
-    if (!failure && !sandbox && all->len >= SANDBOXES_PER_USER)
-        error_format(&failure, ERROR_LIMIT, "you have %d sandboxes, which is the limit: remove some",
-                     SANDBOXES_PER_USER);
+    if (!failure && !sandbox)
+        admission_check_new(creation->request.caller->uid, &failure);
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
     }
-    if (sandbox)
-        return sandbox_resume(sandbox, creation, planned, error) ? g_steal_pointer(&sandbox) : NULL;
-    sandbox = sandbox_register(creation, planned, weakened);
-    creation->created = true;
-    creation->notices = dict_strings(planned, "notices");
-    return sandbox_establish(sandbox, creation, error) ? g_steal_pointer(&sandbox) : NULL;
+    g_auto(GStrv) notices = dict_strings(planned, "notices");
+    creation->created = !sandbox;
+    for (char **notice = notices; creation->created && *notice; notice++)
+        list_add(creation->notices, *notice);
+    sandbox = sandbox ? sandbox : sandbox_register(creation, planned, approved);
+    if (creation->created ? !sandbox_establish(sandbox, creation, error)
+                          : !sandbox_resume(sandbox, creation, planned, error))
+        return NULL;
+    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    if (dict_has(project, "notice"))
+        list_add(creation->notices, dict_string(project, "notice"));
+    return g_steal_pointer(&sandbox);
 }

@@ -2,6 +2,8 @@
 
 #include "service/limits.h"
 #include "service/link.h"
+#include "service/net/ports.h"
+#include "service/net/rules.h"
 #include "service/operation.h"
 #include "service/timers.h"
 
@@ -14,15 +16,17 @@ static GVariant *shares_describe(GVariant *plan, bool writable) {
     return value_bytes_list(list_strv(paths));
 }
 
-static GVariant *rules_describe(GVariant *plan) {
+static GVariant *rules_list(GPtrArray *rules, const char *kind) {
     g_autoptr(GPtrArray) all = list_new();
-    for (const char *const *key = STRV("allow", "registries"); *key; key++) {
-        g_auto(GStrv) rules = dict_strings(plan, *key);
-        for (char **rule = rules; *rule; rule++)
-            if (str_equal(*key, "allow") || !list_has(all, *rule))
-                list_add(all, *rule);
-    }
+    for (unsigned i = 0; i < rules->len; i++)
+        if (str_equal(dict_string(rules->pdata[i], "kind"), kind))
+            list_add_unique(all, dict_string(rules->pdata[i], "rule"));
     return value_texts(list_strv(all));
+}
+
+static GVariant *project_describe(const Sandbox *sandbox) {
+    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    return value_text(!dict_has(project, "hash") ? NULL : dict_flag(project, "trusted") ? "trusted" : "untrusted");
 }
 
 /* QUANTITY_NONE stands for "never" and "unlimited". */
@@ -51,9 +55,12 @@ static GVariant *usage_describe(const Sandbox *sandbox) {
                     "disk", value_number(sandbox->usage.disk), "traffic", value_number(sandbox->usage.traffic), NULL);
 }
 
-GVariant *sandbox_describe(const Sandbox *sandbox) {
+GVariant *sandbox_describe(Sandbox *sandbox) {
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_auto(GStrv) weakened = dict_strings(sandbox->record, "weakened");
+    g_autoptr(GPtrArray) weakened = sandbox_weakenings(sandbox);
+    g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    g_autoptr(GVariant) proxy = proxy_in_force(sandbox);
+    g_autofree char *proxy_place = proxy_describe(proxy);
     g_autofree char *path = sandbox_bus_path(sandbox);
     g_auto(GStrv) volumes = dict_strings(plan, "volume");
     g_autoptr(GPtrArray) unenforced = limits_unenforced(sandbox);
@@ -73,10 +80,16 @@ GVariant *sandbox_describe(const Sandbox *sandbox) {
                     "created", value_number(dict_number(sandbox->record, "created")),             //
                     "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                       //
                     "commands", value_number(g_hash_table_size(sandbox->processes)),              //
-                    "allow", rules_describe(plan),                                                //
+                    "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                    //
+                    "deny", rules_list(rules, "deny"),                                            //
+                    "host-ports", rules_list(rules, "host-port"),                                 //
+                    "ports", ports_describe(sandbox, false),                                      //
+                    "proxy", value_text(proxy_place),                                             //
+                    "project", project_describe(sandbox),                                         //
+                    "allow", rules_list(rules, "allow"),                                          //
                     "read-only", shares_describe(plan, false),                                    //
                     "read-write", shares_describe(plan, true),                                    //
-                    "weakened", value_texts((const char *const *)weakened),                       //
+                    "weakened", value_texts(list_strv(weakened)),                                 //
                     "path", g_variant_new_object_path(path),                                      //
                     "volumes", value_bytes_list((const char *const *)volumes),                    //
                     "timers", timers_describe(sandbox),                                           //

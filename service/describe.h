@@ -3,4 +3,4 @@
 
 #include "service/sandbox.h"
 
-GVariant *sandbox_describe(const Sandbox *sandbox);
+GVariant *sandbox_describe(Sandbox *sandbox);

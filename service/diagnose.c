@@ -2,6 +2,7 @@
 
 #include "common/finding.h"
 #include "service/limits.h"
+#include "service/policy/policy.h"
 #include "units/systemd.h"
 
 #include <linux/magic.h>
@@ -65,6 +66,8 @@ void machine_diagnose(GPtrArray *findings) {
                 "boot with systemd.unified_cgroup_hierarchy=1");
     controllers_check(findings);
     programs_check(findings);
+    finding_add(findings, "policy", !policy_problem(), policy_problem() ? policy_problem() : "in force",
+                "an administrator must mend it, and run `systemctl reload sandboxd`");
     finding_add(findings, "storage", space >= SPACE_NEEDED, free,
                 "free some space there, for example with `sandboxctl rm`");
 }

@@ -4,7 +4,9 @@
 #include "service/audit.h"
 #include "service/limits.h"
 #include "service/monitor.h"
-#include "service/network.h"
+#include "service/net/network.h"
+#include "service/net/rules.h"
+#include "service/policy/admission.h"
 #include "service/process.h"
 #include "service/runtime.h"
 #include "service/store.h"
@@ -41,6 +43,7 @@ static bool sandbox_thaw(Sandbox *sandbox, GError **error) {
 
 static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
     sandbox_update(sandbox, "stopped-at", value_now(), "paused", value_text(""));
+    rules_end_run(sandbox);
     sandbox->usage.disk_stale = true;
     sandbox->retry_at = 0;
     audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
@@ -100,7 +103,7 @@ static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **erro
         return true;
     if (!sandbox_thaw(sandbox, error))
         return false;
-    audit(sandbox, EVENT_RESUME, cause_fields(caller, "request"), "resumed");
+    audit(sandbox, EVENT_RESUME, cause_fields(caller, caller ? "request" : "connection"), "resumed");
     change_settle(sandbox);
     return true;
 }
@@ -118,7 +121,7 @@ static bool start_failed(Sandbox *sandbox) {
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
     if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error))
         return false;
-    if (!sandbox_restore_locked(sandbox, error))
+    if ((!sandbox_is_up(sandbox) && !admission_check_start(sandbox, error)) || !sandbox_restore_locked(sandbox, error))
         return start_failed(sandbox);
     monitor_touch(sandbox);
     if (sandbox_is_up(sandbox))
@@ -186,37 +189,12 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError *
     return sandbox_remove_locked(sandbox, caller, "request", error);
 }
 
-static void settings_audit(Sandbox *sandbox, const Caller *caller, GVariant *options) {
-    g_autoptr(GString) text = g_string_new("set");
-    for (const char *const *name = SETTING_NAMES; *name; name++)
-        if (dict_has(options, *name))
-            g_string_append_printf(text, " --%s %s", *name, dict_string(options, *name));
-    audit(sandbox, EVENT_SET, dict_with(options, "caller-uid", value_number(caller->uid), NULL), "%s", text->str);
-}
-
-static bool limits_apply(const Sandbox *sandbox, GError **error) {
-    UnitLimits limits = limits_of(sandbox);
-    return !sandbox_is_up(sandbox) || units_set_limits(&sandbox->units, &limits, error);
-}
-
-bool sandbox_set(Sandbox *sandbox, const Caller *caller, GVariant *options, GError **error) {
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) before = dict_child(sandbox->record, "settings");
-    g_autoptr(GVariant) settings = sandbox_check_usable(sandbox, error) ? settings_parse(before, options, error) : NULL;
-    if (!settings || !limits_check(settings, error))
-        return false;
-    sandbox_update(sandbox, "settings", settings);
+void sandbox_wake(Sandbox *sandbox) {
+    g_autoptr(FiberLock) held = sandbox->state == STATE_PAUSED ? fiber_lock(&sandbox->lock) : NULL;
     monitor_touch(sandbox);
-    if (!limits_apply(sandbox, error) || !store_save(sandbox, error)) {
-        sandbox_update(sandbox, "settings", before);
-        limits_apply(sandbox, NULL);
-        return false;
-    }
-    sandbox->usage.disk_tolerated = dict_has(options, "disk") ? 0 : sandbox->usage.disk_tolerated;
-    settings_audit(sandbox, caller, options);
-    monitor_wake(sandbox);
-    timers_sync(sandbox);
-    return true;
+    /* A visitor is no reason to let it fill the disk. */
+    if (held && !str_equal(dict_string(sandbox->record, "paused"), "disk"))
+        sandbox_resume(sandbox, NULL, NULL);
 }
 
 static void recover_main(void *data) {
@@ -250,6 +228,17 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         fiber_spawn(lease_ended_main, sandbox_ref(sandbox));
 }
 
+/* The policy, or the last change of rules, may be newer than what the sandbox runs with. Its gateway is told as it
+ * reconnects. */
+static void catch_up_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(GError) error = NULL;
+    if (network_sync(sandbox, &error) && admission_limit_user(sandbox->owner, &error))
+        limits_apply(sandbox, &error);
+    if (error && sandbox_is_up(sandbox))
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+}
+
 static void sandbox_adopt(Sandbox *sandbox) {
     const char *paused = dict_string(sandbox->record, "paused");
     bool is_paused = paused && *paused;
@@ -269,6 +258,7 @@ static void sandbox_adopt(Sandbox *sandbox) {
     else
         freezer_thaw(sandbox, NULL);
     monitor_start(sandbox);
+    fiber_spawn(catch_up_main, sandbox_ref(sandbox));
 }
 
 static bool reconcile_locked(Sandbox *sandbox, GError **error) {

@@ -14,8 +14,8 @@ bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error);
 bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
 /* A throwaway sandbox is removed as well. */
 bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
-/* Changes the timers and limits that options gives as text. */
-bool sandbox_set(Sandbox *sandbox, const Caller *caller, GVariant *options, GError **error);
+/* Resumes a paused sandbox for a connection to one of its ports. */
+void sandbox_wake(Sandbox *sandbox);
 /* Without force, it refuses a sandbox in which something still runs, or whose record is damaged. */
 bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError **error);
 bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);

@@ -78,6 +78,11 @@ UnitLimits limits_of(const Sandbox *sandbox) {
                         sandbox_setting(sandbox, SETTING_TASKS)};
 }
 
+bool limits_apply(const Sandbox *sandbox, GError **error) {
+    UnitLimits limits = limits_of(sandbox);
+    return !sandbox_is_up(sandbox) || units_set_limits(&sandbox->units, &limits, error);
+}
+
 bool limits_can_enforce(Setting setting) {
     static GStrv available;
     g_autoptr(GString) text = available ? NULL : file_read(AT_FDCWD, "/sys/fs/cgroup/cgroup.controllers", FILE_LIMIT);

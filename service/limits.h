@@ -4,6 +4,8 @@
 #include "service/sandbox.h"
 
 UnitLimits limits_of(const Sandbox *sandbox);
+/* Gives a running sandbox the limits that it has now. */
+bool limits_apply(const Sandbox *sandbox, GError **error);
 /* Refuses, by name, a chosen limit that this machine has no controller for: systemd would accept it in silence. */
 bool limits_check(GVariant *settings, GError **error);
 /* The same for a running sandbox, from what the kernel really has. */

@@ -1,6 +1,12 @@
 /* sandboxd: owns the sandboxes' records, units and rules, and serves them on the system bus. */
+#include "common/text.h"
+#include "service/audit.h"
 #include "service/bus/gate.h"
 #include "service/lifecycle.h"
+#include "service/net/network.h"
+#include "service/policy/policy-file.h"
+#include "service/policy/policy.h"
+#include "service/policy/reload.h"
 #include "service/store.h"
 #include "units/systemd.h"
 
@@ -50,10 +56,51 @@ static void bus_attach(sd_bus *bus) {
     g_source_attach(source, NULL);
 }
 
-/* Sandboxes keep running, and every step is safe to interrupt, so there is nothing to wind up. */
-static gboolean on_terminate(void *unused) {
+/* Sandboxes keep running, and every step is safe to interrupt, so only the figures that were waiting are written. */
+static void terminate_main(void *unused) {
+    g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);
+    for (unsigned i = 0; i < all->len; i++) {
+        Sandbox *sandbox = all->pdata[i];
+        network_flush(sandbox);
+        if (sandbox->save_pending && sandbox_is_up(sandbox))
+            store_save(sandbox, NULL);
+    }
+    for (unsigned i = 0; i < all->len; i++)
+        network_flush(all->pdata[i]);
     g_main_loop_quit(loop);
+}
+
+static void reload_main(void *unused) {
+    sandboxes_await_reconciled();
+    policy_reload(0, NULL);
+}
+
+static gboolean on_signal(void *handler) {
+    fiber_spawn((FiberFunc)handler, NULL);
     return G_SOURCE_CONTINUE;
+}
+
+static int config_check(const char *path) {
+    g_autoptr(GPtrArray) problems = list_new();
+    g_autoptr(GVariant) policy = policy_read(path, problems);
+    for (unsigned i = 0; i < problems->len; i++) {
+        g_autofree char *shown = text_escape(problems->pdata[i]);
+        (void)fprintf(stderr, "%s\n", shown);
+    }
+    if (policy)
+        puts("The policy is valid. `systemctl reload sandboxd` puts it in force.");
+    return policy ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int arguments_obey(int argc, char **argv) {
+    if (argc <= 3 && str_equal(argv[1], "--check-config"))
+        return config_check(argc == 3 ? argv[2] : POLICY_PATH);
+    if (str_equal(argv[1], "--version"))
+        puts("sandboxd " VERSION);
+    else
+        puts("Usage: sandboxd [--check-config [FILE] | --version]\n\nThe service is started by systemd, and used "
+             "through sandboxctl.");
+    return g_strv_contains(STRV("--version", "--help"), argv[1]) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool daemon_start(GError **error) {
@@ -70,6 +117,9 @@ static bool daemon_start(GError **error) {
         return error_errno(error, "cannot connect to the system bus");
     if (!systemd_init(bus, error) || !gate_serve(bus, error))
         return false;
+    g_autoptr(GError) broken = NULL;
+    if (!policy_load(&broken))
+        audit_user(0, EVENT_POLICY, dict_new("reason", value_text(broken->message), NULL), "%s", broken->message);
     sandboxes_reconcile();
     if ((errno = -sd_bus_request_name(bus, BUS_NAME, 0)) > 0)
         return error_errno(error, "cannot own the name " BUS_NAME);
@@ -79,14 +129,12 @@ static bool daemon_start(GError **error) {
 
 int main(int argc, char **argv) {
     g_autoptr(GError) error = NULL;
-    if (argc > 1) {
-        bool version = str_equal(argv[1], "--version");
-        g_print("%s\n", version ? "sandboxd " VERSION : "sandboxd takes no arguments; see sandboxctl --help");
-        return version ? EXIT_SUCCESS : EXIT_FAILURE;
-    }
+    if (argc > 1)
+        return arguments_obey(argc, argv);
     (void)signal(SIGPIPE, SIG_IGN);
     loop = g_main_loop_new(NULL, false);
-    g_unix_signal_add(SIGTERM, on_terminate, NULL);
+    g_unix_signal_add(SIGTERM, on_signal, (void *)terminate_main);
+    g_unix_signal_add(SIGHUP, on_signal, (void *)reload_main);
     if (!daemon_start(&error)) {
         g_printerr("sandboxd: %s\n", error->message);
         return EXIT_FAILURE;

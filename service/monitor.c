@@ -1,12 +1,10 @@
 #include "service/monitor.h"
 
-#include "service/audit.h"
-#include "service/lifecycle.h"
+#include "service/disk.h"
 #include "service/limits.h"
 #include "service/link.h"
 #include "service/store.h"
 #include "service/timers.h"
-#include "service/workers.h"
 
 /* A waiting server stays well below this share of one CPU, and any real work well above. */
 #define BUSY_PERCENT 2
@@ -14,11 +12,6 @@
 #define SAMPLE_MINIMUM (500 * MSEC)
 #define SAMPLE_MAXIMUM (120 * SECONDS)
 #define DISK_INTERVAL (1 * SECONDS)
-/* Measuring a large home takes at most about a tenth of the time. */
-#define MEASURE_REST 10
-#define MEASURE_PATIENCE (600 * SECONDS)
-#define MISSES_LIMIT 5
-#define TIDYING_ROOM ((guint64)1 << 20)
 
 void monitor_touch(Sandbox *sandbox) {
     sandbox->usage.active_at = g_get_real_time();
@@ -56,55 +49,10 @@ void monitor_sample(Sandbox *sandbox) {
     usage->active_at = CLAMP(now - (gint64)MIN(absence, (guint64)now), MIN(usage->active_at, now), now);
 }
 
-void monitor_measure(Sandbox *sandbox) {
-    Usage *usage = &sandbox->usage;
-    gint64 began = g_get_monotonic_time();
-    if (!usage->disk_stale && !sandbox_is_up(sandbox))
-        return;
-    if (!deadline_passed(usage->measure_after))
-        return;
-    usage->measure_after = DEADLINE_NEVER;
-    usage->disk_stale = false;
-    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "measure",
-                                                   .user = sandbox->owner,
-                                                   .request = dict_new("path", value_bytes(sandbox->folder), NULL),
-                                                   .timeout = MEASURE_PATIENCE},
-                                            NULL);
-    usage->measure_after = deadline_in((g_get_monotonic_time() - began) * MEASURE_REST);
-    bool whole = dict_flag(reply, "whole");
-    usage->disk_stale = usage->disk_stale || !whole;
-    usage->disk = MAX(dict_number(reply, "size"), whole ? 0 : usage->disk);
-    usage->disk_misses = whole ? 0 : usage->disk_misses + 1;
-    /* A rename can end one walk early, but a tree that defeats every walk must not be a way round the limit. */
-    guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
-    if (usage->disk_misses >= MISSES_LIMIT && limit != QUANTITY_NONE)
-        usage->disk = MAX(usage->disk, MAX(limit, usage->disk_tolerated) + 1);
-}
-
-static void disk_enforce(Sandbox *sandbox) {
-    Usage *usage = &sandbox->usage;
-    guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
-    usage->disk_tolerated = usage->disk <= limit ? 0 : MIN(usage->disk_tolerated, usage->disk + TIDYING_ROOM);
-    if (sandbox->state != STATE_RUNNING || usage->disk <= MAX(limit, usage->disk_tolerated))
-        return;
-    usage->disk_tolerated = usage->disk + TIDYING_ROOM;
-    /* Nothing is left that could write, or be lost. */
-    if (!limits_is_populated(sandbox))
-        return;
-    g_autofree char *shown = size_format(limit);
-    g_autofree char *line = g_strdup_printf("limit disk %" G_GUINT64_FORMAT "\n", limit);
-    audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text("disk"), NULL), "stores more than its disk limit of %s",
-          shown);
-    sandbox_pause_locked(sandbox, NULL, "disk", NULL);
-    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
-    if (init)
-        link_send(init, "tell", dict_new("line", value_text(line), NULL), NULL);
-}
-
 static gint64 sample_interval(const Sandbox *sandbox) {
     guint64 period = sandbox_setting(sandbox, SETTING_AUTO_STOP);
     gint64 interval = (gint64)CLAMP(period / SAMPLES_PER_PERIOD, SAMPLE_MINIMUM, SAMPLE_MAXIMUM);
-    return sandbox_setting(sandbox, SETTING_DISK) == QUANTITY_NONE ? interval : MIN(interval, DISK_INTERVAL);
+    return disk_is_limited(sandbox) ? MIN(interval, DISK_INTERVAL) : interval;
 }
 
 /* The record and the timer follow the activity only loosely, to spare the disk and systemd. */
@@ -122,9 +70,10 @@ static void monitor_main(void *data) {
     unsigned generation = ++sandbox->usage.generation;
     while (sandbox_is_up(sandbox) && sandbox->usage.generation == generation) {
         fiber_cond_wait(&sandbox->usage.wake, deadline_in(sample_interval(sandbox)));
-        if (sandbox_is_up(sandbox) && sandbox->usage.disk_stale &&
-            sandbox_setting(sandbox, SETTING_DISK) != QUANTITY_NONE)
-            monitor_measure(sandbox);
+        if (sandbox_is_up(sandbox) && sandbox->usage.disk_stale && disk_is_limited(sandbox)) {
+            disk_measure(sandbox);
+            disk_measure_user(sandbox->owner);
+        }
         g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
         if (!sandbox_is_up(sandbox))
             return;
@@ -142,6 +91,6 @@ void monitor_reset(Sandbox *sandbox) {
 
 void monitor_start(Sandbox *sandbox) {
     sandbox->usage.disk_stale = true;
-    sandbox->usage.disk_tolerated = sandbox->usage.disk + TIDYING_ROOM;
+    disk_tolerate(sandbox);
     fiber_spawn(monitor_main, sandbox_ref(sandbox));
 }

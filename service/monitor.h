@@ -13,5 +13,3 @@ void monitor_touch(Sandbox *sandbox);
 void monitor_count_traffic(Sandbox *sandbox, guint64 bytes);
 /* Brings the time of the last activity up to date. The caller holds the lock. */
 void monitor_sample(Sandbox *sandbox);
-/* Brings the disk figure up to date, unless that was done a moment ago. */
-void monitor_measure(Sandbox *sandbox);

@@ -7,7 +7,7 @@
 #include "service/limits.h"
 #include "service/link.h"
 #include "service/monitor.h"
-#include "service/network.h"
+#include "service/net/network.h"
 #include "service/store.h"
 #include "units/systemd.h"
 
@@ -78,6 +78,12 @@ void processes_note(Sandbox *sandbox, const char *line) {
         else
             process->more_notes = process->more_notes || !list_has(process->notes, line);
     }
+}
+
+void processes_tell(Sandbox *sandbox, const char *line) {
+    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
+    if (init)
+        link_send(init, "tell", dict_new("line", value_text(line), NULL), NULL);
 }
 
 /* The kernel translates the sender's PID into our namespace; nothing that the sandbox says is involved. */

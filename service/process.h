@@ -28,3 +28,5 @@ void processes_note(Sandbox *sandbox, const char *line);
 void processes_await(Sandbox *sandbox);
 /* Init is gone, so no report will come for those that are left. */
 void processes_abandon(Sandbox *sandbox);
+/* Sends a line to every client of its commands, now. It waits. */
+void processes_tell(Sandbox *sandbox, const char *line);

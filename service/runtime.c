@@ -1,7 +1,10 @@
 #include "service/runtime.h"
 
 #include "service/limits.h"
-#include "service/network.h"
+#include "service/net/network.h"
+#include "service/net/ports.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
 #include "service/process.h"
 #include "service/volume.h"
 #include "service/workers.h"
@@ -41,12 +44,11 @@ GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVar
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
     GVariant *request =
         dict_new("uid", value_number(sandbox->owner), "groups", caller->uid == sandbox->owner ? caller->groups : NULL,
-                 "user", user, "shares", shares, "stored", stored, NULL);
-    g_autoptr(GVariant) reply = workers_run(
+                 "user", user, "shares", shares, "stored", stored, "policy", policy_for_workers(), NULL);
+    return workers_run(
         &(Job){
             .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts},
         error);
-    return reply ? dict_child(reply, "user") : NULL;
 }
 
 static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GPtrArray *mounts, GError **error) {
@@ -62,21 +64,28 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GPtrA
                : NULL;
 }
 
-static GVariant *plan_for_init(const Sandbox *sandbox, const char *hostname) {
+static GVariant *plan_for_init(const Sandbox *sandbox, const char *hostname, GVariant *made) {
+    g_autoptr(GPtrArray) hidden = list_new();
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     g_autoptr(GPtrArray) files = dict_children(plan, "files");
     g_autofree char *hosts = g_strdup_printf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", hostname);
     g_autofree char *machine = g_strconcat(sandbox->id, sandbox->id, "\n", NULL);
     dicts_add(files, dict_new("path", value_bytes("/etc/hosts"), "text", value_bytes(hosts), NULL));
     dicts_add(files, dict_new("path", value_bytes("/etc/machine-id"), "text", value_bytes(machine), NULL));
-    return dict_with(plan, "files", dicts_pack(files), NULL);
+    for (GVariant **from = (GVariant *[]){plan, made, NULL}; *from; from++) {
+        g_auto(GStrv) paths = dict_strings(*from, "hide");
+        for (char **path = paths; *path; path++)
+            list_add(hidden, *path);
+    }
+    return dict_with(plan, "files", dicts_pack(files), "hide", value_bytes_list(list_strv(hidden)), NULL);
 }
 
 static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error) {
     UnitLimits limits = limits_of(sandbox);
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
-    g_autoptr(GVariant) user = mounts_make(sandbox, caller, mounts, error);
-    if (!user)
+    g_autoptr(GVariant) made = mounts_make(sandbox, caller, mounts, error);
+    g_autoptr(GVariant) user = dict_child(made, "user");
+    if (!made || !admission_limit_user(sandbox->owner, error))
         return false;
     if (mkdir(sandbox->units.run_folder, 0700) < 0 && errno != EEXIST)
         return error_errno(error, "cannot make %s", sandbox->units.run_folder);
@@ -96,7 +105,7 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, Lin
     /* A dot would make it a domain, and could shadow a real host. */
     g_autofree char *hostname = g_strdelimit(g_strdup(sandbox->name), "._", '-');
     g_auto(Fds) fds = {0};
-    GVariant *request = dict_new("plan", plan_for_init(sandbox, hostname), "user", user, "hostname",
+    GVariant *request = dict_new("plan", plan_for_init(sandbox, hostname, made), "user", user, "hostname",
                                  value_text(hostname), "lease", fds_copy(&fds, lease), NULL);
     g_autoptr(Wire) reply = link_call(sandbox->init, "confine", request, &fds, error);
     if (!reply)
@@ -104,7 +113,8 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, Lin
     /* No command has run yet, so init's word still counts. */
     g_autoptr(GVariant) own = g_variant_lookup_value(reply->body, "own-mounts", G_VARIANT_TYPE("at"));
     sandbox_update(sandbox, "own-mounts", own);
-    return true;
+    /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
+    return !ports_any(sandbox) || network_inform(sandbox, error);
 }
 
 bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error) {

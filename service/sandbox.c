@@ -4,13 +4,11 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "service/operation.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
 #include "service/process.h"
 
 #include <sys/random.h>
-
-#define DEFAULT_AUTO_STOP ((guint64)3600 * SECONDS)
-#define DEFAULT_AUTO_ARCHIVE ((guint64)7 * 24 * 3600 * SECONDS)
-#define DEFAULT_TASKS 8192
 
 #define TO(state) (1U << (state))
 
@@ -42,6 +40,7 @@ static void sandbox_clear(void *data) {
     g_free(sandbox->name);
     g_free(sandbox->folder);
     g_free(sandbox->problem);
+    g_clear_pointer(&sandbox->hosts, g_tree_unref);
     g_clear_pointer(&sandbox->operation, operation_unref);
 }
 
@@ -113,22 +112,27 @@ bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {
            error_set(error, ERROR_NOT_FOUND, "the sandbox '%s' has been removed", sandbox->name);
 }
 
-guint64 sandbox_setting(const Sandbox *sandbox, Setting setting) {
+guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting) {
     g_autoptr(GVariant) chosen = dict_child(sandbox->record, "settings");
     if (dict_has(chosen, SETTING_NAMES[setting]))
         return dict_number(chosen, SETTING_NAMES[setting]);
-    switch (setting) {
-    case SETTING_AUTO_STOP:
-        return sandbox_is_ephemeral(sandbox) ? QUANTITY_NONE : DEFAULT_AUTO_STOP;
-    case SETTING_AUTO_ARCHIVE:
-        return DEFAULT_AUTO_ARCHIVE;
-    case SETTING_MEMORY:
-        return (guint64)sysconf(_SC_PHYS_PAGES) / 2 * (guint64)sysconf(_SC_PAGESIZE);
-    case SETTING_TASKS:
-        return DEFAULT_TASKS;
-    default:
-        return QUANTITY_NONE;
-    }
+    return setting == SETTING_AUTO_STOP && sandbox_is_ephemeral(sandbox) ? QUANTITY_NONE : setting_default(setting);
+}
+
+guint64 sandbox_setting(const Sandbox *sandbox, Setting setting) {
+    guint64 own = sandbox_own_setting(sandbox, setting);
+    return MIN(own, policy_ceiling(setting));
+}
+
+char *sandbox_home(const Sandbox *sandbox) {
+    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    return g_strdup(dict_string(user, "home"));
+}
+
+GPtrArray *sandbox_weakenings(const Sandbox *sandbox) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autofree char *home = sandbox_home(sandbox);
+    return weakenings_of(plan, home);
 }
 
 bool id_is_valid(const char *id) {

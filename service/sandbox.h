@@ -5,6 +5,7 @@
 #include "common/fiber.h"
 #include "common/rule.h"
 #include "common/settings.h"
+#include "service/budget.h"
 #include "units/transient.h"
 
 #define SANDBOXES_PER_USER 1024
@@ -39,7 +40,7 @@ typedef struct {
     guint64 cpu;
     guint64 traffic;
     guint64 disk;
-    guint64 disk_tolerated; /* after a pause for the limit, so that the owner can come in and tidy up */
+    guint64 disk_tolerated; /* the excess after a pause for the limit, so that the owner can come in and tidy up */
     bool disk_stale;
     unsigned disk_misses; /* measurements in a row that did not finish */
     gint64 measure_after;
@@ -64,7 +65,10 @@ typedef struct {
     gint64 retry_at;      /* after a timer's action failed */
     bool check_pending;
     bool rearm_pending;
+    bool save_pending;
     Usage usage;
+    GTree *hosts; /* NULL until it is needed */
+    Budget questions;
 
     /* While it runs. */
     Link *init;
@@ -97,8 +101,13 @@ bool sandbox_is_up(const Sandbox *sandbox);
 /* Fails for one that is damaged or has been removed. */
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
 /* The chosen value, or else the default. */
+guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting);
+/* The same, under the administrator's ceiling. */
 guint64 sandbox_setting(const Sandbox *sandbox, Setting setting);
 const char *sandbox_workspace(const Sandbox *sandbox);
+/* The path of the owner's home. */
+char *sandbox_home(const Sandbox *sandbox);
+GPtrArray *sandbox_weakenings(const Sandbox *sandbox);
 bool sandbox_is_ephemeral(const Sandbox *sandbox);
 char *sandbox_bus_path(const Sandbox *sandbox);
 

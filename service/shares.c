@@ -4,13 +4,17 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "service/audit.h"
+#include "service/planner.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/replan.h"
 #include "service/runtime.h"
 #include "service/store.h"
 #include "service/workers.h"
 
 #define PATIENCE (30 * SECONDS)
 
-static bool path_is_unsafe(const char *path, const char *home) {
+bool share_is_unsafe(const char *path, const char *home) {
     g_autofree char *parent = g_path_get_dirname(path);
     for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)
         if (path_within(*place, path))
@@ -22,7 +26,7 @@ static bool path_is_unsafe(const char *path, const char *home) {
 bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error) {
     if (!path_is_clean(path))
         return error_set(error, ERROR_INVALID, "a shared path is too long");
-    if (!path_is_unsafe(path, home))
+    if (!share_is_unsafe(path, home))
         return true;
     g_autofree char *shown = text_quote(path);
     *unsafe = true;
@@ -90,8 +94,13 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
     bool writable = !dict_flag(request->options, "read-only");
     bool unsafe = false;
-    if (!path || !share_check(path, dict_string(user, "home"), request->options, &unsafe, error) ||
-        (unsafe && !request->authorize(request->data, ACTION_WEAKEN, error)))
+    g_autoptr(GPtrArray) weakenings = list_new();
+    g_autoptr(GPtrArray) approved = list_new();
+    if (!path || !share_check(path, dict_string(user, "home"), request->options, &unsafe, error))
+        return false;
+    if (unsafe)
+        list_add(weakenings, "unsafe-paths");
+    if (!policy_check_present(error) || !weakenings_admit(request, weakenings, approved, error))
         return false;
 
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
@@ -101,14 +110,14 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     if (!sandbox_check_usable(sandbox, error) || !place_check(plan, shares, path, dict_string(user, "home"), error))
         return false;
-    dicts_add(added, dict_new("path", value_bytes(path), "writable", value_flag(writable), NULL));
+    dicts_add(added, dict_new("path", value_bytes(path), "writable", value_flag(writable), "origin",
+                              value_text(ORIGIN_COMMAND), NULL));
     g_autoptr(GVariant) current = runtime_make_mounts(sandbox, request->caller, dicts_pack(added), NULL, mounts, error);
     if (!current)
         return false;
     /* The record comes first, so that the sandbox never has more than it says. */
     dicts_add(shares, added->pdata[0]);
-    if (unsafe)
-        sandbox_update(sandbox, "weakened", value_texts(STRV("unsafe-paths")));
+    weakenings_record(sandbox, approved);
     if (!shares_store(sandbox, shares, error))
         return false;
     auto_fd int mount = mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
@@ -151,6 +160,7 @@ bool share_remove(Sandbox *sandbox, const char *given, const Request *request, G
     audit(sandbox, EVENT_UNMOUNT,
           dict_new("path", value_bytes(path), "caller-uid", value_number(request->caller->uid), NULL), "unmounted %s",
           path);
+    replan_withdraw(sandbox, "share", path);
     g_ptr_array_remove_index(shares, (unsigned)index);
     return shares_store(sandbox, shares, error);
 }

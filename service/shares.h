@@ -1,8 +1,10 @@
 /* The paths that a sandbox shares with the host, and changing them after it was created. */
 #pragma once
 
-#include "service/create.h"
+#include "service/request.h"
 
+/* Whether sharing it exposes keys or host services. */
+bool share_is_unsafe(const char *path, const char *home);
 /* Sets *unsafe for a path that holds keys, or sockets, which answer even on a read-only mount. Such a path needs the
  * option "allow-unsafe-paths". */
 bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error);

@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "common/text.h"
+#include "service/net/hosts.h"
 #include "service/workers.h"
 
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #define RECORD_VERSION 1
 #define RECORD_MAGIC "sandboxd record "
 #define RECORD_LIMIT ((size_t)32 << 20)
+#define SAVE_DELAY_SECONDS 30
 #define USERS_FOLDER STATE_FOLDER "/users"
 #define TRASH_FOLDER STATE_FOLDER "/trash"
 
@@ -125,6 +127,9 @@ static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
                    value_number((guint64)usage->active_at), "sampled-at", value_number((guint64)usage->sampled_at),
                    "cpu", value_number(usage->cpu), "disk", value_number(usage->disk), "traffic",
                    value_number(usage->traffic));
+    if (sandbox->hosts)
+        sandbox_update(sandbox, "hosts", hosts_describe(sandbox));
+    sandbox->save_pending = false;
     g_autofree char *printed = g_variant_print(sandbox->record, true);
     g_autofree char *body = g_strconcat(printed, "\n", NULL);
     g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
@@ -141,6 +146,26 @@ bool store_create(Sandbox *sandbox, GError **error) {
 
 bool store_save(Sandbox *sandbox, GError **error) {
     return store_write(sandbox, false, error);
+}
+
+static void save_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    if (sandbox->save_pending && sandbox_is_up(sandbox))
+        store_save(sandbox, NULL);
+    sandbox->save_pending = false;
+}
+
+/* By its ID, so that waiting keeps nothing of a removed sandbox alive. */
+static gboolean save_due(void *id) {
+    if (sandboxes_get(id))
+        fiber_spawn(save_main, sandbox_ref(sandboxes_get(id)));
+    return G_SOURCE_REMOVE;
+}
+
+void store_save_soon(Sandbox *sandbox) {
+    if (!sandbox->save_pending)
+        g_timeout_add_seconds_full(G_PRIORITY_DEFAULT, SAVE_DELAY_SECONDS, save_due, g_strdup(sandbox->id), g_free);
+    sandbox->save_pending = true;
 }
 
 static void sync_run(void *data) {

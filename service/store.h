@@ -8,6 +8,8 @@ bool store_init(GError **error);
 void store_load(void);
 bool store_create(Sandbox *sandbox, GError **error);
 bool store_save(Sandbox *sandbox, GError **error);
+/* For figures that change often: saves within half a minute, or when the daemon is stopped. It doesn't wait. */
+void store_save_soon(Sandbox *sandbox);
 /* Waits until the renames in the sandbox's folder are on disk. */
 bool store_sync(const Sandbox *sandbox, GError **error);
 /* Moves a folder, if it exists, to the trash. It is one rename, so a crash never leaves half of one. */

@@ -4,6 +4,7 @@
 #include "service/audit.h"
 #include "service/lifecycle.h"
 #include "service/monitor.h"
+#include "service/policy/policy.h"
 
 #define ACTIONS STRV("stop", "archive", "delete")
 #define GRACE_LIMIT (600 * SECONDS)
@@ -26,8 +27,7 @@ static gint64 disturbance_time(void) {
     return disturbed;
 }
 
-static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 since) {
-    guint64 period = sandbox_setting(sandbox, setting);
+static gint64 period_end(const Sandbox *sandbox, Setting setting, guint64 period, gint64 since) {
     if (period == QUANTITY_NONE)
         return DEADLINE_NEVER;
     /* The clock may have jumped while no daemon ran, and deleting can't be undone. */
@@ -37,6 +37,14 @@ static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 sin
     gint64 earliest =
         MAX(disturbed, setting == SETTING_AUTO_DELETE ? daemon_start : 0) + MIN((gint64)period, GRACE_LIMIT);
     return MAX(since + (gint64)period, MAX(earliest, sandbox->retry_at));
+}
+
+static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 since) {
+    /* A new policy gives everybody its whole period before it deletes anything. */
+    gint64 imposed = setting == SETTING_AUTO_DELETE ? policy_deleting_since() : 0;
+    gint64 own = period_end(sandbox, setting, sandbox_own_setting(sandbox, setting), since);
+    gint64 ceiling = period_end(sandbox, setting, policy_ceiling(setting), MAX(since, imposed));
+    return MIN(own, ceiling);
 }
 
 static gint64 lifetime_deadline(const Sandbox *sandbox) {

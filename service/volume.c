@@ -9,7 +9,7 @@
 #define VOLUMES_FOLDER STATE_FOLDER "/volumes-1"
 #define VOLUMES_PER_USER 1024
 
-static char *volume_path(uid_t owner, const char *name) {
+char *volume_path(uid_t owner, const char *name) {
     return g_strdup_printf(VOLUMES_FOLDER "/%u/%s", owner, name);
 }
 

@@ -3,6 +3,7 @@
 
 #include "service/sandbox.h"
 
+char *volume_path(uid_t owner, const char *name);
 bool volume_create(uid_t owner, const char *name, GError **error);
 bool volume_remove(uid_t owner, const char *name, GError **error);
 /* A floating aa{sv} of name and sandboxes. */

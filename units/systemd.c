@@ -157,6 +157,10 @@ bool systemd_start(const char *unit, Properties *properties, const char *second,
                    g_variant_new("(ssa(sv)a(sa(sv)))", unit, "replace", properties, &others), NULL, error);
 }
 
+bool systemd_activate(const char *unit, GError **error) {
+    return job_run(unit, "StartUnit", g_variant_new("(ss)", unit, "replace"), NULL, error);
+}
+
 bool systemd_stop(const char *unit, GError **error) {
     g_auto(sd_bus_error) remote = SD_BUS_ERROR_NULL;
     g_autoptr(GError) failure = NULL;

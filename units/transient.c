@@ -63,6 +63,25 @@ bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError *
     return systemd_set(names->work_slice, slice, error);
 }
 
+bool units_set_user_limits(uid_t uid, const UnitLimits *limits, GError **error) {
+    g_autofree char *name = g_strdup_printf("sandbox-%u.slice", uid);
+    /* systemd keeps them there until the next boot, so they must also be taken back. */
+    g_autofree char *earlier = g_strdup_printf("/run/systemd/system.control/%s.d", name);
+    g_autoptr(Properties) slice = g_variant_builder_new(G_VARIANT_TYPE("a(sv)"));
+    if (limits->memory == G_MAXUINT64 && limits->tasks == G_MAXUINT64 && access(earlier, F_OK) < 0)
+        return true;
+    properties_add_limits(slice, limits);
+    return systemd_set(name, slice, error);
+}
+
+/* For the gateway and the timers' calls. */
+static const char common_confinement[] =
+    "{'ProtectHome': <'yes'>, 'PrivateDevices': <true>, 'PrivateIPC': <true>, 'ProtectProc': <'invisible'>,"
+    " 'ProtectKernelTunables': <true>, 'ProtectKernelModules': <true>, 'ProtectKernelLogs': <true>,"
+    " 'ProtectControlGroups': <true>, 'LockPersonality': <true>, 'MemoryDenyWriteExecute': <true>,"
+    " 'RestrictRealtime': <true>, 'RestrictNamespaces': <@t 0>, 'CapabilityBoundingSet': <@t 0>,"
+    " 'SystemCallArchitectures': <['native']>, 'SystemCallFilter': <(true, ['@system-service'])>}";
+
 static void properties_add_time(Properties *timer, gint64 time) {
     g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc((time + SECONDS - 1) / SECONDS);
     g_autofree char *calendar = g_date_time_format(second, "%Y-%m-%d %H:%M:%S UTC");
@@ -84,7 +103,9 @@ bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GE
     properties_add_time(timer, time + TIMER_RETRY);
     properties_add_fixed(timer, "{'AccuracyUSec': <@t 200000>, 'DefaultDependencies': <false>}");
     g_autoptr(Properties) call = properties_new("Sandbox timer check");
-    properties_add_fixed(call, "{'CapabilityBoundingSet': <@t 0>, 'NoNewPrivileges': <true>}");
+    properties_add_fixed(call, common_confinement);
+    properties_add_fixed(call, "{'NoNewPrivileges': <true>, 'ProtectSystem': <'strict'>, 'PrivateNetwork': <true>,"
+                               " 'RestrictAddressFamilies': <(true, ['AF_UNIX'])>}");
     properties_add_command(call,
                            STRV("/usr/bin/busctl", "call", BUS_NAME, object, BUS_SANDBOX, "CheckTimers", "a{sv}", "0"));
     return systemd_start(name, timer, service, call, error);
@@ -108,12 +129,7 @@ bool units_start_init(const UnitNames *names, const UnitLimits *limits, GError *
 }
 
 static const char gateway_confinement[] =
-    "{'DynamicUser': <true>, 'ProtectHome': <'yes'>, 'PrivateDevices': <true>, 'PrivateIPC': <true>,"
-    " 'ProtectProc': <'invisible'>, 'ProtectKernelTunables': <true>, 'ProtectKernelModules': <true>,"
-    " 'ProtectKernelLogs': <true>, 'ProtectControlGroups': <true>, 'LockPersonality': <true>,"
-    " 'MemoryDenyWriteExecute': <true>, 'RestrictRealtime': <true>, 'RestrictNamespaces': <@t 0>,"
-    " 'CapabilityBoundingSet': <@t 0>, 'SystemCallArchitectures': <['native']>,"
-    " 'SystemCallFilter': <(true, ['@system-service'])>,"
+    "{'DynamicUser': <true>,"
     " 'RestrictAddressFamilies': <(true, ['AF_UNIX', 'AF_INET', 'AF_INET6', 'AF_NETLINK'])>,"
     " 'LimitNOFILESoft': <@t 16384>, 'LimitFSIZE': <@t 8388608>, 'LimitFSIZESoft': <@t 8388608>,"
     " 'TasksMax': <@t 64>, 'TimeoutStopUSec': <@t 2000000>,"
@@ -133,6 +149,7 @@ bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **
     properties_add(socket, "NetworkNamespacePath", "s", netns_path);
 
     g_autoptr(Properties) service = properties_new("Sandbox gateway");
+    properties_add_fixed(service, common_confinement);
     properties_add_fixed(service, gateway_confinement);
     properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-gateway"));
     properties_add(service, "BindReadOnlyPaths", "@a(ssbt)",

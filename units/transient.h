@@ -29,6 +29,7 @@ typedef struct {
 /* These wait, in a fiber. */
 bool units_start_init(const UnitNames *names, const UnitLimits *limits, GError **error);
 bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError **error);
+bool units_set_user_limits(uid_t uid, const UnitLimits *limits, GError **error);
 /* Replaces the timer for "stop", "archive" or "delete". It calls CheckTimers at that wall-clock time, in microseconds;
  * with 0, there is none. */
 bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GError **error);

@@ -29,7 +29,12 @@ static Load *load_of(uid_t uid) {
 
 static bool refusal_explain(const char *action, GError **error) {
     if (str_equal(action, ACTION_MANAGE_OTHERS))
-        return error_set(error, ERROR_DENIED, "that sandbox belongs to another user (polkit action %s)", action);
+        return error_set(error, ERROR_DENIED, "that belongs to another user, or to an administrator (polkit action %s)",
+                         action);
+    if (str_equal(action, ACTION_WEAKEN_RESTRICTED))
+        return error_set(error, ERROR_DENIED,
+                         "the policy leaves that to an administrator, who must authorise it (polkit action %s)",
+                         action);
     return error_set(error, ERROR_DENIED,
                      "you may not %s: log in at the machine, or ask an administrator to add you to the group "
                      "'sandbox' (polkit action %s)",
@@ -71,12 +76,12 @@ static bool caller_identify(const char *sender, Caller *caller, GError **error) 
            error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
 }
 
-static bool request_authorize(void *call, const char *action, GError **error) {
+static bool call_authorize(void *call, const char *action, GError **error) {
     return gate_authorize(call, action, true, error);
 }
 
 Request gate_request(Call *call) {
-    return (Request){&call->caller, call->options, request_authorize, call};
+    return (Request){&call->caller, call->options, call_authorize, call};
 }
 
 GVariant *reply_if(bool done) {
@@ -111,6 +116,8 @@ static Object object_at(const char *path) {
 static bool call_admit(Call *call, const Method *method, GError **error) {
     if (method->access == ACCESS_OWN_THINGS)
         return true;
+    if (method->access == ACCESS_ADMIN)
+        return gate_authorize(call, ACTION_MANAGE_OTHERS, true, error);
     Object object = object_at(sd_bus_message_get_path(call->message));
     Sandbox *sandbox = object.sandbox;
     call->number = object.number;
@@ -236,6 +243,9 @@ static const sd_bus_vtable *vtable_build(const Method *methods) {
         entry.x.method.names = method->names;
         g_array_append_val(table, entry);
     }
+    if (methods == manager_methods)
+        g_array_append_vals(table, &(sd_bus_vtable)SD_BUS_SIGNAL_WITH_NAMES("Event", "sa{sv}", "event\0fields\0", 0),
+                            1);
     g_array_append_vals(table, &(sd_bus_vtable)SD_BUS_VTABLE_END, 1);
     return (const sd_bus_vtable *)g_array_free(table, false);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/busvalue.h"
-#include "service/create.h"
+#include "service/request.h"
 
 typedef struct {
     sd_bus_message *message;
@@ -19,6 +19,7 @@ typedef struct {
 typedef enum {
     ACCESS_OWN_THINGS = 1, /* anybody, since the handler sees only the caller's own sandboxes */
     ACCESS_OWNER,          /* the sandbox's owner, or whom polkit allows */
+    ACCESS_ADMIN,          /* whom polkit allows to manage others */
 } Access;
 
 typedef struct {
@@ -34,6 +35,10 @@ typedef struct {
 } Method;
 
 #define KEYS(...) ((const DictKey[]){__VA_ARGS__, {0}})
+#define NETWORK_KEYS                                                                                                   \
+    {"allow", "as"}, {"deny", "as"}, {"publish", "as"}, {"host-port", "as"}, {                                         \
+        "network", "s"                                                                                                 \
+    }
 #define NO_KEYS ((const DictKey[]){{0}})
 
 /* Each ends with a zeroed entry. */

@@ -2,10 +2,17 @@
 #include "common/finding.h"
 #include "common/text.h"
 #include "service/audit.h"
-#include "service/bus/gate.h"
+#include "service/bus/events.h"
+#include "service/create.h"
 #include "service/describe.h"
 #include "service/diagnose.h"
-#include "service/monitor.h"
+#include "service/disk.h"
+#include "service/net/network.h"
+#include "service/net/questions.h"
+#include "service/planner.h"
+#include "service/policy/explain.h"
+#include "service/policy/reload.h"
+#include "service/policy/trust.h"
 #include "service/volume.h"
 
 static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
@@ -14,16 +21,16 @@ static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
 }
 
 static GVariant *manager_create(Call *call, GError **error) {
-    Creation creation = {.request = gate_request(call), .lease = -1};
+    g_autoptr(GPtrArray) notices = list_new();
+    Creation creation = {.request = gate_request(call), .notices = notices, .lease = -1};
     g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);
-    g_auto(GStrv) notices = creation.notices;
     auto_fd int lease = creation.lease;
     if (!sandbox)
         return NULL;
     g_autoptr(GVariant) description = g_variant_ref_sink(sandbox_describe(sandbox));
-    return sandbox_reply(sandbox, dict_with(description, "is-new", value_flag(creation.created), "notices",
-                                            value_texts((const char *const *)notices), "lease",
-                                            fds_give(&call->fds, &lease), NULL));
+    return sandbox_reply(sandbox,
+                         dict_with(description, "is-new", value_flag(creation.created), "notices",
+                                   value_texts(list_strv(notices)), "lease", fds_give(&call->fds, &lease), NULL));
 }
 
 static Sandbox *sandbox_named(const Call *call, GError **error) {
@@ -32,15 +39,18 @@ static Sandbox *sandbox_named(const Call *call, GError **error) {
 }
 
 static GVariant *manager_find(Call *call, GError **error) {
-    const Sandbox *sandbox = sandbox_named(call, error);
+    Sandbox *sandbox = sandbox_named(call, error);
     return sandbox ? sandbox_reply(sandbox, sandbox_describe(sandbox)) : NULL;
 }
 
 static GVariant *manager_list(Call *call, GError **error) {
-    g_autoptr(GPtrArray) sandboxes = sandboxes_of(call->caller.uid);
+    bool all = dict_flag(call->options, "all");
+    if (all && !gate_authorize(call, ACTION_MANAGE_OTHERS, true, error))
+        return NULL;
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(all ? ANY_OWNER : call->caller.uid);
     g_autoptr(GPtrArray) descriptions = dicts_new();
     for (unsigned i = 0; dict_flag(call->options, "measure") && i < sandboxes->len; i++)
-        monitor_measure(sandboxes->pdata[i]);
+        disk_measure(sandboxes->pdata[i]);
     for (unsigned i = 0; i < sandboxes->len; i++)
         dicts_add(descriptions, sandbox_describe(sandboxes->pdata[i]));
     return g_variant_new("(@aa{sv})", dicts_pack(descriptions));
@@ -53,10 +63,12 @@ static GVariant *manager_list_templates(Call *call, GError **error) {
 
 static GVariant *manager_read_log(Call *call, GError **error) {
     const char *name = g_variant_get_string(call->first, NULL);
-    const Sandbox *sandbox = *name ? NULL : sandbox_named(call, error);
+    Sandbox *sandbox = sandbox_named(call, *name ? NULL : error);
     if (*name ? !name_check("sandbox", name, error) : !sandbox)
         return NULL;
-    int log = audit_read(call->caller.uid, sandbox ? sandbox->name : name, dict_flag(call->options, "follow"), error);
+    if (sandbox)
+        network_flush(sandbox);
+    int log = audit_read(call->caller.uid, sandbox ? sandbox->name : name, call->options, error);
     return log < 0 ? NULL : g_variant_new("(@h)", fds_give(&call->fds, &log));
 }
 
@@ -83,23 +95,72 @@ static GVariant *manager_list_volumes(Call *call, GError **error) {
     return g_variant_new("(@aa{sv})", volumes_describe(call->caller.uid));
 }
 
+static GVariant *manager_reload(Call *call, GError **error) {
+    return reply_if(policy_reload(call->caller.uid, error));
+}
+
+static GVariant *manager_list_policy(Call *call, GError **error) {
+    return g_variant_new("(@aa{sv})", explain_rules(NULL));
+}
+
+static GVariant *manager_review_project(Call *call, GError **error) {
+    Request request = gate_request(call);
+    g_autoptr(GVariant) project = trust_review(&request, error);
+    return project ? g_variant_new("(@a{sv})", project) : NULL;
+}
+
+static GVariant *manager_trust_project(Call *call, GError **error) {
+    Request request = gate_request(call);
+    return reply_if(trust_record(&request, error));
+}
+
+static GVariant *manager_subscribe(Call *call, GError **error) {
+    return reply_if(events_subscribe(call, error));
+}
+
+static GVariant *manager_list_requests(Call *call, GError **error) {
+    return g_variant_new("(@aa{sv})", questions_describe(call->caller.uid));
+}
+
+static GVariant *manager_answer_request(Call *call, GError **error) {
+    Request request = gate_request(call);
+    const char *answer = dict_string(call->options, "answer");
+    return reply_if(question_answer(g_variant_get_string(call->first, NULL), answer ? answer : "", &request, error));
+}
+
+#define PROJECT_KEYS                                                                                                   \
+    {"workspace", "ay"}, {"directory", "ay"}, {                                                                        \
+        "caller-env", "aay"                                                                                            \
+    }
+
 const Method manager_methods[] = {
     {"Create", "a{sv}", "oa{sv}", "options\0sandbox\0description\0", ACCESS_OWN_THINGS, true,
-     KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, {"allow", "as"},
+     KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, NETWORK_KEYS,
           {"read-only", "aay"}, {"read-write", "aay"}, {"env", "aay"}, {"caller-env", "aay"},
           {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}), manager_find},
-    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false, KEYS({"measure", "b"}),
-     manager_list},
+    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false,
+     KEYS({"measure", "b"}, {"all", "b"}), manager_list},
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
      manager_list_templates},
     {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,
-     KEYS({"directory", "ay"}, {"follow", "b"}), manager_read_log},
+     KEYS({"directory", "ay"}, {"follow", "b"}, {"since", "t"}, {"events", "as"}), manager_read_log},
     {"Diagnose", "a{sv}", "aa{sv}", "options\0findings\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_diagnose},
     {"CreateVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_create_volume},
     {"RemoveVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_remove_volume},
     {"ListVolumes", "a{sv}", "aa{sv}", "options\0volumes\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list_volumes},
+    {"Reload", "a{sv}", "", "options\0", ACCESS_ADMIN, false, NO_KEYS, manager_reload},
+    {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list_policy},
+    {"ReviewProject", "a{sv}", "a{sv}", "options\0project\0", ACCESS_OWN_THINGS, false, KEYS(PROJECT_KEYS),
+     manager_review_project},
+    {"TrustProject", "a{sv}", "", "options\0", ACCESS_OWN_THINGS, true,
+     KEYS(PROJECT_KEYS, {"hash", "s"}, {"revoke", "b"}), manager_trust_project},
+    {"Subscribe", "a{sv}", "", "options\0", ACCESS_OWN_THINGS, false, KEYS({"events", "as"}), manager_subscribe},
+    {"ListRequests", "a{sv}", "aa{sv}", "options\0requests\0", ACCESS_OWN_THINGS, false, NO_KEYS,
+     manager_list_requests},
+    {"AnswerRequest", "sa{sv}", "", "id\0options\0", ACCESS_OWN_THINGS, true, KEYS({"answer", "s"}),
+     manager_answer_request},
     {0},
 };

@@ -1,17 +1,22 @@
 /* org.sandboxd.Sandbox1 */
 #include "service/archive.h"
 #include "service/bus/gate.h"
+#include "service/change.h"
 #include "service/describe.h"
+#include "service/disk.h"
 #include "service/lifecycle.h"
-#include "service/monitor.h"
+#include "service/net/hosts.h"
+#include "service/net/network.h"
+#include "service/net/ports.h"
 #include "service/operation.h"
+#include "service/policy/explain.h"
 #include "service/process.h"
 #include "service/shares.h"
 #include "service/timers.h"
 
 static GVariant *handle_describe(Call *call, GError **error) {
     if (dict_flag(call->options, "measure"))
-        monitor_measure(call->sandbox);
+        disk_measure(call->sandbox);
     return g_variant_new("(@a{sv})", sandbox_describe(call->sandbox));
 }
 
@@ -58,7 +63,36 @@ static GVariant *handle_restore(Call *call, GError **error) {
 }
 
 static GVariant *handle_set(Call *call, GError **error) {
-    return reply_if(sandbox_set(call->sandbox, &call->caller, call->options, error));
+    Request request = gate_request(call);
+    g_autoptr(GPtrArray) notices = list_new();
+    if (!sandbox_change(call->sandbox, &request, notices, error))
+        return NULL;
+    return g_variant_new("(@a{sv})", dict_new("notices", value_texts(list_strv(notices)), "ports",
+                                              ports_describe(call->sandbox, false), NULL));
+}
+
+static GVariant *handle_list_policy(Call *call, GError **error) {
+    return sandbox_check_usable(call->sandbox, error) ? g_variant_new("(@aa{sv})", explain_rules(call->sandbox)) : NULL;
+}
+
+static GVariant *handle_check_policy(Call *call, GError **error) {
+    Request request = gate_request(call);
+    GVariant *verdict = explain_target(call->sandbox, g_variant_get_bytestring(call->first), &request, error);
+    return verdict ? g_variant_new("(@a{sv})", verdict) : NULL;
+}
+
+static GVariant *handle_suggest_policy(Call *call, GError **error) {
+    network_drain(call->sandbox);
+    return g_variant_new("(@aa{sv})", hosts_suggest(call->sandbox));
+}
+
+static GVariant *handle_list_hosts(Call *call, GError **error) {
+    network_drain(call->sandbox);
+    return g_variant_new("(@aa{sv})", hosts_describe(call->sandbox));
+}
+
+static GVariant *handle_list_ports(Call *call, GError **error) {
+    return g_variant_new("(@aa{sv})", ports_describe(call->sandbox, true));
 }
 
 static GVariant *handle_mount(Call *call, GError **error) {
@@ -90,7 +124,15 @@ const Method sandbox_methods[] = {
     {"Pause", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_pause},
     {"Archive", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_archive},
     {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
-    {"Set", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS(SETTING_KEYS), handle_set},
+    {"Set", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
+     KEYS(SETTING_KEYS, NETWORK_KEYS, {"revoke", "as"}, {"unpublish", "as"}, {"for", "s"}, {"caller-env", "aay"}),
+     handle_set},
+    {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWNER, false, NO_KEYS, handle_list_policy},
+    {"CheckPolicy", "aya{sv}", "a{sv}", "target\0options\0verdict\0", ACCESS_OWNER, false, KEYS({"directory", "ay"}),
+     handle_check_policy},
+    {"SuggestPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWNER, false, NO_KEYS, handle_suggest_policy},
+    {"ListHosts", "a{sv}", "aa{sv}", "options\0hosts\0", ACCESS_OWNER, false, NO_KEYS, handle_list_hosts},
+    {"ListPorts", "a{sv}", "aa{sv}", "options\0ports\0", ACCESS_OWNER, false, NO_KEYS, handle_list_ports},
     {"Mount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true,
      KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}), handle_mount},
     {"Unmount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true, KEYS({"directory", "ay"}), handle_unmount},

@@ -13,7 +13,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_journal, sd_journal_close)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
 static bool field_is_number(const char *key) {
-    return g_strv_contains(STRV("owner_uid", "caller_uid", "port", "count", "process", "exit_status", "pid"), key);
+    return g_strv_contains(
+        STRV("owner_uid", "caller_uid", "port", "count", "process", "exit_status", "pid", "signal", "host_port"), key);
 }
 
 static void field_add(json_object *entry, const char *name, const char *value, guint64 *sent) {
@@ -27,7 +28,8 @@ static void field_add(json_object *entry, const char *name, const char *value, g
     json_object_object_add(entry, key, numeric ? json_object_new_uint64(number) : json_object_new_string(value));
 }
 
-static bool entry_write(sd_journal *journal, int out, guint64 *sent) {
+static bool entry_write(sd_journal *journal, GVariant *request, int out, guint64 *sent) {
+    g_auto(GStrv) events = dict_strings(request, "events");
     g_autoptr(json_object) entry = json_object_new_object();
     const void *data = NULL;
     size_t size = 0;
@@ -40,6 +42,10 @@ static bool entry_write(sd_journal *journal, int out, guint64 *sent) {
             field_add(entry, field, equals + 1, sent);
         }
     }
+    const char *event = json_object_get_string(json_object_object_get(entry, "event"));
+    if (*sent < dict_number(request, "since") || !event ||
+        (events[0] && !g_strv_contains((const char *const *)events, event)))
+        return true;
     g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc((gint64)*sent / SECONDS);
     g_autoptr(GDateTime) moment = g_date_time_add(second, (gint64)*sent % SECONDS);
     g_autofree char *time = g_date_time_format_iso8601(moment);
@@ -68,7 +74,7 @@ GVariant *job_log(Wire *request, GError **error) {
     guint64 sent = 0;
     for (int r = changes; r >= 0; r = sd_journal_process(journal)) {
         while ((r = sd_journal_next(journal)) > 0)
-            if (!entry_write(journal, out, &sent))
+            if (!entry_write(journal, request->body, out, &sent))
                 return dict_new(NULL);
         if (r < 0)
             break;

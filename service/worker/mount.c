@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "common/privilege.h"
 #include "common/text.h"
+#include "service/worker/never.h"
 #include "service/worker/worker.h"
 
 #include <linux/openat2.h>
@@ -39,14 +40,14 @@ static bool source_check(int source, GError **error) {
     return true;
 }
 
-static bool share_send(GVariant *share, GError **error) {
+static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     const char *path = dict_string(share, "path");
     if (!path_is_clean(path) || path_within_any(path, LAYOUT_KERNEL))
         return error_set(error, ERROR_DENIED, "a sandbox has its own /proc, /sys and /dev");
     /* The path had no links when the user chose it. One that is there now may be a sandbox's doing. */
     auto_fd int source = file_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
     bool optional = dict_flag(share, "optional");
-    if (!source_check(source, optional ? NULL : error))
+    if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
         return optional;
     return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
            privilege_raise(false, error);
@@ -78,12 +79,14 @@ GVariant *job_mount(Wire *request, GError **error) {
         g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
     if (!storage_send(stored, current, error) || !privilege_lower(current, error))
         return NULL;
+    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    g_autoptr(GPtrArray) never = never_expand(policy, dict_string(user, "home"));
     for (unsigned i = 0; i < shares->len; i++) {
-        if (!share_send(shares->pdata[i], error)) {
+        if (!share_send(shares->pdata[i], never, error)) {
             g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
             g_prefix_error(error, "cannot share %s: ", shown);
             return NULL;
         }
     }
-    return dict_new("user", current, NULL);
+    return dict_new("user", current, "hide", never_to_hide(never), NULL);
 }

@@ -15,8 +15,17 @@ void plan_share(Plan *plan, const char *path, ShareFlags flags) {
     for (unsigned i = 0; i < plan->shares->len; i++)
         if (str_equal(dict_string(plan->shares->pdata[i], "path"), path))
             return;
-    dicts_add(plan->shares, dict_new("path", value_bytes(path), "writable", value_flag((flags & SHARE_WRITABLE) != 0),
-                                     "optional", value_flag((flags & SHARE_OPTIONAL) != 0), NULL));
+    dicts_add(plan->shares,
+              dict_new("path", value_bytes(path), "writable", value_flag((flags & SHARE_WRITABLE) != 0), "optional",
+                       value_flag((flags & SHARE_OPTIONAL) != 0), "origin", value_text(plan->origin), NULL));
+}
+
+void plan_add_rule(Plan *plan, const char *kind, const char *rule) {
+    g_autoptr(GVariant) added = g_variant_ref_sink(
+        dict_new("kind", value_text(kind), "rule", value_text(rule), "origin", value_text(plan->origin), "alias",
+                 value_text(plan->alias), "registry", plan->alias ? value_flag(true) : NULL, NULL));
+    if (!g_ptr_array_find_with_equal_func(plan->rules, added, g_variant_equal, NULL))
+        dicts_add(plan->rules, added);
 }
 
 bool plan_shows(const Plan *plan, const char *path) {

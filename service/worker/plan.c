@@ -8,19 +8,22 @@
 #include "common/rule.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "service/worker/never.h"
 #include "service/worker/worker.h"
 
-static void plan_clear(Plan *plan) {
-    g_clear_pointer(&plan->user, g_variant_unref);
-    g_clear_pointer(&plan->settings, g_variant_unref);
-    g_free(plan->workspace);
-    g_strfreev(plan->caller_env);
-    GPtrArray *lists[] = {plan->untrusted, plan->shares, plan->allow, plan->registries, plan->env,    plan->search_path,
-                          plan->hide,      plan->files,  plan->seeds, plan->volumes,    plan->notices};
+void plan_clear(Plan *plan) {
+    GVariant *values[] = {plan->user, plan->settings, plan->policy, plan->origins, plan->project};
+    GPtrArray *lists[] = {plan->untrusted, plan->shares, plan->rules, plan->env,     plan->search_path,
+                          plan->hide,      plan->files,  plan->seeds, plan->volumes, plan->notices};
+    for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
+        g_clear_pointer(&values[i], g_variant_unref);
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
+    g_free(plan->workspace);
+    g_free(plan->template);
+    g_strfreev(plan->caller_env);
+    fd_close(&plan->trusted_projects);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
 
 /* A sandbox that was given the whole home has been trusted with the user's tools and settings already. */
 static void plan_distrust(Plan *plan, const char *folder) {
@@ -28,14 +31,16 @@ static void plan_distrust(Plan *plan, const char *folder) {
         list_add_unique(plan->untrusted, folder);
 }
 
-/* From here on, the process is the user. */
-static bool plan_begin(Plan *plan, GVariant *request, GError **error) {
+bool plan_begin(Plan *plan, Wire *message, GError **error) {
+    GVariant *request = message->body;
     *plan = (Plan){.user = account_lookup(request, error),
                    .caller_env = dict_strings(request, "caller-env"),
                    .untrusted = list_new(),
                    .shares = dicts_new(),
-                   .allow = list_new(),
-                   .registries = list_new(),
+                   .policy = dict_child(request, "policy"),
+                   .trusted_projects = wire_take_fd(message, "trusted-projects"),
+                   .origin = ORIGIN_COMMAND,
+                   .rules = dicts_new(),
                    .env = list_new(),
                    .search_path = list_new(),
                    .hide = list_new(),
@@ -64,17 +69,17 @@ static GVariant *paths_settle(Plan *plan, GVariant *options, const char *key, GE
     return g_variant_ref_sink(value_bytes_list(list_strv(settled)));
 }
 
-static GVariant *rules_settle(GVariant *options, GError **error) {
-    g_auto(GStrv) texts = dict_strings(options, "allow");
-    g_autoptr(GPtrArray) settled = list_new();
-    for (char **text = texts; *text; text++) {
-        Rule rule;
-        if (!(**text == '@' ? registry_check(*text, error) : rule_parse(*text, &rule, error)))
-            return NULL;
-        g_autofree char *spelled = **text == '@' ? g_strdup(*text) : rule_format(&rule);
-        list_add_unique(settled, spelled);
+static bool rules_settle(Plan *plan, GVariant *options, GError **error) {
+    for (const char *const *kind = RULE_KINDS; *kind; kind++) {
+        g_auto(GStrv) texts = dict_strings(options, *kind);
+        for (char **text = texts; *text; text++) {
+            g_autofree char *rule = rule_settle(*kind, *text, error);
+            if (!rule)
+                return false;
+            plan_add_rule(plan, *kind, rule);
+        }
     }
-    return g_variant_ref_sink(value_texts(list_strv(settled)));
+    return true;
 }
 
 static GVariant *volumes_settle(const Plan *plan, GVariant *options, GError **error) {
@@ -89,27 +94,30 @@ static GVariant *volumes_settle(const Plan *plan, GVariant *options, GError **er
     return g_variant_ref_sink(value_bytes_list(list_strv(settled)));
 }
 
-/* The options in one spelling, so that a later request can be compared with them. */
-static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
+bool plan_set_workspace(Plan *plan, GVariant *options, GError **error) {
     const char *workspace = dict_string(options, "workspace");
     plan->workspace = plan_resolve_chosen(plan, workspace ? workspace : "", dict_string(options, "directory"), error);
     if (!plan->workspace)
-        return NULL;
-    if (!g_file_test(plan->workspace, G_FILE_TEST_IS_DIR)) {
-        g_autofree char *shown = text_quote(plan->workspace);
-        error_format(error, ERROR_INVALID, "the workspace %s is not a folder", shown);
-        return NULL;
-    }
+        return false;
+    g_autofree char *shown = text_quote(plan->workspace);
     plan_distrust(plan, plan->workspace);
-    g_autoptr(GVariant) allow = rules_settle(options, error);
-    g_autoptr(GVariant) read_only = allow ? paths_settle(plan, options, "read-only", error) : NULL;
+    return g_file_test(plan->workspace, G_FILE_TEST_IS_DIR) ||
+           error_set(error, ERROR_INVALID, "the workspace %s is not a folder", shown);
+}
+
+/* The options in one spelling, so that a later request can be compared with them. */
+static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
+    if (!plan_set_workspace(plan, options, error) || !rules_settle(plan, options, error))
+        return NULL;
+    g_autoptr(GVariant) read_only = paths_settle(plan, options, "read-only", error);
     g_autoptr(GVariant) read_write = read_only ? paths_settle(plan, options, "read-write", error) : NULL;
     g_autoptr(GVariant) env = g_variant_lookup_value(options, "env", NULL);
     g_autoptr(GVariant) volumes = read_write ? volumes_settle(plan, options, error) : NULL;
     if (!volumes)
         return NULL;
     return g_variant_ref_sink(dict_new("template", value_text(dict_string(options, "template")), "workspace",
-                                       value_bytes(plan->workspace), "allow", allow, "read-only", read_only,
+                                       value_bytes(plan->workspace), "rules", dicts_pack(plan->rules), "network",
+                                       value_text(dict_string(options, "network")), "read-only", read_only,
                                        "read-write", read_write, "volume", volumes, "env", env, NULL));
 }
 
@@ -124,6 +132,7 @@ static bool options_share(Plan *plan, GVariant *options, GError **error) {
     }
     for (char **path = read_write; *path; path++)
         plan_share(plan, *path, SHARE_WRITABLE);
+    plan->origin = "the workspace";
     plan_share(plan, plan->workspace, SHARE_WRITABLE);
     return true;
 }
@@ -144,6 +153,7 @@ static bool shares_complete(Plan *plan, GError **error) {
         g_autoptr(GVariant) share = g_variant_ref(plan->shares->pdata[i]);
         const char *path = dict_string(share, "path");
         ShareFlags flags = dict_flag(share, "writable") ? SHARE_WRITABLE : 0;
+        plan->origin = dict_string(share, "origin");
         if (str_equal(path, "/etc"))
             return error_set(error, ERROR_INVALID,
                              "a sandbox needs an /etc of its own: share the files in it that you need");
@@ -161,15 +171,36 @@ static bool shares_complete(Plan *plan, GError **error) {
 }
 
 static void registries_expand(Plan *plan) {
-    for (unsigned i = 0; i < plan->allow->len; i++) {
-        const char *rule = plan->allow->pdata[i];
-        if (g_str_has_prefix(rule, "localhost") && strchr(":", rule[strlen("localhost")]))
-            plan_notice(plan, "the rule %s has no effect: localhost inside is the sandbox itself", rule);
+    for (unsigned i = 0; i < plan->rules->len; i++) {
+        g_autoptr(GVariant) entry = g_variant_ref(plan->rules->pdata[i]);
+        const char *rule = dict_string(entry, "rule");
+        if (str_equal(dict_string(entry, "kind"), "allow") && !dict_has(entry, "alias") &&
+            g_str_has_prefix(rule, "localhost") && strchr(":", rule[strlen("localhost")]))
+            plan_notice(plan, "the rule %s has no effect: localhost inside is the sandbox itself; see --host-port",
+                        rule);
         if (rule[0] != '@')
             continue;
+        plan->origin = dict_string(entry, "origin");
         registry_add(plan, rule);
-        g_ptr_array_remove_index(plan->allow, i--);
+        g_ptr_array_remove_index(plan->rules, i--);
     }
+}
+
+/* Each start checks again, in the worker that makes the mounts. */
+static bool shares_admit(Plan *plan, GError **error) {
+    g_autoptr(GPtrArray) never = never_expand(plan->policy, plan->home);
+    for (unsigned i = plan->shares->len; i-- > 0;) {
+        const char *path = dict_string(plan->shares->pdata[i], "path");
+        g_autofree char *shown = text_quote(path);
+        bool optional = dict_flag(plan->shares->pdata[i], "optional");
+        if (never_check(never, path, optional ? NULL : error))
+            continue;
+        if (!optional)
+            return error_prefix(error, "cannot share %s: ", shown);
+        plan_notice(plan, "the administrator's policy keeps %s outside", path);
+        g_ptr_array_remove_index(plan->shares, i);
+    }
+    return true;
 }
 
 static void system_files_add(Plan *plan) {
@@ -209,23 +240,27 @@ static GVariant *environment_complete(Plan *plan, GVariant *options) {
     return value_bytes_list(list_strv(env));
 }
 
-static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
-    const char *template = dict_string(options, "template");
-    g_auto(GStrv) allow = dict_strings(options, "allow");
-    if (!options_share(plan, options, error) || !template_apply(plan, template ? template : "base", error) ||
-        !shares_complete(plan, error))
+static GVariant *plan_build(Plan *plan, GVariant *options, GVariant *baseline, GError **error) {
+    if (!options_share(plan, options, error) ||
+        !templates_apply(plan, dict_string(options, "template"), baseline, error) || !shares_complete(plan, error) ||
+        (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &plan->mode, error)))
         return NULL;
-    for (char **rule = allow; *rule; rule++)
-        list_add_unique(plan->allow, *rule);
     g_auto(GStrv) volumes = dict_strings(options, "volume");
     for (char **volume = volumes; *volume; volume++)
         list_add_unique(plan->volumes, *volume);
-    if (!git_add(plan, error) || !toolchain_add(plan, error))
+    plan->origin = "the workspace's repository";
+    if (!git_add(plan, error))
+        return NULL;
+    plan->origin = "your toolchain";
+    if (!toolchain_add(plan, error))
         return NULL;
     registries_expand(plan);
+    certificates_add(plan);
     system_files_add(plan);
-    return dict_new("shares", dicts_pack(plan->shares), "allow", value_texts(list_strv(plan->allow)), "registries",
-                    value_texts(list_strv(plan->registries)), "env", environment_complete(plan, options), "hide",
+    if (!shares_admit(plan, error))
+        return NULL;
+    return dict_new("shares", dicts_pack(plan->shares), "rules", dicts_pack(plan->rules), "network",
+                    value_text(MODE_NAMES[plan->mode]), "env", environment_complete(plan, options), "hide",
                     value_bytes_list(list_strv(plan->hide)), "files", dicts_pack(plan->files), "seeds",
                     dicts_pack(plan->seeds), "volume", value_bytes_list(list_strv(plan->volumes)), NULL);
 }
@@ -233,19 +268,32 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
 GVariant *job_plan(Wire *request, GError **error) {
     g_auto(Plan) plan;
     g_autoptr(GVariant) given = dict_child(request->body, "options");
-    g_autoptr(GVariant) options = plan_begin(&plan, request->body, error) ? options_settle(&plan, given, error) : NULL;
+    g_autoptr(GVariant) baseline = g_variant_lookup_value(given, "baseline", G_VARIANT_TYPE_BYTESTRING);
+    g_autoptr(GVariant) options = plan_begin(&plan, request, error) ? options_settle(&plan, given, error) : NULL;
     if (!options)
         return NULL;
-    if (dict_flag(request->body, "options-only"))
-        return dict_new("options", options, NULL);
-    GVariant *built = plan_build(&plan, options, error);
+    if (dict_flag(request->body, "options-only")) {
+        project_examine(&plan);
+        return dict_new("options", options, "project", plan.project, NULL);
+    }
+    GVariant *built = plan_build(&plan, options, baseline, error);
     if (!built)
         return NULL;
-    return dict_new("options", options, "user", plan.user, "plan", built, "settings", plan.settings, "notices",
+    return dict_new("options", options, "user", plan.user, "plan", built, "settings", plan.settings, "origins",
+                    plan.origins, "project", plan.project, "template", value_text(plan.template), "notices",
                     value_texts(list_strv(plan.notices)), NULL);
+}
+
+GVariant *job_rules(Wire *request, GError **error) {
+    g_auto(Plan) plan;
+    g_autoptr(GVariant) options = dict_child(request->body, "options");
+    if (!plan_begin(&plan, request, error) || !rules_settle(&plan, options, error))
+        return NULL;
+    registries_expand(&plan);
+    return dict_new("rules", dicts_pack(plan.rules), "notices", value_texts(list_strv(plan.notices)), NULL);
 }
 
 GVariant *job_templates(Wire *request, GError **error) {
     g_auto(Plan) plan;
-    return plan_begin(&plan, request->body, error) ? dict_new("templates", templates_list(&plan), NULL) : NULL;
+    return plan_begin(&plan, request, error) ? dict_new("templates", templates_list(&plan), NULL) : NULL;
 }

@@ -2,7 +2,8 @@
  * user, from the user's own files, and then stored, so that every start builds the same sandbox. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/verdict.h"
+#include "common/wire.h"
 
 typedef struct {
     GVariant *user;
@@ -10,10 +11,18 @@ typedef struct {
     char *workspace;
     GStrv caller_env;
     GPtrArray *untrusted; /* folders that one of the user's sandboxes can write to */
+    GVariant *policy;     /* the administrator's "never-share" and "templates" */
+    int trusted_projects; /* the folder with the project files that the user has trusted */
+    const char *origin;   /* of what is being added */
+    const char *alias;    /* the @registry that is being expanded */
+    bool pip_has_certificates;
 
-    GPtrArray *shares;      /* dictionaries: path, writable, optional */
-    GPtrArray *allow;       /* rules, and @registries until they are expanded */
-    GPtrArray *registries;  /* rules */
+    GPtrArray *shares; /* dictionaries: path, writable, optional, origin */
+    GPtrArray *rules;  /* dictionaries: kind, rule, origin, and for a registry's, alias and registry */
+    Mode mode;
+    GVariant *origins; /* of the mode and the settings */
+    GVariant *project; /* what became of the project's file */
+    char *template;
     GPtrArray *env;         /* NAME=VALUE */
     GPtrArray *search_path; /* folders */
     GPtrArray *hide;        /* paths */
@@ -29,6 +38,14 @@ typedef enum {
     SHARE_OPTIONAL = 2, /* left out of a start at which it can't be opened */
 } ShareFlags;
 
+/* From here on, the process is the user. */
+bool plan_begin(Plan *plan, Wire *request, GError **error);
+void plan_clear(Plan *plan);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
+/* Finds the real workspace from the options "workspace" and "directory". */
+bool plan_set_workspace(Plan *plan, GVariant *options, GError **error);
+/* rule is settled. */
+void plan_add_rule(Plan *plan, const char *kind, const char *rule);
 /* Adds a path without links. Does nothing for one that is shared already. */
 void plan_share(Plan *plan, const char *path, ShareFlags flags);
 /* Whether the sandbox sees that host path. */
@@ -50,11 +67,16 @@ char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, 
 GString *plan_ask(const char *const *argv, const char *const *env);
 
 /* The parts of a plan. */
-bool template_apply(Plan *plan, const char *name, GError **error);
+/* The named template, which may be NULL, and then the project's file. baseline, if not NULL, is an earlier version of
+ * that file, whose restrictions stay unless the present one is trusted. */
+bool templates_apply(Plan *plan, const char *name, GVariant *baseline, GError **error);
+/* Only sets plan->project. */
+void project_examine(Plan *plan);
 /* An aa{sv} of name, description, path, and error for a broken one. */
 GVariant *templates_list(Plan *plan);
 bool toolchain_add(Plan *plan, GError **error);
-/* Checks a word such as "@pypi". */
-bool registry_check(const char *word, GError **error);
+/* word is one of REGISTRY_NAMES. */
 void registry_add(Plan *plan, const char *word);
 bool git_add(Plan *plan, GError **error);
+/* Points tools that bring their own list of certificate authorities at the host's. */
+void certificates_add(Plan *plan);

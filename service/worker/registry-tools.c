@@ -43,6 +43,7 @@ void registry_add_pypi(Plan *plan) {
     const char *configured = pip_setting(plan, values, "PIP_INDEX_URL", "index-url");
     g_autofree char *index = index_allow(plan, configured ? configured : for_uv ? for_uv : PYPI_INDEX);
     g_autofree char *certificates = registry_share_certificates(plan, pip_setting(plan, values, "PIP_CERT", "cert"));
+    plan->pip_has_certificates = certificates != NULL;
     g_autoptr(GString) config = g_string_new("[global]\n");
     if (index)
         g_string_append_printf(config, "index-url = %s\n", index);

@@ -6,20 +6,15 @@
 #include "common/text.h"
 
 #define CERTIFICATES_LIMIT ((size_t)4 << 20)
-#define REGISTRY_NAMES STRV("@pypi", "@npm", "@crates", "@go")
 
 static void (*const adders[])(Plan *plan) = {registry_add_pypi, registry_add_npm, registry_add_crates, registry_add_go};
 
-bool registry_check(const char *word, GError **error) {
-    g_autofree char *shown = text_quote(word);
-    return g_strv_contains(REGISTRY_NAMES, word) ||
-           error_set(error, ERROR_INVALID, "%s is no known registry: there are @pypi, @npm, @crates and @go", shown);
-}
-
 void registry_add(Plan *plan, const char *word) {
+    plan->alias = word;
     for (size_t i = 0; i < G_N_ELEMENTS(adders); i++)
         if (str_equal(word, REGISTRY_NAMES[i]))
             adders[i](plan);
+    plan->alias = NULL;
 }
 
 char *registry_allow(Plan *plan, const char *url) {
@@ -45,7 +40,7 @@ char *registry_allow(Plan *plan, const char *url) {
         (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK))
         plan_notice(plan, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
     g_autofree char *spelled = rule_format(&rule);
-    list_add_unique(plan->registries, spelled);
+    plan_add_rule(plan, "allow", spelled);
     return g_strndup(plain, strcspn(plain, "?#"));
 }
 

@@ -12,6 +12,12 @@ GVariant *job_attach(Wire *request, GError **error);
 GVariant *job_detach(Wire *request, GError **error);
 GVariant *job_measure(Wire *request, GError **error);
 GVariant *job_ruleset(Wire *request, GError **error);
+GVariant *job_count_rejected(Wire *request, GError **error);
+GVariant *job_rules(Wire *request, GError **error);
+GVariant *job_project(Wire *request, GError **error);
+GVariant *job_resolve(Wire *request, GError **error);
+GVariant *job_explain_path(Wire *request, GError **error);
+GVariant *job_sockets(Wire *request, GError **error);
 GVariant *job_delete(Wire *request, GError **error);
 GVariant *job_log(Wire *request, GError **error);
 

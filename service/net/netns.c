@@ -1,4 +1,4 @@
-#include "service/netns.h"
+#include "service/net/netns.h"
 
 #include "common/fiber.h"
 
@@ -10,6 +10,7 @@
 typedef struct {
     int netns;
     NetnsFacts *facts;
+    int *sockets;
     GError *error;
 } Visit;
 
@@ -34,8 +35,10 @@ static void visit_run(void *data) {
     Visit *visit = data;
     if (setns(visit->netns, CLONE_NEWNET) < 0)
         error_format_errno(&visit->error, "cannot enter it");
-    else
+    else if (visit->facts)
         visit_inspect(visit->facts, &visit->error);
+    for (int i = 0; !visit->error && visit->sockets && i < 2; i++)
+        visit->sockets[i] = socket(i == 0 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
 bool netns_inspect(int netns, NetnsFacts *facts, GError **error) {
@@ -43,4 +46,11 @@ bool netns_inspect(int netns, NetnsFacts *facts, GError **error) {
     *facts = (NetnsFacts){0};
     fiber_offload(visit_run, &visit);
     return !visit.error || error_move(error, &visit.error);
+}
+
+void netns_make_sockets(int netns, int sockets[2]) {
+    Visit visit = {.netns = netns, .sockets = sockets};
+    sockets[0] = sockets[1] = -1;
+    fiber_offload(visit_run, &visit);
+    g_clear_error(&visit.error);
 }

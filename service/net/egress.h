@@ -12,3 +12,5 @@ void egress_log_flush(EgressLog *log);
 void egress_log_close(EgressLog *log);
 void egress_record(EgressLog *log, GVariant *report);
 void egress_record_loss(EgressLog *log, guint64 count);
+/* A name or an address in its one spelling; NULL if it is neither. */
+char *egress_host_check(const char *text);

@@ -1,18 +1,21 @@
-#include "service/egress.h"
+#include "service/net/egress.h"
 
+#include "common/verdict.h"
 #include "service/audit.h"
+#include "service/net/hosts.h"
 #include "service/process.h"
 
 /* For each verdict. Past that, repeats are folded into one entry with a count. */
 #define BURST 500
 #define PER_SECOND 50
-#define FOLDED_LIMIT 128
+/* The same denial or failure is folded sooner: after this many in one interval. */
+#define REPEATS_LIMIT 10
+#define FOLDED_LIMIT 256
 #define FOLD_INTERVAL (5 * SECONDS)
 #define DETAIL_LIMIT 256
 
 #define VERDICTS STRV("allow", "deny", "fail")
-#define PROTOCOLS STRV("tcp", "udp", "dns", "ip")
-#define REASONS STRV("unlisted", "private", "protocol", "name-mismatch", "too-many-names", "unresolved", "unreachable")
+#define PROTOCOLS STRV("tcp", "udp", "dns", "ip", "inbound")
 
 static const struct {
     Event event;
@@ -22,7 +25,8 @@ static const struct {
 typedef struct {
     size_t verdict;
     GVariant *fields;
-    guint64 count;
+    guint64 count; /* not written yet */
+    unsigned written;
 } Entry;
 
 struct EgressLog {
@@ -61,7 +65,8 @@ EgressLog *egress_log_new(Sandbox *sandbox) {
 void egress_log_flush(EgressLog *log) {
     g_autoptr(GList) entries = g_hash_table_get_values(log->folded);
     for (GList *link = entries; link; link = link->next)
-        entry_write(log, link->data);
+        if (((Entry *)link->data)->count > 0)
+            entry_write(log, link->data);
     g_hash_table_remove_all(log->folded);
     if (log->lost > 0)
         audit(log->sandbox, EVENT_LOST, dict_new("count", value_number(log->lost), NULL),
@@ -88,18 +93,27 @@ void egress_record_loss(EgressLog *log, guint64 count) {
         log->timer = g_timeout_add(FOLD_INTERVAL / MSEC, fold_ended, log);
 }
 
-static void entry_fold(EgressLog *log, const Entry *entry, const char *key) {
+static void entry_log(EgressLog *log, const Entry *entry, const char *key) {
     Entry *same = g_hash_table_lookup(log->folded, key);
-    bool room = g_hash_table_size(log->folded) < FOLDED_LIMIT;
-    if (same)
-        same->count++;
-    else if (room)
-        g_hash_table_insert(log->folded, g_strdup(key),
-                            g_memdup2(&(Entry){entry->verdict, g_variant_ref(entry->fields), 1}, sizeof(Entry)));
-    egress_record_loss(log, !same && !room);
+    bool repeats = entry->verdict != 0 && same && same->written >= REPEATS_LIMIT;
+    bool writes = !repeats && budget_take(&log->budgets[entry->verdict], BURST, PER_SECOND);
+    if (writes)
+        entry_write(log, entry);
+    if (writes && entry->verdict == 0)
+        return;
+    /* Denials take only half of the room, so that no flood of them hides an allowed connection. */
+    if (!same && g_hash_table_size(log->folded) < (entry->verdict == 1 ? FOLDED_LIMIT / 2 : FOLDED_LIMIT)) {
+        same = g_memdup2(&(Entry){entry->verdict, g_variant_ref(entry->fields)}, sizeof(Entry));
+        g_hash_table_insert(log->folded, g_strdup(key), same);
+    }
+    if (same) {
+        same->written += writes;
+        same->count += !writes;
+    }
+    egress_record_loss(log, !same && !writes);
 }
 
-static char *host_check(const char *text) {
+char *egress_host_check(const char *text) {
     Address address;
     return !text ? NULL : address_parse(text, &address) ? address_format(&address) : host_normalize(text);
 }
@@ -112,30 +126,33 @@ void egress_record(EgressLog *log, GVariant *report) {
     const char *verdict = dict_string(report, "verdict");
     const char *protocol = dict_string(report, "protocol");
     const char *reason = dict_string(report, "reason");
-    g_autofree char *host = host_check(dict_string(report, "host"));
-    g_autofree char *address = host_check(dict_string(report, "address"));
+    g_autofree char *host = egress_host_check(dict_string(report, "host"));
+    g_autofree char *address = egress_host_check(dict_string(report, "address"));
     g_autofree char *detail = g_strndup(dict_string(report, "detail"), DETAIL_LIMIT);
     guint16 port = (guint16)dict_number(report, "port");
     bool allowed = str_equal(verdict, "allow");
     if (!host || !word_check(VERDICTS, verdict) || !word_check(PROTOCOLS, protocol) ||
-        (allowed ? reason != NULL : !word_check(REASONS, reason)))
+        (allowed ? reason != NULL : !reason_explain(reason)))
         return;
 
     g_autoptr(GVariant) fields = g_variant_ref_sink(
         dict_new("host", value_text(host), "port", value_number(port), "protocol", value_text(protocol), "reason",
                  value_text(reason), "address", value_text(address), "detail", value_text(detail), NULL));
     Entry entry = {allowed ? 0 : str_equal(verdict, "deny") ? 1 : 2, fields, 1};
-    const char *missing = str_equal(reason, "unlisted") ? host : str_equal(reason, "private") ? address : NULL;
+    const char *missing = str_equal(reason, "unlisted") || str_equal(reason, "unanswered") ? host
+                          : str_equal(reason, "private")                                   ? (address ? address : host)
+                                                                                           : NULL;
     g_autofree char *rule = missing ? rule_suggest(missing, port) : g_strdup("-");
     g_autofree char *line = g_strdup_printf("%s %s %u %s %s",
                                             allowed              ? "allowed"
                                             : entry.verdict == 1 ? "denied"
                                                                  : "failed",
                                             host, port, allowed ? "-" : reason, rule);
-    if (!allowed)
+    bool inbound = str_equal(protocol, "inbound");
+    g_autoptr(GVariant) counted = g_variant_ref_sink(dict_with(fields, "verdict", value_text(verdict), NULL));
+    if (!inbound)
+        hosts_count(log->sandbox, counted);
+    if (!allowed && !inbound)
         processes_note(log->sandbox, line);
-    if (budget_take(&log->budgets[entry.verdict], BURST, PER_SECOND))
-        entry_write(log, &entry);
-    else
-        entry_fold(log, &entry, line);
+    entry_log(log, &entry, line);
 }

@@ -1,0 +1,76 @@
+/* The one place that decides where a sandbox may connect. The gateway enforces its verdicts, the nftables sets are
+ * built from the same rules, and `policy check` explains them. */
+#pragma once
+
+#include "common/dict.h"
+#include "common/rule.h"
+
+/* Raise this when a gateway that ignored a new key would allow too much. One that is older restarts. */
+#define RULES_VERSION 1
+
+/* From the tightest to the widest. */
+typedef enum {
+    MODE_NONE,
+    MODE_ALLOWLIST,
+    MODE_ASK,
+    MODE_OPEN,
+} Mode;
+#define MODE_NAMES STRV("none", "allowlist", "ask", "open")
+bool mode_parse(const char *text, Mode *mode, GError **error);
+/* The "network" of a plan. */
+Mode mode_of(GVariant *plan);
+
+typedef enum {
+    ROLE_ALLOW,
+    ROLE_DENY,
+    ROLE_CEILING,
+    ROLE_HOST_PORT,
+} Role;
+#define ROLE_NAMES STRV("allow", "deny", "allow-only", "host-port")
+
+typedef struct {
+    Role role;
+    Rule rule;
+    bool admin;
+    bool registry;    /* the user's own package registry, which may be on a private network */
+    gint64 until;     /* wall clock; 0 for good */
+    GVariant *source; /* the dictionary that it came from */
+} Clause;
+
+typedef struct {
+    Mode mode;
+    bool has_ceiling;
+    GArray *clauses;
+    GPtrArray *sources;
+} Rules;
+
+/* network has "network", "ceiling" and "rules". Each rule has "kind" and "rule", and may have "admin", "registry" and
+ * "until". */
+Rules *rules_parse(GVariant *network, GError **error);
+void rules_free(Rules *rules);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rules, rules_free)
+const Clause *rules_at(const Rules *rules, unsigned index);
+
+typedef enum {
+    OUTCOME_DENY,
+    OUTCOME_ASK,
+    OUTCOME_ALLOW,
+} Outcome;
+#define OUTCOME_NAMES STRV("deny", "ask", "allow")
+
+typedef struct {
+    Outcome outcome;
+    const char *reason;   /* for a denial: no-network, unlisted, private, denied or policy */
+    const Clause *clause; /* the one that decided, if any did */
+} Verdict;
+
+/* Port 0 asks whether the name may be looked up, which it may if any port of it could be reached. */
+Verdict verdict_for_name(const Rules *rules, const char *name, guint16 port);
+/* For an address that a permitted name resolved to. own says that it is one of this machine's. */
+Verdict verdict_for_answer(const Rules *rules, const char *name, const Address *address, bool own, guint16 port);
+/* For a connection straight to an address. Loopback stands for a port of the host. */
+Verdict verdict_for_address(const Rules *rules, const Address *address, bool own, guint16 port);
+/* Only what the administrator says of a name or an address, for the proxy that a user chose. */
+bool policy_admits(const Rules *rules, const char *name, const Address *address, guint16 port);
+/* What a reason means, for a person. */
+const char *reason_explain(const char *reason);

@@ -1,0 +1,124 @@
+#include "gateway/passage.h"
+
+#include "common/fiber.h"
+#include "common/resolve.h"
+
+static GQueue passages;
+
+void passage_begin(Passage *passage) {
+    passage->link.data = passage;
+    g_queue_push_tail_link(&passages, &passage->link);
+}
+
+static bool traffic_flush(Passage *passage) {
+    if (passage->sent + passage->received == 0)
+        return false;
+    daemon_tell("traffic", dict_new("host", value_text(passage->inbound ? NULL : passage->host), "port",
+                                    value_number(passage->port), "sent", value_number(passage->sent), "received",
+                                    value_number(passage->received), NULL));
+    passage->sent = passage->received = 0;
+    return true;
+}
+
+void passage_end(Passage *passage) {
+    traffic_flush(passage);
+    if (passage->link.data)
+        g_queue_unlink(&passages, &passage->link);
+    fd_close(&passage->server);
+    g_free(passage->host);
+}
+
+static bool counting;
+
+static void traffic_main(void *unused) {
+    for (bool any = true; any;) {
+        any = false;
+        for (GList *link = passages.head; link; link = link->next)
+            any = traffic_flush(link->data) || any;
+        if (any)
+            fiber_sleep(SECONDS);
+    }
+    counting = false;
+}
+
+void passage_count(Passage *passage, bool from_client, size_t bytes) {
+    *(from_client ? &passage->sent : &passage->received) += bytes;
+    if (bytes > 0 && !counting) {
+        counting = true;
+        fiber_spawn(traffic_main, NULL);
+    }
+}
+
+Verdict passage_verdict(const Passage *passage) {
+    bool own = passage->has_address && address_is_own(&passage->address);
+    Verdict verdict = passage->named ? verdict_for_name(policy.rules, passage->host, passage->port)
+                                     : verdict_for_address(policy.rules, &passage->address, own, passage->port);
+    if (verdict.outcome == OUTCOME_ASK && passage->approved)
+        verdict.outcome = OUTCOME_ALLOW;
+    if (verdict.outcome == OUTCOME_ALLOW && passage->named && passage->has_address)
+        return verdict_for_answer(policy.rules, passage->host, &passage->address, own, passage->port);
+    return verdict;
+}
+
+void passage_report(const Passage *passage, const char *verdict, const char *reason, const char *detail) {
+    daemon_report(&(Egress){verdict, reason, passage->inbound ? "inbound" : "tcp", passage->host, passage->port,
+                            passage->has_address ? &passage->address : NULL, detail});
+}
+
+/* Disconnecting sends a reset at once, drops what is queued, and wakes the fiber that serves the passage. */
+static void passage_cut(Passage *passage) {
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    passage->cut = true;
+    (void)!connect(passage->client, &nowhere, sizeof nowhere);
+    (void)!connect(passage->server, &nowhere, sizeof nowhere);
+}
+
+void passages_cut_inbound(guint16 port) {
+    for (GList *link = passages.head; link; link = link->next) {
+        Passage *passage = link->data;
+        if (passage->inbound && passage->port == port)
+            passage_cut(passage);
+    }
+}
+
+static void passages_cut_forbidden(void) {
+    for (GList *link = passages.head; link; link = link->next) {
+        Passage *passage = link->data;
+        /* One without a server yet is checked again when it has one. */
+        if (passage->inbound || passage->cut || passage->server < 0 ||
+            passage_verdict(passage).outcome == OUTCOME_ALLOW)
+            continue;
+        passage_report(passage, "deny", "withdrawn", NULL);
+        passage_cut(passage);
+    }
+}
+
+static unsigned clauses_expiring(void) {
+    unsigned count = 0;
+    for (unsigned i = 0; i < policy.rules->clauses->len; i++)
+        count += rules_at(policy.rules, i)->until > g_get_real_time();
+    return count;
+}
+
+/* As of the last review. */
+static unsigned expiring;
+static bool watching;
+
+/* It looks each second, since no monotonic timer follows a suspend or a change of the clock. */
+static void expiry_main(void *unused) {
+    while (expiring > 0) {
+        fiber_sleep(SECONDS);
+        if (clauses_expiring() != expiring)
+            passages_review();
+    }
+    watching = false;
+}
+
+void passages_review(void) {
+    expiring = clauses_expiring();
+    passages_cut_forbidden();
+    if (expiring > 0 && !watching) {
+        watching = true;
+        fiber_spawn(expiry_main, NULL);
+    }
+}

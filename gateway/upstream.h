@@ -1,0 +1,8 @@
+/* Reaches a host through the company's HTTP proxy. */
+#pragma once
+
+#include "gateway/passage.h"
+
+/* A socket that leads to the passage's host; -1 on failure. *deaf is set if it leads to the proxy itself, which has
+ * been given the client's one request and must hear no more. */
+int upstream_connect(Passage *passage, bool *deaf, GError **error);

@@ -1,0 +1,16 @@
+/* What a sandbox, and its owner in all, store; and the pause that holds them to their limits. */
+#pragma once
+
+#include "service/sandbox.h"
+
+bool disk_is_limited(const Sandbox *sandbox);
+/* Brings the figure up to date, unless that was done a moment ago. */
+void disk_measure(Sandbox *sandbox);
+/* The same for the user's volumes and stopped sandboxes, if the policy has a total. */
+void disk_measure_user(uid_t owner);
+/* By how much the user was over that total when last measured. */
+guint64 disk_user_excess(uid_t owner);
+/* Lets the owner in to tidy up: only further growth pauses the sandbox. */
+void disk_tolerate(Sandbox *sandbox);
+/* The caller holds the lock. */
+void disk_enforce(Sandbox *sandbox);

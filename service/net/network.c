@@ -1,0 +1,349 @@
+#include "service/net/network.h"
+
+#include "common/network.h"
+#include "common/standin.h"
+#include "service/lifecycle.h"
+#include "service/link.h"
+#include "service/monitor.h"
+#include "service/net/egress.h"
+#include "service/net/hosts.h"
+#include "service/net/netns.h"
+#include "service/net/ports.h"
+#include "service/net/questions.h"
+#include "service/net/rules.h"
+#include "service/workers.h"
+#include "units/systemd.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+/* More than the gateway's socket can hold. */
+#define DRAIN_LIMIT 1024
+#define WORKER_PATIENCE (30 * SECONDS)
+#define GATEWAY_PATIENCE (10 * SECONDS)
+#define INBOUND_LIMIT 64
+#define RECOUNT_DELAY (5 * SECONDS)
+/* Well below the burst that the ruleset reports in full. */
+#define RECOUNT_AT_STOP 50
+
+struct Network {
+    Sandbox *sandbox;
+    Range stand_ins;
+    NetnsFacts facts;
+    int netns;
+    int names;
+    int listener;
+    int gateway;
+    unsigned gateways; /* how many have connected */
+    bool stopped;
+    EgressLog *log;
+
+    FiberLock syncing;
+    guint64 generation; /* of the rules; a time, so that an earlier daemon's is lower */
+    guint64 applied;
+    FiberCond changed;
+    unsigned inbound; /* requests for sockets that are being served */
+    gint64 reported;  /* rejected packets that init has reported, less those that the ruleset has counted */
+    bool recounting;
+};
+
+static void network_clear(void *data) {
+    Network *network = data;
+    fd_close(&network->netns);
+    fd_close(&network->names);
+    fd_close(&network->listener);
+    fd_close(&network->gateway);
+    egress_log_close(network->log);
+    sandbox_unref(network->sandbox);
+}
+
+static Network *network_ref(Network *network) {
+    return network ? g_rc_box_acquire(network) : NULL;
+}
+
+static void network_unref(Network *network) {
+    g_rc_box_release_full(network, network_clear);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Network, network_unref)
+
+/* Runs a job in the sandbox's network namespace. Sinks details. */
+static GVariant *namespace_job(const Network *network, const char *name, GVariant *details, GError **error) {
+    g_autoptr(GVariant) held = g_variant_ref_sink(details);
+    g_autofree char *range = range_format(&network->stand_ins);
+    g_auto(Fds) fds = {0};
+    GVariant *request =
+        dict_with(held, "stand-ins", value_text(range), "namespace", fds_copy(&fds, network->netns), NULL);
+    return workers_run(
+        &(Job){
+            .name = name, .user = network->sandbox->owner, .request = request, .fds = &fds, .timeout = WORKER_PATIENCE},
+        error);
+}
+
+static bool ruleset_install(const Network *network, GError **error) {
+    g_autoptr(GVariant) reply = namespace_job(network, "ruleset", rules_describe(network->sandbox), error);
+    return reply != NULL;
+}
+
+static bool policy_send(const Network *network, int gateway) {
+    g_autoptr(GVariant) rules = g_variant_ref_sink(rules_describe(network->sandbox));
+    g_autoptr(GVariant) proxy = proxy_in_force(network->sandbox);
+    g_autofree char *range = range_format(&network->stand_ins);
+    g_auto(Fds) fds = {0};
+    GVariant *policy =
+        dict_with(rules, "stand-ins", value_text(range), "netns", value_number(network->facts.cookie), "names",
+                  fds_copy(&fds, network->names), "proxy", proxy, "publish", ports_wanted(network->sandbox), "owner",
+                  value_number(network->sandbox->owner), "generation", value_number(network->generation), NULL);
+    return wire_send(gateway, "policy", 0, policy, &fds);
+}
+
+typedef struct {
+    Network *network;
+    guint64 serial;
+    unsigned gateway;
+} Inbound;
+
+static void inbound_main(void *data) {
+    g_autofree Inbound *inbound = data;
+    g_autoptr(Network) network = inbound->network;
+    g_auto(Fds) fds = {0};
+    int sockets[2] = {-1, -1};
+    sandbox_wake(network->sandbox);
+    netns_make_sockets(network->netns, sockets);
+    GVariant *body = dict_new("127.0.0.1", fds_give(&fds, &sockets[0]), "::1", fds_give(&fds, &sockets[1]), NULL);
+    wire_send(network->gateways == inbound->gateway ? network->gateway : -1, "reply", inbound->serial, body, &fds);
+    network->inbound--;
+    fiber_cond_broadcast(&network->changed);
+}
+
+static void traffic_record(Sandbox *sandbox, GVariant *report) {
+    g_autofree char *host = egress_host_check(dict_string(report, "host"));
+    guint64 sent = dict_number(report, "sent");
+    guint64 received = dict_number(report, "received");
+    monitor_count_traffic(sandbox, sent + received);
+    if (host)
+        hosts_count_bytes(sandbox, host, (guint16)dict_number(report, "port"), sent, received);
+}
+
+/* False when there is nothing more for now, with errno. */
+static bool gateway_read(Network *network) {
+    g_autoptr(Wire) message = wire_receive(network->gateway);
+    if (!message)
+        return false;
+    if (wire_is(message, "egress")) {
+        egress_record(network->log, message->body);
+    } else if (wire_is(message, "traffic")) {
+        traffic_record(network->sandbox, message->body);
+    } else if (wire_is(message, "lost")) {
+        egress_record_loss(network->log, dict_number(message->body, "count"));
+    } else if (wire_is(message, "question")) {
+        question_received(network->sandbox, message->body);
+    } else if (wire_is(message, "settled")) {
+        question_settled(network->sandbox, message->body);
+    } else if (wire_is(message, "applied") && dict_number(message->body, "generation") == network->generation) {
+        network->applied = network->generation;
+        ports_record(network->sandbox, message->body);
+        fiber_cond_broadcast(&network->changed);
+    } else if (wire_is(message, "inbound") && network->inbound < 2 * DRAIN_LIMIT) {
+        Inbound inbound = {network_ref(network), message->serial, network->gateways};
+        network->inbound++;
+        fiber_spawn(inbound_main, g_memdup2(&inbound, sizeof inbound));
+    }
+    return true;
+}
+
+static void gateway_forget(Network *network) {
+    fd_close(&network->gateway);
+    questions_drop(network->sandbox);
+}
+
+static void gateway_accept(Network *network) {
+    auto_fd int fd = accept4(network->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (!policy_send(network, fd)) {
+        fiber_sleep(100 * MSEC);
+        return;
+    }
+    network_drain(network->sandbox);
+    gateway_forget(network);
+    network->gateway = fd_steal(&fd);
+    network->gateways++;
+}
+
+static void network_main(void *data) {
+    g_autoptr(Network) network = data;
+    while (!network->stopped) {
+        struct pollfd fds[] = {{.fd = network->listener, .events = POLLIN}, {.fd = network->gateway, .events = POLLIN}};
+        fiber_poll(fds, G_N_ELEMENTS(fds), DEADLINE_NEVER);
+        if (!network->stopped && fds[1].revents && !gateway_read(network) && errno != EAGAIN)
+            gateway_forget(network);
+        if (!network->stopped && fds[0].revents)
+            gateway_accept(network);
+        /* Each takes a thread and two sockets, so the rest wait in the gateway. */
+        while (!network->stopped && network->inbound >= INBOUND_LIMIT)
+            fiber_cond_wait(&network->changed, DEADLINE_NEVER);
+    }
+}
+
+static bool network_open(Network *network, bool fresh, GError **error) {
+    Sandbox *sandbox = network->sandbox;
+    g_autofree char *names = g_build_filename(sandbox->folder, "stand-ins", NULL);
+    g_autofree char *folder = g_build_filename(sandbox->units.run_folder, "gateway", NULL);
+    g_autofree char *socket = g_build_filename(folder, "socket", NULL);
+    range_parse(NETWORK_STAND_INS, &network->stand_ins);
+    if (fresh && !stand_ins_prepare(names, error))
+        return false;
+    if ((network->names = open(names, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_errno(error, "cannot open %s", names);
+    /* Open to all, below a folder that only root can pass: this sandbox's gateway alone has it mounted. */
+    if (g_mkdir_with_parents(folder, 0755) < 0 || chmod(folder, 0755) < 0 ||
+        (network->listener = wire_listen(socket)) < 0 || chmod(socket, 0666) < 0)
+        return error_errno(error, "cannot listen on %s", socket);
+    if ((network->netns = link_open_namespace(sandbox->init, "net")) < 0)
+        return error_set(error, ERROR_FAILED, "network namespace: init has exited");
+    if (!netns_inspect(network->netns, &network->facts, error))
+        return error_prefix(error, "network namespace: ");
+    if (fresh && !ruleset_install(network, error))
+        return error_prefix(error, "nftables ruleset: ");
+    if (fresh && access(LIBEXEC_FOLDER "/sandbox-gateway", X_OK) < 0)
+        return error_errno(error, "gateway: cannot run " LIBEXEC_FOLDER "/sandbox-gateway");
+    if (fresh && !units_start_gateway(&sandbox->units, network->netns, network->facts.ipv6, error))
+        return error_prefix(error, "gateway: ");
+    return true;
+}
+
+bool network_start(Sandbox *sandbox, bool fresh, GError **error) {
+    g_autoptr(Network) network = g_rc_box_new(Network);
+    *network = (Network){.sandbox = sandbox_ref(sandbox),
+                         .netns = -1,
+                         .names = -1,
+                         .listener = -1,
+                         .gateway = -1,
+                         .generation = (guint64)g_get_monotonic_time(),
+                         .log = egress_log_new(sandbox)};
+    if (!network_open(network, fresh, error))
+        return false;
+    sandbox->network = network;
+    fiber_spawn(network_main, g_steal_pointer(&network));
+    return true;
+}
+
+/* The ruleset reports rejected packets only up to a rate, but counts them all. */
+static void rejected_recount(Network *network) {
+    g_autoptr(GVariant) reply = namespace_job(network, "count-rejected", dict_new(NULL), NULL);
+    network->reported -= (gint64)dict_number(reply, "packets");
+    if (network->reported < 0)
+        egress_record_loss(network->log, (guint64)-network->reported);
+    network->reported = MAX(network->reported, 0);
+    egress_log_flush(network->log);
+}
+
+static void recount_main(void *data) {
+    g_autoptr(Network) network = data;
+    for (gint64 deadline = deadline_in(RECOUNT_DELAY);
+         !network->stopped && fiber_cond_wait(&network->changed, deadline);)
+        continue;
+    network->recounting = false;
+    if (!network->stopped)
+        rejected_recount(network);
+}
+
+void network_stop(Sandbox *sandbox) {
+    network_flush(sandbox);
+    g_autoptr(Network) network = network_ref(g_steal_pointer(&sandbox->network));
+    if (!network)
+        return;
+    questions_drop(sandbox);
+    network->stopped = true;
+    fiber_cond_broadcast(&network->changed);
+    shutdown(network->listener, SHUT_RDWR); /* wakes its fiber */
+    if (network->reported >= RECOUNT_AT_STOP)
+        rejected_recount(network);
+}
+
+static bool gateway_is_idle(const Sandbox *sandbox) {
+    g_autoptr(GVariant) state = systemd_get(sandbox->units.gateway_service, "Unit", "ActiveState", NULL);
+    return state && str_equal(g_variant_get_string(state, NULL), "inactive");
+}
+
+static bool gateway_inform(Network *network, GError **error) {
+    Sandbox *sandbox = network->sandbox;
+    bool ports = ports_any(sandbox);
+    network->generation = MAX(network->generation + 1, (guint64)g_get_monotonic_time());
+    /* One that starts or reconnects is given the rules before it serves anything. */
+    if (network->gateway >= 0)
+        policy_send(network, network->gateway);
+    else if (ports ? !systemd_activate(sandbox->units.gateway_service, error) : gateway_is_idle(sandbox))
+        return !ports;
+    for (gint64 deadline = deadline_in(GATEWAY_PATIENCE);
+         !network->stopped && network->applied != network->generation;) {
+        if (!fiber_cond_wait(&network->changed, deadline)) {
+            g_message("sandbox %s: restarting its gateway, which does not answer", sandbox->id);
+            systemd_kill(sandbox->units.gateway_service, SIGKILL);
+            break;
+        }
+    }
+    return true;
+}
+
+bool network_inform(Sandbox *sandbox, GError **error) {
+    g_autoptr(Network) network = network_ref(sandbox->network);
+    g_autoptr(FiberLock) held = network ? fiber_lock(&network->syncing) : NULL;
+    return !network || network->stopped || gateway_inform(network, error);
+}
+
+/* The gateway goes first, since it decides. The ruleset only saves it work. */
+bool network_sync(Sandbox *sandbox, GError **error) {
+    g_autoptr(Network) network = network_ref(sandbox->network);
+    g_autoptr(FiberLock) held = network ? fiber_lock(&network->syncing) : NULL;
+    return !network || network->stopped ||
+           (gateway_inform(network, error) &&
+            (ruleset_install(network, error) || error_prefix(error, "nftables ruleset: ")));
+}
+
+void network_tell(Sandbox *sandbox, const char *type, GVariant *body) {
+    wire_send(sandbox->network ? sandbox->network->gateway : -1, type, 0, body, NULL);
+}
+
+void network_drain(Sandbox *sandbox) {
+    for (int i = 0; sandbox->network && i < DRAIN_LIMIT && gateway_read(sandbox->network); i++)
+        continue;
+}
+
+void network_flush(Sandbox *sandbox) {
+    network_drain(sandbox);
+    if (sandbox->network)
+        egress_log_flush(sandbox->network->log);
+}
+
+void network_blocked(Sandbox *sandbox, GVariant *packet) {
+    Network *network = sandbox->network;
+    const char *text = dict_string(packet, "address");
+    guint16 port = (guint16)dict_number(packet, "port");
+    Address address;
+    if (!network || !text || !address_parse(text, &address))
+        return;
+    g_autofree char *name = stand_in_name(network->names, &network->stand_ins, &address);
+    g_autoptr(Rules) rules = str_equal(dict_string(packet, "protocol"), "tcp") ? rules_in_force(sandbox) : NULL;
+    const char *reason = !rules ? "protocol"
+                         : name ? verdict_for_name(rules, name, port).reason
+                                : verdict_for_address(rules, &address, false, port).reason;
+    g_autoptr(GVariant) event =
+        g_variant_ref_sink(dict_new("verdict", value_text("deny"), "reason", value_text(reason ? reason : "unlisted"),
+                                    "host", value_text(name ? name : text), "port", value_number(port), "protocol",
+                                    value_text(dict_string(packet, "protocol")), NULL));
+    egress_record(network->log, event);
+    network->reported++;
+    if (!network->recounting)
+        fiber_spawn(recount_main, network_ref(network));
+    network->recounting = true;
+}
+
+GPtrArray *network_sockets(Sandbox *sandbox, guint16 source_port) {
+    g_autoptr(Network) network = network_ref(sandbox->network);
+    g_autofree char *cgroup = network && sandbox->init ? link_cgroup_file(sandbox->init, "") : NULL;
+    g_autoptr(GVariant) reply =
+        cgroup ? namespace_job(network, "sockets",
+                               dict_new("cgroup", value_bytes(cgroup), "source-port", value_number(source_port), NULL),
+                               NULL)
+               : NULL;
+    return dict_children(reply, "sockets");
+}

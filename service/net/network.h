@@ -1,0 +1,26 @@
+/* A running sandbox's network: its ruleset, its gateway, and what they report. */
+#pragma once
+
+#include "common/wire.h"
+#include "service/sandbox.h"
+
+/* Sets sandbox->network. With fresh, it also loads the ruleset and starts the gateway's sockets; without, it takes
+ * over from an earlier daemon. */
+bool network_start(Sandbox *sandbox, bool fresh, GError **error);
+/* It waits, to account for the last rejected packets. */
+void network_stop(Sandbox *sandbox);
+/* Waits until the gateway and the ruleset obey the rules as they are now. A gateway that doesn't answer is killed. */
+bool network_sync(Sandbox *sandbox, GError **error);
+/* The same for the gateway alone, which is started if there are ports to publish. */
+bool network_inform(Sandbox *sandbox, GError **error);
+/* Sinks body, and sends it to the gateway if there is one. */
+void network_tell(Sandbox *sandbox, const char *type, GVariant *body);
+
+/* Handles all that the gateway has sent so far. */
+void network_drain(Sandbox *sandbox);
+/* Also writes the audit entries that were folded. */
+void network_flush(Sandbox *sandbox);
+/* A packet that the ruleset rejected, as init reports it. */
+void network_blocked(Sandbox *sandbox, GVariant *packet);
+/* The commands' listening sockets, or those that connect from a port, with their programs. It waits. */
+GPtrArray *network_sockets(Sandbox *sandbox, guint16 source_port);

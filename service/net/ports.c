@@ -1,0 +1,107 @@
+#include "service/net/ports.h"
+
+#include "service/net/network.h"
+#include "service/net/rules.h"
+#include "service/store.h"
+
+static GVariant *row_find(GPtrArray *rows, guint64 port) {
+    for (unsigned i = 0; i < rows->len; i++)
+        if (dict_number(rows->pdata[i], "port") == port)
+            return rows->pdata[i];
+    return NULL;
+}
+
+/* A port is published once, and the command line's comes first in the rules. */
+static GPtrArray *wishes_of(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GPtrArray *wishes = dicts_new();
+    guint16 host_port = 0;
+    guint16 port = 0;
+    for (unsigned i = 0; i < rules->len; i++)
+        if (str_equal(dict_string(rules->pdata[i], "kind"), "publish") &&
+            publication_parse(dict_string(rules->pdata[i], "rule"), &host_port, &port, NULL) && !row_find(wishes, port))
+            dicts_add(wishes, dict_new("port", value_number(port), "host-port", value_number(host_port), "last",
+                                       value_number(dict_number(row_find(bound, port), "host-port")), NULL));
+    return wishes;
+}
+
+bool ports_any(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
+    return wishes->len > 0;
+}
+
+GVariant *ports_wanted(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
+    return dicts_pack(wishes);
+}
+
+void ports_record(Sandbox *sandbox, GVariant *report) {
+    g_autoptr(GPtrArray) results = dict_children(report, "published");
+    g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
+    g_autoptr(GPtrArray) bound = dicts_new();
+    if (wishes->len == 0 && !dict_has(sandbox->record, "ports"))
+        return;
+    for (unsigned i = 0; i < wishes->len; i++) {
+        guint64 port = dict_number(wishes->pdata[i], "port");
+        GVariant *result = row_find(results, port);
+        dicts_add(bound, dict_new("port", value_number(port), "host-port",
+                                  value_number((guint16)dict_number(result, "host-port")), "errno",
+                                  value_number((guint8)dict_number(result, "error")), NULL));
+    }
+    sandbox_update(sandbox, "ports", dicts_pack(bound));
+    store_save_soon(sandbox);
+}
+
+/* NULL if it is bound. */
+static char *failure_explain(GVariant *wish, GVariant *bound) {
+    int failure = (int)dict_number(bound, "errno");
+    if (dict_number(bound, "host-port") != 0)
+        return NULL;
+    return g_strdup_printf(
+        "cannot publish on the host's port %u: %s; choose another, or leave it out to get a free one",
+        (unsigned)dict_number(wish, "host-port"),
+        failure == EADDRINUSE ? "it is in use"
+        : failure == EACCES   ? "it is privileged"
+        : failure             ? strerror(failure)
+                              : "the gateway does not answer");
+}
+
+bool ports_verify(const Sandbox *sandbox, guint16 port, GError **error) {
+    g_autoptr(GPtrArray) wishes = sandbox->network ? wishes_of(sandbox) : dicts_new();
+    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    for (unsigned i = 0; i < wishes->len; i++) {
+        guint64 wished = dict_number(wishes->pdata[i], "port");
+        g_autofree char *why = failure_explain(wishes->pdata[i], row_find(bound, wished));
+        if (why && (port == 0 || port == wished))
+            return error_set(error, ERROR_CONFLICT, "%s", why);
+    }
+    return true;
+}
+
+static int row_compare(const void *a, const void *b) {
+    return (int)dict_number(*(GVariant *const *)a, "port") - (int)dict_number(*(GVariant *const *)b, "port");
+}
+
+GVariant *ports_describe(Sandbox *sandbox, bool listening) {
+    g_autoptr(GPtrArray) servers = listening ? network_sockets(sandbox, 0) : dicts_new();
+    g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
+    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    g_autoptr(GPtrArray) rows = dicts_new();
+    g_autoptr(GVariant) nothing = g_variant_ref_sink(dict_new(NULL));
+    for (unsigned i = 0; i < wishes->len; i++) {
+        guint64 port = dict_number(wishes->pdata[i], "port");
+        GVariant *server = row_find(servers, port);
+        guint64 host_port = sandbox->network ? dict_number(row_find(bound, port), "host-port") : 0;
+        g_autofree char *why = sandbox->network ? failure_explain(wishes->pdata[i], row_find(bound, port)) : NULL;
+        dicts_add(rows, dict_with(server ? server : nothing, "port", value_number(port), "published", value_flag(true),
+                                  "host-port", host_port ? value_number(host_port) : NULL, "listening",
+                                  listening ? value_flag(server != NULL) : NULL, "problem", value_text(why), NULL));
+    }
+    for (unsigned i = 0; i < servers->len; i++)
+        if (!row_find(rows, dict_number(servers->pdata[i], "port")))
+            dicts_add(rows, dict_with(servers->pdata[i], "published", value_flag(false), "listening", value_flag(true),
+                                      NULL));
+    g_ptr_array_sort(rows, row_compare);
+    return dicts_pack(rows);
+}

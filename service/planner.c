@@ -1,0 +1,78 @@
+#include "service/planner.h"
+
+#include "common/layout.h"
+#include "common/path.h"
+#include "service/limits.h"
+#include "service/net/rules.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/policy/trust.h"
+#include "service/shares.h"
+#include "service/workers.h"
+
+#define PLAN_PATIENCE (30 * SECONDS)
+#define PLAN_LIMIT ((size_t)1 << 20)
+
+/* What a sandbox of this user can write to. Files there are not the user's word, and neither are links. */
+static GVariant *untrusted_folders(uid_t owner) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        g_autoptr(GVariant) plan = dict_child(((Sandbox *)sandboxes->pdata[i])->record, "plan");
+        g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+        for (unsigned j = 0; j < shares->len; j++)
+            if (dict_flag(shares->pdata[j], "writable"))
+                g_hash_table_add(folders, g_strdup(dict_string(shares->pdata[j], "path")));
+    }
+    g_autofree const char **paths = (const char **)g_hash_table_get_keys_as_array(folders, NULL);
+    return value_bytes_list(paths);
+}
+
+GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only, GError **error) {
+    g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
+    g_auto(Fds) fds = {0};
+    int trusted = trust_open(caller->uid);
+    GVariant *request =
+        dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
+                 "options-only", value_flag(options_only), "untrusted", untrusted_folders(caller->uid), "policy",
+                 policy_for_workers(), "trusted-projects", fds_give(&fds, &trusted), NULL);
+    return workers_run(
+        &(Job){.name = job, .user = caller->uid, .request = request, .fds = &fds, .timeout = PLAN_PATIENCE}, error);
+}
+
+GVariant *templates_describe(const Caller *caller, GVariant *options, GError **error) {
+    g_autoptr(GVariant) reply = planner_ask("templates", caller, options, false, error);
+    g_autoptr(GPtrArray) templates = reply ? dict_children(reply, "templates") : NULL;
+    return templates ? dicts_pack(templates) : NULL;
+}
+
+static bool shares_admit(GVariant *plan, const char *home, GVariant *options, GError **error) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    bool unsafe = false;
+    if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
+                         SHARES_LIMIT);
+    for (unsigned i = 0; i < shares->len; i++)
+        if (!share_check(dict_string(shares->pdata[i], "path"), home, options, &unsafe, error))
+            return false;
+    return true;
+}
+
+bool planner_check(GVariant *planned, uid_t owner, GVariant *options, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(planned, "plan");
+    g_autoptr(GVariant) user = dict_child(planned, "user");
+    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
+    if (!dict_has(user, "uid") || dict_number(user, "uid") != owner || !path_is_clean(dict_string(user, "home")))
+        return error_set(error, ERROR_FAILED, "the plan is for another user");
+    return rules_check(rules, error) && shares_admit(plan, dict_string(user, "home"), options, error);
+}
+
+GVariant *origins_claim(GVariant *origins, GVariant *options) {
+    g_auto(GVariantDict) all = G_VARIANT_DICT_INIT(origins);
+    for (Setting setting = 0; setting <= SETTINGS; setting++) {
+        const char *name = setting < SETTINGS ? SETTING_NAMES[setting] : "network";
+        if (dict_has(options, name))
+            g_variant_dict_insert_value(&all, name, value_text(ORIGIN_COMMAND));
+    }
+    return g_variant_dict_end(&all);
+}

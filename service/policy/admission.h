@@ -1,0 +1,21 @@
+/* Whether the policy lets a sandbox have what is asked for it. */
+#pragma once
+
+#include "service/request.h"
+
+/* The weakenings that a plan has. */
+GPtrArray *weakenings_of(GVariant *plan, const char *home);
+/* The one that a rule's dictionary amounts to; NULL for most. */
+const char *weakening_of_rule(GVariant *rule);
+/* Asks polkit for each. Adds to approved those that an administrator agreed to. */
+bool weakenings_admit(const Request *request, GPtrArray *weakenings, GPtrArray *approved, GError **error);
+void weakenings_record(Sandbox *sandbox, GPtrArray *approved);
+/* Why the policy withholds a weakening that was granted earlier; NULL if it doesn't. */
+char *weakening_withheld(const Sandbox *sandbox, const char *weakening);
+
+/* Refuses a timer or limit in options that is above the ceiling. */
+bool admission_check_settings(GVariant *options, GError **error);
+bool admission_check_new(uid_t owner, GError **error);
+bool admission_check_start(const Sandbox *sandbox, GError **error);
+/* Puts the totals on the user's slice. It waits. */
+bool admission_limit_user(uid_t owner, GError **error);

@@ -1,0 +1,110 @@
+#include "service/policy/policy.h"
+
+#include "service/policy/policy-file.h"
+
+#define KEPT_NAME "policy"
+#define KEPT_HEADER "sandboxd policy 1\n"
+#define KEPT_LIMIT ((size_t)32 << 20)
+
+static GVariant *policy;
+static guint64 ceilings[SETTINGS];
+static char *problem;
+
+static guint64 number_in(GVariant *from, const char *key) {
+    g_autoptr(GPtrArray) values = dict_children(from, key);
+    return values->len > 0 ? dict_number(values->pdata[0], "number") : QUANTITY_NONE;
+}
+
+static GVariant *kept_read(void) {
+    g_autoptr(GString) text = file_read(AT_FDCWD, STATE_FOLDER "/" KEPT_NAME, KEPT_LIMIT);
+    return text && g_str_has_prefix(text->str, KEPT_HEADER)
+               ? g_variant_parse(G_VARIANT_TYPE_VARDICT, text->str + strlen(KEPT_HEADER), NULL, NULL, NULL)
+               : NULL;
+}
+
+static bool policy_is_empty(GVariant *candidate) {
+    g_auto(GStrv) files = dict_strings(candidate, "files");
+    return !files[0];
+}
+
+static void kept_write(GVariant *good) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *printed = g_variant_print(good, true);
+    g_autofree char *text = g_strconcat(KEPT_HEADER, printed, "\n", NULL);
+    /* An outdated one would be worse than none. */
+    if (policy_is_empty(good) || !file_replace(STATE_FOLDER, KEPT_NAME, text, strlen(text), &error))
+        unlink(STATE_FOLDER "/" KEPT_NAME);
+    if (error)
+        g_message("%s", error->message);
+}
+
+bool policy_load(GError **error) {
+    g_autoptr(GPtrArray) problems = list_new();
+    g_autoptr(GVariant) last = policy ? g_steal_pointer(&policy) : kept_read();
+    g_autoptr(GVariant) fresh = policy_read(POLICY_PATH, problems);
+    g_clear_pointer(&problem, g_free);
+    if (fresh) {
+        guint64 deleting = number_in(fresh, "AutoDelete");
+        guint64 since = deleting == QUANTITY_NONE                   ? 0
+                        : deleting == number_in(last, "AutoDelete") ? dict_number(last, "deleting-since")
+                                                                    : (guint64)g_get_real_time();
+        policy = g_variant_ref_sink(dict_with(fresh, "deleting-since", value_number(since), NULL));
+        if (last ? !g_variant_equal(policy, last) : !policy_is_empty(policy))
+            kept_write(policy);
+    } else {
+        /* Having had no policy is not having had a good one: the first file is meant to restrict. */
+        policy = last && !policy_is_empty(last) ? g_steal_pointer(&last) : NULL;
+        problem = g_strdup_printf("%s%s", (const char *)problems->pdata[0],
+                                  problems->len > 1 ? " (`sandboxd --check-config` lists more)" : "");
+    }
+    for (Setting setting = 0; setting < SETTINGS; setting++)
+        ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
+    return fresh ||
+           error_set(error, ERROR_INVALID, "%s; %s", problem,
+                     policy ? "the last good policy stays in force" : "no sandbox starts until that is mended");
+}
+
+bool policy_check_present(GError **error) {
+    return policy || error_set(error, ERROR_DENIED,
+                               "no sandbox starts, because the administrator's policy is broken: %s; an administrator "
+                               "must mend it and run `systemctl reload sandboxd`",
+                               problem);
+}
+
+const char *policy_problem(void) {
+    return problem;
+}
+
+GPtrArray *policy_values(const char *key) {
+    return dict_children(policy, key);
+}
+
+char *policy_origin(const char *key, const char *value) {
+    g_autoptr(GPtrArray) values = policy_values(key);
+    for (unsigned i = 0; i < values->len; i++)
+        if (!value || str_equal(dict_string(values->pdata[i], "value"), value))
+            return g_strdup(dict_string(values->pdata[i], "origin"));
+    return NULL;
+}
+
+guint64 policy_number(const char *key) {
+    return number_in(policy, key);
+}
+
+guint64 policy_ceiling(Setting setting) {
+    return ceilings[setting];
+}
+
+gint64 policy_deleting_since(void) {
+    return (gint64)dict_number(policy, "deleting-since");
+}
+
+GVariant *policy_for_workers(void) {
+    g_autoptr(GPtrArray) never = policy_values("NeverShare");
+    g_autoptr(GPtrArray) templates = policy_values("Templates");
+    g_autoptr(GPtrArray) names = list_new();
+    for (unsigned i = 0; i < templates->len; i++)
+        list_add_unique(names, dict_string(templates->pdata[i], "value"));
+    return dict_new("never-share", dicts_pack(never), "templates", names->len ? value_texts(list_strv(names)) : NULL,
+                    NULL);
+}

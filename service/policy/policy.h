@@ -1,0 +1,23 @@
+/* The administrator's policy that is in force: a ceiling on every sandbox. */
+#pragma once
+
+#include "common/settings.h"
+
+/* Reads the files. If they are broken, the last good policy stays in force, also from before a reboot. */
+bool policy_load(GError **error);
+/* Fails if the files are broken and there is no good policy to fall back on. */
+bool policy_check_present(GError **error);
+/* What is wrong with the files; NULL if nothing is. */
+const char *policy_problem(void);
+
+/* The values of a key, each a dictionary of "value" and "origin". */
+GPtrArray *policy_values(const char *key);
+/* Where the key lists that value, or with NULL, where it is set at all. NULL if it doesn't. */
+char *policy_origin(const char *key, const char *value);
+/* QUANTITY_NONE if it is not set. */
+guint64 policy_number(const char *key);
+guint64 policy_ceiling(Setting setting);
+/* When AutoDelete= took its present value, by the wall clock. */
+gint64 policy_deleting_since(void);
+/* The part that workers enforce, as a floating dictionary. */
+GVariant *policy_for_workers(void);

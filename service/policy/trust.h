@@ -1,0 +1,11 @@
+/* The project files that each user has trusted. They are kept whole, where no sandbox can reach them. */
+#pragma once
+
+#include "service/request.h"
+
+/* The user's folder of them, for a worker; -1 if there is none. */
+int trust_open(uid_t uid);
+/* What trusting the project's file would mean. */
+GVariant *trust_review(const Request *request, GError **error);
+/* Trusts it if it still has the option "hash", or with "revoke", forgets it. */
+bool trust_record(const Request *request, GError **error);

@@ -1,0 +1,93 @@
+/* The facts behind `policy check` that take the user's files or the resolver. */
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/privilege.h"
+#include "common/public.h"
+#include "common/resolve.h"
+#include "common/settings.h"
+#include "service/worker/never.h"
+#include "service/worker/worker.h"
+
+static bool user_become(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = account_lookup(request->body, error);
+    return user && privilege_drop(user, error);
+}
+
+GVariant *job_resolve(Wire *request, GError **error) {
+    int failure = 0;
+    if (!user_become(request, error))
+        return NULL;
+    g_autoptr(GArray) addresses = name_resolve(dict_string(request->body, "name"), &failure);
+    g_autoptr(GPtrArray) texts = list_new();
+    for (unsigned i = 0; addresses && i < addresses->len; i++)
+        g_ptr_array_add(texts, address_format(&g_array_index(addresses, Address, i)));
+    return dict_new("addresses", value_texts(list_strv(texts)), NULL);
+}
+
+/* The real path, also of one whose last parts don't exist yet. */
+static char *path_settle(const char *path) {
+    g_autofree char *known = g_strdup(path);
+    g_autofree char *real = NULL;
+    while (!(real = realpath(*known ? known : "/", NULL)) && *known)
+        *strrchr(known, '/') = '\0';
+    g_autofree char *whole = g_build_filename(real ? real : "/", path + strlen(known), NULL);
+    return g_canonicalize_filename(whole, "/");
+}
+
+static GVariant *access_describe(const char *path, const char *access, const char *why, const char *origin) {
+    return dict_new("path", value_bytes(path), "access", value_text(access), "explanation", value_text(why), "origin",
+                    value_text(origin), NULL);
+}
+
+static bool path_is_listed(const char *path) {
+    g_autoptr(GPtrArray) listed = public_files_list(NULL);
+    for (unsigned i = 0; listed && i < listed->len; i++) {
+        g_autofree char *real = realpath(listed->pdata[i], NULL);
+        if (real && path_within(path, real) && path_is_public(path))
+            return true;
+    }
+    return false;
+}
+
+/* The deepest mount above a path is the one that shows. */
+static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path, const char *home) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_auto(GStrv) hidden = dict_strings(plan, "hide");
+    g_auto(GStrv) volumes = dict_strings(plan, "volume");
+    GVariant *found = NULL;
+    size_t depth = path_within(path, home) ? strlen(home) : 0;
+    VolumeUse use;
+    if (never_find(never, path))
+        return access_describe(path, "none", "the administrator's policy never shares it", never_find(never, path));
+    if (path_within_any(path, (const char *const *)hidden))
+        return access_describe(path, "none", "it is hidden", NULL);
+    for (char **volume = volumes; *volume; volume++)
+        if (volume_use_parse(*volume, NULL, &use, NULL) && path_within(path, use.path))
+            depth = MAX(depth, strlen(use.path));
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *shared = dict_string(shares->pdata[i], "path");
+        if (path_within(path, shared) && strlen(shared) >= depth && never_check(never, shared, NULL)) {
+            found = shares->pdata[i];
+            depth = strlen(shared);
+        }
+    }
+    if (found) {
+        g_autofree char *why = g_strdup_printf("%s is shared", dict_string(found, "path"));
+        return access_describe(path, dict_flag(found, "writable") ? "read-write" : "read-only", why,
+                               dict_string(found, "origin"));
+    }
+    if (depth == 0 && (path_within_any(path, LAYOUT_SYSTEM) || path_is_listed(path)))
+        return access_describe(path, "read-only", "every sandbox sees it", "the system");
+    return access_describe(path, "none", "it is not shared", NULL);
+}
+
+GVariant *job_explain_path(Wire *request, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(request->body, "plan");
+    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    const char *home = dict_string(request->body, "home");
+    if (!user_become(request, error))
+        return NULL;
+    g_autoptr(GPtrArray) never = never_expand(policy, home);
+    g_autofree char *path = path_settle(dict_string(request->body, "path"));
+    return path_explain(plan, never, path, home);
+}

@@ -1,0 +1,243 @@
+/* A project's own template. The sandbox can write it, so until the user has trusted these very bytes, only the lines
+ * that tighten count. The file is read once: what is hashed, shown and applied is the same. */
+#include "common/layout.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "service/worker/template.h"
+#include "service/worker/worker.h"
+
+#include <linux/openat2.h>
+
+#define LINES_NAMED 3
+
+typedef struct {
+    char *path;
+    GString *text;      /* NULL if the project has none */
+    GString *vouched;   /* what the user last trusted there; NULL if nothing */
+    GPtrArray *ignored; /* the lines that need trust */
+} Project;
+
+static void project_clear(Project *project) {
+    g_free(project->path);
+    g_autoptr(GString) text = project->text;
+    g_autoptr(GString) vouched = project->vouched;
+    g_clear_pointer(&project->ignored, g_ptr_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Project, project_clear)
+
+static bool project_read(const Plan *plan, Project *project, GError **error) {
+    g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, plan->workspace, -1);
+    *project = (Project){.path = g_build_filename(plan->workspace, PROJECT_FILE, NULL),
+                         .vouched = file_read(plan->trusted_projects, key, INI_LIMIT),
+                         .ignored = list_new()};
+    g_autofree char *shown = text_escape(project->path);
+    /* Or a sandbox could have us read, and quote, any file of the user's. */
+    g_autofree char *real = realpath(project->path, NULL);
+    auto_fd int fd = file_open(AT_FDCWD, real ? real : project->path, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (fd < 0 && errno == ENOENT)
+        return true;
+    if (fd < 0 || !real || !path_within(real, plan->workspace))
+        return error_set(error, ERROR_DENIED, "cannot read %s: %s", shown,
+                         fd < 0 && errno != ELOOP ? strerror(errno) : "it is a link that leaves the project");
+    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", fd);
+    project->text = file_read(AT_FDCWD, opened, INI_LIMIT);
+    return project->text || error_set(error, errno == EFBIG ? ERROR_LIMIT : ERROR_FAILED, "cannot read %s: %s", shown,
+                                      errno == EFBIG    ? "it is larger than 256 KiB"
+                                      : errno == EINVAL ? "it is not a regular file"
+                                                        : strerror(errno));
+}
+
+static bool project_is_trusted(const Project *project) {
+    return project->text && project->vouched && g_string_equal(project->text, project->vouched);
+}
+
+static GPtrArray *entries_parse(const GString *text, const char *path, GError **error) {
+    g_auto(GStrv) lines = ini_split_lines(text, path, error);
+    return lines ? ini_parse(lines, path, error) : NULL;
+}
+
+/* Making a part of the workspace read-only tightens. Any other path shows more. */
+static bool paths_tighten(Template *template, GPtrArray *words, const char *origin) {
+    const char *workspace = template->plan->workspace;
+    bool all = true;
+    for (const char *const *word = list_strv(words); *word; word++) {
+        const char *given = *word + (**word == '-');
+        g_autofree char *path = g_canonicalize_filename(given, workspace);
+        bool inside = !strchr("~%", *given) && path_within(path, workspace);
+        g_autofree char *real = inside ? realpath(path, NULL) : NULL;
+        g_autofree char *optional = g_strconcat("-", path, NULL);
+        if (str_equal(real, path))
+            template_add_word(template, KEY_READ_ONLY, optional, origin);
+        all = all && inside && (!real || str_equal(real, path));
+    }
+    return all;
+}
+
+static bool value_tightens(const Template *template, const IniEntry *entry, const char *text) {
+    Setting setting = setting_for_key(entry->key);
+    guint64 value = 0;
+    Mode mode = MODE_OPEN;
+    if (str_equal(entry->key, "Network"))
+        return mode_parse(text, &mode, NULL) ? mode <= template->mode : *text != '\0';
+    /* Archiving and deleting sooner protect nothing. A value that is malformed is applied, which reports it. */
+    if (setting == SETTINGS || setting == SETTING_AUTO_ARCHIVE || setting == SETTING_AUTO_DELETE || !*text)
+        return false;
+    return !setting_parse(setting, text, &value, NULL) ||
+           value <= (template->settings[setting] ? template->settings[setting] : setting_default(setting));
+}
+
+static bool entry_tighten(Template *template, const IniEntry *entry, const char *path, GPtrArray *ignored,
+                          GError **error) {
+    if (!template_check(entry, error))
+        return false;
+    if (!entry->key || str_equal(entry->key, "Description"))
+        return true;
+    g_autoptr(GPtrArray) words = ini_words(entry->value, error);
+    if (!words)
+        return false;
+    g_autofree char *text = g_strjoinv(" ", (char **)list_strv(words));
+    g_autofree char *origin = ini_origin(path, entry);
+    ListKey key = template_list_key(entry->key);
+    bool grants = key == KEY_ALLOW || key == KEY_HOST_PORT || key == KEY_PUBLISH || key == KEY_READ_WRITE;
+    if ((key == KEY_DENY && *text) || (grants && !*text) || value_tightens(template, entry, text))
+        return template_assign(template, entry, path, error);
+    if (ignored && !(key == KEY_READ_ONLY && *text && paths_tighten(template, words, origin)))
+        g_ptr_array_add(ignored, g_strdup_printf("%s= in line %u", entry->key, entry->line));
+    else if (!ignored && key == KEY_READ_ONLY)
+        paths_tighten(template, words, origin);
+    return true;
+}
+
+static bool text_tighten(Template *template, const GString *text, const char *path, GPtrArray *ignored,
+                         GError **error) {
+    g_autoptr(GPtrArray) entries = entries_parse(text, path, error);
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const IniEntry *entry = entries->pdata[i];
+        if (!entry_tighten(template, entry, path, ignored, error))
+            return ini_blame(error, path, entry->line);
+    }
+    return entries != NULL;
+}
+
+/* Taking a restriction out of the file widens too, so those of its earlier versions stay. */
+static bool project_tighten(Template *template, const Project *project, GVariant *baseline, GError **error) {
+    g_autofree char *earlier = g_strconcat("an earlier ", project->path, NULL);
+    g_autoptr(GString) first =
+        baseline ? g_string_new_len(g_variant_get_data(baseline), (gssize)g_variant_get_size(baseline)) : NULL;
+    if (project->text && !text_tighten(template, project->text, project->path, project->ignored, error))
+        return false;
+    if (project->vouched)
+        text_tighten(template, project->vouched, earlier, NULL, NULL);
+    if (first)
+        text_tighten(template, first, earlier, NULL, NULL);
+    return true;
+}
+
+static bool project_apply(Template *template, const Project *project, GError **error) {
+    g_autoptr(GPtrArray) entries = entries_parse(project->text, project->path, error);
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const IniEntry *entry = entries->pdata[i];
+        g_autoptr(GPtrArray) names = str_equal(entry->key, "Extends") ? ini_words(entry->value, error) : list_new();
+        for (unsigned j = 0; names && j < names->len; j++)
+            if (!template_choose(template, names->pdata[j], error))
+                return ini_blame(error, project->path, entry->line);
+        if (!names)
+            return ini_blame(error, project->path, entry->line);
+    }
+    if (!entries || (!template->plan->template && !template_choose(template, "base", error)))
+        return false;
+    template->base = template->plan->workspace;
+    for (unsigned i = 0; i < entries->len; i++) {
+        const IniEntry *entry = entries->pdata[i];
+        if (!template_assign(template, entry, project->path, error))
+            return ini_blame(error, project->path, entry->line);
+    }
+    return true;
+}
+
+static char *notice_build(const Project *project) {
+    GPtrArray *ignored = project->ignored;
+    if (project_is_trusted(project) || (!project->text && !project->vouched) || (project->text && ignored->len == 0))
+        return NULL;
+    if (!project->text)
+        return g_strdup(PROJECT_FILE " is gone, and its restrictions stay until `sandboxctl trust --revoke`");
+    GString *text = g_string_new(PROJECT_FILE);
+    g_string_append_printf(text, " %s, so only what tightens applies, and not ",
+                           project->vouched ? "has changed since you trusted it" : "is not trusted");
+    for (unsigned i = 0; i < MIN(ignored->len, LINES_NAMED); i++)
+        g_string_append_printf(text, "%s%s", i ? ", " : "", (const char *)ignored->pdata[i]);
+    if (ignored->len > LINES_NAMED)
+        g_string_append_printf(text, " and %u more", ignored->len - LINES_NAMED);
+    return g_string_free(g_string_append(text, "; review it with `sandboxctl trust`"), false);
+}
+
+static char *text_hash(const GString *text) {
+    return text ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)text->str, text->len) : NULL;
+}
+
+static GVariant *project_describe(const Project *project) {
+    g_autofree char *hash = text_hash(project->text);
+    g_autofree char *vouched = text_hash(project->vouched);
+    g_autofree char *notice = notice_build(project);
+    const GString *text = project->text;
+    return g_variant_ref_sink(
+        dict_new("hash", value_text(hash), "trusted-hash", value_text(vouched), "trusted",
+                 value_flag(project_is_trusted(project)), "notice", value_text(notice), "text",
+                 text ? g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, text->str, text->len, 1) : NULL, NULL));
+}
+
+void project_examine(Plan *plan) {
+    g_auto(Project) project;
+    g_autoptr(GError) error = NULL;
+    plan->project = project_read(plan, &project, &error)
+                        ? project_describe(&project)
+                        : g_variant_ref_sink(dict_new("hash", value_text("unreadable"), NULL));
+}
+
+bool templates_apply(Plan *plan, const char *name, GVariant *baseline, GError **error) {
+    g_auto(Template) template = template_new(plan);
+    g_auto(Project) project;
+    if (!project_read(plan, &project, error))
+        return false;
+    bool trusted = project_is_trusted(&project);
+    if ((name || !trusted) && !template_choose(&template, name ? name : "base", error)) {
+        if (!name && project.text)
+            g_prefix_error(error, PROJECT_FILE " is not trusted yet (`sandboxctl trust`), and ");
+        return false;
+    }
+    if (trusted ? !project_apply(&template, &project, error) : !project_tighten(&template, &project, baseline, error))
+        return false;
+    template_commit(&template);
+    plan->project = project_describe(&project);
+    return true;
+}
+
+/* A file that would fail once it is trusted is refused now. */
+GVariant *job_project(Wire *request, GError **error) {
+    g_auto(Plan) plan;
+    g_auto(Project) project = {0};
+    g_autoptr(GVariant) options = dict_child(request->body, "options");
+    if (!plan_begin(&plan, request, error) || !plan_set_workspace(&plan, options, error))
+        return NULL;
+    if (dict_flag(options, "revoke"))
+        return dict_new("workspace", value_bytes(plan.workspace), NULL);
+    if (!project_read(&plan, &project, error))
+        return NULL;
+    if (!project.text) {
+        g_autofree char *shown = text_quote(plan.workspace);
+        error_format(error, ERROR_NOT_FOUND, "%s has no " PROJECT_FILE, shown);
+        return NULL;
+    }
+    g_auto(Template) trusted = template_new(&plan);
+    g_auto(Template) untrusted = template_new(&plan);
+    g_auto(GStrv) lines = ini_split_lines(project.text, project.path, error);
+    /* Which template it will be used with is not known yet. */
+    plan.template = g_strdup("");
+    if (!lines || !project_apply(&trusted, &project, error) ||
+        !text_tighten(&untrusted, project.text, project.path, project.ignored, error))
+        return NULL;
+    g_autoptr(GVariant) described = project_describe(&project);
+    return dict_with(described, "workspace", value_bytes(plan.workspace), "path", value_bytes(project.path), "lines",
+                     value_bytes_list((const char *const *)lines), "widens", value_texts(list_strv(project.ignored)),
+                     NULL);
+}
