@@ -71,14 +71,15 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
         else if (str_equal(*note, "timeout"))
             print_message("the command timed out");
     }
-    bool throwaway = dict_flag(sandbox, "ephemeral");
-    g_autoptr(GString) words = g_string_new(NULL);
+    g_autofree char *rules = text_command(list_strv(missing));
+    g_autoptr(GString) options = g_string_new(NULL);
     for (unsigned i = 0; i < missing->len; i++) {
         g_autofree char *rule = text_command(STRV(missing->pdata[i]));
-        g_string_append_printf(words, throwaway ? " --allow %s" : " %s", rule);
+        g_string_append_printf(options, " --allow %s", rule);
     }
-    if (missing->len > 0 && throwaway)
-        print_message("to allow that, run again with%s", words->str);
+    if (missing->len > 0 && dict_flag(sandbox, "ephemeral"))
+        print_message("to allow that, run again with%s", options->str);
     else if (missing->len > 0)
-        print_message("to allow that: sandboxctl allow %s%s", dict_string(sandbox, "name"), words->str);
+        print_message("to allow that, run `sandboxctl allow %s %s`; a new sandbox takes%s for it",
+                      dict_string(sandbox, "name"), rules, options->str);
 }

@@ -50,7 +50,8 @@ def test_contradicting_options_are_an_error(alice):
     for option in (["--template", "base"], ["--allow", "b.test"], ["--read-write", docs], ["--env", "A=dummy-secret"],
                    ["--workspace", docs]):
         message = alice.refused("start", "project", *option)
-        assert option[0] in message and "sandboxctl rm project" in message and "dummy-secret" not in message
+        assert option[0] in message and "dummy-secret" not in message
+        assert f"sandboxctl {'set' if option[0] == '--allow' else 'rm'} project" in message
     assert steady(alice.json("status")) == sandbox
 
 
