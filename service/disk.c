@@ -18,7 +18,7 @@ static Usage *volumes_usage(uid_t owner) {
     static GHashTable *usages;
     usages = usages ? usages : g_hash_table_new(NULL, NULL);
     if (!g_hash_table_contains(usages, GUINT_TO_POINTER(owner)))
-        g_hash_table_insert(usages, GUINT_TO_POINTER(owner), g_new0(Usage, 1));
+        g_hash_table_insert(usages, GUINT_TO_POINTER(owner), g_memdup2(&(Usage){.disk_stale = true}, sizeof(Usage)));
     return g_hash_table_lookup(usages, GUINT_TO_POINTER(owner));
 }
 
@@ -44,7 +44,13 @@ static void folder_measure(uid_t owner, const char *folder, Usage *usage) {
     usage->disk_misses = whole ? 0 : usage->disk_misses + 1;
 }
 
+void disk_volumes_changed(uid_t owner) {
+    volumes_usage(owner)->disk_stale = true;
+}
+
 void disk_measure(Sandbox *sandbox) {
+    if (sandbox->usage.disk_stale)
+        disk_volumes_changed(sandbox->owner);
     if (sandbox->usage.disk_stale || sandbox_is_up(sandbox))
         folder_measure(sandbox->owner, sandbox->folder, &sandbox->usage);
 }
@@ -57,7 +63,8 @@ void disk_measure_user(uid_t owner) {
     for (unsigned i = 0; i < sandboxes->len; i++)
         if (!sandbox_is_up(sandboxes->pdata[i]))
             disk_measure(sandboxes->pdata[i]);
-    folder_measure(owner, volumes, volumes_usage(owner));
+    if (volumes_usage(owner)->disk_stale)
+        folder_measure(owner, volumes, volumes_usage(owner));
 }
 
 static guint64 excess_over(guint64 size, guint64 limit) {

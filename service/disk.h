@@ -8,6 +8,7 @@ bool disk_is_limited(const Sandbox *sandbox);
 void disk_measure(Sandbox *sandbox);
 /* The same for the user's volumes and stopped sandboxes, if the policy has a total. */
 void disk_measure_user(uid_t owner);
+void disk_volumes_changed(uid_t owner);
 /* By how much the user was over that total when last measured. */
 guint64 disk_user_excess(uid_t owner);
 /* Lets the owner in to tidy up: only further growth pauses the sandbox. */

@@ -70,10 +70,9 @@ static void monitor_main(void *data) {
     unsigned generation = ++sandbox->usage.generation;
     while (sandbox_is_up(sandbox) && sandbox->usage.generation == generation) {
         fiber_cond_wait(&sandbox->usage.wake, deadline_in(sample_interval(sandbox)));
-        if (sandbox_is_up(sandbox) && sandbox->usage.disk_stale && disk_is_limited(sandbox)) {
+        if (sandbox_is_up(sandbox) && sandbox->usage.disk_stale && disk_is_limited(sandbox))
             disk_measure(sandbox);
-            disk_measure_user(sandbox->owner);
-        }
+        disk_measure_user(sandbox->owner);
         g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
         if (!sandbox_is_up(sandbox))
             return;

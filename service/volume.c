@@ -1,6 +1,7 @@
 #include "service/volume.h"
 
 #include "common/text.h"
+#include "service/disk.h"
 #include "service/store.h"
 
 #include <sys/stat.h>
@@ -74,6 +75,7 @@ bool volume_remove(uid_t owner, const char *name, GError **error) {
     }
     if (!store_throw_away(path, error))
         return false;
+    disk_volumes_changed(owner);
     store_empty_trash();
     return true;
 }

@@ -4,11 +4,18 @@ function __sandboxctl_complete
     set -l typed (commandline --current-token --cut-at-cursor)
     set -l program $words[1]
     set -e words[1]
+    set -l option ''
+    if string match --quiet --regex -- '^--[a-z-]+=' "$typed"
+        set -l parts (string split --max 1 = -- $typed)
+        set --append words $parts[1]
+        set option $parts[1]=
+        set typed $parts[2]
+    end
     for candidate in ($program --complete $words "$typed" 2>/dev/null)
         if test "$candidate" = :files
-            __fish_complete_path "$typed"
+            printf '%s\n' $option(__fish_complete_path "$typed")
         else
-            echo $candidate
+            printf '%s\n' $option$candidate
         end
     end
 end

@@ -1,5 +1,9 @@
 """The journal's entries, and `sandboxctl log`."""
-from harness import eventually, journal
+import re
+import time
+from pathlib import Path
+
+from harness import PREFIX, SOURCE, eventually, host, journal
 
 
 def test_journal_tells_the_story(alice, far):
@@ -51,3 +55,55 @@ for _ in range(3000):
         return [entry["count"] for entry in alice.log() if entry["event"] == "egress-deny"]
     eventually(lambda: sum(denials()) == 3000)
     assert len(denials()) < 2000 and "exit" in [entry["event"] for entry in alice.log()]
+
+
+def test_flood_of_rejected_packets_is_accounted_for_and_pushes_nothing_out(alice):
+    limit = Path("/etc/systemd/journald.conf.d/limit.conf")
+    limit.parent.mkdir(exist_ok=True)
+    limit.write_text("[Journal]\nRateLimitIntervalSec=1h\nRateLimitBurst=30\n")
+    host("systemctl", "restart", "systemd-journald.service")
+    flood = """import socket
+for port in range(1, 2001):
+    socket.socket().connect_ex(("203.0.113.9", port))
+for n in range(2000):
+    try: socket.gethostbyname(f"n{n}.test")
+    except OSError: pass"""
+    try:
+        alice.start("flooded")
+        alice.ctl("exec", "--", "python3", "-c", flood)
+        alice.sh("true")
+        alice.ctl("rm", "flooded")
+        entries = alice.log("flooded")
+    finally:
+        limit.unlink()
+        host("systemctl", "restart", "systemd-journald.service")
+    assert sum(entry["count"] for entry in entries if entry["event"] in ("egress-deny", "lost")) == 4000
+    assert [entry["event"] for entry in entries if "count" not in entry] == [
+        "create", "start", "exec", "exit", "exec", "exit", "stop", "remove"]
+
+
+def test_filters_also_work_on_a_removed_sandbox(alice):
+    alice.start("filtered")
+    alice.fails("getent hosts early.test")
+    time.sleep(1.1)
+    moment = time.strftime("%F %T")
+    alice.fails("getent hosts late.test")
+    alice.refused("set", "--cpus", "many")
+    alice.ctl("rm", "filtered")
+
+    def shown(*options):
+        return [entry.get("host", entry["event"]) for entry in alice.log("filtered", *options)]
+    assert shown("--denied") == ["early.test", "late.test", "refused"]
+    assert shown("--denied", "--since", moment) == ["late.test", "refused"]
+    assert shown("--event", "create", "--event", "remove", "--since", "1h ago") == ["create", "remove"]
+    assert shown("--since", "2999-01-01") == shown("--event", "pause") == []
+    assert "nearest is 'exec'" in alice.refused("log", "filtered", "--event", "exek")
+    assert "not a time" in alice.refused("log", "filtered", "--since", "teatime")
+    assert "no sandbox named" in alice.refused("log", "never-made", "--denied")
+
+
+def test_catalog_and_manual_have_every_event():
+    events = dict(re.findall(r'\{"([a-z-]+)", "([0-9a-f]{32})"', (SOURCE / "service/audit.c").read_text()))
+    catalog = re.findall(r"^-- (\w+)$", (PREFIX / "lib/systemd/catalog/sandboxd.catalog").read_text(), re.MULTILINE)
+    assert catalog == list(events.values()) and len(catalog) > 20
+    assert [event for event in events if f"`{event}`" not in (SOURCE / "docs/audit.md").read_text()] == []

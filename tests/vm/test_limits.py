@@ -1,6 +1,8 @@
 """Memory, CPU and task limits, which take cgroup v2 controllers. Each load also runs without its limit."""
 import pytest
 
+from guest import eventually
+
 MIB = 1 << 20
 HOG = "dd if=/dev/zero of=/dev/null bs=128M count=1 status=none || echo child ended with $?; echo parent goes on"
 # Prints the share of a processor that it got.
@@ -78,3 +80,20 @@ def test_task_limit_holds(alice):
 
     alice.ctl("set", "box", "--tasks", "unlimited")
     assert int(alice.exec("box", "python3", "-S", "-c", FORK).stdout) == 40
+
+
+def test_policy_bounds_each_sandbox_and_each_user(guest, alice, bob):
+    def enact(text):
+        guest.sh(f"printf '[Policy]\\n{text}\\n' >/etc/sandboxd/sandboxd.conf.d/test.conf; systemctl reload sandboxd")
+    sandbox = alice.start("first")
+    try:
+        enact("MemoryMax=200M\\nUserMemoryMax=64M\\nUserTasksMax=30")
+        eventually(lambda: int(guest.sh(f"cat {work_group(alice, sandbox)}/memory.max")) == 200 * MIB)
+        assert "at most 200M" in alice.ctl("set", "first", "--memory", "unlimited", status=125).stderr
+        assert alice.exec("first", "sh", "-c", HOG).stdout.startswith("child ended with 137")
+        bob.start("his")
+        assert 10 <= int(bob.exec("his", "python3", "-S", "-c", FORK).stdout) < 30
+    finally:
+        enact("")
+        guest.sh("rm /etc/sandboxd/sandboxd.conf.d/test.conf")
+    eventually(lambda: alice.exec("first", "sh", "-c", HOG).stdout == "parent goes on\n")
