@@ -25,8 +25,8 @@ static void endpoint_fill(const SocketAddress *from, __be32 *address, __be16 *po
     *port = v4 ? from->v4.sin_port : from->v6.sin6_port;
 }
 
-/* Asks the kernel who made the other end of the connection. */
-static bool peer_is_owner(int client) {
+/* Asks the kernel who made the other end of the connection. False if that end is closed, as it then has no owner. */
+static bool peer_find(int client, uid_t *uid) {
     SocketAddress theirs = {0};
     SocketAddress ours = {0};
     if (getpeername(client, &theirs.any, &(socklen_t){sizeof theirs}) < 0 ||
@@ -49,15 +49,16 @@ static bool peer_is_owner(int client) {
     endpoint_fill(&ours, question.body.id.idiag_dst, &question.body.id.idiag_dport);
     auto_fd int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     /* The lookup falls back to a listener, and a socket that was closed has no inode and reads as root's. */
-    return netlink >= 0 && send(netlink, &question, sizeof question, 0) > 0 &&
-           recv(netlink, &answer, sizeof answer, MSG_DONTWAIT) >= (ssize_t)NLMSG_LENGTH(sizeof answer.body) &&
-           answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
-           answer.body.id.idiag_dport == question.body.id.idiag_dport && answer.body.idiag_inode != 0 &&
-           answer.body.idiag_uid == policy.owner;
+    bool found = netlink >= 0 && send(netlink, &question, sizeof question, 0) > 0 &&
+                 recv(netlink, &answer, sizeof answer, MSG_DONTWAIT) >= (ssize_t)NLMSG_LENGTH(sizeof answer.body) &&
+                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+                 answer.body.id.idiag_dport == question.body.id.idiag_dport && answer.body.idiag_inode != 0;
+    *uid = answer.body.idiag_uid;
+    return found;
 }
 
 /* The daemon wakes the sandbox, and makes sockets in its network namespace. */
-static int server_connect(guint16 port) {
+static int server_connect(guint16 port, const char **why) {
     gint64 deadline = deadline_in(PATIENCE);
     g_autoptr(Wire) reply = daemon_call("inbound", dict_new("port", value_number(port), NULL), deadline);
     for (const char *const *text = LOOPBACKS; reply && *text; text++) {
@@ -72,16 +73,23 @@ static int server_connect(guint16 port) {
             getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure}) == 0 && failure == 0)
             return fd_steal(&fd);
     }
+    *why = reply ? "nothing listens on that port inside" : "sandboxd does not answer";
     return -1;
 }
 
 static void inbound_serve(int client, guint16 port) {
     g_auto(Passage) passage = {
         .client = client, .server = -1, .host = g_strdup("localhost"), .port = port, .inbound = true};
+    const char *why = NULL;
+    uid_t uid = 0;
     passage_begin(&passage);
-    if (!peer_is_owner(client))
+    if (!peer_find(client, &uid))
+        passage_report(&passage, "deny", "other-user", "the client closed before its owner could be found");
+    else if (uid != policy.owner)
         passage_report(&passage, "deny", "other-user", NULL);
-    else if ((passage.server = server_connect(port)) >= 0 && pump_run(&passage, false))
+    else if ((passage.server = server_connect(port, &why)) < 0)
+        passage_report(&passage, "fail", "unreachable", why);
+    else if (pump_run(&passage, false))
         return;
     socket_abort(client);
 }
@@ -153,6 +161,10 @@ GVariant *publications_apply(GVariant *message) {
         if (!wanted)
             publication_close(link->data);
     }
+    /* Those that name their host port go first, so that no other takes it. */
+    for (unsigned i = 0; i < wishes->len; i++)
+        if (dict_number(wishes->pdata[i], "host-port") != 0)
+            publication_ensure(wishes->pdata[i]);
     for (unsigned i = 0; i < wishes->len; i++) {
         const Publication *publication = publication_ensure(wishes->pdata[i]);
         guint64 failure = (guint64)errno;

@@ -185,6 +185,10 @@ static bool rules_change(Sandbox *sandbox, GVariant *options, GPtrArray *added, 
     rules_store(sandbox, rules);
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     sandbox_update(sandbox, "plan", dict_with(plan, "network", value_text(dict_string(options, "network")), NULL));
+    /* Undoing the change afterwards would not bring back the connections that it cut. */
+    for (unsigned i = 0; i < added->len; i++)
+        if (published_port(added->pdata[i]) != 0 && !ports_foresee(sandbox, published_port(added->pdata[i]), error))
+            return false;
     return rules_check(rules, error);
 }
 

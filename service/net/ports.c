@@ -53,21 +53,63 @@ void ports_record(Sandbox *sandbox, GVariant *report) {
     store_save_soon(sandbox);
 }
 
-/* NULL if it is bound. */
-static char *failure_explain(GVariant *wish, GVariant *bound) {
-    int failure = (int)dict_number(bound, "errno");
-    if (dict_number(bound, "host-port") != 0)
-        return NULL;
+static char *refusal_explain(GVariant *wish, int failure) {
+    const char *why = failure == EADDRINUSE ? "it is in use"
+                      : failure == EACCES   ? "it is privileged"
+                      : failure             ? strerror(failure)
+                                            : "the gateway does not answer";
+    unsigned port = (unsigned)dict_number(wish, "port");
+    if (dict_number(wish, "host-port") == 0)
+        return g_strdup_printf("cannot publish port %u: %s", port, why);
     return g_strdup_printf(
-        "cannot publish on the host's port %u: %s; choose another, or leave it out to get a free one",
-        (unsigned)dict_number(wish, "host-port"),
-        failure == EADDRINUSE ? "it is in use"
-        : failure == EACCES   ? "it is privileged"
-        : failure             ? strerror(failure)
-                              : "the gateway does not answer");
+        "cannot publish on the host's port %u: %s; choose another, or publish plain %u to get a free one",
+        (unsigned)dict_number(wish, "host-port"), why, port);
 }
 
-bool ports_verify(const Sandbox *sandbox, guint16 port, GError **error) {
+/* NULL if it is bound. */
+static char *failure_explain(GVariant *wish, GVariant *bound) {
+    return dict_number(bound, "host-port") != 0 ? NULL : refusal_explain(wish, (int)dict_number(bound, "errno"));
+}
+
+/* The errno that the gateway would get, or 0. */
+static int host_port_probe(guint16 host_port) {
+    g_autoptr(GString) lowest = file_read(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", 16);
+    if (lowest && host_port < g_ascii_strtoull(lowest->str, NULL, 10))
+        return EACCES;
+    for (const char *const *text = STRV("127.0.0.1", "::1"); *text; text++) {
+        Address address;
+        SocketAddress at;
+        address_parse(*text, &address);
+        socklen_t size = address_to_socket(&address, host_port, &at);
+        auto_fd int fd = socket(at.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+            bind(fd, &at.any, size) < 0 && errno == EADDRINUSE)
+            return EADDRINUSE;
+    }
+    return 0;
+}
+
+bool ports_foresee(const Sandbox *sandbox, guint16 port, GError **error) {
+    g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
+    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GVariant *wish = row_find(wishes, port);
+    guint16 host_port = (guint16)dict_number(wish, "host-port");
+    if (host_port == 0 || !sandbox->network)
+        return true;
+    int failure = host_port_probe(host_port);
+    /* The gateway may hold it already, and then it is free unless another port goes on using it. */
+    for (unsigned i = 0; i < bound->len; i++)
+        failure = dict_number(bound->pdata[i], "host-port") == host_port ? 0 : failure;
+    for (unsigned i = 0; i < wishes->len; i++) {
+        GVariant *other = wishes->pdata[i];
+        if (other != wish && dict_number(other, dict_number(other, "host-port") ? "host-port" : "last") == host_port)
+            failure = EADDRINUSE;
+    }
+    g_autofree char *why = failure ? refusal_explain(wish, failure) : NULL;
+    return !why || error_set(error, ERROR_CONFLICT, "%s", why);
+}
+
+static bool ports_are_bound(const Sandbox *sandbox, guint16 port, GError **error) {
     g_autoptr(GPtrArray) wishes = sandbox->network ? wishes_of(sandbox) : dicts_new();
     g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
     for (unsigned i = 0; i < wishes->len; i++) {
@@ -77,6 +119,11 @@ bool ports_verify(const Sandbox *sandbox, guint16 port, GError **error) {
             return error_set(error, ERROR_CONFLICT, "%s", why);
     }
     return true;
+}
+
+bool ports_verify(Sandbox *sandbox, guint16 port, GError **error) {
+    return ports_are_bound(sandbox, port, NULL) ||
+           (network_inform(sandbox, error) && ports_are_bound(sandbox, port, error));
 }
 
 static int row_compare(const void *a, const void *b) {

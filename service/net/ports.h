@@ -8,7 +8,9 @@ bool ports_any(const Sandbox *sandbox);
 GVariant *ports_wanted(const Sandbox *sandbox);
 /* The gateway's "applied". */
 void ports_record(Sandbox *sandbox, GVariant *report);
-/* Fails if that port, or with 0 any, could not be bound. */
-bool ports_verify(const Sandbox *sandbox, guint16 port, GError **error);
+/* Fails if the gateway won't be able to bind that port, as far as can be told without asking it. */
+bool ports_foresee(const Sandbox *sandbox, guint16 port, GError **error);
+/* Fails if that port, or with 0 any, is not bound even after another try, which waits. */
+bool ports_verify(Sandbox *sandbox, guint16 port, GError **error);
 /* The published ports, and with listening, which waits, also the others that have a server. A floating aa{sv}. */
 GVariant *ports_describe(Sandbox *sandbox, bool listening);
