@@ -1,7 +1,6 @@
 #include "gateway/pump.h"
 
 #include "common/fiber.h"
-#include "gateway/sniff.h"
 
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
@@ -62,6 +61,10 @@ bool socket_send_all(int fd, const void *data, size_t size) {
     return true;
 }
 
+static void socket_reset_on_close(int fd, bool resets) {
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = resets}, sizeof(struct linger));
+}
+
 void socket_abort(int fd) {
     /* A reset discards what is unsent, so that gets a moment to go first. */
     int unsent = 0;
@@ -69,13 +72,15 @@ void socket_abort(int fd) {
                         !fiber_wait_fd(fd, 0, deadline_in(10 * MSEC));
          tries++)
         continue;
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    socket_reset_on_close(fd, true);
 }
 
 static void socket_tune(int fd) {
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    /* If the gateway dies, neither end may take that for the end of the data. */
+    socket_reset_on_close(fd, true);
 }
 
 static bool rules_deny_names(void) {
@@ -86,9 +91,9 @@ static bool rules_deny_names(void) {
 }
 
 /* Whoever dialled an address may ask it for any host that no rule denies. */
-static Sniff opening_check(const Passage *passage, const GByteArray *opening) {
+Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size) {
     g_autofree char *other = NULL;
-    Sniff sniff = sniff_check(opening->data, opening->len, passage->host, &other);
+    Sniff sniff = sniff_check(opening, size, passage->host, &other);
     if (sniff != SNIFF_MISMATCH)
         return sniff;
     Verdict verdict = other ? verdict_for_name(policy.rules, other, passage->port) : (Verdict){0};
@@ -106,7 +111,7 @@ static bool opening_read(Passage *passage, GByteArray **opening) {
         return errno == EAGAIN;
     g_byte_array_append(*opening, chunk, (guint)n);
     /* What ends before it has named any host can't be served by another. */
-    Sniff sniff = n == 0 ? SNIFF_PASS : opening_check(passage, *opening);
+    Sniff sniff = n == 0 ? SNIFF_PASS : opening_check(passage, (*opening)->data, (*opening)->len);
     if (sniff != SNIFF_PASS)
         return sniff == SNIFF_MORE;
     g_autoptr(GByteArray) passed = g_steal_pointer(opening);
@@ -146,7 +151,11 @@ bool pump_run(Passage *passage, bool deaf) {
     socket_tune(passage->client);
     socket_tune(passage->server);
     bool clean = flows_run(passage, deaf);
-    if (!clean)
+    if (!clean) {
         socket_abort(passage->server);
-    return clean;
+        return false;
+    }
+    socket_reset_on_close(passage->client, false);
+    socket_reset_on_close(passage->server, false);
+    return true;
 }

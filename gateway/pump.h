@@ -2,6 +2,10 @@
 #pragma once
 
 #include "gateway/passage.h"
+#include "gateway/sniff.h"
+
+/* Whether a client's first bytes ask for a host that it may ask for. It reports a mismatch. */
+Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size);
 
 /* The client's first bytes are held back until they are known not to ask for another host, or for a denied one; the
  * server may speak meanwhile. With deaf, nothing of the client's is passed on. Returns false, having reset the server,

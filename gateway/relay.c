@@ -95,7 +95,9 @@ static bool passage_connect(Passage *passage, bool *deaf) {
     passage->server =
         proxied ? upstream_connect(passage, deaf, &error) : dial_connect(addresses, passage->port, &reached);
     if (passage->server < 0) {
-        passage_report(passage, "fail", proxied ? "proxy" : "unreachable", error ? error->message : strerror(errno));
+        if (error || !proxied)
+            passage_report(passage, "fail", proxied ? "proxy" : "unreachable",
+                           error ? error->message : strerror(errno));
         return false;
     }
     passage->has_address = addresses->len > 0;

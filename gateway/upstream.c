@@ -4,7 +4,6 @@
 #include "common/resolve.h"
 #include "gateway/dial.h"
 #include "gateway/pump.h"
-#include "gateway/sniff.h"
 
 #define HEAD_LIMIT 16384
 #define PATIENCE (60 * SECONDS)
@@ -78,11 +77,7 @@ static bool header_is_passed(const char *line) {
 
 /* The client's GET or HEAD as a proxy wants it; NULL for any other request. With a body, or a second request, the
  * client could speak to the proxy for itself. */
-static GString *request_rewrite(const Passage *passage, const char *authority) {
-    g_autoptr(GString) head = head_read(passage->client);
-    g_autofree char *other = NULL;
-    if (!head || (passage->named && sniff_check((guint8 *)head->str, head->len, passage->host, &other) != SNIFF_PASS))
-        return NULL;
+static GString *request_rewrite(const GString *head, const char *authority) {
     g_auto(GStrv) lines = g_strsplit(head->str, "\n", -1);
     g_auto(GStrv) words = g_strsplit_set(g_strchomp(lines[0]), " \t\r\v\f", -1);
     if (g_strv_length(words) != 3 || !g_strv_contains(STRV("GET", "HEAD"), words[0]) || words[1][0] != '/' ||
@@ -110,8 +105,12 @@ int upstream_connect(Passage *passage, bool *deaf, GError **error) {
     if (status / 100 == 2)
         return fd_steal(&tunnel);
     /* Many proxies tunnel only to port 443. */
-    g_autoptr(GString) plain =
-        passage->port == 80 && (status == 403 || status == 405) ? request_rewrite(passage, authority) : NULL;
+    bool untunnelled = passage->port == 80 && (status == 403 || status == 405);
+    g_autoptr(GString) opening = untunnelled ? head_read(passage->client) : NULL;
+    Sniff sniff = opening ? opening_check(passage, (guint8 *)opening->str, opening->len) : SNIFF_MORE;
+    if (sniff == SNIFF_MISMATCH)
+        return -1;
+    g_autoptr(GString) plain = sniff == SNIFF_PASS ? request_rewrite(opening, authority) : NULL;
     *deaf = plain != NULL;
     if (plain && passage_verdict(passage).outcome == OUTCOME_ALLOW)
         return request_send(plain, error);
@@ -119,6 +118,8 @@ int upstream_connect(Passage *passage, bool *deaf, GError **error) {
         error_format(error, ERROR_FAILED, "the proxy gave no HTTP answer");
     else
         error_format(error, ERROR_FAILED, "the proxy answered %u%s", (unsigned)status,
-                     status == 407 ? ": it wants another login" : "");
+                     status == 401 || status == 407 ? ": it wants another login"
+                     : untunnelled ? ": it won't tunnel to port 80, so only GET and HEAD requests for this host work"
+                                   : "");
     return -1;
 }

@@ -4,5 +4,5 @@
 #include "gateway/passage.h"
 
 /* A socket that leads to the passage's host; -1 on failure. *deaf is set if it leads to the proxy itself, which has
- * been given the client's one request and must hear no more. */
+ * been given the client's one request and must hear no more. It fails without an error if it has reported a denial. */
 int upstream_connect(Passage *passage, bool *deaf, GError **error);

@@ -1,5 +1,6 @@
 #include "service/net/egress.h"
 
+#include "common/text.h"
 #include "common/verdict.h"
 #include "service/audit.h"
 #include "service/net/hosts.h"
@@ -47,12 +48,14 @@ static void entry_write(EgressLog *log, const Entry *entry) {
     g_autofree char *target =
         host_with_port(dict_string(entry->fields, "host"), (guint16)dict_number(entry->fields, "port"));
     const char *reason = dict_string(entry->fields, "reason");
+    const char *given = dict_string(entry->fields, "detail");
+    g_autofree char *detail = text_escape(given ? given : "");
     g_autofree char *times =
         entry->count > 1 ? g_strdup_printf(", %" G_GUINT64_FORMAT " times", entry->count) : g_strdup("");
     audit(log->sandbox, verdicts[entry->verdict].event,
-          dict_with(entry->fields, "count", value_number(entry->count), NULL), "%s %s (%s%s%s%s)",
+          dict_with(entry->fields, "count", value_number(entry->count), NULL), "%s %s (%s%s%s%s)%s%s",
           verdicts[entry->verdict].verb, target, dict_string(entry->fields, "protocol"), reason ? ", " : "",
-          reason ? reason : "", times);
+          reason ? reason : "", times, *detail ? ": " : "", detail);
 }
 
 EgressLog *egress_log_new(Sandbox *sandbox) {
