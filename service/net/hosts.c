@@ -1,5 +1,6 @@
 #include "service/net/hosts.h"
 
+#include "common/resolve.h"
 #include "service/net/rules.h"
 #include "service/store.h"
 
@@ -131,7 +132,8 @@ static void row_suggest(GPtrArray *suggestions, const Rules *rules, GVariant *ro
     }
     suggestion_add(suggestions, "allow", alias ? alias : rule, state);
     if (!alias && reached && address_parse(reached, &address) &&
-        (address_classify(&address) != ADDRESS_PUBLIC || str_equal(dict_string(row, "reason"), "private"))) {
+        (address_classify(&address) != ADDRESS_PUBLIC || address_is_own(&address) ||
+         str_equal(dict_string(row, "reason"), "private"))) {
         g_autofree char *grant = rule_suggest(reached, port);
         suggestion_add(suggestions, "allow", grant, state);
     }
