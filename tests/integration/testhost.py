@@ -1,20 +1,27 @@
 """A host in a network namespace of its own, with web servers, and the name server that knows it."""
 import concurrent.futures
+import contextlib
 import ctypes
 import http.server
+import ipaddress
 import os
 import socket
 import socketserver
 import ssl
+import subprocess
 import threading
 from pathlib import Path
 
-from harness import host
+from harness import eventually, host
 
 OWN = "203.0.113.1"
 V4, OTHER_V4, V6 = "203.0.113.10", "203.0.113.200", "2001:db8::10"
 NAMES = {"allowed.test": V4, "sibling.test": V4, "wild.test": V4, "a.b.wild.test": V4, "index.test": V4,
-         "unlisted.test": OTHER_V4, "six.test": V6, "loop.test": "127.0.0.1", "own.test": OWN}
+         "unlisted.test": OTHER_V4, "six.test": V6, "loop.test": "127.0.0.1", "own.test": OWN,
+         "xn--bcher-kva.test": V4}
+# Only the test host itself knows this name, and has a route to its address.
+BEYOND, BEYOND_V4 = "beyond.test", "198.51.100.10"
+HELLO = "hello from the test host\n"
 FOLDER = Path("/run/testhost")
 CA = Path("/etc/ssl/certs/test-ca.pem")
 CLONE_NEWNET = 0x40000000
@@ -23,12 +30,17 @@ CLONE_NEWNET = 0x40000000
 class Web(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.owner.requests.append((self.headers["Host"], self.path, dict(self.headers)))
-        body = self.server.owner.pages.get(self.path, b"hello from the test host\n")
+        body = self.server.owner.pages.get(self.path, HELLO.encode())
         self.send_response(200)
         self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:len(body) // 2])
+        if self.path == "/held":
+            self.server.owner.release.wait(60)
+        self.wfile.write(body[len(body) // 2:])
+
+    do_POST = do_GET
 
     def log_message(self, *arguments):
         pass
@@ -53,13 +65,11 @@ class Names(socketserver.BaseRequestHandler):
             at += 1 + query[at]
         name, kind = ".".join(labels), query[at + 2]
         self.server.owner.lookups.append(name)
-        address = NAMES.get(name)
-        answer = b""
-        if address and kind == (28 if ":" in address else 1):
-            packed = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
-            answer = bytes([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 0, 0, len(packed)]) + packed
-        header = query[:2] + bytes([0x85, 0x80 if address else 0x83, 0, 1, 0, bool(answer), 0, 0, 0, 0])
-        sock.sendto(header + query[12:at + 5] + answer, self.client_address)
+        addresses = self.server.owner.names.get(name, "").split()
+        packed = [ipaddress.ip_address(address).packed for address in addresses if kind == (28 if ":" in address else 1)]
+        answers = [bytes([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 0, 0, len(address)]) + address for address in packed]
+        header = query[:2] + bytes([0x85, 0x80 if addresses else 0x83, 0, 1, 0, len(answers), 0, 0, 0, 0])
+        sock.sendto(header + query[12:at + 5] + b"".join(answers), self.client_address)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -82,7 +92,7 @@ def certificates_make():
     host(*new, "-subj", "/CN=Test CA", "-keyout", FOLDER / "ca.key", "-out", CA, "-addext", "keyUsage=keyCertSign")
     host(*new, "-subj", "/CN=test", "-keyout", FOLDER / "key", "-out", FOLDER / "cert", "-CA", CA, "-CAkey",
          FOLDER / "ca.key", "-addext", "basicConstraints=CA:FALSE", "-addext",
-         "subjectAltName=" + ",".join(f"DNS:{name}" for name in NAMES))
+         "subjectAltName=" + ",".join(f"DNS:{name}" for name in [*NAMES, BEYOND]))
     with open("/etc/ssl/certs/ca-certificates.crt", "a") as trusted:
         trusted.write(CA.read_text())
     host("openssl", "rehash", "/etc/ssl/certs", check=False)
@@ -104,6 +114,8 @@ class TestHost:
         host("ip", "-netns", "far", "-batch", "-", input=f"""addr add {V4}/24 dev far
             addr add {OTHER_V4}/24 dev far
             addr add {V6}/64 dev far nodad
+            addr add {BEYOND_V4}/32 dev lo
+            link set lo up
             link set far up""")
         with concurrent.futures.ThreadPoolExecutor() as thread:
             thread.submit(self.serve_far, certificates_make()).result()
@@ -121,5 +133,21 @@ class TestHost:
         server.owner = self
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
+    @contextlib.contextmanager
+    def running(self, port, *argv):
+        """Runs a server on the test host, with a hosts file of its own."""
+        hosts = FOLDER / "hosts"
+        hosts.write_text(f"{BEYOND_V4} {BEYOND}\n{V4} allowed.test\n")
+        enter = ["nsenter", "--net=/run/netns/far"]
+        script = f'mount --bind {hosts} /etc/hosts && exec "$@"'
+        with subprocess.Popen([*enter, "unshare", "--mount", "sh", "-c", script, "sh", *argv]) as server:
+            try:
+                eventually(lambda: host(*enter, "ss", "-Htln", f"sport = {port}"))
+                yield
+            finally:
+                server.kill()
+
     def reset(self):
+        """A name has its addresses with spaces between. The second half of the page /held waits for release."""
+        self.names, self.release = dict(NAMES), threading.Event()
         self.connections, self.requests, self.lookups, self.pages = [], [], [], {}
