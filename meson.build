@@ -46,7 +46,9 @@ subdir('files')
 
 client = files('cli/daemon.c', 'cli/print.c')
 executable('sandboxctl', client, dependencies: [common, json], install: true, sources: files(
-  'cli/arguments.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import.c', 'cli/job.c', 'cli/main.c',
+  'cli/arguments.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import.c',
+  'cli/import-claude.c', 'cli/import-draft.c', 'cli/import-hosts.c', 'cli/import-json.c', 'cli/import-paths.c',
+  'cli/import-srt.c', 'cli/job.c', 'cli/main.c',
   'cli/manage.c', 'cli/network.c', 'cli/notes.c', 'cli/policy.c', 'cli/processes.c', 'cli/project.c',
   'cli/requests.c', 'cli/run.c', 'cli/session.c', 'cli/show.c', 'cli/status.c'))
 
