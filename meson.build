@@ -114,6 +114,7 @@ install_data('dbus/org.sandboxd.Job1.xml', 'dbus/org.sandboxd.Manager1.xml', 'db
 install_data('dbus/org.sandboxd.policy', install_dir: system / 'share/polkit-1/actions')
 install_data('dbus/50-sandboxd.rules', install_dir: system / 'share/polkit-1/rules.d')
 
+subdir('notify')
 subdir('packaging')
 
 if get_option('tests')
