@@ -150,10 +150,17 @@ static bool is_writable(const Paths *paths, const char *real) {
     return (paths->project && path_within(real, paths->project)) || path_within_any(real, list_strv(paths->writable));
 }
 
+static bool project_is_missed(const Paths *paths, const Spot *spot, const char *kind) {
+    if (spot->relative && !paths->project)
+        draft_note(paths->draft, kind, spot->label, "it is relative, so import from the project's folder");
+    return spot->relative && !paths->project;
+}
+
 static bool share_admit(const Paths *paths, const Spot *spot) {
     /* The workspace needs no line. */
-    if (spot->relative &&
-        (paths->project ? path_within(spot->real, paths->project) : path_within(spot->path, paths->draft->project)))
+    if (spot->relative && paths->project && path_within(spot->real, paths->project))
+        return false;
+    if (project_is_missed(paths, spot, NOTE_OMITTED))
         return false;
     const char *obstacle = spelling_obstacle(spot) ? spelling_obstacle(spot) : share_obstacle(paths, spot->real);
     const Spot *denial = obstacle ? NULL : read_denial_find(paths, spot->real);
@@ -181,16 +188,10 @@ static void read_allow(Paths *paths, const Spot *spot) {
         share_print(paths, "ReadOnlyPaths", spot);
 }
 
-static bool project_is_missed(const Paths *paths, const Spot *spot) {
-    if (spot->relative && !paths->project)
-        draft_note(paths->draft, NOTE_WIDER, spot->label, "it is relative, so import from the project's folder");
-    return spot->relative && !paths->project;
-}
-
 static void write_deny(Paths *paths, const Spot *spot) {
     bool in_project = paths->project && spot_touches(spot, paths->project);
     const char *obstacle = in_project ? protection_obstacle(spot, paths->project) : NULL;
-    if (project_is_missed(paths, spot))
+    if (project_is_missed(paths, spot, NOTE_WIDER))
         return;
     if (obstacle)
         draft_note(paths->draft, NOTE_WIDER, spot->label, "the workspace is writable: %s", obstacle);
@@ -204,7 +205,7 @@ static void read_deny(Paths *paths, const Spot *spot) {
     const char *system = read_is_denied(paths, spot, "/etc") ? "parts of /etc" : NULL;
     for (const char *const *folder = LAYOUT_SYSTEM; *folder && !system; folder++)
         system = read_is_denied(paths, spot, *folder) ? *folder : NULL;
-    if (project_is_missed(paths, spot))
+    if (project_is_missed(paths, spot, NOTE_WIDER))
         return;
     if (paths->project && read_is_denied(paths, spot, paths->project))
         draft_note(paths->draft, NOTE_WIDER, spot->label, "all of the workspace is readable, so move secrets out");

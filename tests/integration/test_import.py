@@ -101,7 +101,7 @@ def test_relative_paths_start_where_their_tool_starts_them(alice):
     assert convert(alice, {"sandbox": {"allowWrite": ["out"]}}, ".claude/settings.json")[0] == [
         "ReadWritePaths=-~/.claude/out"]
     lines, notes = convert(alice, {"filesystem": {"allowWrite": [".", "src"], "denyWrite": [".env"]}}, cwd=alice.home)
-    assert lines == [] and "import from the project's folder" in notes
+    assert lines == [] and notes.count("import from the project's folder") == 3
 
 
 def test_denials_outside_the_lists_count(alice):
