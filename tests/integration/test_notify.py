@@ -221,7 +221,7 @@ def test_it_leaves_a_stopped_daemon_alone(alice, session):
     host("systemctl", "stop", "sandboxd.service")
     server.emit("NotificationClosed", 1, 2)
     time.sleep(0.5)
-    assert unit_property("sandboxd.service", "ActiveState") == "inactive"
+    assert unit_property("sandboxd.service", "MainPID") == "0"
 
 
 def test_a_server_is_started_on_demand_and_without_buttons_gets_the_command(alice, session):
