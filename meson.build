@@ -43,29 +43,32 @@ common = declare_dependency(link_with: common_library, dependencies: [glib, syst
                             include_directories: '.')
 
 subdir('files')
+subdir('trees')
 
 client = files('cli/daemon.c', 'cli/print.c')
 executable('sandboxctl', client, dependencies: [common, json], install: true, sources: files(
-  'cli/arguments.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import.c',
-  'cli/import-claude.c', 'cli/import-draft.c', 'cli/import-hosts.c', 'cli/import-json.c', 'cli/import-paths.c',
-  'cli/import-srt.c', 'cli/job.c', 'cli/main.c',
-  'cli/manage.c', 'cli/network.c', 'cli/notes.c', 'cli/policy.c', 'cli/processes.c', 'cli/project.c',
-  'cli/requests.c', 'cli/run.c', 'cli/session.c', 'cli/show.c', 'cli/status.c'))
+  'cli/arguments.c', 'cli/commits.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import-claude.c',
+  'cli/import-draft.c', 'cli/import-hosts.c', 'cli/import-json.c', 'cli/import-paths.c', 'cli/import-srt.c',
+  'cli/import.c', 'cli/job.c', 'cli/main.c', 'cli/manage.c', 'cli/network.c', 'cli/notes.c', 'cli/policy.c',
+  'cli/processes.c', 'cli/project.c', 'cli/requests.c', 'cli/review.c', 'cli/run.c', 'cli/session.c', 'cli/show.c',
+  'cli/snapshots.c', 'cli/status.c'))
 
 executable('sandboxd', dependencies: common, install: true, install_dir: libexec, sources: files(
   'service/archive.c', 'service/audit.c', 'service/budget.c', 'service/bus/events.c', 'service/bus/gate.c',
-  'service/bus/job.c', 'service/bus/manager.c', 'service/bus/process.c', 'service/bus/sandbox.c', 'service/change.c',
-  'service/create.c', 'service/describe.c', 'service/diagnose.c', 'service/disk.c', 'service/exec-request.c',
-  'service/history.c', 'service/lifecycle.c', 'service/limits.c', 'service/link.c', 'service/main.c',
-  'service/monitor.c', 'service/net/egress.c', 'service/net/hosts.c', 'service/net/netns.c', 'service/net/network.c',
-  'service/net/ports.c', 'service/net/questions.c', 'service/net/rules.c', 'service/operation.c', 'service/planner.c',
-  'service/policy/admission.c', 'service/policy/explain.c', 'service/policy/policy-file.c', 'service/policy/policy.c',
-  'service/policy/reload.c', 'service/policy/trust.c', 'service/process.c', 'service/replan.c', 'service/runtime.c',
-  'service/sandbox.c', 'service/shares.c', 'service/store.c', 'service/timers.c', 'service/volume.c',
-  'service/workers.c', 'units/systemd.c', 'units/transient.c'))
+  'service/bus/job.c', 'service/bus/manager.c', 'service/bus/process.c', 'service/bus/sandbox.c',
+  'service/bus/work.c', 'service/change.c', 'service/create.c', 'service/describe.c', 'service/diagnose.c',
+  'service/disk.c', 'service/exec-request.c', 'service/history.c', 'service/lifecycle.c', 'service/limits.c',
+  'service/link.c', 'service/main.c', 'service/monitor.c', 'service/net/egress.c', 'service/net/hosts.c',
+  'service/net/netns.c', 'service/net/network.c', 'service/net/ports.c', 'service/net/questions.c',
+  'service/net/rules.c', 'service/operation.c', 'service/planner.c', 'service/policy/admission.c',
+  'service/policy/explain.c', 'service/policy/policy-file.c', 'service/policy/policy.c', 'service/policy/reload.c',
+  'service/policy/trust.c', 'service/process.c', 'service/replan.c', 'service/runtime.c', 'service/sandbox.c',
+  'service/shares.c', 'service/store.c', 'service/timers.c', 'service/volume.c', 'service/work/derive.c',
+  'service/work/guard.c', 'service/work/layers.c', 'service/work/prepare.c', 'service/work/review.c',
+  'service/work/snapshot.c', 'service/work/tree.c', 'service/workers.c', 'units/systemd.c', 'units/transient.c'))
 
 ruleset = files('nft/ruleset.c')
-executable('sandbox-worker', ruleset, dependencies: [common, json, nftables],
+executable('sandbox-worker', ruleset, link_with: trees_library, dependencies: [common, json, nftables],
            install: true, install_dir: libexec, sources: files(
   'service/worker/account.c', 'service/worker/certificates.c', 'service/worker/delete.c', 'service/worker/explain.c',
   'service/worker/git.c', 'service/worker/live-mount.c', 'service/worker/log.c', 'service/worker/main.c',
@@ -88,7 +91,7 @@ executable('sandbox-gateway', gateway_parsers, dependencies: common, install: tr
   'gateway/passage.c', 'gateway/policy.c', 'gateway/publish.c', 'gateway/pump.c', 'gateway/relay.c',
   'gateway/upstream.c'))
 
-install_data('data/public-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
+install_data('data/public-files', 'data/risky-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
 install_subdir('templates', install_dir: data)
 install_symlink('sandboxd', pointing_to: libexec / 'sandboxd', install_dir: get_option('sbindir'))
 # An example, so that installing again never replaces an administrator's file.

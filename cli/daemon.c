@@ -25,6 +25,26 @@ static void failure_explain(const sd_bus_error *failure, GError **error) {
                      failure->message ? failure->message : failure->name);
 }
 
+void (*daemon_meanwhile)(void);
+
+static int reply_keep(sd_bus_message *message, void *reply, sd_bus_error *unused) {
+    *(sd_bus_message **)reply = sd_bus_message_ref(message);
+    return 0;
+}
+
+static int request_call(sd_bus_message *request, sd_bus_error *failure, sd_bus_message **reply) {
+    void (*meanwhile)(void) = daemon_meanwhile;
+    g_autoptr(sd_bus_slot) slot = NULL;
+    daemon_meanwhile = NULL;
+    if (!meanwhile)
+        return sd_bus_call(bus, request, CALL_TIMEOUT, failure, reply);
+    int r = sd_bus_call_async(bus, &slot, request, reply_keep, reply, CALL_TIMEOUT);
+    while (r >= 0 && !*reply)
+        if ((r = sd_bus_process(bus, NULL)) == 0 && sd_bus_wait(bus, 200 * MSEC) == 0)
+            meanwhile();
+    return r < 0 ? sd_bus_error_set_errno(failure, r) : sd_bus_error_copy(failure, sd_bus_message_get_error(*reply));
+}
+
 GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
                       Fds *fds, GError **error) {
     GVariant *members[] = {first, options ? options : dict_new(NULL)};
@@ -46,7 +66,7 @@ GVariant *daemon_call(const char *path, const char *interface, const char *metho
                      strerror(-r));
         return NULL;
     }
-    if (sd_bus_call(bus, request, CALL_TIMEOUT, &failure, &reply) < 0) {
+    if (request_call(request, &failure, &reply) < 0) {
         failure_explain(&failure, error);
         return NULL;
     }

@@ -9,6 +9,8 @@ GVariant *manager_call(const char *method, GVariant *first, GVariant *options, F
 /* sandbox is its description. A method without results gives an empty tuple. */
 GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, GVariant *options, Fds *fds,
                        GError **error);
+/* If set, the next call runs this about five times a second while it waits. It may make calls of its own. */
+extern void (*daemon_meanwhile)(void);
 /* For any object and interface. */
 GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
                       Fds *fds, GError **error);

@@ -14,6 +14,10 @@ static void progress_draw(GVariant *job) {
     double share = (double)done / (double)total;
     g_autofree char *phase = text_escape(dict_string(job, "phase"));
     g_autofree char *size = size_format(done);
+    g_autofree char *so_far = size_format(dict_number(job, "done"));
+    if (dict_number(job, "total") == 0)
+        (void)fprintf(stderr, "\r%s... %s\033[K", phase, dict_number(job, "done") ? so_far : "");
+    else
     (void)fprintf(stderr, "\r%-10s [%-*.*s] %3d%% %s\033[K", phase, (int)strlen(BAR), (int)(share * strlen(BAR)), BAR,
                   (int)(share * 100), size);
 }
@@ -49,4 +53,27 @@ bool job_run(GVariant *sandbox, const char *method, GError **error) {
 bool job_restore(GVariant *sandbox, GError **error) {
     return !isatty(STDERR_FILENO) || !str_equal(dict_string(sandbox, "state"), "archived") ||
            str_equal(dict_string(sandbox, "operation"), "archive") || job_run(sandbox, "Restore", error);
+}
+
+static bool drawn;
+
+static void creation_draw(void) {
+    g_autoptr(GVariant) list = manager_call("List", NULL, NULL, NULL, NULL);
+    g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
+    GVariant *latest = NULL;
+    for (unsigned i = 0; i < sandboxes->len; i++)
+        if (str_equal(dict_string(sandboxes->pdata[i], "operation"), "prepare") && dict_number(sandboxes->pdata[i], "created") >= dict_number(latest, "created"))
+            latest = sandboxes->pdata[i];
+    g_autoptr(GVariant) job = latest ? daemon_call(dict_string(latest, "job"), BUS_JOB, "Describe", NULL, NULL, NULL, NULL) : NULL;
+    if (job)
+        progress_draw(job);
+    drawn = drawn || job;
+}
+
+GVariant *job_create(GVariant *options, Fds *lease, GError **error) {
+    daemon_meanwhile = isatty(STDERR_FILENO) ? creation_draw : NULL;
+    GVariant *sandbox = manager_call("Create", NULL, options, lease, error);
+    if (drawn)
+        (void)fputs("\r\033[K", stderr);
+    return sandbox;
 }

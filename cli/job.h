@@ -7,3 +7,5 @@
 bool job_run(GVariant *sandbox, const char *method, GError **error);
 /* Starting would restore an archived sandbox anyway; this does it first, where someone can see the progress. */
 bool job_restore(GVariant *sandbox, GError **error);
+/* Calls Create. On a terminal it shows the progress of copying the project, or of the template's set-up. */
+GVariant *job_create(GVariant *options, Fds *lease, GError **error);

@@ -8,7 +8,7 @@
      WITH(TASKS) | WITH(DISK) | WITH(ALLOW) | WITH(DENY) | WITH(NETWORK) | WITH(PUBLISH) | WITH(HOST_PORT))
 #define CREATING                                                                                                       \
     (WITH(TEMPLATE) | WITH(WORKSPACE) | WITH(READ_ONLY) | WITH(READ_WRITE) | WITH(UNSAFE_PATHS) | WITH(ENV) |          \
-     WITH(VOLUME) | SETTING)
+     WITH(VOLUME) | WITH(REVIEW) | WITH(READ_ONLY_WORKSPACE) | WITH(HIDE) | SETTING)
 
 static const Verb verbs[] = {
     {"start", "[NAME] [OPTION]...", "Create or resume a sandbox, and open a shell in it", CREATING | WITH(DETACH), 1,
@@ -44,6 +44,16 @@ static const Verb verbs[] = {
      "Explain the rules, or write a template", WITH(JSON), 3, false, verb_policy},
     {"trust", "[DIR] [--yes | --revoke]", "Review a project's .sandbox.conf, and let it take effect",
      WITH(YES) | WITH(REVOKE), 1, false, verb_trust},
+    {"diff", "[NAME] [PATH...] [--stat | --json]", "Show a sandbox's changes, or with another's name, how the two differ", WITH(STAT) | WITH(JSON), G_MAXUINT, false, verb_diff},
+    {"apply", "[NAME] [PATH...] [OPTION]...", "Merge a reviewed sandbox's changes into the project", WITH(DRY_RUN) | WITH(INCLUDE_RISKY) | WITH(HASH) | WITH(UNDO) | WITH(JSON), G_MAXUINT, false, verb_apply},
+    {"discard", "NAME [PATH...]", "Throw a reviewed sandbox's changes away", WITH(JSON), G_MAXUINT, false, verb_discard},
+    {"sync", "[NAME]", "Bring your own edits into a reviewed sandbox", WITH(JSON), 1, false, verb_sync},
+    {"snapshot", "[NAME [LABEL]] [--delete LABEL]", "Keep a sandbox's files as they are now", WITH(DELETE), 2, false, verb_snapshot},
+    {"snapshots", "[NAME] [--json]", "List a sandbox's snapshots", WITH(JSON), 1, false, verb_snapshots},
+    {"restore", "[NAME] LABEL", "Go back to a snapshot", 0, 2, false, verb_restore},
+    {"fork", "NAME[@LABEL] [NEW] [--count N]", "Make independent copies of a sandbox or a snapshot", WITH(COUNT) | WITH(JSON), 2, false, verb_fork},
+    {"template", "save [NAME] TEMPLATE | rm TEMPLATE", "Make a template of a sandbox's home and rules", 0, 3, false, verb_template},
+    {"verify", "[NAME] [OPTION]... -- COMMAND...", "Run a command on a sandbox's diff, in a fresh sandbox", WITH(CWD) | WITH(ENV) | WITH(TIMEOUT) | WITH(JSON), 1, true, verb_verify},
     {"pause", "[NAME]", "Freeze a sandbox's processes", 0, 1, false, verb_pause},
     {"resume", "[NAME]", "Let them go on", 0, 1, false, verb_resume},
     {"archive", "[NAME]", "Stop a sandbox, and pack its home into one file", 0, 1, false, verb_archive},

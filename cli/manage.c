@@ -11,6 +11,8 @@ static int named_call(const char *name, const char *method, GVariant *first, GVa
     g_autoptr(GVariant) sandbox = sandbox_find(name, error);
     bool ready = sandbox && (!str_equal(method, "Start") || job_restore(sandbox, error));
     g_autoptr(GVariant) reply = ready ? sandbox_call(sandbox, method, held_first, held, NULL, error) : NULL;
+    if (reply && str_equal(method, "Stop"))
+        print_risky(reply);
     return reply ? EXIT_SUCCESS : STATUS_FAILURE;
 }
 

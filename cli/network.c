@@ -36,7 +36,7 @@ static int rules_change(const Arguments *arguments, const char *option, const ch
     g_autoptr(GVariant) reply =
         sandbox ? sandbox_set(sandbox, dict_new(option, value_texts(rules), "for", value_text(span), NULL), error)
                 : NULL;
-    if (reply && save && !project_save(dict_string(sandbox, "workspace"), key, rules, error))
+    if (reply && save && !project_save(sandbox, key, rules, error))
         g_prefix_error(error, "the rule is in force, but not saved: ");
     return EXIT_SUCCESS;
 }

@@ -114,3 +114,10 @@ void print_published(GVariant *reply) {
             print_message("port %u is at localhost:%u", (unsigned)dict_number(ports->pdata[i], "port"),
                           (unsigned)dict_number(ports->pdata[i], "host-port"));
 }
+
+void print_risky(GVariant *reply) {
+    g_autoptr(GPtrArray) files = dict_children(reply, "risky");
+    for (unsigned i = 0; i < files->len; i++)
+        print_message("risky file %s: %s (%s)", dict_string(files->pdata[i], "status"), dict_string(files->pdata[i], "path"),
+                      dict_string(files->pdata[i], "reason"));
+}

@@ -20,3 +20,5 @@ void print_list(GVariant *list, bool json, const char *const *keys);
 /* A reply's "notices", and its "ports", on stderr. */
 void print_notices(GVariant *reply);
 void print_published(GVariant *reply);
+/* The "risky" files of a stop. */
+void print_risky(GVariant *reply);

@@ -31,15 +31,25 @@ static void project_print(GVariant *project) {
             marked = marked || g_str_has_suffix(*entry, suffix);
         printf("%c %3u  %s\n", marked ? '!' : ' ', i + 1, shown);
     }
+    g_auto(GStrv) earlier = dict_strings(project, "trusted-lines");
+    g_auto(GStrv) present = dict_strings(project, "lines");
+    for (char **line = earlier; *line; line++) {
+        g_autofree char *shown = text_escape(*line);
+        if (**line && !g_strv_contains((const char *const *)present, *line))
+            printf("- gone  %s\n", shown);
+    }
     /* Blank lines and comments could have pushed them off the screen. */
     g_autofree char *summary = value_show(project, "widens");
-    printf("\n%s%s\n", widens[0] ? "The lines marked ! need your trust: " : "It only tightens.", summary);
+    printf("\n%s%s\n",
+           widens[0] ? "The lines marked ! need your trust: "
+                     : "Trusting it lets its values replace those of your template, and of any earlier version.",
+           summary);
 }
 
 static bool person_agrees(void) {
     g_autofree char *answer = NULL;
-    printf("Trust it? [y/N] ");
     (void)fflush(stdout);
+    (void)fputs("Trust it? [y/N] ", stderr);
     return getline(&answer, &(size_t){0}, stdin) > 0 &&
            (g_ascii_strcasecmp(g_strstrip(answer), "y") == 0 || g_ascii_strcasecmp(answer, "yes") == 0);
 }
@@ -59,7 +69,7 @@ int verb_trust(const Arguments *arguments, GError **error) {
         puts("You trust it already.");
         return EXIT_SUCCESS;
     }
-    if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !arguments_flag(arguments, OPTION_YES) && !person_agrees())
+    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, OPTION_YES) && !person_agrees())
         return EXIT_FAILURE;
     g_autoptr(GVariant) reply = project_call("TrustProject", workspace, dict_string(project, "hash"), false, error);
     if (reply)
@@ -105,9 +115,9 @@ static GString *addition_build(const GString *text, const char *path, const char
 }
 
 /* The sandbox can change the file at any time, so what is trusted is the hash of what we read and added. */
-bool project_save(const char *workspace, const char *key, const char *const *rules, GError **error) {
+bool project_save(GVariant *sandbox, const char *key, const char *const *rules, GError **error) {
+    const char *workspace = dict_string(sandbox, "workspace");
     g_autofree char *path = g_build_filename(workspace, PROJECT_FILE, NULL);
-    g_autoptr(GVariant) before = project_call("ReviewProject", workspace, NULL, false, NULL);
     auto_fd int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
     struct stat st;
     if (fd < 0 ? errno == ELOOP : fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
@@ -116,9 +126,10 @@ bool project_save(const char *workspace, const char *key, const char *const *rul
     if (!text)
         return error_errno(error, "cannot open %s", path);
     g_autofree char *old_hash = g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)text->str, text->len);
-    /* With a restriction missing from what was trusted, trusting the rest would lift it. */
-    bool vouched = (text->len == 0 && !dict_has(before, "trusted-hash")) ||
-                   str_equal(old_hash, dict_string(before, "trusted-hash"));
+    /* A file that the sandbox has emptied or deleted is not a new one: trusting it would lift its restrictions. */
+    g_autoptr(GVariant) before = project_call("ReviewProject", workspace, NULL, false, NULL);
+    bool is_new = text->len == 0 && before && !dict_has(before, "trusted-hash") && !dict_has(sandbox, "project");
+    bool vouched = is_new || str_equal(old_hash, dict_string(before, "trusted-hash"));
     g_autoptr(GString) addition = addition_build(text, path, key, rules, error);
     if (!addition || (!fd_write_all(fd, addition->str, addition->len) && !error_errno(error, "cannot write %s", path)))
         return false;

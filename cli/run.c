@@ -5,6 +5,7 @@
 #include "cli/session.h"
 #include "cli/verbs.h"
 #include "common/quantity.h"
+#include "common/text.h"
 
 #include <sys/stat.h>
 
@@ -31,9 +32,12 @@ static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds 
                                  "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),   //
                                  "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)), //
                                  "volume", value_bytes_list(arguments_values(arguments, OPTION_VOLUME)),           //
-                                 "env", env_collect(arguments), "directory", value_directory(), "caller-env",
+                                 "review", value_flag(arguments_flag(arguments, OPTION_REVIEW)), //
+"read-only-workspace", value_flag(arguments_flag(arguments, OPTION_READ_ONLY_WORKSPACE)), //
+"hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)), //
+"env", env_collect(arguments), "directory", value_directory(), "caller-env",
                                  value_environment(), ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
-    GVariant *sandbox = manager_call("Create", NULL, arguments_add_settings(arguments, options), lease, error);
+    GVariant *sandbox = job_create(arguments_add_settings(arguments, options), lease, error);
     print_notices(sandbox);
     if (arguments_flag(arguments, OPTION_PUBLISH) || dict_flag(sandbox, "is-new"))
         print_published(sandbox);
@@ -103,8 +107,34 @@ int verb_run(const Arguments *arguments, GError **error) {
     if (!sandbox)
         return STATUS_FAILURE;
     int status = command_run(sandbox, arguments, NULL, timeout, error);
-    g_autoptr(GVariant) removed =
-        sandbox_call(sandbox, "Remove", NULL, dict_new("force", value_flag(true), NULL), NULL, NULL);
+    g_autoptr(GVariant) ended = sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL);
+    print_risky(ended);
+    if (dict_flag(ended, "kept"))
+        print_message("the sandbox '%s' is kept for its changes: see `sandboxctl diff %s`, then apply or discard them, and rm it",
+                      dict_string(sandbox, "name"), dict_string(sandbox, "name"));
+    return status;
+}
+
+/* With --json, stdout is for the result alone. */
+int verb_verify(const Arguments *arguments, GError **error) {
+    g_auto(Fds) lease = {0};
+    guint64 timeout = 0;
+    bool json = arguments_flag(arguments, OPTION_JSON);
+    g_autoptr(GVariant) sandbox = timeout_parse(arguments, &timeout, error) ? sandbox_find(arguments_name(arguments), error) : NULL;
+    g_autoptr(GVariant) verifier = sandbox ? sandbox_call(sandbox, "Verify", NULL, NULL, &lease, error) : NULL;
+    auto_fd int out = json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
+    if (!verifier || (json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0))
+        return STATUS_FAILURE;
+    int status = command_run(verifier, arguments, env_collect(arguments), timeout, error);
+    g_autoptr(GVariant) ended = sandbox_call(verifier, "Stop", NULL, NULL, NULL, NULL);
+    g_autofree char *command = text_command((const char *const *)arguments->command);
+    g_autoptr(GVariant) result = g_variant_ref_sink(
+        dict_new("sandbox", value_text(dict_string(sandbox, "name")), "hash", value_text(dict_string(verifier, "hash")), "command",
+                 value_text(command), "exit-status", value_number((guint64)status), "passed", value_flag(status == 0), NULL));
+    if (!*error && json && dup2(out, STDOUT_FILENO) >= 0)
+        print_json(result);
+    else if (!*error)
+        print_message("%s with status %d, on the diff %.12s", status == 0 ? "passed" : "failed", status, dict_string(verifier, "hash"));
     return status;
 }
 

@@ -35,6 +35,17 @@ int verb_reject(const Arguments *arguments, GError **error);
 int verb_policy(const Arguments *arguments, GError **error);
 int verb_trust(const Arguments *arguments, GError **error);
 
+int verb_diff(const Arguments *arguments, GError **error);
+int verb_apply(const Arguments *arguments, GError **error);
+int verb_discard(const Arguments *arguments, GError **error);
+int verb_sync(const Arguments *arguments, GError **error);
+int verb_snapshot(const Arguments *arguments, GError **error);
+int verb_snapshots(const Arguments *arguments, GError **error);
+int verb_restore(const Arguments *arguments, GError **error);
+int verb_fork(const Arguments *arguments, GError **error);
+int verb_template(const Arguments *arguments, GError **error);
+int verb_verify(const Arguments *arguments, GError **error);
+
 int verb_cp(const Arguments *arguments, GError **error);
 int verb_watch(const Arguments *arguments, GError **error);
 

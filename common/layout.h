@@ -20,3 +20,7 @@
  * a part of the planner. */
 #define ORIGIN_COMMAND "command line"
 #define ORIGIN_APPROVAL "approved request"
+#define ORIGIN_WORKSPACE "the workspace"
+#define ORIGIN_REPOSITORY "the workspace's repository"
+/* Git's further settings, which exist only in a reviewed sandbox. */
+#define GIT_REVIEW_CONFIG "/etc/gitconfig.review"

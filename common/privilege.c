@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -48,4 +49,30 @@ bool privilege_lower(GVariant *user, GError **error) {
 bool privilege_raise(bool raised, GError **error) {
     guint32 admin = CAP_TO_MASK(CAP_SYS_ADMIN);
     return capabilities_set(raised ? admin : 0, admin) || error_errno(error, "cannot change capabilities");
+}
+
+bool privilege_renounce(GError **error) {
+    return capabilities_set(0, 0) || error_errno(error, "cannot drop capabilities");
+}
+
+bool privilege_borrow(GVariant *user) {
+    g_autoptr(GVariant) list = g_variant_lookup_value(user, "groups", G_VARIANT_TYPE("au"));
+    gsize count = 0;
+    const gid_t *groups = list ? g_variant_get_fixed_array(list, &count, sizeof(gid_t)) : NULL;
+    uid_t uid = (uid_t)dict_number(user, "uid");
+    gid_t gid = (gid_t)dict_number(user, "gid");
+    /* These two report a failure only by what a second call returns. */
+    setfsgid(gid);
+    setfsuid(uid);
+    bool borrowed =
+        groups && setgroups(count, groups) == 0 && (gid_t)setfsgid(gid) == gid && (uid_t)setfsuid(uid) == uid;
+    if (!borrowed)
+        privilege_return();
+    return borrowed;
+}
+
+void privilege_return(void) {
+    setfsuid(0);
+    setfsgid(0);
+    setgroups(0, NULL);
 }

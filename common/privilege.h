@@ -11,3 +11,8 @@ bool privilege_drop(GVariant *user, GError **error);
 bool privilege_lower(GVariant *user, GError **error);
 /* Switches CAP_SYS_ADMIN on or off after privilege_lower(). */
 bool privilege_raise(bool raised, GError **error);
+/* Gives up the reserve too. */
+bool privilege_renounce(GError **error);
+/* Has files opened with the user's rights, until privilege_return(). The process stays root's. */
+bool privilege_borrow(GVariant *user);
+void privilege_return(void);

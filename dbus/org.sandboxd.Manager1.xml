@@ -14,6 +14,7 @@
       - directory (ay): the caller's folder, where relative paths start
       - workspace (ay): by default, directory
       - read-only (aay), read-write (aay): further shared paths
+      - review (b), read-only-workspace (b), hide (aay): as on the command line
       - env (aay): NAME=VALUE, for every command
       - volume (aay): VOLUME:PATH, or VOLUME:PATH:ro
       - the timers, limits, network, allow, deny, publish and host-port of Sandbox1.Set
@@ -118,7 +119,7 @@
     </method>
     <!--
       Reads a project's .sandbox.conf. Gives workspace (ay), path (ay), text (ay, with no NUL added), lines (aay),
-      hash (s), trusted (b), trusted-hash (s) if some version is trusted, and widens (as), the lines that need trust.
+      hash (s), trusted (b), trusted-hash (s) and trusted-lines (aay) if some version is trusted, and widens (as), the lines that need trust.
       - workspace, directory, caller-env: as for Create
     -->
     <method name="ReviewProject">
@@ -155,6 +156,13 @@
     -->
     <method name="AnswerRequest">
       <arg name="id" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Forgets a home that Sandbox1.SaveHome kept.
+    -->
+    <method name="RemoveHome">
+      <arg name="name" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
     </method>
     <!--

@@ -24,14 +24,17 @@
       <arg name="options" type="a{sv}" direction="in"/>
     </method>
     <!--
-      Sends SIGTERM to every process, and SIGKILL ten seconds later. The home stays.
+      Sends SIGTERM to every process, and SIGKILL ten seconds later. The home stays. An ephemeral sandbox is removed,
+      unless it has unapplied changes. Gives kept (b) for that case, and risky (aa{sv}), the risky files that changed in a
+      directly shared workspace, as Diff lists files.
     -->
     <method name="Stop">
       <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <!--
       Stops the sandbox and deletes its home.
-      - force (b): also if a process is running in it, or its record is damaged
+      - force (b): also if a process is running in it, it has unapplied changes, or its record is damaged
     -->
     <method name="Remove">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -161,6 +164,105 @@
     -->
     <method name="CheckTimers">
       <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Compares a reviewed workspace with its base. The result is that of the command line's diff in JSON: see docs/review.md.
+      - paths (aay): only these; directory (ay): where relative ones start, if it lies in the workspace
+      - other (s): compares it with that sandbox instead
+      - patch (b): also gives patch (h), a file with the patch
+    -->
+    <method name="Diff">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Merges the changes into the real project, or finishes an interrupted apply. The result is like Diff's, with held
+      and conflicts (aa{sv}) and skipped (aay). If there are conflicts, nothing was changed. The commits that it lists are
+      for the client to fetch, by running git inside.
+      - paths, directory: as for Diff
+      - dry-run, include-risky, undo (b), hash (s): as on the command line
+    -->
+    <method name="Apply">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Makes changed files what they are in the base. The result is like Diff's.
+      - paths, directory: as for Diff
+    -->
+    <method name="Discard">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Merges the real project's changes into the sandbox. The result is like Apply's.
+    -->
+    <method name="Sync">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Notes that commits have reached the real repository, so that they no longer count as unapplied.
+      - commits (as): their IDs
+    -->
+    <method name="AcknowledgeCommits">
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Takes a snapshot. Gives label (s), created (t) and workspace (b).
+      - label (s): by default the next number
+    -->
+    <method name="Snapshot">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="snapshot" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Describes each snapshot, oldest first.
+    -->
+    <method name="ListSnapshots">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="snapshots" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Goes back to a snapshot. Describes the one that keeps the state before that.
+    -->
+    <method name="RestoreSnapshot">
+      <arg name="label" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="kept" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Deletes a snapshot.
+    -->
+    <method name="RemoveSnapshot">
+      <arg name="label" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Makes stopped copies. Needs the polkit action org.sandboxd.create. Gives forks (aa{sv}), their descriptions, and
+      notices (as).
+      - label (s): of that snapshot, and not of the present state
+      - name (s): the fork's name, or with count, the start of their names
+      - count (t)
+    -->
+    <method name="Fork">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Keeps the home under a name, for a template's Home=.
+    -->
+    <method name="SaveHome">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Starts an ephemeral sandbox with this one's base and diff. Needs the polkit action org.sandboxd.create. Gives its
+      description, hash (s) and lease (h). The result of its first command is recorded as a verification of this sandbox.
+    -->
+    <method name="Verify">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="verifier" type="a{sv}" direction="out"/>
     </method>
   </interface>
 </node>

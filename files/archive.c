@@ -50,8 +50,8 @@ static bool archive_check(int tree, int file, guint64 total, GError **error) {
     return stream && tree_verify(walk, stream, error);
 }
 
-bool job_archive(const char *source, const char *target, guint64 *size, GError **error) {
-    auto_fd int tree = source_open(source);
+bool job_archive(const char *source, int mount, const char *target, guint64 *size, GError **error) {
+    auto_fd int tree = mount >= 0 ? mount : source_open(source);
     if (tree < 0)
         return path_fail("read", source, error);
     /* What an interrupted attempt left is replaced. */

@@ -3,8 +3,6 @@
 
 #include "common/util.h"
 
-#define DAEMON_FD 3
-
 /* The halves of `sandboxctl cp`, joined by a tar stream whose one top-level entry is name. "." stands for a folder's
  * contents. */
 bool job_pack(const char *path, const char *name, GError **error);
@@ -12,5 +10,6 @@ bool job_unpack(const char *path, const char *name, GError **error);
 /* Writes "EVENT PATH" records, each ended by a NUL, until path is gone. The client escapes them. */
 bool job_watch(const char *path, GError **error);
 
-bool job_archive(const char *source, const char *target, guint64 *size, GError **error);
+/* mount, if not -1, is a read-only mount of its own, which it takes, in place of source. */
+bool job_archive(const char *source, int mount, const char *target, guint64 *size, GError **error);
 bool job_restore(const char *source, const char *target, GError **error);

@@ -9,12 +9,12 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-static GVariant *archive_job_run(const char *job, const char *source, const char *target, GError **error) {
+static GVariant *archive_job_run(const char *job, const char *source, int mount, const char *target, GError **error) {
     guint64 size = 0;
     if (!source || !target)
         error_format(error, ERROR_INVALID, "'%s' needs a source and a target", job);
     else if (str_equal(job, "archive"))
-        return job_archive(source, target, &size, error) ? dict_new("size", value_number(size), NULL) : NULL;
+        return job_archive(source, mount, target, &size, error) ? dict_new("size", value_number(size), NULL) : NULL;
     else if (str_equal(job, "restore"))
         return job_restore(source, target, error) ? dict_new(NULL) : NULL;
     else
@@ -30,7 +30,7 @@ static bool daemon_serve(Wire *request) {
         return false;
     progress_connect(DAEMON_FD);
     GVariant *result = archive_job_run(request->type, dict_string(request->body, "source"),
-                                       dict_string(request->body, "target"), &error);
+                                       wire_take_fd(request, "mount"), dict_string(request->body, "target"), &error);
     return result ? wire_send(DAEMON_FD, "reply", 0, result, NULL) : wire_send_error(DAEMON_FD, 0, error);
 }
 
@@ -50,7 +50,7 @@ static bool command_run(int argc, char **argv, GError **error) {
         return job_pack(path, argv[3], error);
     if (str_equal(argv[1], "unpack"))
         return job_unpack(path, argv[3], error);
-    g_autoptr(GVariant) result = archive_job_run(argv[1], argv[2], argv[3], error);
+    g_autoptr(GVariant) result = archive_job_run(argv[1], argv[2], -1, argv[3], error);
     return result != NULL;
 }
 

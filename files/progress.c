@@ -24,7 +24,7 @@ void progress_begin(const char *phase, guint64 total) {
 }
 
 void progress_add(guint64 bytes) {
-    progress.done = MIN(progress.done + bytes, progress.total);
+    progress.done = MIN(progress.done + bytes, progress.total ? progress.total : G_MAXUINT64);
     if (progress.socket < 0 || !deadline_passed(progress.next))
         return;
     wire_send(progress.socket, "progress", 0,

@@ -3,6 +3,8 @@
 
 #include "common/util.h"
 
+#define DAEMON_FD 3
+
 void progress_connect(int socket);
 void progress_begin(const char *phase, guint64 total);
 void progress_add(guint64 bytes);

@@ -5,7 +5,7 @@
 #include "service/runtime.h"
 #include "service/store.h"
 #include "service/timers.h"
-#include "service/workers.h"
+#include "service/work/tree.h"
 
 typedef struct {
     char *home;
@@ -31,13 +31,41 @@ static void places_clear(Places *places) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Places, places_clear)
 
-static bool draft_make(Sandbox *sandbox, Operation *operation, const char *source, const char *draft,
+/* mount, if not -1, is what to pack in place of source. */
+static bool draft_make(Sandbox *sandbox, Operation *operation, const char *source, int mount, const char *draft,
                        const char *target, GError **error) {
-    GVariant *request = dict_new("source", value_bytes(source), "target", value_bytes(draft), NULL);
+    g_auto(Fds) fds = {0};
+    GVariant *request = dict_new("source", value_bytes(source), "mount", fds_copy(&fds, mount), "target", value_bytes(draft), NULL);
     g_autoptr(GVariant) reply = workers_run(
-        &(Job){.name = operation->kind, .user = sandbox->owner, .request = request, .operation = operation}, error);
+        &(Job){.name = operation->kind, .program = "sandbox-files", .user = sandbox->owner, .request = request, .fds = &fds, .operation = operation}, error);
     return reply && (rename(draft, target) == 0 || error_errno(error, "cannot rename %s", draft)) &&
            store_sync(sandbox, error);
+}
+
+/* A home on layers is packed as the sandbox sees it, and comes back as a plain folder. Until the record says so, the
+ * layers are the truth. */
+static bool layered_pack(Sandbox *sandbox, Operation *operation, GVariant *home, const Places *places, GError **error) {
+    g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
+    g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
+    trees_sweep(sandbox);
+    g_autoptr(GVariant) reply = workers_run(
+        &(Job){.name = "view", .program = "sandbox-trees", .user = sandbox->owner, .request = tree_view(sandbox, home, false), .events = mounts}, error);
+    auto_fd int mount = reply && mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
+    if (!reply || !draft_make(sandbox, operation, places->home, mount, places->archive_draft, places->archive, error))
+        return false;
+    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    tree_put(sandbox, "home", NULL);
+    if (!store_commit(sandbox, before, error))
+        return false;
+    trees_sweep(sandbox);
+    layers_collect(sandbox->owner);
+    return true;
+}
+
+static bool plain_pack(Sandbox *sandbox, Operation *operation, const Places *places, GError **error) {
+    return store_throw_away(places->home_old, error) &&
+           draft_make(sandbox, operation, places->home, -1, places->archive_draft, places->archive, error) &&
+           (rename(places->home, places->home_old) == 0 || error_errno(error, "cannot rename %s", places->home));
 }
 
 static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *caller, GError **error) {
@@ -55,9 +83,9 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
     /* An earlier stop may have failed half way, and left something that writes. */
     if (access(sandbox->units.run_folder, F_OK) == 0 && !runtime_end(sandbox, error))
         return false;
-    if (!store_throw_away(places.home_old, error) ||
-        !draft_make(sandbox, operation, places.home, places.archive_draft, places.archive, error) ||
-        (rename(places.home, places.home_old) < 0 && !error_errno(error, "cannot rename %s", places.home))) {
+    g_autoptr(GVariant) layered = tree_get(sandbox, "home");
+    g_autofree char *caches = g_build_filename(sandbox->folder, "caches", NULL);
+    if (layered ? !layered_pack(sandbox, operation, layered, &places, error) : !plain_pack(sandbox, operation, &places, error)) {
         unlink(places.archive_draft);
         if (access(places.home, F_OK) == 0)
             unlink(places.archive);
@@ -65,6 +93,7 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
     }
     sandbox_enter(sandbox, STATE_ARCHIVED);
     audit(sandbox, EVENT_ARCHIVE, dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, NULL), "archived");
+    store_throw_away(caches, NULL);
     /* The rename must be on disk before a file of the home is deleted, which anybody may do once it is in the trash. */
     if (store_sync(sandbox, NULL) && store_throw_away(places.home_old, NULL))
         store_empty_trash();
@@ -76,7 +105,7 @@ static bool restore_run(Sandbox *sandbox, Operation *operation, GError **error) 
     if (sandbox->state != STATE_ARCHIVED)
         return sandbox_check_usable(sandbox, error);
     if (!store_throw_away(places.home_draft, error) ||
-        !draft_make(sandbox, operation, places.archive, places.home_draft, places.home, error)) {
+        !draft_make(sandbox, operation, places.archive, -1, places.home_draft, places.home, error)) {
         store_throw_away(places.home_draft, NULL);
         store_throw_away(places.home, NULL);
         store_empty_trash();

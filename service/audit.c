@@ -44,6 +44,12 @@ static const struct {
     [EVENT_ANSWER] = {"answer", "819c32c5f301431bb78e7f9fddf285e1", LOG_INFO},
     [EVENT_TRUST] = {"trust", "54a9a4bb565d428b862d2b280b722b00", LOG_NOTICE},
     [EVENT_POLICY] = {"policy", "7e9a53f144584c77a33ed144b8a0abcd", LOG_NOTICE},
+    [EVENT_APPLY] = {"apply", "a9820d02a58c4b39b196181b86dd650a", LOG_INFO},
+    [EVENT_DISCARD] = {"discard", "f0f22c21dbb249a093bcacc2bbc66316", LOG_INFO},
+    [EVENT_SYNC] = {"sync", "d4c75a89e14d41239b12955c58b3b1df", LOG_INFO},
+    [EVENT_SNAPSHOT] = {"snapshot", "66c4ed02682345af9b6b6a309fec9174", LOG_INFO},
+    [EVENT_VERIFY] = {"verify", "d3d5bb8f462b4cb0a937df96a6cde471", LOG_INFO},
+    [EVENT_RISKY] = {"risky", "596a3a5189214dfe8cd16b6b99cf652e", LOG_WARNING},
 };
 
 void (*audit_listener)(uid_t owner, const char *event, GVariant *fields);

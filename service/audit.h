@@ -30,6 +30,12 @@ typedef enum {
     EVENT_ANSWER,
     EVENT_TRUST,
     EVENT_POLICY,
+    EVENT_APPLY,
+    EVENT_DISCARD,
+    EVENT_SYNC,
+    EVENT_SNAPSHOT,
+    EVENT_VERIFY,
+    EVENT_RISKY,
 } Event;
 
 /* Each key of fields, which is sunk and may be NULL, becomes a field: "exit-status" gives SANDBOX_EXIT_STATUS. All

@@ -14,6 +14,9 @@
 #include "service/policy/policy.h"
 #include "service/replan.h"
 #include "service/store.h"
+#include "service/work/guard.h"
+#include "service/work/prepare.h"
+#include "service/work/tree.h"
 
 G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
 
@@ -22,12 +25,14 @@ static bool options_check(GVariant *options, GError **error) {
     const char *template = dict_string(options, "template");
     g_auto(GStrv) env = dict_strings(options, "env");
     Mode mode = MODE_NONE;
+    if (dict_flag(options, "review") && dict_flag(options, "read-only-workspace"))
+        return error_set(error, ERROR_INVALID, "--review and --read-only-workspace contradict each other");
     if (!admission_check_settings(options, error) ||
         (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &mode, error)) ||
         (name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||
         !assignments_check((const char *const *)env, error))
         return false;
-    for (const char *const *key = STRV("allow", "deny", "publish", "host-port", "read-only", "read-write", "volume");
+    for (const char *const *key = STRV("allow", "deny", "publish", "host-port", "read-only", "read-write", "volume", "hide");
          *key; key++) {
         g_auto(GStrv) values = dict_strings(options, *key);
         if (g_strv_length(values) > SHARES_LIMIT)
@@ -60,7 +65,7 @@ static bool contradiction(const Sandbox *sandbox, const char *relation, const ch
 }
 
 static bool plan_has(GVariant *plan, const char *key, const char *value) {
-    g_auto(GStrv) values = dict_strings(plan, key);
+    g_auto(GStrv) values = dict_strings(plan, str_equal(key, "hide") ? "patterns" : key);
     g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
     for (unsigned i = 0; g_str_has_prefix(key, "read-") && i < shares->len; i++)
         if (str_equal(dict_string(shares->pdata[i], "path"), value))
@@ -92,13 +97,22 @@ static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **erro
     return true;
 }
 
+static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError **error) {
+    const char *wanted = dict_flag(options, "review") ? "review" : dict_flag(options, "read-only-workspace") ? "read-only" : NULL;
+    return !wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)) ||
+           error_set(error, ERROR_CONFLICT,
+                     "the sandbox '%s' was made without --%s, and start does not change that: give a new sandbox another name%s",
+                     sandbox->name, dict_flag(options, "review") ? "review" : "read-only-workspace",
+                     dict_flag(options, "review") ? ", or fork this one" : "");
+}
+
 /* Asking for less than the sandbox has is no contradiction. */
 static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     for (const char *const *key = STRV("template", "workspace"); *key; key++)
         if (dict_has(settled, *key) && !str_equal(dict_string(settled, *key), dict_string(sandbox->record, *key)))
             return contradiction(sandbox, "with", *key, dict_string(sandbox->record, *key), error);
-    for (const char *const *key = STRV("read-only", "read-write", "volume", "env"); *key; key++) {
+    for (const char *const *key = STRV("read-only", "read-write", "volume", "hide", "env"); *key; key++) {
         g_auto(GStrv) values = dict_strings(settled, *key);
         for (char **value = values; *value; value++) {
             if (plan_has(plan, *key, *value))
@@ -174,7 +188,8 @@ static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GP
         dict_new("name", value_text(name), "unnamed", value_flag(!given), "ephemeral", value_flag(ephemeral), //
                  "created", value_number((guint64)(g_get_real_time() / SECONDS)),                             //
                  "template", value_text(template), "workspace", value_bytes(workspace),                       //
-                 "approved", value_texts(list_strv(approved)), "project", project, "origins",
+                 "approved", value_texts(list_strv(approved)), "project", project, "reviewed",
+                 value_flag(dict_flag(creation->request.options, "review")), "origins",
                  origins_claim(origins, creation->request.options), "options", options, "user", user, "plan", plan,
                  "settings", settings, NULL);
     return sandbox_new(creation->request.caller->uid, id, name, record, STATE_NEW);
@@ -194,8 +209,10 @@ static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **err
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
     proxy_adopt(sandbox, creation->request.options, creation->notices);
     rules_warn(sandbox, rules, creation->notices);
-    if (ready && store_create(sandbox, error) &&
-        sandbox_start_locked(sandbox, creation->request.caller, watched, error) && ports_verify(sandbox, 0, error))
+    g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
+    if (ready && sandbox_prepare(sandbox, creation->request.caller, creation->notices, error) &&
+        store_create(sandbox, error) && sandbox_start_locked(sandbox, creation->request.caller, watched, error) &&
+        ports_verify(sandbox, 0, error))
         return true;
     sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
     return false;
@@ -223,9 +240,10 @@ static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *plann
     g_autoptr(GError) unbound = NULL;
     if (!sandbox_check_usable(sandbox, error))
         return false;
-    if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)))
-        replan_follow_project(sandbox, request, project, creation->notices);
-    if (!options_agree(sandbox, settled, error) || !settings_agree(sandbox, request->options, error) ||
+    if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)) &&
+        !replan_follow_project(sandbox, request, project, creation->notices, error))
+        return false;
+    if (!workspace_agrees(sandbox, request->options, error) || !options_agree(sandbox, settled, error) || !settings_agree(sandbox, request->options, error) ||
         !paths_readmit(sandbox, request, error))
         return false;
     /* People carry their machines from one network to another. */
@@ -287,6 +305,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
                           : !sandbox_resume(sandbox, creation, planned, error))
         return NULL;
     g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    guard_tell(sandbox, creation->created, creation->notices);
     if (dict_has(project, "notice"))
         list_add(creation->notices, dict_string(project, "notice"));
     return g_steal_pointer(&sandbox);

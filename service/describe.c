@@ -26,7 +26,9 @@ static GVariant *rules_list(GPtrArray *rules, const char *kind) {
 
 static GVariant *project_describe(const Sandbox *sandbox) {
     g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
-    return value_text(!dict_has(project, "hash") ? NULL : dict_flag(project, "trusted") ? "trusted" : "untrusted");
+    return value_text(!dict_has(project, "hash") && !dict_flag(project, "seen") ? NULL
+                      : dict_flag(project, "trusted")                           ? "trusted"
+                                                                                : "untrusted");
 }
 
 /* QUANTITY_NONE stands for "never" and "unlimited". */
@@ -68,7 +70,13 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
     g_autofree char *job = operation ? operation_bus_path(sandbox) : NULL;
     const char *template = dict_string(sandbox->record, "template");
     const char *workspace = sandbox_workspace(sandbox);
-    return dict_new("name", value_text(sandbox->name),                                            //
+    g_auto(GStrv) hidden = dict_strings(sandbox->record, "hidden");
+    g_autoptr(GPtrArray) verifications = dict_children(sandbox->record, "verifications");
+    return dict_new("name", value_text(sandbox->name), //
+"workspace-mode", value_text(sandbox_workspace_mode(sandbox)), //
+"parent", value_text(dict_string(sandbox->record, "parent")), //
+"hidden", value_bytes_list((const char *const *)hidden), //
+"verifications", dicts_pack(verifications),                                            //
                     "id", value_text(sandbox->id),                                                //
                     "state", value_text(state_name(sandbox->state)),                              //
                     "template", value_text(template ? template : ""),                             //

@@ -6,6 +6,7 @@
 #include "service/policy/policy.h"
 #include "service/process.h"
 #include "service/volume.h"
+#include "service/work/layers.h"
 #include "service/workers.h"
 
 /* Measuring a large home takes at most about a tenth of the time. */
@@ -26,7 +27,7 @@ bool disk_is_limited(const Sandbox *sandbox) {
     return sandbox_setting(sandbox, SETTING_DISK) != QUANTITY_NONE || policy_number("UserDiskMax") != QUANTITY_NONE;
 }
 
-static void folder_measure(uid_t owner, const char *folder, Usage *usage) {
+static void folder_measure(uid_t owner, const char *const *folders, Usage *usage) {
     gint64 began = g_get_monotonic_time();
     if (!deadline_passed(usage->measure_after))
         return;
@@ -34,7 +35,7 @@ static void folder_measure(uid_t owner, const char *folder, Usage *usage) {
     usage->disk_stale = false;
     g_autoptr(GVariant) reply = workers_run(&(Job){.name = "measure",
                                                    .user = owner,
-                                                   .request = dict_new("path", value_bytes(folder), NULL),
+                                                   .request = dict_new("paths", value_bytes_list(folders), NULL),
                                                    .timeout = MEASURE_PATIENCE},
                                             NULL);
     bool whole = dict_flag(reply, "whole");
@@ -52,19 +53,20 @@ void disk_measure(Sandbox *sandbox) {
     if (sandbox->usage.disk_stale)
         disk_volumes_changed(sandbox->owner);
     if (sandbox->usage.disk_stale || sandbox_is_up(sandbox))
-        folder_measure(sandbox->owner, sandbox->folder, &sandbox->usage);
+        folder_measure(sandbox->owner, STRV(sandbox->folder), &sandbox->usage);
 }
 
 void disk_measure_user(uid_t owner) {
     if (policy_number("UserDiskMax") == QUANTITY_NONE)
         return;
     g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autofree char *layers = layer_path(owner, "");
     g_autofree char *volumes = volume_path(owner, "");
     for (unsigned i = 0; i < sandboxes->len; i++)
         if (!sandbox_is_up(sandboxes->pdata[i]))
             disk_measure(sandboxes->pdata[i]);
     if (volumes_usage(owner)->disk_stale)
-        folder_measure(owner, volumes, volumes_usage(owner));
+        folder_measure(owner, STRV(volumes, layers), volumes_usage(owner));
 }
 
 static guint64 excess_over(guint64 size, guint64 limit) {

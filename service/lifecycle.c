@@ -7,10 +7,14 @@
 #include "service/net/network.h"
 #include "service/net/rules.h"
 #include "service/policy/admission.h"
+#include "service/policy/policy.h"
 #include "service/process.h"
 #include "service/runtime.h"
 #include "service/store.h"
 #include "service/timers.h"
+#include "service/work/guard.h"
+#include "service/work/review.h"
+#include "service/work/tree.h"
 #include "service/workers.h"
 
 static unsigned unreconciled;
@@ -56,6 +60,7 @@ static bool sandbox_halt(Sandbox *sandbox, const Caller *caller, const char *rea
         return false;
     if (was_up) {
         sandbox_enter(sandbox, STATE_STOPPED);
+        guard_end(sandbox);
         stop_record(sandbox, caller, reason);
         monitor_wake(sandbox);
     }
@@ -72,6 +77,20 @@ bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *r
     sandbox_enter(sandbox, STATE_REMOVED);
     audit(sandbox, EVENT_REMOVE, cause_fields(caller, reason), "removed (%s)", reason);
     store_empty_trash();
+    layers_collect(sandbox->owner);
+    return true;
+}
+
+/* The end of a throwaway. One with changes that were never applied becomes an ordinary sandbox instead. */
+static bool sandbox_retire(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (!sandbox_is_ephemeral(sandbox) || sandbox->state == STATE_REMOVED)
+        return true;
+    if (!sandbox_halt(sandbox, caller, reason, error))
+        return false;
+    if (sandbox->state == STATE_NEW || review_check_applied(sandbox, NULL))
+        return sandbox_remove_locked(sandbox, caller, reason, error);
+    sandbox_update(sandbox, "ephemeral", value_flag(false), "aside", value_flag(true), "stopped-at", value_now());
+    change_settle(sandbox);
     return true;
 }
 
@@ -79,7 +98,7 @@ bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *rea
     if (sandbox->state == STATE_DAMAGED)
         return runtime_end(sandbox, error);
     if (sandbox_is_ephemeral(sandbox))
-        return sandbox_remove_locked(sandbox, caller, reason, error);
+        return sandbox_retire(sandbox, caller, reason, error);
     if (!sandbox_is_up(sandbox))
         return true;
     if (!sandbox_halt(sandbox, caller, reason, error))
@@ -95,7 +114,7 @@ static bool sandbox_recover(Sandbox *sandbox, GError **error) {
         return true;
     if (!runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
         return sandbox_stop_locked(sandbox, NULL, "init exited", error);
-    return !lease_ended || sandbox_remove_locked(sandbox, NULL, "throwaway", error);
+    return !lease_ended || sandbox_retire(sandbox, NULL, "throwaway", error);
 }
 
 static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **error) {
@@ -135,7 +154,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
     sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
     monitor_reset(sandbox);
-    if (!sandbox_is_ephemeral(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
+    if (sandbox_is_durable(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
         sandbox_set_record(sandbox, before);
         runtime_end(sandbox, NULL);
         return start_failed(sandbox);
@@ -179,6 +198,8 @@ bool sandbox_start(Sandbox *sandbox, const Caller *caller, GError **error) {
 }
 
 bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError **error) {
+    if (str_equal(operation_under_way(sandbox), "prepare"))
+        operation_cancel(sandbox->operation);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     if (!force && sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
@@ -186,7 +207,7 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, bool force, GError *
     if (!force && limits_is_populated(sandbox))
         return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
                          sandbox->name);
-    return sandbox_remove_locked(sandbox, caller, "request", error);
+    return (force || review_check_applied(sandbox, error)) && sandbox_remove_locked(sandbox, caller, "request", error);
 }
 
 void sandbox_wake(Sandbox *sandbox) {
@@ -211,7 +232,7 @@ static void lease_ended_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     g_autoptr(GError) error = NULL;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (!sandbox_remove_locked(sandbox, NULL, "throwaway", &error))
+    if (!sandbox_retire(sandbox, NULL, "throwaway", &error))
         g_message("sandbox %s: %s", sandbox->id, error->message);
 }
 
@@ -268,14 +289,16 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
     bool ran = access(sandbox->units.run_folder, F_OK) == 0;
     for (Timer timer = 0; timer < TIMERS; timer++)
         sandbox->armed[timer] = -1;
+    /* Without its record it can't be held to a policy. */
     if (sandbox->state == STATE_DAMAGED)
-        return timers_clear(sandbox, error);
+        return timers_clear(sandbox, error) && (!ran || !policy_restricts() || runtime_end(sandbox, error));
     if (ran && (sandbox->state == STATE_STOPPED || ephemeral) &&
         runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
         sandbox_adopt(sandbox);
     if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
-        return sandbox_remove_locked(sandbox, NULL, ephemeral ? "throwaway" : "interrupted", error);
+        return ephemeral ? sandbox_retire(sandbox, NULL, "throwaway", error) : sandbox_remove_locked(sandbox, NULL, "interrupted", error);
     if (!sandbox_is_up(sandbox)) {
+        trees_sweep(sandbox);
         if (archive_reconcile(sandbox))
             sandbox_enter(sandbox, STATE_ARCHIVED);
         if (ran && !runtime_end(sandbox, error))
@@ -305,6 +328,7 @@ static void trash_main(void *unused) {
     while (unreconciled > 0)
         fiber_cond_wait(&reconciled, DEADLINE_NEVER);
     store_empty_trash();
+    layers_collect_all();
 }
 
 void sandboxes_reconcile(void) {

@@ -86,6 +86,12 @@ int link_open_namespace(const Link *link, const char *name) {
     return process_is_alive(link->pidfd) ? fd_steal(&fd) : -1;
 }
 
+int link_open_root(const Link *link) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/root", link->pid);
+    auto_fd int fd = open(path, O_PATH | O_CLOEXEC);
+    return process_is_alive(link->pidfd) ? fd_steal(&fd) : -1;
+}
+
 bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const char *unit) {
     g_autofree char *uids = proc_line(pid, "status", "Uid:");
     g_autofree char *expected = g_strdup_printf("\t%u\t%u\t%u\t%u", uid, uid, uid, uid);

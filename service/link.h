@@ -19,6 +19,8 @@ bool link_is_open(const Link *link);
 pid_t link_pid(const Link *link);
 /* One of init's namespaces, such as "net"; -1 on failure. */
 int link_open_namespace(const Link *link, const char *name);
+/* Its root folder; -1 on failure. */
+int link_open_root(const Link *link);
 /* Whether the process behind pidfd is alive, has this uid, and is in init's PID namespace and in that unit. */
 bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const char *unit);
 /* The path of a file in the control group of the sandbox's commands. */

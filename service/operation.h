@@ -6,7 +6,7 @@
 
 struct Operation {
     unsigned number;
-    const char *kind; /* "archive" or "restore" */
+    const char *kind; /* "archive", "restore" or "prepare" */
     char *phase;
     guint64 done;
     guint64 total;

@@ -20,6 +20,9 @@ static GVariant *untrusted_folders(uid_t owner) {
     for (unsigned i = 0; i < sandboxes->len; i++) {
         g_autoptr(GVariant) plan = dict_child(((Sandbox *)sandboxes->pdata[i])->record, "plan");
         g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+        g_auto(GStrv) earlier = dict_strings(((Sandbox *)sandboxes->pdata[i])->record, "was-writable");
+        for (char **path = earlier; *path; path++)
+            g_hash_table_add(folders, g_strdup(*path));
         for (unsigned j = 0; j < shares->len; j++)
             if (dict_flag(shares->pdata[j], "writable"))
                 g_hash_table_add(folders, g_strdup(dict_string(shares->pdata[j], "path")));
@@ -52,6 +55,10 @@ static bool shares_admit(GVariant *plan, const char *home, GVariant *options, GE
     if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
                          SHARES_LIMIT);
+    g_autoptr(GPtrArray) caches = dict_children(plan, "caches");
+    for (unsigned i = 0; i < caches->len; i++)
+        if (!share_check(dict_string(caches->pdata[i], "source"), home, NULL, &unsafe, error))
+            return error_prefix(error, "Cache=: ");
     for (unsigned i = 0; i < shares->len; i++)
         if (!share_check(dict_string(shares->pdata[i], "path"), home, options, &unsafe, error))
             return false;

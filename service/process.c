@@ -9,6 +9,7 @@
 #include "service/monitor.h"
 #include "service/net/network.h"
 #include "service/store.h"
+#include "service/work/derive.h"
 #include "units/systemd.h"
 
 #include <signal.h>
@@ -281,6 +282,7 @@ static GVariant *exit_record(Sandbox *sandbox, const Process *process, guint64 s
           dict_new("process", value_number(process->id), "command", value_text(command), "exit-status",
                    value_number(status), "reason", value_text(reason), NULL),
           "exit status %u (%s) from %s", (unsigned)status, reason, command ? command : "");
+    verification_note(sandbox, process->id, command, status);
     return g_variant_ref_sink(dict_with(process->about, "state", value_text("exited"), "exit-status",
                                         value_number(status), "reason", value_text(reason), "ended",
                                         value_number((guint64)(g_get_real_time() / SECONDS)), "notes",

@@ -1,6 +1,7 @@
 #include "service/replan.h"
 
 #include "common/layout.h"
+#include "common/path.h"
 #include "service/audit.h"
 #include "service/change.h"
 #include "service/lifecycle.h"
@@ -9,9 +10,10 @@
 #include "service/planner.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
+#include "service/shares.h"
 
 /* What init sets up at a start. */
-#define FIXED_WHILE_RUNNING STRV("shares", "volume", "hide", "files", "seeds")
+#define FIXED_WHILE_RUNNING STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches")
 
 static bool origin_is_owners(GVariant *entry) {
     const char *origin = dict_string(entry, "origin");
@@ -26,6 +28,19 @@ void replan_withdraw(Sandbox *sandbox, const char *kind, const char *text) {
         list_add(all, *item);
     list_add_unique(all, key);
     sandbox_update(sandbox, "withdrawn", value_bytes_list(list_strv(all)));
+}
+
+void replan_remember_writable(Sandbox *sandbox) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_auto(GStrv) earlier = dict_strings(sandbox->record, "was-writable");
+    g_autoptr(GPtrArray) all = list_new();
+    for (unsigned i = 0; i < shares->len; i++)
+        if (dict_flag(shares->pdata[i], "writable"))
+            list_add(all, dict_string(shares->pdata[i], "path"));
+    for (char **path = earlier; *path && all->len < 2 * SHARES_LIMIT; path++)
+        list_add_unique(all, *path);
+    sandbox_update(sandbox, "was-writable", value_bytes_list(list_strv(all)));
 }
 
 static bool entry_is_withdrawn(const Sandbox *sandbox, const char *kind, const char *text) {
@@ -43,16 +58,7 @@ static GVariant *shares_chosen(GVariant *plan, bool writable) {
     return value_bytes_list(list_strv(paths));
 }
 
-/* The file as the owner last stood behind it, at creation or by trusting it. Revoking the trust lets go of it. */
-static GVariant *baseline_of(const Sandbox *sandbox, GVariant *project) {
-    g_autoptr(GVariant) before = dict_child(sandbox->record, "project");
-    bool revoked = dict_has(before, "trusted-hash") && !dict_has(project, "trusted-hash");
-    if (revoked || dict_flag(project, "trusted"))
-        return g_variant_lookup_value(project, "text", NULL);
-    return g_variant_lookup_value(before, "text", NULL);
-}
-
-static GVariant *plan_ask(const Sandbox *sandbox, const Request *request, GVariant *baseline, GError **error) {
+static GVariant *plan_ask(const Sandbox *sandbox, const Request *request, GError **error) {
     g_autoptr(GVariant) original = dict_child(sandbox->record, "options");
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     g_autoptr(GVariant) origins = dict_child(sandbox->record, "origins");
@@ -60,8 +66,8 @@ static GVariant *plan_ask(const Sandbox *sandbox, const Request *request, GVaria
     bool chosen = str_equal(dict_string(origins, "network"), ORIGIN_COMMAND);
     g_autoptr(GVariant) options = g_variant_ref_sink(
         dict_with(original, "read-only", shares_chosen(plan, false), "read-write", shares_chosen(plan, true), "network",
-                  value_text(chosen ? MODE_NAMES[mode_of(plan)] : NULL), "caller-env", env, "baseline", baseline,
-                  "allow-unsafe-paths", value_flag(dict_flag(request->options, "allow-unsafe-paths")), NULL));
+                  value_text(chosen ? MODE_NAMES[mode_of(plan)] : NULL), "caller-env", env, "allow-unsafe-paths",
+                  value_flag(dict_flag(request->options, "allow-unsafe-paths")), NULL));
     g_autoptr(GVariant) planned = planner_ask("plan", request->caller, options, false, error);
     g_autoptr(GVariant) fresh = dict_child(planned, "plan");
     g_autoptr(GPtrArray) added = dict_children(fresh, "shares");
@@ -95,21 +101,76 @@ static GVariant *plan_merge(const Sandbox *sandbox, GVariant *planned) {
     return g_variant_ref_sink(dict_with(fresh, "rules", dicts_pack(rules), "shares", dicts_pack(shares), NULL));
 }
 
-/* The command line's settings over the new ones. */
-static void settings_merge(Sandbox *sandbox, GVariant *planned) {
+static bool origin_is_projects(const char *origin) {
+    return origin && strstr(origin, "/" PROJECT_FILE);
+}
+
+/* The present plan, with the restrictions that the project's file has in planned. */
+static GVariant *plan_tighten(const Sandbox *sandbox, GVariant *planned) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GVariant) fresh = dict_child(planned, "plan");
+    g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_autoptr(GPtrArray) new_rules = dict_children(fresh, "rules");
+    g_autoptr(GPtrArray) new_shares = dict_children(fresh, "shares");
+    g_autoptr(GVariant) origins = dict_child(planned, "origins");
+    g_autoptr(GPtrArray) denied = list_new();
+    g_autoptr(GPtrArray) patterns = list_new();
+    for (unsigned i = 0; i < rules->len; i++)
+        if (str_equal(dict_string(rules->pdata[i], "kind"), "deny"))
+            list_add(denied, dict_string(rules->pdata[i], "rule"));
+    for (unsigned i = 0; i < new_rules->len; i++) {
+        const char *rule = dict_string(new_rules->pdata[i], "rule");
+        if (str_equal(dict_string(new_rules->pdata[i], "kind"), "deny") &&
+            origin_is_projects(dict_string(new_rules->pdata[i], "origin")) && !list_has(denied, rule) &&
+            !entry_is_withdrawn(sandbox, "deny", rule))
+            dicts_add(rules, new_rules->pdata[i]);
+    }
+    for (unsigned i = 0; i < new_shares->len; i++) {
+        const char *path = dict_string(new_shares->pdata[i], "path");
+        int known = share_find(shares, path);
+        if (!origin_is_projects(dict_string(new_shares->pdata[i], "origin")) ||
+            dict_flag(new_shares->pdata[i], "writable") || !path_within(path, sandbox_workspace(sandbox)) ||
+            entry_is_withdrawn(sandbox, "share", path) ||
+            (known >= 0 && !dict_flag(shares->pdata[known], "writable")) || shares->len >= SHARES_LIMIT)
+            continue;
+        if (known >= 0)
+            g_ptr_array_remove_index(shares, (unsigned)known);
+        dicts_add(shares, new_shares->pdata[i]);
+    }
+    for (GVariant **from = (GVariant *[]){plan, fresh, NULL}; *from; from++) {
+        g_auto(GStrv) given = dict_strings(*from, "patterns");
+        for (char **pattern = given; *pattern; pattern++)
+            if (*from == plan || **pattern != '!')
+                list_add_unique(patterns, *pattern);
+    }
+    bool tighter = origin_is_projects(dict_string(origins, "network")) && mode_of(fresh) < mode_of(plan);
+    return g_variant_ref_sink(dict_with(plan, "rules", dicts_pack(rules), "shares", dicts_pack(shares), "patterns",
+                                        value_bytes_list(list_strv(patterns)), "network",
+                                        value_text(tighter ? MODE_NAMES[mode_of(fresh)] : NULL), NULL));
+}
+
+/* The command line's settings stay. With only_tighten, so do all others, unless the project's file lowers them. */
+static void settings_merge(Sandbox *sandbox, GVariant *planned, bool only_tighten) {
     g_autoptr(GVariant) old_settings = dict_child(sandbox->record, "settings");
     g_autoptr(GVariant) old_origins = dict_child(sandbox->record, "origins");
     g_autoptr(GVariant) new_settings = dict_child(planned, "settings");
     g_autoptr(GVariant) new_origins = dict_child(planned, "origins");
-    g_auto(GVariantDict) settings = G_VARIANT_DICT_INIT(new_settings);
-    g_auto(GVariantDict) origins = G_VARIANT_DICT_INIT(new_origins);
+    g_auto(GVariantDict) settings = G_VARIANT_DICT_INIT(NULL);
+    g_auto(GVariantDict) origins = G_VARIANT_DICT_INIT(NULL);
     for (Setting setting = 0; setting <= SETTINGS; setting++) {
         const char *name = setting < SETTINGS ? SETTING_NAMES[setting] : "network";
-        if (!str_equal(dict_string(old_origins, name), ORIGIN_COMMAND))
-            continue;
-        g_variant_dict_insert_value(&origins, name, value_text(ORIGIN_COMMAND));
-        if (setting < SETTINGS)
-            g_variant_dict_insert_value(&settings, name, value_number(dict_number(old_settings, name)));
+        bool lowers =
+            origin_is_projects(dict_string(new_origins, name)) &&
+            (setting == SETTINGS ||
+             (dict_has(new_settings, name) && dict_number(new_settings, name) < sandbox_own_setting(sandbox, setting)));
+        bool stays = str_equal(dict_string(old_origins, name), ORIGIN_COMMAND) || (only_tighten && !lowers);
+        GVariant *values = stays ? old_settings : new_settings;
+        const char *origin = dict_string(stays ? old_origins : new_origins, name);
+        if (origin)
+            g_variant_dict_insert_value(&origins, name, value_text(origin));
+        if (dict_has(values, name))
+            g_variant_dict_insert_value(&settings, name, value_number(dict_number(values, name)));
     }
     sandbox_update(sandbox, "settings", g_variant_dict_end(&settings), "origins", g_variant_dict_end(&origins));
 }
@@ -129,56 +190,50 @@ static GVariant *plan_while_running(const Sandbox *sandbox, GVariant *fresh, boo
     return g_variant_ref_sink(g_variant_dict_end(&plan));
 }
 
-static bool weakenings_readmit(Sandbox *sandbox, const Request *request, GVariant *plan, GError **error) {
+/* An approval was for the rules and paths that the sandbox had then, so a new plan asks again. */
+static bool planned_admit(const Sandbox *sandbox, const Request *request, GVariant *planned, GPtrArray *approved,
+                          GError **error) {
+    g_autoptr(GVariant) plan = dict_child(planned, "plan");
     g_autofree char *home = sandbox_home(sandbox);
     g_autoptr(GPtrArray) wanted = weakenings_of(plan, home);
-    g_autoptr(GPtrArray) approved = list_new();
-    /* An approval was for the rules and paths that the sandbox had then, so a changed file asks again. */
-    if (!weakenings_admit(request, wanted, approved, error))
-        return false;
-    weakenings_record(sandbox, approved);
-    return true;
+    return weakenings_admit(request, wanted, approved, error);
 }
 
-static bool replan(Sandbox *sandbox, const Request *request, GVariant *project, GPtrArray *notices, GError **error) {
-    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autoptr(GVariant) baseline = baseline_of(sandbox, project);
-    g_autoptr(GVariant) planned = sandbox_check_usable(sandbox, error) && policy_check_present(error)
-                                      ? plan_ask(sandbox, request, baseline, error)
-                                      : NULL;
-    if (!planned)
-        return false;
-    g_autoptr(GVariant) plan = plan_merge(sandbox, planned);
+static bool plan_replace(Sandbox *sandbox, const Request *request, GVariant *planned, bool afresh, GPtrArray *notices,
+                         GError **error) {
     g_autoptr(GVariant) seen = dict_child(planned, "project");
-    g_autoptr(GVariant) settings = dict_child(planned, "settings");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    bool trusted = dict_flag(seen, "trusted");
-    /* An untrusted file adds no weakening, and must not be kept from tightening by a password prompt. */
-    if (!rules_check(rules, error) || !limits_check(settings, error) ||
-        (trusted && !weakenings_readmit(sandbox, request, plan, error)))
-        return false;
+    g_autoptr(GVariant) first = afresh ? plan_merge(sandbox, planned) : plan_tighten(sandbox, planned);
     bool differs = false;
-    g_autoptr(GVariant) partial = plan_while_running(sandbox, plan, &differs);
+    g_variant_unref(plan_while_running(sandbox, first, &differs));
     if (differs && sandbox_is_up(sandbox) && !limits_is_populated(sandbox) &&
         !sandbox_stop_locked(sandbox, request->caller, "project", error))
         return false;
-    bool deferred = differs && sandbox_is_up(sandbox);
+    /* Again, since a stop ends some rules. */
+    g_autoptr(GVariant) plan = afresh ? plan_merge(sandbox, planned) : plan_tighten(sandbox, planned);
+    g_autoptr(GVariant) partial = plan_while_running(sandbox, plan, &differs);
+    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
     g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    g_auto(GVariantDict) kept = G_VARIANT_DICT_INIT(seen);
-    g_variant_dict_insert_value(&kept, "deferred", value_flag(deferred));
-    if (!trusted)
-        g_variant_dict_remove(&kept, "text");
-    if (!trusted && baseline)
-        g_variant_dict_insert_value(&kept, "text", baseline);
-    sandbox_update(sandbox, "plan", deferred ? partial : plan, "project", g_variant_dict_end(&kept), "template",
-                   value_text(dict_string(planned, "template")));
-    settings_merge(sandbox, planned);
+    bool deferred = differs && sandbox_is_up(sandbox);
+    if (!rules_check(rules, error))
+        return false;
+    replan_remember_writable(sandbox);
+    /* A shorter timer must not catch the sandbox that its owner is about to start. */
+    if (dict_number(before, "stopped-at") > 0)
+        sandbox_update(sandbox, "stopped-at", value_number((guint64)g_get_real_time()));
+    sandbox_update(sandbox, "plan", deferred ? partial : plan, "template",
+                   value_text(afresh ? dict_string(planned, "template") : NULL), "project",
+                   dict_with(seen, "deferred",
+                             value_text(!deferred ? NULL
+                                        : afresh  ? "afresh"
+                                                  : "tighten"),
+                             "seen", value_flag(!afresh), NULL));
+    settings_merge(sandbox, planned, !afresh);
     if (!change_commit(sandbox, before, true, error))
         return false;
     audit(
         sandbox, EVENT_RULES,
         dict_new("caller-uid", value_number(request->caller->uid), "hash", value_text(dict_string(seen, "hash")), NULL),
-        "follows " PROJECT_FILE ", %s", trusted ? "which is trusted" : "as far as it tightens");
+        "follows " PROJECT_FILE ", %s", dict_flag(seen, "trusted") ? "which is trusted" : "as far as it tightens");
     rules_warn(sandbox, rules, notices);
     if (deferred)
         list_add(notices, "the rules of " PROJECT_FILE
@@ -186,12 +241,40 @@ static bool replan(Sandbox *sandbox, const Request *request, GVariant *project, 
     return true;
 }
 
-void replan_follow_project(Sandbox *sandbox, const Request *request, GVariant *project, GPtrArray *notices) {
+/* The planner and polkit can take minutes, so they come before the lock, which the timers need. */
+static bool replan(Sandbox *sandbox, const Request *request, bool afresh, GPtrArray *notices, GError **error) {
+    g_autoptr(GVariant) present = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) approved = list_new();
+    g_autoptr(GVariant) planned = policy_check_present(error) ? plan_ask(sandbox, request, error) : NULL;
+    g_autoptr(GVariant) settings = dict_child(planned, "settings");
+    if (!planned || !limits_check(settings, error) ||
+        (afresh && !planned_admit(sandbox, request, planned, approved, error)))
+        return false;
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    g_autoptr(GVariant) now = dict_child(sandbox->record, "plan");
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (!g_variant_equal(present, now))
+        return error_set(error, ERROR_BUSY, "the sandbox was changed meanwhile: try again");
+    weakenings_record(sandbox, approved);
+    return plan_replace(sandbox, request, planned, afresh, notices, error);
+}
+
+bool replan_follow_project(Sandbox *sandbox, const Request *request, GVariant *project, GPtrArray *notices,
+                           GError **error) {
     g_autoptr(GVariant) before = dict_child(sandbox->record, "project");
-    g_autoptr(GError) error = NULL;
-    bool same = str_equal(dict_string(before, "hash"), dict_string(project, "hash")) &&
-                str_equal(dict_string(before, "trusted-hash"), dict_string(project, "trusted-hash"));
-    if ((!same || dict_flag(before, "deferred")) && !replan(sandbox, request, project, notices, &error))
-        g_ptr_array_add(notices, g_strconcat("the sandbox keeps its settings, and does not follow " PROJECT_FILE ": ",
-                                             error->message, NULL));
+    g_autoptr(GError) failure = NULL;
+    bool afresh = !str_equal(dict_string(before, "trusted-hash"), dict_string(project, "trusted-hash")) ||
+                  str_equal(dict_string(before, "deferred"), "afresh");
+    bool same = !afresh && !dict_has(before, "deferred") &&
+                str_equal(dict_string(before, "hash"), dict_string(project, "hash"));
+    if (same || replan(sandbox, request, afresh, notices, &failure))
+        return true;
+    if (dict_has(before, "trusted-hash") && !dict_has(project, "trusted-hash"))
+        return error_set(error, ERROR_CONFLICT,
+                         "the sandbox still has what you no longer trust, and cannot follow " PROJECT_FILE ": %s",
+                         failure->message);
+    g_ptr_array_add(notices, g_strconcat("the sandbox keeps its settings, and does not follow " PROJECT_FILE ": ",
+                                         failure->message, NULL));
+    return true;
 }

@@ -7,6 +7,7 @@
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/process.h"
+#include "service/shares.h"
 
 #include <sys/random.h>
 
@@ -16,7 +17,7 @@ static const struct {
     const char *name;
     unsigned next;
 } states[STATES] = {
-    [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO(STATE_REMOVED)},
+    [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO(STATE_STOPPED) | TO(STATE_REMOVED)}, /* a fork is made stopped */
     [STATE_RUNNING] = {"running", TO(STATE_PAUSED) | TO(STATE_STOPPED)},
     [STATE_PAUSED] = {"paused", TO(STATE_RUNNING)}, /* it is thawed to be stopped, so that it can handle SIGTERM */
     [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_ARCHIVED) | TO(STATE_REMOVED)},
@@ -94,6 +95,18 @@ const char *sandbox_workspace(const Sandbox *sandbox) {
 
 bool sandbox_is_ephemeral(const Sandbox *sandbox) {
     return dict_flag(sandbox->record, "ephemeral");
+}
+
+const char *sandbox_workspace_mode(const Sandbox *sandbox) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    int share = share_find(shares, sandbox_workspace(sandbox));
+    return dict_flag(sandbox->record, "reviewed") ? "review" : share >= 0 && !dict_flag(shares->pdata[share], "writable") ? "read-only" : "direct";
+}
+
+bool sandbox_is_durable(const Sandbox *sandbox) {
+    return !sandbox_is_ephemeral(sandbox) ||
+           (dict_flag(sandbox->record, "reviewed") && !dict_has(sandbox->record, "verifies"));
 }
 
 char *sandbox_bus_path(const Sandbox *sandbox) {
@@ -180,7 +193,8 @@ Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error) 
     Sandbox *found = NULL;
     for (unsigned i = 0; i < all->len; i++) {
         Sandbox *sandbox = all->pdata[i];
-        if (sandbox_is_ephemeral(sandbox) || !str_equal(sandbox_workspace(sandbox), folder))
+        if (sandbox_is_ephemeral(sandbox) || dict_flag(sandbox->record, "aside") ||
+            !str_equal(sandbox_workspace(sandbox), folder))
             continue;
         /* The one that was made without a name stays the folder's own, whatever named ones join it. */
         if (dict_flag(sandbox->record, "unnamed"))

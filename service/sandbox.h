@@ -109,6 +109,10 @@ const char *sandbox_workspace(const Sandbox *sandbox);
 char *sandbox_home(const Sandbox *sandbox);
 GPtrArray *sandbox_weakenings(const Sandbox *sandbox);
 bool sandbox_is_ephemeral(const Sandbox *sandbox);
+/* "direct", "review" or "read-only". */
+const char *sandbox_workspace_mode(const Sandbox *sandbox);
+/* Whether it may outlive a power cut: a throwaway doesn't, unless it may come to hold unapplied changes. */
+bool sandbox_is_durable(const Sandbox *sandbox);
 char *sandbox_bus_path(const Sandbox *sandbox);
 
 bool id_is_valid(const char *id);

@@ -132,7 +132,7 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     return true;
 }
 
-static int share_find(GPtrArray *shares, const char *path) {
+int share_find(GPtrArray *shares, const char *path) {
     for (unsigned i = 0; i < shares->len; i++)
         if (str_equal(dict_string(shares->pdata[i], "path"), path))
             return (int)i;
@@ -161,6 +161,7 @@ bool share_remove(Sandbox *sandbox, const char *given, const Request *request, G
           dict_new("path", value_bytes(path), "caller-uid", value_number(request->caller->uid), NULL), "unmounted %s",
           path);
     replan_withdraw(sandbox, "share", path);
+    replan_remember_writable(sandbox);
     g_ptr_array_remove_index(shares, (unsigned)index);
     return shares_store(sandbox, shares, error);
 }

@@ -3,6 +3,8 @@
 
 #include "service/request.h"
 
+/* The index of a path in a plan's shares; -1 if it isn't there. */
+int share_find(GPtrArray *shares, const char *path);
 /* Whether sharing it exposes keys or host services. */
 bool share_is_unsafe(const char *path, const char *home);
 /* Sets *unsafe for a path that holds keys, or sockets, which answer even on a read-only mount. Such a path needs the

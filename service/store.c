@@ -3,7 +3,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "service/net/hosts.h"
-#include "service/workers.h"
+#include "service/work/tree.h"
 
 #include <sys/stat.h>
 
@@ -91,6 +91,7 @@ typedef struct {
     bool durable;
     bool fresh;
     GError *error;
+    bool plain_home;
 } Write;
 
 static bool folder_sync(const char *folder, const char *relative) {
@@ -109,8 +110,9 @@ static bool record_write(const Write *write, GError **error) {
                                                     G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
                                                     0600, error)))
         return false;
-    if (write->fresh && (mkdir(home, 0700) < 0 || (write->durable && !(folder_sync(write->folder, "..") &&
-                                                                       folder_sync(write->folder, "../..")))))
+    if (write->fresh &&
+        ((write->plain_home && mkdir(home, 0700) < 0) ||
+         (write->durable && !(folder_sync(write->folder, "..") && folder_sync(write->folder, "../..")))))
         return error_errno(error, "cannot make %s", home);
     return true;
 }
@@ -134,8 +136,9 @@ static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
     g_autofree char *body = g_strconcat(printed, "\n", NULL);
     g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
     g_autofree char *text = g_strdup_printf(RECORD_MAGIC "%d %s\n%s", RECORD_VERSION, checksum, body);
+    g_autoptr(GVariant) layered = tree_get(sandbox, "home");
     /* A throwaway sandbox doesn't outlive a power cut, so it needn't wait for the disk. */
-    Write write = {sandbox->folder, text, !sandbox_is_ephemeral(sandbox), fresh, NULL};
+    Write write = {sandbox->folder, text, sandbox_is_durable(sandbox), fresh, NULL, !layered};
     fiber_offload(record_write_run, &write);
     return !write.error || error_move(error, &write.error);
 }
@@ -146,6 +149,13 @@ bool store_create(Sandbox *sandbox, GError **error) {
 
 bool store_save(Sandbox *sandbox, GError **error) {
     return store_write(sandbox, false, error);
+}
+
+bool store_commit(Sandbox *sandbox, GVariant *before, GError **error) {
+    if (store_save(sandbox, error))
+        return true;
+    sandbox_set_record(sandbox, before);
+    return false;
 }
 
 static void save_main(void *data) {

@@ -8,6 +8,8 @@ bool store_init(GError **error);
 void store_load(void);
 bool store_create(Sandbox *sandbox, GError **error);
 bool store_save(Sandbox *sandbox, GError **error);
+/* Saves, or else makes before the record again. */
+bool store_commit(Sandbox *sandbox, GVariant *before, GError **error);
 /* For figures that change often: saves within half a minute, or when the daemon is stopped. It doesn't wait. */
 void store_save_soon(Sandbox *sandbox);
 /* Waits until the renames in the sandbox's folder are on disk. */

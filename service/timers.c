@@ -5,6 +5,8 @@
 #include "service/lifecycle.h"
 #include "service/monitor.h"
 #include "service/policy/policy.h"
+#include "service/store.h"
+#include "service/work/review.h"
 
 #define ACTIONS STRV("stop", "archive", "delete")
 #define GRACE_LIMIT (600 * SECONDS)
@@ -61,7 +63,7 @@ static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
     }
     if (timer == TIMER_ARCHIVE && stopped)
         return deadline_after(sandbox, SETTING_AUTO_ARCHIVE, stopped_at);
-    if (timer == TIMER_DELETE && (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
+    if (timer == TIMER_DELETE && !dict_flag(sandbox->record, "kept") && (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
         return deadline_after(sandbox, SETTING_AUTO_DELETE, stopped_at);
     return DEADLINE_NEVER;
 }
@@ -124,8 +126,14 @@ void timers_sync(Sandbox *sandbox) {
 
 static bool timer_act(Sandbox *sandbox, GError **error) {
     gint64 now = g_get_real_time();
-    if (timer_deadline(sandbox, TIMER_DELETE) <= now)
+    g_autoptr(GError) unapplied = NULL;
+    if (timer_deadline(sandbox, TIMER_DELETE) <= now && review_check_applied(sandbox, &unapplied))
         return sandbox_remove_locked(sandbox, NULL, "timer", error);
+    if (unapplied) {
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(unapplied->message), NULL), "not deleted: %s", unapplied->message);
+        sandbox_update(sandbox, "kept", value_flag(true));
+        store_save(sandbox, NULL);
+    }
     if (timer_deadline(sandbox, TIMER_ARCHIVE) <= now)
         return sandbox_archive_locked(sandbox, NULL, error);
     if (timer_deadline(sandbox, TIMER_STOP) <= now)

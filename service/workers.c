@@ -133,11 +133,11 @@ static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
             return NULL;
         if (job->operation && wire_is(message, "progress"))
             operation_progress(job->operation, message->body);
-        if (job->events && job->events->len > SHARES_LIMIT) {
+        if (job->events && job->events->len > 3 * SHARES_LIMIT) {
             error_format(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and volumes", SHARES_LIMIT);
             return NULL;
         }
-        if (job->events)
+        if (job->events && wire_is(message, "mount"))
             g_ptr_array_add(job->events, g_steal_pointer(&message));
     }
     error_format(error, ERROR_FAILED, "the worker for '%s' took over %d seconds; is a file system hanging?", job->name,
@@ -148,9 +148,9 @@ static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
 GVariant *workers_run(const Job *job, GError **error) {
     Operation *operation = job->operation;
     g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
-    g_autoptr(Worker) worker =
-        worker_start(operation ? LIBEXEC_FOLDER "/sandbox-files" : LIBEXEC_FOLDER "/sandbox-worker", job->user, error);
-    if (!worker || (operation && !worker_move(worker, true, error)))
+    g_autofree char *program = g_build_filename(LIBEXEC_FOLDER, job->program ? job->program : "sandbox-worker", NULL);
+    g_autoptr(Worker) worker = worker_start(program, job->user, error);
+    if (!worker || (job->program && !worker_move(worker, true, error)))
         return NULL;
     if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
         error_format_errno(error, "cannot pass the request to a worker");

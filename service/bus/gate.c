@@ -11,11 +11,13 @@
 #define SENDERS_LIMIT 4096
 #define PROMPTS_PER_USER 4
 #define REPLY_LIMIT ((size_t)8 << 20)
+#define BYTES_PER_USER ((size_t)32 << 20)
 #define REQUEST_LIMIT ((size_t)4 << 20)
 
 typedef struct {
     unsigned calls;
     unsigned prompts;
+    size_t bytes;
 } Load;
 
 static Load *load_of(uid_t uid) {
@@ -133,6 +135,10 @@ static bool call_parse(Call *call, const Method *method, GError **error) {
         return false;
     if (g_variant_get_size(arguments) > REQUEST_LIMIT)
         return error_set(error, ERROR_LIMIT, "the request is larger than 4 MiB");
+    if (load_of(call->caller.uid)->bytes > BYTES_PER_USER)
+        return error_set(error, ERROR_LIMIT, "you have 32 MiB of requests under way already");
+    call->size = g_variant_get_size(arguments);
+    load_of(call->caller.uid)->bytes += call->size;
     size_t count = g_variant_n_children(arguments);
     g_autoptr(GVariant) first = g_variant_get_child_value(arguments, 0);
     g_autoptr(GVariant) options = g_variant_get_child_value(arguments, count - 1);
@@ -182,6 +188,7 @@ static void call_main(void *data) {
     if (error)
         error_send(call->message, error);
     load_of(call->caller.uid)->calls--;
+    load_of(call->caller.uid)->bytes -= call->size;
     g_clear_pointer(&call->caller.groups, g_variant_unref);
     g_clear_pointer(&call->sandbox, sandbox_unref);
     g_clear_pointer(&call->first, g_variant_unref);

@@ -12,7 +12,8 @@ typedef struct {
     guint64 number;    /* of the sandbox's process or job that was called */
     GVariant *first;   /* the argument before the options, if there is one */
     GVariant *options; /* checked */
-    Fds fds;           /* for the reply */
+    size_t size;
+    Fds fds; /* for the reply */
 } Call;
 
 /* Zero denies. */

@@ -14,6 +14,7 @@
 #include "service/policy/reload.h"
 #include "service/policy/trust.h"
 #include "service/volume.h"
+#include "service/work/snapshot.h"
 
 static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
     g_autofree char *path = sandbox_bus_path(sandbox);
@@ -128,6 +129,10 @@ static GVariant *manager_answer_request(Call *call, GError **error) {
     return reply_if(question_answer(g_variant_get_string(call->first, NULL), answer ? answer : "", &request, error));
 }
 
+static GVariant *manager_remove_home(Call *call, GError **error) {
+    return reply_if(home_forget(call->caller.uid, g_variant_get_string(call->first, NULL), error));
+}
+
 #define PROJECT_KEYS                                                                                                   \
     {"workspace", "ay"}, {"directory", "ay"}, {                                                                        \
         "caller-env", "aay"                                                                                            \
@@ -137,7 +142,7 @@ const Method manager_methods[] = {
     {"Create", "a{sv}", "oa{sv}", "options\0sandbox\0description\0", ACCESS_OWN_THINGS, true,
      KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, NETWORK_KEYS,
           {"read-only", "aay"}, {"read-write", "aay"}, {"env", "aay"}, {"caller-env", "aay"},
-          {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, SETTING_KEYS),
+          {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, {"review", "b"}, {"read-only-workspace", "b"}, {"hide", "aay"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}), manager_find},
@@ -162,5 +167,6 @@ const Method manager_methods[] = {
      manager_list_requests},
     {"AnswerRequest", "sa{sv}", "", "id\0options\0", ACCESS_OWN_THINGS, true, KEYS({"answer", "s"}),
      manager_answer_request},
+    {"RemoveHome", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_remove_home},
     {0},
 };

@@ -1,6 +1,7 @@
 /* org.sandboxd.Sandbox1 */
 #include "service/archive.h"
-#include "service/bus/gate.h"
+#include "service/bus/work.h"
+#include "service/work/guard.h"
 #include "service/change.h"
 #include "service/describe.h"
 #include "service/disk.h"
@@ -26,7 +27,14 @@ static GVariant *handle_start(Call *call, GError **error) {
 
 static GVariant *handle_stop(Call *call, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
-    return reply_if(sandbox_stop_locked(call->sandbox, &call->caller, "request", error));
+    Sandbox *sandbox = call->sandbox;
+    bool throwaway = sandbox_is_ephemeral(sandbox);
+    if (!sandbox_stop_locked(sandbox, &call->caller, "request", error))
+        return NULL;
+    GVariant *result = dict_new("risky", dict_flag(sandbox->record, "risky-told") ? NULL : guard_describe(sandbox), "kept",
+                                value_flag(throwaway && sandbox->state != STATE_REMOVED), NULL);
+    guard_mark_told(sandbox);
+    return g_variant_new("(@a{sv})", result);
 }
 
 static GVariant *handle_remove(Call *call, GError **error) {
@@ -110,11 +118,13 @@ static GVariant *handle_check_timers(Call *call, GError **error) {
     return reply_if(true);
 }
 
+#define PATH_KEYS {"paths", "aay"}, {"directory", "ay"}
+
 const Method sandbox_methods[] = {
     {"Describe", "a{sv}", "a{sv}", "options\0description\0", ACCESS_OWNER, false, KEYS({"measure", "b"}),
      handle_describe},
     {"Start", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_start},
-    {"Stop", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_stop},
+    {"Stop", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_stop},
     {"Remove", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"force", "b"}), handle_remove},
     {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWNER, true,
      KEYS({"cwd", "ay"}, {"directory", "ay"}, {"env", "aay"}, {"caller-env", "aay"}, {"umask", "t"}, {"timeout", "t"},
@@ -137,5 +147,17 @@ const Method sandbox_methods[] = {
      KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}), handle_mount},
     {"Unmount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true, KEYS({"directory", "ay"}), handle_unmount},
     {"CheckTimers", "a{sv}", "", "options\0", ACCESS_OWNER, false, NO_KEYS, handle_check_timers},
+    {"Diff", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, false, KEYS(PATH_KEYS, {"other", "s"}, {"patch", "b"}), handle_diff},
+    {"Apply", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS(PATH_KEYS, {"dry-run", "b"}, {"include-risky", "b"}, {"hash", "s"}, {"undo", "b"}), handle_apply},
+    {"Discard", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS(PATH_KEYS), handle_discard},
+    {"Sync", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_sync},
+    {"AcknowledgeCommits", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"commits", "as"}), handle_acknowledge_commits},
+    {"Snapshot", "a{sv}", "a{sv}", "options\0snapshot\0", ACCESS_OWNER, true, KEYS({"label", "s"}), handle_snapshot},
+    {"ListSnapshots", "a{sv}", "aa{sv}", "options\0snapshots\0", ACCESS_OWNER, false, NO_KEYS, handle_list_snapshots},
+    {"RestoreSnapshot", "sa{sv}", "a{sv}", "label\0options\0kept\0", ACCESS_OWNER, true, NO_KEYS, handle_restore_snapshot},
+    {"RemoveSnapshot", "sa{sv}", "", "label\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_remove_snapshot},
+    {"Fork", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS({"name", "s"}, {"label", "s"}, {"count", "t"}), handle_fork},
+    {"SaveHome", "sa{sv}", "", "name\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_save_home},
+    {"Verify", "a{sv}", "a{sv}", "options\0verifier\0", ACCESS_OWNER, true, NO_KEYS, handle_verify},
     {0},
 };

@@ -54,8 +54,10 @@ bool policy_load(GError **error) {
     } else {
         /* Having had no policy is not having had a good one: the first file is meant to restrict. */
         policy = last && !policy_is_empty(last) ? g_steal_pointer(&last) : NULL;
-        problem = g_strdup_printf("%s%s", (const char *)problems->pdata[0],
-                                  problems->len > 1 ? " (`sandboxd --check-config` lists more)" : "");
+        /* Every user is told, and a line that ran into Proxy= would quote its password. */
+        g_autoptr(GRegex) login = g_regex_new("[^ ']*:[^ ']*@", G_REGEX_RAW, 0, NULL);
+        g_autofree char *first = g_regex_replace_literal(login, problems->pdata[0], -1, 0, "...@", 0, NULL);
+        problem = g_strconcat(first, problems->len > 1 ? " (`sandboxd --check-config` lists more)" : "", NULL);
     }
     for (Setting setting = 0; setting < SETTINGS; setting++)
         ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
@@ -69,6 +71,10 @@ bool policy_check_present(GError **error) {
                                "no sandbox starts, because the administrator's policy is broken: %s; an administrator "
                                "must mend it and run `systemctl reload sandboxd`",
                                problem);
+}
+
+bool policy_restricts(void) {
+    return !policy || !policy_is_empty(policy);
 }
 
 const char *policy_problem(void) {

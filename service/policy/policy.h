@@ -7,6 +7,8 @@
 bool policy_load(GError **error);
 /* Fails if the files are broken and there is no good policy to fall back on. */
 bool policy_check_present(GError **error);
+/* Whether there is a policy at all, good or broken. */
+bool policy_restricts(void);
 /* What is wrong with the files; NULL if nothing is. */
 const char *policy_problem(void);
 

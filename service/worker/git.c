@@ -1,5 +1,6 @@
 /* Makes git work inside. Git itself only ever reads the user's global settings here: a repository may have been
  * written by a sandbox, so its files are read as plain data, and believed only where the other side points back. */
+#include "common/layout.h"
 #include "common/path.h"
 #include "service/worker/plan.h"
 
@@ -95,7 +96,14 @@ static void repository_share(Plan *plan, const char *top, const char *repository
         plan_share(plan, top, 0);
         plan_notice(plan, "the rest of the repository %s is visible inside, read-only, so that git works", top);
     }
-    plan_share(plan, repository, SHARE_WRITABLE);
+    bool writable = false;
+    for (unsigned i = 0; i < plan->shares->len; i++)
+        if (str_equal(dict_string(plan->shares->pdata[i], "path"), plan->workspace))
+            writable = dict_flag(plan->shares->pdata[i], "writable");
+    /* A reviewed workspace is a file system of its own, where git would stop looking. */
+    if (!str_equal(top, plan->workspace))
+        list_add(plan->env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1");
+    plan_share(plan, repository, writable ? SHARE_WRITABLE : 0);
     list_add_unique(plan->untrusted, repository);
     for (const char *const *name = STRV("config", "hooks"); *name; name++) {
         g_autofree char *path = g_build_filename(repository, *name, NULL);
@@ -163,7 +171,8 @@ static void setting_copy(const Settings *settings, GString *config, const char *
     g_string_append_printf(config, "[%s]\n\t%s = \"%s\"\n", section, name, quoted->str);
 }
 
-static void identity_add(Plan *plan, const char *repository) {
+/* Returns the path of the user's own list of what to ignore. */
+static char *identity_add(Plan *plan, const char *repository) {
     const char *git = access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : "/usr/local/bin/git";
     g_autofree char *xdg = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "git/config");
     g_autofree char *classic = g_build_filename(plan->home, ".gitconfig", NULL);
@@ -180,13 +189,24 @@ static void identity_add(Plan *plan, const char *repository) {
     setting_copy(&settings, config, "init", "defaultbranch");
     /* Other worktrees look deleted from inside, and an automatic gc would forget them. */
     g_string_append(config, "[gc]\n\tworktreePruneExpire = never\n");
+    g_string_append(config, "[include]\n\tpath = " GIT_REVIEW_CONFIG "\n");
     plan_add_file(plan, "/etc/gitconfig", config->str);
+    const char *excludes = g_hash_table_lookup(values, "core.excludesfile");
+    return excludes ? include_path(plan, excludes, classic)
+                    : plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "git/ignore");
 }
 
 bool git_add(Plan *plan, GError **error) {
     g_autofree char *top = top_find(plan, plan->workspace);
     g_autofree char *repository = top ? repository_find(top) : NULL;
     repository_share(plan, top, repository);
-    identity_add(plan, repository);
+    g_autofree char *excludes = identity_add(plan, repository);
+    /* Without a repository, this is where one would be made. */
+    g_autofree char *common = repository ? g_strdup(repository) : g_build_filename(plan->workspace, ".git", NULL);
+    g_autofree char *own = repository ? pointer_read(top, ".git", "gitdir: ") : NULL;
+    g_autofree char *local = g_build_filename(common, "info/exclude", NULL);
+    plan->git = g_variant_ref_sink(dict_new("top", value_bytes(repository ? top : plan->workspace), "common",
+                                            value_bytes(common), "own", value_bytes(own ? own : common), "excludes",
+                                            value_bytes_list(STRV(local, excludes)), NULL));
     return !str_equal(top, plan->workspace) || nested_remember(plan, error);
 }

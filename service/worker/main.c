@@ -9,13 +9,21 @@ static const struct {
     const char *name;
     GVariant *(*run)(Wire *request, GError **error);
 } jobs[] = {
-    {"plan", job_plan},       {"templates", job_templates},
-    {"mount", job_mount},     {"attach", job_attach},
-    {"detach", job_detach},   {"measure", job_measure},
-    {"ruleset", job_ruleset}, {"delete", job_delete},
-    {"log", job_log},         {"count-rejected", job_count_rejected},
-    {"rules", job_rules},     {"project", job_project},
-    {"resolve", job_resolve}, {"explain-path", job_explain_path},
+    {"plan", job_plan},
+    {"templates", job_templates},
+    {"mount", job_mount},
+    {"attach", job_attach},
+    {"detach", job_detach},
+    {"measure", job_measure},
+    {"ruleset", job_ruleset},
+    {"delete", job_delete},
+    {"log", job_log},
+    {"survey", job_survey},
+    {"count-rejected", job_count_rejected},
+    {"rules", job_rules},
+    {"project", job_project},
+    {"resolve", job_resolve},
+    {"explain-path", job_explain_path},
     {"sockets", job_sockets},
 };
 

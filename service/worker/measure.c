@@ -6,7 +6,8 @@
 
 GVariant *job_measure(Wire *request, GError **error) {
     g_autoptr(GHashTable) linked = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    FTS *walk = fts_open((char *[]){(char *)dict_string(request->body, "path"), NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
+    g_auto(GStrv) paths = dict_strings(request->body, "paths");
+    FTS *walk = fts_open(paths, FTS_PHYSICAL | FTS_XDEV, NULL);
     guint64 size = 0;
     bool whole = walk != NULL;
     for (FTSENT *entry; walk && (errno = 0, entry = fts_read(walk));) {

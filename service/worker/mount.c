@@ -7,19 +7,27 @@
 #include "common/text.h"
 #include "service/worker/never.h"
 #include "service/worker/worker.h"
+#include "trees/overlay.h"
+#include "trees/survey.h"
 
+#include <glob.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 
-static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
+#define GUARDS_LIMIT 256
+
+/* Takes mount. */
+static bool mount_pass(int mount, const char *path, bool own, GError **error) {
     g_auto(Fds) fds = {0};
-    int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
     GVariant *handle = fds_give(&fds, &mount);
-    if (!handle)
-        return error_errno(error, "cannot make a mount of it");
     return wire_send(WORKER_FD, "mount", 0,
                      dict_new("path", value_bytes(path), "mount", handle, "own", value_flag(own), NULL), &fds) ||
            error_errno(error, "cannot pass its mount on");
+}
+
+static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
+    int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
+    return mount >= 0 ? mount_pass(mount, path, own, error) : error_errno(error, "cannot make a mount of it");
 }
 
 static bool source_check(int source, GError **error) {
@@ -66,6 +74,80 @@ static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
     return true;
 }
 
+static bool trees_send(GPtrArray *trees, guint64 *workspace_id, GError **error) {
+    for (unsigned i = 0; i < trees->len; i++) {
+        GVariant *tree = trees->pdata[i];
+        int mount = overlay_open(tree, true, error);
+        *workspace_id = str_equal(dict_string(tree, "name"), "work") ? mount_id(mount) : *workspace_id;
+        if (mount < 0 ||
+            !mount_pass(mount, dict_string(tree, "path"), str_equal(dict_string(tree, "name"), "home"), error))
+            return false;
+    }
+    return true;
+}
+
+/* An overlay works with the rights of whoever mounts it, so that takes root, and the folder is opened with the user's.
+ * A cache is a convenience: one that fails is left out. */
+static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, const char *home) {
+    g_autoptr(GPtrArray) never = NULL;
+    for (unsigned i = 0; i < caches->len; i++) {
+        GVariant *cache = caches->pdata[i];
+        if (!privilege_borrow(user))
+            return;
+        never = never ? never : never_expand(policy, home);
+        auto_fd int source =
+            file_open(AT_FDCWD, dict_string(cache, "source"), O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+        struct stat st;
+        bool usable = source_check(source, NULL) && never_check(never, dict_string(cache, "source"), NULL) &&
+                      fstat(source, &st) == 0 && st.st_uid == dict_number(user, "uid");
+        privilege_return();
+        int mount =
+            usable ? overlay_cover(source, dict_string(cache, "upper"), dict_flag(cache, "disposable"), NULL) : -1;
+        if (mount >= 0)
+            mount_pass(mount, dict_string(cache, "path"), false, NULL);
+    }
+}
+
+static void guard_add(GPtrArray *shares, const char *folder, const char *name, bool writable) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    for (unsigned i = 0; i < shares->len; i++)
+        if (str_equal(dict_string(shares->pdata[i], "path"), path))
+            return;
+    dicts_add(shares, dict_new("path", value_bytes(path), "writable", value_flag(writable), "optional",
+                               value_flag(true), NULL));
+}
+
+/* Git's hooks and settings are read-only. Each folder above them is a mount point, so that it can't be moved aside. */
+static void guards_add(GPtrArray *shares, const char *workspace) {
+    g_autofree char *git = g_build_filename(workspace, ".git", NULL);
+    unsigned limit = shares->len + GUARDS_LIMIT;
+    glob_t found = {0};
+    guard_add(shares, git, NULL, g_file_test(git, G_FILE_TEST_IS_DIR));
+    if (chdir(git) < 0)
+        return;
+    for (const char *const *pattern = STRV("config", "modules/*/config", "modules/*/*/config", "modules/*/*/*/config");
+         *pattern; pattern++)
+        glob(*pattern, found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && shares->len < limit; i++) {
+        g_autofree char *config = g_build_filename(git, found.gl_pathv[i], NULL);
+        g_autofree char *folder = g_path_get_dirname(config);
+        g_autofree char *objects = g_build_filename(folder, "objects", NULL);
+        if (access(objects, F_OK) < 0)
+            continue;
+        guard_add(shares, folder, "config", false);
+        guard_add(shares, folder, "hooks", false);
+        for (; strlen(folder) > strlen(git); *strrchr(folder, '/') = '\0')
+            guard_add(shares, folder, NULL, true);
+    }
+    globfree(&found);
+}
+
+GVariant *job_survey(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = dict_child(request->body, "user");
+    g_autoptr(GVariant) about = dict_child(request->body, "survey");
+    return privilege_drop(user, error) ? survey_run(about, error) : NULL;
+}
+
 GVariant *job_mount(Wire *request, GError **error) {
     g_autoptr(GVariant) user = dict_child(request->body, "user");
     g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
@@ -77,10 +159,23 @@ GVariant *job_mount(Wire *request, GError **error) {
     g_autoptr(GVariant) groups = g_variant_lookup_value(now, "groups", NULL);
     g_autoptr(GVariant) current =
         g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
-    if (!storage_send(stored, current, error) || !privilege_lower(current, error))
-        return NULL;
     g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    g_autoptr(GVariant) about = dict_child(request->body, "survey");
+    g_autoptr(GPtrArray) trees = dict_children(request->body, "trees");
+    g_autoptr(GPtrArray) caches = dict_children(request->body, "caches");
+    guint64 workspace_id = 0;
+    if (!storage_send(stored, current, error) || !trees_send(trees, &workspace_id, error))
+        return NULL;
+    caches_send(caches, current, policy, dict_string(user, "home"));
+    if (!privilege_lower(current, error))
+        return NULL;
     g_autoptr(GPtrArray) never = never_expand(policy, dict_string(user, "home"));
+    for (unsigned i = 0; i < trees->len; i++)
+        if (!str_equal(dict_string(trees->pdata[i], "name"), "home") &&
+            !never_check(never, dict_string(trees->pdata[i], "path"), error))
+            return NULL;
+    if (dict_flag(about, "writable"))
+        guards_add(shares, dict_string(about, "workspace"));
     for (unsigned i = 0; i < shares->len; i++) {
         if (!share_send(shares->pdata[i], never, error)) {
             g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
@@ -88,5 +183,9 @@ GVariant *job_mount(Wire *request, GError **error) {
             return NULL;
         }
     }
-    return dict_new("user", current, "hide", never_to_hide(never), NULL);
+    bool surveys = dict_has(about, "workspace");
+    GVariant *survey = surveys && privilege_renounce(error) ? survey_run(about, error) : NULL;
+    return surveys && !survey ? NULL
+                              : dict_new("user", current, "hide", never_to_hide(never), "survey", survey,
+                                         "workspace-mount", value_number(workspace_id), NULL);
 }

@@ -12,9 +12,16 @@
 #define ANSWER_LIMIT ((size_t)1024 * 1024)
 
 void plan_share(Plan *plan, const char *path, ShareFlags flags) {
-    for (unsigned i = 0; i < plan->shares->len; i++)
-        if (str_equal(dict_string(plan->shares->pdata[i], "path"), path))
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        GVariant *share = plan->shares->pdata[i];
+        if (!str_equal(dict_string(share, "path"), path))
+            continue;
+        /* The workspace is writable only for want of another word. */
+        if ((flags & SHARE_WRITABLE) || !str_equal(dict_string(share, "origin"), ORIGIN_WORKSPACE))
             return;
+        g_ptr_array_remove_index(plan->shares, i--);
+        flags = 0;
+    }
     dicts_add(plan->shares,
               dict_new("path", value_bytes(path), "writable", value_flag((flags & SHARE_WRITABLE) != 0), "optional",
                        value_flag((flags & SHARE_OPTIONAL) != 0), "origin", value_text(plan->origin), NULL));

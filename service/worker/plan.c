@@ -11,16 +11,20 @@
 #include "service/worker/never.h"
 #include "service/worker/worker.h"
 
+#define CACHES_LIMIT 32
+
 void plan_clear(Plan *plan) {
-    GVariant *values[] = {plan->user, plan->settings, plan->policy, plan->origins, plan->project};
+    GVariant *values[] = {plan->user, plan->settings, plan->policy, plan->origins, plan->project, plan->git};
     GPtrArray *lists[] = {plan->untrusted, plan->shares, plan->rules, plan->env,     plan->search_path,
-                          plan->hide,      plan->files,  plan->seeds, plan->volumes, plan->notices};
+                          plan->hide,      plan->files,  plan->seeds, plan->volumes, plan->notices,
+                          plan->patterns,  plan->caches, plan->setup, plan->passed};
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
         g_clear_pointer(&values[i], g_variant_unref);
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
     g_free(plan->workspace);
     g_free(plan->template);
+    g_free(plan->saved_home);
     g_strfreev(plan->caller_env);
     fd_close(&plan->trusted_projects);
 }
@@ -41,6 +45,10 @@ bool plan_begin(Plan *plan, Wire *message, GError **error) {
                    .trusted_projects = wire_take_fd(message, "trusted-projects"),
                    .origin = ORIGIN_COMMAND,
                    .rules = dicts_new(),
+                   .patterns = list_new(),
+                   .caches = list_new(),
+                   .setup = list_new(),
+                   .passed = list_new(),
                    .env = list_new(),
                    .search_path = list_new(),
                    .hide = list_new(),
@@ -115,10 +123,12 @@ static GVariant *options_settle(Plan *plan, GVariant *options, GError **error) {
     g_autoptr(GVariant) volumes = read_write ? volumes_settle(plan, options, error) : NULL;
     if (!volumes)
         return NULL;
-    return g_variant_ref_sink(dict_new("template", value_text(dict_string(options, "template")), "workspace",
-                                       value_bytes(plan->workspace), "rules", dicts_pack(plan->rules), "network",
-                                       value_text(dict_string(options, "network")), "read-only", read_only,
-                                       "read-write", read_write, "volume", volumes, "env", env, NULL));
+    g_autoptr(GVariant) hide = g_variant_lookup_value(options, "hide", NULL);
+    return g_variant_ref_sink(
+        dict_new("hide", hide, "read-only-workspace", value_flag(dict_flag(options, "read-only-workspace")), "template",
+                 value_text(dict_string(options, "template")), "workspace", value_bytes(plan->workspace), "rules",
+                 dicts_pack(plan->rules), "network", value_text(dict_string(options, "network")), "read-only",
+                 read_only, "read-write", read_write, "volume", volumes, "env", env, NULL));
 }
 
 static bool options_share(Plan *plan, GVariant *options, GError **error) {
@@ -132,8 +142,8 @@ static bool options_share(Plan *plan, GVariant *options, GError **error) {
     }
     for (char **path = read_write; *path; path++)
         plan_share(plan, *path, SHARE_WRITABLE);
-    plan->origin = "the workspace";
-    plan_share(plan, plan->workspace, SHARE_WRITABLE);
+    plan->origin = ORIGIN_WORKSPACE;
+    plan_share(plan, plan->workspace, dict_flag(options, "read-only-workspace") ? 0 : SHARE_WRITABLE);
     return true;
 }
 
@@ -203,6 +213,23 @@ static bool shares_admit(Plan *plan, GError **error) {
     return true;
 }
 
+/* The user's own cache is where their variables say, and inside, where tools look without them. */
+static GVariant *caches_find(Plan *plan) {
+    g_autofree char *usual = g_build_filename(plan->home, ".cache", NULL);
+    g_autoptr(GPtrArray) never = never_expand(plan->policy, plan->home);
+    g_autoptr(GPtrArray) found = dicts_new();
+    for (const char *const *path = list_strv(plan->caches); *path && found->len < CACHES_LIMIT; path++) {
+        g_autofree char *outside = path_within(*path, usual)
+                                       ? plan_user_path(plan, "XDG_CACHE_HOME", ".cache", *path + strlen(usual))
+                                       : g_strdup(*path);
+        g_autofree char *real = plan_resolve(plan, outside, NULL);
+        if (real && g_file_test(real, G_FILE_TEST_IS_DIR) && !plan_shows(plan, *path) &&
+            never_check(never, real, NULL) && !g_strv_contains(path + 1, *path))
+            dicts_add(found, dict_new("source", value_bytes(real), "path", value_bytes(*path), NULL));
+    }
+    return dicts_pack(found);
+}
+
 static void system_files_add(Plan *plan) {
     g_autofree char *passwd = account_passwd(plan->user);
     g_autofree char *group = account_group(plan->user);
@@ -215,6 +242,7 @@ static void system_files_add(Plan *plan) {
                   "if [ -n \"${BASH-}\" ] && [ -r /etc/bash.bashrc ]; then . /etc/bash.bashrc; fi\n");
 }
 
+/* Without options, it also lacks what PassEnvironment= took from the caller: either may be a secret. */
 static GVariant *environment_complete(Plan *plan, GVariant *options) {
     g_autoptr(GPtrArray) env = list_new();
     g_auto(GStrv) defaults = g_strsplit(DEFAULT_PATH, ":", -1);
@@ -234,21 +262,25 @@ static GVariant *environment_complete(Plan *plan, GVariant *options) {
     for (size_t i = 0; i < G_N_ELEMENTS(basics); i++)
         g_ptr_array_add(env, g_strconcat(basics[i][0], "=", basics[i][1], NULL));
     for (const char *const *assignment = list_strv(plan->env); *assignment; assignment++)
-        assignments_set(env, *assignment);
+        if (options || !list_has(plan->passed, *assignment))
+            assignments_set(env, *assignment);
     for (char **assignment = given; *assignment; assignment++)
         assignments_set(env, *assignment);
     return value_bytes_list(list_strv(env));
 }
 
-static GVariant *plan_build(Plan *plan, GVariant *options, GVariant *baseline, GError **error) {
-    if (!options_share(plan, options, error) ||
-        !templates_apply(plan, dict_string(options, "template"), baseline, error) || !shares_complete(plan, error) ||
+static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
+    if (!options_share(plan, options, error) || !templates_apply(plan, dict_string(options, "template"), error) ||
+        !shares_complete(plan, error) ||
         (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &plan->mode, error)))
         return NULL;
     g_auto(GStrv) volumes = dict_strings(options, "volume");
     for (char **volume = volumes; *volume; volume++)
         list_add_unique(plan->volumes, *volume);
-    plan->origin = "the workspace's repository";
+    g_auto(GStrv) patterns = dict_strings(options, "hide");
+    for (char **pattern = patterns; *pattern; pattern++)
+        list_add(plan->patterns, *pattern);
+    plan->origin = ORIGIN_REPOSITORY;
     if (!git_add(plan, error))
         return NULL;
     plan->origin = "your toolchain";
@@ -259,7 +291,10 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GVariant *baseline, G
     system_files_add(plan);
     if (!shares_admit(plan, error))
         return NULL;
-    return dict_new("shares", dicts_pack(plan->shares), "rules", dicts_pack(plan->rules), "network",
+    return dict_new("plain-env", environment_complete(plan, NULL), "git", plan->git, "patterns",
+                    value_bytes_list(list_strv(plan->patterns)), "caches", caches_find(plan), "setup",
+                    value_bytes_list(list_strv(plan->setup)), "home", value_text(plan->saved_home), "shares",
+                    dicts_pack(plan->shares), "rules", dicts_pack(plan->rules), "network",
                     value_text(MODE_NAMES[plan->mode]), "env", environment_complete(plan, options), "hide",
                     value_bytes_list(list_strv(plan->hide)), "files", dicts_pack(plan->files), "seeds",
                     dicts_pack(plan->seeds), "volume", value_bytes_list(list_strv(plan->volumes)), NULL);
@@ -268,7 +303,6 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GVariant *baseline, G
 GVariant *job_plan(Wire *request, GError **error) {
     g_auto(Plan) plan;
     g_autoptr(GVariant) given = dict_child(request->body, "options");
-    g_autoptr(GVariant) baseline = g_variant_lookup_value(given, "baseline", G_VARIANT_TYPE_BYTESTRING);
     g_autoptr(GVariant) options = plan_begin(&plan, request, error) ? options_settle(&plan, given, error) : NULL;
     if (!options)
         return NULL;
@@ -276,7 +310,7 @@ GVariant *job_plan(Wire *request, GError **error) {
         project_examine(&plan);
         return dict_new("options", options, "project", plan.project, NULL);
     }
-    GVariant *built = plan_build(&plan, options, baseline, error);
+    GVariant *built = plan_build(&plan, options, error);
     if (!built)
         return NULL;
     return dict_new("options", options, "user", plan.user, "plan", built, "settings", plan.settings, "origins",

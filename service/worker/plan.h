@@ -23,6 +23,12 @@ typedef struct {
     GVariant *origins; /* of the mode and the settings */
     GVariant *project; /* what became of the project's file */
     char *template;
+    char *saved_home;
+    GVariant *git;          /* where the repository's parts are: top, own, common, excludes */
+    GPtrArray *patterns;    /* to hide in the workspace */
+    GPtrArray *caches;      /* paths inside */
+    GPtrArray *passed;      /* those of env that are the caller's own */
+    GPtrArray *setup;       /* shell commands */
     GPtrArray *env;         /* NAME=VALUE */
     GPtrArray *search_path; /* folders */
     GPtrArray *hide;        /* paths */
@@ -67,9 +73,8 @@ char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, 
 GString *plan_ask(const char *const *argv, const char *const *env);
 
 /* The parts of a plan. */
-/* The named template, which may be NULL, and then the project's file. baseline, if not NULL, is an earlier version of
- * that file, whose restrictions stay unless the present one is trusted. */
-bool templates_apply(Plan *plan, const char *name, GVariant *baseline, GError **error);
+/* The named template, which may be NULL, and then the project's file. */
+bool templates_apply(Plan *plan, const char *name, GError **error);
 /* Only sets plan->project. */
 void project_examine(Plan *plan);
 /* An aa{sv} of name, description, path, and error for a broken one. */

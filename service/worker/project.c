@@ -73,17 +73,21 @@ static bool paths_tighten(Template *template, GPtrArray *words, const char *orig
     return all;
 }
 
+/* Archiving and deleting sooner protect nothing. */
+static bool setting_tightens(const Template *template, Setting setting, guint64 value) {
+    return setting != SETTING_AUTO_ARCHIVE && setting != SETTING_AUTO_DELETE &&
+           value <= (template->settings[setting] ? template->settings[setting] : setting_default(setting));
+}
+
 static bool value_tightens(const Template *template, const IniEntry *entry, const char *text) {
     Setting setting = setting_for_key(entry->key);
     guint64 value = 0;
     Mode mode = MODE_OPEN;
     if (str_equal(entry->key, "Network"))
         return mode_parse(text, &mode, NULL) ? mode <= template->mode : *text != '\0';
-    /* Archiving and deleting sooner protect nothing. A value that is malformed is applied, which reports it. */
-    if (setting == SETTINGS || setting == SETTING_AUTO_ARCHIVE || setting == SETTING_AUTO_DELETE || !*text)
-        return false;
-    return !setting_parse(setting, text, &value, NULL) ||
-           value <= (template->settings[setting] ? template->settings[setting] : setting_default(setting));
+    /* A value that is malformed is applied, which reports it. */
+    return setting < SETTINGS && *text &&
+           (!setting_parse(setting, text, &value, NULL) || setting_tightens(template, setting, value));
 }
 
 static bool entry_tighten(Template *template, const IniEntry *entry, const char *path, GPtrArray *ignored,
@@ -98,8 +102,10 @@ static bool entry_tighten(Template *template, const IniEntry *entry, const char 
     g_autofree char *text = g_strjoinv(" ", (char **)list_strv(words));
     g_autofree char *origin = ini_origin(path, entry);
     ListKey key = template_list_key(entry->key);
-    bool grants = key == KEY_ALLOW || key == KEY_HOST_PORT || key == KEY_PUBLISH || key == KEY_READ_WRITE;
-    if ((key == KEY_DENY && *text) || (grants && !*text) || value_tightens(template, entry, text))
+    bool grants = key < LIST_KEYS && key != KEY_DENY && key != KEY_READ_ONLY && key != KEY_ENVIRONMENT &&
+                  key != KEY_HIDE && key != KEY_SETUP;
+    if ((key == KEY_DENY && *text) || (key == KEY_HIDE && *text && !strchr(text, '!')) || (grants && !*text) ||
+        value_tightens(template, entry, text))
         return template_assign(template, entry, path, error);
     if (ignored && !(key == KEY_READ_ONLY && *text && paths_tighten(template, words, origin)))
         g_ptr_array_add(ignored, g_strdup_printf("%s= in line %u", entry->key, entry->line));
@@ -117,20 +123,6 @@ static bool text_tighten(Template *template, const GString *text, const char *pa
             return ini_blame(error, path, entry->line);
     }
     return entries != NULL;
-}
-
-/* Taking a restriction out of the file widens too, so those of its earlier versions stay. */
-static bool project_tighten(Template *template, const Project *project, GVariant *baseline, GError **error) {
-    g_autofree char *earlier = g_strconcat("an earlier ", project->path, NULL);
-    g_autoptr(GString) first =
-        baseline ? g_string_new_len(g_variant_get_data(baseline), (gssize)g_variant_get_size(baseline)) : NULL;
-    if (project->text && !text_tighten(template, project->text, project->path, project->ignored, error))
-        return false;
-    if (project->vouched)
-        text_tighten(template, project->vouched, earlier, NULL, NULL);
-    if (first)
-        text_tighten(template, first, earlier, NULL, NULL);
-    return true;
 }
 
 static bool project_apply(Template *template, const Project *project, GError **error) {
@@ -152,6 +144,39 @@ static bool project_apply(Template *template, const Project *project, GError **e
         if (!template_assign(template, entry, project->path, error))
             return ini_blame(error, project->path, entry->line);
     }
+    return true;
+}
+
+/* Takes the restrictions from a file as it was when trusted, with those of the templates that it extended. */
+static void trusted_tighten(Template *template, const Project *project) {
+    g_autofree char *path = g_strconcat("the trusted ", project->path, NULL);
+    g_auto(Template) trusted = template_new(template->plan);
+    text_tighten(template, project->vouched, path, NULL, NULL);
+    project_apply(&trusted, &(Project){.path = path, .text = project->vouched}, NULL);
+    for (const ListKey *key = (ListKey[]){KEY_DENY, KEY_HIDE, KEY_READ_ONLY, LIST_KEYS}; *key != LIST_KEYS; key++) {
+        for (unsigned i = 0; i < trusted.lists[*key]->len; i++) {
+            const char *word = dict_string(trusted.lists[*key]->pdata[i], "word");
+            if (*key == KEY_READ_ONLY ? path_within(word + (*word == '-'), template->plan->workspace) : *word != '!')
+                template_add_word(template, *key, word, dict_string(trusted.lists[*key]->pdata[i], "origin"));
+        }
+    }
+    if (trusted.mode == MODE_NONE && template->mode != MODE_NONE)
+        g_variant_dict_insert_value(template->origins, "network", value_text(path));
+    template->mode = trusted.mode == MODE_NONE ? MODE_NONE : template->mode;
+    for (Setting setting = 0; setting < SETTINGS; setting++) {
+        if (trusted.settings[setting] == 0 || !setting_tightens(template, setting, trusted.settings[setting]))
+            continue;
+        template->settings[setting] = trusted.settings[setting];
+        g_variant_dict_insert_value(template->origins, SETTING_NAMES[setting], value_text(path));
+    }
+}
+
+/* Taking a restriction out of the file widens too, so those of the trusted version stay. */
+static bool project_tighten(Template *template, const Project *project, GError **error) {
+    if (project->text && !text_tighten(template, project->text, project->path, project->ignored, error))
+        return false;
+    if (project->vouched)
+        trusted_tighten(template, project);
     return true;
 }
 
@@ -179,22 +204,19 @@ static GVariant *project_describe(const Project *project) {
     g_autofree char *hash = text_hash(project->text);
     g_autofree char *vouched = text_hash(project->vouched);
     g_autofree char *notice = notice_build(project);
-    const GString *text = project->text;
-    return g_variant_ref_sink(
-        dict_new("hash", value_text(hash), "trusted-hash", value_text(vouched), "trusted",
-                 value_flag(project_is_trusted(project)), "notice", value_text(notice), "text",
-                 text ? g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, text->str, text->len, 1) : NULL, NULL));
+    return g_variant_ref_sink(dict_new("hash", value_text(hash), "trusted-hash", value_text(vouched), "trusted",
+                                       value_flag(project_is_trusted(project)), "notice", value_text(notice), NULL));
 }
 
 void project_examine(Plan *plan) {
     g_auto(Project) project;
     g_autoptr(GError) error = NULL;
-    plan->project = project_read(plan, &project, &error)
-                        ? project_describe(&project)
-                        : g_variant_ref_sink(dict_new("hash", value_text("unreadable"), NULL));
+    bool readable = project_read(plan, &project, &error);
+    g_autoptr(GVariant) described = project_describe(&project);
+    plan->project = g_variant_ref_sink(dict_with(described, "hash", value_text(readable ? NULL : "unreadable"), NULL));
 }
 
-bool templates_apply(Plan *plan, const char *name, GVariant *baseline, GError **error) {
+bool templates_apply(Plan *plan, const char *name, GError **error) {
     g_auto(Template) template = template_new(plan);
     g_auto(Project) project;
     if (!project_read(plan, &project, error))
@@ -205,7 +227,7 @@ bool templates_apply(Plan *plan, const char *name, GVariant *baseline, GError **
             g_prefix_error(error, PROJECT_FILE " is not trusted yet (`sandboxctl trust`), and ");
         return false;
     }
-    if (trusted ? !project_apply(&template, &project, error) : !project_tighten(&template, &project, baseline, error))
+    if (trusted ? !project_apply(&template, &project, error) : !project_tighten(&template, &project, error))
         return false;
     template_commit(&template);
     plan->project = project_describe(&project);
@@ -237,7 +259,10 @@ GVariant *job_project(Wire *request, GError **error) {
         !text_tighten(&untrusted, project.text, project.path, project.ignored, error))
         return NULL;
     g_autoptr(GVariant) described = project_describe(&project);
-    return dict_with(described, "workspace", value_bytes(plan.workspace), "path", value_bytes(project.path), "lines",
-                     value_bytes_list((const char *const *)lines), "widens", value_texts(list_strv(project.ignored)),
-                     NULL);
+    g_auto(GStrv) earlier = project.vouched ? ini_split_lines(project.vouched, project.path, NULL) : NULL;
+    return dict_with(
+        described, "text", g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, project.text->str, project.text->len, 1),
+        "trusted-lines", value_bytes_list((const char *const *)earlier), "workspace", value_bytes(plan.workspace),
+        "path", value_bytes(project.path), "lines", value_bytes_list((const char *const *)lines), "widens",
+        value_texts(list_strv(project.ignored)), NULL);
 }

@@ -1,6 +1,7 @@
 /* What each key of a template means. */
 #include "service/worker/template.h"
 
+#include "common/path.h"
 #include "common/text.h"
 
 #define WORDS_LIMIT 4096
@@ -8,7 +9,8 @@
 /* The list keys come first, in their order. */
 #define KEYS                                                                                                           \
     STRV("Allow", "Deny", "HostPort", "Publish", "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment",  \
-         "ExecSearchPath", "Volume", SETTING_FILE_KEYS, "Network", "Extends", "Description")
+         "ExecSearchPath", "Volume", "Hide", "Cache", "Setup", SETTING_FILE_KEYS, "Home", "Network", "Extends",        \
+         "Description")
 
 Template template_new(Plan *plan) {
     Template template = {.plan = plan,
@@ -28,6 +30,7 @@ void template_clear(Template *template) {
     g_ptr_array_unref(template->loaded);
     g_variant_dict_unref(template->origins);
     g_free(template->description);
+    g_free(template->home);
 }
 
 /* Any other % stays as it is, because values are full of them: URLs, prompts, formats. */
@@ -52,6 +55,15 @@ static char *search_path_check(const Template *template, const char *word, GErro
     if (word[0] == '/' || template->base)
         return word[0] == '/' ? g_strdup(word) : g_canonicalize_filename(word, template->base);
     error_format(error, ERROR_INVALID, "%s is not an absolute path", shown);
+    return NULL;
+}
+
+static char *cache_path_check(const Plan *plan, const char *word, GError **error) {
+    g_autofree char *shown = text_quote(word);
+    g_autofree char *path = g_str_has_prefix(word, "~/") ? g_strconcat(plan->home, word + 1, NULL) : g_strdup(word);
+    if (path_is_clean(path) && path_within(path, plan->home) && !str_equal(path, plan->home))
+        return g_steal_pointer(&path);
+    error_format(error, ERROR_INVALID, "%s is not a folder in your home, such as ~/.cache/pip", shown);
     return NULL;
 }
 
@@ -83,6 +95,10 @@ static char *word_check(const Template *template, ListKey key, const char *word,
         return assignment_check(passed, error) ? g_strdup(plan_getenv(plan, word) ? passed : "") : NULL;
     case KEY_SEARCH_PATH:
         return search_path_check(template, expanded, error);
+    case KEY_HIDE:
+        return g_strdup(word);
+    case KEY_CACHE:
+        return cache_path_check(plan, expanded, error);
     case KEY_READ_ONLY:
     case KEY_READ_WRITE:
         return shared_path_check(template, expanded, error);
@@ -146,12 +162,22 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
         return true;
     }
     g_autofree char *origin = ini_origin(path, entry);
+    /* The whole line is the shell's, quotes and all. */
+    if (str_equal(entry->key, "Setup") && *entry->value) {
+        template_add_word(template, KEY_SETUP, entry->value, origin);
+        return true;
+    }
     if (template_list_key(entry->key) < LIST_KEYS)
         return list_assign(template, template_list_key(entry->key), entry->value, origin, error);
     g_autofree char *text = ini_text(entry->value, error);
     Setting setting = setting_for_key(entry->key);
     if (!text)
         return false;
+    if (str_equal(entry->key, "Home")) {
+        g_free(template->home);
+        template->home = *text ? g_steal_pointer(&text) : NULL;
+        return !template->home || name_check("saved home", template->home, error);
+    }
     g_variant_dict_insert_value(template->origins, setting < SETTINGS ? SETTING_NAMES[setting] : "network",
                                 value_text(origin));
     if (setting == SETTINGS)
@@ -169,10 +195,14 @@ GVariant *template_words(const Template *template, ListKey key) {
 
 static void word_commit(Plan *plan, ListKey key, const char *word) {
     bool optional = word[0] == '-';
+    if (key == KEY_PASS)
+        list_add(plan->passed, word);
     if (key <= KEY_PUBLISH)
         plan_add_rule(plan, RULE_KINDS[key], word);
     else if (key == KEY_VOLUME)
         list_add_unique(plan->volumes, word);
+    else if (key >= KEY_HIDE)
+        list_add(key == KEY_HIDE ? plan->patterns : key == KEY_CACHE ? plan->caches : plan->setup, word);
     else if (key == KEY_SEARCH_PATH)
         list_add_unique(plan->search_path, word);
     else if (key == KEY_ENVIRONMENT || key == KEY_PASS)
@@ -199,4 +229,5 @@ void template_commit(Template *template) {
     plan->settings = g_variant_ref_sink(g_variant_dict_end(&settings));
     plan->origins = g_variant_ref_sink(g_variant_dict_end(template->origins));
     plan->mode = template->mode;
+    plan->saved_home = g_strdup(template->home);
 }

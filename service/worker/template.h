@@ -17,6 +17,9 @@ typedef enum {
     KEY_PASS,
     KEY_SEARCH_PATH,
     KEY_VOLUME,
+    KEY_HIDE,
+    KEY_CACHE,
+    KEY_SETUP,
     LIST_KEYS
 } ListKey;
 
@@ -27,6 +30,7 @@ typedef struct {
     GPtrArray *open;             /* files being read, outermost first */
     GPtrArray *loaded;           /* files read so far */
     char *description;
+    char *home;
     Mode mode;
     guint64 settings[SETTINGS]; /* 0 where unset */
     GVariantDict *origins;

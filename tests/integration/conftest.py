@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -15,6 +16,11 @@ def machine():
     for name, groups in ACCOUNTS.items():
         host("useradd", "--no-log-init", "--shell", "/bin/bash", "--groups", groups, name)
     host("systemctl", "restart", "polkit.service")
+    if os.environ.get("FLAVOR") == "sanitize":  # LeakSanitizer traces its own process
+        folder = Path("/run/systemd/system/sandboxd.service.d")
+        folder.mkdir(parents=True)
+        (folder / "trace.conf").write_text("[Service]\nSystemCallFilter=ptrace\n")
+        host("systemctl", "daemon-reload")
     yield
     host("systemctl", "stop", "sandboxd.service")  # LeakSanitizer reports at exit
     host("journalctl", "--sync")

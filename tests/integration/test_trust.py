@@ -44,14 +44,31 @@ def test_sandbox_cannot_widen_by_editing_or_deleting_it(alice, far):
     alice.sh("curl -sS allowed.test; printf '[Sandbox]\\nAllow=unlisted.test\\nDeny=\\nNetwork=open\\n' >.sandbox.conf")
     attempt = "curl unlisted.test || curl sibling.test || curl allowed.test"
     assert "has changed since you trusted it" in alice.ctl("start").stderr
-    alice.fails(attempt)
+    alice.fails("curl unlisted.test || curl sibling.test")
     alice.ctl("run", "--allow", "sibling.test", "--", "sh", "-c", attempt, status=6)
     alice.sh("rm .sandbox.conf")
     assert "is gone" in alice.ctl("start").stderr
-    alice.fails(attempt)
+    assert "not trusted" in alice.ctl("allow", "other.test", "--save").stderr
+    alice.start()
+    alice.fails("curl unlisted.test || curl sibling.test")
     alice.ctl("trust", "--revoke")
     alice.start()
-    alice.sh("curl -sS sibling.test")
+    alice.sh("curl -sS sibling.test; ! curl allowed.test")
+
+
+def test_an_edit_keeps_the_restrictions_of_what_was_extended(alice):
+    alice.template("strict", "[Sandbox]\nNetwork=none\nDeny=a.test\nDiskMax=1G\nPassEnvironment=TOKEN\n")
+    alice.write(FILE, "[Sandbox]\nExtends=strict\n")
+    alice.ctl("trust")
+    alice.start()
+    alice.sh("echo '# harmless' >>.sandbox.conf")
+    for name in "project", "new":
+        sandbox = alice.start(name, env={"TOKEN": "dummy-secret"})
+        assert (sandbox["network"], sandbox["deny"], sandbox["limits"]["disk"]) == ("none", ["a.test"], 1 << 30)
+        alice.fails("printenv TOKEN", name)
+    alice.write(FILE, "[Sandbox]\nReadOnlyPaths=.\n")
+    alice.ctl("run", "--", "touch", "file", status=1)
+    assert "- gone  Extends=strict" in alice.ctl("trust").stdout
 
 
 def test_untrusted_restriction_stays_in_its_sandbox(alice):

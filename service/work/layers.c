@@ -1,0 +1,220 @@
+#include "service/work/layers.h"
+
+#include "common/text.h"
+#include "service/disk.h"
+#include "service/store.h"
+
+#include <systemd/sd-id128.h>
+
+/* The number is the format's version. */
+#define LAYERS_FOLDER STATE_FOLDER "/layers-1"
+#define NAME_LENGTH 10
+#define PINS_NAME "pins"
+#define PINS_HEADER "sandboxd pins 1\n"
+#define PINS_SIZE_LIMIT ((size_t)8 << 20)
+#define PINS_LIMIT 2048
+
+struct LayerHold {
+    uid_t owner;
+    unsigned holds;
+    bool untidy;
+    GVariant *pins; /* NULL if they can't be read */
+    FiberLock saving;
+};
+
+char *layer_path(uid_t owner, const char *name) {
+    return g_strdup_printf(LAYERS_FOLDER "/%u/%s", owner, name);
+}
+
+char *layer_name_new(void) {
+    g_autofree char *id = id_generate();
+    return g_strndup(id, NAME_LENGTH);
+}
+
+static LayerHold *account_of(uid_t owner) {
+    static GHashTable *accounts;
+    accounts = accounts ? accounts : g_hash_table_new(NULL, NULL);
+    LayerHold *account = g_hash_table_lookup(accounts, GUINT_TO_POINTER(owner));
+    if (account)
+        return account;
+    g_autofree char *path = layer_path(owner, PINS_NAME);
+    g_autoptr(GString) text = file_read(AT_FDCWD, path, PINS_SIZE_LIMIT);
+    bool none = !text && errno == ENOENT;
+    account = g_memdup2(&(LayerHold){.owner = owner}, sizeof(LayerHold));
+    if (none || (text && g_str_has_prefix(text->str, PINS_HEADER)))
+        account->pins =
+            g_variant_parse(G_VARIANT_TYPE_VARDICT, none ? "{}" : text->str + strlen(PINS_HEADER), NULL, NULL, NULL);
+    g_hash_table_insert(accounts, GUINT_TO_POINTER(owner), account);
+    return account;
+}
+
+LayerHold *layers_hold(uid_t owner) {
+    account_of(owner)->holds++;
+    return account_of(owner);
+}
+
+void layers_release(LayerHold *hold) {
+    if (--hold->holds == 0 && hold->untidy)
+        layers_collect(hold->owner);
+}
+
+typedef struct {
+    char *folder;
+    char *text; /* NULL to write out the whole file system */
+    GError *error;
+} Write;
+
+static void write_run(void *data) {
+    Write *write = data;
+    auto_fd int folder = g_mkdir_with_parents(write->folder, 0700) < 0 ? -1 : open(write->folder, O_RDONLY | O_CLOEXEC);
+    if (folder < 0 || (!write->text && syncfs(folder) < 0))
+        error_format_errno(&write->error, "cannot write %s", write->folder);
+    else if (write->text)
+        file_replace(write->folder, PINS_NAME, write->text, strlen(write->text), &write->error);
+}
+
+static bool folder_write(uid_t owner, char *text, GError **error) {
+    g_autofree char *folder = layer_path(owner, "");
+    Write write = {folder, text, NULL};
+    fiber_offload(write_run, &write);
+    return !write.error || error_move(error, &write.error);
+}
+
+bool layers_sync(uid_t owner, GError **error) {
+    return folder_write(owner, NULL, error);
+}
+
+static const char *boot_name(void) {
+    static char text[SD_ID128_STRING_MAX];
+    sd_id128_t id = {0};
+    sd_id128_get_boot(&id);
+    return sd_id128_to_string(id, text);
+}
+
+static bool pin_is_whole(uid_t owner, GVariant *pin) {
+    g_auto(GStrv) layers = dict_strings(pin, "layers");
+    bool whole = layers[0] && (!dict_has(pin, "boot") || str_equal(dict_string(pin, "boot"), boot_name()));
+    for (char **layer = layers; whole && *layer; layer++) {
+        g_autofree char *path = layer_path(owner, *layer);
+        whole = access(path, F_OK) == 0;
+    }
+    return whole;
+}
+
+GVariant *pin_get(uid_t owner, const char *key) {
+    g_autoptr(GVariant) pin = dict_child(account_of(owner)->pins, key);
+    return pin_is_whole(owner, pin) ? g_steal_pointer(&pin) : NULL;
+}
+
+typedef struct {
+    uid_t owner;
+    char *key;
+} Promise;
+
+static void promise_main(void *data) {
+    g_autofree Promise *promise = data;
+    g_autofree char *key = promise->key;
+    /* The start that made the layer needs the disk first. */
+    fiber_sleep(2 * SECONDS);
+    g_autoptr(GVariant) before = pin_get(promise->owner, key);
+    g_autoptr(GVariant) after = before && layers_sync(promise->owner, NULL) ? pin_get(promise->owner, key) : NULL;
+    if (after && g_variant_equal(before, after))
+        pin_set(promise->owner, key, after, true, NULL);
+}
+
+bool pin_set(uid_t owner, const char *key, GVariant *given, bool durable, GError **error) {
+    LayerHold *account = account_of(owner);
+    g_autoptr(GVariant) pin = given ? g_variant_ref_sink(given) : NULL;
+    g_autoptr(FiberLock) held = fiber_lock(&account->saving);
+    g_auto(GVariantDict) pins = G_VARIANT_DICT_INIT(NULL);
+    g_auto(GVariantDict) fresh = G_VARIANT_DICT_INIT(pin);
+    size_t count = 0;
+    if (!account->pins)
+        return error_set(error, ERROR_FAILED, "the list of your saved layers is damaged, or from a newer release");
+    for (size_t i = 0; i < g_variant_n_children(account->pins); i++) {
+        g_autofree char *name = NULL;
+        g_autoptr(GVariant) other = NULL;
+        g_variant_get_child(account->pins, i, "{sv}", &name, &other);
+        if (!str_equal(name, key) && (dict_number(other, "expires") == PIN_FOREVER || pin_is_whole(owner, other)) &&
+            ++count)
+            g_variant_dict_insert_value(&pins, name, other);
+    }
+    if (pin && count >= PINS_LIMIT)
+        return error_set(error, ERROR_LIMIT, "you have %d saved and cached layers, which is the limit", PINS_LIMIT);
+    g_variant_dict_remove(&fresh, "boot");
+    if (!durable)
+        g_variant_dict_insert_value(&fresh, "boot", value_text(boot_name()));
+    if (pin)
+        g_variant_dict_insert_value(&pins, key, g_variant_dict_end(&fresh));
+    g_autoptr(GVariant) all = g_variant_ref_sink(g_variant_dict_end(&pins));
+    g_autofree char *printed = g_variant_print(all, true);
+    g_autofree char *text = g_strconcat(PINS_HEADER, printed, "\n", NULL);
+    if (!folder_write(owner, text, error))
+        return false;
+    g_variant_unref(account->pins);
+    account->pins = g_steal_pointer(&all);
+    if (pin && !durable)
+        fiber_spawn(promise_main, g_memdup2(&(Promise){owner, g_strdup(key)}, sizeof(Promise)));
+    return true;
+}
+
+/* Wherever a record has a list of layers, it has it under one of these keys. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the record */
+static void layers_mark(GVariant *dict, GHashTable *used) {
+    for (const char *const *key = STRV("layers", "base", "seed", "applying"); *key; key++) {
+        g_auto(GStrv) names = dict_strings(dict, *key);
+        for (char **name = names; *name; name++)
+            g_hash_table_add(used, g_strdup(*name));
+    }
+    for (const char *const *key = STRV("trees", "snapshots"); *key; key++) {
+        g_autoptr(GPtrArray) children = dict_children(dict, *key);
+        for (unsigned i = 0; i < children->len; i++)
+            layers_mark(children->pdata[i], used);
+    }
+}
+
+/* NULL if a damaged record may name any of them. */
+static GHashTable *layers_in_use(const LayerHold *account) {
+    g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(account->owner);
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        const Sandbox *sandbox = sandboxes->pdata[i];
+        if (sandbox->state == STATE_DAMAGED)
+            return NULL;
+        layers_mark(sandbox->record, used);
+    }
+    for (size_t i = 0; account->pins && i < g_variant_n_children(account->pins); i++) {
+        g_autoptr(GVariant) pin = NULL;
+        g_variant_get_child(account->pins, i, "{sv}", NULL, &pin);
+        if (dict_number(pin, "expires") > (guint64)(g_get_real_time() / SECONDS))
+            layers_mark(pin, used);
+    }
+    return account->pins ? g_steal_pointer(&used) : NULL;
+}
+
+void layers_collect(uid_t owner) {
+    LayerHold *account = account_of(owner);
+    g_autofree char *folder = layer_path(owner, "");
+    account->untidy = account->holds > 0;
+    g_autoptr(GDir) listing = account->untidy ? NULL : g_dir_open(folder, 0, NULL);
+    g_autoptr(GHashTable) used = listing ? layers_in_use(account) : NULL;
+    bool any = false;
+    for (const char *name; used && (name = g_dir_read_name(listing));) {
+        g_autofree char *layer = g_strndup(name, NAME_LENGTH);
+        g_autofree char *path = layer_path(owner, name);
+        if (strspn(name, "0123456789abcdef") == NAME_LENGTH &&
+            (!g_hash_table_contains(used, layer) || g_str_has_suffix(name, ".draft")))
+            any = (unlink(path) < 0 && store_throw_away(path, NULL)) || any;
+    }
+    disk_volumes_changed(owner);
+    if (any)
+        store_empty_trash();
+}
+
+void layers_collect_all(void) {
+    g_autoptr(GDir) users = g_dir_open(LAYERS_FOLDER, 0, NULL);
+    guint64 uid = 0;
+    for (const char *name; users && (name = g_dir_read_name(users));)
+        if (text_to_number(name, G_MAXUINT32 - 1, &uid))
+            layers_collect((uid_t)uid);
+}

@@ -1,0 +1,25 @@
+/* A user's layers: frozen trees that sandboxes, snapshots and pins share, and that go when nothing names them. */
+#pragma once
+
+#include "service/sandbox.h"
+
+char *layer_path(uid_t owner, const char *name);
+char *layer_name_new(void);
+
+/* Nothing of the user's is collected while this is held, so a layer is safe until a stored record names it. */
+typedef struct LayerHold LayerHold;
+LayerHold *layers_hold(uid_t owner);
+void layers_release(LayerHold *hold);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LayerHold, layers_release)
+/* Deletes what is unused, now or when the last hold ends. */
+void layers_collect(uid_t owner);
+void layers_collect_all(void);
+/* Waits until the layers are on disk. */
+bool layers_sync(uid_t owner, GError **error);
+
+/* A pin names "layers" under a key, and keeps them until "expires", in Unix seconds. After that it is still found for
+ * as long as something else uses them. NULL if there is none. */
+GVariant *pin_get(uid_t owner, const char *key);
+/* Sinks pin, which is NULL to take it away. One that isn't durable yet doesn't outlast a reboot until it is. */
+bool pin_set(uid_t owner, const char *key, GVariant *pin, bool durable, GError **error);
+#define PIN_FOREVER G_MAXUINT64

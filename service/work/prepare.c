@@ -1,0 +1,135 @@
+#include "service/work/prepare.h"
+
+#include "common/text.h"
+#include "service/lifecycle.h"
+#include "service/process.h"
+#include "service/work/derive.h"
+#include "service/work/snapshot.h"
+#include "service/work/tree.h"
+
+#define SETUP_TIMEOUT ((guint64)3000 * SECONDS)
+#define SETUP_KEPT_SECONDS ((guint64)30 * 24 * 3600)
+#define TAIL_LIMIT 1500
+
+/* Keeps the end of what comes, until the end of the stream or a cancel. */
+static void stream_drain(int fd, const Operation *operation, GString *tail) {
+    char chunk[4096];
+    for (ssize_t n = 1; n > 0 && !operation->cancelled;) {
+        if (!fiber_wait_fd(fd, POLLIN, deadline_in(200 * MSEC)))
+            continue;
+        n = read(fd, chunk, sizeof chunk);
+        g_string_append_len(tail, chunk, MAX(n, 0));
+        g_string_erase(tail, 0, (gssize)(tail->len - MIN(tail->len, TAIL_LIMIT)));
+    }
+}
+
+static bool command_run(Sandbox *builder, const Caller *caller, const Operation *operation, const char *line,
+                        GError **error) {
+    g_autofree char *script = g_strconcat("exec 2>&1; ", line, NULL);
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new("timeout", value_number(SETUP_TIMEOUT), NULL));
+    g_auto(Fds) fds = {0};
+    GVariant *started = process_exec(builder, caller, STRV("/bin/sh", "-ec", script), options, &fds, error);
+    g_autoptr(GVariant) process = started ? g_variant_ref_sink(started) : NULL;
+    if (!process)
+        return false;
+    auto_fd int input = fds_take(&fds, process, "stdin");
+    auto_fd int output = fds_take(&fds, process, "stdout");
+    auto_fd int control = fds_take(&fds, process, "control");
+    g_autoptr(GString) said = g_string_new(NULL);
+    g_autoptr(GString) lines = g_string_new("\n");
+    fd_close(&input);
+    stream_drain(output, operation, said);
+    stream_drain(control, operation, lines);
+    const char *ending = g_strrstr(lines->str, "\nexit ");
+    guint64 status = ending ? g_ascii_strtoull(ending + strlen("\nexit "), NULL, 10) : STATUS_FAILURE;
+    g_autofree char *shown = text_quote(line);
+    g_autofree char *tail = text_escape(g_strdelimit(g_strstrip(said->str), "\n", '|'));
+    if (operation->cancelled)
+        return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
+    return status == 0 ||
+           error_set(error, ERROR_FAILED,
+                     "Setup=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s", shown,
+                     (unsigned)status, strstr(lines->str, "\ndenied ") ? ", and a host was blocked" : "", builder->name,
+                     tail);
+}
+
+/* The layers of the home that the commands leave. */
+static GVariant *setup_run(Sandbox *sandbox, GVariant *record, const Caller *caller, GStrv seed, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(record, "plan");
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    g_autoptr(Sandbox) builder = derive_register(sandbox, NULL, "setup", record);
+    g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
+    auto_fd int lease = -1;
+    derive_seed_home(builder, (const char *const *)seed);
+    operation_progress(sandbox->operation, progress);
+    bool ok = derive_launch(builder, caller, &lease, error);
+    for (char **line = commands; ok && *line; line++)
+        ok = command_run(builder, caller, sandbox->operation, *line, error);
+    g_autoptr(FiberLock) held = fiber_lock(&builder->lock);
+    g_autoptr(GPtrArray) trees = ok ? trees_capture(builder, true, error) : NULL;
+    sandbox_remove_locked(builder, NULL, "throwaway", NULL);
+    return trees ? g_variant_lookup_value(trees->pdata[0], "layers", NULL) : NULL;
+}
+
+/* All that the result can depend on, short of the world outside. */
+static char *setup_key(GVariant *record, GStrv seed) {
+    g_autoptr(GVariant) plan = dict_child(record, "plan");
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autofree char *below = g_strjoinv(" ", seed);
+    for (const char *const *key = STRV("setup", "env"); *key; key++) {
+        g_autoptr(GVariant) value = g_variant_lookup_value(plan, *key, NULL);
+        g_autofree char *text = value ? g_variant_print(value, false) : g_strdup("");
+        g_checksum_update(sum, (const guchar *)text, (gssize)strlen(text) + 1);
+    }
+    g_checksum_update(sum, (const guchar *)below, (gssize)strlen(below));
+    return g_strconcat("setup-", g_checksum_get_string(sum), NULL);
+}
+
+/* Replaces *seed with the layers after the template's Setup=, which runs unless its result is cached. */
+static bool setup_apply(Sandbox *sandbox, const Caller *caller, GStrv *seed, GError **error) {
+    static GHashTable *running;
+    static FiberCond finished;
+    g_autoptr(GVariant) record = g_variant_ref_sink(derive_clean_record(sandbox, false));
+    g_autofree char *key = setup_key(record, *seed);
+    g_autofree char *turn = g_strdup_printf("%u %s", sandbox->owner, key);
+    running = running ? running : g_hash_table_new(g_str_hash, g_str_equal);
+    while (g_hash_table_contains(running, turn))
+        fiber_cond_wait(&finished, DEADLINE_NEVER);
+    g_hash_table_add(running, turn);
+    g_autoptr(GVariant) pin = pin_get(sandbox->owner, key);
+    g_autoptr(GVariant) layers =
+        pin ? g_variant_lookup_value(pin, "layers", NULL) : setup_run(sandbox, record, caller, *seed, error);
+    guint64 expires = (guint64)(g_get_real_time() / SECONDS) + SETUP_KEPT_SECONDS;
+    if (layers && expires > dict_number(pin, "expires") + SETUP_KEPT_SECONDS / 30)
+        pin_set(sandbox->owner, key, dict_new("layers", layers, "expires", value_number(expires), NULL), true, NULL);
+    g_hash_table_remove(running, turn);
+    fiber_cond_broadcast(&finished);
+    g_strfreev(*seed);
+    *seed = layers ? g_variant_dup_strv(layers, NULL) : NULL;
+    return layers != NULL;
+}
+
+static bool home_prepare(Sandbox *sandbox, const Caller *caller, GVariant *plan, GError **error) {
+    g_autoptr(GVariant) saved =
+        dict_has(plan, "home") ? home_find(sandbox->owner, dict_string(plan, "home"), error) : NULL;
+    g_auto(GStrv) seed = dict_strings(saved, "layers");
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    if ((dict_has(plan, "home") && !saved) || (commands[0] && !setup_apply(sandbox, caller, &seed, error)))
+        return false;
+    derive_seed_home(sandbox, (const char *const *)seed);
+    sandbox_update(sandbox, "seed", value_texts((const char *const *)seed));
+    return true;
+}
+
+bool sandbox_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    if (!commands[0] && !dict_has(plan, "home") && !sandbox_is_reviewed(sandbox))
+        return true;
+    g_autoptr(Operation) operation = operation_begin(sandbox, "prepare");
+    g_autoptr(GError) failure = NULL;
+    if (home_prepare(sandbox, caller, plan, &failure) && sandbox_is_reviewed(sandbox))
+        trees_freeze_project(sandbox, caller, notices, &failure);
+    operation_finish(operation, failure);
+    return !failure || error_move(error, &failure);
+}

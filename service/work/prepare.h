@@ -1,0 +1,7 @@
+/* What a new sandbox needs before its first start: a home from Home= and Setup=, and a frozen copy of its project. */
+#pragma once
+
+#include "service/request.h"
+
+/* The caller holds the sandbox's lock and a LayerHold. Anything long is the sandbox's operation "prepare". */
+bool sandbox_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);

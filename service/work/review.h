@@ -1,0 +1,18 @@
+/* Diff, apply, discard and sync. Each takes the sandbox's lock, and returns the dictionary that the bus documents. */
+#pragma once
+
+#include "service/request.h"
+
+GVariant *review_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError **error);
+GVariant *review_apply(Sandbox *sandbox, const Request *request, GError **error);
+GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **error);
+GVariant *review_sync(Sandbox *sandbox, const Request *request, GError **error);
+/* Notes commits that have reached the real repository. */
+bool review_acknowledge(Sandbox *sandbox, const Request *request, GError **error);
+
+/* The caller holds the lock for these. */
+
+/* Fails if removing the sandbox would lose a change or a commit, or if that can't be known. */
+bool review_check_applied(Sandbox *sandbox, GError **error);
+/* The layers of its base with its diff on top, under a LayerHold. The result has "layers" and "hash". */
+GVariant *review_rebuild(Sandbox *sandbox, const Request *request, GError **error);

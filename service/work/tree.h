@@ -1,0 +1,41 @@
+/* The parts of a sandbox that lie on layers: "home", a reviewed workspace ("work"), and that workspace's repository if
+ * it is elsewhere ("git"). Each is a dictionary in the record's "trees", of "name", "path", "layers" and "upper", the
+ * folder with its own changes. A reviewed one also has "base", the layers that it is compared with. A home that is not
+ * listed is a plain folder. */
+#pragma once
+
+#include "service/request.h"
+#include "service/work/layers.h"
+#include "service/workers.h"
+
+/* NULL if it has none of that name. */
+GVariant *tree_get(const Sandbox *sandbox, const char *name);
+/* Sinks tree, which is NULL to take it away. */
+void tree_put(Sandbox *sandbox, const char *name, GVariant *tree);
+/* A floating copy with an upper folder that is new, and so empty. */
+GVariant *tree_renewed(GVariant *tree);
+/* For overlay_open(): what the sandbox sees, or the base. Floating; NULL for a tree of NULL. */
+GVariant *tree_view(const Sandbox *sandbox, GVariant *tree, bool base);
+/* Deletes the folders that the record no longer names. */
+void trees_sweep(const Sandbox *sandbox);
+
+bool sandbox_is_reviewed(const Sandbox *sandbox);
+/* For project_new(). Floating. */
+GVariant *project_about(const Sandbox *sandbox);
+/* The owner's identity, with the groups that a calling owner has now. Floating. */
+GVariant *owner_identity(const Sandbox *sandbox, const Caller *caller);
+/* Runs a job of sandbox-trees, and sinks request. */
+GVariant *trees_run(Sandbox *sandbox, const char *job, GVariant *request, const Fds *fds, GError **error);
+
+/* Keeps a running sandbox's commands from writing, for as long as it is held. The caller holds the lock. */
+typedef Sandbox Stillness;
+Stillness *stillness_begin(Sandbox *sandbox, GError **error);
+void stillness_end(Stillness *sandbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stillness, stillness_end)
+
+/* These need a LayerHold. */
+
+/* Gives the sandbox a reviewed workspace, on a frozen copy of its project as that is now. */
+bool trees_freeze_project(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);
+/* Its trees, or only its home, as they are now, each wholly in layers that are on disk. The caller holds the lock. */
+GPtrArray *trees_capture(Sandbox *sandbox, bool only_home, GError **error);

@@ -1,0 +1,240 @@
+#include "trees/compare.h"
+
+#include "trees/folder.h"
+#include "trees/risk.h"
+
+#define CHANGES_LIMIT 200000
+#define CHUNK 65536
+
+static void change_free(void *data) {
+    Change *change = data;
+    g_free(change->path);
+    node_clear(&change->old);
+    node_clear(&change->new);
+    g_free(change);
+}
+
+GPtrArray *changes_new(void) {
+    return g_ptr_array_new_with_free_func(change_free);
+}
+
+void changes_add(GPtrArray *changes, const char *path, Node *old, Node *new) {
+    g_ptr_array_add(changes, g_memdup2(&(Change){g_strdup(path), *old, *new}, sizeof(Change)));
+    old->data = new->data = NULL;
+}
+
+bool change_is_leaf(const Change *change) {
+    return node_is_leaf(&change->old) || node_is_leaf(&change->new);
+}
+
+/* The same path in both views. */
+typedef struct {
+    const char *path;
+    int folder[2]; /* its parent */
+    struct stat st[2];
+    bool ignored[2]; /* by a pattern for it, or for a folder above it */
+    const Hint *hint;
+    bool deep;
+    unsigned depth;
+} Pair;
+
+static bool files_match(const Pair *pair) {
+    static char chunks[2][CHUNK];
+    auto_fd int old = openat(pair->folder[0], path_name(pair->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    auto_fd int new = openat(pair->folder[1], path_name(pair->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    for (ssize_t n; (n = read(old, chunks[0], CHUNK)) >= 0 && read(new, chunks[1], CHUNK) == n &&
+                    memcmp(chunks[0], chunks[1], (size_t)n) == 0;)
+        if (n == 0)
+            return true;
+    return false;
+}
+
+static bool links_match(const Pair *pair) {
+    char targets[2][PATH_MAX] = {"", ""};
+    return readlinkat(pair->folder[0], path_name(pair->path), targets[0], PATH_MAX - 1) > 0 &&
+           readlinkat(pair->folder[1], path_name(pair->path), targets[1], PATH_MAX - 1) > 0 &&
+           str_equal(targets[0], targets[1]);
+}
+
+static bool times_equal(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static bool pair_matches(const Comparison *comparison, const Pair *pair) {
+    const struct stat *old = &pair->st[0];
+    const struct stat *new = &pair->st[1];
+    if ((old->st_mode & (S_IFMT | 0777)) != (new->st_mode &(S_IFMT | 0777)))
+        return false;
+    if (S_ISDIR(old->st_mode) || old->st_mode == 0)
+        return true;
+    /* Programs can set an mtime, but not a ctime. */
+    bool untouched =
+        times_equal(old->st_mtim, new->st_mtim) &&
+        (comparison->copied_at ? new->st_ctim.tv_sec + 2 < comparison->copied_at / SECONDS
+                               : !pair->hint && old->st_ino == new->st_ino &&times_equal(old->st_ctim, new->st_ctim));
+    return old->st_size == new->st_size &&
+           (untouched || (S_ISLNK(old->st_mode) ? links_match(pair) : files_match(pair)));
+}
+
+static const char *change_judge(const Change *change) {
+    const char *reason = risk_of_path(change->path, true);
+    size_t sizes[2];
+    const char *data[] = {node_data(&change->old, &sizes[0]), node_data(&change->new, &sizes[1])};
+    g_autofree char *target = S_ISLNK(change->new.mode) ? g_strndup(data[1], sizes[1]) : NULL;
+    if (reason || !node_is_leaf(&change->new))
+        return reason;
+    if (target)
+        return risk_needs_contents(change->path) ? "the link puts another file in the place of one that the host runs"
+                                                 : risk_of_link(change->path, target);
+    g_autofree char *before = risk_in_contents(change->path, data[0], sizes[0], &reason);
+    g_autofree char *after = risk_in_contents(change->path, data[1], sizes[1], &reason);
+    return str_equal(before, after) ? NULL : reason;
+}
+
+static bool change_record(Comparison *comparison, const Pair *pair, GError **error) {
+    g_auto(Node) old = {pair->st[0].st_mode & (S_IFMT | 0777)};
+    g_auto(Node) new = {pair->st[1].st_mode & (S_IFMT | 0777)};
+    if (comparison->changes->len >= CHANGES_LIMIT)
+        return error_set(error, ERROR_LIMIT,
+                         "more than %d files have changed: ignore build output in .gitignore, or name some paths",
+                         CHANGES_LIMIT);
+    if (!comparison->names_only && ((node_is_leaf(&old) && !node_load(comparison->old, pair->path, &old, error)) ||
+                                    (node_is_leaf(&new) && !node_load(comparison->new, pair->path, &new, error))))
+        return false;
+    changes_add(comparison->changes, pair->path, &old, &new);
+    Change *change = comparison->changes->pdata[comparison->changes->len - 1];
+    change->risk = comparison->names_only ? NULL : change_judge(change);
+    if (!change->risk && path_is_gits(pair->path))
+        change->risk = "it is part of git's own folder";
+    return true;
+}
+
+/* *whole says that it is chosen itself, and not only on the way to a path that is. */
+static bool path_is_chosen(const Comparison *comparison, const char *path, bool *whole) {
+    bool leads = *whole = !comparison->paths || !comparison->paths[0];
+    for (const char *const *chosen = comparison->paths; !*whole && *chosen; chosen++) {
+        *whole = path_below(path, *chosen);
+        leads = leads || *whole || path_below(*chosen, path);
+    }
+    return leads;
+}
+
+/* Of git's own files only the risky ones count, and never as deleted. */
+static bool gits_is_shown(const Comparison *comparison, const Pair *pair) {
+    mode_t mode = pair->st[1].st_mode;
+    if (comparison->copied_at || mode == 0)
+        return false;
+    if (S_ISDIR(mode))
+        return !g_strv_contains(GIT_DATA_FOLDERS, path_name(pair->path));
+    return !g_str_has_suffix(pair->path, ".sample") &&
+           (risk_of_path(pair->path, true) || g_ascii_strcasecmp(path_name(pair->path), ".git") == 0);
+}
+
+/* A file that was there goes by the patterns that were there, so deleting .gitignore deletes nothing else. */
+static bool pair_is_ignored(const Comparison *comparison, Pair *pair) {
+    for (int side = 0; side < 2; side++) {
+        mode_t mode = pair->st[side].st_mode ? pair->st[side].st_mode : pair->st[!side].st_mode;
+        pair->ignored[side] =
+            pair->ignored[side] ||
+            project_ignores(comparison->project, side ? comparison->new : comparison->old, pair->path, S_ISDIR(mode));
+    }
+    return pair->ignored[pair->st[0].st_mode == 0] && !project_tracks(comparison->project, pair->path);
+}
+
+static bool children_compare(Comparison *comparison, const Pair *parent, GError **error);
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
+static bool pair_compare(Comparison *comparison, Pair *pair, GError **error) {
+    bool whole = false;
+    if (!path_is_chosen(comparison, pair->path, &whole))
+        return true;
+    for (int side = 0; side < 2; side++) {
+        struct stat *st = &pair->st[side];
+        if (pair->folder[side] >= 0 &&
+            fstatat(pair->folder[side], path_name(pair->path), st, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+            return path_error("read", pair->path, error);
+        if (!S_ISDIR(st->st_mode) && !S_ISREG(st->st_mode) && !S_ISLNK(st->st_mode))
+            st->st_mode = 0;
+    }
+    bool folder = S_ISDIR(pair->st[0].st_mode) || S_ISDIR(pair->st[1].st_mode);
+    bool gits = path_is_gits(pair->path);
+    if ((gits && !gits_is_shown(comparison, pair)) ||
+        (comparison->copied_at && project_hides(comparison->project, pair->path, S_ISDIR(pair->st[1].st_mode))))
+        return true;
+    bool matches = pair_matches(comparison, pair);
+    if (matches && !folder)
+        return true;
+    if (!gits && pair_is_ignored(comparison, pair)) {
+        comparison->ignored += pair->hint ? pair->hint->files : !matches;
+        return true;
+    }
+    if (!matches && whole && !(gits && S_ISDIR(pair->st[1].st_mode)) && !change_record(comparison, pair, error))
+        return false;
+    return !folder || children_compare(comparison, pair, error);
+}
+
+static GPtrArray *children_name(const Pair *parent, const int folders[2], bool deep) {
+    g_autoptr(GPtrArray) names = list_new();
+    g_autoptr(GList) hinted = !deep && parent->hint->children ? g_hash_table_get_keys(parent->hint->children) : NULL;
+    for (GList *link = hinted; link; link = link->next)
+        list_add(names, link->data);
+    for (int side = 0; deep && side < 2; side++) {
+        g_autoptr(GPtrArray) entries = folder_list(folders[side]);
+        if (!entries)
+            return NULL;
+        for (unsigned i = 0; i < entries->len; i++)
+            list_add(names, ((FolderEntry *)entries->pdata[i])->name);
+    }
+    list_sort(names);
+    return g_steal_pointer(&names);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
+static bool children_compare(Comparison *comparison, const Pair *parent, GError **error) {
+    const char *name = *parent->path ? path_name(parent->path) : ".";
+    bool is_folder[] = {S_ISDIR(parent->st[0].st_mode), S_ISDIR(parent->st[1].st_mode)};
+    auto_fd int old = is_folder[0] ? folder_open(parent->folder[0], name) : -1;
+    if (is_folder[0] && old < 0)
+        return path_error("read", parent->path, error);
+    auto_fd int new = is_folder[1] ? folder_open(parent->folder[1], name) : -1;
+    /* A folder of the real project that the user can't read was not copied either. */
+    if (is_folder[1] && new < 0)
+        return (comparison->copied_at && errno == EACCES) || path_error("read", parent->path, error);
+    bool deep = parent->deep || !parent->hint || parent->hint->deep || !is_folder[0] || !is_folder[1];
+    errno = ENAMETOOLONG;
+    g_autoptr(GPtrArray) names = parent->depth < DEPTH_LIMIT ? children_name(parent, (int[]){old, new}, deep) : NULL;
+    if (!names)
+        return path_error("read", parent->path, error);
+    for (unsigned i = 0; i < names->len; i++) {
+        g_autofree char *path = path_join(parent->path, names->pdata[i]);
+        const Hint *hint = parent->hint && parent->hint->children
+                               ? g_hash_table_lookup(parent->hint->children, names->pdata[i])
+                               : NULL;
+        Pair pair = {path, {old, new}, {{0}, {0}},       {parent->ignored[0], parent->ignored[1]},
+                     hint, deep,       parent->depth + 1};
+        if ((i == 0 || !str_equal(names->pdata[i], names->pdata[i - 1])) && !pair_compare(comparison, &pair, error))
+            return false;
+    }
+    return true;
+}
+
+bool compare_run(Comparison *comparison, GError **error) {
+    Pair top = {"",
+                {comparison->old, comparison->new},
+                {{.st_mode = S_IFDIR}, {.st_mode = S_IFDIR}},
+                .hint = comparison->hints};
+    return children_compare(comparison, &top, error);
+}
+
+char *changes_hash(GPtrArray *changes) {
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    for (unsigned i = 0; i < changes->len; i++) {
+        const Change *change = changes->pdata[i];
+        size_t size = 0;
+        const char *data = node_data(&change->new, &size);
+        g_autofree char *head = g_strdup_printf("%o %zu %s", change->new.mode, size, change->path);
+        g_checksum_update(sum, (const guchar *)head, (gssize)strlen(head) + 1);
+        g_checksum_update(sum, (const guchar *)data, (gssize)size);
+    }
+    return g_strdup(g_checksum_get_string(sum));
+}

@@ -1,0 +1,38 @@
+/* The differences between two views of a project, without what git ignores and without git's own data. */
+#pragma once
+
+#include "trees/hints.h"
+#include "trees/node.h"
+#include "trees/project.h"
+
+typedef struct {
+    char *path;
+    Node old;
+    Node new;
+    const char *risk;
+    bool held; /* not to be applied, for its risk */
+} Change;
+
+GPtrArray *changes_new(void);
+/* Takes over the nodes. */
+void changes_add(GPtrArray *changes, const char *path, Node *old, Node *new);
+/* Whether it concerns a file or a link, and not only a folder. */
+bool change_is_leaf(const Change *change);
+
+typedef struct {
+    int old;
+    int new;
+    Project *project;
+    const Hint *hints;        /* NULL to look everywhere */
+    const char *const *paths; /* only at or below these, if there are any */
+    bool names_only;          /* no data is loaded, and no risk judged */
+    gint64 copied_at;         /* if new is the real project: when old was copied from it */
+
+    /* Results. Parents come before what is in them. */
+    GPtrArray *changes;
+    guint64 ignored;
+} Comparison;
+
+bool compare_run(Comparison *comparison, GError **error);
+/* Names the result of the changes exactly. */
+char *changes_hash(GPtrArray *changes);

@@ -1,0 +1,19 @@
+/* Patterns in the syntax of .gitignore. */
+#pragma once
+
+#include "common/util.h"
+
+typedef struct {
+    GStrv parts;
+    bool negated;
+    bool folder_only;
+    bool anchored;
+    const char *label; /* for the caller; not owned */
+} Pattern;
+
+GPtrArray *patterns_new(void);
+/* Does nothing for an empty line or a comment. */
+void patterns_add(GPtrArray *patterns, const char *line, const char *label);
+void patterns_add_text(GPtrArray *patterns, const char *text);
+/* The last that matches a relative path itself, whatever its parents do; NULL if none does. */
+const Pattern *patterns_match(GPtrArray *patterns, const char *path, bool folder, bool any_case);

@@ -1,0 +1,20 @@
+/* What the real project's git and the owner's --hide say of its paths. Git's files are read as plain data. */
+#pragma once
+
+#include "common/dict.h"
+
+typedef struct Project Project;
+
+/* about has "workspace", "patterns" to hide, and the plan's "git". Call it as the owner. */
+Project *project_new(GVariant *about);
+void project_free(Project *project);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Project, project_free)
+
+/* Whether git tracks the file, or anything in the folder. */
+bool project_tracks(Project *project, const char *path);
+/* By the path alone: the caller doesn't enter a folder that is hidden or ignored. */
+bool project_hides(Project *project, const char *path, bool folder);
+/* Whether --hide names anything, and not only makes exceptions. */
+bool project_has_patterns(const Project *project);
+/* By the .gitignore files in the tree at top, and those of the real project that lie outside it. */
+bool project_ignores(Project *project, int top, const char *path, bool folder);

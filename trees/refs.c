@@ -1,0 +1,67 @@
+#include "trees/refs.h"
+
+#include "trees/folder.h"
+
+#define PACKED_LIMIT ((size_t)64 << 20)
+#define LOOSE_LIMIT 4096
+#define REFS_DEPTH 16
+#define NEWS_LIMIT 100
+
+static void ref_add(GTree *refs, const char *name, const char *text) {
+    size_t length = strspn(text, "0123456789abcdef");
+    if ((length == 40 || length == 64) && strchr(" \n", text[length]))
+        g_tree_insert(refs, g_strdup(name), g_strndup(text, length));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by REFS_DEPTH */
+static void loose_read(GTree *refs, int repository, const char *path, unsigned depth) {
+    auto_fd int folder = depth < REFS_DEPTH ? tree_open(repository, path, O_RDONLY | O_DIRECTORY) : -1;
+    g_autoptr(GPtrArray) entries = folder_list(folder);
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const FolderEntry *entry = entries->pdata[i];
+        g_autofree char *name = path_join(path, entry->name);
+        g_autoptr(GString) text = entry->type == DT_REG ? tree_read(folder, entry->name, LOOSE_LIMIT) : NULL;
+        if (text)
+            ref_add(refs, name, text->str);
+        else if (entry->type == DT_DIR)
+            loose_read(refs, repository, name, depth + 1);
+    }
+}
+
+/* *current is the branch that is checked out. */
+static GTree *refs_read(int top, const char *folder, const char *head, char **current) {
+    GTree *refs = g_tree_new_full((GCompareDataFunc)(void (*)(void))strcmp, NULL, g_free, g_free);
+    auto_fd int repository = tree_open(top, folder, O_PATH | O_DIRECTORY);
+    g_autoptr(GString) packed = tree_read(repository, "packed-refs", PACKED_LIMIT);
+    g_autoptr(GString) pointer = tree_read(repository, head, LOOSE_LIMIT);
+    g_auto(GStrv) lines = g_strsplit(packed ? packed->str : "", "\n", -1);
+    for (char **line = lines; *line; line++)
+        if (strchr(*line, ' '))
+            ref_add(refs, strchr(*line, ' ') + 1, *line);
+    loose_read(refs, repository, "refs", 0);
+    if (pointer)
+        ref_add(refs, "HEAD", pointer->str);
+    bool attached = pointer && g_str_has_prefix(pointer->str, "ref: ");
+    *current = g_strdup(attached ? g_strchomp(pointer->str + strlen("ref: ")) : "HEAD");
+    return refs;
+}
+
+GVariant *refs_compare(int old, int new, const char *folder, const char *head, const char *const *known) {
+    g_autofree char *was = NULL;
+    g_autofree char *current = NULL;
+    g_autoptr(GTree) before = refs_read(old, folder, head, &was);
+    g_autoptr(GTree) after = refs_read(new, folder, head, &current);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) news = dicts_new();
+    for (GTreeNode *node = g_tree_node_first(before); node; node = g_tree_node_next(node))
+        g_hash_table_add(seen, g_tree_node_value(node));
+    for (GTreeNode *node = g_tree_node_first(after); node && news->len < NEWS_LIMIT; node = g_tree_node_next(node)) {
+        const char *name = g_tree_node_key(node);
+        const char *id = g_tree_node_value(node);
+        if ((g_str_has_prefix(name, "refs/heads/") || g_strv_contains(STRV("HEAD", "refs/stash"), name)) &&
+            !g_hash_table_contains(seen, id) && !g_strv_contains(known, id))
+            dicts_add(news, dict_new("ref", value_text(name), "id", value_text(id), "current",
+                                     value_flag(str_equal(name, current)), NULL));
+    }
+    return dicts_pack(news);
+}

@@ -1,0 +1,93 @@
+#include "trees/risk.h"
+
+#include "trees/folder.h"
+#include "trees/pattern.h"
+
+#include <json.h>
+
+#define LIST_PATH DATA_FOLDER "/risky-files"
+#define LIST_LIMIT 65536
+#define CONTENTS_LIMIT ((size_t)4 << 20)
+
+static GPtrArray *risks;
+
+bool risks_load(GError **error) {
+    g_autoptr(GString) text = file_read(AT_FDCWD, LIST_PATH, LIST_LIMIT);
+    g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
+    const char *reason = NULL;
+    risks = patterns_new();
+    for (char **line = lines; *line; line++) {
+        if (**line == '[')
+            reason = g_intern_string(g_strdelimit(*line + 1, "]", '\0'));
+        else
+            patterns_add(risks, *line, reason);
+    }
+    return text || error_errno(error, "cannot read " LIST_PATH);
+}
+
+const char *risk_of_path(const char *path, bool parents) {
+    g_autofree char *part = g_strdup(path);
+    for (char *end = part + strlen(part); end; end = parents ? strrchr(part, '/') : NULL) {
+        *end = '\0';
+        const Pattern *found = patterns_match(risks, part, true, true);
+        if (found)
+            return found->label;
+    }
+    return NULL;
+}
+
+bool path_is_gits(const char *path) {
+    for (const char *at = path; (at = strcasestr(at, ".git")); at++)
+        if ((at == path || at[-1] == '/') && strchr("/", at[strlen(".git")]))
+            return true;
+    return false;
+}
+
+const char *risk_of_link(const char *path, const char *target) {
+    g_auto(GStrv) parts = g_strsplit(target, "/", -1);
+    bool leaves = target[0] == '/';
+    bool descended = false;
+    int depth = 0;
+    for (const char *at = path; *at; at++)
+        depth += *at == '/';
+    /* After any name, which may be another link, ".." could lead anywhere. */
+    for (char **part = parts; *part; part++) {
+        leaves = leaves || (str_equal(*part, "..") && (descended || --depth < 0));
+        descended = descended || !g_strv_contains(STRV("", ".", ".."), *part);
+    }
+    return leaves                      ? "the link leaves the project"
+           : path_is_gits(target)      ? "the link leads into git's own folder"
+           : path_name(path)[0] == '.' ? "the link puts other files in the place of settings"
+                                       : NULL;
+}
+
+bool risk_needs_contents(const char *path) {
+    return g_ascii_strcasecmp(path_name(path), "package.json") == 0 ||
+           g_ascii_strcasecmp(path_name(path), "config") == 0 || g_ascii_strcasecmp(path_name(path), ".git") == 0;
+}
+
+/* What can't be parsed here may still be parsed by npm, so all of it counts. */
+static char *scripts_extract(const char *text) {
+    json_object *package = json_tokener_parse(text);
+    json_object *scripts =
+        json_object_is_type(package, json_type_object) ? json_object_object_get(package, "scripts") : NULL;
+    char *part = !package || strstr(text, "\\u0000") ? g_strdup(text)
+                 : scripts                           ? g_strdup(json_object_to_json_string(scripts))
+                                                     : NULL;
+    json_object_put(package);
+    return part;
+}
+
+char *risk_in_contents(const char *path, const char *data, size_t size, const char **reason) {
+    bool package = g_ascii_strcasecmp(path_name(path), "package.json") == 0;
+    g_autofree char *text = size > 0 ? g_strndup(data, MIN(size, CONTENTS_LIMIT)) : g_strdup("");
+    *reason =
+        package ? "npm runs its scripts" : "it can make git take a folder for a repository, with settings of its own";
+    if (size == 0 || !risk_needs_contents(path))
+        return NULL;
+    if (strlen(text) < size)
+        return g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)data, size);
+    return package                                                ? scripts_extract(text)
+           : strcasestr(text, "[core") || strstr(text, "gitdir:") ? g_steal_pointer(&text)
+                                                                  : NULL;
+}
