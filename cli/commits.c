@@ -13,7 +13,9 @@
 /* Runs git in the real project, with nothing of the repository's that could run a program. Returns its output. */
 static char *git_run(const char *workspace, const char *const *words, int input, GError **error) {
     g_autoptr(GPtrArray) argv = list_new();
-    for (const char *const *word = STRV("git", "-C", workspace, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"); *word; word++)
+    for (const char *const *word =
+             STRV("git", "-C", workspace, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false");
+         *word; word++)
         list_add(argv, *word);
     for (const char *const *word = words; *word; word++)
         list_add(argv, *word);
@@ -21,8 +23,11 @@ static char *git_run(const char *workspace, const char *const *words, int input,
     auto_fd int out = -1;
     GPid pid = 0;
     int status = 0;
-    if (!g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES | (error ? 0 : G_SPAWN_STDERR_TO_DEV_NULL),
-                                          NULL, NULL, input >= 0 ? input : none, -1, -1, NULL, NULL, 0, &pid, NULL, &out, NULL, error))
+    if (!g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL,
+                                          G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
+                                              (error ? 0 : G_SPAWN_STDERR_TO_DEV_NULL),
+                                          NULL, NULL, input >= 0 ? input : none, -1, -1, NULL, NULL, 0, &pid, NULL,
+                                          &out, NULL, error))
         return NULL;
     g_autoptr(GString) output = fd_read_all(out, OUTPUT_LIMIT);
     fd_close(&out);
@@ -42,7 +47,10 @@ static bool pack_receive(GVariant *sandbox, GPtrArray *commits, GError **error) 
     g_autofree char *tips = git_run(workspace, STRV("for-each-ref", "--format=^%(objectname)"), -1, error);
     g_auto(Fds) fds = {0};
     g_autoptr(GVariant) process =
-        tips && job_restore(sandbox, error) ? sandbox_call(sandbox, "Exec", value_bytes_list(STRV("/bin/sh", "-c", "exec 2>/dev/null; " PACK_SCRIPT)), NULL, &fds, error) : NULL;
+        tips && job_restore(sandbox, error)
+            ? sandbox_call(sandbox, "Exec", value_bytes_list(STRV("/bin/sh", "-c", "exec 2>/dev/null; " PACK_SCRIPT)),
+                           NULL, &fds, error)
+            : NULL;
     if (!process)
         return false;
     auto_fd int input = fds_take(&fds, process, "stdin");
@@ -54,16 +62,21 @@ static bool pack_receive(GVariant *sandbox, GPtrArray *commits, GError **error) 
     (void)signal(SIGPIPE, SIG_IGN);
     fd_write_all(input, wanted->str, wanted->len);
     fd_close(&input);
-    g_autofree char *stored = git_run(workspace, STRV("index-pack", "--strict", "--stdin"), pack, error);
+    /* From a folder below the top, index-pack doesn't find the repository's objects. */
+    g_autofree char *top = git_run(workspace, STRV("rev-parse", "--show-toplevel"), -1, error);
+    g_autofree char *stored = top ? git_run(top, STRV("index-pack", "--strict", "--stdin"), pack, error) : NULL;
     return stored != NULL;
 }
 
 char *commit_branch(GVariant *sandbox, GVariant *commit) {
     const char *ref = dict_string(commit, "ref");
-    const char *name = ref + (g_str_has_prefix(ref, "refs/heads/") ? strlen("refs/heads/") : g_str_has_prefix(ref, "refs/") ? strlen("refs/") : 0);
+    const char *name = ref + (g_str_has_prefix(ref, "refs/heads/") ? strlen("refs/heads/")
+                              : g_str_has_prefix(ref, "refs/")     ? strlen("refs/")
+                                                                   : 0);
     g_autofree char *plain = g_strcanon(g_strdup(name), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-", '-');
     /* No sandbox has a + in its name, so this is never another one's branch. */
-    return g_strconcat("sandbox/", dict_string(sandbox, "name"), dict_flag(commit, "current") ? NULL : "+", plain, NULL);
+    return g_strconcat("sandbox/", dict_string(sandbox, "name"), dict_flag(commit, "current") ? NULL : "+", plain,
+                       NULL);
 }
 
 /* The branch's earlier tips stay in its reflog. */
@@ -72,7 +85,8 @@ static bool branch_move(const char *workspace, const char *branch, const char *i
     g_autofree char *commit = g_strconcat(id, "^{commit}", NULL);
     g_autofree char *tree = git_run(workspace, STRV("for-each-ref", "--format=%(worktreepath)", ref), -1, error);
     if (tree && *tree)
-        return error_set(error, ERROR_CONFLICT, "the branch %s is checked out: switch to another, and apply again", branch);
+        return error_set(error, ERROR_CONFLICT, "the branch %s is checked out: switch to another, and apply again",
+                         branch);
     return tree && git_succeeds(workspace, STRV("rev-list", "--quiet", "--objects", commit, "--not", "--all"), error) &&
            git_succeeds(workspace, STRV("update-ref", "--create-reflog", "-m", "sandboxctl apply", ref, commit), error);
 }
@@ -81,7 +95,8 @@ bool commits_import(GVariant *sandbox, GPtrArray *commits, GPtrArray *branches, 
     const char *workspace = dict_string(sandbox, "workspace");
     g_autoptr(GPtrArray) ids = list_new();
     if (!git_succeeds(workspace, STRV("rev-parse", "--git-dir"), NULL))
-        return error_set(error, ERROR_CONFLICT, "the project is no git repository: run `git init` in it, and apply again");
+        return error_set(error, ERROR_CONFLICT,
+                         "the project is no git repository: run `git init` in it, and apply again");
     bool ok = pack_receive(sandbox, commits, error);
     for (unsigned i = 0; ok && i < commits->len; i++) {
         const char *id = dict_string(commits->pdata[i], "id");
@@ -91,7 +106,8 @@ bool commits_import(GVariant *sandbox, GPtrArray *commits, GPtrArray *branches, 
             dicts_add(branches, dict_new("branch", value_text(branch), "id", value_text(id), NULL));
         list_add(ids, id);
     }
-    g_autoptr(GVariant) noted =
-        ok ? sandbox_call(sandbox, "AcknowledgeCommits", NULL, dict_new("commits", value_texts(list_strv(ids)), NULL), NULL, error) : NULL;
+    g_autoptr(GVariant) noted = ok ? sandbox_call(sandbox, "AcknowledgeCommits", NULL,
+                                                  dict_new("commits", value_texts(list_strv(ids)), NULL), NULL, error)
+                                   : NULL;
     return noted != NULL;
 }

@@ -56,6 +56,13 @@ static bool answers_admit(Passage *passage, GArray *answers, bool proxied) {
     return !passage->has_address || passage_refuse(passage, reason);
 }
 
+/* A sandbox can choose a name whose own servers are slow, so that says nothing of this machine's. */
+static bool resolver_is_away(void) {
+    int failure = 0;
+    g_autoptr(GArray) addresses = dial_resolve("com.", &failure);
+    return !addresses && failure == EAI_AGAIN;
+}
+
 /* Where to connect. It is empty for a name that only the proxy can look up. */
 static GArray *addresses_find(Passage *passage, bool proxied) {
     static gint64 resolver_back;
@@ -74,7 +81,7 @@ static GArray *addresses_find(Passage *passage, bool proxied) {
     gint64 slow = deadline_in(2 * SECONDS);
     if (!proxied || deadline_passed(resolver_back))
         addresses = dial_resolve(passage->host, &failure);
-    if (proxied && failure == EAI_AGAIN && deadline_passed(slow))
+    if (proxied && failure == EAI_AGAIN && deadline_passed(slow) && resolver_is_away())
         resolver_back = deadline_in(RESOLVER_REST);
     if (addresses && addresses->len > 0)
         return answers_admit(passage, addresses, proxied) ? g_steal_pointer(&addresses) : NULL;

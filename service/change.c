@@ -61,15 +61,16 @@ static guint16 published_port(GVariant *rule) {
 
 /* The owner's last word on a rule replaces their earlier one. It goes first, which for a port is what counts. */
 static void rules_put(GPtrArray *rules, GVariant *added) {
+    guint16 port = published_port(added);
     for (unsigned i = rules->len; i-- > 0;) {
         GVariant *rule = rules->pdata[i];
         bool same = true;
-        for (const char *const *key = STRV("kind", "rule", "origin", "alias"); *key; key++)
-            same = same && str_equal(dict_string(rule, *key), dict_string(added, *key));
-        if (same || (published_port(added) != 0 && published_port(added) == published_port(rule)))
+        for (const char *const *key = STRV("rule", "kind", "origin", "alias"); same && *key; key++)
+            same = str_equal(dict_string(rule, *key), dict_string(added, *key));
+        if (same || (port != 0 && port == published_port(rule)))
             g_ptr_array_remove_index(rules, i);
     }
-    g_ptr_array_insert(rules, published_port(added) ? 0 : -1, g_variant_ref_sink(added));
+    g_ptr_array_insert(rules, port ? 0 : -1, g_variant_ref_sink(added));
 }
 
 static bool rule_is_meant(GVariant *rule, const char *text) {
@@ -174,13 +175,14 @@ static bool additions_admit(const Sandbox *sandbox, const Request *request, GPtr
 
 static bool rules_change(Sandbox *sandbox, GVariant *options, GPtrArray *added, GError **error) {
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    /* Each is compared with every rule, which for a long list would hold up other users. */
     for (const char *const *key = STRV("revoke", "unpublish"); *key; key++) {
         g_auto(GStrv) texts = dict_strings(options, *key);
-        for (char **text = texts; *text; text++)
+        for (char **text = texts; *text; text++, fiber_yield())
             if (!rules_take(sandbox, rules, *text, str_equal(*key, "unpublish"), error))
                 return false;
     }
-    for (unsigned i = 0; i < added->len; i++)
+    for (unsigned i = 0; i < added->len; i++, fiber_yield())
         rules_put(rules, added->pdata[i]);
     rules_store(sandbox, rules);
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
@@ -213,6 +215,19 @@ static bool options_audit(Sandbox *sandbox, const Request *request, Event event,
 
 #define NETWORK_OPTIONS STRV("network", "allow", "deny", "revoke", "host-port", "publish", "unpublish", "for")
 
+/* A full disk, which the sandbox can bring about, must not keep its owner from cutting it off. */
+static bool change_only_tightens(GVariant *options) {
+    for (const char *const *name = STRV("allow", "host-port", "publish"); *name; name++) {
+        g_auto(GStrv) values = dict_strings(options, *name);
+        if (values[0])
+            return false;
+    }
+    for (const char *const *name = SETTING_NAMES; *name; name++)
+        if (dict_has(options, *name))
+            return false;
+    return !dict_has(options, "network") || str_equal(dict_string(options, "network"), "none");
+}
+
 bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
     GVariant *options = request->options;
     g_autoptr(GPtrArray) approved = list_new();
@@ -236,6 +251,11 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     }
     weakenings_record(sandbox, approved);
     sandbox_update(sandbox, "settings", settings, "origins", origins_claim(origins, options));
+    if (network && sandbox_is_up(sandbox) && change_only_tightens(options) && !store_save(sandbox, error)) {
+        network_sync(sandbox, NULL);
+        options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, false);
+        return error_prefix(error, "the change is in force, but lost if sandboxd restarts before you repeat it: ");
+    }
     if (!change_commit(sandbox, before, network, error))
         return false;
     for (unsigned i = 0; i < added->len; i++) {
@@ -256,7 +276,7 @@ bool sandbox_grant(Sandbox *sandbox, const Request *request, const char *rule, b
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    if (!sandbox_check_usable(sandbox, error))
+    if (!sandbox_check_usable(sandbox, error) || !policy_check_present(error))
         return false;
     if (until_stopped && !sandbox_is_up(sandbox))
         return true;

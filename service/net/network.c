@@ -41,6 +41,7 @@ struct Network {
     FiberLock syncing;
     guint64 generation; /* of the rules; a time, so that an earlier daemon's is lower */
     guint64 applied;
+    Rules *rules; /* parsed when a rejected packet needs them */
     FiberCond changed;
     unsigned inbound; /* requests for sockets that are being served */
     gint64 reported;  /* rejected packets that init has reported, less those that the ruleset has counted */
@@ -53,6 +54,7 @@ static void network_clear(void *data) {
     fd_close(&network->names);
     fd_close(&network->listener);
     fd_close(&network->gateway);
+    g_clear_pointer(&network->rules, rules_free);
     egress_log_close(network->log);
     sandbox_unref(network->sandbox);
 }
@@ -267,6 +269,7 @@ static bool gateway_is_idle(const Sandbox *sandbox) {
 static bool gateway_inform(Network *network, GError **error) {
     Sandbox *sandbox = network->sandbox;
     bool ports = ports_any(sandbox);
+    g_clear_pointer(&network->rules, rules_free);
     network->generation = MAX(network->generation + 1, (guint64)g_get_monotonic_time());
     /* One that starts or reconnects is given the rules before it serves anything. */
     if (network->gateway >= 0)
@@ -322,7 +325,9 @@ void network_blocked(Sandbox *sandbox, GVariant *packet) {
     if (!network || !text || !address_parse(text, &address))
         return;
     g_autofree char *name = stand_in_name(network->names, &network->stand_ins, &address);
-    g_autoptr(Rules) rules = str_equal(dict_string(packet, "protocol"), "tcp") ? rules_in_force(sandbox) : NULL;
+    if (!network->rules)
+        network->rules = rules_in_force(sandbox);
+    const Rules *rules = str_equal(dict_string(packet, "protocol"), "tcp") ? network->rules : NULL;
     const char *reason = !rules ? "protocol"
                          : name ? verdict_for_name(rules, name, port).reason
                                 : verdict_for_address(rules, &address, false, port).reason;

@@ -2,7 +2,7 @@
 import json
 import os
 import re
-from pathlib import Path
+import stat
 
 import pexpect
 import pytest
@@ -258,6 +258,6 @@ def test_apply_gives_the_tree_that_the_sandbox_saw(alice, batch):
         alice.run("git", "apply", input=alice.ctl("diff", text=False).stdout, text=False, cwd=alice.home / "copy")
         alice.ctl("apply", "--include-risky")
         assert alice.run("python3", "edits.py", "", "0").stdout.splitlines() == saw.splitlines()
-        patched, applied = ({path: entry for path, entry in contents(Path(top), 0o100).items() if entry[1]}
+        patched, applied = ({path: entry for path, entry in contents(top, 0o100).items() if not stat.S_ISDIR(entry[0])}
                             for top in (alice.home / "copy", alice.project))
         assert patched == applied and changed(alice) == {}

@@ -1,7 +1,7 @@
 """Rules and modes that change while a sandbox runs, and the account of where it went."""
 import socket
 
-from harness import eventually, host, kill_daemon
+from harness import STATE, eventually, host, kill_daemon, mounted
 from links import Link
 from testhost import HELLO, OTHER_V4, OWN, V4, V6
 
@@ -146,3 +146,17 @@ def test_suggested_template_suffices(alice, far):
     alice.ctl("rm", "--force", "project")
     alice.start("--template", "learnt")
     assert reached(alice, *used, *blocked, "wild.test", "unlisted.test", "six.test") == used + blocked
+
+
+def test_full_disk_does_not_keep_a_host_open(alice, far):
+    host("systemctl", "stop", "sandboxd.service")
+    with mounted(STATE, "-t", "tmpfs", "-o", "size=4m", "tmpfs"):
+        alice.start("--allow", "allowed.test")
+        alice.fails("cat /dev/zero >~/filler")
+        assert "No space left" in alice.refused("allow", "sibling.test")
+        assert reached(alice, "allowed.test", "sibling.test") == ["allowed.test"]
+        assert "is in force" in alice.refused("deny", "allowed.test")
+        assert reached(alice, "allowed.test") == []
+        alice.sh("rm ~/filler")
+        alice.ctl("rm", "--force", "project")
+        host("systemctl", "stop", "sandboxd.service")
