@@ -10,20 +10,22 @@
 /* It reads the commits to pack, and those to leave out, on stdin. */
 #define PACK_SCRIPT "git rev-list --objects --ignore-missing --stdin | git pack-objects --quiet --stdout"
 
-/* Runs git in the real project, with nothing of the repository's that could run a program. Returns its output. */
+/* Runs git in the real project, with nothing that could run a program or fetch. Files that were just applied may be
+ * shaped like a bare repository. Returns its output. */
 static char *git_run(const char *workspace, const char *const *words, int input, GError **error) {
     g_autoptr(GPtrArray) argv = list_new();
-    for (const char *const *word =
-             STRV("git", "-C", workspace, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false");
+    for (const char *const *word = STRV("git", "-C", workspace, "-c", "core.hooksPath=/dev/null", "-c",
+                                        "core.fsmonitor=false", "-c", "safe.bareRepository=explicit");
          *word; word++)
         list_add(argv, *word);
     for (const char *const *word = words; *word; word++)
         list_add(argv, *word);
+    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "GIT_ALLOW_PROTOCOL", "none", true);
     auto_fd int none = open("/dev/null", O_RDONLY | O_CLOEXEC);
     auto_fd int out = -1;
     GPid pid = 0;
     int status = 0;
-    if (!g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL,
+    if (!g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), (const char *const *)env,
                                           G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
                                               (error ? 0 : G_SPAWN_STDERR_TO_DEV_NULL),
                                           NULL, NULL, input >= 0 ? input : none, -1, -1, NULL, NULL, 0, &pid, NULL,
@@ -79,8 +81,19 @@ char *commit_branch(GVariant *sandbox, GVariant *commit) {
                        NULL);
 }
 
-/* The branch's earlier tips stay in its reflog. */
-static bool branch_move(const char *workspace, const char *branch, const char *id, GError **error) {
+/* What the branch has and the new commit lacks may be the user's own, or an earlier sandbox's. */
+static bool branch_preserve(const char *workspace, const char *ref, const char *commit, GPtrArray *branches,
+                            GError **error) {
+    g_autofree char *tip = git_run(workspace, STRV("rev-parse", "--verify", "--quiet", ref), -1, NULL);
+    if (!tip || git_succeeds(workspace, STRV("merge-base", "--is-ancestor", tip, commit), NULL))
+        return true;
+    g_autofree char *aside = g_strdup_printf("%s+was.%.12s", ref, tip);
+    dicts_add(branches, dict_new("branch", value_text(aside + strlen("refs/heads/")), "id", value_text(tip), NULL));
+    return git_succeeds(workspace, STRV("update-ref", aside, tip), error);
+}
+
+static bool branch_move(const char *workspace, const char *branch, const char *id, GPtrArray *branches,
+                        GError **error) {
     g_autofree char *ref = g_strconcat("refs/heads/", branch, NULL);
     g_autofree char *commit = g_strconcat(id, "^{commit}", NULL);
     g_autofree char *tree = git_run(workspace, STRV("for-each-ref", "--format=%(worktreepath)", ref), -1, error);
@@ -88,6 +101,7 @@ static bool branch_move(const char *workspace, const char *branch, const char *i
         return error_set(error, ERROR_CONFLICT, "the branch %s is checked out: switch to another, and apply again",
                          branch);
     return tree && git_succeeds(workspace, STRV("rev-list", "--quiet", "--objects", commit, "--not", "--all"), error) &&
+           branch_preserve(workspace, ref, commit, branches, error) &&
            git_succeeds(workspace, STRV("update-ref", "--create-reflog", "-m", "sandboxctl apply", ref, commit), error);
 }
 
@@ -101,7 +115,7 @@ bool commits_import(GVariant *sandbox, GPtrArray *commits, GPtrArray *branches, 
     for (unsigned i = 0; ok && i < commits->len; i++) {
         const char *id = dict_string(commits->pdata[i], "id");
         g_autofree char *branch = commit_branch(sandbox, commits->pdata[i]);
-        ok = branch_move(workspace, branch, id, error);
+        ok = branch_move(workspace, branch, id, branches, error);
         if (ok)
             dicts_add(branches, dict_new("branch", value_text(branch), "id", value_text(id), NULL));
         list_add(ids, id);

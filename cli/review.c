@@ -26,7 +26,8 @@ static GVariant *paths_options(const char *const *paths) {
 
 /* On a terminal, what the sandbox wrote must not move the cursor or hide a line. */
 static void patch_line_print(char *line, size_t length) {
-    static const char *const colors[][2] = {{"# RISKY", "1;33"}, {"diff ", "1"}, {"+++ ", "1"}, {"--- ", "1"}, {"@@", "36"}, {"+", "32"}, {"-", "31"}};
+    static const char *const colors[][2] = {{"# RISKY", "1;33"}, {"diff ", "1"}, {"+++ ", "1"}, {"--- ", "1"},
+                                            {"@@", "36"},        {"+", "32"},    {"-", "31"}};
     const char *color = "0";
     for (size_t i = G_N_ELEMENTS(colors); !getenv("NO_COLOR") && i-- > 0;)
         color = g_str_has_prefix(line, colors[i][0]) ? colors[i][1] : color;
@@ -68,7 +69,8 @@ static void files_print(GVariant *result, const char *key) {
         if (dict_flag(file, "binary"))
             printf("  binary");
         else if (dict_number(file, "added") + dict_number(file, "deleted") > 0)
-            printf("  +%" G_GUINT64_FORMAT " -%" G_GUINT64_FORMAT, dict_number(file, "added"), dict_number(file, "deleted"));
+            printf("  +%" G_GUINT64_FORMAT " -%" G_GUINT64_FORMAT, dict_number(file, "added"),
+                   dict_number(file, "deleted"));
         printf(dict_flag(file, "risky") ? "  RISKY: %s\n" : "\n", dict_string(file, "reason"));
     }
     if (str_equal(key, "files") && dict_number(result, "count") > files->len)
@@ -79,7 +81,8 @@ static void commits_tell(GVariant *sandbox, GVariant *result) {
     g_autoptr(GPtrArray) commits = dict_children(result, "commits");
     for (unsigned i = 0; i < commits->len; i++) {
         g_autofree char *branch = commit_branch(sandbox, commits->pdata[i]);
-        print_message("%s has new commits, which apply puts on the branch %s", dict_string(commits->pdata[i], "ref"), branch);
+        print_message("%s has new commits, which apply puts on the branch %s", dict_string(commits->pdata[i], "ref"),
+                      branch);
     }
 }
 
@@ -89,7 +92,8 @@ static void diff_summarize(GVariant *sandbox, GVariant *result, bool against_bas
     for (unsigned i = 0; i < files->len; i++)
         risky += dict_flag(files->pdata[i], "risky");
     if (!dict_flag(result, "reviewed")) {
-        print_message("'%s' shares its workspace directly, so there is no patch; %u risky files have changed", dict_string(sandbox, "name"), risky);
+        print_message("'%s' shares its workspace directly, so there is no patch; %u risky files have changed",
+                      dict_string(sandbox, "name"), risky);
         return;
     }
     if (risky > 0 && against_base)
@@ -110,9 +114,11 @@ int verb_diff(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) other = sandbox && paths[0] && text_is_name(paths[0]) ? sandbox_find(paths[0], NULL) : NULL;
     g_autoptr(GVariant) options = paths_options(paths + (other != NULL));
     g_auto(Fds) fds = {0};
-    g_autoptr(GVariant) result =
-        sandbox ? sandbox_call(sandbox, "Diff", NULL, dict_with(options, "patch", value_flag(patch), "other", value_text(dict_string(other, "name")), NULL), &fds, error)
-                : NULL;
+    g_autoptr(GVariant) result = sandbox ? sandbox_call(sandbox, "Diff", NULL,
+                                                        dict_with(options, "patch", value_flag(patch), "other",
+                                                                  value_text(dict_string(other, "name")), NULL),
+                                                        &fds, error)
+                                         : NULL;
     if (!result)
         return STATUS_FAILURE;
     if (json)
@@ -134,7 +140,8 @@ static bool conflicts_tell(GVariant *result, const char *advice) {
     g_autoptr(GPtrArray) conflicts = dict_children(result, "conflicts");
     g_auto(GStrv) skipped = dict_strings(result, "skipped");
     for (unsigned i = 0; i < conflicts->len; i++)
-        print_message("conflict in %s: %s", dict_string(conflicts->pdata[i], "path"), dict_string(conflicts->pdata[i], "reason"));
+        print_message("conflict in %s: %s", dict_string(conflicts->pdata[i], "path"),
+                      dict_string(conflicts->pdata[i], "reason"));
     if (conflicts->len > 0)
         print_message("nothing was changed; %s", advice);
     for (char **path = skipped; *path; path++)
@@ -154,13 +161,18 @@ static void result_print(GVariant *result, bool json) {
 static void apply_summarize(GVariant *result, GPtrArray *branches, bool dry) {
     g_autoptr(GPtrArray) held = dict_children(result, "held");
     for (unsigned i = 0; i < held->len; i++)
-        print_message("held back as risky: %s (%s)", dict_string(held->pdata[i], "path"), dict_string(held->pdata[i], "reason"));
+        print_message("held back as risky: %s (%s)", dict_string(held->pdata[i], "path"),
+                      dict_string(held->pdata[i], "reason"));
     if (held->len > 0)
         print_message("to apply one of those, read it and name it, or add --include-risky");
     for (unsigned i = 0; i < branches->len; i++)
         print_message("commits are on the branch %s", dict_string(branches->pdata[i], "branch"));
+    if (branches->len > 0)
+        print_message(
+            "commits can hold files that the diff doesn't, risky ones too: read `git log -p` before you merge");
     if (dict_flag(result, "undone") || dict_flag(result, "resumed"))
-        print_message(dict_flag(result, "undone") ? "took back the interrupted apply" : "finished the interrupted apply; run it again for anything newer");
+        print_message(dict_flag(result, "undone") ? "took back the interrupted apply"
+                                                  : "finished the interrupted apply; run it again for anything newer");
     else if (dry || dict_number(result, "count") + branches->len + held->len == 0)
         print_message(dry ? "a dry run: nothing was changed" : "there is nothing to apply");
 }
@@ -170,15 +182,18 @@ int verb_apply(const Arguments *arguments, GError **error) {
     bool dry = arguments_flag(arguments, OPTION_DRY_RUN);
     g_autoptr(GVariant) sandbox = sandbox_before_paths(arguments, &paths, error);
     g_autoptr(GVariant) chosen = paths_options(paths);
-    g_autoptr(GVariant) options = g_variant_ref_sink(
-        dict_with(chosen, "dry-run", value_flag(dry), "include-risky", value_flag(arguments_flag(arguments, OPTION_INCLUDE_RISKY)), "undo",
-                  value_flag(arguments_flag(arguments, OPTION_UNDO)), "hash", value_text(arguments_value(arguments, OPTION_HASH)), NULL));
+    g_autoptr(GVariant) options =
+        g_variant_ref_sink(dict_with(chosen, "dry-run", value_flag(dry), "include-risky",
+                                     value_flag(arguments_flag(arguments, OPTION_INCLUDE_RISKY)), "undo",
+                                     value_flag(arguments_flag(arguments, OPTION_UNDO)), "hash",
+                                     value_text(arguments_value(arguments, OPTION_HASH)), NULL));
     g_autoptr(GVariant) result = sandbox ? sandbox_call(sandbox, "Apply", NULL, options, NULL, error) : NULL;
     if (!result)
         return STATUS_FAILURE;
     g_autoptr(GPtrArray) commits = dict_children(result, "commits");
     g_autoptr(GPtrArray) branches = dicts_new();
-    bool conflicted = conflicts_tell(result, "change those files on either side, discard them, or name the other paths");
+    bool conflicted =
+        conflicts_tell(result, "change those files on either side, discard them, or name the other paths");
     if (!conflicted && !dry && !paths[0] && commits->len > 0 && !commits_import(sandbox, commits, branches, error))
         g_prefix_error(error, "the files are applied, but not the commits: ");
     g_autoptr(GVariant) whole = g_variant_ref_sink(dict_with(result, "branches", dicts_pack(branches), NULL));
@@ -193,7 +208,9 @@ int verb_apply(const Arguments *arguments, GError **error) {
 int verb_discard(const Arguments *arguments, GError **error) {
     const char *name = arguments_name(arguments);
     g_autoptr(GVariant) sandbox =
-        name || error_set(error, ERROR_INVALID, "discard needs a name; `sandboxctl list` shows yours") ? sandbox_find(name, error) : NULL;
+        name || error_set(error, ERROR_INVALID, "discard needs a name; `sandboxctl list` shows yours")
+            ? sandbox_find(name, error)
+            : NULL;
     g_autoptr(GVariant) options = sandbox ? paths_options(list_strv(arguments->names) + 1) : NULL;
     g_autoptr(GVariant) result = sandbox ? sandbox_call(sandbox, "Discard", NULL, options, NULL, error) : NULL;
     if (result && arguments_flag(arguments, OPTION_JSON))
@@ -208,5 +225,7 @@ int verb_sync(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) result = sandbox ? sandbox_call(sandbox, "Sync", NULL, NULL, NULL, error) : NULL;
     if (result)
         result_print(result, arguments_flag(arguments, OPTION_JSON));
-    return conflicts_tell(result, "change those files on either side, or discard the sandbox's changes to them") ? EXIT_FAILURE : EXIT_SUCCESS;
+    return conflicts_tell(result, "change those files on either side, or discard the sandbox's changes to them")
+               ? EXIT_FAILURE
+               : EXIT_SUCCESS;
 }

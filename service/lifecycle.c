@@ -49,6 +49,7 @@ static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reas
     sandbox_update(sandbox, "stopped-at", value_now(), "paused", value_text(""));
     rules_end_run(sandbox);
     sandbox->usage.disk_stale = true;
+    sandbox->frozen = false;
     sandbox->retry_at = 0;
     audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
 }

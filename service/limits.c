@@ -150,7 +150,8 @@ static int events_frozen(int events) {
 static void freezer_guard(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     auto_fd int events = events_open(sandbox);
-    for (int frozen; sandbox->state == STATE_PAUSED && sandbox->init && (frozen = events_frozen(events)) >= 0;) {
+    for (int frozen;
+         sandbox->frozen && sandbox_is_up(sandbox) && sandbox->init && (frozen = events_frozen(events)) >= 0;) {
         if (!frozen)
             freezer_write(sandbox, "1", NULL);
         fiber_wait_fd(events, POLLPRI, frozen ? deadline_in(600 * SECONDS) : deadline_in(SECONDS));
@@ -165,10 +166,12 @@ bool freezer_freeze(Sandbox *sandbox, GError **error) {
     for (gint64 deadline = deadline_in(FREEZE_PATIENCE);
          events_frozen(events) == 0 && fiber_wait_fd(events, POLLPRI, deadline);)
         continue;
+    sandbox->frozen = true;
     fiber_spawn(freezer_guard, sandbox_ref(sandbox));
     return true;
 }
 
-bool freezer_thaw(const Sandbox *sandbox, GError **error) {
+bool freezer_thaw(Sandbox *sandbox, GError **error) {
+    sandbox->frozen = false;
     return !sandbox->init || freezer_write(sandbox, "0", error);
 }

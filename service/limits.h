@@ -24,4 +24,4 @@ bool limits_is_populated(const Sandbox *sandbox);
 
 /* Waits until every process stands still. From then on, for as long as the sandbox is paused, a thaw is undone. */
 bool freezer_freeze(Sandbox *sandbox, GError **error);
-bool freezer_thaw(const Sandbox *sandbox, GError **error);
+bool freezer_thaw(Sandbox *sandbox, GError **error);

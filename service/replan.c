@@ -11,6 +11,7 @@
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/shares.h"
+#include "service/work/tree.h"
 
 /* What init sets up at a start. */
 #define FIXED_WHILE_RUNNING STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches")
@@ -199,6 +200,16 @@ static bool planned_admit(const Sandbox *sandbox, const Request *request, GVaria
     return weakenings_admit(request, wanted, approved, error);
 }
 
+static void hiding_warn(const Sandbox *sandbox, GVariant *before, GVariant *plan, GPtrArray *notices) {
+    g_autoptr(GVariant) earlier = dict_child(before, "plan");
+    g_auto(GStrv) old = dict_strings(earlier, "patterns");
+    g_auto(GStrv) new = dict_strings(plan, "patterns");
+    if (sandbox_is_reviewed(sandbox) && !g_strv_equal((const char *const *)old, (const char *const *)new))
+        list_add(
+            notices,
+            "Hide= has changed, but the reviewed copy keeps the files that it has: make a new sandbox to hide them");
+}
+
 static bool plan_replace(Sandbox *sandbox, const Request *request, GVariant *planned, bool afresh, GPtrArray *notices,
                          GError **error) {
     g_autoptr(GVariant) seen = dict_child(planned, "project");
@@ -235,6 +246,7 @@ static bool plan_replace(Sandbox *sandbox, const Request *request, GVariant *pla
         dict_new("caller-uid", value_number(request->caller->uid), "hash", value_text(dict_string(seen, "hash")), NULL),
         "follows " PROJECT_FILE ", %s", dict_flag(seen, "trusted") ? "which is trusted" : "as far as it tightens");
     rules_warn(sandbox, rules, notices);
+    hiding_warn(sandbox, before, plan, notices);
     if (deferred)
         list_add(notices, "the rules of " PROJECT_FILE
                           " apply now; its paths will once you stop the sandbox and start it again");

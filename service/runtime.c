@@ -46,8 +46,9 @@ GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVar
                               GPtrArray *mounts, GError **error) {
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
     g_autoptr(GVariant) rest = g_variant_ref_sink(others ? others : dict_new(NULL));
-    GVariant *request = dict_with(rest, "uid", value_number(sandbox->owner), "groups", caller->uid == sandbox->owner ? caller->groups : NULL,
-                 "user", user, "shares", shares, "policy", policy_for_workers(), NULL);
+    GVariant *request = dict_with(rest, "uid", value_number(sandbox->owner), "groups",
+                                  caller->uid == sandbox->owner ? caller->groups : NULL, "user", user, "shares", shares,
+                                  "policy", policy_for_workers(), NULL);
     return workers_run(
         &(Job){
             .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts},
@@ -59,14 +60,16 @@ static GVariant *caches_collect(const Sandbox *sandbox, GVariant *plan) {
     g_autoptr(GPtrArray) planned = dict_children(plan, "caches");
     g_autoptr(GPtrArray) caches = dicts_new();
     for (unsigned i = 0; i < planned->len; i++) {
-        g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, dict_string(planned->pdata[i], "path"), -1);
+        g_autofree char *hash =
+            g_compute_checksum_for_string(G_CHECKSUM_SHA256, dict_string(planned->pdata[i], "path"), -1);
         g_autofree char *upper = g_strdup_printf("%s/caches/%.16s", sandbox->folder, hash);
-        dicts_add(caches, dict_with(planned->pdata[i], "upper", value_bytes(upper), "disposable", value_flag(!sandbox_is_durable(sandbox)), NULL));
+        dicts_add(caches, dict_with(planned->pdata[i], "upper", value_bytes(upper), "disposable",
+                                    value_flag(!sandbox_is_durable(sandbox)), NULL));
     }
     return dicts_pack(caches);
 }
 
-/* A reviewed tree takes the place of the host's folder, and of the repository's read-only parts. */
+/* A reviewed tree takes the place of the host's folder, and of every share below that. */
 static GVariant *trees_collect(const Sandbox *sandbox, GPtrArray *shares) {
     g_autoptr(GPtrArray) trees = dict_children(sandbox->record, "trees");
     g_autoptr(GPtrArray) views = dicts_new();
@@ -75,11 +78,9 @@ static GVariant *trees_collect(const Sandbox *sandbox, GPtrArray *shares) {
         const char *path = dict_string(trees->pdata[i], "path");
         g_autoptr(GVariant) view = g_variant_ref_sink(tree_view(sandbox, trees->pdata[i], false));
         dicts_add(views, dict_with(view, "disposable", value_flag(!sandbox_is_durable(sandbox)), NULL));
-        for (unsigned j = shares->len; !str_equal(name, "home") && j-- > 0;) {
-            const char *shared = dict_string(shares->pdata[j], "path");
-            if (str_equal(shared, path) || (str_equal(name, "git") && path_within(shared, path)))
+        for (unsigned j = shares->len; !str_equal(name, "home") && j-- > 0;)
+            if (path_within(dict_string(shares->pdata[j], "path"), path))
                 g_ptr_array_remove_index(shares, j);
-        }
     }
     return dicts_pack(views);
 }
@@ -92,11 +93,12 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GPtrA
     g_autofree char *home = g_build_filename(sandbox->folder, "home", NULL);
     g_autoptr(GPtrArray) stored = dicts_new();
     if (!layered)
-        dicts_add(stored, dict_new("source", value_bytes(home), "path", value_bytes(inside), "writable", value_flag(true), "own", value_flag(true), NULL));
+        dicts_add(stored, dict_new("source", value_bytes(home), "path", value_bytes(inside), "writable",
+                                   value_flag(true), "own", value_flag(true), NULL));
     if (!volumes_collect(sandbox, stored, error))
         return NULL;
-    GVariant *others = dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches", caches_collect(sandbox, plan),
-                                "survey", guard_request(sandbox), NULL);
+    GVariant *others = dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
+                                caches_collect(sandbox, plan), "survey", guard_request(sandbox), NULL);
     return runtime_make_mounts(sandbox, caller, dicts_pack(shares), others, mounts, error);
 }
 
@@ -110,7 +112,8 @@ static GVariant *plan_for_init(const Sandbox *sandbox, const char *hostname, GVa
     dicts_add(files, dict_new("path", value_bytes("/etc/machine-id"), "text", value_bytes(machine), NULL));
     /* In a frozen copy every inode is new, and git would read every file to find that nothing has changed. */
     if (sandbox_is_reviewed(sandbox))
-        dicts_add(files, dict_new("path", value_bytes(GIT_REVIEW_CONFIG), "text", value_bytes("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"), NULL));
+        dicts_add(files, dict_new("path", value_bytes(GIT_REVIEW_CONFIG), "text",
+                                  value_bytes("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"), NULL));
     g_autoptr(GVariant) survey = dict_child(made, "survey");
     for (GVariant **from = (GVariant *[]){plan, made, survey, NULL}; *from; from++) {
         g_auto(GStrv) paths = dict_strings(*from, *from == survey ? "hidden" : "hide");
@@ -153,7 +156,8 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, Lin
     /* No command has run yet, so init's word still counts. */
     g_autoptr(GVariant) own = g_variant_lookup_value(reply->body, "own-mounts", G_VARIANT_TYPE("at"));
     g_autoptr(GVariant) survey = dict_child(made, "survey");
-    sandbox_update(sandbox, "own-mounts", own, "workspace-mount", value_number(dict_number(made, "workspace-mount")), "kept", value_flag(false));
+    sandbox_update(sandbox, "own-mounts", own, "workspace-mount", value_number(dict_number(made, "workspace-mount")),
+                   "kept", value_flag(false));
     guard_begin(sandbox, survey);
     /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
     return !ports_any(sandbox) || network_inform(sandbox, error);

@@ -58,6 +58,7 @@ typedef struct {
     char *problem; /* why it is damaged */
     UnitNames units;
     FiberLock lock; /* held for the whole of each change of state */
+    bool frozen;    /* paused, or held still for a moment */
 
     FiberLock saving;
     Operation *operation; /* the latest archive or restore */

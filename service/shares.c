@@ -10,6 +10,7 @@
 #include "service/replan.h"
 #include "service/runtime.h"
 #include "service/store.h"
+#include "service/work/tree.h"
 #include "service/workers.h"
 
 #define PATIENCE (30 * SECONDS)
@@ -98,6 +99,10 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GPtrArray) approved = list_new();
     if (!path || !share_check(path, dict_string(user, "home"), request->options, &unsafe, error))
         return false;
+    if (sandbox_is_reviewed(sandbox) && path_within(path, sandbox_workspace(sandbox)))
+        return error_set(error, ERROR_CONFLICT,
+                         "that is part of the reviewed workspace: `sandboxctl sync %s` brings your edits in",
+                         sandbox->name);
     if (unsafe)
         list_add(weakenings, "unsafe-paths");
     if (!policy_check_present(error) || !weakenings_admit(request, weakenings, approved, error))

@@ -27,6 +27,17 @@ bool change_is_leaf(const Change *change) {
     return node_is_leaf(&change->old) || node_is_leaf(&change->new);
 }
 
+/* A new file that its group can write is what a common umask makes. */
+static bool change_opens_up(const Change *change) {
+    bool fresh = (change->old.mode & S_IFMT) != (change->new.mode &S_IFMT);
+    mode_t gained = fresh ? change->new.mode &S_IWOTH : change->new.mode & ~change->old.mode &(S_IWGRP | S_IWOTH);
+    return gained && !S_ISLNK(change->new.mode);
+}
+
+bool change_is_listed(const Change *change) {
+    return change_is_leaf(change) || change_opens_up(change);
+}
+
 /* The same path in both views. */
 typedef struct {
     const char *path;
@@ -106,6 +117,10 @@ static bool change_record(Comparison *comparison, const Pair *pair, GError **err
     change->risk = comparison->names_only ? NULL : change_judge(change);
     if (!change->risk && path_is_gits(pair->path))
         change->risk = "it is part of git's own folder";
+    if (!change->risk && change_opens_up(change))
+        change->risk = "it becomes writable for other users";
+    for (const char *const *path = comparison->protected; !change->risk && path && *path; path++)
+        change->risk = path_below(pair->path, *path) ? "you gave it as read-only" : NULL;
     return true;
 }
 
@@ -199,7 +214,7 @@ static bool children_compare(Comparison *comparison, const Pair *parent, GError 
     auto_fd int new = is_folder[1] ? folder_open(parent->folder[1], name) : -1;
     /* A folder of the real project that the user can't read was not copied either. */
     if (is_folder[1] && new < 0)
-        return (comparison->copied_at && errno == EACCES) || path_error("read", parent->path, error);
+        return (comparison->copied_at && errno == EACCES) || errno == EXDEV || path_error("read", parent->path, error);
     bool deep = parent->deep || !parent->hint || parent->hint->deep || !is_folder[0] || !is_folder[1];
     errno = ENAMETOOLONG;
     g_autoptr(GPtrArray) names = parent->depth < DEPTH_LIMIT ? children_name(parent, (int[]){old, new}, deep) : NULL;
@@ -226,8 +241,9 @@ bool compare_run(Comparison *comparison, GError **error) {
     return children_compare(comparison, &top, error);
 }
 
-char *changes_hash(GPtrArray *changes) {
+char *changes_hash(GPtrArray *changes, const char *more) {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_checksum_update(sum, (const guchar *)more, -1);
     for (unsigned i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
         size_t size = 0;

@@ -18,15 +18,18 @@ GPtrArray *changes_new(void);
 void changes_add(GPtrArray *changes, const char *path, Node *old, Node *new);
 /* Whether it concerns a file or a link, and not only a folder. */
 bool change_is_leaf(const Change *change);
+/* Folders go without saying, unless their permissions are a risk. */
+bool change_is_listed(const Change *change);
 
 typedef struct {
     int old;
     int new;
     Project *project;
-    const Hint *hints;        /* NULL to look everywhere */
-    const char *const *paths; /* only at or below these, if there are any */
-    bool names_only;          /* no data is loaded, and no risk judged */
-    gint64 copied_at;         /* if new is the real project: when old was copied from it */
+    const Hint *hints;            /* NULL to look everywhere */
+    const char *const *paths;     /* only at or below these, if there are any */
+    bool names_only;              /* no data is loaded, and no risk judged */
+    gint64 copied_at;             /* if new is the real project: when old was copied from it */
+    const char *const *protected; /* paths that the user gave as read-only */
 
     /* Results. Parents come before what is in them. */
     GPtrArray *changes;
@@ -34,5 +37,5 @@ typedef struct {
 } Comparison;
 
 bool compare_run(Comparison *comparison, GError **error);
-/* Names the result of the changes exactly. */
-char *changes_hash(GPtrArray *changes);
+/* Names the result of the changes exactly, together with the text more. */
+char *changes_hash(GPtrArray *changes, const char *more);

@@ -4,6 +4,12 @@
 
 #include <linux/openat2.h>
 
+static guint64 fence;
+
+void mounts_fence(void) {
+    fence = RESOLVE_NO_XDEV;
+}
+
 static int entry_compare(const void *a, const void *b) {
     return strcmp((*(FolderEntry *const *)a)->name, (*(FolderEntry *const *)b)->name);
 }
@@ -40,11 +46,13 @@ GPtrArray *folder_list(int folder) {
 
 int folder_open(int parent, const char *name) {
     errno = ENOENT;
-    return parent < 0 ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return parent < 0 ? -1
+           : fence    ? tree_open(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
+                      : openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 int tree_open(int top, const char *path, int flags) {
-    return file_open(top, *path ? path : ".", flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    return file_open(top, *path ? path : ".", flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | fence);
 }
 
 GString *tree_read(int top, const char *path, size_t limit) {

@@ -15,6 +15,8 @@ typedef struct {
     char name[];
 } FolderEntry;
 
+/* From here on, opening what lies on another mount fails with EXDEV. */
+void mounts_fence(void);
 /* Sorted by name; empty for -1. NULL with errno on failure. */
 GPtrArray *folder_list(int folder);
 /* For listing and for the *at calls. -1 with errno; also for a folder of -1. */

@@ -125,7 +125,10 @@ static GHashTable *renames_find(GPtrArray *changes) {
 }
 
 GVariant *change_describe(const Change *change) {
-    const char *status = !node_is_leaf(&change->old) ? "added" : !node_is_leaf(&change->new) ? "deleted" : "modified";
+    const char *status = !change_is_leaf(change) && change->old.mode ? "modified"
+                         : !node_is_leaf(&change->old)               ? "added"
+                         : !node_is_leaf(&change->new)               ? "deleted"
+                                                                     : "modified";
     return dict_new("path", value_bytes(change->path), "status", value_text(status), "risky",
                     value_flag(change->risk != NULL), "reason", value_text(change->risk), NULL);
 }
@@ -164,7 +167,7 @@ bool patch_write(GPtrArray *changes, int out, GPtrArray *files, GError **error) 
         const Change *partner = g_hash_table_lookup(partners, change);
         g_autoptr(GString) text = out >= 0 ? g_string_new(NULL) : NULL;
         Lines lines = {0};
-        if (!change_is_leaf(change) || (partner && change->new.mode == 0))
+        if (!change_is_listed(change) || (partner && change->new.mode == 0))
             continue;
         if (!change_append(text, change, partner, &lines, error) ||
             (text && !fd_write_all(out, text->str, text->len) && !error_errno(error, "cannot write the patch")))

@@ -28,6 +28,17 @@ static void loose_read(GTree *refs, int repository, const char *path, unsigned d
     }
 }
 
+/* All but the newest stash are only in its log. */
+static void stashes_read(GTree *refs, int repository) {
+    g_autoptr(GString) log = tree_read(repository, "logs/refs/stash", PACKED_LIMIT);
+    g_auto(GStrv) lines = g_strsplit(log ? g_strchomp(log->str) : "", "\n", -1);
+    for (char **line = lines; *line && line[1]; line++) {
+        const char *id = strchr(*line, ' ') ? strchr(*line, ' ') + 1 : "";
+        g_autofree char *name = g_strdup_printf("refs/stash-%.12s", id);
+        ref_add(refs, name, id);
+    }
+}
+
 /* *current is the branch that is checked out. */
 static GTree *refs_read(int top, const char *folder, const char *head, char **current) {
     GTree *refs = g_tree_new_full((GCompareDataFunc)(void (*)(void))strcmp, NULL, g_free, g_free);
@@ -39,6 +50,7 @@ static GTree *refs_read(int top, const char *folder, const char *head, char **cu
         if (strchr(*line, ' '))
             ref_add(refs, strchr(*line, ' ') + 1, *line);
     loose_read(refs, repository, "refs", 0);
+    stashes_read(refs, repository);
     if (pointer)
         ref_add(refs, "HEAD", pointer->str);
     bool attached = pointer && g_str_has_prefix(pointer->str, "ref: ");
@@ -58,7 +70,8 @@ GVariant *refs_compare(int old, int new, const char *folder, const char *head, c
     for (GTreeNode *node = g_tree_node_first(after); node && news->len < NEWS_LIMIT; node = g_tree_node_next(node)) {
         const char *name = g_tree_node_key(node);
         const char *id = g_tree_node_value(node);
-        if ((g_str_has_prefix(name, "refs/heads/") || g_strv_contains(STRV("HEAD", "refs/stash"), name)) &&
+        if ((g_str_has_prefix(name, "refs/heads/") || g_str_has_prefix(name, "refs/stash") ||
+             str_equal(name, "HEAD")) &&
             !g_hash_table_contains(seen, id) && !g_strv_contains(known, id))
             dicts_add(news, dict_new("ref", value_text(name), "id", value_text(id), "current",
                                      value_flag(str_equal(name, current)), NULL));

@@ -25,6 +25,7 @@ typedef struct {
     Hint *hints;
     Project *project;
     GStrv paths;
+    GStrv protected;
     Comparison found;
 } Review;
 
@@ -35,6 +36,7 @@ static void review_clear(Review *review) {
     g_clear_pointer(&review->hints, hint_free);
     g_clear_pointer(&review->project, project_free);
     g_strfreev(review->paths);
+    g_strfreev(review->protected);
     g_ptr_array_unref(review->found.changes);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Review, review_clear)
@@ -50,6 +52,8 @@ static bool live_open(Wire *request, const char *workspace, int *fd, GError **er
     struct statfs st;
     *fd = file_open(root, workspace, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     struct statx about = {0};
+    /* Volumes are mounted in it, which a diff never shows. */
+    mounts_fence();
     return (*fd >= 0 && fstatfs(*fd, &st) == 0 && st.f_type == OVERLAYFS_SUPER_MAGIC &&
             statx(*fd, "", AT_EMPTY_PATH, 0, &about) == 0 &&
             about.stx_mnt_id == dict_number(request->body, "mount-id")) ||
@@ -70,8 +74,14 @@ static bool review_begin(Review *review, Wire *request, bool writable, GError **
     g_autoptr(GVariant) about = dict_child(body, "project");
     g_autoptr(GVariant) old = dict_child(body, "old");
     g_autoptr(GVariant) new = dict_child(body, "new");
-    *review =
-        (Review){body, -1, -1, -1, {-1, -1}, .paths = dict_strings(body, "paths"), .found.changes = changes_new()};
+    *review = (Review){body,
+                       -1,
+                       -1,
+                       -1,
+                       {-1, -1},
+                       .paths = dict_strings(body, "paths"),
+                       .protected = dict_strings(body, "protected"),
+                       .found.changes = changes_new()};
     if (!view_open(body, "old", false, &review->old, error) ||
         !(writable && dict_has(body, "root") ? live_open(request, dict_string(about, "workspace"), &review->new, error)
                                              : view_open(body, "new", writable, &review->new, error)) ||
@@ -86,6 +96,7 @@ static bool review_begin(Review *review, Wire *request, bool writable, GError **
                                  review->hints,
                                  (const char *const *)review->paths,
                                  dict_flag(body, "names-only"),
+                                 .protected = (const char *const *)review->protected,
                                  .changes = review->found.changes};
     return true;
 }
@@ -96,6 +107,15 @@ static GVariant *commits_describe(const Review *review) {
     bool outside = review->git[0] >= 0;
     return refs_compare(outside ? review->git[0] : review->old, outside ? review->git[1] : review->new,
                         outside ? "" : ".git", head ? head : "HEAD", (const char *const *)known);
+}
+
+static char *review_hash(const Review *review) {
+    g_autoptr(GVariant) found = g_variant_ref_sink(dict_new("commits", commits_describe(review), NULL));
+    g_autoptr(GPtrArray) commits = dict_children(found, "commits");
+    g_autoptr(GString) ids = g_string_new(NULL);
+    for (unsigned i = 0; i < commits->len; i++)
+        g_string_append_printf(ids, "commit %s\n", dict_string(commits->pdata[i], "id"));
+    return changes_hash(review->found.changes, ids->str);
 }
 
 static GVariant *list_pack(GPtrArray *dicts) {
@@ -110,14 +130,14 @@ static GVariant *list_pack(GPtrArray *dicts) {
 static GPtrArray *changes_describe(GPtrArray *changes, bool held) {
     GPtrArray *files = dicts_new();
     for (unsigned i = 0; i < changes->len; i++)
-        if (change_is_leaf(changes->pdata[i]) && ((Change *)changes->pdata[i])->held == held)
+        if (change_is_listed(changes->pdata[i]) && ((Change *)changes->pdata[i])->held == held)
             dicts_add(files, change_describe(changes->pdata[i]));
     return files;
 }
 
 static GVariant *review_describe(const Review *review, GPtrArray *files, GPtrArray *conflicts) {
     g_autoptr(GPtrArray) held = changes_describe(review->found.changes, true);
-    g_autofree char *hash = review->found.names_only ? NULL : changes_hash(review->found.changes);
+    g_autofree char *hash = review->found.names_only ? NULL : review_hash(review);
     guint64 count = files->len;
     return dict_new("count", value_number(count), "files", list_pack(files), "ignored",
                     value_number(review->found.ignored), "hash", value_text(hash), "commits", commits_describe(review),
@@ -161,7 +181,7 @@ static void risky_hold(Review *review) {
 }
 
 static bool hash_check(const Review *review, GError **error) {
-    g_autofree char *hash = dict_has(review->request, "hash") ? changes_hash(review->found.changes) : NULL;
+    g_autofree char *hash = dict_has(review->request, "hash") ? review_hash(review) : NULL;
     return str_equal(hash, dict_string(review->request, "hash")) ||
            error_set(error, ERROR_CONFLICT,
                      "the changes are no longer those that you reviewed: look at `sandboxctl diff` again");

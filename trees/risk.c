@@ -62,8 +62,15 @@ const char *risk_of_link(const char *path, const char *target) {
 }
 
 bool risk_needs_contents(const char *path) {
-    return g_ascii_strcasecmp(path_name(path), "package.json") == 0 ||
-           g_ascii_strcasecmp(path_name(path), "config") == 0 || g_ascii_strcasecmp(path_name(path), ".git") == 0;
+    g_autofree char *name = g_ascii_strdown(path_name(path), -1);
+    return g_strv_contains(STRV("package.json", "config", "head", ".git"), name);
+}
+
+/* Git takes no folder for a repository without such a HEAD. */
+static bool text_is_gits(const char *name, const char *text) {
+    return g_ascii_strcasecmp(name, "head") == 0
+               ? g_str_has_prefix(text, "ref:") || strspn(text, "0123456789abcdefABCDEF") >= 40
+               : strcasestr(text, "[core") || strstr(text, "gitdir:");
 }
 
 /* What can't be parsed here may still be parsed by npm, so all of it counts. */
@@ -87,7 +94,5 @@ char *risk_in_contents(const char *path, const char *data, size_t size, const ch
         return NULL;
     if (strlen(text) < size)
         return g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)data, size);
-    return package                                                ? scripts_extract(text)
-           : strcasestr(text, "[core") || strstr(text, "gitdir:") ? g_steal_pointer(&text)
-                                                                  : NULL;
+    return package ? scripts_extract(text) : text_is_gits(path_name(path), text) ? g_steal_pointer(&text) : NULL;
 }

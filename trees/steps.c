@@ -63,23 +63,26 @@ static bool thing_remove(Play *play, const char *path, const Node *present, cons
     return errno == ENOTEMPTY && (wanted->mode == 0 || (play->force && folder_destroy(parent, path_name(path), 0)));
 }
 
-static bool draft_write(int parent, const Node *node) {
+static bool draft_write(int parent, const Node *node, bool durable) {
     size_t size = 0;
     const char *data = node_data(node, &size);
     g_autofree char *target = S_ISLNK(node->mode) ? g_strndup(data, size) : NULL;
     if (target)
         return symlinkat(target, parent, DRAFT) == 0;
     auto_fd int file = openat(parent, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file >= 0 && fd_write_all(file, data, size) && fchmod(file, node->mode & 0777) == 0;
+    return file >= 0 && fd_write_all(file, data, size) && fchmod(file, node->mode & 0777) == 0 &&
+           (!durable || fdatasync(file) == 0);
 }
 
-static bool thing_make(Play *play, const char *path, const Node *node) {
+/* A power cut must not leave a part of the new file in the place of the user's. */
+static bool thing_make(Play *play, const char *path, const Node *node, bool replaces) {
     auto_fd int parent = parent_open(play, path, true);
     if (parent >= 0 && S_ISDIR(node->mode)) {
         g_hash_table_insert(play->modes, g_strdup(path), GUINT_TO_POINTER(node->mode));
         return mkdirat(parent, path_name(path), S_IRWXU) == 0 || errno == EEXIST;
     }
-    if (parent >= 0 && draft_write(parent, node) && renameat(parent, DRAFT, parent, path_name(path)) == 0)
+    if (parent >= 0 && draft_write(parent, node, replaces && !play->force) &&
+        renameat(parent, DRAFT, parent, path_name(path)) == 0)
         return true;
     int failure = errno;
     unlinkat(parent, DRAFT, 0);
@@ -122,7 +125,7 @@ static bool step_play(Play *play, const Change *step, bool backward, bool making
         return true;
     }
     if (making)
-        return (!play->force && node_equal(&present, to)) || thing_make(play, step->path, to) ||
+        return (!play->force && node_equal(&present, to)) || thing_make(play, step->path, to, present.mode != 0) ||
                path_error("write", step->path, error);
     bool in_the_way = present.mode != 0 && (to->mode == 0 || S_ISDIR(present.mode) != S_ISDIR(to->mode));
     return !in_the_way || thing_remove(play, step->path, &present, to) || path_error("remove", step->path, error);

@@ -82,6 +82,15 @@ bool admission_check_settings(GVariant *options, GError **error) {
     return given != NULL;
 }
 
+static bool room_check(uid_t owner, GError **error) {
+    g_autofree char *room = size_format(policy_number("UserDiskMax"));
+    return disk_user_excess(owner) == 0 ||
+           error_set(error, ERROR_LIMIT,
+                     "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
+                     "remove some",
+                     room);
+}
+
 bool admission_check_new(uid_t owner, GError **error) {
     g_autoptr(GPtrArray) all = sandboxes_of(owner);
     g_autofree char *origin = policy_origin("UserSandboxes", NULL);
@@ -92,16 +101,12 @@ bool admission_check_new(uid_t owner, GError **error) {
     if (all->len >= SANDBOXES_PER_USER)
         return error_set(error, ERROR_LIMIT, "you have %d sandboxes, which is the limit: remove some",
                          SANDBOXES_PER_USER);
-    return admission_check_room(owner, error);
+    return room_check(owner, error);
 }
 
 bool admission_check_room(uid_t owner, GError **error) {
-    g_autofree char *room = size_format(policy_number("UserDiskMax"));
-    return disk_user_excess(owner) == 0 ||
-           error_set(error, ERROR_LIMIT,
-                     "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
-                     "remove some",
-                     room);
+    disk_measure_user(owner);
+    return room_check(owner, error);
 }
 
 bool admission_check_start(const Sandbox *sandbox, GError **error) {

@@ -5,6 +5,7 @@
 #include "service/audit.h"
 #include "service/link.h"
 #include "service/monitor.h"
+#include "service/policy/admission.h"
 #include "service/store.h"
 #include "service/timers.h"
 #include "service/work/guard.h"
@@ -59,6 +60,19 @@ static GVariant *paths_settle(const Sandbox *sandbox, GVariant *options, GError 
     return value_bytes_list(list_strv(paths));
 }
 
+/* A copy has no mounts below it, so these are held back instead. */
+static GVariant *protected_collect(const Sandbox *sandbox, GVariant *plan) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_autoptr(GPtrArray) paths = list_new();
+    const char *workspace = sandbox_workspace(sandbox);
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        if (!dict_flag(shares->pdata[i], "writable") && path_within(path, workspace) && !str_equal(path, workspace))
+            list_add(paths, path + strlen(workspace) + 1);
+    }
+    return value_bytes_list(list_strv(paths));
+}
+
 /* The sandbox against its base. Sinks extra, whose keys go on top. NULL for bad paths. */
 static GVariant *request_build(const Sandbox *sandbox, const Caller *caller, GVariant *options, GVariant *extra,
                                GError **error) {
@@ -76,7 +90,8 @@ static GVariant *request_build(const Sandbox *sandbox, const Caller *caller, GVa
     GVariant *paths = paths_settle(sandbox, options, error);
     return !paths ? NULL
                   : dict_with(held, "user", owner_identity(sandbox, caller), "project", project_about(sandbox), "paths",
-                              paths, "old", dict_has(held, "old") ? NULL : tree_view(sandbox, work, true), "new",
+                              paths, "protected", protected_collect(sandbox, plan), "old",
+                              dict_has(held, "old") ? NULL : tree_view(sandbox, work, true), "new",
                               dict_has(held, "new") ? NULL : tree_view(sandbox, work, false), "old-git",
                               tree_view(sandbox, git, true), "new-git", tree_view(sandbox, git, false), "head",
                               value_bytes(head), "known-commits", value_texts((const char *const *)known), NULL);
@@ -105,6 +120,9 @@ GVariant *review_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError
     g_autoptr(Sandbox) other = found ? sandbox_ref(found) : NULL;
     if (!other ||
         (other->owner != sandbox->owner && !error_set(error, ERROR_DENIED, "two users' sandboxes cannot be compared")))
+        return NULL;
+    /* Set-up holds the locks of a sandbox and its builder, which is not reviewed. */
+    if (name && !(reviewed_check(sandbox, error) && reviewed_check(other, error)))
         return NULL;
     /* In one order, or two diffs could wait for each other. */
     bool ours_first = strcmp(sandbox->id, other->id) <= 0;
@@ -345,7 +363,7 @@ GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **erro
 GVariant *review_sync(Sandbox *sandbox, const Request *request, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (!settled_check(sandbox, error))
+    if (!settled_check(sandbox, error) || !admission_check_room(sandbox->owner, error))
         return NULL;
     g_autoptr(GVariant) work = tree_get(sandbox, "work");
     g_auto(Advance) advance = advance_begin(sandbox);

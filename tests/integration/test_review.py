@@ -261,3 +261,62 @@ def test_apply_gives_the_tree_that_the_sandbox_saw(alice, batch):
         patched, applied = ({path: entry for path, entry in contents(top, 0o100).items() if not stat.S_ISDIR(entry[0])}
                             for top in (alice.home / "copy", alice.project))
         assert patched == applied and changed(alice) == {}
+
+
+def test_shares_below_the_workspace_are_part_of_the_copy(alice, repo):
+    alice.write("project/src/.env", "dummy-secret")
+    alice.write("project/.sandbox.conf", "[Sandbox]\nReadOnlyPaths=src\n")
+    before = tree(repo)
+    alice.start("--review", "--read-write", "docs")
+    assert "reviewed workspace" in alice.refused("mount", "project", "build")
+    alice.sh("test ! -e src/.env; echo edit >>src/main; echo edit >>docs/page")
+    assert tree(repo) == before
+    assert "src/main (you gave it as read-only)" in alice.ctl("apply").stderr
+    assert on_host(alice, "git diff --name-only") == "docs/page\n"
+    alice.write("project/.sandbox.conf", "[Sandbox]\nHide=notes\n")
+    assert "keeps the files that it has" in alice.ctl("start").stderr
+
+
+def test_discard_leaves_volumes_alone(alice, repo):
+    alice.ctl("volume", "create", "data")
+    alice.folder("project/docs/data")
+    alice.start("--review", "--volume", f"data:{repo}/docs/data")
+    alice.sh("echo kept >docs/data/file; mv docs moved")
+    alice.ctl("discard", "project")
+    assert alice.sh("cat docs/page moved/data/file; ls moved") == "page\nkept\ndata\n"
+    alice.ctl("rm", "--force", "project")
+    alice.ctl("volume", "rm", "data")
+
+
+def test_permissions_for_others_are_risky(alice, repo):
+    before = contents(repo)
+    alice.start("--review")
+    alice.sh("chmod 777 src; chmod 664 notes")
+    assert changed(alice) == {"notes": "modified", "src": "modified"} and "# RISKY src: " in alice.ctl("diff").stdout
+    assert "held back as risky: src" in alice.ctl("apply").stderr and contents(repo) == before
+    alice.ctl("apply", "--include-risky")
+    assert on_host(alice, "stat -c %a src notes") == "777\n664\n"
+
+
+def test_applied_files_do_not_pass_for_a_repository(alice, repo):
+    here = {"cwd": repo / "docs"}
+    alice.start("box", "--review", **here)
+    alice.sh(f"{GIT} commit -qm one --allow-empty; mkdir objects refs; echo 'ref: refs/heads/main' >HEAD", "box")
+    assert [(file["path"], file["risky"]) for file in alice.json("diff", "box")["files"]] == [("HEAD", True)]
+    assert "but not the commits" in alice.refused("apply", "box", "--include-risky")
+    assert not list((repo / "docs/objects").iterdir())
+    alice.sh("rm HEAD", "box")
+    assert "branch sandbox/box" in alice.ctl("apply", "box").stderr
+
+
+def test_no_commit_is_lost_or_slipped_in(alice, repo):
+    on_host(alice, f"git branch sandbox/project $({GIT} commit-tree -p HEAD -m mine HEAD:)")
+    alice.start("--review")
+    reviewed = alice.json("diff")["hash"]
+    alice.sh(f"""for name in older newer; do echo $name >>src/main; {GIT} stash -qm $name; done
+        for name in a/b a-b; do git branch $name $({GIT} commit-tree -p HEAD -m $name HEAD:); done
+        {GIT} commit -qm theirs --allow-empty""")
+    assert "no longer those that you reviewed" in alice.refused("apply", "--hash", reviewed)
+    alice.ctl("apply", "--hash", alice.json("diff")["hash"])
+    subjects = on_host(alice, "git for-each-ref --format='%(subject)' refs/heads/sandbox").splitlines()
+    assert set(subjects) == {"mine", "theirs", "a/b", "a-b", "On main: older", "On main: newer"}
