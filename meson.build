@@ -50,7 +50,9 @@ executable('sandboxctl', client, dependencies: [common, json], install: true, so
   'cli/arguments.c', 'cli/commits.c', 'cli/complete.c', 'cli/copy.c', 'cli/doctor.c', 'cli/import-claude.c',
   'cli/import-draft.c', 'cli/import-hosts.c', 'cli/import-json.c', 'cli/import-paths.c', 'cli/import-srt.c',
   'cli/import.c', 'cli/job.c', 'cli/main.c', 'cli/manage.c', 'cli/network.c', 'cli/notes.c', 'cli/policy.c',
-  'cli/processes.c', 'cli/project.c', 'cli/requests.c', 'cli/review.c', 'cli/run.c', 'cli/session.c', 'cli/show.c',
+  'cli/processes.c', 'cli/project.c', 'cli/report-gaps.c', 'cli/report-gather.c', 'cli/report-html.c',
+  'cli/report-log.c', 'cli/report-markup.c', 'cli/report-patch.c', 'cli/report-summary.c', 'cli/report-view.c',
+  'cli/report.c', 'cli/requests.c', 'cli/review.c', 'cli/run.c', 'cli/session.c', 'cli/show.c',
   'cli/snapshots.c', 'cli/status.c'))
 
 executable('sandboxd', dependencies: common, install: true, install_dir: libexec, sources: files(

@@ -54,6 +54,8 @@ static const Verb verbs[] = {
     {"fork", "NAME[@LABEL] [NEW] [--count N]", "Make independent copies of a sandbox or a snapshot", WITH(COUNT) | WITH(JSON), 2, false, verb_fork},
     {"template", "save [NAME] TEMPLATE | rm TEMPLATE", "Make a template of a sandbox's home and rules", 0, 3, false, verb_template},
     {"verify", "[NAME] [OPTION]... -- COMMAND...", "Run a command on a sandbox's diff, in a fresh sandbox", WITH(CWD) | WITH(ENV) | WITH(TIMEOUT) | WITH(JSON), 1, true, verb_verify},
+    {"report", "[NAME] [--json | --html FILE]", "Sum up what a sandbox was allowed, and what it did",
+     WITH(JSON) | WITH(HTML), 1, false, verb_report},
     {"pause", "[NAME]", "Freeze a sandbox's processes", 0, 1, false, verb_pause},
     {"resume", "[NAME]", "Let them go on", 0, 1, false, verb_resume},
     {"archive", "[NAME]", "Stop a sandbox, and pack its home into one file", 0, 1, false, verb_archive},

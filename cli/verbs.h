@@ -45,6 +45,7 @@ int verb_restore(const Arguments *arguments, GError **error);
 int verb_fork(const Arguments *arguments, GError **error);
 int verb_template(const Arguments *arguments, GError **error);
 int verb_verify(const Arguments *arguments, GError **error);
+int verb_report(const Arguments *arguments, GError **error);
 
 int verb_cp(const Arguments *arguments, GError **error);
 int verb_watch(const Arguments *arguments, GError **error);

@@ -1,0 +1,145 @@
+#include "cli/report-gather.h"
+
+#include "cli/commits.h"
+#include "cli/daemon.h"
+#include "cli/report-gaps.h"
+#include "cli/report-log.h"
+
+/* Where the daemon stops listing, and what it calls the hosts beyond its table. */
+#define BRANCHES_LISTED 100
+#define OTHER_HOSTS "(others)"
+
+static GPtrArray *list_fetch(GVariant *sandbox, const char *method, const char *part, GPtrArray *gaps) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GVariant) list = sandbox_call(sandbox, method, NULL, NULL, NULL, &error);
+    if (!list)
+        gaps_add(gaps, part, "%s", error->message);
+    return dicts_unpack(list);
+}
+
+static GPtrArray *hosts_fetch(GVariant *sandbox, GPtrArray *gaps) {
+    GPtrArray *hosts = list_fetch(sandbox, "ListHosts", "hosts", gaps);
+    for (unsigned i = 0; i < hosts->len; i++)
+        if (str_equal(dict_string(hosts->pdata[i], "host"), OTHER_HOSTS))
+            gaps_add(gaps, "hosts", "too many have the verdict '%s', so the rest are summed up as " OTHER_HOSTS,
+                     dict_string(hosts->pdata[i], "verdict"));
+    return hosts;
+}
+
+/* One call gives both, so that the patch is the one that the hash stands for. */
+static GVariant *diff_call(GVariant *sandbox, int *patch, GError **error) {
+    g_auto(Fds) fds = {0};
+    GVariant *diff =
+        sandbox_call(sandbox, "Diff", NULL, dict_new("patch", value_flag(patch != NULL), NULL), &fds, error);
+    if (patch)
+        *patch = diff ? fds_take(&fds, diff, "patch") : -1;
+    return diff;
+}
+
+static GVariant *diff_fetch(GVariant *sandbox, int *patch, GPtrArray *gaps) {
+    g_autoptr(GError) error = NULL;
+    GVariant *diff = diff_call(sandbox, patch, &error);
+    /* The list of files takes far less room than their patch. */
+    if (!diff && patch && (diff = diff_call(sandbox, NULL, NULL)))
+        gaps_add(gaps, "patch", "%s", error->message);
+    g_autoptr(GPtrArray) files = dict_children(diff, "files");
+    if (!diff)
+        gaps_add(gaps, "files", "%s", error->message);
+    else if (str_equal(dict_string(sandbox, "workspace-mode"), "direct"))
+        gaps_add(
+            gaps, "files",
+            "the workspace is shared directly, so only the risky files that changed since its last start are known");
+    else if (dict_number(diff, "count") > files->len)
+        gaps_add(gaps, "files", "%" G_GUINT64_FORMAT " more are left out", dict_number(diff, "count") - files->len);
+    if (dict_flag(diff, "interrupted"))
+        gaps_add(gaps, "files", "an apply was interrupted, so the project may have some of these changes already");
+    return diff;
+}
+
+static GVariant *commits_describe(GVariant *sandbox, GVariant *diff, GPtrArray *gaps) {
+    g_autoptr(GPtrArray) commits = dict_children(diff, "commits");
+    g_autoptr(GPtrArray) rows = dicts_new();
+    for (unsigned i = 0; i < commits->len; i++) {
+        g_autofree char *branch = commit_branch(sandbox, commits->pdata[i]);
+        dicts_add(rows, dict_with(commits->pdata[i], "branch", value_text(branch), NULL));
+    }
+    if (!diff)
+        gaps_add(gaps, "commits", "they are found with the diff, which failed");
+    else if (commits->len >= BRANCHES_LISTED)
+        gaps_add(gaps, "commits", "only the first %u branches are listed", commits->len);
+    return dicts_pack(rows);
+}
+
+static GPtrArray *verifications_mark(GVariant *sandbox, const char *hash) {
+    g_autoptr(GPtrArray) kept = dict_children(sandbox, "verifications");
+    GPtrArray *rows = dicts_new();
+    for (unsigned i = 0; i < kept->len; i++) {
+        GVariant *run = kept->pdata[i];
+        const char *diff = !hash ? "unknown" : str_equal(dict_string(run, "hash"), hash) ? "present" : "earlier";
+        bool superseded = false;
+        for (unsigned later = i + 1; later < kept->len; later++)
+            superseded |= str_equal(dict_string(run, "hash"), dict_string(kept->pdata[later], "hash")) &&
+                          str_equal(dict_string(run, "command"), dict_string(kept->pdata[later], "command"));
+        dicts_add(rows,
+                  dict_with(run, "diff", value_text(diff), "passed", value_flag(dict_number(run, "exit-status") == 0),
+                            "superseded", value_flag(superseded), NULL));
+    }
+    return rows;
+}
+
+/* A command that passes never makes up for another that failed. */
+static const char *verifications_judge(GPtrArray *runs, const char *hash) {
+    const char *verdict = runs->len == 0 ? "never" : hash ? "earlier" : "unknown";
+    for (unsigned i = 0; i < runs->len; i++) {
+        if (!str_equal(dict_string(runs->pdata[i], "diff"), "present") || dict_flag(runs->pdata[i], "superseded"))
+            continue;
+        if (!dict_flag(runs->pdata[i], "passed"))
+            return "failed";
+        verdict = "passed";
+    }
+    return verdict;
+}
+
+static GVariant *sandbox_outline(GVariant *sandbox) {
+    GVariantDict outline;
+    g_variant_dict_init(&outline, NULL);
+    for (const char *const *key =
+             STRV("name", "id", "state", "template", "workspace", "workspace-mode", "network", "created");
+         *key; key++) {
+        g_autoptr(GVariant) value = g_variant_lookup_value(sandbox, *key, NULL);
+        if (value)
+            g_variant_dict_insert_value(&outline, *key, value);
+    }
+    return g_variant_dict_end(&outline);
+}
+
+static GVariant *diff_outline(GVariant *diff) {
+    return dict_new("available", value_flag(diff != NULL), "hash", value_text(dict_string(diff, "hash")), "count",
+                    dict_has(diff, "count") ? value_number(dict_number(diff, "count")) : NULL, "ignored",
+                    dict_has(diff, "ignored") ? value_number(dict_number(diff, "ignored")) : NULL, NULL);
+}
+
+GVariant *report_gather(GVariant *sandbox, int *patch) {
+    g_autoptr(GPtrArray) gaps = dicts_new();
+    g_autoptr(GPtrArray) commands = dicts_new();
+    g_autoptr(GPtrArray) denials = dicts_new();
+    report_log_read(sandbox, commands, denials, gaps);
+    g_autoptr(GPtrArray) policy = list_fetch(sandbox, "ListPolicy", "policy", gaps);
+    g_autoptr(GPtrArray) hosts = hosts_fetch(sandbox, gaps);
+    g_autoptr(GVariant) diff = diff_fetch(sandbox, patch, gaps);
+    g_autoptr(GPtrArray) files = dict_children(diff, "files");
+    g_autoptr(GPtrArray) runs = verifications_mark(sandbox, dict_string(diff, "hash"));
+    GVariant *commits = commits_describe(sandbox, diff, gaps);
+    return g_variant_ref_sink(dict_new("sandbox", sandbox_outline(sandbox),                                          //
+                                       "time", value_number((guint64)(g_get_real_time() / SECONDS)),                 //
+                                       "gaps", dicts_pack(gaps),                                                     //
+                                       "diff", diff_outline(diff),                                                   //
+                                       "files", dicts_pack(files),                                                   //
+                                       "commits", commits,                                                           //
+                                       "verified", value_text(verifications_judge(runs, dict_string(diff, "hash"))), //
+                                       "verifications", dicts_pack(runs),                                            //
+                                       "denials", dicts_pack(denials),                                               //
+                                       "hosts", dicts_pack(hosts),                                                   //
+                                       "commands", dicts_pack(commands),                                             //
+                                       "policy", dicts_pack(policy), NULL));
+}
