@@ -10,12 +10,13 @@
 #define SETUP_TIMEOUT ((guint64)3000 * SECONDS)
 #define SETUP_KEPT_SECONDS ((guint64)30 * 24 * 3600)
 #define TAIL_LIMIT 1500
+#define CANCEL_INTERVAL (200 * MSEC)
 
 /* Keeps the end of what comes, until the end of the stream or a cancel. */
 static void stream_drain(int fd, const Operation *operation, GString *tail) {
     char chunk[4096];
     for (ssize_t n = 1; n > 0 && !operation->cancelled;) {
-        if (!fiber_wait_fd(fd, POLLIN, deadline_in(200 * MSEC)))
+        if (!fiber_wait_fd(fd, POLLIN, deadline_in(CANCEL_INTERVAL)))
             continue;
         n = read(fd, chunk, sizeof chunk);
         g_string_append_len(tail, chunk, MAX(n, 0));
@@ -58,10 +59,8 @@ static GVariant *setup_run(Sandbox *sandbox, GVariant *record, const Caller *cal
     g_autoptr(GVariant) plan = dict_child(record, "plan");
     g_auto(GStrv) commands = dict_strings(plan, "setup");
     g_autoptr(Sandbox) builder = derive_register(sandbox, NULL, "setup", record);
-    g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
     auto_fd int lease = -1;
     derive_seed_home(builder, (const char *const *)seed);
-    operation_progress(sandbox->operation, progress);
     bool ok = derive_launch(builder, caller, &lease, error);
     for (char **line = commands; ok && *line; line++)
         ok = command_run(builder, caller, sandbox->operation, *line, error);
@@ -93,8 +92,12 @@ static bool setup_apply(Sandbox *sandbox, const Caller *caller, GStrv *seed, GEr
     g_autofree char *key = setup_key(record, *seed);
     g_autofree char *turn = g_strdup_printf("%u %s", sandbox->owner, key);
     running = running ? running : g_hash_table_new(g_str_hash, g_str_equal);
-    while (g_hash_table_contains(running, turn))
-        fiber_cond_wait(&finished, DEADLINE_NEVER);
+    g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
+    operation_progress(sandbox->operation, progress);
+    while (g_hash_table_contains(running, turn) && !sandbox->operation->cancelled)
+        fiber_cond_wait(&finished, deadline_in(CANCEL_INTERVAL));
+    if (sandbox->operation->cancelled)
+        return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
     g_hash_table_add(running, turn);
     g_autoptr(GVariant) pin = pin_get(sandbox->owner, key);
     g_autoptr(GVariant) layers =
