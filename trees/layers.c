@@ -88,6 +88,74 @@ bool layer_duplicate(const char *source, const char *target, GError **error) {
     return folder >= 0 && raw_copy(folder, target, NULL, false, error);
 }
 
+/* The files of some layers, by inode. */
+typedef struct {
+    GHashTable *paths;
+    char *draft;
+} Originals;
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a layer, which copy_run() bounds */
+static void originals_list(GHashTable *paths, const char *folder) {
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        struct stat st;
+        if (lstat(path, &st) < 0)
+            continue;
+        if (S_ISDIR(st.st_mode))
+            originals_list(paths, path);
+        else if (S_ISREG(st.st_mode))
+            g_hash_table_insert(paths, g_memdup2(&(gint64){(gint64)st.st_ino}, sizeof(gint64)), g_steal_pointer(&path));
+    }
+}
+
+static bool file_is_same(const struct stat *a, const struct stat *b) {
+    return a->st_mode == b->st_mode && a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+           a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+/* Where that fails, the copy stays. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the copy, which copy_run() bounds */
+static void originals_link(const Originals *originals, int seen, int copy) {
+    g_autoptr(GPtrArray) entries = seen < 0 || copy < 0 ? NULL : folder_list(copy);
+    struct stat folder;
+    if (!entries || fstat(copy, &folder) < 0)
+        return;
+    for (unsigned i = 0; i < entries->len; i++) {
+        const char *name = ((FolderEntry *)entries->pdata[i])->name;
+        struct stat st;
+        struct stat raw;
+        if (fstatat(seen, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        const char *original = g_hash_table_lookup(originals->paths, &(gint64){(gint64)st.st_ino});
+        if (S_ISDIR(st.st_mode)) {
+            auto_fd int seen_below = folder_open(seen, name);
+            auto_fd int copy_below = folder_open(copy, name);
+            originals_link(originals, seen_below, copy_below);
+        } else if (original && lstat(original, &raw) == 0 && file_is_same(&st, &raw) &&
+                   link(original, originals->draft) == 0) {
+            (void)renameat(AT_FDCWD, originals->draft, copy, name);
+            unlink(originals->draft);
+        }
+    }
+    futimens(copy, (struct timespec[]){folder.st_atim, folder.st_mtim});
+}
+
+/* No link can be made through an overlay, so a flattened layer begins with copies of the files that lay in frozen
+ * layers. This swaps them for links. */
+static void flattened_share(GVariant *view, int seen, const char *target) {
+    g_auto(GStrv) layers = dict_strings(view, "layers");
+    g_autoptr(GHashTable) paths = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
+    g_autofree char *draft = g_strconcat(target, ".draft", NULL);
+    auto_fd int copy = raw_open(target, NULL);
+    for (char **layer = layers; *layer; layer++) {
+        g_autofree char *folder = g_build_filename(dict_string(view, "store"), *layer, NULL);
+        originals_list(paths, folder);
+    }
+    originals_link(&(Originals){paths, draft}, seen, copy);
+}
+
 /* Copies a plain "source" folder, or a view's upper layer, or with "flatten", all that the view shows. */
 GVariant *job_capture(Wire *request, GError **error) {
     GVariant *body = request->body;
@@ -101,9 +169,11 @@ GVariant *job_capture(Wire *request, GError **error) {
     auto_fd int source = !flatten ? raw_open(path, error) : mount >= 0 ? folder_open(mount, ".") : -1;
     if (mount >= 0 && source < 0)
         error_format_errno(error, "cannot read the layers");
-    return source >= 0 && raw_copy(source, dict_string(body, "target"), dict_string(body, "earlier"), !flatten, error)
-               ? dict_new(NULL)
-               : NULL;
+    if (source < 0 || !raw_copy(source, dict_string(body, "target"), dict_string(body, "earlier"), true, error))
+        return NULL;
+    if (flatten)
+        flattened_share(view, source, dict_string(body, "target"));
+    return dict_new(NULL);
 }
 
 /* Gives the daemon a read-only mount, to pass on. */

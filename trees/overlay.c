@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 /* A mount without an upper layer needs two lower ones. */
 #define EMPTY_LAYER "empty"
@@ -30,14 +31,31 @@ static int overlay_mount(const char *lower, const char *upper, const char *redir
     return mount;
 }
 
-static bool upper_prepare(const char *upper, const struct stat *like, GError **error) {
+static bool attributes_inherit(const char *from, const char *to) {
+    static char names[XATTR_LIST_MAX];
+    static char value[XATTR_SIZE_MAX];
+    ssize_t length = listxattr(from, names, sizeof names);
+    for (const char *name = names; length > 0 && name < names + length; name += strlen(name) + 1) {
+        if (!g_str_has_prefix(name, "user.") && !g_str_has_prefix(name, "system.posix_acl_"))
+            continue;
+        ssize_t size = getxattr(from, name, value, sizeof value);
+        if (size < 0 || setxattr(to, name, value, (size_t)size, 0) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* An overlay's top folder is the upper layer's alone, so that begins like the one below: top, if it is a layer. */
+static bool upper_prepare(const char *upper, const struct stat *like, const char *top, GError **error) {
     g_autofree char *draft = g_build_filename(upper, "data.new", NULL);
     g_autofree char *data = g_build_filename(upper, "data", NULL);
     g_autofree char *work = g_build_filename(upper, "work", NULL);
     return (g_mkdir_with_parents(work, 0700) == 0 &&
             (access(data, F_OK) == 0 ||
              (g_mkdir_with_parents(draft, 0700) == 0 && chown(draft, like->st_uid, like->st_gid) == 0 &&
-              chmod(draft, like->st_mode & 07777) == 0 && rename(draft, data) == 0))) ||
+              (!top || attributes_inherit(top, draft)) && chmod(draft, like->st_mode & 07777) == 0 &&
+              utimensat(AT_FDCWD, draft, (struct timespec[]){like->st_atim, like->st_mtim}, 0) == 0 &&
+              rename(draft, data) == 0))) ||
            error_errno(error, "cannot make %s", upper);
 }
 
@@ -48,7 +66,7 @@ bool overlay_prepare(GVariant *view, GError **error) {
     struct stat st;
     if (!top || stat(top, &st) < 0)
         return error_set(error, ERROR_FAILED, "the layer %s is missing", top ? top : "");
-    return !dict_has(view, "upper") || upper_prepare(dict_string(view, "upper"), &st, error);
+    return !dict_has(view, "upper") || upper_prepare(dict_string(view, "upper"), &st, top, error);
 }
 
 int overlay_open(GVariant *view, bool writable, GError **error) {
@@ -81,5 +99,5 @@ int overlay_cover(int lower, const char *upper, bool disposable, GError **error)
     struct stat st = {0};
     fstat(lower, &st);
     /* The folder is the user's, so no redirect in it is believed. */
-    return upper_prepare(upper, &st, error) ? overlay_mount(path, upper, "nofollow", disposable, error) : -1;
+    return upper_prepare(upper, &st, NULL, error) ? overlay_mount(path, upper, "nofollow", disposable, error) : -1;
 }

@@ -6,6 +6,9 @@
 #include "service/limits.h"
 #include "service/store.h"
 
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
 #define UPPER_PREFIX "tree-"
 /* Well within the 256 bytes that name them all in a mount. */
 #define DEPTH_LIMIT 14
@@ -182,22 +185,58 @@ bool trees_freeze_project(Sandbox *sandbox, const Caller *caller, GPtrArray *not
            error_prefix(error, "cannot copy the project: ");
 }
 
-static bool upper_is_empty(const Sandbox *sandbox, GVariant *tree) {
+/* A folder's own mode and attributes, without the overlay's. */
+static GString *folder_traits(const char *path) {
+    static char names[XATTR_LIST_MAX];
+    static char value[XATTR_SIZE_MAX];
+    struct stat st = {0};
+    GString *traits = g_string_new(NULL);
+    ssize_t length = stat(path, &st) == 0 ? listxattr(path, names, sizeof names) : 0;
+    g_string_printf(traits, "%o", st.st_mode);
+    for (const char *name = names; length > 0 && name < names + length; name += strlen(name) + 1) {
+        ssize_t size = g_str_has_prefix(name, "trusted.") ? -1 : getxattr(path, name, value, sizeof value);
+        if (size >= 0)
+            g_string_append_len(g_string_append_len(traits, name, (gssize)strlen(name) + 1), value, size);
+    }
+    return traits;
+}
+
+static bool upper_is_untouched(const Sandbox *sandbox, GVariant *tree, const char *top_layer) {
     g_autofree char *path = g_build_filename(sandbox->folder, dict_string(tree, "upper"), "data", NULL);
+    g_autofree char *top = layer_path(sandbox->owner, top_layer);
     g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
-    return listing ? !g_dir_read_name(listing) : access(path, F_OK) < 0;
+    if (!listing)
+        return access(path, F_OK) < 0;
+    g_autoptr(GString) is = folder_traits(path);
+    g_autoptr(GString) was = folder_traits(top);
+    return !g_dir_read_name(listing) && g_string_equal(is, was);
+}
+
+/* The layer to share unchanged files with: the last capture's, or if that has been freed, the latest snapshot's. */
+static char *capture_earlier(const Sandbox *sandbox, const char *name) {
+    g_autoptr(GVariant) captures = dict_child(sandbox->record, "captures");
+    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    g_autofree char *last = dict_has(captures, name) ? layer_path(sandbox->owner, dict_string(captures, name)) : NULL;
+    if (!last || snapshots->len == 0 || access(last, F_OK) == 0)
+        return g_steal_pointer(&last);
+    g_autoptr(GPtrArray) trees = dict_children(snapshots->pdata[snapshots->len - 1], "trees");
+    for (unsigned i = 0; i < trees->len; i++) {
+        g_auto(GStrv) layers = dict_strings(trees->pdata[i], "layers");
+        if (layers[0] && str_equal(dict_string(trees->pdata[i], "name"), name))
+            return layer_path(sandbox->owner, layers[g_strv_length(layers) - 1]);
+    }
+    return NULL;
 }
 
 /* tree has no layers for a plain home. *wrote is set if a layer was made. */
 static GVariant *tree_capture(Sandbox *sandbox, GVariant *tree, bool *wrote, GError **error) {
     const char *name = dict_string(tree, "name");
     g_auto(GStrv) below = dict_strings(tree, "layers");
-    if (below[0] && upper_is_empty(sandbox, tree))
+    if (below[0] && upper_is_untouched(sandbox, tree, below[g_strv_length(below) - 1]))
         return g_variant_ref(tree);
     bool flatten = g_strv_length(below) >= DEPTH_LIMIT;
     g_autoptr(GVariant) captures = dict_child(sandbox->record, "captures");
-    g_autofree char *earlier =
-        dict_has(captures, name) && !flatten ? layer_path(sandbox->owner, dict_string(captures, name)) : NULL;
+    g_autofree char *earlier = capture_earlier(sandbox, name);
     g_autofree char *source = below[0] ? NULL : g_build_filename(sandbox->folder, "home", NULL);
     g_autofree char *layer = layer_name_new();
     g_autofree char *target = layer_path(sandbox->owner, layer);
@@ -207,8 +246,11 @@ static GVariant *tree_capture(Sandbox *sandbox, GVariant *tree, bool *wrote, GEr
                  value_flag(flatten), "target", value_bytes(target), "earlier", value_bytes(earlier), NULL),
         NULL, error);
     g_autoptr(GPtrArray) layers = list_new();
-    if (!reply)
+    if (!reply) {
+        g_prefix_error(error, "cannot keep the %s of '%s': ", str_equal(name, "home") ? "home" : "workspace",
+                       sandbox->name);
         return NULL;
+    }
     for (char **lower = below; !flatten && *lower; lower++)
         list_add(layers, *lower);
     list_add(layers, layer);
