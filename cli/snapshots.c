@@ -15,8 +15,9 @@ int verb_snapshot(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) sandbox = valid ? sandbox_find(arguments_name(arguments), error) : NULL;
     if (!sandbox || (!doomed && !job_restore(sandbox, error)))
         return STATUS_FAILURE;
-    g_autoptr(GVariant) reply = doomed ? sandbox_call(sandbox, "RemoveSnapshot", value_text(doomed), NULL, NULL, error)
-                                       : sandbox_call(sandbox, "Snapshot", NULL, dict_new("label", value_text(label), NULL), NULL, error);
+    g_autoptr(GVariant) reply =
+        doomed ? sandbox_call(sandbox, "RemoveSnapshot", value_text(doomed), NULL, NULL, error)
+               : sandbox_call(sandbox, "Snapshot", NULL, dict_new("label", value_text(label), NULL), NULL, error);
     if (reply && !doomed)
         puts(dict_string(reply, "label"));
     return EXIT_SUCCESS;
@@ -28,7 +29,9 @@ int verb_snapshots(const Arguments *arguments, GError **error) {
     g_autoptr(GPtrArray) snapshots = dicts_unpack(list);
     g_autoptr(GPtrArray) rows = dicts_new();
     for (unsigned i = 0; i < snapshots->len; i++)
-        dicts_add(rows, dict_with(snapshots->pdata[i], "created", g_variant_new_take_string(time_show(dict_number(snapshots->pdata[i], "created"))), NULL));
+        dicts_add(rows,
+                  dict_with(snapshots->pdata[i], "created",
+                            g_variant_new_take_string(time_show(dict_number(snapshots->pdata[i], "created"))), NULL));
     if (list && arguments_flag(arguments, OPTION_JSON))
         print_json(list);
     else if (list)
@@ -39,11 +42,15 @@ int verb_snapshots(const Arguments *arguments, GError **error) {
 int verb_restore(const Arguments *arguments, GError **error) {
     const char *name = NULL;
     const char *label = NULL;
-    g_autoptr(GVariant) sandbox = arguments_name_and(arguments, "a snapshot's label", &name, &label, error) ? sandbox_find(name, error) : NULL;
-    g_autoptr(GVariant) kept = sandbox && job_restore(sandbox, error) ? sandbox_call(sandbox, "RestoreSnapshot", value_text(label), NULL, NULL, error) : NULL;
+    g_autoptr(GVariant) sandbox =
+        arguments_name_and(arguments, "a snapshot's label", &name, &label, error) ? sandbox_find(name, error) : NULL;
+    g_autoptr(GVariant) kept = sandbox && job_restore(sandbox, error)
+                                   ? sandbox_call(sandbox, "RestoreSnapshot", value_text(label), NULL, NULL, error)
+                                   : NULL;
     if (kept)
         print_message("what it had until now is the snapshot '%s'%s", dict_string(kept, "label"),
-                      dict_flag(kept, "workspace") ? "" : "; the workspace is shared directly, so only the home went back");
+                      dict_flag(kept, "workspace") ? ""
+                                                   : "; the workspace is shared directly, so only the home went back");
     return EXIT_SUCCESS;
 }
 
@@ -52,11 +59,13 @@ int verb_fork(const Arguments *arguments, GError **error) {
     g_auto(GStrv) source = g_strsplit(arguments_name(arguments) ? arguments_name(arguments) : "", "@", 2);
     guint64 number = 0;
     if (!source[0] || !*source[0] || (count && !text_to_number(count, G_MAXUINT32, &number)))
-        return error_set(error, ERROR_INVALID, "the usage is `sandboxctl fork NAME[@LABEL] NEW`, or with --count and a number");
+        return error_set(error, ERROR_INVALID,
+                         "the usage is `sandboxctl fork NAME[@LABEL] NEW`, or with --count and a number");
     g_autoptr(GVariant) sandbox = sandbox_find(source[0], error);
     if (!sandbox || (!source[1] && !job_restore(sandbox, error)))
         return STATUS_FAILURE;
-    GVariant *options = dict_new("label", value_text(source[1]), "name", value_text(list_strv(arguments->names)[1]), "count", count ? value_number(number) : NULL, NULL);
+    GVariant *options = dict_new("label", value_text(source[1]), "name", value_text(list_strv(arguments->names)[1]),
+                                 "count", count ? value_number(number) : NULL, NULL);
     g_autoptr(GVariant) reply = sandbox_call(sandbox, "Fork", NULL, options, NULL, error);
     g_autoptr(GVariant) list = reply ? g_variant_lookup_value(reply, "forks", NULL) : NULL;
     g_autoptr(GPtrArray) forks = dicts_unpack(list);
@@ -76,7 +85,8 @@ static char *template_path(const char *name) {
 static bool template_is_saved(const char *path, const char *name) {
     g_autoptr(GPtrArray) entries = ini_read(path, NULL);
     for (unsigned i = 0; entries && i < entries->len; i++)
-        if (str_equal(((IniEntry *)entries->pdata[i])->key, "Home") && str_equal(((IniEntry *)entries->pdata[i])->value, name))
+        if (str_equal(((IniEntry *)entries->pdata[i])->key, "Home") &&
+            str_equal(((IniEntry *)entries->pdata[i])->value, name))
             return true;
     return false;
 }
@@ -85,14 +95,16 @@ static bool template_is_saved(const char *path, const char *name) {
 static char *template_build(GVariant *sandbox, const char *name, GVariant *policy) {
     g_autoptr(GPtrArray) rules = dicts_unpack(policy);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "[Sandbox]\nDescription=Saved from the sandbox %s\nExtends=%s\nHome=%s\nSetup=\n", dict_string(sandbox, "name"),
-                    dict_string(sandbox, "template"), name);
+    g_string_printf(text, "[Sandbox]\nDescription=Saved from the sandbox %s\nExtends=%s\nHome=%s\nSetup=\n",
+                    dict_string(sandbox, "name"), dict_string(sandbox, "template"), name);
     for (unsigned i = 0; i < rules->len; i++) {
         const char *kind = dict_string(rules->pdata[i], "kind");
         const char *origin = dict_string(rules->pdata[i], "origin");
         const char *note = dict_string(rules->pdata[i], "note");
-        if (g_strv_contains(STRV("allow", "deny", "network"), kind) && g_strv_contains(STRV(ORIGIN_COMMAND, ORIGIN_APPROVAL), origin) && (!note || note[0] == '@'))
-            g_string_append_printf(text, "%c%s=%s\n", g_ascii_toupper(kind[0]), kind + 1, note ? note : dict_string(rules->pdata[i], "value"));
+        if (g_strv_contains(STRV("allow", "deny", "network"), kind) &&
+            g_strv_contains(STRV(ORIGIN_COMMAND, ORIGIN_APPROVAL), origin) && (!note || note[0] == '@'))
+            g_string_append_printf(text, "%c%s=%s\n", g_ascii_toupper(kind[0]), kind + 1,
+                                   note ? note : dict_string(rules->pdata[i], "value"));
     }
     return g_string_free(text, false);
 }
@@ -102,12 +114,15 @@ static bool template_save(const char *from, const char *name, GError **error) {
     g_autofree char *folder = g_path_get_dirname(path);
     bool exists = access(path, F_OK) == 0;
     if (exists && !template_is_saved(path, name))
-        return error_set(error, ERROR_CONFLICT, "%s exists, and was not made by `template save`: choose another name", path);
+        return error_set(error, ERROR_CONFLICT, "%s exists, and was not made by `template save`: choose another name",
+                         path);
     g_autoptr(GVariant) sandbox = sandbox_find(from, error);
-    g_autoptr(GVariant) policy = sandbox && job_restore(sandbox, error) ? sandbox_call(sandbox, "ListPolicy", NULL, NULL, NULL, error) : NULL;
+    g_autoptr(GVariant) policy =
+        sandbox && job_restore(sandbox, error) ? sandbox_call(sandbox, "ListPolicy", NULL, NULL, NULL, error) : NULL;
     g_autoptr(GVariant) saved = policy ? sandbox_call(sandbox, "SaveHome", value_text(name), NULL, NULL, error) : NULL;
     g_autofree char *text = saved ? template_build(sandbox, name, policy) : NULL;
-    if (!saved || (!exists && g_mkdir_with_parents(folder, 0755) < 0 && !error_errno(error, "cannot make %s", folder)) ||
+    if (!saved ||
+        (!exists && g_mkdir_with_parents(folder, 0755) < 0 && !error_errno(error, "cannot make %s", folder)) ||
         (!exists && !g_file_set_contents(path, text, -1, error)))
         return false;
     print_message(exists ? "saved the home again; %s is unchanged" : "saved the home, and wrote %s", path);
@@ -117,7 +132,8 @@ static bool template_save(const char *from, const char *name, GError **error) {
 static bool template_remove(const char *name, GError **error) {
     g_autofree char *path = template_path(name);
     g_autoptr(GVariant) reply = manager_call("RemoveHome", value_text(name), NULL, NULL, error);
-    return reply && (!template_is_saved(path, name) || unlink(path) == 0 || error_errno(error, "cannot delete %s", path));
+    return reply &&
+           (!template_is_saved(path, name) || unlink(path) == 0 || error_errno(error, "cannot delete %s", path));
 }
 
 int verb_template(const Arguments *arguments, GError **error) {
@@ -125,8 +141,11 @@ int verb_template(const Arguments *arguments, GError **error) {
     unsigned count = arguments->names->len;
     bool saves = str_equal(words[0], "save") && count >= 2;
     if (!saves && !(str_equal(words[0], "rm") && count == 2))
-        error_format(error, ERROR_INVALID, "the usage is `sandboxctl template save [NAME] TEMPLATE` or `template rm TEMPLATE`; `templates` lists them");
+        error_format(error, ERROR_INVALID,
+                     "the usage is `sandboxctl template save [NAME] TEMPLATE` or `template rm TEMPLATE`; `templates` "
+                     "lists them");
     else if (name_check("template", words[count - 1], error))
-        (void)(saves ? template_save(count == 3 ? words[1] : NULL, words[count - 1], error) : template_remove(words[1], error));
+        (void)(saves ? template_save(count == 3 ? words[1] : NULL, words[count - 1], error)
+                     : template_remove(words[1], error));
     return EXIT_SUCCESS;
 }

@@ -35,9 +35,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Places, places_clear)
 static bool draft_make(Sandbox *sandbox, Operation *operation, const char *source, int mount, const char *draft,
                        const char *target, GError **error) {
     g_auto(Fds) fds = {0};
-    GVariant *request = dict_new("source", value_bytes(source), "mount", fds_copy(&fds, mount), "target", value_bytes(draft), NULL);
-    g_autoptr(GVariant) reply = workers_run(
-        &(Job){.name = operation->kind, .program = "sandbox-files", .user = sandbox->owner, .request = request, .fds = &fds, .operation = operation}, error);
+    GVariant *request =
+        dict_new("source", value_bytes(source), "mount", fds_copy(&fds, mount), "target", value_bytes(draft), NULL);
+    g_autoptr(GVariant) reply = workers_run(&(Job){.name = operation->kind,
+                                                   .program = "sandbox-files",
+                                                   .user = sandbox->owner,
+                                                   .request = request,
+                                                   .fds = &fds,
+                                                   .operation = operation},
+                                            error);
     return reply && (rename(draft, target) == 0 || error_errno(error, "cannot rename %s", draft)) &&
            store_sync(sandbox, error);
 }
@@ -48,8 +54,12 @@ static bool layered_pack(Sandbox *sandbox, Operation *operation, GVariant *home,
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     trees_sweep(sandbox);
-    g_autoptr(GVariant) reply = workers_run(
-        &(Job){.name = "view", .program = "sandbox-trees", .user = sandbox->owner, .request = tree_view(sandbox, home, false), .events = mounts}, error);
+    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "view",
+                                                   .program = "sandbox-trees",
+                                                   .user = sandbox->owner,
+                                                   .request = tree_view(sandbox, home, false),
+                                                   .events = mounts},
+                                            error);
     auto_fd int mount = reply && mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
     if (!reply || !draft_make(sandbox, operation, places->home, mount, places->archive_draft, places->archive, error))
         return false;
@@ -85,9 +95,10 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
         return false;
     g_autoptr(GVariant) layered = tree_get(sandbox, "home");
     g_autofree char *caches = g_build_filename(sandbox->folder, "caches", NULL);
-    if (layered ? !layered_pack(sandbox, operation, layered, &places, error) : !plain_pack(sandbox, operation, &places, error)) {
+    if (layered ? !layered_pack(sandbox, operation, layered, &places, error)
+                : !plain_pack(sandbox, operation, &places, error)) {
         unlink(places.archive_draft);
-        if (access(places.home, F_OK) == 0)
+        if (layered || access(places.home, F_OK) == 0)
             unlink(places.archive);
         return error_prefix(error, "'%s' is not archived, and its home is unchanged: ", sandbox->name);
     }

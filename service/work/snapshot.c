@@ -76,6 +76,8 @@ static char *label_choose(const Sandbox *sandbox, const char *given, GError **er
     if (snapshots->len >= SNAPSHOTS_LIMIT)
         error_format(error, ERROR_LIMIT, "'%s' has %d snapshots, which is the limit: delete some", sandbox->name,
                      SNAPSHOTS_LIMIT);
+    else if (str_equal(given, BEFORE_RESTORE))
+        error_format(error, ERROR_INVALID, "each restore replaces the snapshot '%s': choose another label", given);
     else if (given && snapshot_index(snapshots, given) >= 0)
         error_format(error, ERROR_CONFLICT,
                      "'%s' has a snapshot '%s' already: choose another label, or delete that one", sandbox->name,
@@ -98,8 +100,8 @@ GVariant *snapshot_take(Sandbox *sandbox, const char *given, const Caller *calle
 }
 
 /* One write of the record swaps every tree, so a crash leaves all the old ones or all the new. */
-static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *trees, bool restart,
-                               const Caller *caller, GError **error) {
+static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *trees, const Caller *caller,
+                               GError **error) {
     g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
     g_autoptr(GVariant) kept = snapshot_add(sandbox, BEFORE_RESTORE, error);
     if (!kept)
@@ -114,7 +116,7 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *t
     trees_sweep(sandbox);
     store_empty_trash();
     timers_sync(sandbox);
-    return !restart || sandbox_start_locked(sandbox, caller, -1, error) ? g_steal_pointer(&kept) : NULL;
+    return g_steal_pointer(&kept);
 }
 
 GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *caller, GError **error) {
@@ -124,14 +126,24 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
     g_autoptr(GPtrArray) trees = dict_children(snapshot, "trees");
     g_auto(GStrv) applying = dict_strings(sandbox->record, "applying");
     bool was_up = sandbox_is_up(sandbox);
-    if (snapshot && (sandbox_is_ephemeral(sandbox) || applying[0]))
+    if (!snapshot)
+        return NULL;
+    if (sandbox_is_ephemeral(sandbox) || applying[0]) {
         error_format(error, ERROR_CONFLICT,
                      applying[0] ? "an apply was interrupted: finish or undo it first"
                                  : "a throwaway sandbox cannot be restored: fork it");
-    else if (snapshot && sandbox_stop_locked(sandbox, caller, "restore", error) &&
-             sandbox_restore_locked(sandbox, error))
-        return snapshot_swap(sandbox, label, trees, was_up, caller, error);
-    return NULL;
+        return NULL;
+    }
+    if (!sandbox_stop_locked(sandbox, caller, "restore", error) || !sandbox_restore_locked(sandbox, error))
+        return NULL;
+    g_autoptr(GVariant) kept = snapshot_swap(sandbox, label, trees, caller, error);
+    if (!kept)
+        g_prefix_error(error, "not restored, and no file has changed: ");
+    if (was_up && !sandbox_start_locked(sandbox, caller, -1, kept ? error : NULL) && kept) {
+        g_prefix_error(error, "restored, but not started again: ");
+        return NULL;
+    }
+    return g_steal_pointer(&kept);
 }
 
 bool snapshot_remove(Sandbox *sandbox, const char *label, const Caller *caller, GError **error) {
