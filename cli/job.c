@@ -18,8 +18,8 @@ static void progress_draw(GVariant *job) {
     if (dict_number(job, "total") == 0)
         (void)fprintf(stderr, "\r%s... %s\033[K", phase, dict_number(job, "done") ? so_far : "");
     else
-    (void)fprintf(stderr, "\r%-10s [%-*.*s] %3d%% %s\033[K", phase, (int)strlen(BAR), (int)(share * strlen(BAR)), BAR,
-                  (int)(share * 100), size);
+        (void)fprintf(stderr, "\r%-10s [%-*.*s] %3d%% %s\033[K", phase, (int)strlen(BAR), (int)(share * strlen(BAR)),
+                      BAR, (int)(share * 100), size);
 }
 
 bool job_run(GVariant *sandbox, const char *method, GError **error) {
@@ -62,9 +62,11 @@ static void creation_draw(void) {
     g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
     GVariant *latest = NULL;
     for (unsigned i = 0; i < sandboxes->len; i++)
-        if (str_equal(dict_string(sandboxes->pdata[i], "operation"), "prepare") && dict_number(sandboxes->pdata[i], "created") >= dict_number(latest, "created"))
+        if (str_equal(dict_string(sandboxes->pdata[i], "operation"), "prepare") &&
+            dict_number(sandboxes->pdata[i], "created") >= dict_number(latest, "created"))
             latest = sandboxes->pdata[i];
-    g_autoptr(GVariant) job = latest ? daemon_call(dict_string(latest, "job"), BUS_JOB, "Describe", NULL, NULL, NULL, NULL) : NULL;
+    g_autoptr(GVariant) job =
+        latest ? daemon_call(dict_string(latest, "job"), BUS_JOB, "Describe", NULL, NULL, NULL, NULL) : NULL;
     if (job)
         progress_draw(job);
     drawn = drawn || job;

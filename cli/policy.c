@@ -22,7 +22,11 @@ static void verdict_print(GVariant *verdict) {
     g_autofree char *target =
         dict_has(verdict, "path") ? g_strdup(place) : host_with_port(place, (guint16)dict_number(verdict, "port"));
     g_autofree char *why = value_show(verdict, "explanation");
-    printf("%s %s: %s\n", dict_flag(verdict, "allowed") ? "allowed" : str_equal(dict_string(verdict, "verdict"), "ask") ? "would ask for" : "denied", target, why);
+    printf("%s %s: %s\n",
+           dict_flag(verdict, "allowed")                       ? "allowed"
+           : str_equal(dict_string(verdict, "verdict"), "ask") ? "would ask for"
+                                                               : "denied",
+           target, why);
     for (const char *const *key = STRV("access", "address", "rule", "origin", "needs"); *key; key++) {
         g_autofree char *value = value_show(verdict, *key);
         if (*value)

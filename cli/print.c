@@ -44,16 +44,28 @@ static json_object *json_from(GVariant *value) {
     return json;
 }
 
+/* json-c passes the controls beyond ASCII, which a terminal would obey. */
+static void json_put(const char *text) {
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar c = g_utf8_get_char(text);
+        if (c >= 0x7f && c <= 0xffff && !char_is_shown(c))
+            printf("\\u%04x", c);
+        else
+            (void)fwrite_unlocked(text, 1, (size_t)(g_utf8_next_char(text) - text), stdout);
+    }
+    putchar('\n');
+}
+
 void print_json(GVariant *value) {
     json_object *json = json_from(value);
-    puts(json_object_to_json_string_ext(json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                  JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_put(json_object_to_json_string_ext(json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                      JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(json);
 }
 
 void print_json_line(GVariant *value) {
     json_object *json = json_from(value);
-    puts(json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_put(json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(json);
 }
 
@@ -118,6 +130,6 @@ void print_published(GVariant *reply) {
 void print_risky(GVariant *reply) {
     g_autoptr(GPtrArray) files = dict_children(reply, "risky");
     for (unsigned i = 0; i < files->len; i++)
-        print_message("risky file %s: %s (%s)", dict_string(files->pdata[i], "status"), dict_string(files->pdata[i], "path"),
-                      dict_string(files->pdata[i], "reason"));
+        print_message("risky file %s: %s (%s)", dict_string(files->pdata[i], "status"),
+                      dict_string(files->pdata[i], "path"), dict_string(files->pdata[i], "reason"));
 }

@@ -25,18 +25,19 @@ static GVariant *env_collect(const Arguments *arguments) {
 
 static GVariant *sandbox_create(const Arguments *arguments, bool ephemeral, Fds *lease, GError **error) {
     const char *workspace = arguments_value(arguments, OPTION_WORKSPACE);
-    GVariant *options = dict_new("name", value_text(arguments_name(arguments)),                                    //
-                                 "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)),              //
-                                 "workspace", value_bytes(workspace),                                              //
-                                 "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),     //
-                                 "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),   //
-                                 "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)), //
-                                 "volume", value_bytes_list(arguments_values(arguments, OPTION_VOLUME)),           //
-                                 "review", value_flag(arguments_flag(arguments, OPTION_REVIEW)), //
-"read-only-workspace", value_flag(arguments_flag(arguments, OPTION_READ_ONLY_WORKSPACE)), //
-"hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)), //
-"env", env_collect(arguments), "directory", value_directory(), "caller-env",
-                                 value_environment(), ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
+    GVariant *options =
+        dict_new("name", value_text(arguments_name(arguments)),                                            //
+                 "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)),                      //
+                 "workspace", value_bytes(workspace),                                                      //
+                 "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),             //
+                 "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),           //
+                 "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)),         //
+                 "volume", value_bytes_list(arguments_values(arguments, OPTION_VOLUME)),                   //
+                 "review", value_flag(arguments_flag(arguments, OPTION_REVIEW)),                           //
+                 "read-only-workspace", value_flag(arguments_flag(arguments, OPTION_READ_ONLY_WORKSPACE)), //
+                 "hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)),                       //
+                 "env", env_collect(arguments), "directory", value_directory(), "caller-env", value_environment(),
+                 ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);
     GVariant *sandbox = job_create(arguments_add_settings(arguments, options), lease, error);
     print_notices(sandbox);
     if (arguments_flag(arguments, OPTION_PUBLISH) || dict_flag(sandbox, "is-new"))
@@ -110,8 +111,9 @@ int verb_run(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) ended = sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL);
     print_risky(ended);
     if (dict_flag(ended, "kept"))
-        print_message("the sandbox '%s' is kept for its changes: see `sandboxctl diff %s`, then apply or discard them, and rm it",
-                      dict_string(sandbox, "name"), dict_string(sandbox, "name"));
+        print_message(
+            "the sandbox '%s' is kept for its changes: see `sandboxctl diff %s`, then apply or discard them, and rm it",
+            dict_string(sandbox, "name"), dict_string(sandbox, "name"));
     return status;
 }
 
@@ -120,7 +122,8 @@ int verb_verify(const Arguments *arguments, GError **error) {
     g_auto(Fds) lease = {0};
     guint64 timeout = 0;
     bool json = arguments_flag(arguments, OPTION_JSON);
-    g_autoptr(GVariant) sandbox = timeout_parse(arguments, &timeout, error) ? sandbox_find(arguments_name(arguments), error) : NULL;
+    g_autoptr(GVariant) sandbox =
+        timeout_parse(arguments, &timeout, error) ? sandbox_find(arguments_name(arguments), error) : NULL;
     g_autoptr(GVariant) verifier = sandbox ? sandbox_call(sandbox, "Verify", NULL, NULL, &lease, error) : NULL;
     auto_fd int out = json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
     if (!verifier || (json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0))
@@ -129,12 +132,14 @@ int verb_verify(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) ended = sandbox_call(verifier, "Stop", NULL, NULL, NULL, NULL);
     g_autofree char *command = text_command((const char *const *)arguments->command);
     g_autoptr(GVariant) result = g_variant_ref_sink(
-        dict_new("sandbox", value_text(dict_string(sandbox, "name")), "hash", value_text(dict_string(verifier, "hash")), "command",
-                 value_text(command), "exit-status", value_number((guint64)status), "passed", value_flag(status == 0), NULL));
+        dict_new("sandbox", value_text(dict_string(sandbox, "name")), "hash", value_text(dict_string(verifier, "hash")),
+                 "command", value_text(command), "exit-status", value_number((guint64)status), "passed",
+                 value_flag(status == 0), NULL));
     if (!*error && json && dup2(out, STDOUT_FILENO) >= 0)
         print_json(result);
     else if (!*error)
-        print_message("%s with status %d, on the diff %.12s", status == 0 ? "passed" : "failed", status, dict_string(verifier, "hash"));
+        print_message("%s with status %d, on the diff %.12s", status == 0 ? "passed" : "failed", status,
+                      dict_string(verifier, "hash"));
     return status;
 }
 

@@ -2,7 +2,7 @@
 
 #define QUOTE_LIMIT 300
 
-static bool char_is_shown(gunichar c) {
+bool char_is_shown(gunichar c) {
     GUnicodeType type = g_unichar_type(c);
     return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT && type != G_UNICODE_LINE_SEPARATOR &&
            type != G_UNICODE_PARAGRAPH_SEPARATOR && type != G_UNICODE_UNASSIGNED;

@@ -23,3 +23,5 @@ bool assignment_check(const char *assignment, GError **error);
 void assignments_set(GPtrArray *assignments, const char *assignment);
 #define ASSIGNMENTS_LIMIT 1024
 bool assignments_check(const char *const *assignments, GError **error);
+/* Whether text_escape() leaves it as it is. */
+bool char_is_shown(gunichar c);

@@ -32,7 +32,8 @@ static bool options_check(GVariant *options, GError **error) {
         (name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||
         !assignments_check((const char *const *)env, error))
         return false;
-    for (const char *const *key = STRV("allow", "deny", "publish", "host-port", "read-only", "read-write", "volume", "hide");
+    for (const char *const *key =
+             STRV("allow", "deny", "publish", "host-port", "read-only", "read-write", "volume", "hide");
          *key; key++) {
         g_auto(GStrv) values = dict_strings(options, *key);
         if (g_strv_length(values) > SHARES_LIMIT)
@@ -98,10 +99,13 @@ static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **erro
 }
 
 static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError **error) {
-    const char *wanted = dict_flag(options, "review") ? "review" : dict_flag(options, "read-only-workspace") ? "read-only" : NULL;
+    const char *wanted = dict_flag(options, "review")                ? "review"
+                         : dict_flag(options, "read-only-workspace") ? "read-only"
+                                                                     : NULL;
     return !wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)) ||
            error_set(error, ERROR_CONFLICT,
-                     "the sandbox '%s' was made without --%s, and start does not change that: give a new sandbox another name%s",
+                     "the sandbox '%s' was made without --%s, and start does not change that: give a new sandbox "
+                     "another name%s",
                      sandbox->name, dict_flag(options, "review") ? "review" : "read-only-workspace",
                      dict_flag(options, "review") ? ", or fork this one" : "");
 }
@@ -243,8 +247,8 @@ static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *plann
     if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)) &&
         !replan_follow_project(sandbox, request, project, creation->notices, error))
         return false;
-    if (!workspace_agrees(sandbox, request->options, error) || !options_agree(sandbox, settled, error) || !settings_agree(sandbox, request->options, error) ||
-        !paths_readmit(sandbox, request, error))
+    if (!workspace_agrees(sandbox, request->options, error) || !options_agree(sandbox, settled, error) ||
+        !settings_agree(sandbox, request->options, error) || !paths_readmit(sandbox, request, error))
         return false;
     /* People carry their machines from one network to another. */
     if (proxy_adopt(sandbox, request->options, creation->notices)) {

@@ -72,11 +72,11 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
     const char *workspace = sandbox_workspace(sandbox);
     g_auto(GStrv) hidden = dict_strings(sandbox->record, "hidden");
     g_autoptr(GPtrArray) verifications = dict_children(sandbox->record, "verifications");
-    return dict_new("name", value_text(sandbox->name), //
-"workspace-mode", value_text(sandbox_workspace_mode(sandbox)), //
-"parent", value_text(dict_string(sandbox->record, "parent")), //
-"hidden", value_bytes_list((const char *const *)hidden), //
-"verifications", dicts_pack(verifications),                                            //
+    return dict_new("name", value_text(sandbox->name),                                            //
+                    "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),                //
+                    "parent", value_text(dict_string(sandbox->record, "parent")),                 //
+                    "hidden", value_bytes_list((const char *const *)hidden),                      //
+                    "verifications", dicts_pack(verifications),                                   //
                     "id", value_text(sandbox->id),                                                //
                     "state", value_text(state_name(sandbox->state)),                              //
                     "template", value_text(template ? template : ""),                             //

@@ -297,7 +297,8 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
         runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
         sandbox_adopt(sandbox);
     if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
-        return ephemeral ? sandbox_retire(sandbox, NULL, "throwaway", error) : sandbox_remove_locked(sandbox, NULL, "interrupted", error);
+        return ephemeral ? sandbox_retire(sandbox, NULL, "throwaway", error)
+                         : sandbox_remove_locked(sandbox, NULL, "interrupted", error);
     if (!sandbox_is_up(sandbox)) {
         trees_sweep(sandbox);
         if (archive_reconcile(sandbox))

@@ -10,7 +10,7 @@ bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, LinkHandle
 bool runtime_adopt(Sandbox *sandbox, LinkHandler handler, bool *lease_ended, GError **error);
 /* Ends every process and unit, whatever part of them exists. */
 bool runtime_end(Sandbox *sandbox, GError **error);
-/* Has a worker open shares, an aa{sv}, and for a start, others, a dictionary. Adds a Wire to mounts for each, and returns
- * "user", the owner's identity as it is now, and "hide", what the policy keeps out of the system's folders. */
+/* Has a worker open shares, an aa{sv}, and for a start, others, a dictionary. Adds a Wire to mounts for each, and
+ * returns "user", the owner's identity as it is now, and "hide", what the policy keeps out of the system's folders. */
 GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVariant *shares, GVariant *others,
                               GPtrArray *mounts, GError **error);

@@ -101,7 +101,9 @@ const char *sandbox_workspace_mode(const Sandbox *sandbox) {
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
     g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
     int share = share_find(shares, sandbox_workspace(sandbox));
-    return dict_flag(sandbox->record, "reviewed") ? "review" : share >= 0 && !dict_flag(shares->pdata[share], "writable") ? "read-only" : "direct";
+    return dict_flag(sandbox->record, "reviewed")                       ? "review"
+           : share >= 0 && !dict_flag(shares->pdata[share], "writable") ? "read-only"
+                                                                        : "direct";
 }
 
 bool sandbox_is_durable(const Sandbox *sandbox) {

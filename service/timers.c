@@ -63,7 +63,8 @@ static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
     }
     if (timer == TIMER_ARCHIVE && stopped)
         return deadline_after(sandbox, SETTING_AUTO_ARCHIVE, stopped_at);
-    if (timer == TIMER_DELETE && !dict_flag(sandbox->record, "kept") && (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
+    if (timer == TIMER_DELETE && !dict_flag(sandbox->record, "kept") &&
+        (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
         return deadline_after(sandbox, SETTING_AUTO_DELETE, stopped_at);
     return DEADLINE_NEVER;
 }
@@ -130,7 +131,8 @@ static bool timer_act(Sandbox *sandbox, GError **error) {
     if (timer_deadline(sandbox, TIMER_DELETE) <= now && review_check_applied(sandbox, &unapplied))
         return sandbox_remove_locked(sandbox, NULL, "timer", error);
     if (unapplied) {
-        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(unapplied->message), NULL), "not deleted: %s", unapplied->message);
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(unapplied->message), NULL), "not deleted: %s",
+              unapplied->message);
         sandbox_update(sandbox, "kept", value_flag(true));
         store_save(sandbox, NULL);
     }

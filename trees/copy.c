@@ -107,14 +107,32 @@ static bool contents_copy(Run *run, int from, int to, const struct stat *st) {
     return (at >= 0 || errno == ENXIO) && ftruncate(to, st->st_size) == 0;
 }
 
+/* NULL unless its other names must stay links to it. */
+static char *inode_key(const Run *run, const struct stat *st) {
+    return !run->copy->project && st->st_nlink > 1 ? g_strdup_printf("%ju", (uintmax_t)st->st_ino) : NULL;
+}
+
+/* Links to the earlier layer's file, unless another of its names has been stored. */
+static bool file_reuse(Run *run, Level *level, const char *path, const struct stat *st) {
+    g_autofree char *inode = inode_key(run, st);
+    if ((inode && g_hash_table_contains(run->links, inode)) ||
+        linkat(level->earlier, path_name(path), level_target(level), path_name(path), 0) < 0)
+        return false;
+    if (inode)
+        g_hash_table_insert(run->links, g_steal_pointer(&inode), g_strdup(path));
+    return true;
+}
+
 static bool file_copy(Run *run, Level *level, const char *path, int from, const struct stat *st) {
-    g_autofree char *inode =
-        !run->copy->project && st->st_nlink > 1 ? g_strdup_printf("%ju", (uintmax_t)st->st_ino) : NULL;
+    g_autofree char *inode = inode_key(run, st);
     const char *first = inode ? g_hash_table_lookup(run->links, inode) : NULL;
     if (first && linkat(run->copy->target, first, level->target, path_name(path), 0) == 0)
         return true;
     if (inode)
         g_hash_table_insert(run->links, g_steal_pointer(&inode), g_strdup(path));
+    /* A write through a mapping changes the file's times only if the page is clean. */
+    if (!run->copy->project)
+        sync_file_range(from, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
     auto_fd int to = openat(level->target, path_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return to >= 0 && contents_copy(run, from, to, st) && status_copy(run, from, to, st);
 }
@@ -163,8 +181,7 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     bool same = was && is->field[STAMP_FIELDS - 1] != 0 && memcmp(was, is, sizeof *is) == 0;
     copy->files++;
     *kept = true;
-    if (same && !S_ISDIR(st.st_mode) &&
-        (copy->on_top || (S_ISREG(st.st_mode) && linkat(level->earlier, name, level_target(level), name, 0) == 0)))
+    if (same && !S_ISDIR(st.st_mode) && (copy->on_top || (S_ISREG(st.st_mode) && file_reuse(run, level, path, &st))))
         return true;
     copy->copied += !S_ISDIR(st.st_mode);
     if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))

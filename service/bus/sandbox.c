@@ -1,7 +1,6 @@
 /* org.sandboxd.Sandbox1 */
 #include "service/archive.h"
 #include "service/bus/work.h"
-#include "service/work/guard.h"
 #include "service/change.h"
 #include "service/describe.h"
 #include "service/disk.h"
@@ -14,6 +13,7 @@
 #include "service/process.h"
 #include "service/shares.h"
 #include "service/timers.h"
+#include "service/work/guard.h"
 
 static GVariant *handle_describe(Call *call, GError **error) {
     if (dict_flag(call->options, "measure"))
@@ -31,8 +31,8 @@ static GVariant *handle_stop(Call *call, GError **error) {
     bool throwaway = sandbox_is_ephemeral(sandbox);
     if (!sandbox_stop_locked(sandbox, &call->caller, "request", error))
         return NULL;
-    GVariant *result = dict_new("risky", dict_flag(sandbox->record, "risky-told") ? NULL : guard_describe(sandbox), "kept",
-                                value_flag(throwaway && sandbox->state != STATE_REMOVED), NULL);
+    GVariant *result = dict_new("risky", dict_flag(sandbox->record, "risky-told") ? NULL : guard_describe(sandbox),
+                                "kept", value_flag(throwaway && sandbox->state != STATE_REMOVED), NULL);
     guard_mark_told(sandbox);
     return g_variant_new("(@a{sv})", result);
 }
@@ -118,7 +118,10 @@ static GVariant *handle_check_timers(Call *call, GError **error) {
     return reply_if(true);
 }
 
-#define PATH_KEYS {"paths", "aay"}, {"directory", "ay"}
+#define PATH_KEYS                                                                                                      \
+    {"paths", "aay"}, {                                                                                                \
+        "directory", "ay"                                                                                              \
+    }
 
 const Method sandbox_methods[] = {
     {"Describe", "a{sv}", "a{sv}", "options\0description\0", ACCESS_OWNER, false, KEYS({"measure", "b"}),
@@ -147,16 +150,21 @@ const Method sandbox_methods[] = {
      KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}), handle_mount},
     {"Unmount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true, KEYS({"directory", "ay"}), handle_unmount},
     {"CheckTimers", "a{sv}", "", "options\0", ACCESS_OWNER, false, NO_KEYS, handle_check_timers},
-    {"Diff", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, false, KEYS(PATH_KEYS, {"other", "s"}, {"patch", "b"}), handle_diff},
-    {"Apply", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS(PATH_KEYS, {"dry-run", "b"}, {"include-risky", "b"}, {"hash", "s"}, {"undo", "b"}), handle_apply},
+    {"Diff", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, false,
+     KEYS(PATH_KEYS, {"other", "s"}, {"patch", "b"}), handle_diff},
+    {"Apply", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
+     KEYS(PATH_KEYS, {"dry-run", "b"}, {"include-risky", "b"}, {"hash", "s"}, {"undo", "b"}), handle_apply},
     {"Discard", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS(PATH_KEYS), handle_discard},
     {"Sync", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_sync},
-    {"AcknowledgeCommits", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"commits", "as"}), handle_acknowledge_commits},
+    {"AcknowledgeCommits", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"commits", "as"}),
+     handle_acknowledge_commits},
     {"Snapshot", "a{sv}", "a{sv}", "options\0snapshot\0", ACCESS_OWNER, true, KEYS({"label", "s"}), handle_snapshot},
     {"ListSnapshots", "a{sv}", "aa{sv}", "options\0snapshots\0", ACCESS_OWNER, false, NO_KEYS, handle_list_snapshots},
-    {"RestoreSnapshot", "sa{sv}", "a{sv}", "label\0options\0kept\0", ACCESS_OWNER, true, NO_KEYS, handle_restore_snapshot},
+    {"RestoreSnapshot", "sa{sv}", "a{sv}", "label\0options\0kept\0", ACCESS_OWNER, true, NO_KEYS,
+     handle_restore_snapshot},
     {"RemoveSnapshot", "sa{sv}", "", "label\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_remove_snapshot},
-    {"Fork", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, KEYS({"name", "s"}, {"label", "s"}, {"count", "t"}), handle_fork},
+    {"Fork", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
+     KEYS({"name", "s"}, {"label", "s"}, {"count", "t"}), handle_fork},
     {"SaveHome", "sa{sv}", "", "name\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_save_home},
     {"Verify", "a{sv}", "a{sv}", "options\0verifier\0", ACCESS_OWNER, true, NO_KEYS, handle_verify},
     {0},

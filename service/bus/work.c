@@ -63,7 +63,9 @@ GVariant *handle_fork(Call *call, GError **error) {
     g_autoptr(GPtrArray) descriptions = dicts_new();
     for (unsigned i = 0; forks && i < forks->len; i++)
         dicts_add(descriptions, sandbox_describe(forks->pdata[i]));
-    return forks ? g_variant_new("(@a{sv})", dict_new("forks", dicts_pack(descriptions), "notices", value_texts(list_strv(notices)), NULL)) : NULL;
+    return forks ? g_variant_new("(@a{sv})", dict_new("forks", dicts_pack(descriptions), "notices",
+                                                      value_texts(list_strv(notices)), NULL))
+                 : NULL;
 }
 
 GVariant *handle_save_home(Call *call, GError **error) {
@@ -76,6 +78,8 @@ GVariant *handle_verify(Call *call, GError **error) {
     g_autoptr(Sandbox) verifier = sandbox_verifier(call->sandbox, &request, &lease, error);
     g_autoptr(GVariant) description = verifier ? g_variant_ref_sink(sandbox_describe(verifier)) : NULL;
     g_autoptr(GVariant) verifies = verifier ? dict_child(verifier->record, "verifies") : NULL;
-    return verifier ? g_variant_new("(@a{sv})", dict_with(description, "hash", value_text(dict_string(verifies, "hash")), "lease", fds_give(&call->fds, &lease), NULL))
-                    : NULL;
+    return verifier
+               ? g_variant_new("(@a{sv})", dict_with(description, "hash", value_text(dict_string(verifies, "hash")),
+                                                     "lease", fds_give(&call->fds, &lease), NULL))
+               : NULL;
 }

@@ -7,6 +7,7 @@
 #include "service/net/rules.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
+#include "service/work/tree.h"
 #include "service/workers.h"
 
 #define RESOLVER_PATIENCE (5 * SECONDS)
@@ -76,9 +77,12 @@ GVariant *explain_rules(const Sandbox *sandbox) {
     g_autoptr(GVariant) origins = dict_child(sandbox->record, "origins");
     g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
     network_rows_add(rows, sandbox, plan, origins);
-    for (unsigned i = 0; i < shares->len; i++)
-        row_add(rows, dict_flag(shares->pdata[i], "writable") ? "read-write" : "read-only",
-                dict_string(shares->pdata[i], "path"), dict_string(shares->pdata[i], "origin"), NULL);
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        bool copied = sandbox_is_reviewed(sandbox) && path_within(path, sandbox_workspace(sandbox));
+        row_add(rows, dict_flag(shares->pdata[i], "writable") ? "read-write" : "read-only", path,
+                dict_string(shares->pdata[i], "origin"), copied ? "a reviewed copy" : NULL);
+    }
     for (Setting setting = 0; setting < SETTINGS; setting++) {
         guint64 value = sandbox_setting(sandbox, setting);
         g_autofree char *shown = setting_format(setting, value);

@@ -110,9 +110,14 @@ static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, con
 
 static void guard_add(GPtrArray *shares, const char *folder, const char *name, bool writable) {
     g_autofree char *path = g_build_filename(folder, name, NULL);
-    for (unsigned i = 0; i < shares->len; i++)
-        if (str_equal(dict_string(shares->pdata[i], "path"), path))
-            return;
+    GVariant *nearest = NULL;
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *shared = dict_string(shares->pdata[i], "path");
+        if (path_within(path, shared) && (!nearest || path_within(shared, dict_string(nearest, "path"))))
+            nearest = shares->pdata[i];
+    }
+    if (!dict_flag(nearest, "writable") || str_equal(dict_string(nearest, "path"), path))
+        return;
     dicts_add(shares, dict_new("path", value_bytes(path), "writable", value_flag(writable), "optional",
                                value_flag(true), NULL));
 }

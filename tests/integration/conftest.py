@@ -1,10 +1,11 @@
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import User, eventually, host, leftovers
+from harness import STATE, User, eventually, host, leftovers
 from testhost import TestHost
 
 ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": ""}
@@ -35,6 +36,7 @@ def nothing_left(machine):
     users = {name: User(name) for name in [*ACCOUNTS, "root"]}
     mounts = Path("/proc/self/mounts").read_text().count("sandbox")
     yield users
+    shutil.rmtree(STATE / "trusted-1", ignore_errors=True)  # the next test has the same folders
     for user in users.values() if leftovers() else []:
         for sandbox in user.json("list", cwd="/"):
             user.ctl("rm", "--force", sandbox["name"], cwd="/", status=None)

@@ -8,7 +8,7 @@ SHELLS = {
     "bash": ("bash --norc", f"source {PREFIX}/share/bash-completion/completions/sandboxctl"),
     "zsh": ("zsh -f", f"fpath+={PREFIX}/share/zsh/site-functions; autoload compinit; compinit -uD"),
     "fish": ("fish --no-config", f"source {PREFIX}/share/fish/vendor_completions.d/sandboxctl.fish")}
-TYPED = {"templ": "templates", "stop gir": "giraffe", "start --template pyt": "python", "start --template=zeb": "zebra",
+TYPED = {"doct": "doctor", "stop gir": "giraffe", "start --template pyt": "python", "start --template=zeb": "zebra",
          "start --netw": "--network", "run --allow a.test:22 --network op": "open", "policy sugg": "suggest",
          "policy show gir": "giraffe", "mount giraffe not": "notebook"}
 

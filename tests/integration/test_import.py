@@ -68,7 +68,7 @@ def test_a_denial_narrows_or_withholds_the_share_that_it_touches(alice):
     assert lines == ["ReadWritePaths=-~/cache", "ReadOnlyPaths=-~/build", "ReadWritePaths=-~/absent",
                      "ReadOnlyPaths=-~/docs", "ReadOnlyPaths=-~/project/.env", "ReadOnlyPaths=-~/cache/lock"]
     assert "'~/alias': sharing it would expose filesystem.denyRead[0]" in notes and "NOT ENFORCED" not in notes
-    alice.start("--template", "imported")
+    alice.start("--template", "imported", "--hide", "!.env")
     assert alice.sh("touch new ~/cache/new; cat .env ~/cache/lock ~/build/a.o ~/docs/a") == "dummy\n" * 4
     for path in ".env", "~/cache/lock", "~/build/a.o", "~/docs/a":
         assert "Read-only" in alice.fails(f"echo >>{path}")

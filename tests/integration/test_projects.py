@@ -170,6 +170,7 @@ def test_home_that_is_a_repository_is_not_shared(alice):
 def test_deleting_its_own_repository_gains_a_sandbox_nothing(alice, repository):
     nested = alice.folder("project/vendor/clone")
     alice.run("git", "init", "-q", nested)
-    alice.ctl("run", "--", "mv", ".git", "gone", cwd=nested)
+    alice.ctl("run", "--", "touch", "file", cwd=nested)
+    alice.ctl("run", "--", "mv", "vendor/clone/.git", "vendor/clone/gone")
     assert "has lost its .git" in alice.ctl("run", "--", "ls", repository / "top", cwd=nested, status=2).stderr
     alice.ctl("run", "--", "ls", repository / "top", cwd=alice.folder("project/untracked"))

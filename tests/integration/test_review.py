@@ -45,6 +45,7 @@ def test_wiping_everything_inside_changes_nothing_outside(alice, repo):
 
 
 def test_sandbox_sees_the_project_as_it_was(alice, repo):
+    alice.write("project/build/unique", "stored once")
     alice.start("first", "--review")
     on_host(alice, "echo later >saved; mv saved notes; echo new >added; rm -r docs; chmod +x src/main; rm -r src/deep; touch src/deep")
     alice.start("second", "--review")
@@ -52,9 +53,9 @@ def test_sandbox_sees_the_project_as_it_was(alice, repo):
     assert alice.sh(listing, "second") == on_host(alice, listing)
     assert alice.sh("cat notes docs/page; test ! -e added", "first") == "uncommitted\npage\n"
     assert changed(alice, "first") == changed(alice, "second") == {}
-    assert len({path.stat().st_ino for path in STATE.glob("layers-1/*/*/build/out")}) == 1
+    assert len({path.stat().st_ino for path in STATE.glob("layers-1/*/*/build/unique")}) == 1
     alice.ctl("rm", "first", "second")
-    assert list(STATE.glob("layers-1/*/*/build")) == []
+    assert list(STATE.glob("layers-1/*/*/build/unique")) == []
 
 
 @pytest.mark.parametrize("with_git", [True, False])

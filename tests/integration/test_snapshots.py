@@ -4,6 +4,7 @@ import os
 import random
 import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,39 @@ def test_snapshot_is_exact(alice, project, home):
         assert look(alice) == expected
     assert look(alice, "copy") == odd and alice.json("diff", "copy")["hash"] == diff
     assert labels(alice) == ["first", "odd", "before-restore"]
+
+
+def test_hard_link_survives_a_move_between_snapshots(alice, project):
+    both(alice, ODD + "; sleep 0.05")
+    alice.ctl("snapshot")
+    for move in "renamed again", "again zed":
+        both(alice, f"cd t; mv {move}")
+        alice.ctl("fork", "project", name := move.split()[1])
+        assert look(alice, name) == look(alice)
+
+
+def test_write_through_a_mapping_reaches_the_next_snapshot(alice, project):
+    """A write to a page that is dirty already changes none of the file's times. The last one comes as the pause ends."""
+    alice.sh("head -c 4096 /dev/zero >~/mapped; head -c 60M /dev/zero >~/ballast")
+    alice.background("""cd; exec python3 -Suc 'import mmap, os, time
+page = mmap.mmap(os.open("mapped", os.O_RDWR), 0)
+page[:3] = b"old"
+time.sleep(0.05)
+print("going")
+while not os.path.exists("stop"):
+    page[:3] = b"old"
+page[:3] = b"new"
+print("done")
+time.sleep(600)'""")
+    freezer = next(Path("/sys/fs/cgroup").rglob(f"*{project['id']}-work.slice")) / "cgroup.events"
+    client = alice.spawn("snapshot")
+    while client.poll() is None and "frozen 1" not in freezer.read_text():
+        continue
+    alice.write(alice.home_of(project) / "stop", "")
+    assert client.wait(60) == 0
+    eventually(lambda: alice.sh("head -c 3 ~/mapped") == "new")
+    alice.ctl("restore", alice.ctl("snapshot").stdout.strip())
+    assert alice.sh("head -c 3 ~/mapped") == "new"
 
 
 def test_change_to_the_top_folder_alone_is_kept(alice, project):

@@ -7,12 +7,6 @@ from harness import CTL
 FILE = "project/.sandbox.conf"
 
 
-@pytest.fixture(autouse=True)
-def forget_trust(alice):
-    yield
-    alice.ctl("trust", "--revoke", status=None)
-
-
 def test_only_what_tightens_applies_until_it_is_trusted(alice, far):
     data = alice.write("data/file", "text")
     alice.write("project/vendor/lib", "text")
