@@ -27,7 +27,8 @@ def edit(chance, top):
     folders = [top] + [path for path in things if path.is_dir() and not path.is_symlink()]
     place = chance.choice(folders) / chance.choice(NAMES)
     data = chance.choice([b"", chance.randbytes(40) + b"\0", "\n".join(chance.choices("abc", k=9)).encode()])
-    action = chance.choice(["write", "write", "mkdir", "mkdir", "link", "remove", "move", "move", "append", "chmod", "disguise"])
+    action = chance.choice(["write", "write", "mkdir", "mkdir", "link", "remove", "move", "move",
+                            "append", "chmod", "disguise"])
     if action in ("write", "mkdir", "link") and os.path.lexists(place):
         remove(place)
     if action == "write":

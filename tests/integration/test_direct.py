@@ -15,9 +15,12 @@ def repo(alice):
 
 
 def test_git_works_but_its_hooks_and_settings_cannot_change(alice, repo):
-    alice.run("sh", "-ec", f"git clone -q . ../part; git -c protocol.file.allow=always submodule -q add ../part; {GIT} commit -qm sub")
+    alice.run("sh", "-ec", f"""git clone -q . ../part; git -c protocol.file.allow=always submodule -q add ../part
+        {GIT} commit -qm sub""")
     attacks = ["echo x >.git/hooks/pre-commit", "git config core.pager x", "echo x >>.git/config", "mv .git moved",
                "mv .git/hooks .git/moved", "git -C part config core.pager x", "mv .git/modules .git/moved"]
+    alice.ctl("run", "--", "sh", "-c", "touch .git/modules/part/new")
+    alice.ctl("run", "--read-only", ".git", "--", "sh", "-c", "! touch .git/modules/part/new")
     alice.start()
     for attack in attacks:
         alice.fails(attack)
@@ -31,7 +34,8 @@ def test_owner_is_told_of_risky_changes(alice, repo):
     alice.write("project/package.json", '{"scripts": {}, "version": "1"}')
     alice.write("project/Makefile", "all:\n")
     alice.start()
-    alice.sh("mkdir .vscode; echo x | tee .vscode/tasks.json .git/commondir file; ln -s /etc out; touch Makefile; sed -i s/1/2/ package.json")
+    alice.sh("mkdir .vscode; echo x | tee .vscode/tasks.json .git/commondir file; ln -s /etc out")
+    alice.sh("touch Makefile; sed -i s/1/2/ package.json")
     expected = {".vscode/tasks.json", ".git/commondir", "out"}
     assert {file["path"] for file in alice.json("diff")["files"]} == expected
     assert set(re.findall(r"risky file added: (\S+)", alice.ctl("stop").stderr)) == expected
@@ -55,10 +59,12 @@ def test_hiding(alice, repo, mode):
         alice.write(f"project/{name}", "dummy-secret" if name in secrets else "plain")
     alice.run("git", "add", "tracked")
     alice.run("git", "update-index", "--index-version", "4" if mode else "2")
-    told = alice.ctl("start", *mode, "--hide", "/keys/", "--hide", "*.pem", "--hide", "!public.pem", "--hide", "real-*").stderr
+    told = alice.ctl("start", *mode, "--hide", "/keys/", "--hide", "*.pem", "--hide", "!public.pem",
+                     "--hide", "real-*").stderr
     assert len(told.splitlines()) == 1 and "hiding '.env', 'api/.env.local'" in told
     assert alice.sh(f"grep -rs dummy-secret . || cat {' '.join(shown)}") == "plain" * len(shown)
-    alice.ctl("exec", "--", "sh", "-c", f"for f in {' '.join(secrets)}; do echo x >$f; rm -f $f; done; rm -rf api keys", status=None)
+    alice.ctl("exec", "--", "sh", "-c", f"for f in {' '.join(secrets)}; do echo x >$f; rm -f $f; done; rm -rf api keys",
+              status=None)
     if mode == ["--review"]:
         alice.ctl("apply")
     assert [(repo / name).read_text() for name in secrets] == ["dummy-secret"] * len(secrets)

@@ -154,7 +154,8 @@ def test_large_and_parallel_downloads(alice, far):
     far.pages["/big"] = os.urandom(40 << 20)
     alice.start("--allow", "allowed.test")
     assert alice.sh("curl -sS https://allowed.test/big | sha256sum")[:64] == hashlib.sha256(far.pages["/big"]).hexdigest()
-    assert alice.sh("curl -sS --parallel --parallel-immediate 'http://allowed.test/[1-200]' -o 'got#1'; cat got*") == HELLO * 200
+    alice.sh("curl -sS --parallel --parallel-immediate 'http://allowed.test/[1-200]' -o 'got#1'")
+    assert alice.sh("cat got*") == HELLO * 200
 
 
 def test_allowed_host_that_is_down_is_told_apart(alice, far):

@@ -58,7 +58,8 @@ def test_denial_reaches_running_sandboxes_at_once(alice, far, policy):
 
 def test_allow_only_is_a_ceiling_and_no_grant(alice, far, policy):
     policy("AllowOnly=allowed.test sibling.test 10.1.0.0/16")
-    alice.start("--allow", "allowed.test", "--allow", "allowed.test:8080", "--allow", "unlisted.test", "--allow", "10.0.0.0/8")
+    alice.start("--allow", "allowed.test", "--allow", "allowed.test:8080", "--allow", "unlisted.test",
+                "--allow", "10.0.0.0/8")
     assert "hello" in alice.sh("curl -sS allowed.test")
     alice.fails("curl sibling.test || curl allowed.test:8080 || curl unlisted.test")
     assert [check(alice, target, False)["reason"] for target in ("sibling.test", "unlisted.test", "10.2.0.1:80")] == [
@@ -131,7 +132,8 @@ def test_permitted_templates(alice, policy):
     assert alice.start("before", "--template", "python")["allow"] == ["anything.test"]
     policy("Templates=python team")
     assert [template["name"] for template in alice.json("templates")] == ["python", "team"]
-    assert "choose one of python, team" in alice.refused("start", "a") and "not permit" in alice.refused("start", "a", "-t", "c")
+    assert "choose one of python, team" in alice.refused("start", "a")
+    assert "not permit" in alice.refused("start", "a", "-t", "c")
     assert "anything.test" not in alice.start("a", "--template", "python")["allow"]
     assert alice.start("b", "--template", "team")["allow"] == ["team.test"]
     alice.write("project/.sandbox.conf", "[Sandbox]\nExtends=node\n")
@@ -156,7 +158,8 @@ def test_weakening(alice, far, nothing_left, policy):
 
     policy("AdminOnly=open-network")
     path = alice.json("status", "project")["path"]
-    host("busctl", "call", "org.sandboxd.Sandboxd1", path, "org.sandboxd.Sandbox1", "Set", "a{sv}", "1", "network", "s", "open")
+    host("busctl", "call", "org.sandboxd.Sandboxd1", path, "org.sandboxd.Sandbox1", "Set",
+         "a{sv}", "1", "network", "s", "open")
     alice.sh("curl -sS unlisted.test localhost:8000", "project")
 
 

@@ -49,7 +49,8 @@ def test_port_serves_its_owner_on_loopback(alice, bob, nothing_left):
         assert [get(user, target) for user in (alice, bob, nothing_left["root"])] == [PAGE, "", ""]
     bob.start("--host-port", "3000")
     bob.fails("curl -sS localhost:3000")
-    assert sum(entry["count"] for entry in alice.log() if entry.get("reason") == "other-user") in (11, 12)  # bob's may try both
+    # Bob's sandbox may try both loopback addresses.
+    assert sum(entry["count"] for entry in alice.log() if entry.get("reason") == "other-user") in (11, 12)
 
 
 def test_websocket_lasts_until_its_port_is_unpublished(alice):

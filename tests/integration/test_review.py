@@ -28,7 +28,8 @@ def changed(user, *argv):
 @pytest.fixture
 def repo(alice):
     on_host(alice, f"""git init -qb main; mkdir -p src/deep docs; seq 30 >src/main; echo deep >src/deep/file
-        echo page >docs/page; printf 'build/\\n*.log\\n' >.gitignore; echo kept >tracked.log; git add -f .; {GIT} commit -qm first
+        echo page >docs/page; printf 'build/\\n*.log\\n' >.gitignore; echo kept >tracked.log
+        git add -f .; {GIT} commit -qm first
         mkdir build; echo object >build/out; echo uncommitted >notes""")
     return alice.project
 
@@ -47,7 +48,8 @@ def test_wiping_everything_inside_changes_nothing_outside(alice, repo):
 def test_sandbox_sees_the_project_as_it_was(alice, repo):
     alice.write("project/build/unique", "stored once")
     alice.start("first", "--review")
-    on_host(alice, "echo later >saved; mv saved notes; echo new >added; rm -r docs; chmod +x src/main; rm -r src/deep; touch src/deep")
+    on_host(alice, "echo later >saved; mv saved notes; echo new >added; rm -r docs")
+    on_host(alice, "chmod +x src/main; rm -r src/deep; touch src/deep")
     alice.start("second", "--review")
     listing = "find . -name .git -prune -o -mindepth 1 -printf '%p %y %m\\n' | sort; cat notes"
     assert alice.sh(listing, "second") == on_host(alice, listing)
@@ -113,7 +115,8 @@ def test_sync_and_discard(alice, repo, state):
         return output
     alice.start("--review")
     edit("sed -i 's/^3$/three/' src/main; echo theirs >notes; test ! -e fresh")
-    on_host(alice, "sed -i 's/^28$/mine/' src/main; echo mine >notes; rm -r docs; mkdir fresh; echo 1 >fresh/file; echo KEY=dummy >.env")
+    on_host(alice, "sed -i 's/^28$/mine/' src/main; echo mine >notes; rm -r docs")
+    on_host(alice, "mkdir fresh; echo 1 >fresh/file; echo KEY=dummy >.env")
     assert "conflict in notes" in alice.ctl("sync", status=1).stderr
     assert edit("ls docs") == "page\n"
     alice.ctl("discard", "project", "notes")
@@ -158,14 +161,15 @@ def test_commits_arrive_on_a_branch(alice, repo, place):
     here = {"cwd": alice.home / place}
     alice.start("box", "--review", **here)
     history = tree(repo / ".git")
-    alice.sh(f"""echo one >new; git add new; {GIT} commit -qm one; git checkout -qb idea; {GIT} commit -qm aside --allow-empty
+    alice.sh(f"""echo one >new; git add new; {GIT} commit -qm one
+        git checkout -qb idea; {GIT} commit -qm aside --allow-empty
         git checkout -q -; {GIT} commit -qm two --allow-empty
         git config core.fsmonitor 'touch {alice.home}/ran #'; git config core.hooksPath {alice.home}""", "box")
     assert tree(repo / ".git") == history
     alice.ctl("stop", "box")
     assert "branch sandbox/box" in alice.ctl("apply", "box").stderr
-    assert on_host(alice, "git log --format=%s sandbox/box; git log -1 --format=%s sandbox/box+idea HEAD; git fsck").split() == [
-        "two", "one", "first", "aside"]
+    subjects = on_host(alice, "git log --format=%s sandbox/box; git log -1 --format=%s sandbox/box+idea HEAD; git fsck")
+    assert subjects.split() == ["two", "one", "first", "aside"]
     assert (here["cwd"] / "new").exists() and not (alice.home / "ran").exists()
     alice.ctl("discard", "box")
     alice.sh(f"{GIT} commit -qm three --allow-empty", "box")
@@ -191,7 +195,7 @@ def test_unapplied_changes_outlast_rm_timers_and_run(alice, repo):
     assert client.stdout.readline()
     kill_daemon()
     client.kill()
-    eventually(lambda: [(sandbox["state"], sandbox["ephemeral"]) for sandbox in alice.json("list")] == [("stopped", False)] * 2)
+    eventually(lambda: [(each["state"], each["ephemeral"]) for each in alice.json("list")] == [("stopped", False)] * 2)
     assert changed(alice, "killed") == changed(alice, "ended") == {"made": "added"}
 
 
@@ -219,7 +223,8 @@ def test_planted_links_reach_nothing_outside(alice, repo):
     before, alice_out = tree(outside), alice.folder("fetched")
     os.utime(outside / "dummy", ns=(10**9, before["dummy"][2]))
     alice.start("--review")
-    alice.sh(f"""rm -r docs notes .gitignore; ln -s {outside} docs; ln -s {outside}/dummy notes; ln -s {outside}/dummy .gitignore
+    alice.sh(f"""rm -r docs notes .gitignore; ln -s {outside} docs; ln -s {outside}/dummy notes
+        ln -s {outside}/dummy .gitignore
         ln -s {outside} ~/out; ln -s {outside}/dummy ~/dummy; mkdir trap; echo planted >trap/dummy""")
     alice.link("project/trap", outside)
     assert "dummy-secret" not in alice.ctl("diff").stdout

@@ -1,6 +1,5 @@
 """A project's .sandbox.conf, which the sandbox can write."""
 import pexpect
-import pytest
 
 from harness import CTL
 
@@ -11,7 +10,8 @@ def test_only_what_tightens_applies_until_it_is_trusted(alice, far):
     data = alice.write("data/file", "text")
     alice.write("project/vendor/lib", "text")
     alice.write(FILE, "[Sandbox]\nExtends=c\nAllow=allowed.test\nDeny=sibling.test\nReadOnlyPaths=vendor ../data\n"
-                "Environment=MODE=team\nAutoStop=10min\nAutoDelete=1s\nHostPort=8000\nAutoDelete=\nExecSearchPath=.venv/bin\n")
+                "Environment=MODE=team\nAutoStop=10min\nAutoDelete=1s\nHostPort=8000\nAutoDelete=\n"
+                "ExecSearchPath=.venv/bin\n")
     told = alice.ctl("start", "--allow", "sibling.test").stderr
     assert "is not trusted" in told and "Allow= in line 3" in told and "sandboxctl trust" in told
     sandbox = alice.json("status")
