@@ -52,7 +52,7 @@ static Stamp stamp_of(const struct stat *st, guint64 distrusted_from) {
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
 static int level_target(Level *level) {
-    if (level->target < 0 && level_target(level->parent) >= 0 &&
+    if (level->target < 0 && level->parent && level_target(level->parent) >= 0 &&
         mkdirat(level->parent->target, path_name(level->path), 0700) == 0)
         level->target = folder_open(level->parent->target, path_name(level->path));
     return level->target;
@@ -229,7 +229,7 @@ static bool entries_copy(Run *run, Level *level, GPtrArray *entries, GError **er
         Stamp stamp;
         bool kept = false;
         if ((path && !entry_copy(run, level, path, order == 0 ? &stamps_before[old] : NULL, &stamp, &kept, error)) ||
-            (!kept && order >= 0 && !whiteout_make(run, level, old_names[old], error)))
+            (!kept && order >= 0 && old < count && !whiteout_make(run, level, old_names[old], error)))
             return false;
         if (kept) {
             g_ptr_array_add(names, name);

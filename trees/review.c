@@ -30,9 +30,11 @@ typedef struct {
 } Review;
 
 static void review_clear(Review *review) {
-    for (int **fd = (int *[]){&review->old, &review->new, &review->next, &review->git[0], &review->git[1], NULL}; *fd;
-         fd++)
-        fd_close(*fd);
+    fd_close(&review->old);
+    fd_close(&review->new);
+    fd_close(&review->next);
+    fd_close(&review->git[0]);
+    fd_close(&review->git[1]);
     g_clear_pointer(&review->hints, hint_free);
     g_clear_pointer(&review->project, project_free);
     g_strfreev(review->paths);
