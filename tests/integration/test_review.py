@@ -47,6 +47,7 @@ def test_wiping_everything_inside_changes_nothing_outside(alice, repo):
 
 def test_sandbox_sees_the_project_as_it_was(alice, repo):
     alice.write("project/build/unique", "stored once")
+    alice.project = repo.rename(alice.home / "unseen")  # an earlier test's `run` may have left a copy of the usual path
     alice.start("first", "--review")
     on_host(alice, "echo later >saved; mv saved notes; echo new >added; rm -r docs")
     on_host(alice, "chmod +x src/main; rm -r src/deep; touch src/deep")
