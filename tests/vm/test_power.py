@@ -60,3 +60,25 @@ def test_power_cut_during_and_just_after_an_archive_loses_nothing(guest, alice):
     assert [alice.status(name)["state"] for name in homes] == ["archived", "stopped"]
     assert guest.sh(f"cd {folders['midway']}; ls -d home*") == "home\n"
     assert {name: alice.sh(name, DESCRIBE) for name in homes} == homes
+
+
+def test_snapshot_of_a_reviewed_workspace_outlasts_a_power_cut(guest, alice):
+    """This is also the one place where layers meet Debian's kernel."""
+    fill = "mkdir -p ~/reviewed/src; cd ~/reviewed; echo old | tee src/file >gone; sync; pwd"
+    project = alice.run("sh", "-ec", fill).stdout.strip()
+    alice.ctl("start", "box", "--review", "--workspace", project)
+    alice.sh("box", "mv src lib; echo new >>lib/file; rm gone; echo kept >~/note")
+    alice.ctl("snapshot", "box", "good")
+    alice.sh("box", "rm -r lib ~/note")
+    guest.cut_power()
+
+    guest.boot()
+    alice.ctl("fork", "box@good", "copy")
+    assert alice.sh("copy", "ls; cat ~/note") == "lib\nkept\n"
+    alice.ctl("verify", "copy", "--", "grep", "new", "lib/file")
+    alice.ctl("apply", "copy")
+    assert alice.run("sh", "-ec", f"cd {project}; ls; cat lib/file; echo mine >>lib/file").stdout == "lib\nold\nnew\n"
+    alice.ctl("sync", "copy")
+    alice.sh("copy", "grep mine lib/file; touch extra")
+    alice.ctl("discard", "copy")
+    assert alice.sh("copy", "ls") == "lib\n"
