@@ -128,12 +128,9 @@ static const Spot *write_denial_find(const Paths *paths, const char *folder) {
 
 /* Why the daemon would refuse to share it; NULL if it wouldn't. */
 static const char *share_obstacle(const Paths *paths, const char *real) {
-    g_autofree char *parent = g_path_get_dirname(real);
     if (g_strv_contains(STRV("/tmp", "/etc"), real) || path_within_any(real, LAYOUT_KERNEL))
         return "a sandbox has its own";
-    if (path_within(paths->home, real) || g_strv_contains(STRV("/home", "/root"), real) || str_equal(parent, "/home") ||
-        path_within(STATE_FOLDER, real) || path_within(real, STATE_FOLDER) ||
-        (path_within(real, "/run") && !path_within(real, "/run/media")))
+    if (share_is_unsafe(real, paths->home))
         return "sharing it would expose keys or host services, so name the folders in it that are needed";
     return NULL;
 }

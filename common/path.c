@@ -27,3 +27,12 @@ bool path_within_any(const char *path, const char *const *folders) {
             return true;
     return false;
 }
+
+bool share_is_unsafe(const char *path, const char *home) {
+    g_autofree char *parent = g_path_get_dirname(path);
+    for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)
+        if (path_within(*place, path))
+            return true;
+    return str_equal(parent, "/home") || path_within(path, STATE_FOLDER) ||
+           (path_within(path, "/run") && !path_within(path, "/run/media"));
+}

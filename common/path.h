@@ -8,3 +8,5 @@ bool path_is_clean(const char *path);
 /* Whether path is folder, or lies below it. Both must be clean. */
 bool path_within(const char *path, const char *folder);
 bool path_within_any(const char *path, const char *const *folders);
+/* Whether sharing it would expose a whole home, or host services. */
+bool share_is_unsafe(const char *path, const char *home);

@@ -15,15 +15,6 @@
 
 #define PATIENCE (30 * SECONDS)
 
-bool share_is_unsafe(const char *path, const char *home) {
-    g_autofree char *parent = g_path_get_dirname(path);
-    for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)
-        if (path_within(*place, path))
-            return true;
-    return str_equal(parent, "/home") || path_within(path, STATE_FOLDER) ||
-           (path_within(path, "/run") && !path_within(path, "/run/media"));
-}
-
 bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error) {
     if (!path_is_clean(path))
         return error_set(error, ERROR_INVALID, "a shared path is too long");

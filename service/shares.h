@@ -5,8 +5,6 @@
 
 /* The index of a path in a plan's shares; -1 if it isn't there. */
 int share_find(GPtrArray *shares, const char *path);
-/* Whether sharing it exposes keys or host services. */
-bool share_is_unsafe(const char *path, const char *home);
 /* Sets *unsafe for a path that holds keys, or sockets, which answer even on a read-only mount. Such a path needs the
  * option "allow-unsafe-paths". */
 bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error);

@@ -111,8 +111,8 @@ static GVariant *commits_describe(const Review *review) {
                         outside ? "" : ".git", head ? head : "HEAD", (const char *const *)known);
 }
 
-static char *review_hash(const Review *review) {
-    g_autoptr(GVariant) found = g_variant_ref_sink(dict_new("commits", commits_describe(review), NULL));
+static char *review_hash(const Review *review, GVariant *described) {
+    g_autoptr(GVariant) found = g_variant_ref_sink(dict_new("commits", described, NULL));
     g_autoptr(GPtrArray) commits = dict_children(found, "commits");
     g_autoptr(GString) ids = g_string_new(NULL);
     for (unsigned i = 0; i < commits->len; i++)
@@ -139,12 +139,12 @@ static GPtrArray *changes_describe(GPtrArray *changes, bool held) {
 
 static GVariant *review_describe(const Review *review, GPtrArray *files, GPtrArray *conflicts) {
     g_autoptr(GPtrArray) held = changes_describe(review->found.changes, true);
-    g_autofree char *hash = review->found.names_only ? NULL : review_hash(review);
+    g_autoptr(GVariant) commits = g_variant_ref_sink(commits_describe(review));
+    g_autofree char *hash = review->found.names_only ? NULL : review_hash(review, commits);
     guint64 count = files->len;
     return dict_new("count", value_number(count), "files", list_pack(files), "ignored",
-                    value_number(review->found.ignored), "hash", value_text(hash), "commits", commits_describe(review),
-                    "held", conflicts ? list_pack(held) : NULL, "conflicts", conflicts ? list_pack(conflicts) : NULL,
-                    NULL);
+                    value_number(review->found.ignored), "hash", value_text(hash), "commits", commits, "held",
+                    conflicts ? list_pack(held) : NULL, "conflicts", conflicts ? list_pack(conflicts) : NULL, NULL);
 }
 
 GVariant *job_diff(Wire *request, GError **error) {
@@ -183,7 +183,7 @@ static void risky_hold(Review *review) {
 }
 
 static bool hash_check(const Review *review, GError **error) {
-    g_autofree char *hash = dict_has(review->request, "hash") ? review_hash(review) : NULL;
+    g_autofree char *hash = dict_has(review->request, "hash") ? review_hash(review, commits_describe(review)) : NULL;
     return str_equal(hash, dict_string(review->request, "hash")) ||
            error_set(error, ERROR_CONFLICT,
                      "the changes are no longer those that you reviewed: look at `sandboxctl diff` again");

@@ -1,10 +1,10 @@
 #include "service/policy/admission.h"
 
+#include "common/path.h"
 #include "common/verdict.h"
 #include "service/disk.h"
 #include "service/limits.h"
 #include "service/policy/policy.h"
-#include "service/shares.h"
 
 const char *weakening_of_rule(GVariant *rule) {
     Rule parsed;

@@ -27,7 +27,7 @@ static bool reviewed_check(const Sandbox *sandbox, GError **error) {
                       sandbox->name));
 }
 
-static bool apply_is_interrupted(const Sandbox *sandbox) {
+bool apply_is_interrupted(const Sandbox *sandbox) {
     g_auto(GStrv) layers = dict_strings(sandbox->record, "applying");
     return layers[0] != NULL;
 }

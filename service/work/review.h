@@ -16,3 +16,4 @@ bool review_acknowledge(Sandbox *sandbox, const Request *request, GError **error
 bool review_check_applied(Sandbox *sandbox, GError **error);
 /* The layers of its base with its diff on top, under a LayerHold. The result has "layers" and "hash". */
 GVariant *review_rebuild(Sandbox *sandbox, const Request *request, GError **error);
+bool apply_is_interrupted(const Sandbox *sandbox);

@@ -7,6 +7,7 @@
 #include "service/policy/admission.h"
 #include "service/store.h"
 #include "service/timers.h"
+#include "service/work/review.h"
 #include "service/work/tree.h"
 
 #define SNAPSHOTS_LIMIT 256
@@ -124,14 +125,14 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autoptr(GVariant) snapshot = snapshot_find(sandbox, label, error);
     g_autoptr(GPtrArray) trees = dict_children(snapshot, "trees");
-    g_auto(GStrv) applying = dict_strings(sandbox->record, "applying");
+    bool applying = apply_is_interrupted(sandbox);
     bool was_up = sandbox_is_up(sandbox);
     if (!snapshot)
         return NULL;
-    if (sandbox_is_ephemeral(sandbox) || applying[0]) {
+    if (sandbox_is_ephemeral(sandbox) || applying) {
         error_format(error, ERROR_CONFLICT,
-                     applying[0] ? "an apply was interrupted: finish or undo it first"
-                                 : "a throwaway sandbox cannot be restored: fork it");
+                     applying ? "an apply was interrupted: finish or undo it first"
+                              : "a throwaway sandbox cannot be restored: fork it");
         return NULL;
     }
     if (!sandbox_stop_locked(sandbox, caller, "restore", error) || !sandbox_restore_locked(sandbox, error))
