@@ -50,6 +50,7 @@ common_library = static_library('common', dependencies: [glib, systemd, threads]
   'common/privilege.c', 'common/proxy.c', 'common/public.c', 'common/quantity.c', 'common/resolve.c',
   'common/rule-kinds.c', 'common/rule.c', 'common/settings.c', 'common/standin.c', 'common/tasks.c', 'common/text.c',
   'common/trace.c', 'common/userns.c', 'common/util.c', 'common/verdict.c', 'common/web-path.c', 'common/web-rule.c',
+  'common/credentials.c', 'common/mount-table.c', 'common/pattern.c', 'common/screen.c', 'common/writable.c',
   'common/verifications.c', 'common/web-verdict.c', 'common/wire.c'))
 common = declare_dependency(link_with: common_library, dependencies: [glib, systemd, threads],
                             include_directories: '.')
@@ -115,7 +116,7 @@ executable('sandbox-worker', ruleset, link_with: trees_library, dependencies: [c
   'service/worker/registry.c', 'service/worker/ruleset.c', 'service/worker/secret-registry.c',
   'service/worker/secret.c', 'service/worker/sockets.c', 'service/worker/ssh.c', 'service/worker/template-keys.c',
   'service/worker/template.c', 'service/worker/toolchain.c',
-  'service/worker/last-write.c',
+  'service/worker/last-write.c', 'service/worker/homes.c', 'service/worker/system.c',
   'service/worker/git/carry.c', 'service/worker/git/conditions.c', 'service/worker/git/git.c',
   'service/worker/git/needs.c', 'service/worker/git/repository.c', 'service/worker/git/settings.c',
   'service/worker/git/signing.c', 'service/worker/git/treatments.c'))
@@ -124,7 +125,7 @@ executable('sandbox-init', dependencies: [common, dependency('libseccomp'), depe
            install: true, install_dir: libexec, sources: files(
   'init/child.c', 'init/client.c', 'init/command.c', 'init/daemon.c', 'init/guard.c', 'init/image-files.c', 'init/image.c',
   'init/kernel-views.c', 'init/loop.c', 'init/main.c', 'init/modes.c', 'init/netns.c', 'init/output.c',
-  'init/linger.c',
+  'init/linger.c', 'init/screen.c',
   'init/public-files.c', 'init/root.c', 'init/set-id.c', 'init/spare.c', 'init/syscalls.c'))
 
 executable('sandbox-guest', 'guest/main.c', 'guest/sudo.c', c_args: '-fPIE', link_args: '-static-pie', pie: false,
@@ -135,7 +136,7 @@ subdir('gateway')
 executable('sandbox-trust', certificate, 'trust/keystore.c', 'trust/main.c', 'service/worker/inside.c',
            dependencies: [common, crypto], install: true, install_dir: libexec)
 
-install_data('data/public-files', 'data/risky-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
+install_data('data/credentials', 'data/public-files', 'data/risky-files', 'data/toolchains.conf', 'nft/sandbox.nft', install_dir: data)
 install_subdir('templates', install_dir: data)
 install_subdir('agents', install_dir: data)
 install_data('data/agent-hints.conf', 'data/git-settings', install_dir: data)

@@ -4,6 +4,7 @@
 #include "cli/daemon.h"
 #include "cli/print.h"
 #include "common/known-secrets.h"
+#include "common/rule.h"
 #include "common/text.h"
 
 /* As in the store, "anthropic-work" counts as "anthropic". */
@@ -69,13 +70,13 @@ static bool secrets_lend(const Agent *agent, GVariant *sandbox, bool *keyed, GEr
 }
 
 /* One at a time, since the administrator may bar a host that the agent can do without. */
-static bool hosts_allow(GVariant *sandbox, const char *const *rules, GPtrArray *added, GError **error) {
-    g_auto(GStrv) allowed = dict_strings(sandbox, "allow");
+static bool rules_add(GVariant *sandbox, const char *kind, const char *const *rules, GPtrArray *added, GError **error) {
+    g_auto(GStrv) allowed = dict_strings(sandbox, kind);
     for (; *rules; rules++) {
         g_autoptr(GError) failure = NULL;
         if (g_strv_contains((const char *const *)allowed, *rules) || list_has(added, *rules))
             continue;
-        if (rules_set(sandbox, "allow", STRV(*rules), &failure))
+        if (rules_set(sandbox, kind, STRV(*rules), &failure))
             list_add(added, *rules);
         else if (error_is(failure, ERROR_DENIED))
             print_message("%s", failure->message);
@@ -85,12 +86,29 @@ static bool hosts_allow(GVariant *sandbox, const char *const *rules, GPtrArray *
     return true;
 }
 
+/* A token from a sign-in can't be told from a stranger's, whose account would get the file. */
+static bool hosts_allow(GVariant *sandbox, const char *const *rules, GPtrArray *added, GError **error) {
+    g_autoptr(GPtrArray) questions = list_new();
+    g_autoptr(GPtrArray) asked = list_new();
+    for (const char *const *rule = rules; *rule; rule++)
+        for (const char *const *path = known_uploads(*rule); path && *path; path++)
+            g_ptr_array_add(questions, g_strconcat("POST,PUT,PATCH ", *rule, *path, NULL));
+    for (unsigned i = 0; i < questions->len; i++) {
+        g_autofree char *text = questions->pdata[i];
+        questions->pdata[i] = rule_settle("ask", text, NULL);
+    }
+    return rules_add(sandbox, "ask", list_strv(questions), asked, error) &&
+           rules_add(sandbox, "allow", rules, added, error);
+}
+
 bool access_grant(const Agent *agent, GVariant *sandbox, bool sign_in, GError **error) {
     const char *name = dict_string(sandbox, "name");
     g_autofree char *had = access_secret(agent, sandbox);
     g_autoptr(GPtrArray) added = list_new();
+    g_autoptr(GPtrArray) asked = list_new();
     bool keyed = had && !sign_in;
     bool ok = (sign_in ? secrets_revoke(agent, sandbox, error) : secrets_lend(agent, sandbox, &keyed, error)) &&
+              rules_add(sandbox, "ask", agent_words(agent, AGENT_ASK), asked, error) &&
               hosts_allow(sandbox, agent_words(agent, AGENT_ALLOW), added, error) &&
               (keyed || hosts_allow(sandbox, agent_words(agent, AGENT_SIGN_IN_ALLOW), added, error));
     g_autofree char *hosts = g_strjoinv(", ", (char **)list_strv(added));

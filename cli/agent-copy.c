@@ -1,9 +1,11 @@
 #include "cli/agent-copy.h"
 
+#include "cli/agent-host.h"
 #include "cli/agent-inside.h"
 #include "cli/agent-note.h"
 #include "cli/print.h"
 #include "common/bytes.h"
+#include "common/credentials.h"
 #include "common/known-secrets.h"
 #include "common/layout.h"
 #include "common/path.h"
@@ -21,9 +23,7 @@
 
 /* Prose and programs may be about tokens and settings. Any other file that is so named may hold them. */
 #define SOURCE_ENDINGS STRV(".md", ".py", ".sh", ".js", ".mjs", ".ts")
-#define PRIVATE_WORDS                                                                                                  \
-    STRV("auth", "config", "cookie", "credential", "key", "mcp", "passw", "secret", "settings", "token", ".env",       \
-         ".pem", ".p12", "id_", "netrc", "npmrc")
+#define SETTINGS_WORDS STRV("config", "mcp", "settings")
 
 typedef struct {
     GPtrArray *untrusted;
@@ -44,10 +44,10 @@ static bool name_is_private(const char *name) {
     for (const char *const *ending = SOURCE_ENDINGS; *ending; ending++)
         if (g_str_has_suffix(lower, *ending))
             return false;
-    for (const char *const *word = PRIVATE_WORDS; *word; word++)
+    for (const char *const *word = SETTINGS_WORDS; *word; word++)
         if (strstr(lower, *word))
             return true;
-    return name[0] == '.';
+    return name[0] == '.' || name_suggests_credential(name) || credential_kind(name) != CREDENTIAL_NONE;
 }
 
 static bool text_has_key(const char *text) {
@@ -123,7 +123,7 @@ static void entry_gather(Gathering *gathering, int folder, const char *real, con
 /* The folders above it may be links, as they are for people who keep their settings in a repository. */
 static void root_gather(Gathering *gathering, const char *path) {
     g_autofree char *above = g_path_get_dirname(path);
-    g_autofree char *parent = path_trace_outside(above, list_strv(gathering->untrusted), NULL);
+    g_autofree char *parent = path_trace_outside(above, host_home(), list_strv(gathering->untrusted), NULL);
     g_autofree char *real = parent ? g_build_filename(parent, strrchr(path, '/'), NULL) : NULL;
     auto_fd int folder = parent ? file_open(AT_FDCWD, parent, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS) : -1;
     if (folder >= 0)

@@ -17,7 +17,7 @@
 static const char *const keys[] = {"Description", "Install",        "Command",   "Note",        "SignInFile",
                                    "SignInTime",  "SecretVariable", "Arguments", "Environment", "Prepare",
                                    "Allow",       "SignInAllow",    "Secret",    "SecretHosts", "SecretArguments",
-                                   "Copy",        "Extends",        NULL};
+                                   "Copy", "Ask", "ProjectFiles", "Extends",        NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {
@@ -109,6 +109,8 @@ static char *word_settle(AgentKey key, const char *word, GError **error) {
     case AGENT_SIGN_IN_ALLOW:
     case AGENT_SECRET_HOSTS:
         return rule_settle("allow", word, error);
+    case AGENT_ASK:
+        return rule_settle("ask", word, error);
     case AGENT_SECRET:
         return rule_settle("secret", word, error);
     case AGENT_ENVIRONMENT:
@@ -161,7 +163,7 @@ static bool entry_assign(Agent *agent, const IniEntry *entry, GError **error) {
 
 /* The check comes first: an error would quote whatever file a sandbox's link leads to. */
 static GPtrArray *entries_read(const Loader *loader, const char *path, GError **error) {
-    g_autofree char *real = path_trace_outside(path, list_strv(loader->untrusted), NULL);
+    g_autofree char *real = path_trace_outside(path, host_home(), list_strv(loader->untrusted), NULL);
     if (real || g_str_has_prefix(path, DATA_FOLDER "/") || access(path, F_OK) < 0)
         return ini_read(path, error);
     error_format(error, ERROR_DENIED,

@@ -22,6 +22,8 @@ typedef enum {
     AGENT_SECRET_HOSTS,
     AGENT_SECRET_ARGUMENTS,
     AGENT_COPY,
+    AGENT_ASK,
+    AGENT_PROJECT_FILES,
     AGENT_KEYS,
 } AgentKey;
 

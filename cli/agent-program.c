@@ -23,7 +23,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Program, program_clear)
 static bool program_find(Program *program, const char *name, GPtrArray *folders, GPtrArray *untrusted) {
     for (const char *const *folder = name[0] == '/' ? STRV("/") : list_strv(folders); *folder; folder++) {
         program->found = g_build_filename(*folder, name, NULL);
-        program->real = **folder ? path_trace_outside(program->found, list_strv(untrusted), NULL) : NULL;
+        program->real = **folder ? path_trace_outside(program->found, host_home(), list_strv(untrusted), NULL) : NULL;
         if (program->real && access(program->real, X_OK) == 0 && g_file_test(program->real, G_FILE_TEST_IS_REGULAR))
             return true;
         program_clear(program);
@@ -40,7 +40,7 @@ static bool program_mount(const Program *program, GVariant *sandbox, GError **er
     if (inside_test(sandbox, "-x", program->real))
         return true;
     g_autoptr(GVariant) reply =
-        sandbox_call(sandbox, "Mount", value_bytes(path), dict_new("read-only", value_flag(true), NULL), NULL, error);
+        sandbox_call(sandbox, "Mount", value_bytes(path), dict_new("automatic", value_flag(true), NULL), NULL, error);
     if (reply)
         print_message("shared %s with '%s', read-only", path, dict_string(sandbox, "name"));
     return reply || error_prefix(error, "the sandbox cannot see %s: ", program->found);

@@ -68,6 +68,17 @@ static void hidden_print(const char *path, GVariant *sandbox) {
                       dict_string(sandbox, "name"), option);
 }
 
+static void screened_print(const char *path, GVariant *sandbox) {
+    g_autofree char *option = text_command(STRV("--read-only", path));
+    g_autofree char *command = text_command(STRV("mount", dict_string(sandbox, "name"), "--read-only", path));
+    if (dict_flag(sandbox, "ephemeral"))
+        print_message("%s is private or may hold a credential, so it is not shared; to share it, run again with %s",
+                      path, option);
+    else
+        print_message("%s is private or may hold a credential, so it is not shared; to share it, run `sandboxctl %s`",
+                      path, command);
+}
+
 static void risky_print(const char *rest, GVariant *sandbox) {
     g_auto(GStrv) words = g_strsplit(rest, " ", 2);
     if (g_strv_length(words) == 2 && str_equal(words[0], "more"))
@@ -85,6 +96,8 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
             note_print(words, missing);
         else if (g_str_has_prefix(*note, "hidden "))
             hidden_print(*note + strlen("hidden "), sandbox);
+        else if (g_str_has_prefix(*note, "screened "))
+            screened_print(*note + strlen("screened "), sandbox);
         else if (g_str_has_prefix(*note, "stale "))
             print_message("git inside moved to another version of %s, which lies outside the workspace and is as it "
                           "was; your `git status` shows all such files, and `git restore` updates them",

@@ -13,6 +13,26 @@ const KnownSecret known_secrets[] = {
     {NULL},
 };
 
+typedef struct {
+    const char *host;
+    const char *const *paths;
+} KnownUploads;
+
+static const KnownUploads known_uploads_all[] = {
+    {"api.anthropic.com", STRV("/**/files/**", "/**/file_upload/**", "/v1/skills/**")},
+    {"api.openai.com", STRV("/**/files/**", "/**/uploads/**", "/v1/skills/**")},
+    {"chatgpt.com", STRV("/**/files/**", "/**/uploads/**")},
+    {"generativelanguage.googleapis.com", STRV("/upload/**", "/resumable/**", "/**/files/**")},
+    {NULL},
+};
+
+const char *const *known_uploads(const char *host) {
+    for (const KnownUploads *known = known_uploads_all; known->host; known++)
+        if (str_equal(known->host, host))
+            return known->paths;
+    return NULL;
+}
+
 const KnownSecret *known_secret_find(const char *name) {
     for (const KnownSecret *known = known_secrets; name && known->name; known++)
         if (g_str_has_prefix(name, known->name) && strchr("-", name[strlen(known->name)]))

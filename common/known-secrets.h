@@ -18,3 +18,6 @@ extern const KnownSecret known_secrets[];
 
 /* For "github", and for a second account's "github-work". NULL for any other name. */
 const KnownSecret *known_secret_find(const char *name);
+
+/* The paths at which a model's API takes files, as patterns of a rule; NULL for any other host. */
+const char *const *known_uploads(const char *host);

@@ -27,6 +27,8 @@
 #define ORIGIN_WORKSPACE "the workspace"
 #define ORIGIN_REPOSITORY "the workspace's repository"
 #define ORIGIN_GIT_SETTINGS "your git settings"
+#define ORIGIN_TOOLCHAIN "your toolchain"
+#define ORIGIN_AGENT "an agent's program"
 /* The user's git settings inside, and copies of the files that they name. An image's root gets them anew at each start
  * because the name has "sandboxd" in it. */
 #define GIT_SETTINGS_INSIDE "/etc/sandboxd-git"
@@ -44,11 +46,25 @@
 #define PRIVATE_STORE "private-1"
 /* What the daemon provides, and changes while the sandbox runs, once there are secrets, ssh keys or request rules. */
 #define LIVE_INSIDE "/.sandbox/live"
+/* What stands inside for a token in the path of a registry's address. */
+#define ADDRESS_TOKEN "sandboxd-login"
 /* Where distributions keep their list of certificate authorities. */
 #define CERTIFICATE_BUNDLES                                                                                            \
     STRV("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 /* In a sandbox with an image: the host's authorities, which the image may lack. */
 #define BUNDLE_INSIDE "/.sandbox/authorities.pem"
+
+/* Whether sandboxd chose it, so that the screen keeps its credentials out. */
+static inline bool share_is_automatic(GVariant *share) {
+    const char *origin = dict_string(share, "origin");
+    return origin && g_strv_contains(STRV(ORIGIN_TOOLCHAIN, ORIGIN_GIT_SETTINGS, ORIGIN_AGENT), origin);
+}
+
+/* Whether one of LAYOUT_SYSTEM is a link into /usr, which it then is inside too. */
+static inline bool system_link_is_kept(const char *path) {
+    g_autofree char *link = g_file_read_link(path, NULL);
+    return link && (g_str_has_prefix(link, "usr/") || g_str_has_prefix(link, "/usr/"));
+}
 
 /* Whether a tree is a copy of the user's project, and not the sandbox's own home or root. */
 static inline bool tree_is_project(GVariant *tree) {

@@ -5,7 +5,9 @@
 #include "common/text.h"
 
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <mntent.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -85,8 +87,19 @@ bool mount_tree_owns(const MountTree *tree, int fd) {
     return false;
 }
 
-static int entry_open(int parent, const char *name, bool folder) {
-    auto_fd int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+int mount_tree_find(const MountTree *tree, int folder, const char *path, int flags) {
+    int found = file_open(folder, path, O_PATH | flags, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    if (found >= 0 || errno != EACCES)
+        return found;
+    /* On the screen's mounts, root has no more rights than any other user. */
+    uid_t before = (uid_t)setfsuid(tree->uid);
+    found = file_open(folder, path, O_PATH | flags, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    setfsuid(before);
+    return found;
+}
+
+static int entry_open(const MountTree *tree, int parent, const char *name, bool folder) {
+    auto_fd int fd = mount_tree_find(tree, parent, name, O_NOFOLLOW);
     struct statx st;
     if (fd < 0 || !fd_examine(fd, &st))
         return -1;
@@ -107,7 +120,7 @@ static bool entry_make(const MountTree *tree, int parent, const char *name, bool
         return false;
     gid_t group = st.stx_uid == tree->uid ? tree->gid : st.stx_gid;
     /* From another mount namespace, the owner can rename a mount point, and so put a folder of the host's here. */
-    auto_fd int made = entry_open(parent, name, folder);
+    auto_fd int made = entry_open(tree, parent, name, folder);
     if (made < 0)
         return false;
     errno = EBUSY;
@@ -124,9 +137,9 @@ int mount_point_open(const MountTree *tree, const char *path, bool folder, GErro
     auto_fd int parent = fcntl(tree->root, F_DUPFD_CLOEXEC, 3);
     for (char **name = names; *name; name++) {
         bool want_folder = name[1] || folder;
-        int next = entry_open(parent, *name, want_folder);
+        int next = entry_open(tree, parent, *name, want_folder);
         if (next < 0 && mount_tree_owns(tree, parent) && entry_make(tree, parent, *name, want_folder))
-            next = entry_open(parent, *name, want_folder);
+            next = entry_open(tree, parent, *name, want_folder);
         if (next < 0) {
             error_format_errno(error, "cannot use %s as a mount point", shown);
             return -1;
@@ -149,7 +162,15 @@ bool mount_attach(const MountTree *tree, const char *path, int mount, GError **e
     return target >= 0 && (mount_move(mount, target) || error_errno(error, "cannot mount %s", shown));
 }
 
-GPtrArray *mount_find_kernel(const char *folder, GError **error) {
+bool mount_type_is_kernel(const char *type) {
+    for (size_t i = 0; i < G_N_ELEMENTS(kernel_types); i++)
+        if (str_equal(type, kernel_types[i].name))
+            return true;
+    return false;
+}
+
+/* The mount points at or below folder that show kernel objects, deepest first. */
+static GPtrArray *mount_find_kernel(const char *folder, GError **error) {
     /* A line holds two paths, each up to four times longer once escaped. */
     const int line_limit = 10 * PATH_MAX;
     g_autofree char *line = g_malloc(line_limit);
@@ -161,9 +182,7 @@ GPtrArray *mount_find_kernel(const char *folder, GError **error) {
     GPtrArray *found = list_new();
     for (struct mntent entry; getmntent_r(table, &entry, line, line_limit);) {
         /* A line cut short by a huge path has no type, and counts as the worst case. */
-        bool kernel = entry.mnt_type[0] == '\0';
-        for (size_t i = 0; i < G_N_ELEMENTS(kernel_types); i++)
-            kernel = kernel || str_equal(entry.mnt_type, kernel_types[i].name);
+        bool kernel = entry.mnt_type[0] == '\0' || mount_type_is_kernel(entry.mnt_type);
         if (kernel && path_within(entry.mnt_dir, folder))
             g_ptr_array_insert(found, 0, g_strdup(entry.mnt_dir));
     }

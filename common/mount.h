@@ -8,11 +8,11 @@
 /* A detached, private, nosuid copy of what fd refers to, with everything mounted below it. attributes adds
  * MOUNT_ATTR_ flags; none is ever cleared. Returns -1 with errno on failure. */
 int mount_clone(int fd, uint64_t attributes);
-/* Attaches a detached mount on an opened target. */
 /* Gives a detached mount the IDs of a user namespace; with -1, does nothing. */
 bool mount_map_ids(int mount, int namespace, GError **error);
 /* Call this before entering a sandbox's root, where no library must find anything to load. */
 void mount_prepare_to_enter(void);
+/* Attaches a detached mount on an opened target. */
 bool mount_move(int mount, int target);
 /* 0 on failure. */
 guint64 mount_id(int fd);
@@ -26,12 +26,14 @@ typedef struct {
 } MountTree;
 
 bool mount_tree_owns(const MountTree *tree, int fd);
+/* Opens path below folder with O_PATH, without following any link. */
+int mount_tree_find(const MountTree *tree, int folder, const char *path, int flags);
 /* Opens path below the tree's root without following any link, making what is missing. */
 int mount_point_open(const MountTree *tree, const char *path, bool folder, GError **error);
 bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error);
 
-/* The mount points at or below folder that show kernel objects (proc, sysfs, cgroup, devices), deepest first. */
-GPtrArray *mount_find_kernel(const char *folder, GError **error);
+/* Whether it shows kernel objects: proc, sysfs, cgroup, devices and the like. */
+bool mount_type_is_kernel(const char *type);
 bool mount_is_kernel(int fd);
 /* Fails if a mount below folder, other than a sandbox's own /proc, /sys and /dev, shows kernel objects. A clone can be
  * checked only once it is attached. The error names it without prefix. */

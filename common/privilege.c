@@ -89,3 +89,9 @@ void privilege_return(void) {
     setfsgid(0);
     setgroups(0, NULL);
 }
+
+bool privilege_charge_to(uid_t id) {
+    if (id != 0)
+        return prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) == 0 && seteuid(id) == 0;
+    return seteuid(0) == 0 && prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) == 0;
+}

@@ -69,3 +69,8 @@ int userns_without_blocks(GError **error) {
         g_strdup_printf("0 0 %u\n%u %u %u\n", BLOCKS_START, BLOCKS_END, BLOCKS_END, G_MAXUINT32 - BLOCKS_END);
     return userns_make(map, map, error);
 }
+
+/* A map can't be empty. */
+int userns_without_groups(void) {
+    return userns_make("0 0 4294967295\n", "4294967294 4294967294 1\n", NULL);
+}

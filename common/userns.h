@@ -16,3 +16,5 @@ int userns_for_image(GVariant *user, GError **error);
 int userns_for_root(GVariant *user, GError **error);
 /* For an ID-mapped mount on which no file can come to belong to an ID of any block. */
 int userns_without_blocks(GError **error);
+/* An ID map in which every user is itself, and no group that is in use is anything. -1 on failure. */
+int userns_without_groups(void);

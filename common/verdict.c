@@ -41,6 +41,7 @@ bool clause_parse(GVariant *source, Clause *clause, GError **error) {
     *clause = (Clause){.role = (Role)role,
                        .admin = dict_flag(source, "admin"),
                        .registry = dict_flag(source, "registry"),
+                       .read_only = role == ROLE_ALLOW && dict_has(source, "alias"),
                        .until = (gint64)dict_number(source, "until"),
                        .source = source};
     const char *text = dict_string(source, "rule");
@@ -108,7 +109,10 @@ static bool clause_covers(const Clause *clause, const Target *target) {
 }
 
 bool clause_has_host(const Clause *clause, const char *name, guint16 port) {
-    return clause_covers(clause, &(Target){.name = name, .port = port});
+    Address address;
+    bool numeric = clause->rule.kind == RULE_RANGE && address_parse(name, &address);
+    Target target = numeric ? target_at(&address, false, port) : (Target){.name = name, .port = port};
+    return clause_covers(clause, &target);
 }
 
 bool clause_acts_as(const Clause *clause, Role role) {
@@ -188,6 +192,12 @@ Verdict verdict_for_address(const Rules *rules, const Address *address, bool own
     return verdict.clause ? verdict : verdict_deny("unlisted", NULL);
 }
 
+Verdict verdict_for_host(const Rules *rules, const char *host, guint16 port) {
+    Address address;
+    return address_parse(host, &address) ? verdict_for_address(rules, &address, false, port)
+                                         : verdict_for_name(rules, host, port);
+}
+
 bool policy_admits(const Rules *rules, const char *name, const Address *address, guint16 port) {
     Target target = target_at(address, false, port);
     return !str_equal(verdict_unless_barred(rules, &target, !name).reason, "policy") &&
@@ -208,14 +218,22 @@ const char *reason_explain(const char *reason) {
         {"withdrawn", "the rules changed, or one expired, while it was open"},
         {"other-user", "a published port serves only its owner's processes"},
         {"protocol", "only TCP can leave a sandbox"},
-        {"name-mismatch", "the connection asked for a host other than the one that it dialled"},
+        {"name-mismatch", "the connection asked for no host, or for another than the one that it dialled"},
         {"too-many-names", "the sandbox has looked up too many names; stop it and start it again"},
         {"unlisted-request", "the host has rules for methods and paths, and none allows this request"},
+        {"read-only", "a registry is only for reading, and this request may write"},
+        {"npm-login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set npm`, and "
+                      "add --secret npm"},
+        {"pypi-login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set pypi`, and "
+                       "add --secret pypi"},
+        {"login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set NAME --host "
+                  "HOST`, and add --secret NAME"},
         {"foreign-credential", "the host has a secret, and the request carries some other credential"},
         {"cleartext", "a secret is sent only over TLS"},
         {"malformed", "the request is malformed, or servers could read it in more than one way"},
         {"ambiguous-path", "the path is too long, or servers could read it in more than one way"},
-        {"certificate", "it is allowed, but has no certificate that this machine trusts for its name"},
+        {"certificate", "it is allowed, but has no certificate that this machine trusts for its name; for a registry, "
+ "an --allow of its host leaves that check to the program"},
         {"untrusted", "the program does not trust the sandbox's certificate authority; start the program again"},
         {"secret", "it is allowed, but its secret could not be read; `sandboxctl log` says why"},
         {"response", "it is allowed, but its response could not be read"},

@@ -6,8 +6,8 @@
 #include "common/web-rule.h"
 
 /* Raise this when a gateway that ignored a new key would allow too much. One that is older restarts. */
-#define RULES_VERSION 2
-/* Without secrets, ssh keys and rules for requests, so that an upgrade leaves such a gateway running. */
+#define RULES_VERSION 3
+/* Without secrets, ssh keys, registries and rules for requests, so that an upgrade leaves such a gateway running. */
 #define RULES_VERSION_PLAIN 1
 
 /* From the tightest to the widest. */
@@ -39,6 +39,7 @@ typedef struct {
     WebRule web;
     bool admin;
     bool registry;    /* the user's own package registry, which may be on a private network */
+    bool read_only;   /* it comes from an @registry */
     gint64 until;     /* wall clock; 0 for good */
     GVariant *source; /* the dictionary that it came from */
 } Clause;
@@ -50,8 +51,8 @@ typedef struct {
     GPtrArray *sources;
 } Rules;
 
-/* network has "network", "ceiling" and "rules". Each rule has "kind" and "rule", and may have "admin", "registry" and
- * "until". */
+/* network has "network", "ceiling" and "rules". Each rule has "kind" and "rule", and may have "admin", "registry",
+ * "alias" and "until". */
 Rules *rules_parse(GVariant *network, GError **error);
 void rules_free(Rules *rules);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rules, rules_free)
@@ -62,7 +63,7 @@ void clause_clear(Clause *clause);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Clause, clause_clear)
 /* For a connection, a rule that lets any request through allows the host, and one that denies a request is nothing. */
 bool clause_acts_as(const Clause *clause, Role role);
-/* Whether it is in force, and about that name and port. */
+/* Whether it is in force, and about that name or address and port. */
 bool clause_has_host(const Clause *clause, const char *name, guint16 port);
 
 typedef enum {
@@ -80,6 +81,8 @@ typedef struct {
 
 /* Port 0 asks whether the name may be looked up, which it may if any port of it could be reached. */
 Verdict verdict_for_name(const Rules *rules, const char *name, guint16 port);
+/* For a name, or an address in text. */
+Verdict verdict_for_host(const Rules *rules, const char *host, guint16 port);
 /* For an address that a permitted name resolved to. own says that it is one of this machine's. */
 Verdict verdict_for_answer(const Rules *rules, const char *name, const Address *address, bool own, guint16 port);
 /* For a connection straight to an address. Loopback stands for a port of the host. */

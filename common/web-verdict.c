@@ -6,13 +6,40 @@
 #define READING_METHODS STRV("GET", "HEAD", "OPTIONS")
 #define BRANCHES "refs/heads/"
 
-bool rules_inspect(const Rules *rules, const char *host, guint16 port) {
+static bool host_has_request_rules(const Rules *rules, const char *host, guint16 port) {
     for (unsigned i = 0; i < rules->clauses->len; i++) {
         const Clause *clause = rules_at(rules, i);
         if ((clause->web.path || clause->role == ROLE_SECRET) && clause_has_host(clause, host, port))
             return true;
     }
     return false;
+}
+
+/* With an open network, there are other places to upload to. */
+static bool host_is_read_only(const Rules *rules, const char *host, guint16 port) {
+    bool registry = false;
+    for (unsigned i = 0; rules->mode != MODE_OPEN && i < rules->clauses->len; i++) {
+        const Clause *clause = rules_at(rules, i);
+        bool allows = (clause->role == ROLE_ALLOW && !clause->web.path) || clause->role == ROLE_HOST_PORT;
+        if (!allows || !clause_has_host(clause, host, port))
+            continue;
+        if (!clause->read_only)
+            return false;
+        registry = true;
+    }
+    return registry;
+}
+
+bool rules_inspect(const Rules *rules, const char *host, guint16 port) {
+    return host_has_request_rules(rules, host, port) || host_is_read_only(rules, host, port);
+}
+
+bool rules_only_read(const Rules *rules, const char *host, guint16 port) {
+    return !host_has_request_rules(rules, host, port) && host_is_read_only(rules, host, port);
+}
+
+bool request_reads(const WebRequest *request) {
+    return g_strv_contains(READING_METHODS, request->method) && !request->has_body;
 }
 
 bool request_is_push(const WebRequest *request) {
@@ -70,18 +97,43 @@ static const Clause *push_covered(const Rules *rules, const WebRequest *request)
     return found;
 }
 
+static bool request_posts_to(const WebRequest *request, const char *const *paths) {
+    for (; *paths && str_equal(request->method, "POST"); paths++) {
+        g_auto(GStrv) pattern = web_pattern_parse(*paths, NULL);
+        if (web_pattern_allows(pattern, request->path))
+            return true;
+    }
+    return false;
+}
+
+static bool request_uploads(const WebRequest *request) {
+    const char *const *paths = known_uploads(request->host);
+    for (; paths && *paths && !g_strv_contains(READING_METHODS, request->method); paths++) {
+        g_auto(GStrv) pattern = web_pattern_parse(*paths, NULL);
+        if (web_pattern_catches(pattern, request->path))
+            return true;
+    }
+    return false;
+}
+
 static bool secret_guards(const Clause *clause, const WebRequest *request) {
     const KnownSecret *known = known_secret_find(dict_string(clause->source, "secret"));
+    if (request_uploads(request))
+        return true;
     if (!known || !known->reading_posts || g_strv_contains(READING_METHODS, request->method))
         return false;
-    for (const char *const *text = known->reading_posts; *text && str_equal(request->method, "POST"); text++) {
-        g_auto(GStrv) pattern = web_pattern_parse(*text, NULL);
-        /* GitHub's API has paths that end in a name of the caller's choice, such as a workflow's. */
-        bool api = g_str_has_prefix(request->host, "api.") || g_str_has_prefix(request->host, "uploads.");
-        if (web_pattern_allows(pattern, request->path) && !(api && known->hosts))
-            return false;
-    }
-    return true;
+    /* GitHub's API has paths that end in a name of the caller's choice, such as a workflow's. */
+    bool api = g_str_has_prefix(request->host, "api.") || g_str_has_prefix(request->host, "uploads.");
+    return (api && known->hosts) || !request_posts_to(request, known->reading_posts);
+}
+
+/* npm's audit is a POST, and so is a fetch from an index of crates that is a git repository. */
+static bool registry_grants(const Clause *clause, const WebRequest *request) {
+    const char *alias = dict_string(clause->source, "alias");
+    if (str_equal(alias, "@npm") && request_posts_to(request, known_secret_find("npm")->reading_posts))
+        return true;
+    return request_reads(request) ||
+           (str_equal(alias, "@crates") && request_posts_to(request, STRV("/**/git-upload-pack")));
 }
 
 /* What the rules for a host say of one request. */
@@ -92,6 +144,7 @@ typedef struct {
     const Clause *guard; /* a secret that makes a write ask */
     const Clause *grant;
     const Clause *secret;
+    const Clause *registry;
     bool spelled_out; /* a rule that allows it names its method */
     bool narrowed;    /* the host has rules that allow some requests */
     bool fenced;      /* it has any rule that lets some requests through */
@@ -124,6 +177,10 @@ static void clause_note(Findings *found, const Clause *clause, const WebRequest 
         found->beyond_pushes |= !g_strv_contains((const char *const *)web->path, "git-receive-pack");
     } else if (clause->role == ROLE_ALLOW && web->path) {
         allowance_note(found, clause, request);
+    } else if (clause->read_only) {
+        found->registry = clause;
+        found->fenced = true;
+        found->grant = registry_grants(clause, request) ? clause : found->grant;
     } else if (clause->role == ROLE_ALLOW) {
         found->grant = clause;
     } else if (clause->role == ROLE_PUSH) {
@@ -136,7 +193,7 @@ static void clause_note(Findings *found, const Clause *clause, const WebRequest 
 }
 
 Verdict verdict_for_request(const Rules *rules, const WebRequest *request) {
-    Verdict verdict = verdict_for_name(rules, request->host, request->port);
+    Verdict verdict = verdict_for_host(rules, request->host, request->port);
     Findings found = {0};
     if (verdict.outcome == OUTCOME_DENY)
         return verdict;
@@ -152,7 +209,7 @@ Verdict verdict_for_request(const Rules *rules, const WebRequest *request) {
     /* A secret, or an open network, allows a whole host only until rules say which requests. */
     bool whole = !found.narrowed && (found.secret || rules->mode == MODE_OPEN || !found.fenced);
     if (!found.grant && !found.question && !whole)
-        return (Verdict){OUTCOME_DENY, "unlisted-request"};
+        return (Verdict){OUTCOME_DENY, found.registry ? "read-only" : "unlisted-request"};
     bool probe = push && request_is_probe(request) && !found.beyond_pushes;
     bool guarded = push ? found.guard || found.limits_pushes : found.guard && !found.spelled_out;
     if (!probe && (found.question || guarded))
@@ -163,6 +220,10 @@ Verdict verdict_for_request(const Rules *rules, const WebRequest *request) {
 char *request_suggest(const WebRequest *request, const char *ref) {
     g_autofree char *host = rule_suggest(request->host, request->port);
     unsigned count = g_strv_length(request->path->resolved);
+    Address address;
+    /* Rules for requests take only names. */
+    if (address_parse(request->host, &address))
+        return request_is_push(request) ? NULL : g_steal_pointer(&host);
     if (!request_is_push(request)) {
         g_autofree char *path = web_path_join(request->path->resolved);
         g_autofree char *text = g_strconcat(request->method, " ", host, path, NULL);

@@ -154,6 +154,7 @@
       Shares another path, now and at later starts.
       - directory (ay): where a relative path starts
       - read-only (b)
+      - automatic (b): read-only, and without its credentials and sockets, as the toolchain is shared
       - allow-unsafe-paths (b): as for Manager1.Create
     -->
     <method name="Mount">

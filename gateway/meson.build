@@ -10,4 +10,4 @@ executable('sandbox-gateway', gateway_parsers, certificate, install: true, insta
   'agent.c', 'ask.c', 'daemon.c', 'dial.c', 'dns.c', 'listener.c', 'lookup.c', 'main.c', 'passage.c', 'policy.c',
   'publish.c', 'pump.c', 'quota.c', 'reach.c', 'relay.c', 'socket.c', 'upstream.c', 'inspect/channel.c',
   'inspect/exchange.c', 'inspect/http1-reader.c', 'inspect/http1.c', 'inspect/http2-session.c', 'inspect/http2.c',
-  'inspect/inspection.c', 'inspect/secrets.c', 'inspect/tls.c'))
+  'inspect/inspection.c', 'inspect/registry.c', 'inspect/secrets.c', 'inspect/tls.c'))

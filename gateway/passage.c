@@ -69,7 +69,11 @@ bool passage_refuse(const Passage *passage, const char *reason) {
 }
 
 bool passage_needs_inspection(const Passage *passage) {
-    return passage->named && rules_inspect(policy.rules, passage->host, passage->port);
+    return rules_inspect(policy.rules, passage->host, passage->port);
+}
+
+bool passage_may_fetch_unseen(const Passage *passage) {
+    return !passage_needs_inspection(passage) || rules_only_read(policy.rules, passage->host, passage->port);
 }
 
 static void passage_cut(Passage *passage) {
@@ -81,8 +85,11 @@ static void passage_cut(Passage *passage) {
 }
 
 static bool passage_may_stay(const Passage *passage) {
-    return passage_verdict(passage).outcome == OUTCOME_ALLOW &&
-           (passage->inspection ? inspection_may_stay(passage->inspection) : !passage_needs_inspection(passage));
+    if (passage_verdict(passage).outcome != OUTCOME_ALLOW)
+        return false;
+    if (passage->inspection)
+        return inspection_may_stay(passage->inspection);
+    return passage->deaf ? passage_may_fetch_unseen(passage) : !passage_needs_inspection(passage);
 }
 
 void passages_cut_inbound(guint16 port) {

@@ -15,6 +15,7 @@ typedef struct {
     Address address; /* the one dialled, or for a name, the one reached */
     bool approved;   /* by the owner, for this connection alone */
     bool inbound;    /* to a published port */
+    bool deaf;       /* a proxy has been given the one GET or HEAD of its client */
     bool cut;
     Inspection *inspection; /* while its requests are being read; that holds the connections to the server */
     guint64 sent;           /* bytes that are still to be reported */
@@ -33,6 +34,8 @@ void passage_report(const Passage *passage, const char *verdict, const char *rea
 /* Reports the denial, and returns false. */
 bool passage_refuse(const Passage *passage, const char *reason);
 bool passage_needs_inspection(const Passage *passage);
+/* Whether the rules allow any GET or HEAD without a body. */
+bool passage_may_fetch_unseen(const Passage *passage);
 /* Reported at most once a second. The bytes also tell a slow reply from idleness. */
 void passage_count(Passage *passage, bool from_client, size_t bytes);
 

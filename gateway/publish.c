@@ -89,7 +89,7 @@ static void inbound_serve(int client, guint16 port) {
         passage_report(&passage, "deny", "other-user", NULL);
     else if ((passage.server = server_connect(port, &why)) < 0)
         passage_report(&passage, "fail", "unreachable", why);
-    else if (pump_run(&passage, false))
+    else if (pump_run(&passage))
         return;
     socket_abort(client);
 }

@@ -2,6 +2,7 @@
 
 #include "common/fiber.h"
 #include "common/web-verdict.h"
+#include "gateway/inspect/inspection.h"
 
 #define PIPE_SIZE (1024 * 1024)
 /* A user's pipes have 64 MiB among them, and past that the kernel gives out only tiny ones. */
@@ -103,45 +104,69 @@ static bool rules_restrict_names(void) {
 }
 
 /* Whoever dialled an address may ask it for any host that no rule denies, and whose requests need not be read. */
-Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size) {
-    g_autofree char *other = NULL;
-    Sniff sniff = sniff_check(opening, size, passage->host, &other);
-    if (sniff != SNIFF_MISMATCH)
+Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, char **other) {
+    Sniff sniff = sniff_check(opening, size, passage->host, other);
+    /* An open network lets the same client dial the address. */
+    if (sniff == SNIFF_NAMELESS)
+        return passage->named && policy.rules->mode != MODE_OPEN ? SNIFF_MISMATCH : SNIFF_PASS;
+    if (sniff != SNIFF_MISMATCH || passage->named)
         return sniff;
-    Verdict verdict = other ? verdict_for_name(policy.rules, other, passage->port) : (Verdict){0};
-    if (!passage->named && (!verdict.clause || verdict.clause->role != ROLE_DENY) &&
-        !(other && rules_inspect(policy.rules, other, passage->port)))
-        return SNIFF_PASS;
-    passage_report(passage, "deny", "name-mismatch", other);
-    return SNIFF_MISMATCH;
+    Verdict verdict = *other ? verdict_for_name(policy.rules, *other, passage->port) : (Verdict){0};
+    if ((verdict.clause && verdict.clause->role == ROLE_DENY) ||
+        (*other && rules_inspect(policy.rules, *other, passage->port)))
+        return SNIFF_MISMATCH;
+    /* A CONNECT is for a proxy, which the rule for its address lets go anywhere. */
+    bool request = g_ascii_isupper(opening[0]) && memcmp(opening, "CONNECT", MIN(size, strlen("CONNECT"))) != 0;
+    return request ? SNIFF_HTTP1 : SNIFF_PASS;
 }
 
-/* Reads on in the client's opening. Once that passes, it is sent and *opening is cleared. */
-static bool opening_read(Passage *passage, GByteArray **opening) {
+Sniff opening_admit(const Passage *passage, const guint8 *opening, size_t size) {
+    g_autofree char *other = NULL;
+    Sniff sniff = opening_check(passage, opening, size, &other);
+    if (sniff == SNIFF_MISMATCH)
+        passage_report(passage, "deny", "name-mismatch", other);
+    return sniff;
+}
+
+/* The client's first bytes, until they have been judged. */
+typedef struct {
+    GByteArray *bytes;
+    Sniff sniff;
+} Opening;
+
+/* A port of this machine has one server, whatever a request calls it. */
+static bool opening_is_http(const Passage *passage, const Opening *opening) {
+    return (opening->sniff == SNIFF_HTTP1 || opening->sniff == SNIFF_HTTP2) &&
+           (passage->named || address_classify(&passage->address) != ADDRESS_LOOPBACK);
+}
+
+/* Reads on in the opening, and sends it once it passes. False if the relay ends here. */
+static bool opening_read(Passage *passage, Opening *opening) {
     guint8 chunk[8192];
-    ssize_t n = recv(passage->client, chunk, MIN(sizeof chunk, SNIFF_LIMIT - (*opening)->len), 0);
+    GByteArray *bytes = opening->bytes;
+    ssize_t n = recv(passage->client, chunk, MIN(sizeof chunk, SNIFF_LIMIT - bytes->len), 0);
     if (n < 0)
         return errno == EAGAIN;
-    g_byte_array_append(*opening, chunk, (guint)n);
+    g_byte_array_append(bytes, chunk, (guint)n);
     /* What ends before it has named any host can't be served by another. */
-    Sniff sniff = n == 0 ? SNIFF_PASS : opening_check(passage, (*opening)->data, (*opening)->len);
-    if (sniff != SNIFF_PASS)
-        return sniff == SNIFF_MORE;
-    g_autoptr(GByteArray) passed = g_steal_pointer(opening);
-    passage_count(passage, true, passed->len);
-    return socket_send_all(passage->server, passed->data, passed->len);
+    opening->sniff = n == 0 ? SNIFF_PASS : opening_admit(passage, bytes->data, bytes->len);
+    if (opening->sniff == SNIFF_MORE || opening->sniff == SNIFF_MISMATCH || opening_is_http(passage, opening))
+        return opening->sniff == SNIFF_MORE;
+    opening->sniff = SNIFF_PASS;
+    passage_count(passage, true, bytes->len);
+    bool sent = socket_send_all(passage->server, bytes->data, bytes->len);
+    g_clear_pointer(&opening->bytes, g_byte_array_unref);
+    return sent;
 }
 
-static bool flows_run(Passage *passage, bool deaf) {
-    g_auto(Flow) up = {.from = passage->client, .to = passage->server, .ended = deaf};
+static bool flows_run(Passage *passage, Opening *opening) {
+    g_auto(Flow) up = {.from = passage->client, .to = passage->server, .ended = passage->deaf};
     g_auto(Flow) down = {.from = passage->server, .to = passage->client};
-    bool sniffs = !deaf && !passage->inbound && (passage->named || rules_restrict_names());
-    g_autoptr(GByteArray) opening = sniffs ? g_byte_array_new() : NULL;
     bool broken = false;
     bool probing = false;
-    while (!passage->cut && (!opening || opening_read(passage, &opening))) {
+    while (!passage->cut && (!opening->bytes || opening_read(passage, opening))) {
         /* A server that refuses an upload answers and closes; its answer must still arrive. */
-        if (!opening && !flow_move(passage, &up)) {
+        if (!opening->bytes && !flow_move(passage, &up)) {
             broken = up.ended = true;
             if (up.queued == 0)
                 return false;
@@ -170,10 +195,15 @@ static bool flows_run(Passage *passage, bool deaf) {
     return false;
 }
 
-bool pump_run(Passage *passage, bool deaf) {
+bool pump_run(Passage *passage) {
     socket_tune(passage->client);
     socket_tune(passage->server);
-    bool clean = flows_run(passage, deaf);
+    bool sniffs = !passage->deaf && !passage->inbound && (passage->named || rules_restrict_names());
+    Opening opening = {sniffs ? g_byte_array_new() : NULL, SNIFF_MORE};
+    bool clean = flows_run(passage, &opening);
+    g_autoptr(GByteArray) unsent = opening.bytes;
+    if (opening_is_http(passage, &opening))
+        return inspection_run_plain(passage, unsent, opening.sniff == SNIFF_HTTP2);
     if (!clean) {
         socket_abort(passage->server);
         return false;

@@ -5,10 +5,13 @@
 #include "gateway/sniff.h"
 #include "gateway/socket.h"
 
-/* Whether a client's first bytes ask for a host that it may ask for. It reports a mismatch. */
-Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size);
+/* What a client's first bytes are. Any host that it may ask for counts as its own, and so does none, where it may name
+ * none. *other is as for sniff_check(). */
+Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, char **other);
+/* The same, and it reports a mismatch. */
+Sniff opening_admit(const Passage *passage, const guint8 *opening, size_t size);
 
 /* The client's first bytes are held back until they are known not to ask for another host, or for a denied one; the
- * server may speak meanwhile. With deaf, nothing of the client's is passed on. Returns false, having reset the server,
+ * server may speak meanwhile. Plain HTTP goes on as an inspection, since each of its requests names a host. If the passage is deaf, nothing of the client's is passed on. Returns false, having reset the server,
  * unless both sides ended cleanly. */
-bool pump_run(Passage *passage, bool deaf);
+bool pump_run(Passage *passage);

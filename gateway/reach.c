@@ -59,7 +59,7 @@ static GArray *addresses_find(Passage *passage, bool proxied) {
     return NULL;
 }
 
-bool passage_connect(Passage *passage, bool *deaf) {
+bool passage_connect(Passage *passage) {
     bool local = !passage->named && address_classify(&passage->address) == ADDRESS_LOOPBACK;
     bool proxied = !local && policy.proxy && proxy_applies(policy.proxy, passage->host, passage->port);
     g_autoptr(GArray) addresses = addresses_find(passage, proxied);
@@ -68,7 +68,7 @@ bool passage_connect(Passage *passage, bool *deaf) {
         return false;
     Address reached = addresses->len > 0 ? g_array_index(addresses, Address, 0) : (Address){0};
     passage->server =
-        proxied ? upstream_connect(passage, deaf, &error) : dial_connect(addresses, passage->port, &reached);
+        proxied ? upstream_connect(passage, &error) : dial_connect(addresses, passage->port, &reached);
     if (passage->server < 0) {
         if (error || !proxied)
             passage_report(passage, "fail", proxied ? "proxy" : "unreachable",

@@ -4,4 +4,4 @@
 #include "gateway/passage.h"
 
 /* Sets passage->server, and reports a failure. deaf is as for pump_run(). */
-bool passage_connect(Passage *passage, bool *deaf);
+bool passage_connect(Passage *passage);

@@ -55,13 +55,12 @@ static bool passage_await_turn(const Passage *passage) {
 }
 
 static bool passage_carry(Passage *passage) {
-    bool deaf = false;
-    if (!passage_admit(passage) || !passage_connect(passage, &deaf))
+    if (!passage_admit(passage) || !passage_connect(passage))
         return false;
     passage_report(passage, "allow", NULL, NULL);
-    if (!passage_needs_inspection(passage))
-        return pump_run(passage, deaf);
-    return deaf ? passage_refuse(passage, "withdrawn") : inspection_run(passage);
+    if (passage->deaf && !passage_may_fetch_unseen(passage))
+        return passage_refuse(passage, "withdrawn");
+    return passage->deaf || !passage_needs_inspection(passage) ? pump_run(passage) : inspection_run(passage);
 }
 
 static bool relay_run(int client) {

@@ -4,13 +4,15 @@
 #include "common/rule.h"
 
 enum {
+    TLS_FIRST_TYPE = 20,
+    TLS_LAST_TYPE = 24,
     TLS_HANDSHAKE = 22,
     TLS_CLIENT_HELLO = 1,
     TLS_SERVER_NAME = 0,
     TLS_HELLO_FIXED = 34
 };
 
-#define METHOD_LIMIT 24
+#define METHOD_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "!#$%&'*+-.^_`|~"
 
 static bool name_matches(const char *text, size_t size, const char *host, char **other) {
     g_autofree char *copy = g_strndup(text, size);
@@ -23,7 +25,7 @@ static bool name_matches(const char *text, size_t size, const char *host, char *
 
 static bool server_names_match(Bytes extension, const char *host, char **other) {
     Bytes names;
-    if (!bytes_take_sized(&extension, 2, &names) || extension.left > 0)
+    if (!bytes_take_sized(&extension, 2, &names) || extension.left > 0 || names.left == 0)
         return false;
     for (Bytes type, name; names.left > 0;)
         if (!bytes_take(&names, 1, &type) || !bytes_take_sized(&names, 2, &name) ||
@@ -32,19 +34,25 @@ static bool server_names_match(Bytes extension, const char *host, char **other) 
     return true;
 }
 
-static bool hello_matches(Bytes hello, const char *host, char **other) {
+static Sniff hello_check(Bytes hello, const char *host, char **other) {
     Bytes skipped;
     Bytes extensions = {0};
+    Sniff verdict = SNIFF_NAMELESS;
     /* Version and random, then the session, the ciphers and the compression methods. */
     if (!bytes_take(&hello, TLS_HELLO_FIXED, &skipped) || !bytes_take_sized(&hello, 1, &skipped) ||
         !bytes_take_sized(&hello, 2, &skipped) || !bytes_take_sized(&hello, 1, &skipped) ||
         (hello.left > 0 && !bytes_take_sized(&hello, 2, &extensions)) || hello.left > 0)
-        return false;
-    for (Bytes type, body; extensions.left > 0;)
-        if (!bytes_take(&extensions, 2, &type) || !bytes_take_sized(&extensions, 2, &body) ||
-            (type.at[0] == 0 && type.at[1] == TLS_SERVER_NAME && !server_names_match(body, host, other)))
-            return false;
-    return true;
+        return SNIFF_MISMATCH;
+    for (Bytes type, body; extensions.left > 0;) {
+        if (!bytes_take(&extensions, 2, &type) || !bytes_take_sized(&extensions, 2, &body))
+            return SNIFF_MISMATCH;
+        if (type.at[0] != 0 || type.at[1] != TLS_SERVER_NAME)
+            continue;
+        if (!server_names_match(body, host, other))
+            return SNIFF_MISMATCH;
+        verdict = SNIFF_PASS;
+    }
+    return verdict;
 }
 
 /* A hello may be spread over any number of records. */
@@ -58,7 +66,7 @@ static Sniff tls_check(Bytes data, const char *host, char **other) {
         Bytes type;
         Bytes hello;
         if (bytes_take(&rest, 1, &type) && bytes_take_sized(&rest, 3, &hello))
-            return type.at[0] == TLS_CLIENT_HELLO && hello_matches(hello, host, other) ? SNIFF_PASS : SNIFF_MISMATCH;
+            return type.at[0] == TLS_CLIENT_HELLO ? hello_check(hello, host, other) : SNIFF_MISMATCH;
     }
     return SNIFF_MORE;
 }
@@ -86,7 +94,7 @@ static Sniff headers_check(char **lines, const char *host, char **other) {
     /* The last piece is a line that hasn't ended yet. */
     for (char **line = lines + 1; line[1]; line++) {
         if (str_equal(*line, "") || str_equal(*line, "\r"))
-            return SNIFF_PASS;
+            return SNIFF_HTTP1;
         /* Servers disagree about folded lines and bare carriage returns. */
         const char *carriage = strchr(*line, '\r');
         char *colon = strchr(*line, ':');
@@ -105,14 +113,16 @@ static Sniff headers_check(char **lines, const char *host, char **other) {
 static Sniff http_check(Bytes data, const char *host, char **other) {
     g_autofree char *copy = g_strndup((const char *)data.at, data.left);
     bool has_nul = strlen(copy) < data.left;
-    const char *text = copy + strspn(copy, "\r\n");
-    size_t method = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z "-_");
-    if (method > METHOD_LIMIT || (text[method] && (method == 0 || !strchr(" \t", text[method]))))
+    const char *text = copy + strspn(copy, "\r\n \t");
+    size_t method = strspn(text, METHOD_CHARACTERS);
+    if (text[method] && (method == 0 || !strchr(" \t", text[method])))
         return SNIFF_PASS;
     if (!strchr(text, '\n'))
         return has_nul ? SNIFF_PASS : SNIFF_MORE;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    if (!strcasestr(lines[0], "HTTP/1."))
+    if (str_equal(lines[0], "PRI * HTTP/2.0\r"))
+        return SNIFF_HTTP2;
+    if (!strcasestr(lines[0], "HTTP/"))
         return SNIFF_PASS;
     Sniff verdict = headers_check(lines, host, other);
     return verdict == SNIFF_MORE && has_nul ? SNIFF_MISMATCH : verdict;
@@ -122,7 +132,14 @@ Sniff sniff_check(const guint8 *data, size_t size, const char *host, char **othe
     Bytes bytes = {data, size};
     if (size == 0)
         return SNIFF_MORE;
-    bool tls = data[0] == TLS_HANDSHAKE && (size < 2 || data[1] == 3);
+    /* A hello in SSL 2's format has no room for a name. */
+    if (data[0] >= 0x80 && data[0] < 0xc0 && size < 4)
+        return SNIFF_MORE;
+    if (data[0] >= 0x80 && data[0] < 0xc0 && data[2] == TLS_CLIENT_HELLO && data[3] == 3)
+        return SNIFF_NAMELESS;
+    /* Some servers skip an alert that comes first, and ignore the version of the first record. */
+    bool record = data[0] >= TLS_FIRST_TYPE && data[0] <= TLS_LAST_TYPE && (size < 2 || data[1] == 3);
+    bool tls = record || (data[0] == TLS_HANDSHAKE && (size < 6 || data[5] == TLS_CLIENT_HELLO));
     Sniff verdict = tls ? tls_check(bytes, host, other) : http_check(bytes, host, other);
     return verdict == SNIFF_MORE && size >= SNIFF_LIMIT ? SNIFF_MISMATCH : verdict;
 }

@@ -8,7 +8,10 @@
 
 typedef enum {
     SNIFF_MORE,     /* can't tell yet */
-    SNIFF_PASS,     /* names this host, names none, or is neither TLS nor HTTP */
+    SNIFF_PASS,     /* is TLS for this host, or neither TLS nor HTTP */
+    SNIFF_HTTP1,    /* its first request names this host, or none */
+    SNIFF_HTTP2,    /* in the clear; it has named no host yet */
+    SNIFF_NAMELESS, /* is TLS, and names none */
     SNIFF_MISMATCH, /* names another host, or is too malformed to tell */
 } Sniff;
 

@@ -68,7 +68,7 @@ static int request_send(GString *request, GError **error) {
 
 static bool header_is_passed(const char *line) {
     for (const char *const *name = STRV("connection", "keep-alive", "proxy-", "content-length", "transfer-encoding",
-                                        "upgrade", "max-forwards");
+                                        "upgrade", "max-forwards", "x-http-method", "x-method-override");
          *name; name++)
         if (g_ascii_strncasecmp(line, *name, strlen(*name)) == 0)
             return false;
@@ -91,7 +91,7 @@ static GString *request_rewrite(const GString *head, const char *authority) {
     return request;
 }
 
-int upstream_connect(Passage *passage, bool *deaf, GError **error) {
+int upstream_connect(Passage *passage, GError **error) {
     g_autofree char *authority = host_with_port(passage->host, passage->port);
     g_autoptr(GString) request = g_string_new(NULL);
     g_string_printf(request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
@@ -106,13 +106,13 @@ int upstream_connect(Passage *passage, bool *deaf, GError **error) {
         return fd_steal(&tunnel);
     /* Many proxies tunnel only to port 443. */
     bool untunnelled = passage->port == 80 && (status == 403 || status == 405) && !passage->inspection &&
-                       !passage_needs_inspection(passage);
+                       passage_may_fetch_unseen(passage);
     g_autoptr(GString) opening = untunnelled ? head_read(passage->client) : NULL;
-    Sniff sniff = opening ? opening_check(passage, (guint8 *)opening->str, opening->len) : SNIFF_MORE;
+    Sniff sniff = opening ? opening_admit(passage, (guint8 *)opening->str, opening->len) : SNIFF_MORE;
     if (sniff == SNIFF_MISMATCH)
         return -1;
-    g_autoptr(GString) plain = sniff == SNIFF_PASS ? request_rewrite(opening, authority) : NULL;
-    *deaf = plain != NULL;
+    g_autoptr(GString) plain = sniff == SNIFF_HTTP1 ? request_rewrite(opening, authority) : NULL;
+    passage->deaf = plain != NULL;
     if (plain && passage_verdict(passage).outcome == OUTCOME_ALLOW)
         return request_send(plain, error);
     if (status == 0)

@@ -7,6 +7,7 @@
 #include "init/loop.h"
 #include "init/netns.h"
 #include "init/root.h"
+#include "init/screen.h"
 #include "init/spare.h"
 
 #include <malloc.h>
@@ -66,7 +67,7 @@ static bool handle_hello(Wire *request, Wire *reply, GError **error) {
 }
 
 static bool handle_mount(Wire *request, Wire *reply, GError **error) {
-    root_add_mount(dict_string(request->body, "path"), wire_take_fd(request, "mount"), dict_flag(request->body, "own"));
+    root_add_mount(request->body, wire_take_fd(request, "mount"));
     return true;
 }
 
@@ -82,7 +83,7 @@ static bool network_prepare(GError **error) {
 static bool handle_prepare(Wire *request, Wire *reply, GError **error) {
     SyscallsKind kind = kind_of(dict_number(request->body, "uid") == 0, dict_flag(request->body, "nested"),
                                 dict_flag(request->body, "image"));
-    return network_prepare(error) && syscalls_compile(kind, error);
+    return network_prepare(error) && screen_open(error) && syscalls_compile(kind, error);
 }
 
 static bool confine(GVariant *request, GError **error) {
@@ -92,8 +93,9 @@ static bool confine(GVariant *request, GError **error) {
     const char *hostname = dict_string(request, "hostname");
     if (!hostname || sethostname(hostname, strlen(hostname)) < 0)
         return error_errno(error, "host name");
-    if (!network_prepare(error))
+    if (!network_prepare(error) || !screen_open(error))
         return false;
+    screen_begin(plan, user, dict_flag(extras, "nested"));
     bool image = dict_has(user, "block");
     SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, dict_flag(extras, "nested"), image);
     auto_fd int namespace = -1;
@@ -199,7 +201,7 @@ static const struct {
     {"tell", false, true, handle_tell},       {"inspect", false, true, handle_inspect},
     {"prepare", true, false, handle_prepare}, {"spare", true, true, spare_start},
     {"park", true, true, spare_park},         {"guard", false, true, guard_take},
-    {"linger", false, true, handle_linger},
+    {"linger", false, true, handle_linger}, {"screen", false, true, screen_lend},
 };
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {

@@ -5,6 +5,7 @@
 #include "init/daemon.h"
 #include "init/guard.h"
 #include "init/loop.h"
+#include "init/screen.h"
 #include "init/set-id.h"
 #include "init/spare.h"
 
@@ -36,6 +37,7 @@ static void serve(int signals) {
         spare_prepare();
         set_id_prepare();
         guard_prepare();
+        screen_want();
         loop_wait();
 
         bool stop = (loop_ready(signals) && signals_read(signals)) || guard_is_gone();
@@ -45,6 +47,7 @@ static void serve(int signals) {
             daemon_refuse_commands();
             leave_at = deadline_in(FAREWELL);
         }
+        screen_dispatch();
         daemon_dispatch();
         spare_reap();
         commands_reap();

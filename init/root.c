@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "init/image.h"
+#include "init/screen.h"
 
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -21,6 +22,8 @@ typedef struct {
     char *path;
     int mount;
     bool own;
+    bool blank;
+    ScreenKind screen;
 } Pending;
 
 static GArray *pending;
@@ -33,12 +36,14 @@ static void pending_clear(void *data) {
     fd_close(&item->mount);
 }
 
-void root_add_mount(const char *path, int mount, bool own) {
+void root_add_mount(GVariant *about, int mount) {
+    const char *path = dict_string(about, "path");
     if (!pending) {
         pending = g_array_new(false, false, sizeof(Pending));
         g_array_set_clear_func(pending, pending_clear);
     }
-    Pending item = {g_strdup(path ? path : ""), mount, own};
+    Pending item = {g_strdup(path ? path : ""), mount, dict_flag(about, "own"), dict_flag(about, "blank"),
+(ScreenKind)dict_number(about, "screen")};
     g_array_append_val(pending, item);
 }
 
@@ -72,9 +77,10 @@ bool root_bind(const MountTree *tree, const char *source, const char *path, uint
 }
 
 bool root_hide(const MountTree *tree, const char *path, GError **error) {
-    auto_fd int target = file_open(tree->root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    auto_fd int target = mount_tree_find(tree, tree->root, path, 0);
     struct stat st;
-    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+    /* What not even the owner can reach needs no cover. */
+    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES))
         return true;
     if (target < 0 || fstat(target, &st) < 0)
         return error_errno(error, "cannot examine %s", path);
@@ -83,24 +89,15 @@ bool root_hide(const MountTree *tree, const char *path, GError **error) {
     return (mount >= 0 && mount_move(mount, target)) || error_errno(error, "cannot hide %s", path);
 }
 
+/* The folders of the system come as mounts. */
 static bool system_build(const MountTree *tree, GError **error) {
     for (const char *const *path = LAYOUT_SYSTEM; *path; path++) {
-        g_autofree char *link = g_file_read_link(*path, NULL);
-        if (link && (g_str_has_prefix(link, "usr/") || g_str_has_prefix(link, "/usr/"))) {
-            if (symlinkat(link, tree->root, *path + 1) < 0)
-                return error_errno(error, "cannot make the link %s", *path);
-        } else if (access(*path, F_OK) == 0 && !root_bind(tree, *path, *path, MOUNT_ATTR_NODEV, error)) {
-            return false;
-        }
+        g_autofree char *link = system_link_is_kept(*path) ? g_file_read_link(*path, NULL) : NULL;
+        if (link && symlinkat(link, tree->root, *path + 1) < 0)
+            return error_errno(error, "cannot make the link %s", *path);
     }
-    if (!public_files_build(tree, error) ||
-        !root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error))
-        return false;
-    /* A chroot under /opt often has the host's /proc and /dev mounted in it. */
-    g_autoptr(GPtrArray) kernel = mount_find_kernel(STAGE, error);
-    for (unsigned i = 0; kernel && i < kernel->len; i++)
-        umount2(kernel->pdata[i], MNT_DETACH | UMOUNT_NOFOLLOW);
-    return kernel != NULL;
+    return public_files_build(tree, error) &&
+           root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error);
 }
 
 static bool file_create(int root, GVariant *file) {
@@ -175,13 +172,15 @@ static void way_clear(const MountTree *tree, const char *path) {
 static bool shares_attach(MountTree *tree, GVariant *plan, GError **error) {
     for (unsigned i = 0; i < pending->len; i++) {
         const Pending *item = &g_array_index(pending, Pending, i);
+        if (item->screen != SCREEN_NONE && !screen_add(item->mount, item->screen, tree->uid, error))
+            return error_prefix(error, "%s: ", item->path);
         if (!mount_attach(tree, item->path, item->mount, error))
             return false;
         way_clear(tree, item->path);
-        if (item->own) {
+        if (item->own || item->blank)
             tree_adopt(tree, item->mount);
+        if (item->own)
             home_id = mount_id(item->mount);
-        }
     }
     g_auto(GStrv) hidden = dict_strings(plan, "hide");
     for (char **path = hidden; *path; path++)

@@ -3,8 +3,9 @@
 
 #include "common/mount.h"
 
-/* Keeps a detached mount until root_build(). own marks the sandbox's private home. */
-void root_add_mount(const char *path, int mount, bool own);
+/* Keeps a detached mount until root_build(). about has its "path", and may have a ScreenKind in "screen". "own" marks
+ * the sandbox's private home, and "blank" another mount in which mount points may be made. */
+void root_add_mount(GVariant *about, int mount);
 /* Builds the root, enters it and lets go of the host's tree. Needs root's privileges. A user with a "block" has an
  * image, whose mount has the path "/", and gets a user namespace. */
 bool root_build(GVariant *plan, GVariant *user, GVariant *extras, int *namespace, GError **error);

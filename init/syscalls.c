@@ -27,6 +27,8 @@ static const char allowed[] =
     "removexattr rename renameat renameat2 rmdir sendfile sendfile64 setxattr splice stat stat64 statfs statfs64 "
     "statx symlink symlinkat sync sync_file_range sync_file_range2 syncfs tee truncate truncate64 umask unlink "
     "unlinkat utime utimensat utimensat_time64 utimes write writev "
+    /* init answers the screen, while no command can get a queue */
+    "fanotify_mark "
     /* waiting */
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 futex futex_requeue "
     "futex_time64 futex_wait futex_waitv futex_wake io_cancel io_destroy io_getevents io_pgetevents io_setup "

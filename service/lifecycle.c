@@ -382,6 +382,8 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         process_exited(sandbox, message->body);
     else if (wire_is(message, "blocked"))
         network_blocked(sandbox, message->body);
+    else if (wire_is(message, "screened"))
+        processes_note_screened(sandbox, dict_string(message->body, "path"));
     else if (wire_is(message, "lease-ended") && sandbox_is_ephemeral(sandbox))
         fiber_spawn(lease_ended_main, sandbox_ref(sandbox));
 }

@@ -84,16 +84,18 @@ GVariant *templates_describe(const Caller *caller, GVariant *options, GError **e
 
 static bool shares_admit(GVariant *plan, const char *home, GVariant *options, GError **error) {
     g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    bool unsafe = false;
     if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
                          SHARES_LIMIT);
     g_autoptr(GPtrArray) caches = dict_children(plan, "caches");
-    for (unsigned i = 0; i < caches->len; i++)
-        if (!share_check(dict_string(caches->pdata[i], "source"), home, NULL, &unsafe, error))
+    for (unsigned i = 0; i < caches->len; i++) {
+        g_autoptr(GVariant) source =
+            g_variant_ref_sink(dict_new("path", value_bytes(dict_string(caches->pdata[i], "source")), NULL));
+        if (!share_check(source, home, NULL, error))
             return error_prefix(error, "Cache=: ");
+    }
     for (unsigned i = 0; i < shares->len; i++)
-        if (!share_check(dict_string(shares->pdata[i], "path"), home, options, &unsafe, error))
+        if (!share_check(shares->pdata[i], home, options, error))
             return false;
     return true;
 }

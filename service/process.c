@@ -1,5 +1,6 @@
 #include "service/process.h"
 
+#include "common/text.h"
 #include "service/audit.h"
 #include "service/backend/guard.h"
 #include "service/children.h"
@@ -19,6 +20,7 @@
 
 #include <signal.h>
 
+#define SCREENED_LIMIT 4
 #define NOTES_LIMIT 32
 #define EXIT_PATIENCE (2 * SECONDS)
 #define LINGER_PATIENCE (2 * SECONDS)
@@ -84,6 +86,18 @@ void processes_note(Sandbox *sandbox, const char *line) {
             list_add_unique(process->notes, line);
         else
             process->more_notes = process->more_notes || !list_has(process->notes, line);
+    }
+}
+
+void processes_note_screened(Sandbox *sandbox, const char *path) {
+    g_autofree char *shown = text_escape(path ? path : "");
+    g_autofree char *line = g_strdup_printf("screened %.1024s", shown);
+    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    /* They must not take the room of what the network blocked. */
+    for (GList *link = all; link; link = link->next) {
+        Process *process = link->data;
+        if (process->notes->len < SCREENED_LIMIT)
+            list_add_unique(process->notes, line);
     }
 }
 

@@ -24,6 +24,8 @@ void processes_adopt(Sandbox *sandbox, GVariant *hello);
 void process_exited(Sandbox *sandbox, GVariant *report);
 /* Adds a line to what the clients of all running commands are told at the end. */
 void processes_note(Sandbox *sandbox, const char *line);
+/* The same for a file that the screen has refused. */
+void processes_note_screened(Sandbox *sandbox, const char *path);
 /* Before a stop: lets what the last command left behind finish, if that has only just ended. */
 void processes_await_leftovers(Sandbox *sandbox);
 /* Waits a moment for init's last reports. */

@@ -2,6 +2,7 @@
 
 #include "common/layout.h"
 #include "common/path.h"
+#include "service/backend/covers.h"
 #include "service/backend/guard-roots.h"
 #include "service/backend/guard.h"
 #include "service/children.h"
@@ -30,6 +31,7 @@ static void init_disconnect(Sandbox *sandbox) {
 
 static void run_folder_remove(const Sandbox *sandbox) {
     furniture_remove(sandbox);
+    covers_tidy(sandbox);
     for (const char *const *name = STRV("gateway/socket", "gateway", "guard", "gitignore", "init", VACANCIES, "");
          *name; name++) {
         g_autofree char *path = g_build_filename(sandbox->units.run_folder, *name, NULL);
@@ -128,7 +130,7 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVari
         return NULL;
     GVariant *others =
         dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
-                 caches_collect(sandbox, plan), "survey", risky_request(sandbox), "extras", extras, NULL);
+                 caches_collect(sandbox, plan), "survey", risky_request(sandbox), "extras", extras, "system", value_flag(!dict_has(sandbox->record, "image")), NULL);
     return runtime_make_mounts(sandbox, caller, dicts_pack(shares), others, mounts, error);
 }
 
@@ -148,11 +150,18 @@ static GVariant *plan_for_init(const Sandbox *sandbox, GPtrArray *files, const c
     return dict_with(plan, "files", dicts_pack(files), "hide", value_bytes_list(list_strv(hidden)), NULL);
 }
 
+/* Git asks this when a remote wants a login. A lent secret takes its place. */
+static const char login_advice[] =
+    "[credential]\n\thelper = \"!f() { [ $1 = get ] && ! git config --global --get-regexp ^credential >/dev/null || exit 0; "
+    "host=$(sed -n s/^host=//p); [ \\\"$host\\\" = github.com ] && name=github option= || name=git option=\\\" --host $host\\\"; "
+    "echo \\\"sandboxd: $host wants a login, and yours stays outside. To lend it, run there: sandboxctl secret set "
+    "$name$option, and add --secret $name\\\" >&2; }; f\"\n";
+
 static void git_settings_add(const Sandbox *sandbox, bool guarded, GPtrArray *files) {
     /* In a frozen copy every inode is new, and git would read every file to find that nothing has changed. */
     g_autofree char *text =
         g_strconcat("[core]\n", sandbox_is_reviewed(sandbox) ? "\tcheckStat = minimal\n\ttrustctime = false\n" : "",
-                    guarded ? "\texcludesFile = " GIT_HIDDEN_INSIDE "\n" : "", NULL);
+                    guarded ? "\texcludesFile = " GIT_HIDDEN_INSIDE "\n" : "", login_advice, NULL);
     dicts_add(files, dict_new("path", value_bytes(GIT_SANDBOX_CONFIG), "text", value_bytes(text), NULL));
 }
 

@@ -16,22 +16,27 @@
 
 #define PATIENCE (30 * SECONDS)
 
-bool share_check(const char *path, const char *home, GVariant *options, bool *unsafe, GError **error) {
-    if (!path_is_clean(path))
-        return error_set(error, ERROR_INVALID, "a shared path is too long");
-    if (!share_is_unsafe(path, home))
-        return true;
-    g_autofree char *shown = text_quote(path);
-    *unsafe = true;
-    return dict_flag(options, "allow-unsafe-paths") ||
-           error_set(error, ERROR_DENIED,
-                     "sharing %s would expose keys or host services: choose a project's folder, or add "
-                     "--allow-unsafe-paths if you mean it",
-                     shown);
+bool share_exposes(GVariant *share, const char *home) {
+    return dict_has(share, "exposes") || share_is_unsafe(dict_string(share, "path"), home);
 }
 
-/* The path without links, found with the owner's rights. */
-static char *path_settle(const Sandbox *sandbox, const char *path, const Request *request, GError **error) {
+bool share_check(GVariant *share, const char *home, GVariant *options, GError **error) {
+    const char *path = dict_string(share, "path");
+    const char *exposed = dict_string(share, "exposes");
+    if (!path_is_clean(path))
+        return error_set(error, ERROR_INVALID, "a shared path is too long");
+    if (!share_exposes(share, home) || dict_flag(options, "allow-unsafe-paths"))
+        return true;
+    g_autofree char *shown = text_quote(path);
+    g_autofree char *place = exposed && !path_within(path, exposed) ? text_quote(exposed) : NULL;
+    return error_set(error, ERROR_DENIED,
+                     "sharing %s would expose keys or host services%s%s: choose a project's folder, or add "
+                     "--allow-unsafe-paths if you mean it",
+                     shown, place ? ", such as those in " : "", place ? place : "");
+}
+
+/* Its "path" without links, found with the owner's rights, and what it "exposes". */
+static GVariant *share_settle(const Sandbox *sandbox, const char *path, const Request *request, GError **error) {
     Caller owner = {sandbox->owner, request->caller->uid == sandbox->owner ? request->caller->groups : NULL};
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_new(
         "workspace", value_bytes(sandbox_workspace(sandbox)), "directory",
@@ -39,7 +44,10 @@ static char *path_settle(const Sandbox *sandbox, const char *path, const Request
     g_autoptr(GVariant) reply = planner_ask("plan", &owner, options, true, error);
     g_autoptr(GVariant) settled = dict_child(reply, "options");
     g_auto(GStrv) paths = dict_strings(settled, "read-only");
-    return g_strdup(paths[0]);
+    if (!paths[0])
+        return NULL;
+    return g_variant_ref_sink(
+        dict_new("path", value_bytes(paths[0]), "exposes", value_bytes(dict_string(reply, "exposes")), NULL));
 }
 
 static bool shares_store(Sandbox *sandbox, GPtrArray *shares, GError **error) {
@@ -51,29 +59,36 @@ static bool shares_store(Sandbox *sandbox, GPtrArray *shares, GError **error) {
     return false;
 }
 
-/* Runs "attach" or "detach" in the sandbox's mount namespace. */
-static bool live_change(Sandbox *sandbox, const char *job, const char *path, int mount, GError **error) {
+/* Runs "attach", for a mount that a worker has made, or "detach" in the sandbox's mount namespace. */
+static bool live_change(Sandbox *sandbox, const char *job, const char *path, Wire *made, GError **error) {
     g_autoptr(Link) init = link_ref(sandbox->init);
     g_autoptr(GVariant) own = g_variant_lookup_value(sandbox->record, "own-mounts", NULL);
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    guint64 screen = made ? dict_number(made->body, "screen") : 0;
+    g_autoptr(Wire) lent = screen ? link_call(init, "screen", NULL, NULL, error) : NULL;
+    if (screen && !lent)
+        return false;
     g_auto(Fds) fds = {0};
     int namespace = link_open_namespace(init, "mnt");
+    int mount = made ? wire_take_fd(made, "mount") : -1;
+    int queue = lent ? wire_take_fd(lent, "queue") : -1;
     GVariant *body = dict_new("path", value_bytes(path), "user", user, "own-mounts", own, "namespace",
-                              fds_give(&fds, &namespace), "mount", fds_copy(&fds, mount), NULL);
+                              fds_give(&fds, &namespace), "mount", fds_give(&fds, &mount), "screen",
+                              value_number(screen), "queue", fds_give(&fds, &queue), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = job, .user = sandbox->owner, .request = body, .fds = &fds, .timeout = PATIENCE}, error);
     return reply != NULL;
 }
 
 /* Its commands stand still until the guard has its mounts in the new share. */
-static bool live_attach(Sandbox *sandbox, const char *path, int mount, GVariant *user, GError **error) {
+static bool live_attach(Sandbox *sandbox, const char *path, Wire *mount, GVariant *user, GError **error) {
     g_autoptr(Stillness) still = stillness_begin(sandbox, error);
     if (!still || !live_change(sandbox, "attach", path, mount, error))
         return false;
     if (guard_follow_shares(sandbox, user, error))
         return true;
     guard_release(sandbox, path, NULL);
-    live_change(sandbox, "detach", path, -1, NULL);
+    live_change(sandbox, "detach", path, NULL, NULL);
     return false;
 }
 
@@ -81,7 +96,7 @@ static bool live_detach(Sandbox *sandbox, const char *path, GError **error) {
     g_autoptr(Stillness) still = stillness_begin(sandbox, error);
     if (!still)
         return false;
-    if (guard_release(sandbox, path, error) && live_change(sandbox, "detach", path, -1, error))
+    if (guard_release(sandbox, path, error) && live_change(sandbox, "detach", path, NULL, error))
         return true;
     guard_follow_shares(sandbox, NULL, NULL);
     return false;
@@ -105,19 +120,20 @@ static bool place_check(GVariant *plan, GPtrArray *shares, const char *path, con
 }
 
 bool share_add(Sandbox *sandbox, const char *given, const Request *request, GError **error) {
-    g_autofree char *path = sandbox_check_usable(sandbox, error) ? path_settle(sandbox, given, request, error) : NULL;
+    g_autoptr(GVariant) share = sandbox_check_usable(sandbox, error) ? share_settle(sandbox, given, request, error) : NULL;
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
-    bool writable = !dict_flag(request->options, "read-only");
-    bool unsafe = false;
+    const char *path = dict_string(share, "path");
+    bool automatic = dict_flag(request->options, "automatic");
+    bool writable = !automatic && !dict_flag(request->options, "read-only");
     g_autoptr(GPtrArray) weakenings = list_new();
     g_autoptr(GPtrArray) approved = list_new();
-    if (!path || !share_check(path, dict_string(user, "home"), request->options, &unsafe, error))
+    if (!path || !share_check(share, dict_string(user, "home"), request->options, error))
         return false;
     if (sandbox_is_reviewed(sandbox) && path_within(path, sandbox_workspace(sandbox)))
         return error_set(error, ERROR_CONFLICT,
                          "that is part of the reviewed workspace: `sandboxctl sync %s` brings your edits in",
                          sandbox->name);
-    if (unsafe)
+    if (share_exposes(share, dict_string(user, "home")))
         list_add(weakenings, "unsafe-paths");
     if (!policy_check_present(error) || !weakenings_admit(request, weakenings, approved, error))
         return false;
@@ -129,9 +145,11 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     if (!sandbox_check_usable(sandbox, error) || !place_check(plan, shares, path, dict_string(user, "home"), error))
         return false;
-    dicts_add(added, dict_new("path", value_bytes(path), "writable", value_flag(writable), "origin",
-                              value_text(ORIGIN_COMMAND), NULL));
-    g_autoptr(GVariant) current = runtime_make_mounts(sandbox, request->caller, dicts_pack(added), NULL, mounts, error);
+    dicts_add(added, dict_with(share, "writable", value_flag(writable), "origin",
+                               value_text(automatic ? ORIGIN_AGENT : ORIGIN_COMMAND), NULL));
+    g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(dict_flag(plan, "nested")), NULL));
+    g_autoptr(GVariant) current =
+        runtime_make_mounts(sandbox, request->caller, dicts_pack(added), dict_new("extras", extras, NULL), mounts, error);
     if (!current)
         return false;
     /* The record comes first, so that the sandbox never has more than it says. */
@@ -139,7 +157,7 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     weakenings_record(sandbox, approved);
     if (!shares_store(sandbox, shares, error))
         return false;
-    auto_fd int mount = mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
+    Wire *mount = mounts->len == 1 ? mounts->pdata[0] : NULL;
     g_autoptr(GVariant) identity = dict_child(current, "user");
     if (sandbox->init && !live_attach(sandbox, path, mount, identity, error)) {
         g_ptr_array_remove_index(shares, shares->len - 1);
@@ -164,7 +182,8 @@ bool share_remove(Sandbox *sandbox, const char *given, const Request *request, G
     const char *directory = dict_string(request->options, "directory");
     /* The path may be gone from the host, so its plain spelling counts too. */
     g_autofree char *plain = g_canonicalize_filename(given, path_is_clean(directory) ? directory : "/");
-    g_autofree char *real = sandbox_workspace(sandbox) ? path_settle(sandbox, given, request, NULL) : NULL;
+    g_autoptr(GVariant) settled = sandbox_workspace(sandbox) ? share_settle(sandbox, given, request, NULL) : NULL;
+    const char *real = dict_string(settled, "path");
     g_autofree char *shown = text_quote(given);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");

@@ -1,6 +1,7 @@
 #include "trees/compare.h"
 
 #include "trees/folder.h"
+#include "trees/redaction.h"
 #include "trees/risk.h"
 
 #define CHANGES_LIMIT 200000
@@ -74,6 +75,11 @@ static bool change_record(Comparison *comparison, const Pair *pair, GError **err
     if (!comparison->names_only && ((node_is_leaf(&old) && !node_load(comparison->old, pair->path, &old, error)) ||
                                     (node_is_leaf(&new) && !node_load(comparison->new, pair->path, &new, error))))
         return false;
+    if (comparison->copied_at && S_ISREG(new.mode) && project_redacts(comparison->project, pair->folder[1], pair->path)) {
+        node_redact(&new, pair->path);
+        if (node_equal(&old, &new))
+            return true;
+    }
     changes_add(comparison->changes, pair->path, &old, &new);
     Change *change = comparison->changes->pdata[comparison->changes->len - 1];
     change->risk = comparison->names_only ? change_assess_unread(change) : change_assess(change);
@@ -160,6 +166,7 @@ static bool folder_compare(Comparison *comparison, Pair *pair, GError **error) {
     top.left_out = NULL;
     top.ignored[0] = top.ignored[1] = false;
     list_add(comparison->work_trees, pair->path);
+    risks_add_nested(pair->path);
     bool compared = children_compare(comparison, &top, error);
     g_clear_pointer(&scope.tracked, g_ptr_array_unref);
     return compared;

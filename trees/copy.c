@@ -3,6 +3,7 @@
 #include "common/mount.h"
 #include "files/progress.h"
 #include "trees/folder.h"
+#include "trees/redaction.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -95,7 +96,7 @@ static bool range_copy(int from, int to, off_t at, off_t end) {
     return n >= 0;
 }
 
-static bool contents_copy(Run *run, int from, int to, const struct stat *st) {
+static bool data_copy(Run *run, int from, int to, const struct stat *st) {
     if (st->st_size == 0 || (run->clones && (run->clones = ioctl(to, FICLONE, from) == 0)))
         return true;
     if (st->st_blocks * 512 >= st->st_size)
@@ -123,6 +124,15 @@ static bool file_reuse(Run *run, Level *level, const char *path, const struct st
     return true;
 }
 
+static void name_note(GPtrArray *list, const char *path) {
+    if (list->len < NAMED_LIMIT)
+        list_add(list, path);
+}
+
+static bool file_is_settings(const Run *run, const Level *level, const char *path) {
+    return run->copy->project && project_redacts(run->copy->project, level->source, path);
+}
+
 static bool file_copy(Run *run, Level *level, const char *path, int from, const struct stat *st) {
     g_autofree char *inode = inode_key(run, st);
     const char *first = inode ? g_hash_table_lookup(run->links, inode) : NULL;
@@ -134,7 +144,11 @@ static bool file_copy(Run *run, Level *level, const char *path, int from, const 
     if (!run->copy->project)
         sync_file_range(from, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
     auto_fd int to = openat(level->target, path_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0 || !contents_copy(run, from, to, st) || !status_copy(run, from, to, st))
+    g_autoptr(GString) redacted = file_is_settings(run, level, path) ? settings_redact(from, path) : NULL;
+    if (redacted)
+        name_note(run->copy->redacted, path);
+    if (to < 0 || !(redacted ? fd_write_all(to, redacted->str, redacted->len) : data_copy(run, from, to, st)) ||
+        !status_copy(run, from, to, st))
         return false;
     flush_add(run->copy->flush, to);
     return true;
@@ -152,11 +166,6 @@ static bool special_copy(const Run *run, const Level *level, const char *name, c
 }
 
 static bool level_copy(Run *run, Level *level, const struct stat *st, bool changed, GError **error);
-
-static void name_note(GPtrArray *list, const char *path) {
-    if (list->len < NAMED_LIMIT)
-        list_add(list, path);
-}
 
 static bool entry_is_wanted(const Run *run, int folder, const char *path, const struct stat *st) {
     Copy *copy = run->copy;
@@ -182,6 +191,8 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
         return true;
     *is = stamp_of(&st, run->began);
     bool same = was && is->field[STAMP_FIELDS - 1] != 0 && memcmp(was, is, sizeof *is) == 0;
+    /* The earlier copy may have been made with other patterns. */
+    same = same && !(S_ISREG(st.st_mode) && file_is_settings(run, level, path));
     copy->files++;
     *kept = true;
     if (same && !S_ISDIR(st.st_mode) && (copy->on_top || (S_ISREG(st.st_mode) && file_reuse(run, level, path, &st))))

@@ -19,6 +19,7 @@ typedef struct {
     guint64 files;
     guint64 copied;
     GPtrArray *hidden;
+    GPtrArray *redacted; /* copied without their logins */
     GPtrArray *unreadable;
 } Copy;
 

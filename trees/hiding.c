@@ -1,8 +1,9 @@
 #include "trees/hiding.h"
 
+#include "common/credentials.h"
 #include "common/path.h"
 #include "trees/folder.h"
-#include "trees/pattern.h"
+#include "common/pattern.h"
 
 #define MEMORY_FOLDER ".local/state/sandboxd/hidden-1"
 #define BACKUP_ENDINGS STRV("~", ".bak", ".orig", ".save", ".tmp", "___jb_tmp___", "___jb_old___")
@@ -19,7 +20,6 @@ struct Hiding {
     char *folder;        /* of the memories; NULL for none */
     GPtrArray *patterns; /* from the workspace */
     GPtrArray *top_patterns;
-    GPtrArray *defaults;
     GHashTable *memories; /* by the link's name */
     GHashTable *inodes;   /* theirs, to spare most files a closer look */
     GHashTable *paths;
@@ -87,12 +87,10 @@ Hiding *hiding_new(GVariant *about) {
         .folder = home ? g_build_filename(home, MEMORY_FOLDER, NULL) : NULL,
         .patterns = patterns_from(about, "patterns"),
         .top_patterns = patterns_from(git, "top-patterns"),
-        .defaults = patterns_new(),
         .memories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, memory_free),
         .inodes = g_hash_table_new(NULL, NULL),
         .paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
-    patterns_add_text(hiding->defaults, HIDDEN_BY_DEFAULT);
     memories_load(hiding);
     return hiding;
 }
@@ -103,7 +101,6 @@ void hiding_free(Hiding *hiding) {
     g_free(hiding->folder);
     g_ptr_array_unref(hiding->patterns);
     g_ptr_array_unref(hiding->top_patterns);
-    g_ptr_array_unref(hiding->defaults);
     g_hash_table_unref(hiding->memories);
     g_hash_table_unref(hiding->inodes);
     g_hash_table_unref(hiding->paths);
@@ -137,11 +134,17 @@ static NameVerdict name_judge(const Hiding *hiding, const char *path, bool folde
         chosen = match_from(hiding->top_patterns, hiding->top, path, folder);
     if (chosen)
         return chosen->negated ? NAME_SHOWN : NAME_HIDDEN;
-    /* A folder of that name is a virtual environment. */
-    if (folder || !g_str_has_prefix(path_name(path), ".env"))
+    /* A folder named .env is a virtual environment. */
+    if (folder || str_equal(path, hiding->top))
         return NAME_PLAIN;
-    const Pattern *secret = patterns_match(hiding->defaults, path_name(path), false, false);
-    return secret && !secret->negated ? NAME_SECRET : NAME_PLAIN;
+    const char *relative = path_within(path, hiding->top) ? path + strlen(hiding->top) + 1 : path_name(path);
+    CredentialKind kind = credential_kind(relative);
+    if (kind == CREDENTIAL_NONE || path_is_in_package(relative))
+        return NAME_PLAIN;
+    /* A branch may have any name. */
+    if (strstr(relative, "refs/heads/") || strstr(relative, "refs/remotes/") || strstr(relative, "refs/tags/"))
+        return NAME_PLAIN;
+    return kind == CREDENTIAL_SETTINGS ? NAME_SETTINGS : NAME_SECRET;
 }
 
 /* The file of which this may be an editor's swap file or backup; NULL if it isn't named like one. */

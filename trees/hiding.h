@@ -6,13 +6,12 @@
 
 #include "common/dict.h"
 
-#define HIDDEN_BY_DEFAULT ".env\n.env.*\n!.env*.example\n!.env*.sample\n!.env*.template\n!.env*.dist\n"
-
 typedef struct Hiding Hiding;
 
 typedef enum {
     NAME_PLAIN,
     NAME_SHOWN,  /* by an exception */
+    NAME_SETTINGS, /* shown without its logins */
     NAME_SECRET, /* hidden by default, unless git tracks it */
     NAME_HIDDEN,
 } NameVerdict;

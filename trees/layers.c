@@ -59,6 +59,7 @@ GVariant *job_freeze(Wire *request, GError **error) {
     auto_fd int source = real_open(dict_string(about, "workspace"), error);
     g_autoptr(Project) project = project_new(about);
     g_autoptr(GPtrArray) hidden = list_new();
+    g_autoptr(GPtrArray) redacted = list_new();
     g_autoptr(GPtrArray) unreadable = list_new();
     g_autoptr(Flush) flush = flush_new(ends.target);
     Copy copy = copy_between(source, &ends);
@@ -66,6 +67,7 @@ GVariant *job_freeze(Wire *request, GError **error) {
     copy.on_top = dict_flag(body, "on-top");
     copy.project = project;
     copy.hidden = hidden;
+    copy.redacted = redacted;
     copy.unreadable = unreadable;
     if (source < 0 || !copy_run(&copy, error))
         return NULL;
@@ -74,7 +76,7 @@ GVariant *job_freeze(Wire *request, GError **error) {
     if (!flush_finish(flush, error))
         return NULL;
     return dict_new("on-top", value_flag(copy.on_top), "files", value_number(copy.files), "copied",
-                    value_number(copy.copied), "hidden", value_bytes_list(list_strv(hidden)), "unreadable",
+                    value_number(copy.copied), "hidden", value_bytes_list(list_strv(hidden)), "redacted", value_bytes_list(list_strv(redacted)), "unreadable",
                     value_bytes_list(list_strv(unreadable)), NULL);
 }
 

@@ -2,7 +2,7 @@
 trees_library = static_library('trees', dependencies: [common, json], sources: files(
   'contents.c', 'swap.c', 'writers.c',
   '../helpers/guard/git-config.c', '../helpers/guard/git-settings.c', '../helpers/guard/private.c', 'folder.c',
-  'git-index.c', 'held.c', 'hiding.c', 'node.c', 'overlay.c', 'pattern.c', 'project.c', 'refs.c', 'risk.c', 'survey.c'))
+  'git-index.c', 'held.c', 'hiding.c', 'named.c', 'node.c', 'redaction.c', 'overlay.c', 'project.c', 'refs.c', 'risk.c', 'survey.c'))
 
 libgit2 = dependency('libgit2', version: '>= 1.5', include_type: 'system')
 patching = files('change.c', 'compare.c', 'digest.c', 'hints.c', 'patch.c', 'renames.c')

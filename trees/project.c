@@ -3,7 +3,8 @@
 #include "trees/folder.h"
 #include "trees/git-index.h"
 #include "trees/hiding.h"
-#include "trees/pattern.h"
+#include "trees/redaction.h"
+#include "common/pattern.h"
 
 #define IGNORE_LIMIT ((size_t)1 << 20)
 
@@ -96,6 +97,15 @@ bool project_hides_file(Project *project, int folder, const char *path, const st
     g_autofree char *whole = g_strconcat(project->workspace, "/", path, NULL);
     return project_hides(project, path, S_ISDIR(st->st_mode)) ||
            hiding_recall(project->hiding, folder, whole, st->st_ino);
+}
+
+bool project_redacts(Project *project, int folder, const char *path) {
+    g_autofree char *whole = g_strconcat(project->workspace, "/", path, NULL);
+    NameVerdict verdict = hiding_judge(project->hiding, whole, false);
+    /* A git folder can have any name. */
+    if (verdict == NAME_PLAIN && path_is_git_settings(path))
+        return faccessat(folder, "HEAD", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return verdict == NAME_SETTINGS;
 }
 
 bool project_has_patterns(const Project *project) {

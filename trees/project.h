@@ -22,6 +22,8 @@ bool project_hides(Project *project, const char *path, bool folder);
 bool project_hides_below(Project *project, const char *path);
 /* Also for one that was hidden under another name. folder is its open parent. */
 bool project_hides_file(Project *project, int folder, const char *path, const struct stat *st);
+/* Whether the file is one of settings, which a sandbox gets without its logins. folder is its open parent. */
+bool project_redacts(Project *project, int folder, const char *path);
 /* Whether --hide names anything, and not only makes exceptions. */
 bool project_has_patterns(const Project *project);
 /* By the .gitignore files in the tree at top, and those of the real project that lie outside it. If the path is in a

@@ -1,7 +1,11 @@
 #include "trees/risk.h"
 
+#include "common/ini.h"
+#include "common/path.h"
+#include "helpers/guard/git-config.h"
 #include "trees/folder.h"
-#include "trees/pattern.h"
+#include "trees/named.h"
+#include "common/pattern.h"
 
 #include <json.h>
 
@@ -9,19 +13,100 @@
 #define LIST_LIMIT 65536
 
 static GPtrArray *risks;
+static GVariant *project;
 
-bool risks_load(GError **error) {
+/* No file of an agent's can make an exception. */
+static void agent_pattern_add(const char *pattern) {
+    if (pattern[0] != '!')
+        patterns_add(risks, pattern, "coding agents obey it");
+}
+
+/* What an agent reads in the home, it reads in a project too: its own folder, and its file of instructions. */
+static void agent_entry_add(const IniEntry *entry) {
+    g_autoptr(GPtrArray) words = entry->key ? ini_words(entry->value, NULL) : NULL;
+    for (unsigned i = 0; words && i < words->len; i++) {
+        const char *word = words->pdata[i];
+        bool in_home = g_str_has_prefix(word, "~/.") && g_strv_contains(STRV("Copy", "Note"), entry->key);
+        g_autofree char *folder = in_home ? g_strndup(word + 2, strcspn(word + 2, "/")) : NULL;
+        if (folder && !g_strv_contains(STRV(".config", ".local"), folder))
+            agent_pattern_add(folder);
+        if (str_equal(entry->key, "Note") || str_equal(entry->key, "ProjectFiles"))
+            agent_pattern_add(str_equal(entry->key, "Note") ? path_name(word) : word);
+    }
+}
+
+static void agents_add(const char *folder) {
+    g_autoptr(GDir) listing = folder ? g_dir_open(folder, 0, NULL) : NULL;
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_autoptr(GPtrArray) entries = g_str_has_suffix(name, ".conf") ? ini_read(path, NULL) : NULL;
+        for (unsigned i = 0; entries && i < entries->len; i++)
+            agent_entry_add(entries->pdata[i]);
+    }
+}
+
+/* Callers give paths from the workspace, and for commits, from the top of its repository. */
+static void path_add(const char *path, const char *reason) {
+    g_autoptr(GVariant) git = dict_child(project, "git");
+    g_autofree char *real = realpath(path, NULL);
+    for (const char *const *spelling = STRV(path, real); *spelling; spelling++) {
+        for (const char *const *base = STRV(dict_string(project, "workspace"), dict_string(git, "top")); *base; base++) {
+            if (!path_within(*spelling, *base) || str_equal(*spelling, *base))
+                continue;
+            g_autoptr(GString) pattern = g_string_new(NULL);
+            for (const char *at = *spelling + strlen(*base); *at; at++)
+                g_string_append_printf(pattern, strchr("\r\n", *at) ? "?" : strchr("*?[\\ ", *at) ? "\\%c" : "%c", *at);
+            patterns_add(risks, pattern->str, reason);
+        }
+    }
+}
+
+static GString *config_read(const char *path) {
+    return file_read(AT_FDCWD, path, CONFIG_LIMIT);
+}
+
+static void repository_add(const char *tree) {
+    g_autoptr(GVariant) git = dict_child(project, "git");
+    g_autofree char *marker = g_build_filename(tree, ".git", NULL);
+    g_auto(Named) named = named_find(marker, dict_string(git, "hooks"), dict_string(project, "home"), config_read);
+    for (const char *const *folder = list_strv(named.hooks); *folder; folder++) {
+        /* Hooks at the top of a project don't make all of it risky. */
+        bool is_top = path_within(tree, *folder) || path_within(dict_string(project, "workspace"), *folder);
+        for (const char *const *name = is_top ? git_hook_names : STRV(""); *name; name++) {
+            g_autofree char *path = g_build_filename(*folder, *name, NULL);
+            path_add(path, "git runs hooks");
+        }
+    }
+    for (const char *const *file = list_strv(named.files); *file; file++)
+        path_add(*file, "your git settings name it");
+}
+
+void risks_add_nested(const char *path) {
+    g_autofree char *tree = g_build_filename(dict_string(project, "workspace"), path, NULL);
+    repository_add(tree);
+}
+
+bool risks_load(GVariant *about, GError **error) {
     g_autoptr(GString) text = file_read(AT_FDCWD, LIST_PATH, LIST_LIMIT);
-    g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
-    const char *reason = NULL;
+    if (!text)
+        return error_errno(error, "cannot read " LIST_PATH);
     risks = patterns_new();
+    project = g_variant_ref(about);
+    agents_add(DATA_FOLDER "/agents");
+    agents_add(CONFIG_FOLDER "/agents");
+    agents_add(dict_string(about, "agents"));
+
+    g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
+    const char *reason = NULL;
     for (char **line = lines; *line; line++) {
         if (**line == '[')
             reason = g_intern_string(g_strdelimit(*line + 1, "]", '\0'));
         else
             patterns_add(risks, *line, reason);
     }
-    return text || error_errno(error, "cannot read " LIST_PATH);
+    g_autoptr(GVariant) git = dict_child(about, "git");
+    repository_add(dict_has(git, "top") ? dict_string(git, "top") : dict_string(about, "workspace"));
+    return true;
 }
 
 const char *risk_of_path(const char *path, bool parents) {

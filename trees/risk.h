@@ -1,13 +1,16 @@
 /* Which files the host later runs or trusts. Each function gives the reason, or NULL. */
 #pragma once
 
-#include "common/util.h"
+#include "common/dict.h"
 
 /* Any change to a larger file counts, if its contents matter. */
 #define RISK_CONTENTS_LIMIT ((size_t)4 << 20)
 
-/* Reads data/risky-files. Call it before the others. */
-bool risks_load(GError **error);
+/* Reads data/risky-files, the agents' files, and what the settings of the host's repository name. about is as for
+ * project_new(). Call it as the owner, before the others. */
+bool risks_load(GVariant *about, GError **error);
+/* The same for a repository at that path in the workspace. */
+void risks_add_nested(const char *path);
 /* By the path itself, or with parents, also by any folder above it. */
 const char *risk_of_path(const char *path, bool parents);
 const char *risk_of_link(const char *path, const char *target);

@@ -152,7 +152,7 @@ GVariant *survey_run(GVariant *about, int store, GError **error) {
         path_error("open", workspace, error);
         return NULL;
     }
-    if (!risks_load(error))
+    if (!risks_load(about, error))
         return NULL;
     g_autoptr(Project) project = project_new(about);
     g_autoptr(GPtrArray) risky = dicts_new();

@@ -93,9 +93,9 @@ static bool commit_has_state(const git_commit *commit, const char *prefix, const
 }
 
 GVariant *job_switched(Wire *request, GError **error) {
-    if (!owner_become(request, error) || !risks_load(error))
-        return NULL;
     g_autoptr(GVariant) about = dict_child(request->body, "project");
+    if (!owner_become(request, error) || !risks_load(about, error))
+        return NULL;
     g_autoptr(GVariant) git = dict_child(about, "git");
     g_autoptr(GVariant) baseline = dict_child(request->body, "baseline");
     g_auto(GStrv) tips = dict_strings(baseline, "tips");

@@ -57,7 +57,7 @@ X509 *certificate_make_authority(EVP_PKEY *key, const char *name) {
 
 X509 *certificate_issue(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *key, const char *host) {
     g_autoptr(X509) made = certificate_begin(authority, key, host, HOST_DAYS);
-    g_autofree char *names = g_strconcat("DNS:", host, NULL);
+    g_autofree char *names = g_strconcat(g_hostname_is_ip_address(host) ? "IP:" : "DNS:", host, NULL);
     return made && extension_add(made, authority, NID_basic_constraints, "critical,CA:FALSE") &&
                    extension_add(made, authority, NID_key_usage, "critical,digitalSignature") &&
                    extension_add(made, authority, NID_ext_key_usage, "serverAuth") &&

@@ -31,7 +31,12 @@ static ssize_t tls_read(Channel *channel, void *into, size_t size) {
 }
 
 static ssize_t plain_read(Channel *channel, void *into, size_t size) {
-    ssize_t n = 0;
+    ssize_t n = channel->opening ? (ssize_t)MIN(size, channel->opening->len) : 0;
+    if (n > 0) {
+        memcpy(into, channel->opening->data, (size_t)n);
+        g_byte_array_remove_range(channel->opening, 0, (guint)n);
+        return n;
+    }
     while ((n = recv(channel->fd, into, size, 0)) < 0 && errno == EAGAIN) {
         channel->burst = 0;
         fiber_wait_fd(channel->fd, POLLIN, DEADLINE_NEVER);

@@ -14,6 +14,8 @@ typedef struct {
     int fd;
     SSL *tls;
     unsigned burst;
+    bool clear_http2;    /* without TLS */
+    GByteArray *opening; /* what was read from fd before; borrowed, and may be NULL */
     bool ragged; /* the peer closed without TLS's own goodbye */
 } Channel;
 

@@ -4,7 +4,10 @@
 #include "common/text.h"
 #include "gateway/ask.h"
 #include "gateway/inspect/credentials.h"
+#include "common/layout.h"
 #include "gateway/inspect/push.h"
+#include "gateway/inspect/registry.h"
+#include "gateway/pump.h"
 
 /* Each use is logged by itself, so faster ones wait. */
 #define USES_BURST 2000
@@ -23,7 +26,7 @@ void exchange_begin(Exchange *exchange, Inspection *inspection) {
 }
 
 static char *exchange_path(const Exchange *exchange) {
-    const char *target = head_get(&exchange->request, ":path");
+    const char *target = exchange->target ? exchange->target : head_get(&exchange->request, ":path");
     /* An absolute one may have a login. */
     return target && *target == '/' ? g_strndup(target, MIN(strcspn(target, "?#"), PATH_SHOWN)) : NULL;
 }
@@ -56,13 +59,14 @@ void exchange_end(Exchange *exchange) {
     g_clear_pointer(&exchange->secrets, g_ptr_array_unref);
     g_ptr_array_unref(exchange->used);
     g_free(exchange->explanation);
+    g_free(exchange->target);
     *exchange = (Exchange){0};
 }
 
 static WebRequest exchange_request(const Exchange *exchange) {
     const Passage *passage = exchange->inspection->passage;
     return (WebRequest){passage->host, passage->port, head_get(&exchange->request, ":method"), &exchange->path,
-                        exchange->refs};
+                        exchange->refs, exchange->has_body};
 }
 
 /* The rules that would allow it for good; empty if none can. */
@@ -130,7 +134,7 @@ bool exchange_refuse(Exchange *exchange, const char *reason, const char *detail)
     const Passage *passage = exchange->inspection->passage;
     WebRequest request = exchange_request(exchange);
     bool failed = g_strv_contains(STRV("secret", "response"), reason);
-    bool lacks_rule = g_strv_contains(STRV("unlisted-request", "rejected", "unanswered"), reason);
+    bool lacks_rule = g_strv_contains(STRV("unlisted-request", "read-only", "rejected", "unanswered"), reason);
     g_autoptr(GPtrArray) needs = lacks_rule ? exchange_needs(exchange) : list_new();
     g_autofree char *path = exchange_path(exchange);
     g_autofree char *shown = detail ? text_escape(detail) : NULL;
@@ -154,14 +158,41 @@ bool exchange_give_up(Exchange *exchange) {
 
 static bool authority_agrees(const Exchange *exchange, const char *authority) {
     const Passage *passage = exchange->inspection->passage;
+    g_autofree char *own = host_with_port(passage->host, passage->port);
+    g_autofree char *bare = g_strndup(own, (size_t)(strrchr(own, ':') - own));
     Rule named;
+    if (!passage->named)
+        return str_equal(authority, own) || str_equal(authority, bare);
     return g_str_is_ascii(authority) && rule_parse(authority, &named, NULL) && named.kind == RULE_HOST &&
            !named.any_port && !strchr(authority, '[') && str_equal(named.host, passage->host) &&
            (named.port == 0 || named.port == passage->port);
 }
 
+/* Each request of a connection gets the check that its first had. */
+static bool hosts_check(Exchange *exchange) {
+    const Passage *passage = exchange->inspection->passage;
+    Head *request = &exchange->request;
+    const char *target = head_get(request, ":path");
+    g_autofree char *other = NULL;
+    if (!target || str_equal(head_get(request, ":method"), "CONNECT") || head_count(request, "host") > 1)
+        return exchange_refuse(exchange, "malformed", "it needs a path, and one Host");
+    if (passage->named && !head_get(request, "host") && !head_get(request, ":authority"))
+        head_set(request, "Host", passage->host);
+    for (const char *const *field = STRV("host", ":authority"); *field; field++) {
+        const char *host = head_get(request, *field);
+        g_autofree char *text = host ? g_strdup_printf("GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, host) : NULL;
+        if (text && opening_check(passage, (const guint8 *)text, strlen(text), &other) != SNIFF_HTTP1)
+            return exchange_refuse(exchange, "name-mismatch", other);
+        g_clear_pointer(&other, g_free);
+    }
+    return true;
+}
+
 bool exchange_check(Exchange *exchange) {
     const Head *request = &exchange->request;
+    exchange->unfenced = !exchange->inspection->client.tls && !passage_needs_inspection(exchange->inspection->passage);
+    if (exchange->unfenced)
+        return hosts_check(exchange);
     const char *method = head_get(request, ":method");
     const char *target = head_get(request, ":path");
     const char *scheme = head_get(request, ":scheme");
@@ -185,7 +216,7 @@ bool exchange_check(Exchange *exchange) {
 
 bool exchange_wants_body(Exchange *exchange, const Buffer *body, bool whole) {
     WebRequest request = exchange_request(exchange);
-    return request_is_push(&request) && !head_get(&exchange->request, "content-encoding") && !exchange->refs &&
+    return !exchange->unfenced && request_is_push(&request) && !head_get(&exchange->request, "content-encoding") && !exchange->refs &&
            !push_parse((Bytes){buffer_data(body), buffer_size(body)}, whole, &exchange->refs);
 }
 
@@ -215,6 +246,11 @@ static const char *owner_ask(Exchange *exchange) {
     return question_ask(exchange->inspection->passage, about, exchange_is_undecided, exchange, &exchange->approved);
 }
 
+static bool target_takes_key(const Exchange *exchange) {
+    WebRequest request = exchange_request(exchange);
+    return registry_takes_key(policy.rules, &request, head_get(&exchange->request, ":path"));
+}
+
 static bool secrets_gather(Exchange *exchange) {
     const Passage *passage = exchange->inspection->passage;
     g_clear_pointer(&exchange->secrets, g_ptr_array_unref);
@@ -224,6 +260,9 @@ static bool secrets_gather(Exchange *exchange) {
         exchange->secrets->len > 0 ? credentials_check(&exchange->request, exchange->secrets, exchange->used) : NULL;
     if (foreign)
         return exchange_refuse(exchange, "foreign-credential", foreign);
+    if (exchange->secrets->len > 0 && target_takes_key(exchange) &&
+        !g_ptr_array_find(exchange->used, exchange->secrets->pdata[0], NULL))
+        g_ptr_array_add(exchange->used, exchange->secrets->pdata[0]);
     return exchange->used->len == 0 || exchange->inspection->client.tls || exchange_refuse(exchange, "cleartext", NULL);
 }
 
@@ -251,6 +290,10 @@ static bool admission_try(Exchange *exchange) {
 }
 
 bool exchange_admit(Exchange *exchange) {
+    if (exchange->unfenced) {
+        exchange->admitted = true;
+        return exchange_may_stay(exchange) || exchange_refuse(exchange, "withdrawn", NULL);
+    }
     for (bool settled = false; !settled;) {
         unsigned changes = policy.changes;
         if (!admission_try(exchange))
@@ -263,15 +306,28 @@ bool exchange_admit(Exchange *exchange) {
     Scrubber *scrubber = exchange->filter.scrubber = scrubber_new();
     credentials_swap(&exchange->request, exchange->secrets, scrubber);
     filter_request(&exchange->request);
+    if (target_takes_key(exchange)) {
+        const char *key = ((const Secret *)exchange->secrets->pdata[0])->values->pdata[0];
+        g_autoptr(GString) target = g_string_new(head_get(&exchange->request, ":path"));
+        exchange->target = g_strdup(target->str);
+        g_string_replace(target, ADDRESS_TOKEN, key, 1);
+        head_set(&exchange->request, ":path", target->str);
+    }
     for (unsigned i = 0; i < exchange->secrets->len; i++) {
         const Secret *secret = exchange->secrets->pdata[i];
         for (unsigned j = 0; j < secret->values->len; j++)
-            scrubber_add_key(scrubber, secret->values->pdata[j], secret->placeholder);
+            scrubber_add_key(scrubber, secret->values->pdata[j], i == 0 && exchange->target ? ADDRESS_TOKEN : secret->placeholder);
     }
     return true;
 }
 
 bool exchange_respond(Exchange *exchange, Head *response, bool has_body) {
+    const Passage *passage = exchange->inspection->passage;
+    WebRequest request = exchange_request(exchange);
+    bool anonymous = !exchange->unfenced && exchange->secrets->len == 0 && !head_get(&exchange->request, "authorization");
+    const char *lack = anonymous ? registry_lack(policy.rules, &request, head_status(response)) : NULL;
+    if (lack)
+        passage_report(passage, "fail", lack, NULL);
     uses_log(exchange, head_status(response));
     return filter_head(&exchange->filter, response, has_body) ||
            exchange_refuse(exchange, "response", "it is compressed in a way that hides an echo of the key");
@@ -281,6 +337,8 @@ bool exchange_may_stay(const Exchange *exchange) {
     if (!exchange->admitted)
         return true;
     const Passage *passage = exchange->inspection->passage;
+    if (exchange->unfenced)
+        return !passage_needs_inspection(passage);
     g_autoptr(GPtrArray) secrets = secrets_for(passage->host, passage->port);
     for (unsigned i = 0; i < exchange->used->len; i++)
         if (!g_ptr_array_find(secrets, exchange->used->pdata[i], NULL))

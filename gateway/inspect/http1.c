@@ -17,7 +17,7 @@ typedef struct {
     Reader responses; /* its channel is the server's */
     Exchange exchange;
     bool chunked;    /* the request */
-    bool websocket;  /* it asks for one */
+    char *upgrade;   /* the protocol that it asks for, if it may have that */
     bool responding; /* the response's fiber runs */
     bool answered;   /* the response's head has come */
     bool tunnel;
@@ -34,11 +34,11 @@ static void fields_write(Buffer *out, const Head *head) {
     buffer_printf(out, "\r\n");
 }
 
-static void hops_replace(Head *head, bool websocket, bool keeps_alive) {
+static void hops_replace(Head *head, const char *upgrade, bool keeps_alive) {
     for (const char *const *name = HOP_FIELDS; *name; name++)
         head_set(head, *name, NULL);
-    head_set(head, "Upgrade", websocket ? "websocket" : NULL);
-    head_set(head, "Connection", websocket ? "Upgrade" : keeps_alive ? "keep-alive" : "close");
+    head_set(head, "Upgrade", upgrade);
+    head_set(head, "Connection", upgrade ? "Upgrade" : keeps_alive ? "keep-alive" : "close");
 }
 
 static void response_write(Buffer *out, const Head *response) {
@@ -82,7 +82,7 @@ static bool refusal_send(Relay *relay) {
              status == 403   ? "Forbidden"
              : status == 400 ? "Bad Request"
                              : "Bad Gateway");
-    hops_replace(&exchange->refusal, false, !relay->closing);
+    hops_replace(&exchange->refusal, NULL, !relay->closing);
     response_write(&out, &exchange->refusal);
     buffer_printf(&out, "%s", exchange->explanation);
     return buffer_send(&out, relay->client);
@@ -123,7 +123,7 @@ static ReadResult final_head_read(Relay *relay, Head *response) {
         if (result != READ_DONE || head_status(response) >= 200)
             return result;
         if (head_status(response) == SWITCHING_PROTOCOLS)
-            return relay->websocket && value_is(head_get(response, "upgrade"), "websocket") ? result : READ_MALFORMED;
+            return relay->upgrade && value_is(head_get(response, "upgrade"), relay->upgrade) ? result : READ_MALFORMED;
         filter_fields(&relay->exchange.filter, response);
         response_write(&out, response);
         if (!buffer_send(&out, relay->client))
@@ -152,7 +152,7 @@ static bool response_carry(Relay *relay) {
     relay->answered = true;
     fiber_cond_broadcast(&relay->changed);
     head_set(&response, "Transfer-Encoding", chunked ? "chunked" : NULL);
-    hops_replace(&response, tunnel, !relay->closing);
+    hops_replace(&response, tunnel ? relay->upgrade : NULL, !relay->closing);
     response_write(&out, &response);
     if (tunnel)
         return tunnel_carry_down(relay, &out);
@@ -211,6 +211,8 @@ static ReadResult opening_read(Relay *relay) {
 static bool request_admit(Relay *relay) {
     Exchange *exchange = &relay->exchange;
     ReadResult result = reader_request(&relay->requests, &exchange->request);
+    exchange->has_body = !relay->requests.complete || buffer_size(&relay->requests.body) > 0 ||
+                         value_is(head_get(&exchange->request, "upgrade"), "websocket");
     if (result == READ_DONE && !exchange_check(exchange))
         return false;
     result = result == READ_DONE ? opening_read(relay) : result;
@@ -226,6 +228,16 @@ static bool request_admit(Relay *relay) {
     return !relay->failed && server_prepare(relay);
 }
 
+/* HTTP/2 and TLS would name hosts of their own. */
+static const char *upgrade_choose(const Exchange *exchange) {
+    const char *asked = head_get(&exchange->request, "upgrade");
+    if (value_is(asked, "websocket"))
+        return str_equal(head_get(&exchange->request, ":method"), "GET") ? "websocket" : NULL;
+    if (!asked || !exchange->unfenced || strchr(asked, ','))
+        return NULL;
+    return strcasestr(asked, "h2") || strcasestr(asked, "http") || strcasestr(asked, "tls") ? NULL : asked;
+}
+
 static void request_write(Relay *relay, Buffer *out) {
     Reader *reader = &relay->requests;
     Head *request = &relay->exchange.request;
@@ -234,9 +246,10 @@ static void request_write(Relay *relay, Buffer *out) {
     /* A server that expects no body with these would take it for the next request. */
     bool surprising = has_body && !g_strv_contains(STRV("POST", "PUT", "PATCH"), method);
     relay->chunked = head_get(request, "transfer-encoding") != NULL;
-    relay->websocket = !has_body && str_equal(method, "GET") && value_is(head_get(request, "upgrade"), "websocket");
+    g_free(relay->upgrade);
+    relay->upgrade = has_body ? NULL : g_strdup(upgrade_choose(&relay->exchange));
     relay->closing |= surprising;
-    hops_replace(request, relay->websocket, reader->keeps_alive && !surprising);
+    hops_replace(request, relay->upgrade, reader->keeps_alive && !surprising);
     buffer_printf(out, "%s %s HTTP/1.%d\r\n", method, head_get(request, ":path"), reader->modern);
     fields_write(out, request);
 }
@@ -264,7 +277,7 @@ static bool request_carry(Relay *relay) {
 /* Until the response has ended or the next request begins, so that the server learns of a client that leaves. */
 static bool client_watch(Relay *relay) {
     Reader *reader = &relay->requests;
-    while (relay->websocket && relay->responding && !relay->answered)
+    while (relay->upgrade && relay->responding && !relay->answered)
         fiber_cond_wait(&relay->changed, DEADLINE_NEVER);
     ReadResult result = READ_DONE;
     while (result == READ_DONE && (relay->tunnel || (relay->responding && buffer_size(&reader->input) == 0)))
@@ -314,5 +327,6 @@ bool http1_run(Inspection *inspection) {
         buffer_clear(&relay.requests.input);
     reader_clear(&relay.requests);
     reader_clear(&relay.responses);
+    g_free(relay.upgrade);
     return !relay.failed;
 }

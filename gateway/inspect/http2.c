@@ -273,6 +273,7 @@ static void on_client_head(void *data, Head *head, bool last) {
         return;
     stream->exchange.request = *head;
     *head = (Head){0};
+    stream->exchange.has_body = !last;
     stream->judging = true;
     fiber_spawn(judge_main, stream);
 }

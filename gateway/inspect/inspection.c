@@ -18,13 +18,13 @@ void inspection_close(Inspection *inspection, Channel *server) {
 
 static Channel *server_dial(Inspection *inspection, unsigned versions) {
     Passage *passage = inspection->passage;
-    bool deaf = false;
     inspection->failure = "unreachable";
-    if (passage->cut || (passage->server < 0 && !passage_connect(passage, &deaf)) || passage->cut) {
+    if (passage->cut || (passage->server < 0 && !passage_connect(passage)) || passage->cut) {
         fd_close(&passage->server);
         return NULL;
     }
     Channel *server = g_memdup2(&(Channel){passage, fd_steal(&passage->server)}, sizeof(Channel));
+    server->clear_http2 = inspection->client.clear_http2;
     g_queue_push_tail(&inspection->servers, server);
     socket_tune(server->fd);
     if (!inspection->client.tls || tls_connect(server, versions))
@@ -71,17 +71,26 @@ void inspection_cut(Inspection *inspection) {
         socket_cut(((Channel *)link->data)->fd);
 }
 
+static bool inspection_serve(Inspection *inspection, bool secure) {
+    inspection->passage->inspection = inspection;
+    bool clean = (!secure || tls_accept(&inspection->client, version_choose, inspection)) &&
+                 (tls_version(&inspection->client) == VERSION_HTTP2 ? http2_run : http1_run)(inspection);
+    inspection_close(inspection, inspection->spare);
+    SSL_free(inspection->client.tls);
+    inspection->passage->inspection = NULL;
+    return clean;
+}
+
 bool inspection_run(Passage *passage) {
     Inspection inspection = {passage, {passage, passage->client}};
     guint8 first = 0;
     passage->inspection = &inspection;
     socket_tune(passage->client);
     fiber_wait_fd(passage->client, POLLIN, DEADLINE_NEVER);
-    bool secure = recv(passage->client, &first, 1, MSG_PEEK) == 1 && first == TLS_HANDSHAKE;
-    bool clean = (!secure || tls_accept(&inspection.client, version_choose, &inspection)) &&
-                 (tls_version(&inspection.client) == VERSION_HTTP2 ? http2_run : http1_run)(&inspection);
-    inspection_close(&inspection, inspection.spare);
-    SSL_free(inspection.client.tls);
-    passage->inspection = NULL;
-    return clean;
+    return inspection_serve(&inspection, recv(passage->client, &first, 1, MSG_PEEK) == 1 && first == TLS_HANDSHAKE);
+}
+
+bool inspection_run_plain(Passage *passage, GByteArray *opening, bool http2) {
+    Inspection inspection = {passage, {passage, passage->client, .clear_http2 = http2, .opening = opening}};
+    return inspection_serve(&inspection, false);
 }

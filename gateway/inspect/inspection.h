@@ -15,6 +15,8 @@ struct Inspection {
 
 /* As pump_run(). */
 bool inspection_run(Passage *passage);
+/* For plain HTTP to any host, once its opening has been read. */
+bool inspection_run_plain(Passage *passage, GByteArray *opening, bool http2);
 /* Whether the rules still allow every request that is under way. */
 bool inspection_may_stay(Inspection *inspection);
 void inspection_cut(Inspection *inspection);

@@ -37,9 +37,10 @@ static int on_server_name(SSL *tls, int *alert, void *unused) {
     Greeting *greeting = SSL_get_app_data(tls);
     const char *given = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
     g_autofree char *name = given ? host_normalize(given) : NULL;
-    if (str_equal(name, greeting->client->passage->host))
+    const Passage *passage = greeting->client->passage;
+    if (str_equal(name, passage->host) || (!passage->named && (!given || str_equal(given, passage->host))))
         return SSL_TLSEXT_ERR_OK;
-    passage_report(greeting->client->passage, "deny", "name-mismatch", name ? name : "no name in TLS");
+    passage_report(passage, "deny", "name-mismatch", name ? name : "no name in TLS");
     greeting->refused = true;
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -150,7 +151,7 @@ bool tls_connect(Channel *server, unsigned versions) {
         return false;
     SSL_set_connect_state(tls);
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    bool done = SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host) &&
+    bool done = SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) && (!server->passage->named || SSL_set_tlsext_host_name(tls, host)) &&
                 SSL_set_alpn_protos(tls, (const guchar *)alpn, (unsigned)strlen(alpn)) == 0 && handshake_run(server) &&
                 SSL_get0_peer_certificate(tls) && SSL_get_verify_result(tls) == X509_V_OK;
     long verified = SSL_get_verify_result(tls);
@@ -168,5 +169,5 @@ Version tls_version(const Channel *channel) {
     unsigned size = 0;
     if (channel->tls)
         SSL_get0_alpn_selected(channel->tls, &name, &size);
-    return protocol_is((Bytes){name, size}, ALPN_HTTP2) ? VERSION_HTTP2 : VERSION_HTTP1;
+    return channel->clear_http2 || protocol_is((Bytes){name, size}, ALPN_HTTP2) ? VERSION_HTTP2 : VERSION_HTTP1;
 }

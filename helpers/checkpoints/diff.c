@@ -163,12 +163,11 @@ static GVariant *changes_report(Diff *diff, int out, GError **error) {
 
 GVariant *job_diff(Wire *request, GError **error) {
     auto_fd int out = wire_take_fd(request, "out");
-    if (!risks_load(error))
-        return NULL;
+    g_autoptr(GVariant) about = dict_child(request->body, "project");
     g_auto(Session) session;
     g_autoptr(GPtrArray) uncovered = dicts_new();
     Scan scan = {.thorough = true, .uncovered = uncovered};
-    if (!session_begin(&session, request, false, error))
+    if (!session_begin(&session, request, false, error) || !risks_load(about, error))
         return NULL;
     session_ask_for_scope(&session);
     if (!scan_run(&session, &scan, error))

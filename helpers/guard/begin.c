@@ -2,10 +2,8 @@
 
 #include "common/privilege.h"
 
-#include <linux/securebits.h>
 #include <sys/fanotify.h>
 #include <sys/inotify.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 
 /* No account has an ID from here on. */
@@ -13,17 +11,16 @@
 #define GROUP_FLAGS (FAN_CLOEXEC | FAN_NONBLOCK | FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS)
 #define EVENT_FLAGS (O_RDONLY | O_NONBLOCK | O_LARGEFILE | O_CLOEXEC)
 
-/* The kernel allows each user 128 of these, and a number of watches. So each guard has them charged to an ID of its
- * own, and not to root or to the owner, whose editors need theirs. */
+/* They are charged neither to root nor to the owner, whose editors need their own. */
 bool queues_open(Queues *queues, GError **error) {
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0 || seteuid(UNUSED_IDS + (uid_t)getpid()) < 0)
+    if (!privilege_charge_to(UNUSED_IDS + (uid_t)getpid()))
         return error_errno(error, "cannot take an ID for its watches");
     queues->opens = fanotify_init(FAN_CLASS_CONTENT | GROUP_FLAGS, EVENT_FLAGS);
     queues->writes = queues->opens < 0 ? -1 : fanotify_init(FAN_CLASS_NOTIF | GROUP_FLAGS, EVENT_FLAGS);
     queues->changes = queues->writes < 0 ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (queues->changes < 0)
         return error_errno(error, "it needs inotify, and fanotify with permission events");
-    if (seteuid(0) < 0 || prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) < 0)
+    if (!privilege_charge_to(0))
         return error_errno(error, "cannot take back its own ID");
     return true;
 }

@@ -13,6 +13,7 @@ typedef enum {
     COVER_PIN,    /* the file itself, read-only, so that it can't be changed, renamed or deleted */
     COVER_BLANK,  /* an empty folder, or a file that can't be opened */
     COVER_NONE,   /* takes a cover away */
+    COVER_COPY,   /* a read-only file that the guard fills */
 } CoverKind;
 
 /* inode is that of what must be at path. */

@@ -7,6 +7,7 @@
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
 #include "trees/folder.h"
+#include "trees/named.h"
 #include "trees/hiding.h"
 
 #define KEPT_ENDING ".disarmed"

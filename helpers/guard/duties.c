@@ -10,6 +10,8 @@
 #include "helpers/guard/opens.h"
 #include "helpers/guard/places.h"
 #include "helpers/guard/private.h"
+#include "common/credentials.h"
+#include "helpers/guard/redacted.h"
 #include "helpers/guard/written.h"
 #include "trees/risk.h"
 
@@ -100,7 +102,7 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GVariant) about = dict_child(request->body, "project");
     Queues queues;
     int store = -1;
-    if (!queues_open(&queues, error) || !risks_load(error) || !owner_become(request->body, &store, error))
+    if (!queues_open(&queues, error) || !owner_become(request->body, &store, error) || !risks_load(about, error) || !credentials_load(error))
         return -1;
     workspace = g_strdup(dict_string(about, "workspace"));
     opens_begin(queues.opens, dict_string(request->body, "slice"));
@@ -144,15 +146,24 @@ static void roots_add_covers(GPtrArray *covers) {
     }
 }
 
-static GVariant *hidden_describe(GPtrArray *covers) {
+static CoverKind cover_choose(const Tracked *tracked) {
+    if (tracked->settings)
+        return COVER_COPY;
+    return tracked->marked ? COVER_PIN : COVER_BLANK;
+}
+
+/* Adds the settings that get their cover now to redacted. */
+static GVariant *hidden_describe(GPtrArray *covers, GPtrArray *redacted) {
     g_autoptr(GPtrArray) hidden = hidden_list();
     g_autoptr(GPtrArray) paths = list_new();
     for (unsigned i = 0; i < hidden->len; i++) {
         Tracked *tracked = hidden->pdata[i];
         if (!tracked->cover_sent && i < HIDDEN_LIMIT)
-            cover_add(covers, tracked->marked ? COVER_PIN : COVER_BLANK, tracked->path, tracked->st.st_ino);
+            cover_add(covers, cover_choose(tracked), tracked->path, tracked->st.st_ino);
+        if (tracked->settings && !tracked->cover_sent && redacted->len < NAMED_LIMIT)
+            list_add(redacted, tracked->path);
         tracked->cover_sent = true;
-        if (paths->len < NAMED_LIMIT)
+        if (!tracked->settings && paths->len < NAMED_LIMIT)
             list_add(paths, tracked->path);
     }
     return value_bytes_list(list_strv(paths));
@@ -207,12 +218,13 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     guint64 pinned = copied.covers->len;
     g_ptr_array_extend_and_steal(covers, copied.covers);
     places_add_covers(covers, all);
-    GVariant *hidden = hidden_describe(covers);
+    g_autoptr(GPtrArray) redacted = list_new();
+    GVariant *hidden = hidden_describe(covers, redacted);
     /* After a time without commands, a risky change is the host's own. */
     bool tells_risky = report || (all && was_idle);
     reply->body = g_variant_ref_sink(dict_new(
         "covers", dicts_pack(covers), "writes", covers->len > 0 ? fds_copy(&reply->fds, written_group()) : NULL,
-        "hidden", hidden, "moved", value_flag(workspace_has_moved()), "notes", report ? notes_take() : NULL, "risky",
+        "hidden", hidden, "redacted", value_bytes_list(list_strv(redacted)), "moved", value_flag(workspace_has_moved()), "notes", report ? notes_take() : NULL, "risky",
         value_flag(tells_risky && risky_take()), "pinned-files", value_number(pinned), "copied-files",
         value_number(copied.files), "copied-bytes", value_number(copied.bytes), NULL));
     copied = (Copied){.covers = dicts_new()};
@@ -221,6 +233,11 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
 
 bool duties_serve(Wire *request, Wire *reply, GError **error) {
     places_serve(dict_string(request->body, "path"), wire_take_fd(request, "fuse"));
+    return true;
+}
+
+bool duties_fill(Wire *request, Wire *reply, GError **error) {
+    redacted_take_copy((ino_t)dict_number(request->body, "inode"), wire_take_fd(request, "copy"));
     return true;
 }
 

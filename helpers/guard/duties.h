@@ -8,6 +8,8 @@ int duties_begin(Wire *request, Wire *reply, GError **error);
 /* Catches up with everything, and says what the daemon must mount, and what the owner must be told. */
 bool duties_settle(Wire *request, Wire *reply, GError **error);
 bool duties_serve(Wire *request, Wire *reply, GError **error);
+/* Takes the file for a COVER_COPY. */
+bool duties_fill(Wire *request, Wire *reply, GError **error);
 bool duties_confirm(Wire *request, Wire *reply, GError **error);
 bool duties_release(Wire *request, Wire *reply, GError **error);
 

@@ -11,36 +11,6 @@
     STRV("", "pick", "p", "revert", "edit", "e", "reword", "r", "fixup", "f", "squash", "s", "break", "b", "label",    \
          "l", "reset", "t", "merge", "m", "update-ref", "u", "noop", "drop", "d")
 
-const char *const git_hook_names[] = {"applypatch-msg",
-                                      "commit-msg",
-                                      "fsmonitor-watchman",
-                                      "p4-changelist",
-                                      "p4-post-changelist",
-                                      "p4-pre-submit",
-                                      "p4-prepare-changelist",
-                                      "post-applypatch",
-                                      "post-checkout",
-                                      "post-commit",
-                                      "post-index-change",
-                                      "post-merge",
-                                      "post-receive",
-                                      "post-rewrite",
-                                      "post-update",
-                                      "pre-applypatch",
-                                      "pre-auto-gc",
-                                      "pre-commit",
-                                      "pre-merge-commit",
-                                      "pre-push",
-                                      "pre-rebase",
-                                      "pre-receive",
-                                      "prepare-commit-msg",
-                                      "proc-receive",
-                                      "push-to-checkout",
-                                      "reference-transaction",
-                                      "sendemail-validate",
-                                      "update",
-                                      NULL};
-
 /* Each also with ".lock" after it. */
 static const char *const shared_files[] = {"HEAD",
                                            "*_HEAD",

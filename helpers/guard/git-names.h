@@ -11,8 +11,6 @@ typedef enum {
     GIT_PRIVATE,  /* the host's stays as it is: hooks, and whatever is unknown */
 } GitName;
 
-extern const char *const git_hook_names[];
-
 GitName git_file_kind(const char *path);
 /* Whether a folder that is made there is made on the host. */
 bool git_folder_is_shared(const char *path);

@@ -2,7 +2,9 @@
 
 #include "common/path.h"
 #include "helpers/guard/opens.h"
+#include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
+#include "trees/redaction.h"
 #include "helpers/guard/written.h"
 #include "trees/folder.h"
 #include "trees/hiding.h"
@@ -23,6 +25,7 @@
 static GVariant *top_about;
 static Hiding *hiding;
 static char *workspace;
+static char *repository; /* its git folder, which may lie elsewhere; NULL for none */
 static GHashTable *files;   /* the set of Tracked */
 static GHashTable *missed;  /* a path to the hidden one that its file had before */
 static GHashTable *in_git;  /* the paths at which a file was last found to be tracked */
@@ -43,6 +46,7 @@ static gboolean tracked_equal(const void *a, const void *b) {
 static void tracked_free(void *data) {
     Tracked *tracked = data;
     fd_close(&tracked->fd);
+    fd_close(&tracked->copy);
     g_free(tracked->path);
     g_free(tracked->origin);
     g_free(tracked);
@@ -55,6 +59,8 @@ static GHashTable *paths_new(void) {
 void hidden_begin(GVariant *about) {
     hiding = hiding_new(about);
     workspace = g_strdup(dict_string(about, "workspace"));
+    g_autoptr(GVariant) git = dict_child(about, "git");
+    repository = g_strdup(dict_string(git, "common"));
     top_about = g_variant_ref_sink(dict_with(about, "workspace", value_bytes(hiding_top(hiding)), NULL));
     files = g_hash_table_new_full(tracked_hash, tracked_equal, tracked_free, NULL);
     missed = paths_new();
@@ -82,28 +88,31 @@ static void text_set(char **text, const char *value) {
 
 static Tracked *tracked_new(int file, const struct stat *st, const char *path) {
     Tracked *tracked = g_new(Tracked, 1);
-    *tracked = (Tracked){*st, fcntl(file, F_DUPFD_CLOEXEC, 3), FILE_SAVING, g_strdup(path), .made_at = deadline_in(0)};
+    *tracked = (Tracked){*st, fcntl(file, F_DUPFD_CLOEXEC, 3), FILE_SAVING, g_strdup(path), .made_at = deadline_in(0), .copy = -1};
     tracked->marked = opens_mark_file(file, st);
     g_hash_table_add(files, tracked);
     return tracked;
 }
 
-static void tracked_suspect(Tracked *tracked, const char *origin) {
-    text_set(&tracked->origin, origin);
-    tracked->state = FILE_SUSPECT;
-    tracked->due_at = deadline_in(SUSPECT_TIME);
-    watch_wake_main();
+/* In a writable git folder, the mirror leaves the logins out. */
+static NameVerdict git_file_judge(const char *path) {
+    if (str_equal(path_name(path), "credentials") && !strstr(path, "/refs/"))
+        return NAME_HIDDEN;
+    return path_is_git_settings(path) && !strstr(path, "/refs/") && !path_is_writable(path) ? NAME_SETTINGS : NAME_PLAIN;
 }
 
 static NameVerdict path_judge(const char *path, bool folder) {
-    if (!path_within(path, hiding_top(hiding)) || path_is_gits(path))
-        return NAME_PLAIN;
-    NameVerdict verdict = hiding_judge(hiding, path, folder);
-    /* Packages ship such files, and they are nobody's secrets. */
-    if (verdict == NAME_SECRET &&
-        (strstr(path + strlen(hiding_top(hiding)), "/node_modules/") || strstr(path, "/site-packages/")))
-        return NAME_PLAIN;
-    return verdict;
+    if (path_is_gits(path) || (repository && path_within(path, repository)))
+        return folder ? NAME_PLAIN : git_file_judge(path);
+    return path_within(path, hiding_top(hiding)) ? hiding_judge(hiding, path, folder) : NAME_PLAIN;
+}
+
+static void tracked_suspect(Tracked *tracked, const char *origin) {
+    text_set(&tracked->origin, origin);
+    tracked->settings = S_ISREG(tracked->st.st_mode) && path_judge(tracked->origin, false) == NAME_SETTINGS;
+    tracked->state = FILE_SUSPECT;
+    tracked->due_at = deadline_in(SUSPECT_TIME);
+    watch_wake_main();
 }
 
 static bool path_is_in_hidden_folder(const char *path) {
@@ -111,7 +120,7 @@ static bool path_is_in_hidden_folder(const char *path) {
 }
 
 bool hidden_by_path(const char *path) {
-    return path_judge(path, false) >= NAME_SECRET || path_is_in_hidden_folder(path);
+    return path_judge(path, false) >= NAME_SETTINGS || path_is_in_hidden_folder(path);
 }
 
 static void file_suspect(int folder, const char *path, const char *origin) {
@@ -126,7 +135,11 @@ static void file_suspect(int folder, const char *path, const char *origin) {
     if (!tracked && hidden_is_full())
         return;
     tracked = tracked ? tracked : tracked_new(file, &st, path);
-    if (tracked->state == FILE_SAVING || (tracked->state == FILE_SHOWN && !str_equal(tracked->origin, origin)))
+    bool renamed = (tracked->state == FILE_SHOWN || tracked->settings) && !str_equal(tracked->origin, origin);
+    /* A second name of settings must not take a file of credentials out of hiding. */
+    if (renamed && path_judge(origin, false) == NAME_SETTINGS)
+        renamed = !tracked->settings && path_judge(tracked->origin, false) < NAME_SECRET;
+    if (tracked->state == FILE_SAVING || renamed)
         tracked_suspect(tracked, origin);
     tracked->listed = tracked->listed && str_equal(tracked->path, path);
     text_set(&tracked->path, path);
@@ -152,7 +165,7 @@ static char *link_resolve(const char *path) {
 static void link_see(const char *path, NameVerdict verdict) {
     g_autofree char *real = link_resolve(path);
     auto_fd int folder = real && root_of(real) && !path_is_gits(real) ? path_open_parent(real) : -1;
-    if (folder < 0 || (verdict == NAME_SECRET && g_file_test(real, G_FILE_TEST_IS_DIR)) || path_within(workspace, real))
+    if (folder < 0 || (verdict != NAME_HIDDEN && g_file_test(real, G_FILE_TEST_IS_DIR)) || path_within(workspace, real))
         return;
     g_hash_table_insert(targets, g_strdup(real), g_strdup(path));
     opens_mark_folder(folder);
@@ -163,7 +176,7 @@ static const char *origin_find(int folder, const char *path, unsigned char type,
     const char *recalled = hiding_recall(hiding, folder, path, inode);
     if (recalled)
         return recalled;
-    if (path_judge(path, type == DT_DIR) >= NAME_SECRET)
+    if (path_judge(path, type == DT_DIR) >= NAME_SETTINGS)
         return path;
     const char *earlier = g_hash_table_size(missed) > 0 ? g_hash_table_lookup(missed, path) : NULL;
     return earlier || g_hash_table_size(targets) == 0 ? earlier : g_hash_table_lookup(targets, path);
@@ -190,7 +203,7 @@ void hidden_see_folder(int folder, const char *path, bool hidden) {
 }
 
 void hidden_miss(const char *path) {
-    if (path_judge(path, false) < NAME_SECRET)
+    if (path_judge(path, false) < NAME_SETTINGS)
         return;
     if (g_hash_table_size(missed) >= MISSED_LIMIT)
         g_hash_table_remove_all(missed);
@@ -207,9 +220,9 @@ static void tracked_follow(Tracked *tracked, const char *from, const char *to) {
     g_autofree char *path = g_strconcat(to, tracked->path + strlen(from), NULL);
     text_set(&tracked->path, path);
     tracked->listed = false;
-    if (tracked->state == FILE_SAVING && path_judge(path, false) >= NAME_SECRET)
+    if (tracked->state == FILE_SAVING && path_judge(path, false) >= NAME_SETTINGS)
         tracked_suspect(tracked, path);
-    else if (tracked->state == FILE_SUSPECT && str_equal(tracked->origin, from) && move_is_save(from, to))
+    else if (tracked->state == FILE_SUSPECT && !tracked->settings && str_equal(tracked->origin, from) && move_is_save(from, to))
         tracked->state = FILE_SHOWN;
 }
 
@@ -305,6 +318,8 @@ static GHashTable *suspects_due(bool all, gint64 *next) {
     GHashTable *origins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (GList *link = list; link; link = link->next) {
         const Tracked *tracked = link->data;
+        if (tracked->settings)
+            continue;
         if (tracked->state == FILE_SUSPECT && (all || deadline_passed(tracked->due_at)))
             g_hash_table_insert(origins, g_strdup(tracked->origin), NULL);
         else if (tracked->state == FILE_SUSPECT)
@@ -339,6 +354,7 @@ static void suspect_settle(Tracked *tracked, bool tracked_by_git, GError **error
 gint64 hidden_settle(bool all, GError **error) {
     gint64 next = DEADLINE_NEVER;
     g_autoptr(GHashTable) origins = suspects_due(all, &next);
+    redacted_tend();
     if (g_hash_table_size(origins) == 0)
         return next;
     origins_look_up(origins);
@@ -347,7 +363,7 @@ gint64 hidden_settle(bool all, GError **error) {
     for (GList *link = list; link; link = link->next) {
         Tracked *tracked = link->data;
         void *tracked_by_git = NULL;
-        if (tracked->state == FILE_SUSPECT &&
+        if (tracked->state == FILE_SUSPECT && !tracked->settings &&
             g_hash_table_lookup_extended(origins, tracked->origin, NULL, &tracked_by_git))
             suspect_settle(tracked, tracked_by_git != NULL, error);
     }
@@ -407,5 +423,16 @@ GPtrArray *hidden_list(void) {
         if (tracked->state == FILE_HIDDEN)
             g_ptr_array_add(list, tracked);
     g_ptr_array_sort(list, tracked_compare);
+    return list;
+}
+
+GPtrArray *hidden_list_settings(void) {
+    GPtrArray *list = g_ptr_array_new();
+    GHashTableIter iter;
+    Tracked *tracked = NULL;
+    g_hash_table_iter_init(&iter, files);
+    while (g_hash_table_iter_next(&iter, (void **)&tracked, NULL))
+        if (tracked->settings)
+            g_ptr_array_add(list, tracked);
     return list;
 }

@@ -27,6 +27,11 @@ typedef struct {
     gint64 due_at; /* when it leaves FILE_SAVING or FILE_SUSPECT */
     bool cover_sent;
     bool listed;
+
+    bool settings;  /* its origin is a name of settings, so redacted.h decides its state */
+    bool own;       /* the sandbox has written what is in it */
+    int copy;       /* that covers it; -1 for none */
+    gint64 read_at; /* its ctime when it was last searched */
 } Tracked;
 
 /* about is as for project_new(). */
@@ -58,6 +63,8 @@ gint64 hidden_settle(bool all, GError **error);
 bool hidden_finish_start(GError **error);
 /* The Tracked items that are FILE_HIDDEN, sorted by path, borrowed. It needs the lock. */
 GPtrArray *hidden_list(void);
+/* Those that have "settings", borrowed. It needs the lock. */
+GPtrArray *hidden_list_settings(void);
 /* Whether it can keep track of no more files, so that the sandbox must end. It needs the lock. */
 bool hidden_is_full(void);
 const char *hidden_top(void);

@@ -3,10 +3,10 @@
 #include "common/path.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/roots.h"
-#include "trees/hiding.h"
 
 /* The list is kept in memory, and a sandbox can rename a folder above a hidden file as often as it likes. */
 #define SIZE_LIMIT ((size_t)1 << 20)
+#define IGNORED_BY_DEFAULT ".env\n.env.*\n!.env*.example\n!.env*.sample\n!.env*.template\n!.env*.dist\n"
 
 static int ignored = -1;
 static GHashTable *lines;
@@ -18,7 +18,7 @@ void ignore_begin(int list) {
     /* Also one that the sandbox makes: once committed, it would be shown with whatever the owner puts in it. */
     g_autofree char *usual = g_build_filename(hidden_top(), ".env", NULL);
     if (hidden_by_path(usual))
-        fd_write_all(ignored, HIDDEN_BY_DEFAULT, strlen(HIDDEN_BY_DEFAULT));
+        fd_write_all(ignored, IGNORED_BY_DEFAULT, strlen(IGNORED_BY_DEFAULT));
 }
 
 static void line_add(const char *path) {

@@ -28,7 +28,7 @@ static const struct {
     const char *type;
     bool (*handle)(Wire *request, Wire *reply, GError **error);
 } handlers[] = {
-    {"settle", duties_settle}, {"serve", duties_serve}, {"confirm", duties_confirm}, {"release", duties_release}};
+    {"settle", duties_settle}, {"serve", duties_serve}, {"fill", duties_fill}, {"confirm", duties_confirm}, {"release", duties_release}};
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {
     if (wake < 0 && wire_is(request, "begin")) {

@@ -3,6 +3,7 @@
 #include "common/mount.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/notes.h"
+#include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
 #include "trees/folder.h"
@@ -121,7 +122,9 @@ static Verdict sandbox_judge(const Question *question, const struct stat *st) {
     Tracked *tracked = tracked_find(st, path);
     if (tracked && tracked->state == FILE_SAVING)
         return question->asker == ASKER_GUARD ? VERDICT_ALLOW : VERDICT_WAIT;
-    bool allowed = tracked ? hidden_allows(tracked, st) : !hidden_by_path(path);
+    bool allowed = !tracked            ? !hidden_by_path(path)
+                   : tracked->settings ? redacted_allows(tracked, question->file, st, question->asker == ASKER_GUARD)
+                                       : hidden_allows(tracked, st);
     /* A file that has lost its name may have had a hidden one. */
     if (!tracked && question->opening && st->st_nlink == 0 && st->st_size > 0)
         allowed = false;

@@ -3,7 +3,9 @@
 #include "common/path.h"
 #include "helpers/guard/cover.h"
 #include "helpers/guard/disarm.h"
-#include "helpers/guard/named.h"
+#include "helpers/guard/git-config.h"
+#include "helpers/guard/written.h"
+#include "trees/named.h"
 #include "helpers/guard/private.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/serve.h"
@@ -317,11 +319,19 @@ static void named_add(const Place *by, PlaceKind kind, GPtrArray *paths, bool by
     }
 }
 
+/* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
+static GString *hosts_read(const char *path) {
+    auto_fd int file = open(path, O_PATH | O_CLOEXEC);
+    g_autoptr(GString) text = file < 0 ? NULL : file_read(AT_FDCWD, fd_path(file).text, CONFIG_LIMIT);
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    return text && !written_inside(file_identity(file, "")) ? g_steal_pointer(&text) : NULL;
+}
+
 static void place_follow(Place *place) {
     g_autoptr(GVariant) git = dict_child(project, "git");
     g_autofree char *earlier = g_strdup(place->named.own);
     named_clear(&place->named);
-    place->named = named_find(place->path, dict_string(git, "hooks"), dict_string(project, "home"));
+    place->named = named_find(place->path, dict_string(git, "hooks"), dict_string(project, "home"), hosts_read);
     /* In a work tree that has only just appeared or been pointed elsewhere, the named files may be the sandbox's. */
     bool by_host = !commands_run || place->is_new || (earlier && str_equal(earlier, place->named.own));
     named_add(place, PLACE_HOOKS, place->named.hooks, by_host);

@@ -1,5 +1,6 @@
 #include "service/backend/covers.h"
 
+#include "common/mount.h"
 #include "helpers/guard/cover.h"
 #include "service/backend/guard-roots.h"
 #include "service/workers.h"
@@ -43,6 +44,35 @@ static int mirror_make(const Sandbox *sandbox, Link *guard, const char *path, GE
     return fd_steal(&mount);
 }
 
+static char *copy_path(const Sandbox *sandbox, unsigned number) {
+    return g_strdup_printf("%s/copy-%u", sandbox->units.run_folder, number);
+}
+
+/* It needs a name only until it is attached. */
+static int copy_make(const Sandbox *sandbox, Link *guard, GVariant *cover, unsigned number, GError **error) {
+    g_autofree char *path = copy_path(sandbox, number);
+    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    g_auto(Fds) fds = {0};
+    unlink(path);
+    auto_fd int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool owned = file >= 0 && fchown(file, sandbox->owner, (gid_t)dict_number(user, "gid")) == 0;
+    auto_fd int mount = owned ? mount_clone(file, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV) : -1;
+    if (mount < 0) {
+        error_format_errno(error, "cannot make a copy of the project's settings");
+        return -1;
+    }
+    GVariant *body = dict_new("inode", value_number(dict_number(cover, "inode")), "copy", fds_give(&fds, &file), NULL);
+    g_autoptr(Wire) filled = link_call(guard, "fill", body, &fds, error);
+    return filled ? fd_steal(&mount) : -1;
+}
+
+void covers_tidy(const Sandbox *sandbox) {
+    for (unsigned number = 0; number < MIRRORS_AT_ONCE; number++) {
+        g_autofree char *path = copy_path(sandbox, number);
+        unlink(path);
+    }
+}
+
 static GVariant *shared_paths(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) shares = shares_in_force(sandbox);
     g_autoptr(GPtrArray) paths = list_new();
@@ -74,8 +104,11 @@ bool covers_make(Sandbox *sandbox, Link *guard, Wire *reply, GPtrArray *made, GE
         for (; next < covers->len && fds.count < MIRRORS_AT_ONCE; next++) {
             GVariant *cover = covers->pdata[next];
             bool mirror = dict_number(cover, "kind") == COVER_MIRROR;
-            int mount = mirror ? mirror_make(sandbox, guard, dict_string(cover, "path"), error) : -1;
-            if (mirror && mount < 0)
+            bool copy = dict_number(cover, "kind") == COVER_COPY;
+            int mount = mirror ? mirror_make(sandbox, guard, dict_string(cover, "path"), error)
+                        : copy ? copy_make(sandbox, guard, cover, fds.count, error)
+                               : -1;
+            if ((mirror || copy) && mount < 0)
                 return false;
             /* Built anew, so that the guard's own words can't name one of our descriptors. */
             dicts_add(batch,
@@ -83,7 +116,9 @@ bool covers_make(Sandbox *sandbox, Link *guard, Wire *reply, GPtrArray *made, GE
                                value_bytes(dict_string(cover, "path")), "inode",
                                value_number(dict_number(cover, "inode")), "mount", fds_give(&fds, &mount), NULL));
         }
-        if (!batch_run(sandbox, batch, &fds, writes, made, error))
+        bool attached = batch_run(sandbox, batch, &fds, writes, made, error);
+        covers_tidy(sandbox);
+        if (!attached)
             return false;
     }
     return true;

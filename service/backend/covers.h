@@ -5,3 +5,5 @@
 
 /* reply is the guard's, with "covers". Adds those that are in place to made. */
 bool covers_make(Sandbox *sandbox, Link *guard, Wire *reply, GPtrArray *made, GError **error);
+/* Removes what an interrupted covers_make() has left in the run folder. */
+void covers_tidy(const Sandbox *sandbox);

@@ -60,7 +60,7 @@ GPtrArray *guard_roots(const Sandbox *sandbox) {
         const char *path = dict_string(shares->pdata[i], "path");
         bool writable = dict_flag(shares->pdata[i], "writable") && !share_is_unsafe(path, home);
         top_is_seen = top_is_seen || path_within(top, path);
-        if (writable || path_within(path, top))
+        if (writable || path_within(path, top) || str_equal(path, dict_string(git, "common")))
             root_add(roots, path, writable, false);
     }
     if (top_is_seen && !roots_hold(roots, top) && !path_within_any(top, list_strv(covered)))

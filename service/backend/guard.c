@@ -170,6 +170,8 @@ static GVariant *guard_settle(Sandbox *sandbox, SettleFlags flags, GError **erro
         covered = covered && confirmed;
     }
     hidden_record(sandbox, reply->body);
+    if (!sandbox->guard.login_notice)
+        sandbox->guard.login_notice = logins_notice(sandbox, reply->body);
     sandbox->guard.copied_files += dict_number(reply->body, "copied-files");
     sandbox->guard.pinned_files += dict_number(reply->body, "pinned-files");
     sandbox->guard.copied_bytes += dict_number(reply->body, "copied-bytes");
@@ -193,6 +195,7 @@ void guard_adopt(Sandbox *sandbox) {
 void guard_leave(Sandbox *sandbox) {
     guard_disconnect(sandbox);
     g_clear_pointer(&sandbox->guard.user, g_variant_unref);
+    g_clear_pointer(&sandbox->guard.login_notice, g_free);
 }
 
 bool guard_catch_up(Sandbox *sandbox, bool command, bool *moved, GError **error) {
@@ -261,6 +264,8 @@ void guard_note_exit(Sandbox *sandbox, GString *notes) {
 
 void guard_tell(Sandbox *sandbox, GPtrArray *notices) {
     g_autofree char *size = size_format(sandbox->guard.copied_bytes);
+    if (sandbox->guard.login_notice)
+        g_ptr_array_add(notices, g_steal_pointer(&sandbox->guard.login_notice));
     if (sandbox->guard.copied_files > 0)
         g_ptr_array_add(
             notices, g_strdup_printf("copied %" G_GUINT64_FORMAT " file%s (%s) with hard links outside, such as in a "

@@ -155,7 +155,7 @@ const Method sandbox_methods[] = {
     {"ListHosts", "a{sv}", "aa{sv}", "options\0hosts\0", ACCESS_OWNER, false, NO_KEYS, handle_list_hosts},
     {"ListPorts", "a{sv}", "aa{sv}", "options\0ports\0", ACCESS_OWNER, false, NO_KEYS, handle_list_ports},
     {"Mount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true,
-     KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}), handle_mount},
+     KEYS({"directory", "ay"}, {"read-only", "b"}, {"allow-unsafe-paths", "b"}, {"automatic", "b"}), handle_mount},
     {"Unmount", "aya{sv}", "", "path\0options\0", ACCESS_OWNER, true, KEYS({"directory", "ay"}), handle_unmount},
     {"CheckTimers", "a{sv}", "", "options\0", ACCESS_OWNER, false, NO_KEYS, handle_check_timers},
     {"Diff", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, false,

@@ -1,11 +1,11 @@
 #include "service/policy/admission.h"
 
-#include "common/path.h"
 #include "common/verdict.h"
 #include "service/disk.h"
 #include "service/image/roots.h"
 #include "service/limits.h"
 #include "service/policy/policy.h"
+#include "service/shares.h"
 
 const char *weakening_of_rule(GVariant *rule) {
     Rule parsed;
@@ -22,7 +22,7 @@ GPtrArray *weakenings_of(GVariant *plan, const char *home) {
     g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
     GPtrArray *found = list_new();
     for (unsigned i = 0; i < shares->len; i++)
-        if (share_is_unsafe(dict_string(shares->pdata[i], "path"), home))
+        if (share_exposes(shares->pdata[i], home))
             list_add_unique(found, "unsafe-paths");
     if (mode_of(plan) == MODE_OPEN)
         list_add(found, "open-network");

@@ -205,7 +205,8 @@ static GVariant *request_explain(const Rules *rules, const char *target, GError 
                           ? verdict_for_request(rules, &request)
                           : (Verdict){OUTCOME_DENY, "ambiguous-path"};
     g_autoptr(GVariant) described = g_variant_ref_sink(verdict_describe(verdict, request.host, request.port, NULL));
-    g_autofree char *needs = str_equal(verdict.reason, "unlisted-request") ? request_suggest(&request, NULL) : NULL;
+    bool lacks_rule = str_equal(verdict.reason, "unlisted-request") || str_equal(verdict.reason, "read-only");
+    g_autofree char *needs = lacks_rule ? request_suggest(&request, NULL) : NULL;
     return dict_with(described, "method", value_text(method), "needs", value_text(needs), "explanation",
                      value_text(verdict.outcome == OUTCOME_ASK && path.resolved ? "the owner would be asked"
                                 : verdict.outcome == OUTCOME_ALLOW && verdict.clause && verdict.clause->web.path

@@ -20,9 +20,11 @@
 
 static bool sandbox_inspects(const Sandbox *sandbox) {
     g_autoptr(Rules) rules = rules_in_force(sandbox);
-    for (unsigned i = 0; i < rules->clauses->len; i++)
-        if (rules_at(rules, i)->web.path || rules_at(rules, i)->role == ROLE_SECRET)
+    for (unsigned i = 0; i < rules->clauses->len; i++) {
+        const Clause *clause = rules_at(rules, i);
+        if (clause->web.path || clause->role == ROLE_SECRET || (clause->read_only && rules->mode != MODE_OPEN))
             return true;
+    }
     return false;
 }
 
@@ -155,10 +157,20 @@ GVariant *furniture_describe(const Sandbox *sandbox, const Furniture *furniture,
                      furniture_is_needed(sandbox) ? value_number(RULES_VERSION) : NULL, NULL);
 }
 
+/* An image's own store can't be covered, since its root may replace it, or install Java later. */
+static void java_store_set(GPtrArray *env) {
+    const char *options = g_environ_getenv((char **)list_strv(env), "JAVA_TOOL_OPTIONS");
+    g_autofree char *assignment = g_strconcat("JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" LIVE_INSIDE "/cacerts",
+                                              options ? " " : NULL, options, NULL);
+    assignments_set(env, assignment);
+}
+
 void furniture_add_variables(const Sandbox *sandbox, const Furniture *furniture, GPtrArray *env) {
     for (const char *const *name = BUNDLE_VARIABLES; furniture->trusts && *name; name++)
         if (!g_environ_getenv((char **)list_strv(env), *name))
             g_ptr_array_add(env, g_strconcat(*name, "=" LIVE_INSIDE "/bundle.pem", NULL));
+    if (furniture->trusts && dict_has(sandbox->record, "image"))
+        java_store_set(env);
     lending_add_variables(sandbox, env);
 }
 

@@ -181,7 +181,7 @@ GVariant *lending_settings(const Sandbox *sandbox) {
                                        *host, placeholder);
             else if ((entry_is(entry, "github") || entry_is(entry, NULL)) && !g_str_has_suffix(*host, "*"))
                 g_string_append_printf(git,
-                                       "[credential \"https://%s\"]\n\thelper = \"!f() { echo username=x-access-token; "
+                                       "[credential \"https://%s\"]\n\thelper =\n\thelper = \"!f() { echo username=x-access-token; "
                                        "echo password=%s; }; f\"\n",
                                        *host, placeholder);
         }

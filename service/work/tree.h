@@ -47,3 +47,5 @@ GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error);
 GPtrArray *trees_capture_project(Sandbox *sandbox, GError **error);
 /* The same for new sandboxes to start from: the home's "layers", and any "image", with the root as its "seed". */
 GVariant *seed_capture(Sandbox *sandbox, GError **error);
+/* What to tell the owner of the files in a job's "redacted"; NULL if there is nothing. */
+char *logins_notice(const Sandbox *sandbox, GVariant *reply);

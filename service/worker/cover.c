@@ -64,6 +64,8 @@ static bool cover_make(const Covering *covering, GVariant *cover, int *target, b
         return fanotify_mark(covering->writes, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_CLOSE_WRITE, *target, ".") == 0;
     case COVER_MIRROR:
         return mirror_attach(covering, mount, *target, path);
+    case COVER_COPY:
+        return mount_move(mount, *target);
     case COVER_PIN:
         return clone_attach(*target, *target);
     case COVER_BLANK:

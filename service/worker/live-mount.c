@@ -1,6 +1,7 @@
 /* Adds a mount to a running sandbox, or takes one away. Init can't, having dropped its privileges. This process joins
  * only the mount namespace, and from then on executes, loads and looks up nothing. */
 #include "common/mount.h"
+#include "common/screen.h"
 #include "service/worker/inside.h"
 #include "service/worker/worker.h"
 
@@ -38,6 +39,12 @@ GVariant *job_attach(Wire *request, GError **error) {
     auto_fd int source = wire_take_fd(request, "mount");
     bool folder = mount_is_folder(source);
     auto_fd int checked = clone_check(source, path, error);
+    auto_fd int queue = wire_take_fd(request, "queue");
+    ScreenKind screen = (ScreenKind)dict_number(request->body, "screen");
+    if (checked >= 0 && screen != SCREEN_NONE && !screen_mark(queue, checked, screen, (uid_t)dict_number(user, "uid"))) {
+        error_format_errno(error, "cannot keep the credentials in it out");
+        return NULL;
+    }
     auto_fd int root = checked < 0 ? -1 : root_enter(request, error);
     if (root < 0)
         return NULL;

@@ -2,7 +2,11 @@
  * is made from the descriptor. */
 #include "common/mount.h"
 #include "common/layout.h"
+#include "common/mount-table.h"
 #include "common/path.h"
+#include "common/screen.h"
+#include "common/writable.h"
+#include "service/worker/system.h"
 #include "common/privilege.h"
 #include "common/text.h"
 #include "common/userns.h"
@@ -18,12 +22,15 @@
 /* With an image, the ID map for what others read too, so that no file there comes to belong to one of its users. */
 static int id_map = -1;
 
-/* Takes mount. */
-static bool mount_pass(int mount, const char *path, bool own, GError **error) {
+/* For the automatic shares. */
+static int screen_map = -1;
+
+/* Takes mount. The key, if there is one, tells init more about it. */
+static bool mount_pass(int mount, const char *path, const char *key, GVariant *value, GError **error) {
     g_auto(Fds) fds = {0};
     GVariant *handle = fds_give(&fds, &mount);
-    return wire_send(WORKER_FD, "mount", 0,
-                     dict_new("path", value_bytes(path), "mount", handle, "own", value_flag(own), NULL), &fds) ||
+    return wire_send(WORKER_FD, "mount", 0, dict_new("path", value_bytes(path), "mount", handle, key, value, NULL),
+                     &fds) ||
            error_errno(error, "cannot pass its mount on");
 }
 
@@ -32,7 +39,49 @@ static bool mount_send(int source, const char *path, bool writable, bool own, GE
     if (mount < 0)
         return error_errno(error, "cannot make a mount of it");
     return mount_map_ids(mount, writable && !own ? id_map : -1, error) &&
-           mount_pass(fd_steal(&mount), path, own, error);
+           mount_pass(fd_steal(&mount), path, "own", value_flag(own), error);
+}
+
+/* One that is optional is left out if it can't be screened. */
+static bool screened_send(int source, const char *path, bool optional, GError **error) {
+    ScreenKind kind = SCREEN_NONE;
+    if (!privilege_raise(true, error))
+        return false;
+    auto_fd int mount = screen_mount(source, screen_map, &kind);
+    if (mount < 0 && !optional)
+        return error_errno(error, "cannot mount %s with an ID map or under an overlay", path);
+    if (mount < 0)
+        g_message("a mount that takes neither an ID map nor an overlay is left out: %s", strerror(errno));
+    return privilege_raise(false, error) &&
+           (mount < 0 || mount_pass(fd_steal(&mount), path, "screen", value_number(kind), error));
+}
+
+static bool blank_send(const char *path, GError **error) {
+    if (!privilege_raise(true, error))
+        return false;
+    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    bool made = context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "size", "64k", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "4k", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "uid", "0", 0) == 0 &&
+                fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+    auto_fd int mount = made ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
+    if (mount < 0)
+        return error_errno(error, "cannot make a cover for %s", path);
+    return privilege_raise(false, error) && mount_pass(fd_steal(&mount), path, "blank", value_flag(true), error);
+}
+
+static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, GError **error) {
+    g_auto(SystemView) view = system_view_new(table, homes, list_strv(taken));
+    for (const char *const *path = list_strv(view.points); *path; path++) {
+        auto_fd int source = open(*path, O_PATH | O_CLOEXEC);
+        if (!screened_send(source, *path, !str_equal(*path, "/usr"), error))
+            return false;
+    }
+    for (const char *const *path = list_strv(view.blanks); *path; path++)
+        if (!blank_send(*path, error))
+            return false;
+    return true;
 }
 
 static bool source_check(int source, GError **error) {
@@ -53,7 +102,7 @@ static bool source_check(int source, GError **error) {
     return true;
 }
 
-static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
+static bool share_send(GVariant *share, GPtrArray *never, const char *home, GError **error) {
     const char *path = dict_string(share, "path");
     if (!path_is_clean(path) || path_within_any(path, LAYOUT_KERNEL))
         return error_set(error, ERROR_DENIED, "a sandbox has its own /proc, /sys and /dev");
@@ -62,6 +111,11 @@ static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     bool optional = dict_flag(share, "optional");
     if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
         return optional;
+    if (share_is_automatic(share))
+        return screened_send(source, path, optional, error);
+    /* The owner must be able to come in with a full disk. */
+    if (dict_flag(share, "writable") && !writable_remember(home, path))
+        g_message("cannot note a writable folder in its owner's home: %s", strerror(errno));
     return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
            privilege_raise(false, error);
 }
@@ -82,7 +136,7 @@ static GPtrArray *devices_send(GVariant *wanted, GPtrArray *never, GError **erro
         /* A read-only mount of a device can still be written to, but not given another mode. */
         int mount = mount_clone(device, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
         if (!(mount >= 0 || error_errno(error, "cannot make a mount of %s", *path)) ||
-            !mount_pass(mount, *path, false, error) || !privilege_raise(false, error))
+            !mount_pass(mount, *path, NULL, NULL, error) || !privilege_raise(false, error))
             return NULL;
         g_ptr_array_add(numbers, device_number_path(device));
     }
@@ -108,8 +162,8 @@ static bool trees_send(GPtrArray *trees, guint64 *workspace_id, GError **error) 
         int mount = id_map >= 0 && tree_is_project(tree) ? overlay_open_mapped(tree, id_map, error)
                                                          : overlay_open(tree, true, error);
         *workspace_id = str_equal(dict_string(tree, "name"), "work") ? mount_id(mount) : *workspace_id;
-        if (mount < 0 ||
-            !mount_pass(mount, dict_string(tree, "path"), str_equal(dict_string(tree, "name"), "home"), error))
+        if (mount < 0 || !mount_pass(mount, dict_string(tree, "path"), "own",
+                                     value_flag(str_equal(dict_string(tree, "name"), "home")), error))
             return false;
     }
     return true;
@@ -133,7 +187,7 @@ static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, con
         int mount =
             usable ? overlay_cover(source, dict_string(cache, "upper"), dict_flag(cache, "disposable"), NULL) : -1;
         if (mount >= 0)
-            mount_pass(mount, dict_string(cache, "path"), false, NULL);
+            mount_pass(mount, dict_string(cache, "path"), "screen", value_number(SCREEN_OVERLAY), NULL);
     }
 }
 
@@ -148,6 +202,37 @@ GVariant *job_survey(Wire *request, GError **error) {
     g_autoptr(GVariant) about = dict_child(request->body, "survey");
     auto_fd int store = store_open(about);
     return privilege_drop(user, error) ? survey_run(about, store, error) : NULL;
+}
+
+/* The paths of the mounts that the owner chose. */
+static GPtrArray *chosen_list(GPtrArray *const *lists) {
+    GPtrArray *paths = list_new();
+    for (; *lists; lists++)
+        for (unsigned i = 0; i < (*lists)->len; i++)
+            if (!share_is_automatic((*lists)->pdata[i]))
+                list_add(paths, dict_string((*lists)->pdata[i], "path"));
+    return paths;
+}
+
+static bool place_is_shown_unasked(const char *place, GPtrArray *shares, const char *home) {
+    bool shown = path_within_any(place, LAYOUT_SYSTEM) && !path_within(place, home);
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        if (share_is_automatic(shares->pdata[i]))
+            shown = shown || path_within(place, path);
+        else if (path_within(place, path) || path_within(path, place))
+            return false;
+    }
+    return shown;
+}
+
+/* The screen knows the places of credentials only by their usual paths. */
+static GVariant *hidden_list(GPtrArray *never, const Homes *homes, GPtrArray *shares, const char *home) {
+    g_autoptr(GPtrArray) paths = never_to_hide(never);
+    for (const char *const *place = list_strv(homes->places); *place; place++)
+        if (place_is_shown_unasked(*place, shares, home))
+            list_add(paths, *place);
+    return value_bytes_list(list_strv(paths));
 }
 
 GVariant *job_mount(Wire *request, GError **error) {
@@ -169,25 +254,34 @@ GVariant *job_mount(Wire *request, GError **error) {
     guint64 workspace_id = 0;
     if (dict_has(user, "block") && (id_map = userns_without_blocks(error)) < 0)
         return NULL;
+    g_autoptr(GVariant) extras = dict_child(request->body, "extras");
+    const char *home = dict_string(user, "home");
+    screen_map = screen_prepare(dict_flag(extras, "nested"));
     if (!storage_send(stored, current, error) || !trees_send(trees, &workspace_id, error))
         return NULL;
-    caches_send(caches, current, policy, dict_string(user, "home"));
+    caches_send(caches, current, policy, home);
     if (!privilege_lower(current, error))
         return NULL;
     if (!workspace_check_present(dict_string(about, "workspace"), dict_string(about, "sandbox"), error))
         return NULL;
-    g_autoptr(GPtrArray) never = never_expand(policy, dict_string(user, "home"));
+    g_autoptr(GPtrArray) never = never_expand(policy, home);
     for (unsigned i = 0; i < trees->len; i++)
         if (tree_is_project(trees->pdata[i]) && !never_check(never, dict_string(trees->pdata[i], "path"), error))
             return NULL;
     for (unsigned i = 0; i < shares->len; i++) {
-        if (!share_send(shares->pdata[i], never, error)) {
+        if (!share_send(shares->pdata[i], never, home, error)) {
             g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
             g_prefix_error(error, "cannot share %s: ", shown);
             return NULL;
         }
     }
-    g_autoptr(GVariant) extras = dict_child(request->body, "extras");
+    g_autoptr(GPtrArray) table = mount_table_read(error);
+    if (!table)
+        return NULL;
+    g_auto(Homes) homes = homes_find(table, home);
+    g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
+    if (dict_flag(request->body, "system") && !system_send(table, &homes, chosen, error))
+        return NULL;
     g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
     if (!devices)
         return NULL;
@@ -195,6 +289,6 @@ GVariant *job_mount(Wire *request, GError **error) {
     GVariant *survey = surveys && privilege_renounce(error) ? survey_run(about, store, error) : NULL;
     return surveys && !survey
                ? NULL
-               : dict_new("user", current, "hide", never_to_hide(never), "survey", survey, "workspace-mount",
+               : dict_new("user", current, "hide", hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
                           value_number(workspace_id), "device-numbers", value_texts(list_strv(devices)), NULL);
 }

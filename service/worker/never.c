@@ -70,13 +70,13 @@ bool never_check(GPtrArray *never, const char *path, GError **error) {
     return true;
 }
 
-GVariant *never_to_hide(GPtrArray *never) {
-    g_autoptr(GPtrArray) paths = list_new();
+GPtrArray *never_to_hide(GPtrArray *never) {
+    GPtrArray *paths = list_new();
     for (unsigned i = 0; i < never->len; i++) {
         const char *real = dict_string(never->pdata[i], "real");
         if (real && (path_within_any(real, LAYOUT_SYSTEM) || path_within(real, "/etc")) &&
             !g_strv_contains(STRV("/usr", "/etc"), real))
             list_add_unique(paths, real);
     }
-    return value_bytes_list(list_strv(paths));
+    return paths;
 }

@@ -10,4 +10,4 @@ bool never_check(GPtrArray *never, const char *path, GError **error);
 /* The origin of the one that path is, or lies in; NULL if there is none. */
 const char *never_find(GPtrArray *never, const char *path);
 /* Those that lie in the folders that every sandbox has, as a floating list. */
-GVariant *never_to_hide(GPtrArray *never);
+GPtrArray *never_to_hide(GPtrArray *never);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "common/trace.h"
+#include "common/writable.h"
 #include "service/worker/plan.h"
 #include "service/worker/worker.h"
 
@@ -31,7 +32,7 @@ void plan_add_rule(Plan *plan, const char *kind, const char *rule) {
     bool registry = plan->alias && !str_equal(plan->alias, "@apt");
     g_autoptr(GVariant) added = g_variant_ref_sink(
         dict_new("kind", value_text(kind), "rule", value_text(rule), "origin", value_text(plan->origin), "alias",
-                 value_text(plan->alias), "registry", registry ? value_flag(true) : NULL, NULL));
+                 value_text(plan->alias), "token-path", value_text(plan->token_path), "registry", registry ? value_flag(true) : NULL, NULL));
     if (!g_ptr_array_find_with_equal_func(plan->rules, added, g_variant_equal, NULL))
         dicts_add(plan->rules, added);
 }
@@ -80,7 +81,14 @@ char *plan_user_path(const Plan *plan, const char *variable, const char *fallbac
 }
 
 char *plan_resolve(const Plan *plan, const char *path, GPtrArray *links) {
-    return path_trace_outside(path, list_strv(plan->untrusted), links);
+    return path_trace_outside(path, plan->home, list_strv(plan->untrusted), links);
+}
+
+static bool link_may_be_planted(const Plan *plan, const char *link, const char *real) {
+    for (const char *const *folder = list_strv(plan->untrusted); *folder; folder++)
+        if (path_within(link, *folder) && !path_within(real, *folder))
+            return true;
+    return writable_link_leaves(plan->home, link, real);
 }
 
 char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, GError **error) {
@@ -99,16 +107,14 @@ char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, 
         return NULL;
     }
     for (unsigned i = 0; i < links->len; i++) {
-        for (const char *const *folder = list_strv(plan->untrusted); *folder; folder++) {
-            if (!path_within(links->pdata[i], *folder) || path_within(real, *folder))
-                continue;
-            g_autofree char *target = text_quote(real);
-            error_format(error, ERROR_DENIED,
-                         "%s leads to %s through a link that a sandbox may have made: if that is "
-                         "what you want to share, name it directly",
-                         shown, target);
-            return NULL;
-        }
+        if (!link_may_be_planted(plan, links->pdata[i], real))
+            continue;
+        g_autofree char *target = text_quote(real);
+        error_format(error, ERROR_DENIED,
+                     "%s leads to %s through a link that a sandbox may have made: if that is "
+                     "what you want to share, name it directly",
+                     shown, target);
+        return NULL;
     }
     return g_steal_pointer(&real);
 }

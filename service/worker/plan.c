@@ -1,7 +1,10 @@
 /* Puts a plan together from a request. */
 #include "service/worker/plan.h"
 
+#include "common/credentials.h"
 #include "common/layout.h"
+#include "common/mount-table.h"
+#include "service/worker/homes.h"
 #include "common/network.h"
 #include "common/path.h"
 #include "common/privilege.h"
@@ -245,18 +248,38 @@ static bool shares_admit(Plan *plan, GError **error) {
     return true;
 }
 
+/* The daemon asks for --allow-unsafe-paths where a share "exposes" something. The screen sees to an automatic one. */
+static void shares_assess(Plan *plan, const Homes *homes) {
+    for (unsigned i = plan->shares->len; i-- > 0;) {
+        GVariant *share = plan->shares->pdata[i];
+        const char *path = dict_string(share, "path");
+        const char *exposed = homes_exposed(homes, path);
+        if (exposed && !share_is_automatic(share)) {
+            plan->shares->pdata[i] = g_variant_ref_sink(dict_with(share, "exposes", value_bytes(exposed), NULL));
+            g_variant_unref(share);
+        } else if (exposed && (path_within(path, exposed) || list_has(homes->homes, exposed))) {
+            plan_notice(plan, "%s is not shared, since it is a home or a place for credentials", path);
+            g_ptr_array_remove_index(plan->shares, i);
+        }
+    }
+}
+
 /* The user's own cache is where their variables say, and inside, where tools look without them. */
-static GVariant *caches_find(Plan *plan) {
+static GVariant *caches_find(Plan *plan, const Homes *homes) {
     g_autofree char *usual = g_build_filename(plan->home, ".cache", NULL);
     g_autoptr(GPtrArray) never = never_expand(plan->policy, plan->home);
     g_autoptr(GPtrArray) found = dicts_new();
+    if (plan->has_address_token && plan->caches->len > 0) {
+        plan_notice(plan, "your download caches are not shared, since they hold the token in your registry's address");
+        return dicts_pack(found);
+    }
     for (const char *const *path = list_strv(plan->caches); *path; path++) {
         g_autofree char *outside = path_within(*path, usual)
                                        ? plan_user_path(plan, "XDG_CACHE_HOME", ".cache", *path + strlen(usual))
                                        : g_strdup(*path);
         g_autofree char *real = plan_resolve(plan, outside, NULL);
         if (real && g_file_test(real, G_FILE_TEST_IS_DIR) && !plan_shows(plan, *path) &&
-            never_check(never, real, NULL) && !g_strv_contains(path + 1, *path))
+            never_check(never, real, NULL) && !path_within_any(real, list_strv(homes->places)) && !g_strv_contains(path + 1, *path))
             dicts_add(found, dict_new("source", value_bytes(real), "path", value_bytes(*path), NULL));
     }
     if (found->len > CACHES_LIMIT) {
@@ -328,7 +351,7 @@ static bool devices_admit(Plan *plan, GVariant *options, GError **error) {
                      "group render");
 }
 
-static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
+static GVariant *plan_build(Plan *plan, GVariant *options, const Homes *homes, GError **error) {
     if (!shares_complete(plan, error) ||
         (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &plan->mode, error)))
         return NULL;
@@ -340,7 +363,7 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
         list_add(plan->patterns, *pattern);
     if (!git_add_repository(plan, error))
         return NULL;
-    plan->origin = "your toolchain";
+    plan->origin = ORIGIN_TOOLCHAIN;
     if (!plan->image && !toolchain_add(plan, error))
         return NULL;
     if (!git_add_settings(plan, error))
@@ -351,14 +374,16 @@ static GVariant *plan_build(Plan *plan, GVariant *options, GError **error) {
     if (plan->image)
         image_add(plan);
     system_files_add(plan);
+    shares_assess(plan, homes);
     if (!shares_admit(plan, error) || !devices_admit(plan, options, error))
         return NULL;
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
-    return dict_new("on-create", value_bytes_list(list_strv(plan->on_create)), "device", devices, "gpu",
+    g_autofree char *agents = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
+    return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(plan->on_create)), "device", devices, "gpu",
                     value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
                     "plain-env", environment_complete(plan, NULL), "certificates",
                     value_bytes_list(list_strv(plan->certificates)), "git", plan->git, "patterns",
-                    value_bytes_list(list_strv(plan->patterns)), "caches", caches_find(plan), "setup",
+                    value_bytes_list(list_strv(plan->patterns)), "caches", caches_find(plan, homes), "setup",
                     value_bytes_list(list_strv(plan->setup)), "home", value_text(plan->saved_home), "shares",
                     dicts_pack(plan->shares), "rules", dicts_pack(plan->rules), "network",
                     value_text(MODE_NAMES[plan->mode]), "env", environment_complete(plan, options), "hide",
@@ -370,14 +395,19 @@ GVariant *job_plan(Wire *request, GError **error) {
     g_auto(Plan) plan;
     g_autoptr(GVariant) given = dict_child(request->body, "options");
     g_autoptr(GVariant) options = plan_begin(&plan, request, error) ? options_settle(&plan, given, error) : NULL;
-    if (!options)
+    g_autoptr(GPtrArray) table = options && credentials_load(error) ? mount_table_read(error) : NULL;
+    if (!table)
         return NULL;
+    g_auto(Homes) homes = homes_find(table, plan.home);
     plan.moved_from = dict_string(given, "moved-from");
     git_locate(&plan);
     if (dict_flag(request->body, "options-only")) {
         project_examine(&plan);
         g_autofree char *git_hash = git_hash_settings(&plan);
+        /* For the one path that is being mounted. */
+        g_auto(GStrv) paths = dict_strings(options, "read-only");
         return dict_new("options", options, "project", dict_with(plan.project, "git-hash", value_text(git_hash), NULL),
+                        "exposes", value_bytes(paths[0] ? homes_exposed(&homes, paths[0]) : NULL),
                         "learned", plan.learned, NULL);
     }
     if (!options_share(&plan, options, error) || !templates_apply(&plan, dict_string(options, "template"), error))
@@ -386,7 +416,7 @@ GVariant *job_plan(Wire *request, GError **error) {
     /* The daemon looks these up, and asks again. */
     if ((image || plan.saved_home) && !dict_has(given, "image-facts"))
         return dict_new("wants", dict_new("image", value_text(image), "home", value_text(plan.saved_home), NULL), NULL);
-    GVariant *built = plan_build(&plan, options, error);
+    GVariant *built = plan_build(&plan, options, &homes, error);
     if (!built)
         return NULL;
     return dict_new("options", options, "user", plan.user, "plan", built, "settings", plan.settings, "origins",

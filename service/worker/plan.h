@@ -20,9 +20,11 @@ typedef struct {
     int trusted_projects; /* the folder with the project files that the user has trusted */
     const char *origin;   /* of what is being added */
     const char *alias;    /* the @registry that is being expanded */
+    const char *token_path; /* of the registry that is being allowed */
     GVariant *known;      /* what git said of the last plan's files, by their hashes */
     GVariant *learned;    /* the same for this one */
     bool pip_has_certificates;
+    bool has_address_token; /* in the path of a registry */
 
     GPtrArray *shares; /* dictionaries: path, writable, optional, origin */
     GPtrArray *rules;  /* dictionaries: kind, rule, origin, and for a registry's, alias and registry */

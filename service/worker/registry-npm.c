@@ -1,19 +1,22 @@
 /* npm's registry. Its settings files are read; where they name none, npm itself is asked for its default. */
 #include "service/worker/registry.h"
 
+#include "common/writable.h"
+
 #include <sys/stat.h>
 
 #define CACHE_HEADER "sandboxd npm-registry 1"
 #define CACHE_LIMIT 16384
 #define CACHE_SECONDS (24 * 3600)
 
-/* PATH without anything that a sandbox can write to, since we are about to run what is found on it. */
+/* PATH without anything that a sandbox can or could write to, since we are about to run what is found on it. */
 static GPtrArray *trusted_folders(const Plan *plan) {
     g_auto(GStrv) folders = g_strsplit(plan_getenv(plan, "PATH") ? plan_getenv(plan, "PATH") : "/usr/bin", ":", 256);
     GPtrArray *trusted = list_new();
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *real = plan_resolve(plan, *folder, NULL);
-        if (real && !strchr(real, ':'))
+        g_autofree char *written = real ? writable_find(plan->home, real) : NULL;
+        if (real && !written && !strchr(real, ':'))
             list_add_unique(trusted, real);
     }
     return trusted;

@@ -1,7 +1,9 @@
 /* Rules such as @pypi: the registry that the user's own tool is set up for. */
 #include "service/worker/registry.h"
 
+#include "common/credentials.h"
 #include "common/ini.h"
+#include "common/layout.h"
 #include "common/rule.h"
 #include "common/text.h"
 
@@ -16,6 +18,26 @@ void registry_add(Plan *plan, const char *word) {
         if (str_equal(word, REGISTRY_NAMES[i]))
             adders[i](plan);
     plan->alias = NULL;
+}
+
+/* Puts ADDRESS_TOKEN in the place of each. Returns the path up to the part after the first, below which the gateway may
+ * put a lent secret back; NULL if there is none. */
+static char *tokens_replace(GString *address) {
+    int start = 0;
+    int end = 0;
+    g_autoptr(GString) searched = g_string_new(address->str);
+    while (address_find_token(searched->str, &start, &end) && strspn(searched->str + start, "!") == 0) {
+        g_autofree char *filler = g_strnfill(strlen(ADDRESS_TOKEN), '!');
+        g_string_insert(g_string_erase(address, start, end - start), start, ADDRESS_TOKEN);
+        g_string_insert(g_string_erase(searched, start, end - start), start, filler);
+    }
+    const char *path = strchr(strstr(address->str, "://") + strlen("://"), '/');
+    const char *token = path ? strstr(path, "/" ADDRESS_TOKEN) : NULL;
+    if (!token)
+        return NULL;
+    const char *next = token + strlen("/" ADDRESS_TOKEN);
+    next += *next == '/';
+    return g_strndup(path, (size_t)(next - path) + strcspn(next, "/"));
 }
 
 char *registry_allow(Plan *plan, const char *url) {
@@ -35,14 +57,19 @@ char *registry_allow(Plan *plan, const char *url) {
     Rule rule;
     if (!rule_parse(text, &rule, NULL) || rule.kind == RULE_SUBDOMAINS || strpbrk(plain, " \t\r\n\"\\"))
         return NULL;
-    if (at || g_uri_get_query(uri))
+    g_autoptr(GString) address = g_string_new_len(plain, (gssize)strcspn(plain, "?#"));
+    g_autofree char *token_path = tokens_replace(address);
+    plan->has_address_token |= token_path != NULL;
+    if (at || token_path || g_uri_get_query(uri))
         plan_notice(plan, "your login for the registry %s stays outside the sandbox", text);
     if (str_equal(rule.host, "localhost") ||
         (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK))
         plan_notice(plan, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
     g_autofree char *spelled = rule_format(&rule);
+    plan->token_path = token_path;
     plan_add_rule(plan, "allow", spelled);
-    return g_strndup(plain, strcspn(plain, "?#"));
+    plan->token_path = NULL;
+    return g_strdup(address->str);
 }
 
 char *registry_share_certificates(Plan *plan, const char *path) {

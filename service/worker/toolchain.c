@@ -1,25 +1,35 @@
 /* Shares the tools that the user has on PATH under the home. It lists what a tool needs instead of masking what it
- * doesn't, because credential files usually sit right beside the tools. */
+ * doesn't, because the user's own files usually sit right beside the tools. The screen keeps credentials out of it. */
 #include "common/ini.h"
 #include "common/path.h"
+#include "common/text.h"
+#include "common/writable.h"
 #include "service/worker/plan.h"
+#include "trees/project.h"
+#include "trees/named.h"
 
 #include <glob.h>
 #include <sys/stat.h>
 
 #define MANAGERS_PATH DATA_FOLDER "/toolchains.conf"
 #define PROGRAMS_LIMIT 8192
+#define UNFOLLOWED_TOLD 3
 
 /* What an installation keeps beside its bin folder. etc is missing on purpose. */
-#define PREFIX_PARTS                                                                                                   \
-    STRV("bin", "lib", "lib64", "libexec", "include", "share", "pkg", "src", "conf", "ssl", "pyvenv.cfg", "VERSION",   \
-         "go.env", "release")
-#define SECRET_WORDS STRV("token", "secret", "credential", "passw", "auth", "key", ".env", ".pem", "npmrc", "netrc")
+#define PREFIX_PARTS STRV("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "VERSION", "go.env", "release")
+#define WORK_TREE_MARKS STRV(".git", ".hg", ".jj", ".svn")
+
+/* Any project may have folders of these names, so they count only beside a file that marks such an installation. */
+static const struct {
+    const char *mark;
+    const char *part;
+} marked_parts[] = {{"pkg/tool", "pkg"}, {"pkg/tool", "src"}, {"conda-meta", "ssl"}, {"release", "conf"}, {"boot", "conf"}};
 
 typedef struct {
     Plan *plan;
     GPtrArray *links;    /* on the way to something shared */
     GPtrArray *programs; /* to be followed */
+    GPtrArray *unfollowed;
 } Toolchain;
 
 static bool is_in_home(const Plan *plan, const char *path) {
@@ -39,44 +49,76 @@ static void toolchain_share_below(Toolchain *toolchain, const char *folder, cons
     g_free(toolchain_share(toolchain, path));
 }
 
-static bool file_looks_secret(const char *name, mode_t mode) {
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-    bool secret = name[0] == '.' || !(mode & S_IROTH);
-    for (const char *const *word = SECRET_WORDS; *word; word++)
-        secret = secret || strstr(lower, *word);
-    return secret && !(S_ISREG(mode) && (mode & S_IXUSR));
+static bool folder_has(const char *folder, const char *name) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* Hides what is no program and looks private, and notes the programs that lead elsewhere. */
-static void bin_scan(Toolchain *toolchain, const char *folder) {
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        struct stat st;
-        if (lstat(path, &st) < 0)
-            continue;
-        if (!S_ISLNK(st.st_mode) && file_looks_secret(name, st.st_mode))
-            list_add_unique(toolchain->plan->hide, path);
-        else if (!S_ISDIR(st.st_mode))
-            list_add(toolchain->programs, path);
-    }
+/* Whoever could write to the installation chose where such a link leads. */
+static void part_share(Toolchain *toolchain, const char *prefix, const char *part) {
+    g_autofree char *path = g_build_filename(prefix, part, NULL);
+    g_autofree char *real = realpath(path, NULL);
+    if (real && path_within(real, prefix) && !str_equal(real, prefix))
+        g_free(toolchain_share(toolchain, path));
 }
 
-static void bin_share(Toolchain *toolchain, const char *folder) {
-    Plan *plan = toolchain->plan;
+static bool index_has(const char *top, const char *path) {
+    g_autofree char *folder = g_build_filename(top, ".git", NULL);
+    g_autofree char *pointer = pointer_read(folder);
+    g_autofree char *own = pointer ? g_canonicalize_filename(pointer, top) : g_strdup(folder);
+    GVariant *git = dict_new("own", value_bytes(own), "common", value_bytes(own), NULL);
+    g_autoptr(GVariant) about = g_variant_ref_sink(dict_new("workspace", value_bytes(top), "git", git, NULL));
+    g_autoptr(Project) project = project_new(about);
+    return project_tracks(project, path + strlen(top) + 1);
+}
+
+/* The work tree that a bin folder is a part of; NULL if it has only been installed in one, as a virtual environment or
+ * a version of nvm is. */
+static char *work_tree_of(const Plan *plan, const char *folder) {
     g_autofree char *prefix = g_path_get_dirname(folder);
-    g_autofree char *local = g_build_filename(plan->home, ".local", NULL);
-    g_autofree char *lib = g_build_filename(prefix, "lib", NULL);
-    if (plan_shows(plan, folder))
-        return;
-    plan_share(plan, folder, SHARE_OPTIONAL);
-    bin_scan(toolchain, folder);
-    /* Without a lib folder it is no installation: ~/go/src, beside ~/go/bin, holds the user's projects. */
-    if (!g_str_has_suffix(folder, "/bin") || !is_in_home(plan, prefix) || !g_file_test(lib, G_FILE_TEST_IS_DIR))
-        return;
+    for (const char *const *mark = WORK_TREE_MARKS; is_in_home(plan, prefix) && *mark; mark++)
+        if (folder_has(prefix, *mark))
+            return g_steal_pointer(&prefix);
+    for (char *top = prefix; is_in_home(plan, top); *strrchr(top, '/') = '\0')
+        if (folder_has(top, ".git"))
+            return index_has(top, folder) ? g_steal_pointer(&prefix) : NULL;
+    return NULL;
+}
+
+static void programs_list(Toolchain *toolchain, const char *folder) {
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));)
+        g_ptr_array_add(toolchain->programs, g_build_filename(folder, name, NULL));
+}
+
+static void installation_share(Toolchain *toolchain, const char *prefix) {
+    g_autofree char *local = g_build_filename(toolchain->plan->home, ".local", NULL);
     /* ~/.local/share holds every desktop program's data, keyrings included. */
     for (const char *const *part = str_equal(prefix, local) ? STRV("lib") : PREFIX_PARTS; *part; part++)
-        toolchain_share_below(toolchain, prefix, *part);
+        part_share(toolchain, prefix, *part);
+    for (size_t i = 0; i < G_N_ELEMENTS(marked_parts); i++)
+        if (folder_has(prefix, marked_parts[i].mark))
+            part_share(toolchain, prefix, marked_parts[i].part);
+}
+
+/* Of a work tree, only a folder that is on PATH itself is shared. */
+static void bin_share(Toolchain *toolchain, const char *folder, bool on_path) {
+    Plan *plan = toolchain->plan;
+    if (plan_shows(plan, folder))
+        return;
+    g_autofree char *prefix = g_path_get_dirname(folder);
+    g_autofree char *work_tree = work_tree_of(plan, folder);
+    /* Without a lib folder it is no installation: ~/go/src, beside ~/go/bin, holds the user's projects. */
+    bool installed = g_str_has_suffix(folder, "/bin") && is_in_home(plan, prefix) && folder_has(prefix, "lib");
+    if (on_path || !work_tree) {
+        plan_share(plan, folder, SHARE_OPTIONAL);
+        programs_list(toolchain, folder);
+    }
+    if (installed && !work_tree)
+        installation_share(toolchain, prefix);
+    g_autofree char *option = installed && work_tree ? text_command(STRV("--read-only", prefix)) : NULL;
+    if (option)
+        plan_notice(plan, "%s is a work tree, so its programs go without the rest of it; %s shares that", prefix, option);
 }
 
 static char *interpreter_of(const char *program) {
@@ -94,13 +136,24 @@ static void environment_share(Toolchain *toolchain, const char *program) {
     g_autofree char *marker = g_build_filename(folder, "..", "pyvenv.cfg", NULL);
     g_autofree char *real = access(marker, F_OK) == 0 ? plan_resolve(toolchain->plan, folder, toolchain->links) : NULL;
     if (real && is_in_home(toolchain->plan, real))
-        bin_share(toolchain, real);
+        bin_share(toolchain, real, false);
+}
+
+/* The link itself is shared, so it works if what it leads to is there anyway. */
+static void unfollowed_tell(Plan *plan, const char *link) {
+    g_autofree char *real = realpath(link, NULL);
+    if (!real || plan_shows(plan, real) || !is_in_home(plan, real) || !writable_link_leaves(plan->home, link, real))
+        return;
+    plan_notice(plan, "%s leads nowhere inside, since a sandbox may have made that link; check where it leads, and "
+                      "share that with --read-only", link);
 }
 
 static void program_follow(Toolchain *toolchain, const char *program) {
     Plan *plan = toolchain->plan;
     g_autofree char *real = plan_resolve(plan, program, NULL);
     struct stat st;
+    if (!real)
+        list_add(toolchain->unfollowed, program);
     /* A link to anything but a program stays dangling. */
     if (!real || stat(real, &st) < 0 || !S_ISREG(st.st_mode) || !(st.st_mode & S_IXUSR))
         return;
@@ -111,12 +164,14 @@ static void program_follow(Toolchain *toolchain, const char *program) {
         g_autofree char *packages = g_strndup(real, (size_t)(modules - real));
         toolchain_share_below(toolchain, packages, "node_modules");
     } else if (g_str_has_suffix(folder, "/bin") && is_in_home(plan, folder)) {
-        bin_share(toolchain, folder);
+        bin_share(toolchain, folder, false);
     }
     g_free(toolchain_share(toolchain, program));
     g_autofree char *interpreter = interpreter_of(real);
-    if (interpreter && is_in_home(plan, interpreter))
-        list_add_unique(toolchain->programs, interpreter);
+    /* A #! line is a link too. */
+    g_autofree char *named = interpreter && is_in_home(plan, interpreter) ? g_canonicalize_filename(interpreter, "/") : NULL;
+    if (named && !writable_link_leaves(plan->home, real, named))
+        list_add_unique(toolchain->programs, named);
 }
 
 static GPtrArray *patterns_expand(const char *root, const char *value) {
@@ -213,7 +268,8 @@ bool toolchain_add(Plan *plan, GError **error) {
     g_autoptr(GPtrArray) links = list_new();
     g_autoptr(GPtrArray) programs = list_new();
     g_autoptr(GPtrArray) in_home = list_new();
-    Toolchain toolchain = {plan, links, programs};
+    g_autoptr(GPtrArray) unfollowed = list_new();
+    Toolchain toolchain = {plan, links, programs, unfollowed};
     g_auto(GStrv) folders = g_strsplit(plan_getenv(plan, "PATH") ? plan_getenv(plan, "PATH") : "", ":", 256);
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *real = plan_resolve(plan, *folder, links);
@@ -223,9 +279,11 @@ bool toolchain_add(Plan *plan, GError **error) {
     if (!managers_share(&toolchain, in_home, error))
         return false;
     for (unsigned i = 0; i < in_home->len; i++)
-        bin_share(&toolchain, in_home->pdata[i]);
+        bin_share(&toolchain, in_home->pdata[i], true);
     for (unsigned i = 0; i < programs->len && i < PROGRAMS_LIMIT; i++)
         program_follow(&toolchain, programs->pdata[i]);
+    for (unsigned i = 0; i < MIN(unfollowed->len, UNFOLLOWED_TOLD); i++)
+        unfollowed_tell(plan, unfollowed->pdata[i]);
     links_seed(&toolchain);
     user_packages_seed(plan);
 

@@ -131,8 +131,7 @@ static void links_check(Plan *plan, const char *folder) {
 }
 
 static bool folder_is_shareable(const Plan *plan, const char *folder) {
-    g_autofree char *logins = g_build_filename(folder, "credentials", NULL);
-    return !share_is_unsafe(folder, plan->home) && !path_within(plan->workspace, folder) && access(logins, F_OK) < 0;
+    return !share_is_unsafe(folder, plan->home) && !path_within(plan->workspace, folder);
 }
 
 static void folder_carry(const Carrier *carrier, const GitSetting *setting) {

@@ -2,7 +2,7 @@
  * planner needs them too, for the few settings that it acts on. */
 #include "common/path.h"
 #include "service/worker/git/git.h"
-#include "trees/pattern.h"
+#include "common/pattern.h"
 
 #define HEAD_LIMIT 4096
 #define BRANCH_PREFIX "ref: refs/heads/"

@@ -2,6 +2,7 @@
  * answers for the next plan, by the files' hashes. Credentials are taken out before that. */
 #include "service/worker/git/settings.h"
 
+#include "common/credentials.h"
 #include "service/worker/never.h"
 
 #include <pwd.h>

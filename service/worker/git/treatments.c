@@ -12,13 +12,12 @@ static const char *const HEADINGS[TREAT_UNKNOWN] = {
     [TREAT_FILE] = "[file]",       [TREAT_FOLDER] = "[folder]",
     [TREAT_FILTER] = "[filter]",   [TREAT_DRIVER] = "[driver]",
     [TREAT_PROGRAM] = "[program]", [TREAT_CONVENIENCE] = "[convenience]",
-    [TREAT_PLAIN] = "[plain]",     [TREAT_CREDENTIAL] = "[credential]",
+    [TREAT_PLAIN] = "[plain]",
 };
 
 typedef struct {
     char *pattern;
     Treatment treatment;
-    GRegex *compiled; /* of a credential's pattern, once it is needed */
 } Line;
 
 static GArray *lines;
@@ -51,22 +50,8 @@ bool treatments_load(GError **error) {
 Treatment treatment_of(const char *key) {
     for (unsigned i = 0; i < lines->len; i++) {
         const Line *line = &g_array_index(lines, Line, i);
-        if (line->treatment != TREAT_CREDENTIAL && fnmatch(line->pattern, key, 0) == 0)
+        if (fnmatch(line->pattern, key, 0) == 0)
             return line->treatment;
     }
     return TREAT_UNKNOWN;
-}
-
-bool text_has_credential(const char *text) {
-    for (unsigned i = 0; i < lines->len; i++) {
-        Line *line = &g_array_index(lines, Line, i);
-        if (line->treatment != TREAT_CREDENTIAL)
-            continue;
-        if (!line->compiled)
-            line->compiled = g_regex_new(line->pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-        /* A pattern that is broken lets nothing through. */
-        if (!line->compiled || g_regex_match(line->compiled, text, 0, NULL))
-            return true;
-    }
-    return false;
 }

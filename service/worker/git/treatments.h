@@ -17,12 +17,9 @@ typedef enum {
     TREAT_PROGRAM,
     TREAT_CONVENIENCE,
     TREAT_PLAIN,
-    TREAT_CREDENTIAL,
     TREAT_UNKNOWN,
 } Treatment;
 
 /* Call it before the others. */
 bool treatments_load(GError **error);
-/* By the key alone, so never TREAT_CREDENTIAL. */
 Treatment treatment_of(const char *key);
-bool text_has_credential(const char *text);

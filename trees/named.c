@@ -1,20 +1,47 @@
-#include "helpers/guard/named.h"
+#include "trees/named.h"
 
 #include "helpers/guard/git-config.h"
-#include "helpers/guard/git-names.h"
 #include "helpers/guard/git-settings.h"
-#include "helpers/guard/watch.h"
-#include "helpers/guard/written.h"
 #include "trees/folder.h"
-#include "trees/hiding.h"
 
 #define INCLUDE_DEPTH 4
 #define FILES_LIMIT 256
+
+const char *const git_hook_names[] = {"applypatch-msg",
+                                      "commit-msg",
+                                      "fsmonitor-watchman",
+                                      "p4-changelist",
+                                      "p4-post-changelist",
+                                      "p4-pre-submit",
+                                      "p4-prepare-changelist",
+                                      "post-applypatch",
+                                      "post-checkout",
+                                      "post-commit",
+                                      "post-index-change",
+                                      "post-merge",
+                                      "post-receive",
+                                      "post-rewrite",
+                                      "post-update",
+                                      "pre-applypatch",
+                                      "pre-auto-gc",
+                                      "pre-commit",
+                                      "pre-merge-commit",
+                                      "pre-push",
+                                      "pre-rebase",
+                                      "pre-receive",
+                                      "prepare-commit-msg",
+                                      "proc-receive",
+                                      "push-to-checkout",
+                                      "reference-transaction",
+                                      "sendemail-validate",
+                                      "update",
+                                      NULL};
 
 typedef struct {
     Named *named;
     const char *tree;
     const char *home;
+    GString *(*read)(const char *path);
     char *hooks;
 } Search;
 
@@ -44,17 +71,9 @@ static void command_search(Search *search, const char *command) {
     }
 }
 
-/* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
-static GString *hosts_read(const char *path) {
-    auto_fd int file = open(path, O_PATH | O_CLOEXEC);
-    g_autoptr(GString) text = file < 0 ? NULL : file_read(AT_FDCWD, fd_path(file).text, CONFIG_LIMIT);
-    g_autoptr(GMutexLocker) locked = watch_lock();
-    return text && !written_inside(file_identity(file, "")) ? g_steal_pointer(&text) : NULL;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
 static void config_search(Search *search, const char *file, unsigned depth) {
-    g_autoptr(GString) text = depth < INCLUDE_DEPTH ? hosts_read(file) : NULL;
+    g_autoptr(GString) text = depth < INCLUDE_DEPTH ? search->read(file) : NULL;
     g_autoptr(GPtrArray) entries = text ? config_parse(text) : NULL;
     g_autofree char *folder = g_path_get_dirname(file);
     for (unsigned i = 0; entries && i < entries->len && search->named->files->len < FILES_LIMIT; i++) {
@@ -87,7 +106,7 @@ static void hooks_search(Named *named, const char *folder) {
     }
 }
 
-Named named_find(const char *marker, const char *usual_hooks, const char *home) {
+Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path)) {
     g_autofree char *tree = g_str_has_suffix(marker, "/.git") ? g_path_get_dirname(marker) : g_strdup(marker);
     g_autofree char *pointer = pointer_read(marker);
     Named named = {pointer ? g_canonicalize_filename(pointer, tree) : g_strdup(marker), NULL, list_new(), list_new()};
@@ -95,7 +114,7 @@ Named named_find(const char *marker, const char *usual_hooks, const char *home) 
     g_autoptr(GString) common = file_read(AT_FDCWD, commondir, PATH_MAX);
     named.common = g_canonicalize_filename(common ? g_strchomp(common->str) : ".", named.own);
 
-    Search search = {&named, tree, home};
+    Search search = {&named, tree, home, read};
     g_autofree char *config = path_join(named.common, "config");
     g_autofree char *own_config = path_join(named.own, "config.worktree");
     config_search(&search, config, 0);

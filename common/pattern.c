@@ -1,4 +1,4 @@
-#include "trees/pattern.h"
+#include "common/pattern.h"
 
 #include <fnmatch.h>
 

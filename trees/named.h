@@ -3,6 +3,9 @@
 
 #include "common/util.h"
 
+/* It ends with NULL. */
+extern const char *const git_hook_names[];
+
 typedef struct {
     char *own;        /* the work tree's git folder */
     char *common;     /* the repository's, which differs for a linked worktree */
@@ -10,8 +13,8 @@ typedef struct {
     GPtrArray *files; /* programs, and further settings */
 } Named;
 
-/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. */
-Named named_find(const char *marker, const char *usual_hooks, const char *home);
+/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. read gives the text of a file of settings, or NULL. */
+Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path));
 void named_clear(Named *named);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Named, named_clear)
 /* The text of a ".git" file or link, as a path; NULL if it has none. */

@@ -1,0 +1,92 @@
+#include "helpers/guard/redacted.h"
+
+#include "helpers/guard/roots.h"
+#include "helpers/guard/watch.h"
+#include "helpers/guard/written.h"
+#include "common/credentials.h"
+#include "trees/hiding.h"
+#include "trees/redaction.h"
+
+/* A file that changed this recently could change again with no new time. */
+#define CLOCK_TICK (20 * MSEC)
+
+/* The one that the main thread is reading. Its other opens may be on the sandbox's behalf. */
+static const Tracked *being_read;
+
+/* An empty file is one that the sandbox is making. If it is the host's after all, its own open is next in line. */
+static bool tracked_is_own(Tracked *tracked, bool empty) {
+    tracked->own = !tracked->host_wrote && (tracked->own || empty || written_inside(file_identity(tracked->fd, "")));
+    return tracked->own;
+}
+
+bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_guard) {
+    if (by_guard && (tracked == being_read || !path_is_writable(tracked->path)))
+        return true;
+    if (tracked_is_own(tracked, st->st_size == 0 && !by_guard))
+        return true;
+    g_autoptr(GString) redacted = settings_redact(file, tracked->origin);
+    return !redacted;
+}
+
+static void reading_set(const Tracked *tracked) {
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    being_read = tracked;
+}
+
+/* What the sandbox is to see. */
+static GString *view_read(const Tracked *tracked, const char *origin, bool *has_login) {
+    reading_set(tracked);
+    auto_fd int file = open(fd_path(tracked->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    GString *view = file < 0 ? NULL : settings_redact(file, origin);
+    *has_login = view != NULL;
+    if (!view && file >= 0)
+        view = settings_read(file, SEARCHED_LIMIT);
+    reading_set(NULL);
+    return view ? view : g_string_new(NULL);
+}
+
+static void tracked_refresh(Tracked *tracked) {
+    struct stat st;
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    g_autofree char *origin = g_strdup(tracked->origin);
+    gint64 changed = fstat(tracked->fd, &st) < 0 ? 0 : st.st_ctim.tv_sec * SECONDS + st.st_ctim.tv_nsec / 1000;
+    if (changed == tracked->read_at && tracked->state != FILE_SUSPECT)
+        return;
+    tracked->read_at = changed + CLOCK_TICK < g_get_real_time() ? changed : 0;
+    bool own = tracked_is_own(tracked, false);
+    g_clear_pointer(&locked, g_mutex_locker_free);
+
+    bool has_login = false;
+    g_autoptr(GString) view = view_read(tracked, origin, &has_login);
+    if (tracked->copy >= 0 && pwrite(tracked->copy, view->str, view->len, 0) >= 0)
+        (void)!ftruncate(tracked->copy, (off_t)view->len);
+    locked = watch_lock();
+    if (tracked->settings && tracked->state != FILE_HIDDEN)
+        tracked->state = has_login && !own ? FILE_HIDDEN : FILE_SHOWN;
+}
+
+/* Only the main thread frees a file that has a name of settings. */
+static GPtrArray *settings_list(void) {
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    return hidden_list_settings();
+}
+
+void redacted_tend(void) {
+    g_autoptr(GPtrArray) all = settings_list();
+    for (unsigned i = 0; i < all->len; i++)
+        tracked_refresh(all->pdata[i]);
+}
+
+void redacted_take_copy(ino_t inode, int copy) {
+    auto_fd int held = copy;
+    g_autoptr(GPtrArray) all = settings_list();
+    for (unsigned i = 0; held >= 0 && i < all->len; i++) {
+        Tracked *tracked = all->pdata[i];
+        if (tracked->st.st_ino != inode)
+            continue;
+        fd_close(&tracked->copy);
+        tracked->copy = fd_steal(&held);
+        tracked->read_at = 0;
+        tracked_refresh(tracked);
+    }
+}

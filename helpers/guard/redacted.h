@@ -1,0 +1,14 @@
+/* A file of settings that holds a login counts as hidden, and is covered with a copy that lacks the login. The copy is
+ * the daemon's file, which the guard rewrites whenever the host changes the original. */
+#pragma once
+
+#include "helpers/guard/hidden.h"
+
+/* Whether the sandbox may use the original, which is open as file. It needs the watch's lock. */
+bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_guard);
+
+/* For the main thread, without the lock. */
+/* Looks at each that has changed. */
+void redacted_tend(void);
+/* Takes the copy for the file with that inode, open for writing. */
+void redacted_take_copy(ino_t inode, int copy);
