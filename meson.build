@@ -75,7 +75,7 @@ executable('sandboxctl', client, dependencies: [common, json], install: true, so
   'cli/report-gather.c', 'cli/report-html.c', 'cli/report-log.c', 'cli/report-markup.c', 'cli/report-patch.c',
   'cli/report-summary.c', 'cli/report-view.c', 'cli/report.c', 'cli/requests.c', 'cli/run.c',
   'cli/scratch.c', 'cli/secret.c', 'cli/session.c', 'cli/show.c', 'cli/snapshots.c', 'cli/ssh-client.c',
-  'cli/ssh-config.c', 'cli/ssh-proxy.c', 'cli/status.c',
+  'cli/ssh-config.c', 'cli/ssh-proxy.c', 'cli/status.c', 'cli/terminal-filter.c',
   'cli/verbs/apply.c', 'cli/verbs/changes.c', 'cli/verbs/diff.c', 'cli/verbs/discard.c', 'cli/verbs/trash.c',
   'cli/verbs/undo.c', 'cli/verbs/verify.c'))
 
@@ -125,7 +125,7 @@ executable('sandbox-init', dependencies: [common, dependency('libseccomp'), depe
            install: true, install_dir: libexec, sources: files(
   'init/child.c', 'init/client.c', 'init/command.c', 'init/daemon.c', 'init/guard.c', 'init/image-files.c', 'init/image.c',
   'init/kernel-views.c', 'init/loop.c', 'init/main.c', 'init/modes.c', 'init/netns.c', 'init/output.c',
-  'init/linger.c', 'init/screen.c',
+  'init/linger.c', 'init/calls.c', 'init/removal.c', 'init/screen.c',
   'init/public-files.c', 'init/root.c', 'init/set-id.c', 'init/spare.c', 'init/syscalls.c'))
 
 executable('sandbox-guest', 'guest/main.c', 'guest/sudo.c', c_args: '-fPIE', link_args: '-static-pie', pie: false,
@@ -171,7 +171,7 @@ subdir('clients/glib')
 subdir('packaging')
 
 if get_option('tests')
-  fuzzed = [gateway_parsers, files('service/worker/plan-parts.c', 'service/worker/template-keys.c', 'tests/fuzz/targets.c')]
+  fuzzed = [gateway_parsers, files('service/worker/plan-parts.c', 'service/worker/template-keys.c', 'cli/terminal-filter.c', 'tests/fuzz/targets.c')]
   test('unit', executable('unit-tests', ruleset, fuzzed, dependencies: [common, json, nftables, zlib],
                           link_with: trees_library,
                           c_args: '-DCORPUS_FOLDER="@0@"'.format(meson.project_source_root() / 'tests/fuzz/corpus'),

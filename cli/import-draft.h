@@ -46,7 +46,7 @@ void draft_set_specified(Draft *draft, const char *key, const char *word);
 void draft_note(Draft *draft, const char *kind, const char *place, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* These turn the wishes into lines and notes. */
-bool draft_settle_hosts(Draft *draft, GError **error);
+void draft_settle_hosts(Draft *draft);
 void draft_settle_paths(Draft *draft);
 /* Prints all or nothing. */
 bool draft_print(const Draft *draft, const char *source, GError **error);

@@ -21,13 +21,16 @@ static bool port_deny(Draft *draft, const Wish *wish, GError **error) {
     return true;
 }
 
-static bool host_deny(Draft *draft, const Wish *wish, GError **error) {
-    if (g_str_has_prefix(wish->text, "*:"))
-        return port_deny(draft, wish, error);
-    g_autofree char *rule = rule_settle("deny", wish->text, error);
+/* Of a URL, the whole host is denied. */
+static void host_deny(Draft *draft, const Wish *wish) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GUri) uri = g_uri_parse(wish->text, G_URI_FLAGS_PARSE_RELAXED, NULL);
+    const char *text = uri && g_uri_get_host(uri) ? g_uri_get_host(uri) : wish->text;
+    g_autofree char *rule = g_str_has_prefix(text, "*:") ? NULL : rule_settle("deny", text, &error);
     if (rule)
         draft_set(draft, "Deny", rule);
-    return rule != NULL;
+    else if (error || !port_deny(draft, wish, &error))
+        draft_note(draft, NOTE_WIDER, wish->place, "%s", error->message);
 }
 
 static bool rule_is_local(const Rule *rule) {
@@ -56,14 +59,14 @@ static void host_allow(Draft *draft, const Wish *wish) {
     }
 }
 
-bool draft_settle_hosts(Draft *draft, GError **error) {
+void draft_settle_hosts(Draft *draft) {
     const Wish *closed = NULL;
     for (unsigned i = 0; i < draft->wishes[WISH_DENY_HOST]->len; i++) {
         Wish *wish = draft->wishes[WISH_DENY_HOST]->pdata[i];
         if (means_everything(g_strstrip(wish->text)))
             closed = wish;
-        else if (!host_deny(draft, wish, error))
-            return error_prefix(error, "%s is a denial, so it can't be left out: ", wish->place);
+        else
+            host_deny(draft, wish);
     }
     if (closed)
         draft_set(draft, "Network", "none");
@@ -75,5 +78,4 @@ bool draft_settle_hosts(Draft *draft, GError **error) {
         else
             host_allow(draft, wish);
     }
-    return true;
 }

@@ -1,6 +1,7 @@
 /* Turns the paths of a draft into shares. The other sandboxes show everything but what is denied, while ours shows only
- * what is shared and can't hide a part of that. So a denial narrows the share that it touches, or withholds it. */
+ * what is shared, and hides only in the workspace. So elsewhere, a denial narrows the share that it touches, or withholds it. */
 #include "cli/import-draft.h"
+#include "common/credentials.h"
 #include "common/layout.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -9,6 +10,7 @@
 
 typedef struct {
     char *label;
+    const char *text; /* as the file has it */
     char *path; /* absolute, with its links: the daemon judges whether to follow them */
     char *real;
     bool pattern;
@@ -20,7 +22,8 @@ typedef struct {
     char *home;
     char *project; /* NULL in a folder that can't be a workspace */
     GPtrArray *spots[WISH_KINDS];
-    GPtrArray *writable; /* the real paths of the shares so far */
+    GPtrArray *shared; /* the real paths of the shares so far */
+    GPtrArray *writable;
 } Paths;
 
 static void spot_free(void *data) {
@@ -34,6 +37,7 @@ static void spot_free(void *data) {
 static void paths_clear(Paths *paths) {
     for (WishKind kind = WISH_ALLOW_READ; kind < WISH_KINDS; kind++)
         g_ptr_array_unref(paths->spots[kind]);
+    g_ptr_array_unref(paths->shared);
     g_ptr_array_unref(paths->writable);
     g_free(paths->home);
     g_free(paths->project);
@@ -61,6 +65,7 @@ static Spot *spot_new(const Draft *draft, const Wish *wish) {
     if (g_str_has_suffix(joined, "/**"))
         joined[strlen(joined) - strlen("**")] = '\0';
     Spot *spot = g_new0(Spot, 1);
+    spot->text = text;
     spot->label = g_strdup_printf("%s %s", wish->place, shown);
     spot->path = g_canonicalize_filename(joined + MAX(strspn(joined, "/"), 1) - 1, "/");
     spot->real = path_follow(spot->path);
@@ -69,16 +74,34 @@ static Spot *spot_new(const Draft *draft, const Wish *wish) {
     return spot;
 }
 
-/* Whether a denial can cover the folder, or something in it. */
-static bool spot_touches(const Spot *denial, const char *folder) {
-    if (!denial->pattern)
-        return path_within(denial->real, folder) || path_within(folder, denial->real);
+/* What is left of a pattern below the folder, from any "**" above that; NULL if it can match nothing there, and "" if it
+ * covers all of it. *floats says that it is no more about this folder than about any other. */
+static char *pattern_below(const Spot *denial, const char *folder, bool *floats) {
     g_auto(GStrv) patterns = g_strsplit(denial->real + 1, "/", -1);
     g_auto(GStrv) names = g_strsplit(folder + 1, "/", -1);
-    for (size_t i = 0; patterns[i] && names[i] && !strstr(patterns[i], "**"); i++)
-        if (!str_equal(patterns[i], names[i]) && fnmatch(patterns[i], names[i], 0) != 0)
-            return false;
-    return true;
+    size_t i = 0;
+    for (; patterns[i] && names[i] && !strstr(patterns[i], "**"); i++)
+        if (!str_equal(patterns[i], names[i]) && (!denial->pattern || fnmatch(patterns[i], names[i], 0) != 0))
+            return NULL;
+    *floats = patterns[i] && names[i];
+    /* What follows the stars may name a part of the folder's own path. */
+    for (size_t j = i; *floats && patterns[i + 1] && names[j]; j++)
+        *floats = fnmatch(patterns[i + 1], names[j], 0) != 0;
+    return g_strjoinv("/", patterns + i);
+}
+
+/* Whether a denial can cover the folder, or something in it. */
+static bool spot_touches(const Spot *denial, const char *folder) {
+    bool floats = false;
+    g_autofree char *rest = pattern_below(denial, folder, &floats);
+    return rest != NULL;
+}
+
+/* A pattern for names at any depth would otherwise withhold every share. */
+static bool spot_floats(const Spot *denial, const char *folder) {
+    bool floats = false;
+    g_autofree char *rest = pattern_below(denial, folder, &floats);
+    return rest && floats;
 }
 
 static bool read_is_denied(const Paths *paths, const Spot *denial, const char *folder) {
@@ -94,7 +117,8 @@ static bool read_is_denied(const Paths *paths, const Spot *denial, const char *f
 
 static const Spot *read_denial_find(const Paths *paths, const char *folder) {
     for (unsigned i = 0; i < paths->spots[WISH_DENY_READ]->len; i++)
-        if (read_is_denied(paths, paths->spots[WISH_DENY_READ]->pdata[i], folder))
+        if (read_is_denied(paths, paths->spots[WISH_DENY_READ]->pdata[i], folder) &&
+            !spot_floats(paths->spots[WISH_DENY_READ]->pdata[i], folder))
             return paths->spots[WISH_DENY_READ]->pdata[i];
     return NULL;
 }
@@ -120,7 +144,7 @@ static const char *protection_obstacle(const Spot *denial, const char *folder) {
 static const Spot *write_denial_find(const Paths *paths, const char *folder) {
     for (unsigned i = 0; i < paths->spots[WISH_DENY_WRITE]->len; i++) {
         const Spot *denial = paths->spots[WISH_DENY_WRITE]->pdata[i];
-        if (spot_touches(denial, folder) && protection_obstacle(denial, folder))
+        if (spot_touches(denial, folder) && !spot_floats(denial, folder) && protection_obstacle(denial, folder))
             return denial;
     }
     return NULL;
@@ -132,6 +156,11 @@ static const char *share_obstacle(const Paths *paths, const char *real) {
         return "a sandbox has its own";
     if (share_is_unsafe(real, paths->home))
         return "sharing it would expose keys or host services, so name the folders in it that are needed";
+    for (const char *const *place = credential_places(); *place; place++) {
+        g_autofree char *path = g_build_filename(paths->home, *place, NULL);
+        if (path_within(path, real) || path_within(real, path))
+            return "sharing it would expose credentials, so name the folders that are needed, or lend a secret";
+    }
     return NULL;
 }
 
@@ -165,6 +194,8 @@ static bool share_admit(const Paths *paths, const Spot *spot) {
         draft_note(paths->draft, NOTE_OMITTED, spot->label, "%s", obstacle);
     else if (denial)
         draft_note(paths->draft, NOTE_OMITTED, spot->label, "sharing it would expose %s", denial->label);
+    else
+        list_add(paths->shared, spot->real);
     return !obstacle && !denial;
 }
 
@@ -185,9 +216,18 @@ static void read_allow(Paths *paths, const Spot *spot) {
         share_print(paths, "ReadOnlyPaths", spot);
 }
 
+static void shares_note(const Paths *paths, const Spot *denial, GPtrArray *shares, const char *consequence) {
+    for (const char *const *share = list_strv(shares); *share; share++) {
+        g_autofree char *shown = text_quote(*share);
+        if (spot_floats(denial, *share))
+            draft_note(paths->draft, NOTE_WIDER, denial->label, "what it matches in the share %s is %s", shown, consequence);
+    }
+}
+
 static void write_deny(Paths *paths, const Spot *spot) {
     bool in_project = paths->project && spot_touches(spot, paths->project);
     const char *obstacle = in_project ? protection_obstacle(spot, paths->project) : NULL;
+    shares_note(paths, spot, paths->writable, "writable");
     if (project_is_missed(paths, spot, NOTE_WIDER))
         return;
     if (obstacle)
@@ -198,19 +238,51 @@ static void write_deny(Paths *paths, const Spot *spot) {
         draft_note(paths->draft, NOTE_OMITTED, spot->label, "it needs no line, unless it lies in your workspace");
 }
 
+/* The pattern for Hide= that does the same in the workspace; NULL if it is not about a part of that. As in .gitignore,
+ * a bare name counts at any depth. */
+static char *hiding_of(const Paths *paths, const Spot *spot) {
+    bool floats = false;
+    bool bare = spot->relative && !strchr(spot->text, '/') && spot->text[strspn(spot->text, ".*")];
+    if (bare)
+        return g_strdup(spot->text);
+    /* Without a project, a pattern still holds for whichever the template is used in. */
+    g_autofree char *folder = paths->project ? g_strdup(paths->project)
+                              : spot->relative ? path_follow(paths->draft->project)
+                                               : g_build_filename(paths->home, "project", NULL);
+    g_autofree char *rest = pattern_below(spot, folder, &floats);
+    if (!rest || !rest[strspn(rest, "*/")] || (!paths->project && !spot->relative && !floats))
+        return NULL;
+    g_autoptr(GString) pattern = g_string_new(g_str_has_prefix(rest, "**/") ? "" : "/");
+    for (const char *c = rest; *c; c++)
+        g_string_append_printf(pattern, !spot->pattern && strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
+    return g_strdup(pattern->str);
+}
+
+static const char *system_shown(const Paths *paths, const Spot *spot) {
+    for (const char *const *folder = LAYOUT_SYSTEM; *folder; folder++)
+        if (read_is_denied(paths, spot, *folder) && !spot_floats(spot, *folder))
+            return *folder;
+    return read_is_denied(paths, spot, "/etc") && !spot_floats(spot, "/etc") ? "parts of /etc" : NULL;
+}
+
 static void read_deny(Paths *paths, const Spot *spot) {
-    const char *system = read_is_denied(paths, spot, "/etc") ? "parts of /etc" : NULL;
-    for (const char *const *folder = LAYOUT_SYSTEM; *folder && !system; folder++)
-        system = read_is_denied(paths, spot, *folder) ? *folder : NULL;
-    if (project_is_missed(paths, spot, NOTE_WIDER))
+    const char *system = system_shown(paths, spot);
+    g_autofree char *hiding = hiding_of(paths, spot);
+    g_autofree char *shown = hiding ? text_escape(hiding) : NULL;
+    shares_note(paths, spot, paths->shared, "readable");
+    if (hiding && str_equal(shown, hiding)) {
+        g_autofree char *word = g_strconcat(strchr("!#", hiding[0]) ? "\\" : "", hiding, NULL);
+        draft_set(paths->draft, "Hide", word);
+    } else if (project_is_missed(paths, spot, NOTE_WIDER)) {
         return;
-    if (paths->project && read_is_denied(paths, spot, paths->project))
-        draft_note(paths->draft, NOTE_WIDER, spot->label, "all of the workspace is readable, so move secrets out");
-    else if (system)
-        draft_note(paths->draft, NOTE_WIDER, spot->label, "every sandbox can read %s", system);
-    else
+    } else if (paths->project && read_is_denied(paths, spot, paths->project)) {
+        draft_note(paths->draft, NOTE_WIDER, spot->label, "the workspace itself can't be hidden, so name its parts");
+    } else if (system) {
+        draft_note(paths->draft, NOTE_WIDER, spot->label, "every sandbox can read what is public in %s", system);
+    } else {
         draft_note(paths->draft, NOTE_OMITTED, spot->label,
                    "it stays outside without a line, except for what is your workspace, repository or toolchain");
+    }
 }
 
 static void project_explain(const Paths *paths) {
@@ -221,7 +293,7 @@ static void project_explain(const Paths *paths) {
     for (WishKind kind = WISH_ALLOW_READ; kind < WISH_KINDS; kind++) {
         for (unsigned i = 0; i < paths->spots[kind]->len; i++) {
             const Spot *spot = paths->spots[kind]->pdata[i];
-            relative = relative || (spot->relative && !str_equal(spot->real, project));
+            relative = relative || (kind != WISH_DENY_READ && spot->relative && !str_equal(spot->real, project));
             writable = writable || (kind == WISH_ALLOW_WRITE && path_within(project, spot->real));
         }
     }
@@ -242,7 +314,7 @@ void draft_settle_paths(Draft *draft) {
     g_auto(Paths) paths = {.draft = draft,
                            .home = path_follow(g_get_home_dir()),
                            .project = path_follow(draft->project),
-                           .writable = list_new()};
+                           .shared = list_new(), .writable = list_new()};
     if (share_obstacle(&paths, paths.project))
         g_clear_pointer(&paths.project, g_free);
     for (WishKind kind = WISH_ALLOW_READ; kind < WISH_KINDS; kind++) {

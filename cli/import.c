@@ -25,7 +25,7 @@ static const Format *format_find(json_object *root, GError **error) {
     }
     if (!found)
         error_format(error, ERROR_INVALID,
-                     "nothing to import: give Claude Code's settings.json with a \"sandbox\" block, "
+                     "nothing to import: give Claude Code's settings.json with \"sandbox\" or \"permissions\", "
                      "sandbox-runtime's .srt-settings.json with \"network\" or \"filesystem\", or a "
                      "devcontainer.json with \"image\"");
     return found;
@@ -37,8 +37,9 @@ bool import_print(const char *path, GError **error) {
         return false;
     g_auto(Draft) draft = draft_new(path);
     const Format *format = format_find(root, error);
-    if (!format || !format->read(&draft, root, error) || !draft_settle_hosts(&draft, error))
+    if (!format || !format->read(&draft, root, error))
         return error_prefix(error, "%s: ", path);
+    draft_settle_hosts(&draft);
     draft_settle_paths(&draft);
     return draft_print(&draft, format->name, error) || error_prefix(error, "%s: ", path);
 }

@@ -118,6 +118,8 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
         else if (str_equal(*note, "unfinished"))
             print_message("something that the command left running still writes, and the rest is not shown; "
                           "`exec --detach` keeps a server's output");
+        else if (str_equal(*note, "clipboard"))
+            print_message("a program was kept from setting your clipboard; --clipboard permits that");
         else if (str_equal(*note, "timeout"))
             print_message("the command timed out");
     }

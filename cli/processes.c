@@ -69,6 +69,7 @@ static char *process_choose(GVariant *sandbox, GError **error) {
 }
 
 int verb_attach(const Arguments *arguments, GError **error) {
+    session_permit_clipboard(arguments_flag(arguments, OPTION_CLIPBOARD));
     g_autoptr(GVariant) sandbox = sandbox_find(arguments_name(arguments), error);
     g_autofree char *id = !sandbox                    ? NULL
                           : arguments->names->len > 1 ? g_strdup(arguments->names->pdata[1])

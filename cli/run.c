@@ -76,6 +76,7 @@ int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, gu
     g_autoptr(GVariant) common = g_variant_ref_sink(options);
     options = detach ? dict_with(common, "detach", value_flag(true), NULL)
                      : session_options(common, !dict_flag(sandbox, "ephemeral"));
+    session_permit_clipboard(arguments_flag(arguments, OPTION_CLIPBOARD));
     g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, options, &fds, error);
     if (!process)
         return STATUS_FAILURE;

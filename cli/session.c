@@ -3,6 +3,7 @@
 #include "cli/daemon.h"
 #include "cli/notes.h"
 #include "cli/question.h"
+#include "cli/terminal-filter.h"
 #include "common/text.h"
 
 #include <poll.h>
@@ -29,6 +30,7 @@ typedef struct {
     int to;
     int control; /* for input that may hold the detach key; otherwise -1 */
     int failure; /* errno of a failed write */
+    bool clipboard_refused;
     pthread_t thread;
 } Copy;
 
@@ -43,6 +45,7 @@ typedef struct {
 
 static bool on_terminal[3];
 static bool can_detach;
+static bool clipboard_permitted;
 static bool is_raw;
 static struct termios cooked;
 /* Each is held while that stream is used, and all of them during an interruption. */
@@ -78,6 +81,10 @@ GVariant *session_options(GVariant *options, bool persistent) {
 bool session_take_keyboard(void) {
     can_detach = on_terminal[STDIN_FILENO] = on_terminal[STDOUT_FILENO] = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     return can_detach;
+}
+
+void session_permit_clipboard(bool permitted) {
+    clipboard_permitted = permitted;
 }
 
 static void terminal_set_raw(bool raw) {
@@ -130,10 +137,28 @@ static const char *detach_key_find(const char *keys, size_t size) {
     return keys + start;
 }
 
+static void copy_write(Copy *copy, const char *data, ssize_t size) {
+    for (ssize_t done = 0, n; done < size && copy->failure == 0; done += MAX(n, 0))
+        if ((n = write(copy->to, data + done, (size_t)(size - done))) < 0 && !retry_after_wait(copy->to, POLLOUT))
+            copy->failure = errno;
+}
+
+/* stdout and stderr may be one terminal, where neither must land within a sequence of the other's. */
+static void copy_show(Copy *copy, TerminalFilter *filter, const char *data, ssize_t size) {
+    static GMutex terminal_lock;
+    g_autoptr(GString) shown = g_string_new(NULL);
+    terminal_filter_feed(filter, data, (size_t)MAX(size, 0), shown);
+    copy->clipboard_refused = filter->clipboard_refused;
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&terminal_lock);
+    copy_write(copy, shown->str, (ssize_t)shown->len);
+}
+
 static void *copy_main(void *data) {
     Copy *copy = data;
     char buffer[65536];
     bool input = copy->from == STDIN_FILENO;
+    bool filtered = !input && isatty(copy->to);
+    g_auto(TerminalFilter) filter = {.clipboard = clipboard_permitted};
     /* With the signal blocked, a background job that reads the terminal gets EIO instead of being stopped. */
     sigset_t stops;
     sigemptyset(&stops);
@@ -147,9 +172,10 @@ static void *copy_main(void *data) {
         const char *key = size > 0 && input && copy->control >= 0 ? detach_key_find(buffer, (size_t)size) : NULL;
         size = key ? key - buffer : size;
         g_autoptr(GMutexLocker) held = input ? NULL : g_mutex_locker_new(&stream_locks[copy->to]);
-        for (ssize_t done = 0, n; done < size && copy->failure == 0; done += MAX(n, 0))
-            if ((n = write(copy->to, buffer + done, (size_t)(size - done))) < 0 && !retry_after_wait(copy->to, POLLOUT))
-                copy->failure = errno;
+        if (filtered)
+            copy_show(copy, &filter, buffer, size);
+        else
+            copy_write(copy, buffer, size);
         if (key && send(copy->control, "detach\n", strlen("detach\n"), MSG_NOSIGNAL) > 0)
             break;
     }
@@ -354,6 +380,8 @@ int session_run(GVariant *process, Fds *fds, GVariant *sandbox, GError **error) 
         error_format(error, ERROR_FAILED, "the sandbox ended before the command's exit status arrived");
     else if (waited && (errno = copies[1].failure) != 0 && errno != EPIPE)
         error_format_errno(error, "cannot write the command's output");
+    if (waited && (copies[1].clipboard_refused || copies[2].clipboard_refused))
+        list_add(notes, "clipboard");
     notes_print(notes, sandbox, dict_number(process, "id"));
     return session.status;
 }

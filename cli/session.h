@@ -8,6 +8,8 @@
 GVariant *session_options(GVariant *options, bool persistent);
 /* The same for attaching to such a command. False unless we are on a terminal. */
 bool session_take_keyboard(void);
+/* Lets commands write to the terminal's clipboard. */
+void session_permit_clipboard(bool permitted);
 /* Takes the descriptors of Exec's or Attach's reply, and returns the command's exit status, or 0 after detaching.
  * Without its stdin we only watch, and signals are our own. At the end it prints the notes. */
 int session_run(GVariant *process, Fds *fds, GVariant *sandbox, GError **error);

@@ -71,7 +71,7 @@ char *rule_settle(const char *kind, const char *text, GError **error) {
                      shown);
         return NULL;
     }
-    if (!rule_parse(text, &rule, error))
+    if (!(str_equal(kind, "deny") ? denial_parse : rule_parse)(text, &rule, error))
         return NULL;
     /* A denial without a port covers every port. */
     rule.any_port = rule.any_port && !str_equal(kind, "deny");

@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <fnmatch.h>
+
 #define LABEL_LIMIT 63
 
 char *host_normalize(const char *name) {
@@ -114,6 +116,22 @@ bool rule_parse(const char *text, Rule *rule, GError **error) {
     return true;
 }
 
+bool denial_parse(const char *text, Rule *rule, GError **error) {
+    const char *port = NULL;
+    g_autofree char *target = rule_split(text, &port);
+    bool starred = strchr(target + (g_str_has_prefix(target, "*.") ? 1 : 0), '*') && strchr(target, '.') &&
+                   strpbrk(target, G_CSET_a_2_z G_CSET_A_2_Z) && g_str_is_ascii(target);
+    g_autofree char *filled = g_strdelimit(g_strdup(target), "*", 'x');
+    g_autofree char *sample = g_strconcat(filled, port ? ":" : NULL, port, NULL);
+    if (!starred || !rule_parse(sample, rule, NULL) || rule->kind != RULE_HOST || strchr(text, '['))
+        return rule_parse(text, rule, error);
+    rule->kind = RULE_PATTERN;
+    for (size_t i = 0; rule->host[i]; i++)
+        if (target[i] == '*')
+            rule->host[i] = '*';
+    return true;
+}
+
 char *rule_format(const Rule *rule) {
     g_autofree char *target = rule->kind == RULE_RANGE
                                   ? range_format(&rule->range)
@@ -136,6 +154,8 @@ char *rule_suggest(const char *host, guint16 port) {
 }
 
 bool rule_has_name(const Rule *rule, const char *name) {
+    if (rule->kind == RULE_PATTERN)
+        return fnmatch(rule->host, name, 0) == 0;
     if (rule->kind != RULE_SUBDOMAINS)
         return rule->kind == RULE_HOST && str_equal(rule->host, name);
     size_t length = strlen(name);

@@ -12,6 +12,7 @@ typedef enum {
     RULE_HOST,
     RULE_SUBDOMAINS,
     RULE_RANGE,
+    RULE_PATTERN, /* a name with stars in it */
 } RuleKind;
 
 typedef struct {
@@ -32,6 +33,8 @@ bool port_parse(const char *text, guint16 *port, GError **error);
 bool publication_parse(const char *text, guint16 *host_port, guint16 *port, GError **error);
 
 bool rule_parse(const char *text, Rule *rule, GError **error);
+/* A denial may also have stars anywhere in a name. Each stands for any text, dots included. */
+bool denial_parse(const char *text, Rule *rule, GError **error);
 /* The one spelling that rule_parse() reads back as the same rule. */
 char *rule_format(const Rule *rule);
 /* The narrowest rule that allows this host and port. */

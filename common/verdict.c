@@ -48,10 +48,10 @@ bool clause_parse(GVariant *source, Clause *clause, GError **error) {
     if (role == ROLE_PUSH)
         return push_rule_parse(text, &clause->rule, &clause->web, error);
     bool web = role == ROLE_ASK || (role <= ROLE_DENY && web_rule_is_meant(text));
-    if (!(web ? web_rule_parse(text, &clause->rule, &clause->web, error) : rule_parse(text, &clause->rule, error)))
-        return false;
     if (web)
-        return true;
+        return web_rule_parse(text, &clause->rule, &clause->web, error);
+    if (!(role == ROLE_DENY ? denial_parse : rule_parse)(text, &clause->rule, error))
+        return false;
     clause->rule.any_port = clause->rule.any_port || (role == ROLE_DENY && clause->rule.port == 0);
     return true;
 }

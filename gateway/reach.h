@@ -3,5 +3,5 @@
 
 #include "gateway/passage.h"
 
-/* Sets passage->server, and reports a failure. deaf is as for pump_run(). */
+/* Sets passage->server, and reports a failure. */
 bool passage_connect(Passage *passage);

@@ -4,6 +4,7 @@
 #include "common/privilege.h"
 #include "common/text.h"
 #include "common/wire.h"
+#include "init/calls.h"
 
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -129,9 +130,11 @@ static guint64 root_id(void) {
 /* pivot_root() has moved every process of the namespace, as the mount's ID shows. */
 static bool confinement_follow(GVariant *request) {
     g_autoptr(GVariant) user = dict_child(request, "user");
+    g_auto(Fds) fds = {0};
+    int calls = -1;
     return chdir("/") == 0 && root_id() != 0 && root_id() == dict_number(request, "root") &&
-           privilege_drop(user, NULL) && syscalls_restrict((SyscallsKind)dict_number(request, "syscalls"), NULL) &&
-           send(GATE_FD, "", 1, MSG_NOSIGNAL) == 1;
+           privilege_drop(user, NULL) && syscalls_restrict((SyscallsKind)dict_number(request, "syscalls"), &calls, NULL) &&
+           wire_send(GATE_FD, "confined", 0, dict_new("calls", fds_give(&fds, &calls), NULL), &fds);
 }
 
 G_GNUC_NORETURN static void child_main(int report, int gate) {
@@ -173,8 +176,10 @@ void child_confine(const Child *child, GVariant *user, SyscallsKind kind) {
 }
 
 bool child_await_confined(const Child *child) {
-    char done = 0;
-    return read(child->gate, &done, 1) == 1;
+    g_autoptr(Wire) done = wire_receive(child->gate);
+    if (done)
+        calls_listen(wire_take_fd(done, "calls"));
+    return done != NULL;
 }
 
 bool child_assign(const Child *child, GVariant *request, const int streams[3], int terminal) {

@@ -1,6 +1,7 @@
 #include "init/daemon.h"
 
 #include "common/privilege.h"
+#include "init/calls.h"
 #include "init/client.h"
 #include "init/guard.h"
 #include "init/image.h"
@@ -108,8 +109,10 @@ static bool confine(GVariant *request, GError **error) {
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
         daemon_uid = peer.uid;
     root_seed_home(plan);
-    if (!syscalls_restrict(kind, error))
+    int calls = -1;
+    if (!syscalls_restrict(kind, &calls, error))
         return error_prefix(error, "seccomp filter: ");
+    calls_listen(calls);
     if (image)
         image_write_files(plan, user);
     spare_confine_end();

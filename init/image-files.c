@@ -4,6 +4,7 @@
 #include "common/layout.h"
 #include "common/text.h"
 #include "guest/guest.h"
+#include "init/calls.h"
 #include "init/image.h"
 
 #include <signal.h>
@@ -86,6 +87,8 @@ void image_write_files(GVariant *plan, GVariant *user) {
             files_write(plan, user);
         _exit(EXIT_SUCCESS);
     }
-    if (writer > 0)
-        waitpid(writer, NULL, 0);
+    if (writer < 0)
+        return;
+    calls_serve_child(writer);
+    waitpid(writer, NULL, 0);
 }

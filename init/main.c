@@ -6,7 +6,7 @@
 #include "init/guard.h"
 #include "init/loop.h"
 #include "init/screen.h"
-#include "init/set-id.h"
+#include "init/calls.h"
 #include "init/spare.h"
 
 #include <sched.h>
@@ -35,7 +35,7 @@ static void serve(int signals) {
         daemon_prepare();
         commands_prepare();
         spare_prepare();
-        set_id_prepare();
+        calls_prepare();
         guard_prepare();
         screen_want();
         loop_wait();
@@ -53,7 +53,7 @@ static void serve(int signals) {
         commands_reap();
         daemon_report();
         commands_dispatch();
-        set_id_dispatch();
+        calls_dispatch();
     }
 }
 

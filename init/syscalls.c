@@ -1,9 +1,9 @@
 #include "init/syscalls.h"
 
-#include "init/set-id.h"
-
 #include <linux/filter.h>
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
+#include <sys/resource.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -154,8 +154,8 @@ static void sockets_restrict(Filter *filter) {
     }
 }
 
-/* A set-id file in the workspace would hand the owner's identity to whoever runs it on the host. Others need the
- * set-group-id bit for the folders of a team's repository, but root's group is too much to give away. */
+/* A set-ID file in the workspace would hand the owner's identity to whoever runs it on the host. Init tells a file from
+ * a folder, as set-id.c explains, but root's group is too much to give away even with a folder. */
 static void modes_restrict(Filter *filter, bool root, bool image) {
     static const struct {
         const char *name;
@@ -163,13 +163,13 @@ static void modes_restrict(Filter *filter, bool root, bool image) {
     } calls[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"fchmodat2", 2}, {"creat", 1},
                  {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2}};
     for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
-        /* Some package managers create a file with its final mode, and the first write clears the bit. */
-        if (!image)
-            filter_refuse(filter, calls[i].name, HAS_BIT(calls[i].mode, S_ISUID));
-        else if (strstr(calls[i].name, "chmod"))
-            filter_add(filter, SCMP_ACT_NOTIFY, calls[i].name, 1, &HAS_BIT(calls[i].mode, S_ISUID));
-        if (root)
-            filter_refuse(filter, calls[i].name, HAS_BIT(calls[i].mode, S_ISGID));
+        bool changes = strstr(calls[i].name, "chmod") != NULL;
+        /* Some package managers create a file with its final mode, and the first write clears the bits. */
+        if (image && !changes)
+            continue;
+        uint32_t action = changes && !root ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
+        filter_add(filter, action, calls[i].name, 1, &HAS_BIT(calls[i].mode, S_ISUID));
+        filter_add(filter, action, calls[i].name, 1, &HAS_BIT(calls[i].mode, S_ISGID));
     }
 }
 
@@ -193,6 +193,11 @@ static GString *exceptions_compile(bool root, bool nested, bool image, GError **
         filter_refuse(&filter, *name, INT_IS(0, 1));
     filter_refuse(&filter, "setpriority", INT_IS(1, 1));
     filter_refuse(&filter, "ioprio_set", INT_IS(1, 1));
+    filter_refuse(&filter, "setpriority", INT_IS(0, PRIO_USER));
+    filter_refuse(&filter, "ioprio_set", INT_IS(0, IOPRIO_WHO_USER));
+    /* See removal.c. */
+    if (nested)
+        filter_add_all(&filter, SCMP_ACT_NOTIFY, "rename renameat renameat2 rmdir unlink unlinkat");
     sockets_restrict(&filter);
     modes_restrict(&filter, root, image);
     return filter_compile(&filter, error);
@@ -225,14 +230,14 @@ static int program_load(const GString *program, unsigned flags) {
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &loaded);
 }
 
-bool syscalls_restrict(SyscallsKind kind, GError **error) {
+bool syscalls_restrict(SyscallsKind kind, int *listener, GError **error) {
     if (!syscalls_compile(kind, error))
         return false;
-    int listener = program_load(compiled.exceptions, kind & SYSCALLS_IMAGE ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
-    if (listener < 0 || program_load(compiled.allowlist, 0) < 0)
+    *listener = program_load(compiled.exceptions, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    /* There can be only one, and WSL may have it. The calls for init then fail, which only a plain sandbox can bear. */
+    bool taken = *listener < 0 && errno == EBUSY && !(kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE));
+    if ((taken ? program_load(compiled.exceptions, 0) : *listener) < 0 || program_load(compiled.allowlist, 0) < 0)
         return error_errno(error, "cannot load it");
-    if (kind & SYSCALLS_IMAGE)
-        set_id_listen(listener);
     compiled_clear();
     return true;
 }

@@ -11,5 +11,5 @@ typedef enum {
 
 /* Does the slow part of syscalls_restrict() ahead. */
 bool syscalls_compile(SyscallsKind kind, GError **error);
-/* The process must have no_new_privs. */
-bool syscalls_restrict(SyscallsKind kind, GError **error);
+/* The process must have no_new_privs. *listener is for calls_listen(), and may be -1. */
+bool syscalls_restrict(SyscallsKind kind, int *listener, GError **error);

@@ -1,5 +1,6 @@
 #include "tests/fuzz/targets.h"
 
+#include "cli/terminal-filter.h"
 #include "common/rule-kinds.h"
 #include "common/ssh-agent.h"
 #include "common/text.h"
@@ -105,7 +106,8 @@ static void sniff_run(Bytes input) {
     require(str_equal(other, plain));
     for (size_t part = 1; other && whole == SNIFF_MISMATCH && part < size; part += 1 + size / 64) {
         g_autofree char *early = NULL;
-        require(sniff_check(input.at, part, "a.test", &early) != SNIFF_PASS);
+        Sniff sniff = sniff_check(input.at, part, "a.test", &early);
+        require(sniff == SNIFF_MORE || sniff == SNIFF_MISMATCH);
     }
 }
 
@@ -191,6 +193,45 @@ static void index_run(Bytes input) {
     }
 }
 
+static GString *terminal_show(Bytes input, size_t piece_size, bool clipboard) {
+    g_auto(TerminalFilter) filter = {.clipboard = clipboard};
+    GString *shown = g_string_new(NULL);
+    for (Bytes piece; input.left > 0 && bytes_take(&input, MIN(input.left, piece_size), &piece);)
+        terminal_filter_feed(&filter, (const char *)piece.at, piece.left, shown);
+    return shown;
+}
+
+/* What a lax terminal would take for the rest of a control string that begins here, without its control characters. */
+static char *string_gather(const char *at, const char *end) {
+    GString *text = g_string_new(NULL);
+    for (; at < end && *at != '\033' && *at != '\a'; at++)
+        if ((guchar)*at >= ' ')
+            g_string_append_c(text, *at);
+    require(at < end);
+    return g_string_free(text, false);
+}
+
+/* The first byte gives the size of the pieces, and whether the clipboard may be written. */
+static void terminal_run(Bytes input) {
+    guint64 manner = 0;
+    bytes_take_number(&input, 1, &manner);
+    g_autoptr(GString) shown = terminal_show(input, 1 + manner / 2, manner & 1);
+    g_autoptr(GString) at_once = terminal_show(input, input.left, manner & 1);
+    require(g_string_equal(shown, at_once));
+    const char *end = shown->str + shown->len;
+    for (const char *at = shown->str; at < end; at++) {
+        require((guchar)at[0] != 0xc2 || (guchar)at[1] < 0x80 || (guchar)at[1] >= 0xa0);
+        if (*at != '\033')
+            continue;
+        require(at[1] >= ' ' && at[1] < 0x7f && !strchr("^X", at[1]));
+        g_autofree char *string = strchr("]P_", at[1]) ? string_gather(at + 1, end) : NULL;
+        if (string && string[0] == ']' && g_ascii_strtoull(string + 1, NULL, 10) == 52)
+            require((manner & 1) && !strchr(string, '?'));
+        require(!string || !(g_str_has_prefix(string, "Ptmux") || g_str_has_prefix(string, "]5522")));
+        require(!string || string[0] != '_' || !g_regex_match_simple("^_G([^;]*,)?t=[fts]", string, G_REGEX_RAW, 0));
+    }
+}
+
 const FuzzTarget fuzz_targets[] = {{"agent", agent_run},
                                    {"dns", dns_run},
                                    {"index", index_run},
@@ -199,6 +240,6 @@ const FuzzTarget fuzz_targets[] = {{"agent", agent_run},
                                    {"scrub", scrub_run},
                                    {"settings", settings_run},
                                    {"sniff", sniff_run},
-                                   {"template", template_run},
+                                   {"template", template_run}, {"terminal", terminal_run},
                                    {"wire", wire_run},
                                    {0}};

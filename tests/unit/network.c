@@ -42,8 +42,12 @@ static void test_sniff_text(void) {
         const char *opening;
         Sniff verdict;
     } cases[] = {
-        {"GET / HTTP/1.1\r\nHost: A.test.:8080\r\n\r\n", SNIFF_PASS},
-        {"GET http://a.test/x HTTP/1.1\nHost: a.test\n\n", SNIFF_PASS},
+        {"GET / HTTP/1.1\r\nHost: A.test.:8080\r\n\r\n", SNIFF_HTTP1},
+        {"GET http://a.test/x HTTP/1.1\nHost: a.test\n\n", SNIFF_HTTP1},
+        {"PRI * HTTP/2.0\r\n\r\nSM", SNIFF_HTTP2},
+        {"M1.x / HTTP/1.1\r\nHost: a.test\r\n\r\n", SNIFF_HTTP1},
+        {" GET / HTTP/1.1\r\nHost: b.test\r\n\r\n", SNIFF_MISMATCH},
+        {"\x80\x2e\x01\x03\x01", SNIFF_NAMELESS},
         {"GET / HTTP/1.1\r\nHost: a.test\r\n", SNIFF_MORE},
         {"GE", SNIFF_MORE},
         {"SSH-2.0-x\r\n", SNIFF_PASS},
