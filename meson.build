@@ -84,7 +84,7 @@ executable('sandboxd', dependencies: common, install: true, install_dir: libexec
   'service/bus/checkpoints.c', 'service/ops/checkpoint.c', 'service/ops/direct.c', 'service/ops/undo.c', 'service/ops/writers.c',
   'service/storage/checkpoint-care.c', 'service/storage/checkpoint-store.c', 'service/storage/checkpoint-thinning.c',
   'service/ops/trash.c', 'service/ops/trash-holds.c', 'service/ops/trash-restore.c',
-  'service/storage/trash-care.c', 'service/storage/trash-store.c',
+  'service/storage/trash-care.c', 'service/storage/trash-store.c', 'service/storage/writable-store.c',
   'service/archive.c', 'service/audit.c', 'service/bus/events.c', 'service/bus/gate.c', 'service/bus/images.c',
   'service/bus/job.c', 'service/bus/manager.c', 'service/bus/process.c', 'service/bus/sandbox.c',
   'service/bus/senders.c', 'service/bus/unread.c', 'service/bus/work.c', 'service/change.c', 'service/children.c',

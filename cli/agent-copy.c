@@ -9,7 +9,6 @@
 #include "common/known-secrets.h"
 #include "common/layout.h"
 #include "common/path.h"
-#include "common/trace.h"
 
 #include <dirent.h>
 #include <linux/openat2.h>
@@ -123,7 +122,7 @@ static void entry_gather(Gathering *gathering, int folder, const char *real, con
 /* The folders above it may be links, as they are for people who keep their settings in a repository. */
 static void root_gather(Gathering *gathering, const char *path) {
     g_autofree char *above = g_path_get_dirname(path);
-    g_autofree char *parent = path_trace_outside(above, host_home(), list_strv(gathering->untrusted), NULL);
+    g_autofree char *parent = host_trace(above, gathering->untrusted);
     g_autofree char *real = parent ? g_build_filename(parent, strrchr(path, '/'), NULL) : NULL;
     auto_fd int folder = parent ? file_open(AT_FDCWD, parent, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS) : -1;
     if (folder >= 0)

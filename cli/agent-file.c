@@ -14,10 +14,10 @@
 #define SIGN_IN_LIMIT (3600 * SECONDS)
 
 /* In the order of AgentKey. */
-static const char *const keys[] = {"Description", "Install",        "Command",   "Note",        "SignInFile",
-                                   "SignInTime",  "SecretVariable", "Arguments", "Environment", "Prepare",
-                                   "Allow",       "SignInAllow",    "Secret",    "SecretHosts", "SecretArguments",
-                                   "Copy", "Ask", "ProjectFiles", "Extends",        NULL};
+static const char *const keys[] = {
+    "Description",     "Install",     "Command", "Note",         "SignInFile",  "SignInTime", "SecretVariable",
+    "Arguments",       "Environment", "Prepare", "Allow",        "SignInAllow", "Secret",     "SecretHosts",
+    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "Extends",     NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {
@@ -163,7 +163,7 @@ static bool entry_assign(Agent *agent, const IniEntry *entry, GError **error) {
 
 /* The check comes first: an error would quote whatever file a sandbox's link leads to. */
 static GPtrArray *entries_read(const Loader *loader, const char *path, GError **error) {
-    g_autofree char *real = path_trace_outside(path, host_home(), list_strv(loader->untrusted), NULL);
+    g_autofree char *real = path_trace_outside(path, -1, list_strv(loader->untrusted), NULL);
     if (real || g_str_has_prefix(path, DATA_FOLDER "/") || access(path, F_OK) < 0)
         return ini_read(path, error);
     error_format(error, ERROR_DENIED,

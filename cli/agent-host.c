@@ -3,6 +3,7 @@
 #include "cli/daemon.h"
 #include "common/ini.h"
 #include "common/path.h"
+#include "common/trace.h"
 
 #include <glob.h>
 #include <pwd.h>
@@ -56,6 +57,15 @@ GPtrArray *host_untrusted(const Arguments *arguments, GError **error) {
             distrust(folders, *folder);
     }
     return folders;
+}
+
+char *host_trace(const char *path, GPtrArray *untrusted) {
+    g_autoptr(GPtrArray) links = list_new();
+    g_autofree char *real = path_trace_outside(path, -1, list_strv(untrusted), links);
+    /* Only the daemon knows where a sandbox that has gone could write. */
+    g_autoptr(GVariant) checked =
+        real && links->len > 0 ? manager_call("CheckLinks", value_bytes(path), NULL, NULL, NULL) : NULL;
+    return checked || links->len == 0 ? g_steal_pointer(&real) : NULL;
 }
 
 static bool project_chooses(const char *workspace) {

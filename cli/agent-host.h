@@ -7,6 +7,8 @@
 char *host_workspace(const Arguments *arguments);
 /* The folders that the user's sandboxes, and the one that the arguments describe, can write to. */
 GPtrArray *host_untrusted(const Arguments *arguments, GError **error);
+/* The real path; NULL if it ends in such a folder, or passes a link that a sandbox may have made. */
+char *host_trace(const char *path, GPtrArray *untrusted);
 /* The permitted template that the project's files suggest, and the file that does; NULL if there is none, or if the
  * project's own file chooses. */
 char *host_template(const char *workspace, char **reason);

@@ -6,7 +6,6 @@
 #include "cli/agent-inside.h"
 #include "cli/daemon.h"
 #include "cli/print.h"
-#include "common/trace.h"
 
 typedef struct {
     char *found; /* in a folder that was searched */
@@ -23,7 +22,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Program, program_clear)
 static bool program_find(Program *program, const char *name, GPtrArray *folders, GPtrArray *untrusted) {
     for (const char *const *folder = name[0] == '/' ? STRV("/") : list_strv(folders); *folder; folder++) {
         program->found = g_build_filename(*folder, name, NULL);
-        program->real = **folder ? path_trace_outside(program->found, host_home(), list_strv(untrusted), NULL) : NULL;
+        program->real = **folder ? host_trace(program->found, untrusted) : NULL;
         if (program->real && access(program->real, X_OK) == 0 && g_file_test(program->real, G_FILE_TEST_IS_REGULAR))
             return true;
         program_clear(program);

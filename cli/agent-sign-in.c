@@ -3,7 +3,6 @@
 
 #include "cli/agent-access.h"
 #include "cli/agent-callback.h"
-#include "cli/agent-host.h"
 #include "cli/daemon.h"
 #include "cli/print.h"
 #include "cli/session.h"
@@ -68,7 +67,7 @@ static GStrv browser_environment(GPtrArray *untrusted) {
     g_auto(GStrv) folders = g_strsplit(getenv("PATH") ? getenv("PATH") : DEFAULT_PATH, ":", -1);
     g_autoptr(GPtrArray) kept = list_new();
     for (char **folder = folders; *folder; folder++) {
-        g_autofree char *real = path_trace_outside(*folder, host_home(), list_strv(untrusted), NULL);
+        g_autofree char *real = path_trace_outside(*folder, -1, list_strv(untrusted), NULL);
         if (real)
             list_add(kept, *folder);
     }

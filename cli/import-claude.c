@@ -60,7 +60,8 @@ static bool denial_read(Draft *draft, const char *place, json_object *value, GEr
         return draft_wish(draft, WISH_DENY_HOST, place, host, error);
     if ((read && *read) || (written && *written))
         return path_deny(draft, read ? WISH_DENY_READ : WISH_DENY_WRITE, place, read ? read : written, error);
-    rule_note(draft, NOTE_WIDER, place, rule, "a sandbox limits what can be reached, and not which commands or tools run");
+    rule_note(draft, NOTE_WIDER, place, rule,
+              "a sandbox limits what can be reached, and not which commands or tools run");
     return true;
 }
 

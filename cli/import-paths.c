@@ -1,5 +1,6 @@
 /* Turns the paths of a draft into shares. The other sandboxes show everything but what is denied, while ours shows only
- * what is shared, and hides only in the workspace. So elsewhere, a denial narrows the share that it touches, or withholds it. */
+ * what is shared, and hides only in the workspace. So elsewhere, a denial narrows the share that it touches, or
+ * withholds it. */
 #include "cli/import-draft.h"
 #include "common/credentials.h"
 #include "common/layout.h"
@@ -11,7 +12,7 @@
 typedef struct {
     char *label;
     const char *text; /* as the file has it */
-    char *path; /* absolute, with its links: the daemon judges whether to follow them */
+    char *path;       /* absolute, with its links: the daemon judges whether to follow them */
     char *real;
     bool pattern;
     bool relative; /* to the project */
@@ -74,8 +75,8 @@ static Spot *spot_new(const Draft *draft, const Wish *wish) {
     return spot;
 }
 
-/* What is left of a pattern below the folder, from any "**" above that; NULL if it can match nothing there, and "" if it
- * covers all of it. *floats says that it is no more about this folder than about any other. */
+/* What is left of a pattern below the folder, from any "**" above that; NULL if it can match nothing there, and "" if
+ * it covers all of it. *floats says that it is no more about this folder than about any other. */
 static char *pattern_below(const Spot *denial, const char *folder, bool *floats) {
     g_auto(GStrv) patterns = g_strsplit(denial->real + 1, "/", -1);
     g_auto(GStrv) names = g_strsplit(folder + 1, "/", -1);
@@ -220,7 +221,8 @@ static void shares_note(const Paths *paths, const Spot *denial, GPtrArray *share
     for (const char *const *share = list_strv(shares); *share; share++) {
         g_autofree char *shown = text_quote(*share);
         if (spot_floats(denial, *share))
-            draft_note(paths->draft, NOTE_WIDER, denial->label, "what it matches in the share %s is %s", shown, consequence);
+            draft_note(paths->draft, NOTE_WIDER, denial->label, "what it matches in the share %s is %s", shown,
+                       consequence);
     }
 }
 
@@ -246,7 +248,7 @@ static char *hiding_of(const Paths *paths, const Spot *spot) {
     if (bare)
         return g_strdup(spot->text);
     /* Without a project, a pattern still holds for whichever the template is used in. */
-    g_autofree char *folder = paths->project ? g_strdup(paths->project)
+    g_autofree char *folder = paths->project   ? g_strdup(paths->project)
                               : spot->relative ? path_follow(paths->draft->project)
                                                : g_build_filename(paths->home, "project", NULL);
     g_autofree char *rest = pattern_below(spot, folder, &floats);
@@ -314,7 +316,8 @@ void draft_settle_paths(Draft *draft) {
     g_auto(Paths) paths = {.draft = draft,
                            .home = path_follow(g_get_home_dir()),
                            .project = path_follow(draft->project),
-                           .shared = list_new(), .writable = list_new()};
+                           .shared = list_new(),
+                           .writable = list_new()};
     if (share_obstacle(&paths, paths.project))
         g_clear_pointer(&paths.project, g_free);
     for (WishKind kind = WISH_ALLOW_READ; kind < WISH_KINDS; kind++) {

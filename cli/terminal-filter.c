@@ -12,18 +12,18 @@
 /* Each matches a whole string, from the character after its ESC. */
 static const char harmless[] =
     "\\A(?:"
-    "\\][012];.*|k.*"                                     /* titles */
+    "\\][012];.*|k.*"                                             /* titles */
     "|\\](?:4|5|1[0-9]|21|10[45]|11[0-9])(?:;[\\w#:/.,;=?@ -]*)?" /* colours */
-    "|\\]8;[^;]*;(?:(?i:https?://|file://|mailto:).*)?"   /* links */
-    "|\\]9;4(?:;\\d*)*|\\]9;(?!\\d+(?:;|\\z)).*"          /* progress, and a notification; ConEmu's 9;N do more */
-    "|\\]777;notify;.*|\\]99;[\\w=:,+-]*;.*"              /* notifications */
-    "|\\]22;[\\w,<>=?-]*|\\]66;[\\w=:]*;.*"               /* the pointer's shape, and the size of text */
+    "|\\]8;[^;]*;(?:(?i:https?://|file://|mailto:).*)?"           /* links */
+    "|\\]9;4(?:;\\d*)*|\\]9;(?!\\d+(?:;|\\z)).*" /* progress, and a notification; ConEmu's 9;N do more */
+    "|\\]777;notify;.*|\\]99;[\\w=:,+-]*;.*"     /* notifications */
+    "|\\]22;[\\w,<>=?-]*|\\]66;[\\w=:]*;.*"      /* the pointer's shape, and the size of text */
     "|\\]133;[A-D](?:;(?:\\d+|(?:aid|k|cl|redraw|click_events)=[\\w-]*))*" /* where a prompt is */
     "|\\]1337;File=(?:(?:name|size|width|height|preserveAspectRatio)=[\\w%+/=]*;)*inline=1"
     "(?:;(?:name|size|width|height|preserveAspectRatio)=[\\w%+/=]*)*:[\\w+/=]*" /* an image, and no download */
-    "|P[\\d;]*q[ -~]*"                                    /* sixels */
-    "|P\\$q[ \"$*]?[mpqrstx|}~]|P\\+q[[:xdigit:];]*"      /* questions about the terminal's abilities */
-    "|P=[12]s"                                            /* a frame's start and end */
+    "|P[\\d;]*q[ -~]*"                                                          /* sixels */
+    "|P\\$q[ \"$*]?[mpqrstx|}~]|P\\+q[[:xdigit:];]*"                     /* questions about the terminal's abilities */
+    "|P=[12]s"                                                           /* a frame's start and end */
     "|_G(?:(?:t=d|[a-su-zA-Z]=[\\w-]++)(?:,|(?=;|\\z)))*(?:;[\\w+/=]*)?" /* kitty's images, but none from a file */
     ")\\z";
 static const char clipboard_write[] = "\\A\\]52;[cpqs0-7]*;[A-Za-z0-9+/=]*\\z";

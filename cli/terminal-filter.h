@@ -11,7 +11,7 @@
 typedef enum {
     AT_TEXT,
     AT_ESCAPE,
-    AT_CONTROL,       /* CSI */
+    AT_CONTROL, /* CSI */
     AT_STRING,
     AT_STRING_ESCAPE, /* which may end the string */
 } FilterState;

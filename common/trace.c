@@ -37,13 +37,13 @@ char *path_trace(const char *path, GPtrArray *links) {
     return g_steal_pointer(&real);
 }
 
-char *path_trace_outside(const char *path, const char *home, const char *const *folders, GPtrArray *links) {
+char *path_trace_outside(const char *path, int memory, const char *const *folders, GPtrArray *links) {
     g_autoptr(GPtrArray) passed = list_new();
     g_autofree char *real = path[0] == '/' ? path_trace(path, passed) : NULL;
     if (!real || path_within_any(real, folders))
         return NULL;
     for (unsigned i = 0; i < passed->len; i++)
-        if (path_within_any(passed->pdata[i], folders) || writable_link_leaves(home, passed->pdata[i], real))
+        if (path_within_any(passed->pdata[i], folders) || writable_link_leaves(memory, passed->pdata[i], real))
             return NULL;
     for (unsigned i = 0; links && i < passed->len; i++)
         list_add_unique(links, passed->pdata[i]);

@@ -224,8 +224,9 @@ const char *reason_explain(const char *reason) {
         {"read-only", "a registry is only for reading, and this request may write"},
         {"npm-login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set npm`, and "
                       "add --secret npm"},
-        {"pypi-login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set pypi`, and "
-                       "add --secret pypi"},
+        {"pypi-login",
+         "it may want your login, which stays outside. To lend that, run `sandboxctl secret set pypi`, and "
+         "add --secret pypi"},
         {"login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set NAME --host "
                   "HOST`, and add --secret NAME"},
         {"foreign-credential", "the host has a secret, and the request carries some other credential"},
@@ -233,7 +234,7 @@ const char *reason_explain(const char *reason) {
         {"malformed", "the request is malformed, or servers could read it in more than one way"},
         {"ambiguous-path", "the path is too long, or servers could read it in more than one way"},
         {"certificate", "it is allowed, but has no certificate that this machine trusts for its name; for a registry, "
- "an --allow of its host leaves that check to the program"},
+                        "an --allow of its host leaves that check to the program"},
         {"untrusted", "the program does not trust the sandbox's certificate authority; start the program again"},
         {"secret", "it is allowed, but its secret could not be read; `sandboxctl log` says why"},
         {"response", "it is allowed, but its response could not be read"},

@@ -8,7 +8,7 @@ typedef struct {
     guint16 port;
     const char *method;
     const WebPath *path;
-    GStrv refs; /* those that a push changes; NULL if they could not be read */
+    GStrv refs;    /* those that a push changes; NULL if they could not be read */
     bool has_body; /* or it asks for a websocket */
 } WebRequest;
 

@@ -1,13 +1,17 @@
-/* Remembers each folder that a sandbox could write to, also after that sandbox has gone, since its links stay.
+/* The folders that a user's sandboxes could ever write to. They are remembered after the sandbox has gone, since its
+ * links stay.
  *
- * A folder has two entries in ~/.local/state/sandboxd/writable-1: one named by the SHA-256 of its path, and one by its
- * inode and birth time, which follows a move. Each is a symbolic link to the path. Call these as the owner. */
+ * The daemon keeps an empty file for each in the user's *memory*, WRITABLE_FOLDER/UID. The file is named by the
+ * folder's inode and birth time, which follow a move, or where there is no birth time, by the SHA-256 of its path. */
 #pragma once
 
 #include "common/util.h"
 
-bool writable_remember(const char *home, const char *folder);
+#define WRITABLE_FOLDER STATE_FOLDER "/writable-1"
+
+/* The name of a folder's file. The path has no links. */
+char *writable_entry(const char *folder);
 /* The nearest such folder at or above a path without links; NULL if there is none. */
-char *writable_find(const char *home, const char *path);
+char *writable_find(int memory, const char *path);
 /* Whether a link that leads to real lies in such a folder, and leads out of it. */
-bool writable_link_leaves(const char *home, const char *link, const char *real);
+bool writable_link_leaves(int memory, const char *link, const char *real);

@@ -135,6 +135,13 @@
       <arg name="project" type="a{sv}" direction="out"/>
     </method>
     <!--
+      Fails if an absolute path leaves, by a link, a folder that one of your sandboxes can write to, or once could.
+    -->
+    <method name="CheckLinks">
+      <arg name="path" type="ay" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
       Trusts a project's .sandbox.conf. Needs the polkit action org.sandboxd.create.
       - workspace, directory, caller-env: as for Create
       - hash (s): the one that ReviewProject gave; the call fails if the file has changed since

@@ -105,7 +105,7 @@ static bool rules_restrict_names(void) {
 
 /* Whoever dialled an address may ask it for any host that no rule denies, and whose requests need not be read. */
 Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, char **other) {
-    Sniff sniff = sniff_check(opening, size, passage->host, other);
+    Sniff sniff = sniff_check(opening, size, passage->host, passage->port == 80 || passage->port == 443, other);
     /* An open network lets the same client dial the address. */
     if (sniff == SNIFF_NAMELESS)
         return passage->named && policy.rules->mode != MODE_OPEN ? SNIFF_MISMATCH : SNIFF_PASS;

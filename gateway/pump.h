@@ -12,6 +12,7 @@ Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, 
 Sniff opening_admit(const Passage *passage, const guint8 *opening, size_t size);
 
 /* The client's first bytes are held back until they are known not to ask for another host, or for a denied one; the
- * server may speak meanwhile. Plain HTTP goes on as an inspection, since each of its requests names a host. If the passage is deaf, nothing of the client's is passed on. Returns false, having reset the server,
- * unless both sides ended cleanly. */
+ * server may speak meanwhile. Plain HTTP goes on as an inspection, since each of its requests names a host. If the
+ * passage is deaf, nothing of the client's is passed on. Returns false, having reset the server, unless both sides
+ * ended cleanly. */
 bool pump_run(Passage *passage);

@@ -67,8 +67,7 @@ bool passage_connect(Passage *passage) {
     if (!addresses)
         return false;
     Address reached = addresses->len > 0 ? g_array_index(addresses, Address, 0) : (Address){0};
-    passage->server =
-        proxied ? upstream_connect(passage, &error) : dial_connect(addresses, passage->port, &reached);
+    passage->server = proxied ? upstream_connect(passage, &error) : dial_connect(addresses, passage->port, &reached);
     if (passage->server < 0) {
         if (error || !proxied)
             passage_report(passage, "fail", proxied ? "proxy" : "unreachable",

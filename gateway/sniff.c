@@ -12,6 +12,7 @@ enum {
     TLS_HELLO_FIXED = 34
 };
 
+#define METHOD_LIMIT 24
 #define METHOD_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "!#$%&'*+-.^_`|~"
 
 static bool name_matches(const char *text, size_t size, const char *host, char **other) {
@@ -110,15 +111,17 @@ static Sniff headers_check(char **lines, const char *host, char **other) {
 
 /* Other protocols wait for an answer after a line or a few bytes, so only what can still become a request line is
  * ever held back. */
-static Sniff http_check(Bytes data, const char *host, char **other) {
+static Sniff http_check(Bytes data, const char *host, bool web, char **other) {
     g_autofree char *copy = g_strndup((const char *)data.at, data.left);
     bool has_nul = strlen(copy) < data.left;
     const char *text = copy + strspn(copy, "\r\n \t");
     size_t method = strspn(text, METHOD_CHARACTERS);
     if (text[method] && (method == 0 || !strchr(" \t", text[method])))
         return SNIFF_PASS;
+    bool usual =
+        method <= METHOD_LIMIT && strspn(text, G_CSET_A_2_Z G_CSET_a_2_z "-_") == method && !strchr(" \t", copy[0]);
     if (!strchr(text, '\n'))
-        return has_nul ? SNIFF_PASS : SNIFF_MORE;
+        return has_nul || !(web || usual) ? SNIFF_PASS : SNIFF_MORE;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     if (str_equal(lines[0], "PRI * HTTP/2.0\r"))
         return SNIFF_HTTP2;
@@ -128,18 +131,16 @@ static Sniff http_check(Bytes data, const char *host, char **other) {
     return verdict == SNIFF_MORE && has_nul ? SNIFF_MISMATCH : verdict;
 }
 
-Sniff sniff_check(const guint8 *data, size_t size, const char *host, char **other) {
+Sniff sniff_check(const guint8 *data, size_t size, const char *host, bool web, char **other) {
     Bytes bytes = {data, size};
     if (size == 0)
         return SNIFF_MORE;
     /* A hello in SSL 2's format has no room for a name. */
-    if (data[0] >= 0x80 && data[0] < 0xc0 && size < 4)
-        return SNIFF_MORE;
-    if (data[0] >= 0x80 && data[0] < 0xc0 && data[2] == TLS_CLIENT_HELLO && data[3] == 3)
-        return SNIFF_NAMELESS;
+    if (web && (data[0] & 0x80) && (size < 4 || (data[2] == TLS_CLIENT_HELLO && data[3] == 3)))
+        return size < 4 ? SNIFF_MORE : SNIFF_NAMELESS;
     /* Some servers skip an alert that comes first, and ignore the version of the first record. */
-    bool record = data[0] >= TLS_FIRST_TYPE && data[0] <= TLS_LAST_TYPE && (size < 2 || data[1] == 3);
-    bool tls = record || (data[0] == TLS_HANDSHAKE && (size < 6 || data[5] == TLS_CLIENT_HELLO));
-    Sniff verdict = tls ? tls_check(bytes, host, other) : http_check(bytes, host, other);
+    bool tls = web ? data[0] >= TLS_FIRST_TYPE && data[0] <= TLS_LAST_TYPE
+                   : data[0] == TLS_HANDSHAKE && (size < 2 || data[1] == 3);
+    Sniff verdict = tls ? tls_check(bytes, host, other) : http_check(bytes, host, web, other);
     return verdict == SNIFF_MORE && size >= SNIFF_LIMIT ? SNIFF_MISMATCH : verdict;
 }

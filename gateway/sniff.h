@@ -15,5 +15,6 @@ typedef enum {
     SNIFF_MISMATCH, /* names another host, or is too malformed to tell */
 } Sniff;
 
-/* On a mismatch, *other is the name that was asked for, if it is a valid one. */
-Sniff sniff_check(const guint8 *data, size_t size, const char *host, char **other);
+/* On a mismatch, *other is the name that was asked for, if it is a valid one. With web, for a port that is meant for
+ * HTTP and TLS, it waits for whatever a lax server might take for those. Elsewhere that would stall other protocols. */
+Sniff sniff_check(const guint8 *data, size_t size, const char *host, bool web, char **other);

@@ -18,15 +18,9 @@ static const struct {
     int paths[2];
     bool removes;
 } shapes[] = {
-    {"chmod", {NONE}, {0, NONE}},
-    {"fchmod", {0}, {NONE, NONE}},
-    {"fchmodat", {0}, {1, NONE}},
-    {"fchmodat2", {0}, {1, NONE}},
-    {"unlink", {NONE}, {0, NONE}, true},
-    {"rmdir", {NONE}, {0, NONE}, true},
-    {"unlinkat", {0}, {1, NONE}, true},
-    {"rename", {NONE, NONE}, {0, 1}, true},
-    {"renameat", {0, 2}, {1, 3}, true},
+    {"chmod", {NONE}, {0, NONE}},        {"fchmod", {0}, {NONE, NONE}},          {"fchmodat", {0}, {1, NONE}},
+    {"fchmodat2", {0}, {1, NONE}},       {"unlink", {NONE}, {0, NONE}, true},    {"rmdir", {NONE}, {0, NONE}, true},
+    {"unlinkat", {0}, {1, NONE}, true},  {"rename", {NONE, NONE}, {0, 1}, true}, {"renameat", {0, 2}, {1, 3}, true},
     {"renameat2", {0, 2}, {1, 3}, true},
 };
 

@@ -133,7 +133,8 @@ static bool confinement_follow(GVariant *request) {
     g_auto(Fds) fds = {0};
     int calls = -1;
     return chdir("/") == 0 && root_id() != 0 && root_id() == dict_number(request, "root") &&
-           privilege_drop(user, NULL) && syscalls_restrict((SyscallsKind)dict_number(request, "syscalls"), &calls, NULL) &&
+           privilege_drop(user, NULL) &&
+           syscalls_restrict((SyscallsKind)dict_number(request, "syscalls"), &calls, NULL) &&
            wire_send(GATE_FD, "confined", 0, dict_new("calls", fds_give(&fds, &calls), NULL), &fds);
 }
 

@@ -204,7 +204,7 @@ static const struct {
     {"tell", false, true, handle_tell},       {"inspect", false, true, handle_inspect},
     {"prepare", true, false, handle_prepare}, {"spare", true, true, spare_start},
     {"park", true, true, spare_park},         {"guard", false, true, guard_take},
-    {"linger", false, true, handle_linger}, {"screen", false, true, screen_lend},
+    {"linger", false, true, handle_linger},   {"screen", false, true, screen_lend},
 };
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {

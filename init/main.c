@@ -1,12 +1,12 @@
 /* sandbox-init: PID 1 of a sandbox. It starts as root, builds the confinement that the daemon describes, gives up
  * every privilege, and from then on forks the commands and carries their streams. */
 #include "common/util.h"
+#include "init/calls.h"
 #include "init/command.h"
 #include "init/daemon.h"
 #include "init/guard.h"
 #include "init/loop.h"
 #include "init/screen.h"
-#include "init/calls.h"
 #include "init/spare.h"
 
 #include <sched.h>

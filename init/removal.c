@@ -1,5 +1,5 @@
-/* A rename or a deletion by a command that has a mount namespace of its own, which --nested permits. The kernel guards a
- * mount point only against those who have that mount, and hidden and read-only files are mount points. So the helper,
+/* A rename or a deletion by a command that has a mount namespace of its own, which --nested permits. The kernel guards
+ * a mount point only against those who have that mount, and hidden and read-only files are mount points. So the helper,
  * which has all of the sandbox's mounts, makes the call, from the caller's root and folder. */
 #include "init/calls.h"
 
@@ -44,6 +44,7 @@ int removal_repeat(const Call *call) {
 
     int removal = call_is(call, "rmdir") ? AT_REMOVEDIR : call_is(call, "unlinkat") ? (int)args[2] : 0;
     unsigned renaming = call_is(call, "renameat2") ? (unsigned)args[4] : 0;
-    int result = call->count == 1 ? unlinkat(bases[0], paths[0], removal) : renameat2(bases[0], paths[0], bases[1], paths[1], renaming);
+    int result = call->count == 1 ? unlinkat(bases[0], paths[0], removal)
+                                  : renameat2(bases[0], paths[0], bases[1], paths[1], renaming);
     return result < 0 ? errno : 0;
 }

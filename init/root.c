@@ -43,7 +43,7 @@ void root_add_mount(GVariant *about, int mount) {
         g_array_set_clear_func(pending, pending_clear);
     }
     Pending item = {g_strdup(path ? path : ""), mount, dict_flag(about, "own"), dict_flag(about, "blank"),
-(ScreenKind)dict_number(about, "screen")};
+                    (ScreenKind)dict_number(about, "screen")};
     g_array_append_val(pending, item);
 }
 

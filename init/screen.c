@@ -28,12 +28,12 @@ bool screen_open(GError **error) {
     if (!credentials_load(error))
         return false;
     /* Every init has the PID 1, but the number of its namespace is as much its own, and above all accounts. */
-    if (stat("/proc/self/ns/pid", &namespace) < 0 || !privilege_charge_to((uid_t) namespace.st_ino))
-        return error_errno(error, "cannot take an ID for its queue");
+    bool charged = stat("/proc/self/ns/pid", &namespace) == 0 && privilege_charge_to((uid_t) namespace.st_ino);
     queue = fanotify_init(QUEUE_FLAGS, EVENT_FLAGS);
     if (queue < 0)
-        return error_errno(error, "keeping credentials out of /usr and your toolchain needs fanotify with permission events");
-    return privilege_charge_to(0) || error_errno(error, "cannot take back its own ID");
+        return error_errno(error,
+                           "keeping credentials out of /usr and your toolchain needs fanotify with permission events");
+    return privilege_charge_to(0) || !charged || error_errno(error, "cannot take back its own ID");
 }
 
 bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error) {

@@ -1,6 +1,6 @@
-/* A chmod with a set-ID bit. A program with one would hand the owner's identity, or one of their groups, to whoever runs
- * it on the host. So the call succeeds without the bits, but a folder keeps set-group-ID, which a team's repository
- * needs. */
+/* A chmod with a set-ID bit. A program with one would hand the owner's identity, or one of their groups, to whoever
+ * runs it on the host. So the call succeeds without the bits, but a folder keeps set-group-ID, which a team's
+ * repository needs. */
 #include "init/calls.h"
 #include "init/image.h"
 

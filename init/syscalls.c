@@ -3,12 +3,12 @@
 #include <linux/filter.h>
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
-#include <sys/resource.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -233,7 +233,8 @@ static int program_load(const GString *program, unsigned flags) {
 bool syscalls_restrict(SyscallsKind kind, int *listener, GError **error) {
     if (!syscalls_compile(kind, error))
         return false;
-    *listener = program_load(compiled.exceptions, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    *listener =
+        program_load(compiled.exceptions, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
     /* There can be only one, and WSL may have it. The calls for init then fail, which only a plain sandbox can bear. */
     bool taken = *listener < 0 && errno == EBUSY && !(kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE));
     if ((taken ? program_load(compiled.exceptions, 0) : *listener) < 0 || program_load(compiled.allowlist, 0) < 0)

@@ -117,8 +117,9 @@ static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **erro
         const char *rule = dict_string(wanted->pdata[i], "rule");
         bool found = false;
         for (unsigned j = 0; j < own->len; j++)
-            found = found || (str_equal(dict_string(own->pdata[j], "kind"), kind) && rule_goes_by(own->pdata[j], rule) &&
-                              dict_has(own->pdata[j], "alias") == (rule[0] == '@'));
+            found =
+                found || (str_equal(dict_string(own->pdata[j], "kind"), kind) && rule_goes_by(own->pdata[j], rule) &&
+                          dict_has(own->pdata[j], "alias") == (rule[0] == '@'));
         g_autofree char *shown = text_command(STRV(str_equal(kind, "host-port") ? strrchr(rule, ':') + 1 : rule));
         if (!found)
             return error_set(error, ERROR_CONFLICT,

@@ -8,6 +8,7 @@
 #include "service/policy/policy.h"
 #include "service/policy/trust.h"
 #include "service/shares.h"
+#include "service/storage/writable-store.h"
 #include "service/workers.h"
 
 #define PLAN_PATIENCE (30 * SECONDS)
@@ -52,14 +53,16 @@ static GVariant *planner_run(Job job, const Caller *caller, GVariant *options, b
     g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
     g_auto(Fds) fds = {0};
     int trusted = trust_open(caller->uid);
+    int writable = writable_store_open(caller->uid);
     job.user = caller->uid;
     job.fds = &fds;
     job.timeout = PLAN_PATIENCE;
-    job.request = dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options",
-                           options, "options-only", value_flag(options_only), "untrusted",
-                           planner_untrusted(caller->uid), "policy", policy_for_workers(), "trusted-projects",
-                           fds_give(&fds, &trusted), "known", g_hash_table_lookup(known, GUINT_TO_POINTER(caller->uid)),
-                           "sandbox", value_text(options_only ? resident_name(caller->uid, options) : NULL), NULL);
+    job.request =
+        dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
+                 "options-only", value_flag(options_only), "untrusted", planner_untrusted(caller->uid), "policy",
+                 policy_for_workers(), "trusted-projects", fds_give(&fds, &trusted), "once-writable",
+                 fds_give(&fds, &writable), "known", g_hash_table_lookup(known, GUINT_TO_POINTER(caller->uid)),
+                 "sandbox", value_text(options_only ? resident_name(caller->uid, options) : NULL), NULL);
     GVariant *reply = workers_run(&job, error);
     g_autoptr(GVariant) learned = dict_child(reply, "learned");
     /* A copy, since a child would keep the whole reply, with the caller's variables. */

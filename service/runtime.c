@@ -14,6 +14,7 @@
 #include "service/policy/policy.h"
 #include "service/process.h"
 #include "service/secrets/furnish.h"
+#include "service/storage/writable-store.h"
 #include "service/vacancy.h"
 #include "service/volume.h"
 #include "service/work/risky.h"
@@ -80,10 +81,10 @@ GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVar
     GVariant *request = dict_with(rest, "uid", value_number(sandbox->owner), "groups",
                                   caller->uid == sandbox->owner ? caller->groups : NULL, "user", user, "shares", shares,
                                   "policy", policy_for_workers(), NULL);
-    return workers_run(
-        &(Job){
-            .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts},
-        error);
+    Job job = {
+        .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts};
+    g_autoptr(GVariant) reply = workers_run(&job, error);
+    return reply && writable_store_add(sandbox->owner, reply, error) ? g_steal_pointer(&reply) : NULL;
 }
 
 /* Each cache's own changes lie in the sandbox's folder, under a name that follows from its path. */
@@ -128,9 +129,9 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVari
                                    value_flag(true), "own", value_flag(true), NULL));
     if (!volumes_collect(sandbox, stored, error))
         return NULL;
-    GVariant *others =
-        dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
-                 caches_collect(sandbox, plan), "survey", risky_request(sandbox), "extras", extras, "system", value_flag(!dict_has(sandbox->record, "image")), NULL);
+    GVariant *others = dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
+                                caches_collect(sandbox, plan), "survey", risky_request(sandbox), "extras", extras,
+                                "system", value_flag(!dict_has(sandbox->record, "image")), NULL);
     return runtime_make_mounts(sandbox, caller, dicts_pack(shares), others, mounts, error);
 }
 
@@ -152,8 +153,10 @@ static GVariant *plan_for_init(const Sandbox *sandbox, GPtrArray *files, const c
 
 /* Git asks this when a remote wants a login. A lent secret takes its place. */
 static const char login_advice[] =
-    "[credential]\n\thelper = \"!f() { [ $1 = get ] && ! git config --global --get-regexp ^credential >/dev/null || exit 0; "
-    "host=$(sed -n s/^host=//p); [ \\\"$host\\\" = github.com ] && name=github option= || name=git option=\\\" --host $host\\\"; "
+    "[credential]\n\thelper = \"!f() { [ $1 = get ] && ! git config --global --get-regexp ^credential >/dev/null || "
+    "exit 0; "
+    "host=$(sed -n s/^host=//p); [ \\\"$host\\\" = github.com ] && name=github option= || name=git option=\\\" --host "
+    "$host\\\"; "
     "echo \\\"sandboxd: $host wants a login, and yours stays outside. To lend it, run there: sandboxctl secret set "
     "$name$option, and add --secret $name\\\" >&2; }; f\"\n";
 

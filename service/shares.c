@@ -120,7 +120,8 @@ static bool place_check(GVariant *plan, GPtrArray *shares, const char *path, con
 }
 
 bool share_add(Sandbox *sandbox, const char *given, const Request *request, GError **error) {
-    g_autoptr(GVariant) share = sandbox_check_usable(sandbox, error) ? share_settle(sandbox, given, request, error) : NULL;
+    g_autoptr(GVariant) share =
+        sandbox_check_usable(sandbox, error) ? share_settle(sandbox, given, request, error) : NULL;
     g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
     const char *path = dict_string(share, "path");
     bool automatic = dict_flag(request->options, "automatic");
@@ -148,8 +149,8 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     dicts_add(added, dict_with(share, "writable", value_flag(writable), "origin",
                                value_text(automatic ? ORIGIN_AGENT : ORIGIN_COMMAND), NULL));
     g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(dict_flag(plan, "nested")), NULL));
-    g_autoptr(GVariant) current =
-        runtime_make_mounts(sandbox, request->caller, dicts_pack(added), dict_new("extras", extras, NULL), mounts, error);
+    g_autoptr(GVariant) current = runtime_make_mounts(sandbox, request->caller, dicts_pack(added),
+                                                      dict_new("extras", extras, NULL), mounts, error);
     if (!current)
         return false;
     /* The record comes first, so that the sandbox never has more than it says. */

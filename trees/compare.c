@@ -75,7 +75,8 @@ static bool change_record(Comparison *comparison, const Pair *pair, GError **err
     if (!comparison->names_only && ((node_is_leaf(&old) && !node_load(comparison->old, pair->path, &old, error)) ||
                                     (node_is_leaf(&new) && !node_load(comparison->new, pair->path, &new, error))))
         return false;
-    if (comparison->copied_at && S_ISREG(new.mode) && project_redacts(comparison->project, pair->folder[1], pair->path)) {
+    if (comparison->copied_at && S_ISREG(new.mode) &&
+        project_redacts(comparison->project, pair->folder[1], pair->path)) {
         node_redact(&new, pair->path);
         if (node_equal(&old, &new))
             return true;

@@ -2,8 +2,8 @@
 
 #include "common/credentials.h"
 #include "common/path.h"
-#include "trees/folder.h"
 #include "common/pattern.h"
+#include "trees/folder.h"
 
 #define MEMORY_FOLDER ".local/state/sandboxd/hidden-1"
 #define BACKUP_ENDINGS STRV("~", ".bak", ".orig", ".save", ".tmp", "___jb_tmp___", "___jb_old___")
@@ -144,7 +144,9 @@ static NameVerdict name_judge(const Hiding *hiding, const char *path, bool folde
     /* A branch may have any name. */
     if (strstr(relative, "refs/heads/") || strstr(relative, "refs/remotes/") || strstr(relative, "refs/tags/"))
         return NAME_PLAIN;
-    return kind == CREDENTIAL_SETTINGS ? NAME_SETTINGS : NAME_SECRET;
+    if (kind == CREDENTIAL_SETTINGS)
+        return NAME_SETTINGS;
+    return kind == CREDENTIAL_KEY ? NAME_KEY : NAME_SECRET;
 }
 
 /* The file of which this may be an editor's swap file or backup; NULL if it isn't named like one. */
@@ -187,7 +189,7 @@ const char *hiding_recall(Hiding *hiding, int folder, const char *path, ino_t in
     const Pattern *chosen = match_from(hiding->patterns, hiding->workspace, path, S_ISDIR(st.st_mode));
     if (chosen && chosen->negated && chosen->anchored && !strpbrk(chosen->last, "*?["))
         return NULL;
-    return hiding_judge(hiding, memory->path, S_ISDIR(st.st_mode)) >= NAME_SECRET ? memory->path : NULL;
+    return hiding_judge(hiding, memory->path, S_ISDIR(st.st_mode)) >= NAME_KEY ? memory->path : NULL;
 }
 
 bool hiding_remember(Hiding *hiding, int file, const char *path, GError **error) {

@@ -10,9 +10,10 @@ typedef struct Hiding Hiding;
 
 typedef enum {
     NAME_PLAIN,
-    NAME_SHOWN,  /* by an exception */
+    NAME_SHOWN,    /* by an exception */
     NAME_SETTINGS, /* shown without its logins */
-    NAME_SECRET, /* hidden by default, unless git tracks it */
+    NAME_KEY,      /* as the next, if it holds a private key */
+    NAME_SECRET,   /* hidden by default, unless git tracks it */
     NAME_HIDDEN,
 } NameVerdict;
 

@@ -76,8 +76,8 @@ GVariant *job_freeze(Wire *request, GError **error) {
     if (!flush_finish(flush, error))
         return NULL;
     return dict_new("on-top", value_flag(copy.on_top), "files", value_number(copy.files), "copied",
-                    value_number(copy.copied), "hidden", value_bytes_list(list_strv(hidden)), "redacted", value_bytes_list(list_strv(redacted)), "unreadable",
-                    value_bytes_list(list_strv(unreadable)), NULL);
+                    value_number(copy.copied), "hidden", value_bytes_list(list_strv(hidden)), "redacted",
+                    value_bytes_list(list_strv(redacted)), "unreadable", value_bytes_list(list_strv(unreadable)), NULL);
 }
 
 static bool raw_copy(int source, const char *target, const char *earlier, bool indexed, GError **error) {

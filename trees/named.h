@@ -13,7 +13,8 @@ typedef struct {
     GPtrArray *files; /* programs, and further settings */
 } Named;
 
-/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. read gives the text of a file of settings, or NULL. */
+/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. read
+ * gives the text of a file of settings, or NULL. */
 Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path));
 void named_clear(Named *named);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Named, named_clear)

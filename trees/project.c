@@ -1,10 +1,11 @@
 #include "trees/project.h"
 
+#include "common/credentials.h"
+#include "common/pattern.h"
 #include "trees/folder.h"
 #include "trees/git-index.h"
 #include "trees/hiding.h"
 #include "trees/redaction.h"
-#include "common/pattern.h"
 
 #define IGNORE_LIMIT ((size_t)1 << 20)
 
@@ -79,7 +80,8 @@ bool project_tracks(Project *project, const char *path) {
 bool project_hides(Project *project, const char *path, bool folder) {
     g_autofree char *whole = g_strconcat(project->workspace, "/", path, NULL);
     NameVerdict verdict = hiding_judge(project->hiding, whole, folder);
-    if (verdict == NAME_SECRET)
+    auto_fd int key = verdict == NAME_KEY ? open(whole, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC) : -1;
+    if (verdict == NAME_SECRET || (key >= 0 && file_is_private_key(key, path)))
         return hiding_knows_path(project->hiding, whole) || !project_tracks(project, path);
     return verdict == NAME_HIDDEN;
 }

@@ -16,7 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Project, project_free)
 bool names_reach(GPtrArray *names, const char *path);
 /* Whether git tracks the file, or anything in the folder. */
 bool project_tracks(Project *project, const char *path);
-/* By the path alone: the caller doesn't enter a folder that is hidden or ignored. */
+/* By the path, and for what may be a key, by the real file. The caller doesn't enter a folder that is hidden or
+ * ignored. */
 bool project_hides(Project *project, const char *path, bool folder);
 /* For a file, also by the folders above it. */
 bool project_hides_below(Project *project, const char *path);

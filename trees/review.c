@@ -42,7 +42,8 @@ bool review_begin(Review *review, Wire *request, bool writable, GError **error) 
     GVariant *body = request->body;
     *review = (Review){body, dict_child(body, "project"), .paths = dict_strings(body, "paths"),
                        .protected = dict_strings(body, "protected")};
-    if (!views_open(&review->views, request, writable, error) || !owner_become(request, error) || !risks_load(review->about, error))
+    if (!views_open(&review->views, request, writable, error) || !owner_become(request, error) ||
+        !risks_load(review->about, error))
         return false;
     gitdirs_prepare(review->about);
     review->project = project_new(review->about);

@@ -2,10 +2,10 @@
 
 #include "common/ini.h"
 #include "common/path.h"
+#include "common/pattern.h"
 #include "helpers/guard/git-config.h"
 #include "trees/folder.h"
 #include "trees/named.h"
-#include "common/pattern.h"
 
 #include <json.h>
 
@@ -50,7 +50,8 @@ static void path_add(const char *path, const char *reason) {
     g_autoptr(GVariant) git = dict_child(project, "git");
     g_autofree char *real = realpath(path, NULL);
     for (const char *const *spelling = STRV(path, real); *spelling; spelling++) {
-        for (const char *const *base = STRV(dict_string(project, "workspace"), dict_string(git, "top")); *base; base++) {
+        for (const char *const *base = STRV(dict_string(project, "workspace"), dict_string(git, "top")); *base;
+             base++) {
             if (!path_within(*spelling, *base) || str_equal(*spelling, *base))
                 continue;
             g_autoptr(GString) pattern = g_string_new(NULL);

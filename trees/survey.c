@@ -114,7 +114,9 @@ static void place_survey(Survey *survey, const Place *place) {
         g_autofree char *path = path_join(place->path, entry->name);
         const char *reason = risk_of_path(path, place->reason != NULL);
         survey->entries++;
-        if (!gits && project_hides(survey->project, path, entry->type == DT_DIR))
+        /* The sandbox can make a file under a hidden name, such as .envrc. */
+        bool risky_file = reason && entry->type != DT_DIR;
+        if (!gits && !risky_file && project_hides(survey->project, path, entry->type == DT_DIR))
             continue;
         if (entry->type != DT_DIR)
             entry_judge(survey, folder, entry, path, reason);

@@ -9,7 +9,8 @@
 #define SURVEY_HASHED_LIMIT ((size_t)1 << 20)
 
 /* about is as for project_new(). Gives "risky", each with "path", "reason" and a "state" that changes when the file
- * does, and "history", as refs_describe() does. Hidden files are skipped. store is the sandbox's private store, or -1.
+ * does, and "history", as refs_describe() does. Hidden folders are skipped. store is the sandbox's private store, or
+ * -1.
  */
 GVariant *survey_run(GVariant *about, int store, GError **error);
 /* Whether a survey gives that state for a file or link with these contents. Permissions that depend on a

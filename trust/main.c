@@ -131,7 +131,8 @@ static bool lists_cover(Trust *trust, GVariant *request, GError **error) {
         if (!list_cover(trust, *path, true, error))
             return false;
     g_autoptr(GString) none = g_string_new(NULL);
-    g_autoptr(GByteArray) store = dict_has(trust->user, "block") ? keystore_extend(none, trust->certificate, trust->bundle->str) : NULL;
+    g_autoptr(GByteArray) store =
+        dict_has(trust->user, "block") ? keystore_extend(none, trust->certificate, trust->bundle->str) : NULL;
     if (store && !live_write(trust, "cacerts", store->data, store->len, NULL, error))
         return false;
     g_string_append(trust->bundle, trust->certificate);

@@ -16,7 +16,7 @@ typedef struct {
     unsigned burst;
     bool clear_http2;    /* without TLS */
     GByteArray *opening; /* what was read from fd before; borrowed, and may be NULL */
-    bool ragged; /* the peer closed without TLS's own goodbye */
+    bool ragged;         /* the peer closed without TLS's own goodbye */
 } Channel;
 
 /* 0 at the end, and -1 on an error. */

@@ -1,10 +1,10 @@
 #include "gateway/inspect/exchange.h"
 
 #include "common/budget.h"
+#include "common/layout.h"
 #include "common/text.h"
 #include "gateway/ask.h"
 #include "gateway/inspect/credentials.h"
-#include "common/layout.h"
 #include "gateway/inspect/push.h"
 #include "gateway/inspect/registry.h"
 #include "gateway/pump.h"
@@ -65,8 +65,8 @@ void exchange_end(Exchange *exchange) {
 
 static WebRequest exchange_request(const Exchange *exchange) {
     const Passage *passage = exchange->inspection->passage;
-    return (WebRequest){passage->host, passage->port, head_get(&exchange->request, ":method"), &exchange->path,
-                        exchange->refs, exchange->has_body};
+    return (WebRequest){passage->host,   passage->port,  head_get(&exchange->request, ":method"),
+                        &exchange->path, exchange->refs, exchange->has_body};
 }
 
 /* The rules that would allow it for good; empty if none can. */
@@ -216,8 +216,8 @@ bool exchange_check(Exchange *exchange) {
 
 bool exchange_wants_body(Exchange *exchange, const Buffer *body, bool whole) {
     WebRequest request = exchange_request(exchange);
-    return !exchange->unfenced && request_is_push(&request) && !head_get(&exchange->request, "content-encoding") && !exchange->refs &&
-           !push_parse((Bytes){buffer_data(body), buffer_size(body)}, whole, &exchange->refs);
+    return !exchange->unfenced && request_is_push(&request) && !head_get(&exchange->request, "content-encoding") &&
+           !exchange->refs && !push_parse((Bytes){buffer_data(body), buffer_size(body)}, whole, &exchange->refs);
 }
 
 static Verdict exchange_verdict(const Exchange *exchange) {
@@ -316,7 +316,8 @@ bool exchange_admit(Exchange *exchange) {
     for (unsigned i = 0; i < exchange->secrets->len; i++) {
         const Secret *secret = exchange->secrets->pdata[i];
         for (unsigned j = 0; j < secret->values->len; j++)
-            scrubber_add_key(scrubber, secret->values->pdata[j], i == 0 && exchange->target ? ADDRESS_TOKEN : secret->placeholder);
+            scrubber_add_key(scrubber, secret->values->pdata[j],
+                             i == 0 && exchange->target ? ADDRESS_TOKEN : secret->placeholder);
     }
     return true;
 }
@@ -324,7 +325,8 @@ bool exchange_admit(Exchange *exchange) {
 bool exchange_respond(Exchange *exchange, Head *response, bool has_body) {
     const Passage *passage = exchange->inspection->passage;
     WebRequest request = exchange_request(exchange);
-    bool anonymous = !exchange->unfenced && exchange->secrets->len == 0 && !head_get(&exchange->request, "authorization");
+    bool anonymous =
+        !exchange->unfenced && exchange->secrets->len == 0 && !head_get(&exchange->request, "authorization");
     const char *lack = anonymous ? registry_lack(policy.rules, &request, head_status(response)) : NULL;
     if (lack)
         passage_report(passage, "fail", lack, NULL);

@@ -10,7 +10,7 @@ typedef struct {
     Head request;
     WebPath path;
     GStrv refs;
-    char *target;  /* as the client gave it, if a key has been put into it since */
+    char *target; /* as the client gave it, if a key has been put into it since */
     bool has_body;
     bool unfenced; /* no rule is about its method or path, so only its host was checked */
     bool approved;

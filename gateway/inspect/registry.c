@@ -15,7 +15,8 @@ static bool clause_is_registry(const Clause *clause, const WebRequest *request) 
 /* Anywhere else, the key could end up in the log of a stranger's part of the same host. */
 bool registry_takes_key(const Rules *rules, const WebRequest *request, const char *target) {
     const WebPath *path = request->path;
-    if (!request_reads(request) || !g_strv_equal((const char *const *)path->literal, (const char *const *)path->resolved))
+    if (!request_reads(request) ||
+        !g_strv_equal((const char *const *)path->literal, (const char *const *)path->resolved))
         return false;
     for (unsigned i = 0; i < rules->clauses->len; i++) {
         const Clause *clause = rules_at(rules, i);

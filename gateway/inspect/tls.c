@@ -151,7 +151,8 @@ bool tls_connect(Channel *server, unsigned versions) {
         return false;
     SSL_set_connect_state(tls);
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    bool done = SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) && (!server->passage->named || SSL_set_tlsext_host_name(tls, host)) &&
+    bool done = SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) &&
+                (!server->passage->named || SSL_set_tlsext_host_name(tls, host)) &&
                 SSL_set_alpn_protos(tls, (const guchar *)alpn, (unsigned)strlen(alpn)) == 0 && handshake_run(server) &&
                 SSL_get0_peer_certificate(tls) && SSL_get_verify_result(tls) == X509_V_OK;
     long verified = SSL_get_verify_result(tls);

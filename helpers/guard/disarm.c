@@ -7,8 +7,8 @@
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
 #include "trees/folder.h"
-#include "trees/named.h"
 #include "trees/hiding.h"
+#include "trees/named.h"
 
 #define KEPT_ENDING ".disarmed"
 #define HELD_LIMIT ((off_t)256 << 20)

@@ -1,5 +1,6 @@
 #include "helpers/guard/duties.h"
 
+#include "common/credentials.h"
 #include "common/quantity.h"
 #include "helpers/guard/begin.h"
 #include "helpers/guard/cover.h"
@@ -10,7 +11,6 @@
 #include "helpers/guard/opens.h"
 #include "helpers/guard/places.h"
 #include "helpers/guard/private.h"
-#include "common/credentials.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/written.h"
 #include "trees/risk.h"
@@ -102,7 +102,8 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GVariant) about = dict_child(request->body, "project");
     Queues queues;
     int store = -1;
-    if (!queues_open(&queues, error) || !owner_become(request->body, &store, error) || !risks_load(about, error) || !credentials_load(error))
+    if (!queues_open(&queues, error) || !owner_become(request->body, &store, error) || !risks_load(about, error) ||
+        !credentials_load(error))
         return -1;
     workspace = g_strdup(dict_string(about, "workspace"));
     opens_begin(queues.opens, dict_string(request->body, "slice"));
@@ -147,7 +148,7 @@ static void roots_add_covers(GPtrArray *covers) {
 }
 
 static CoverKind cover_choose(const Tracked *tracked) {
-    if (tracked->settings)
+    if (tracked->searched)
         return COVER_COPY;
     return tracked->marked ? COVER_PIN : COVER_BLANK;
 }
@@ -160,10 +161,10 @@ static GVariant *hidden_describe(GPtrArray *covers, GPtrArray *redacted) {
         Tracked *tracked = hidden->pdata[i];
         if (!tracked->cover_sent && i < HIDDEN_LIMIT)
             cover_add(covers, cover_choose(tracked), tracked->path, tracked->st.st_ino);
-        if (tracked->settings && !tracked->cover_sent && redacted->len < NAMED_LIMIT)
+        if (tracked->searched && !tracked->cover_sent && redacted->len < NAMED_LIMIT)
             list_add(redacted, tracked->path);
         tracked->cover_sent = true;
-        if (!tracked->settings && paths->len < NAMED_LIMIT)
+        if (!tracked->searched && paths->len < NAMED_LIMIT)
             list_add(paths, tracked->path);
     }
     return value_bytes_list(list_strv(paths));
@@ -224,9 +225,10 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     bool tells_risky = report || (all && was_idle);
     reply->body = g_variant_ref_sink(dict_new(
         "covers", dicts_pack(covers), "writes", covers->len > 0 ? fds_copy(&reply->fds, written_group()) : NULL,
-        "hidden", hidden, "redacted", value_bytes_list(list_strv(redacted)), "moved", value_flag(workspace_has_moved()), "notes", report ? notes_take() : NULL, "risky",
-        value_flag(tells_risky && risky_take()), "pinned-files", value_number(pinned), "copied-files",
-        value_number(copied.files), "copied-bytes", value_number(copied.bytes), NULL));
+        "hidden", hidden, "redacted", value_bytes_list(list_strv(redacted)), "moved", value_flag(workspace_has_moved()),
+        "notes", report ? notes_take() : NULL, "risky", value_flag(tells_risky && risky_take()), "pinned-files",
+        value_number(pinned), "copied-files", value_number(copied.files), "copied-bytes", value_number(copied.bytes),
+        NULL));
     copied = (Copied){.covers = dicts_new()};
     return true;
 }

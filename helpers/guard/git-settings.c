@@ -124,8 +124,9 @@ static GString *logins_remove(const GString *host) {
     GString *view = g_string_new(host->str);
     for (unsigned i = 0; i < entries->len; i++) {
         const ConfigEntry *entry = entries->pdata[i];
-        bool dropped = key_is_among(entry->key, login_keys) || text_has_login(entry->key) ||
-                       (key_is_among(entry->key, "credential*.helper") && entry->value && text_has_credential(entry->value));
+        bool dropped =
+            key_is_among(entry->key, login_keys) || text_has_login(entry->key) ||
+            (key_is_among(entry->key, "credential*.helper") && entry->value && text_has_credential(entry->value));
         if (!dropped && !(entry->value && text_has_login(entry->value)))
             continue;
         g_autoptr(GPtrArray) values = config_values(entries, entry->key);

@@ -4,11 +4,11 @@
 #include "helpers/guard/opens.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
-#include "trees/redaction.h"
 #include "helpers/guard/written.h"
 #include "trees/folder.h"
 #include "trees/hiding.h"
 #include "trees/project.h"
+#include "trees/redaction.h"
 #include "trees/risk.h"
 
 /* How long after the host has closed a new file it may still rename it, and the most that such a file makes a reader
@@ -25,7 +25,7 @@
 static GVariant *top_about;
 static Hiding *hiding;
 static char *workspace;
-static char *repository; /* its git folder, which may lie elsewhere; NULL for none */
+static char *repository;    /* its git folder, which may lie elsewhere; NULL for none */
 static GHashTable *files;   /* the set of Tracked */
 static GHashTable *missed;  /* a path to the hidden one that its file had before */
 static GHashTable *in_git;  /* the paths at which a file was last found to be tracked */
@@ -88,7 +88,8 @@ static void text_set(char **text, const char *value) {
 
 static Tracked *tracked_new(int file, const struct stat *st, const char *path) {
     Tracked *tracked = g_new(Tracked, 1);
-    *tracked = (Tracked){*st, fcntl(file, F_DUPFD_CLOEXEC, 3), FILE_SAVING, g_strdup(path), .made_at = deadline_in(0), .copy = -1};
+    *tracked = (Tracked){
+        *st, fcntl(file, F_DUPFD_CLOEXEC, 3), FILE_SAVING, g_strdup(path), .made_at = deadline_in(0), .copy = -1};
     tracked->marked = opens_mark_file(file, st);
     g_hash_table_add(files, tracked);
     return tracked;
@@ -98,7 +99,8 @@ static Tracked *tracked_new(int file, const struct stat *st, const char *path) {
 static NameVerdict git_file_judge(const char *path) {
     if (str_equal(path_name(path), "credentials") && !strstr(path, "/refs/"))
         return NAME_HIDDEN;
-    return path_is_git_settings(path) && !strstr(path, "/refs/") && !path_is_writable(path) ? NAME_SETTINGS : NAME_PLAIN;
+    return path_is_git_settings(path) && !strstr(path, "/refs/") && !path_is_writable(path) ? NAME_SETTINGS
+                                                                                            : NAME_PLAIN;
 }
 
 static NameVerdict path_judge(const char *path, bool folder) {
@@ -109,7 +111,11 @@ static NameVerdict path_judge(const char *path, bool folder) {
 
 static void tracked_suspect(Tracked *tracked, const char *origin) {
     text_set(&tracked->origin, origin);
-    tracked->settings = S_ISREG(tracked->st.st_mode) && path_judge(tracked->origin, false) == NAME_SETTINGS;
+    NameVerdict verdict = path_judge(tracked->origin, false);
+    /* One that has been hidden stays so, whatever it holds now. */
+    tracked->key = verdict == NAME_KEY;
+    tracked->searched = S_ISREG(tracked->st.st_mode) &&
+                        (verdict == NAME_SETTINGS || (tracked->key && !hiding_knows_path(hiding, tracked->origin)));
     tracked->state = FILE_SUSPECT;
     tracked->due_at = deadline_in(SUSPECT_TIME);
     watch_wake_main();
@@ -135,10 +141,10 @@ static void file_suspect(int folder, const char *path, const char *origin) {
     if (!tracked && hidden_is_full())
         return;
     tracked = tracked ? tracked : tracked_new(file, &st, path);
-    bool renamed = (tracked->state == FILE_SHOWN || tracked->settings) && !str_equal(tracked->origin, origin);
-    /* A second name of settings must not take a file of credentials out of hiding. */
-    if (renamed && path_judge(origin, false) == NAME_SETTINGS)
-        renamed = !tracked->settings && path_judge(tracked->origin, false) < NAME_SECRET;
+    bool renamed = (tracked->state == FILE_SHOWN || tracked->searched) && !str_equal(tracked->origin, origin);
+    /* A second name of settings or keys must not take a file of credentials out of hiding. */
+    if (renamed && path_judge(origin, false) < NAME_SECRET)
+        renamed = !tracked->searched && path_judge(tracked->origin, false) < NAME_KEY;
     if (tracked->state == FILE_SAVING || renamed)
         tracked_suspect(tracked, origin);
     tracked->listed = tracked->listed && str_equal(tracked->path, path);
@@ -222,7 +228,8 @@ static void tracked_follow(Tracked *tracked, const char *from, const char *to) {
     tracked->listed = false;
     if (tracked->state == FILE_SAVING && path_judge(path, false) >= NAME_SETTINGS)
         tracked_suspect(tracked, path);
-    else if (tracked->state == FILE_SUSPECT && !tracked->settings && str_equal(tracked->origin, from) && move_is_save(from, to))
+    else if (tracked->state == FILE_SUSPECT && !tracked->searched && str_equal(tracked->origin, from) &&
+             move_is_save(from, to))
         tracked->state = FILE_SHOWN;
 }
 
@@ -276,8 +283,12 @@ bool hidden_allows(Tracked *tracked, const struct stat *st) {
         (st->st_size == 0 || written_inside(file_identity(tracked->fd, ""))))
         tracked->state = FILE_SHOWN;
     if (tracked->state == FILE_SUSPECT)
-        return g_hash_table_contains(in_git, tracked->origin);
+        return hidden_was_in_git(tracked);
     return tracked->state == FILE_SHOWN;
+}
+
+bool hidden_was_in_git(const Tracked *tracked) {
+    return g_hash_table_contains(in_git, tracked->origin);
 }
 
 static gboolean save_is_over(void *key, void *value, void *unused) {
@@ -318,7 +329,7 @@ static GHashTable *suspects_due(bool all, gint64 *next) {
     GHashTable *origins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (GList *link = list; link; link = link->next) {
         const Tracked *tracked = link->data;
-        if (tracked->settings)
+        if (tracked->searched)
             continue;
         if (tracked->state == FILE_SUSPECT && (all || deadline_passed(tracked->due_at)))
             g_hash_table_insert(origins, g_strdup(tracked->origin), NULL);
@@ -328,6 +339,10 @@ static GHashTable *suspects_due(bool all, gint64 *next) {
     return origins;
 }
 
+static bool verdict_yields_to_git(NameVerdict verdict) {
+    return verdict == NAME_KEY || verdict == NAME_SECRET;
+}
+
 static void origins_look_up(GHashTable *origins) {
     g_autoptr(Project) project = project_new(top_about);
     const char *top = hiding_top(hiding);
@@ -335,7 +350,7 @@ static void origins_look_up(GHashTable *origins) {
     const char *origin = NULL;
     g_hash_table_iter_init(&iter, origins);
     while (g_hash_table_iter_next(&iter, (void **)&origin, NULL))
-        if (path_within(origin, top) && hiding_judge(hiding, origin, false) == NAME_SECRET)
+        if (path_within(origin, top) && verdict_yields_to_git(hiding_judge(hiding, origin, false)))
             g_hash_table_iter_replace(&iter, GINT_TO_POINTER(project_tracks(project, origin + strlen(top) + 1)));
 }
 
@@ -353,8 +368,8 @@ static void suspect_settle(Tracked *tracked, bool tracked_by_git, GError **error
 
 gint64 hidden_settle(bool all, GError **error) {
     gint64 next = DEADLINE_NEVER;
-    g_autoptr(GHashTable) origins = suspects_due(all, &next);
     redacted_tend();
+    g_autoptr(GHashTable) origins = suspects_due(all, &next);
     if (g_hash_table_size(origins) == 0)
         return next;
     origins_look_up(origins);
@@ -363,7 +378,7 @@ gint64 hidden_settle(bool all, GError **error) {
     for (GList *link = list; link; link = link->next) {
         Tracked *tracked = link->data;
         void *tracked_by_git = NULL;
-        if (tracked->state == FILE_SUSPECT && !tracked->settings &&
+        if (tracked->state == FILE_SUSPECT && !tracked->searched &&
             g_hash_table_lookup_extended(origins, tracked->origin, NULL, &tracked_by_git))
             suspect_settle(tracked, tracked_by_git != NULL, error);
     }
@@ -426,13 +441,13 @@ GPtrArray *hidden_list(void) {
     return list;
 }
 
-GPtrArray *hidden_list_settings(void) {
+GPtrArray *hidden_list_searched(void) {
     GPtrArray *list = g_ptr_array_new();
     GHashTableIter iter;
     Tracked *tracked = NULL;
     g_hash_table_iter_init(&iter, files);
     while (g_hash_table_iter_next(&iter, (void **)&tracked, NULL))
-        if (tracked->settings)
+        if (tracked->searched)
             g_ptr_array_add(list, tracked);
     return list;
 }

@@ -28,7 +28,8 @@ typedef struct {
     bool cover_sent;
     bool listed;
 
-    bool settings;  /* its origin is a name of settings, so redacted.h decides its state */
+    bool searched;  /* its contents decide its state, as redacted.h describes */
+    bool key;       /* its origin is a name of keys, and otherwise one of settings */
     bool own;       /* the sandbox has written what is in it */
     int copy;       /* that covers it; -1 for none */
     gint64 read_at; /* its ctime when it was last searched */
@@ -52,6 +53,8 @@ bool hidden_by_path(const char *path);
 void hidden_note_host_write(Tracked *tracked, int file, const struct stat *st, const char *path);
 /* Whether the sandbox may open it, which can settle that it is the sandbox's own. */
 bool hidden_allows(Tracked *tracked, const struct stat *st);
+/* Whether git tracked a file of its name, when that was last looked up. */
+bool hidden_was_in_git(const Tracked *tracked);
 /* Ends the saves that are over. */
 void hidden_expire(void);
 gint64 hidden_next_deadline(void);
@@ -63,8 +66,8 @@ gint64 hidden_settle(bool all, GError **error);
 bool hidden_finish_start(GError **error);
 /* The Tracked items that are FILE_HIDDEN, sorted by path, borrowed. It needs the lock. */
 GPtrArray *hidden_list(void);
-/* Those that have "settings", borrowed. It needs the lock. */
-GPtrArray *hidden_list_settings(void);
+/* Those that are searched, borrowed. It needs the lock. */
+GPtrArray *hidden_list_searched(void);
 /* Whether it can keep track of no more files, so that the sandbox must end. It needs the lock. */
 bool hidden_is_full(void);
 const char *hidden_top(void);

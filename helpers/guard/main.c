@@ -27,8 +27,11 @@ static bool covers_asked;
 static const struct {
     const char *type;
     bool (*handle)(Wire *request, Wire *reply, GError **error);
-} handlers[] = {
-    {"settle", duties_settle}, {"serve", duties_serve}, {"fill", duties_fill}, {"confirm", duties_confirm}, {"release", duties_release}};
+} handlers[] = {{"settle", duties_settle},
+                {"serve", duties_serve},
+                {"fill", duties_fill},
+                {"confirm", duties_confirm},
+                {"release", duties_release}};
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {
     if (wake < 0 && wire_is(request, "begin")) {

@@ -123,7 +123,7 @@ static Verdict sandbox_judge(const Question *question, const struct stat *st) {
     if (tracked && tracked->state == FILE_SAVING)
         return question->asker == ASKER_GUARD ? VERDICT_ALLOW : VERDICT_WAIT;
     bool allowed = !tracked            ? !hidden_by_path(path)
-                   : tracked->settings ? redacted_allows(tracked, question->file, st, question->asker == ASKER_GUARD)
+                   : tracked->searched ? redacted_allows(tracked, question->file, st, question->asker == ASKER_GUARD)
                                        : hidden_allows(tracked, st);
     /* A file that has lost its name may have had a hidden one. */
     if (!tracked && question->opening && st->st_nlink == 0 && st->st_size > 0)

@@ -4,13 +4,13 @@
 #include "helpers/guard/cover.h"
 #include "helpers/guard/disarm.h"
 #include "helpers/guard/git-config.h"
-#include "helpers/guard/written.h"
-#include "trees/named.h"
 #include "helpers/guard/private.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/serve.h"
+#include "helpers/guard/written.h"
 #include "trees/folder.h"
 #include "trees/hiding.h"
+#include "trees/named.h"
 #include "trees/risk.h"
 
 /* With its mount first, the sandbox never sees its own hook or setting missing. */

@@ -1,9 +1,9 @@
 #include "helpers/guard/redacted.h"
 
+#include "common/credentials.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
-#include "common/credentials.h"
 #include "trees/hiding.h"
 #include "trees/redaction.h"
 
@@ -24,6 +24,8 @@ bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_
         return true;
     if (tracked_is_own(tracked, st->st_size == 0 && !by_guard))
         return true;
+    if (tracked->key)
+        return hidden_was_in_git(tracked) || !file_is_private_key(file, tracked->origin);
     g_autoptr(GString) redacted = settings_redact(file, tracked->origin);
     return !redacted;
 }
@@ -33,16 +35,22 @@ static void reading_set(const Tracked *tracked) {
     being_read = tracked;
 }
 
-/* What the sandbox is to see. */
-static GString *view_read(const Tracked *tracked, const char *origin, bool *has_login) {
+/* Also brings its copy up to date. */
+static bool settings_search(const Tracked *tracked, int file, const char *origin) {
+    g_autoptr(GString) redacted = settings_redact(file, origin);
+    g_autoptr(GString) whole = redacted || tracked->copy < 0 ? NULL : settings_read(file, SEARCHED_LIMIT);
+    const GString *view = redacted ? redacted : whole;
+    if (view && tracked->copy >= 0 && pwrite(tracked->copy, view->str, view->len, 0) >= 0)
+        (void)!ftruncate(tracked->copy, (off_t)view->len);
+    return redacted != NULL;
+}
+
+static bool tracked_search(const Tracked *tracked, const char *origin, bool key) {
     reading_set(tracked);
     auto_fd int file = open(fd_path(tracked->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    GString *view = file < 0 ? NULL : settings_redact(file, origin);
-    *has_login = view != NULL;
-    if (!view && file >= 0)
-        view = settings_read(file, SEARCHED_LIMIT);
+    bool found = file >= 0 && (key ? file_is_private_key(file, origin) : settings_search(tracked, file, origin));
     reading_set(NULL);
-    return view ? view : g_string_new(NULL);
+    return found;
 }
 
 static void tracked_refresh(Tracked *tracked) {
@@ -53,33 +61,36 @@ static void tracked_refresh(Tracked *tracked) {
     if (changed == tracked->read_at && tracked->state != FILE_SUSPECT)
         return;
     tracked->read_at = changed + CLOCK_TICK < g_get_real_time() ? changed : 0;
-    bool own = tracked_is_own(tracked, false);
+    bool key = tracked->key;
     g_clear_pointer(&locked, g_mutex_locker_free);
 
-    bool has_login = false;
-    g_autoptr(GString) view = view_read(tracked, origin, &has_login);
-    if (tracked->copy >= 0 && pwrite(tracked->copy, view->str, view->len, 0) >= 0)
-        (void)!ftruncate(tracked->copy, (off_t)view->len);
+    bool found = tracked_search(tracked, origin, key);
     locked = watch_lock();
-    if (tracked->settings && tracked->state != FILE_HIDDEN)
-        tracked->state = has_login && !own ? FILE_HIDDEN : FILE_SHOWN;
+    if (!tracked->searched || tracked->state == FILE_HIDDEN)
+        return;
+    if (!found || tracked_is_own(tracked, false)) {
+        tracked->state = FILE_SHOWN;
+        return;
+    }
+    tracked->state = key ? FILE_SUSPECT : FILE_HIDDEN;
+    tracked->searched = !key;
 }
 
-/* Only the main thread frees a file that has a name of settings. */
-static GPtrArray *settings_list(void) {
+/* Only the main thread frees a file that is searched. */
+static GPtrArray *searched_list(void) {
     g_autoptr(GMutexLocker) locked = watch_lock();
-    return hidden_list_settings();
+    return hidden_list_searched();
 }
 
 void redacted_tend(void) {
-    g_autoptr(GPtrArray) all = settings_list();
+    g_autoptr(GPtrArray) all = searched_list();
     for (unsigned i = 0; i < all->len; i++)
         tracked_refresh(all->pdata[i]);
 }
 
 void redacted_take_copy(ino_t inode, int copy) {
     auto_fd int held = copy;
-    g_autoptr(GPtrArray) all = settings_list();
+    g_autoptr(GPtrArray) all = searched_list();
     for (unsigned i = 0; held >= 0 && i < all->len; i++) {
         Tracked *tracked = all->pdata[i];
         if (tracked->st.st_ino != inode)

@@ -1,5 +1,6 @@
-/* A file of settings that holds a login counts as hidden, and is covered with a copy that lacks the login. The copy is
- * the daemon's file, which the guard rewrites whenever the host changes the original. */
+/* The files whose contents decide. One that holds a private key becomes a suspect like any other. One of settings that
+ * holds a login counts as hidden, and is covered with a copy that lacks the login. The copy is the daemon's file, which
+ * the guard rewrites whenever the host changes the original. */
 #pragma once
 
 #include "helpers/guard/hidden.h"

@@ -150,6 +150,13 @@ static GVariant *manager_review_project(Call *call, GError **error) {
     return project ? g_variant_new("(@a{sv})", project) : NULL;
 }
 
+static GVariant *manager_check_links(Call *call, GError **error) {
+    g_autoptr(GVariant) options =
+        g_variant_ref_sink(dict_new("path", value_bytes(g_variant_get_bytestring(call->first)), NULL));
+    g_autoptr(GVariant) checked = planner_ask("links", &call->caller, options, false, error);
+    return reply_if(checked != NULL);
+}
+
 static GVariant *manager_trust_project(Call *call, GError **error) {
     Request request = gate_request(call);
     return reply_if(trust_record(&request, error));
@@ -235,6 +242,7 @@ const Method manager_methods[] = {
     {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_list_policy},
     {"ReviewProject", "a{sv}", "a{sv}", "options\0project\0", ACCESS_OWN_THINGS, false, KEYS(PROJECT_KEYS),
      manager_review_project},
+    {"CheckLinks", "aya{sv}", "", "path\0options\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_check_links},
     {"TrustProject", "a{sv}", "", "options\0", ACCESS_OWN_THINGS, true,
      KEYS(PROJECT_KEYS, {"hash", "s"}, {"revoke", "b"}), manager_trust_project},
     {"Subscribe", "a{sv}", "", "options\0", ACCESS_OWN_THINGS, false, KEYS({"events", "as"}), manager_subscribe},

@@ -180,10 +180,11 @@ GVariant *lending_settings(const Sandbox *sandbox) {
                 g_string_append_printf(netrc, "machine %.*s login __token__ password %s\n", (int)strcspn(*host, ":"),
                                        *host, placeholder);
             else if ((entry_is(entry, "github") || entry_is(entry, NULL)) && !g_str_has_suffix(*host, "*"))
-                g_string_append_printf(git,
-                                       "[credential \"https://%s\"]\n\thelper =\n\thelper = \"!f() { echo username=x-access-token; "
-                                       "echo password=%s; }; f\"\n",
-                                       *host, placeholder);
+                g_string_append_printf(
+                    git,
+                    "[credential \"https://%s\"]\n\thelper =\n\thelper = \"!f() { echo username=x-access-token; "
+                    "echo password=%s; }; f\"\n",
+                    *host, placeholder);
         }
     }
     return g_variant_ref_sink(dict_new("gitconfig", value_bytes(git->str), "npmrc", value_bytes(npm->str), "netrc",

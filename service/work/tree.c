@@ -78,8 +78,8 @@ static GVariant *about_folder(const Sandbox *sandbox, const char *folder, bool w
     g_autoptr(GVariant) git = with_patterns ? dict_child(plan, "git") : NULL;
     g_autoptr(GVariant) patterns = with_patterns ? g_variant_lookup_value(plan, "patterns", NULL) : NULL;
     g_autofree char *home = sandbox_home(sandbox);
-    return dict_new("workspace", value_bytes(folder), "home", value_bytes(home), "git", git, "patterns", patterns, "agents", value_bytes(dict_string(plan, "agents")),
-                    NULL);
+    return dict_new("workspace", value_bytes(folder), "home", value_bytes(home), "git", git, "patterns", patterns,
+                    "agents", value_bytes(dict_string(plan, "agents")), NULL);
 }
 
 GVariant *project_about(const Sandbox *sandbox) {
@@ -135,11 +135,13 @@ char *logins_notice(const Sandbox *sandbox, GVariant *reply) {
     g_auto(GStrv) paths = dict_strings(reply, "redacted");
     for (char **path = paths; *path; path++) {
         /* git says so itself, when a remote wants one. */
-        if (g_str_has_suffix(*path, "config.worktree") || (g_str_has_suffix(*path, "config") && !strstr(*path, ".cargo/") && !strstr(*path, ".bundle/")))
+        if (g_str_has_suffix(*path, "config.worktree") ||
+            (g_str_has_suffix(*path, "config") && !strstr(*path, ".cargo/") && !strstr(*path, ".bundle/")))
             continue;
         g_autofree char *shown = text_quote(**path == '/' ? path_from_workspace(sandbox, *path) : *path);
         return g_strdup_printf("%s is shown without its login. To lend that, store it with `sandboxctl secret set %s "
-                               "--host HOST`, and add --secret %s", shown, strstr(*path, "npmrc") ? "npm" : "NAME", strstr(*path, "npmrc") ? "npm" : "NAME");
+                               "--host HOST`, and add --secret %s",
+                               shown, strstr(*path, "npmrc") ? "npm" : "NAME", strstr(*path, "npmrc") ? "npm" : "NAME");
     }
     return NULL;
 }

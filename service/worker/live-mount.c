@@ -41,7 +41,8 @@ GVariant *job_attach(Wire *request, GError **error) {
     auto_fd int checked = clone_check(source, path, error);
     auto_fd int queue = wire_take_fd(request, "queue");
     ScreenKind screen = (ScreenKind)dict_number(request->body, "screen");
-    if (checked >= 0 && screen != SCREEN_NONE && !screen_mark(queue, checked, screen, (uid_t)dict_number(user, "uid"))) {
+    if (checked >= 0 && screen != SCREEN_NONE &&
+        !screen_mark(queue, checked, screen, (uid_t)dict_number(user, "uid"))) {
         error_format_errno(error, "cannot keep the credentials in it out");
         return NULL;
     }

@@ -18,6 +18,7 @@ static const Task jobs[] = {
     {"survey", job_survey},
     {"count-rejected", job_count_rejected},
     {"rules", job_rules},
+    {"links", job_links},
     {"project", job_project},
     {"resolve", job_resolve},
     {"explain-path", job_explain_path},

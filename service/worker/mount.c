@@ -4,14 +4,14 @@
 #include "common/layout.h"
 #include "common/mount-table.h"
 #include "common/path.h"
-#include "common/screen.h"
-#include "common/writable.h"
-#include "service/worker/system.h"
 #include "common/privilege.h"
+#include "common/screen.h"
 #include "common/text.h"
 #include "common/userns.h"
+#include "common/writable.h"
 #include "service/worker/devices.h"
 #include "service/worker/never.h"
+#include "service/worker/system.h"
 #include "service/worker/worker.h"
 #include "trees/overlay.h"
 #include "trees/survey.h"
@@ -102,7 +102,7 @@ static bool source_check(int source, GError **error) {
     return true;
 }
 
-static bool share_send(GVariant *share, GPtrArray *never, const char *home, GError **error) {
+static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     const char *path = dict_string(share, "path");
     if (!path_is_clean(path) || path_within_any(path, LAYOUT_KERNEL))
         return error_set(error, ERROR_DENIED, "a sandbox has its own /proc, /sys and /dev");
@@ -113,9 +113,6 @@ static bool share_send(GVariant *share, GPtrArray *never, const char *home, GErr
         return optional;
     if (share_is_automatic(share))
         return screened_send(source, path, optional, error);
-    /* The owner must be able to come in with a full disk. */
-    if (dict_flag(share, "writable") && !writable_remember(home, path))
-        g_message("cannot note a writable folder in its owner's home: %s", strerror(errno));
     return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
            privilege_raise(false, error);
 }
@@ -235,6 +232,17 @@ static GVariant *hidden_list(GPtrArray *never, const Homes *homes, GPtrArray *sh
     return value_bytes_list(list_strv(paths));
 }
 
+/* A sandbox that is given the whole home has been trusted with the user's tools and settings already. */
+static GVariant *writable_list(GPtrArray *shares, const char *home) {
+    g_autoptr(GPtrArray) entries = list_new();
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        if (dict_flag(shares->pdata[i], "writable") && !path_within(home, path))
+            g_ptr_array_add(entries, writable_entry(path));
+    }
+    return value_texts(list_strv(entries));
+}
+
 GVariant *job_mount(Wire *request, GError **error) {
     g_autoptr(GVariant) user = dict_child(request->body, "user");
     g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
@@ -269,7 +277,7 @@ GVariant *job_mount(Wire *request, GError **error) {
         if (tree_is_project(trees->pdata[i]) && !never_check(never, dict_string(trees->pdata[i], "path"), error))
             return NULL;
     for (unsigned i = 0; i < shares->len; i++) {
-        if (!share_send(shares->pdata[i], never, home, error)) {
+        if (!share_send(shares->pdata[i], never, error)) {
             g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
             g_prefix_error(error, "cannot share %s: ", shown);
             return NULL;
@@ -289,6 +297,7 @@ GVariant *job_mount(Wire *request, GError **error) {
     GVariant *survey = surveys && privilege_renounce(error) ? survey_run(about, store, error) : NULL;
     return surveys && !survey
                ? NULL
-               : dict_new("user", current, "hide", hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
+               : dict_new("user", current, "writable", writable_list(shares, home), "hide",
+                          hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
                           value_number(workspace_id), "device-numbers", value_texts(list_strv(devices)), NULL);
 }

@@ -32,7 +32,8 @@ void plan_add_rule(Plan *plan, const char *kind, const char *rule) {
     bool registry = plan->alias && !str_equal(plan->alias, "@apt");
     g_autoptr(GVariant) added = g_variant_ref_sink(
         dict_new("kind", value_text(kind), "rule", value_text(rule), "origin", value_text(plan->origin), "alias",
-                 value_text(plan->alias), "token-path", value_text(plan->token_path), "registry", registry ? value_flag(true) : NULL, NULL));
+                 value_text(plan->alias), "token-path", value_text(plan->token_path), "registry",
+                 registry ? value_flag(true) : NULL, NULL));
     if (!g_ptr_array_find_with_equal_func(plan->rules, added, g_variant_equal, NULL))
         dicts_add(plan->rules, added);
 }
@@ -81,14 +82,14 @@ char *plan_user_path(const Plan *plan, const char *variable, const char *fallbac
 }
 
 char *plan_resolve(const Plan *plan, const char *path, GPtrArray *links) {
-    return path_trace_outside(path, plan->home, list_strv(plan->untrusted), links);
+    return path_trace_outside(path, plan->once_writable, list_strv(plan->untrusted), links);
 }
 
 static bool link_may_be_planted(const Plan *plan, const char *link, const char *real) {
     for (const char *const *folder = list_strv(plan->untrusted); *folder; folder++)
         if (path_within(link, *folder) && !path_within(real, *folder))
             return true;
-    return writable_link_leaves(plan->home, link, real);
+    return writable_link_leaves(plan->once_writable, link, real);
 }
 
 char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, GError **error) {

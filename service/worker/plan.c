@@ -4,7 +4,6 @@
 #include "common/credentials.h"
 #include "common/layout.h"
 #include "common/mount-table.h"
-#include "service/worker/homes.h"
 #include "common/network.h"
 #include "common/path.h"
 #include "common/privilege.h"
@@ -12,6 +11,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "service/worker/devices.h"
+#include "service/worker/homes.h"
 #include "service/worker/never.h"
 #include "service/worker/worker.h"
 
@@ -38,6 +38,7 @@ void plan_clear(Plan *plan) {
     g_free(plan->image_name);
     g_strfreev(plan->caller_env);
     fd_close(&plan->trusted_projects);
+    fd_close(&plan->once_writable);
 }
 
 /* A sandbox that was given the whole home has been trusted with the user's tools and settings already. */
@@ -55,6 +56,7 @@ bool plan_begin(Plan *plan, Wire *message, GError **error) {
                    .policy = dict_child(request, "policy"),
                    .known = dict_child(request, "known"),
                    .trusted_projects = wire_take_fd(message, "trusted-projects"),
+                   .once_writable = wire_take_fd(message, "once-writable"),
                    .origin = ORIGIN_COMMAND,
                    .rules = dicts_new(),
                    .sandbox = dict_string(request, "sandbox"),
@@ -279,7 +281,8 @@ static GVariant *caches_find(Plan *plan, const Homes *homes) {
                                        : g_strdup(*path);
         g_autofree char *real = plan_resolve(plan, outside, NULL);
         if (real && g_file_test(real, G_FILE_TEST_IS_DIR) && !plan_shows(plan, *path) &&
-            never_check(never, real, NULL) && !path_within_any(real, list_strv(homes->places)) && !g_strv_contains(path + 1, *path))
+            never_check(never, real, NULL) && !path_within_any(real, list_strv(homes->places)) &&
+            !g_strv_contains(path + 1, *path))
             dicts_add(found, dict_new("source", value_bytes(real), "path", value_bytes(*path), NULL));
     }
     if (found->len > CACHES_LIMIT) {
@@ -379,10 +382,10 @@ static GVariant *plan_build(Plan *plan, GVariant *options, const Homes *homes, G
         return NULL;
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
-    return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(plan->on_create)), "device", devices, "gpu",
-                    value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
-                    "plain-env", environment_complete(plan, NULL), "certificates",
-                    value_bytes_list(list_strv(plan->certificates)), "git", plan->git, "patterns",
+    return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(plan->on_create)), "device",
+                    devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
+                    value_flag(dict_flag(options, "nested")), "plain-env", environment_complete(plan, NULL),
+                    "certificates", value_bytes_list(list_strv(plan->certificates)), "git", plan->git, "patterns",
                     value_bytes_list(list_strv(plan->patterns)), "caches", caches_find(plan, homes), "setup",
                     value_bytes_list(list_strv(plan->setup)), "home", value_text(plan->saved_home), "shares",
                     dicts_pack(plan->shares), "rules", dicts_pack(plan->rules), "network",
@@ -407,8 +410,8 @@ GVariant *job_plan(Wire *request, GError **error) {
         /* For the one path that is being mounted. */
         g_auto(GStrv) paths = dict_strings(options, "read-only");
         return dict_new("options", options, "project", dict_with(plan.project, "git-hash", value_text(git_hash), NULL),
-                        "exposes", value_bytes(paths[0] ? homes_exposed(&homes, paths[0]) : NULL),
-                        "learned", plan.learned, NULL);
+                        "exposes", value_bytes(paths[0] ? homes_exposed(&homes, paths[0]) : NULL), "learned",
+                        plan.learned, NULL);
     }
     if (!options_share(&plan, options, error) || !templates_apply(&plan, dict_string(options, "template"), error))
         return NULL;
@@ -431,6 +434,15 @@ GVariant *job_rules(Wire *request, GError **error) {
         return NULL;
     registries_expand(&plan);
     return dict_new("rules", dicts_pack(plan.rules), "notices", value_texts(list_strv(plan.notices)), NULL);
+}
+
+GVariant *job_links(Wire *request, GError **error) {
+    g_auto(Plan) plan;
+    g_autoptr(GVariant) options = dict_child(request->body, "options");
+    g_autofree char *real = plan_begin(&plan, request, error)
+                                ? plan_resolve_chosen(&plan, dict_string(options, "path"), NULL, error)
+                                : NULL;
+    return real ? dict_new(NULL) : NULL;
 }
 
 GVariant *job_templates(Wire *request, GError **error) {

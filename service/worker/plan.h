@@ -15,14 +15,15 @@ typedef struct {
     char *repository;        /* that work tree's objects and references; NULL also if they can't be believed */
     GPtrArray *top_patterns; /* to hide, from the top */
     GStrv caller_env;
-    GPtrArray *untrusted; /* folders that one of the user's sandboxes can write to */
-    GVariant *policy;     /* the administrator's "never-share" and "templates" */
-    int trusted_projects; /* the folder with the project files that the user has trusted */
-    const char *origin;   /* of what is being added */
-    const char *alias;    /* the @registry that is being expanded */
+    GPtrArray *untrusted;   /* folders that one of the user's sandboxes can write to */
+    GVariant *policy;       /* the administrator's "never-share" and "templates" */
+    int once_writable;      /* the memory of common/writable.h */
+    int trusted_projects;   /* the folder with the project files that the user has trusted */
+    const char *origin;     /* of what is being added */
+    const char *alias;      /* the @registry that is being expanded */
     const char *token_path; /* of the registry that is being allowed */
-    GVariant *known;      /* what git said of the last plan's files, by their hashes */
-    GVariant *learned;    /* the same for this one */
+    GVariant *known;        /* what git said of the last plan's files, by their hashes */
+    GVariant *learned;      /* the same for this one */
     bool pip_has_certificates;
     bool has_address_token; /* in the path of a registry */
 

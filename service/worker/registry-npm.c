@@ -15,7 +15,7 @@ static GPtrArray *trusted_folders(const Plan *plan) {
     GPtrArray *trusted = list_new();
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *real = plan_resolve(plan, *folder, NULL);
-        g_autofree char *written = real ? writable_find(plan->home, real) : NULL;
+        g_autofree char *written = real ? writable_find(plan->once_writable, real) : NULL;
         if (real && !written && !strchr(real, ':'))
             list_add_unique(trusted, real);
     }

@@ -5,8 +5,8 @@
 #include "common/text.h"
 #include "common/writable.h"
 #include "service/worker/plan.h"
-#include "trees/project.h"
 #include "trees/named.h"
+#include "trees/project.h"
 
 #include <glob.h>
 #include <sys/stat.h>
@@ -16,14 +16,16 @@
 #define UNFOLLOWED_TOLD 3
 
 /* What an installation keeps beside its bin folder. etc is missing on purpose. */
-#define PREFIX_PARTS STRV("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "VERSION", "go.env", "release")
+#define PREFIX_PARTS                                                                                                   \
+    STRV("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "VERSION", "go.env", "release")
 #define WORK_TREE_MARKS STRV(".git", ".hg", ".jj", ".svn")
 
 /* Any project may have folders of these names, so they count only beside a file that marks such an installation. */
 static const struct {
     const char *mark;
     const char *part;
-} marked_parts[] = {{"pkg/tool", "pkg"}, {"pkg/tool", "src"}, {"conda-meta", "ssl"}, {"release", "conf"}, {"boot", "conf"}};
+} marked_parts[] = {
+    {"pkg/tool", "pkg"}, {"pkg/tool", "src"}, {"conda-meta", "ssl"}, {"release", "conf"}, {"boot", "conf"}};
 
 typedef struct {
     Plan *plan;
@@ -118,7 +120,8 @@ static void bin_share(Toolchain *toolchain, const char *folder, bool on_path) {
         installation_share(toolchain, prefix);
     g_autofree char *option = installed && work_tree ? text_command(STRV("--read-only", prefix)) : NULL;
     if (option)
-        plan_notice(plan, "%s is a work tree, so its programs go without the rest of it; %s shares that", prefix, option);
+        plan_notice(plan, "%s is a work tree, so its programs go without the rest of it; %s shares that", prefix,
+                    option);
 }
 
 static char *interpreter_of(const char *program) {
@@ -142,10 +145,13 @@ static void environment_share(Toolchain *toolchain, const char *program) {
 /* The link itself is shared, so it works if what it leads to is there anyway. */
 static void unfollowed_tell(Plan *plan, const char *link) {
     g_autofree char *real = realpath(link, NULL);
-    if (!real || plan_shows(plan, real) || !is_in_home(plan, real) || !writable_link_leaves(plan->home, link, real))
+    if (!real || plan_shows(plan, real) || !is_in_home(plan, real) ||
+        !writable_link_leaves(plan->once_writable, link, real))
         return;
-    plan_notice(plan, "%s leads nowhere inside, since a sandbox may have made that link; check where it leads, and "
-                      "share that with --read-only", link);
+    plan_notice(plan,
+                "%s leads nowhere inside, since a sandbox may have made that link; check where it leads, and "
+                "share that with --read-only",
+                link);
 }
 
 static void program_follow(Toolchain *toolchain, const char *program) {
@@ -169,8 +175,9 @@ static void program_follow(Toolchain *toolchain, const char *program) {
     g_free(toolchain_share(toolchain, program));
     g_autofree char *interpreter = interpreter_of(real);
     /* A #! line is a link too. */
-    g_autofree char *named = interpreter && is_in_home(plan, interpreter) ? g_canonicalize_filename(interpreter, "/") : NULL;
-    if (named && !writable_link_leaves(plan->home, real, named))
+    g_autofree char *named =
+        interpreter && is_in_home(plan, interpreter) ? g_canonicalize_filename(interpreter, "/") : NULL;
+    if (named && !writable_link_leaves(plan->once_writable, real, named))
         list_add_unique(toolchain->programs, named);
 }
 

@@ -15,6 +15,7 @@ GVariant *job_measure(Wire *request, GError **error);
 GVariant *job_ruleset(Wire *request, GError **error);
 GVariant *job_count_rejected(Wire *request, GError **error);
 GVariant *job_rules(Wire *request, GError **error);
+GVariant *job_links(Wire *request, GError **error);
 GVariant *job_project(Wire *request, GError **error);
 GVariant *job_resolve(Wire *request, GError **error);
 GVariant *job_explain_path(Wire *request, GError **error);

@@ -39,7 +39,11 @@ static void template_run(Bytes input) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GVariant) user = g_variant_ref_sink(dict_new("name", value_text("user"), NULL));
     g_autoptr(GPtrArray) untrusted = list_new();
-    Plan plan = {.user = user, .home = "/nonexistent", .untrusted = untrusted, .caller_env = (char **)STRV("A=b")};
+    Plan plan = {.user = user,
+                 .home = "/nonexistent",
+                 .untrusted = untrusted,
+                 .once_writable = -1,
+                 .caller_env = (char **)STRV("A=b")};
     g_auto(Template) template = template_new(&plan);
     g_auto(GStrv) lines = ini_split_lines(raw, "file", &error);
     g_autoptr(GPtrArray) entries = lines ? ini_parse(lines, "file", &error) : NULL;
@@ -101,12 +105,12 @@ static void dns_run(Bytes input) {
 static void sniff_run(Bytes input) {
     g_autofree char *other = NULL;
     size_t size = MIN(input.left, SNIFF_LIMIT);
-    Sniff whole = sniff_check(input.at, size, "a.test", &other);
+    Sniff whole = sniff_check(input.at, size, "a.test", true, &other);
     g_autofree char *plain = other ? host_normalize(other) : NULL;
     require(str_equal(other, plain));
     for (size_t part = 1; other && whole == SNIFF_MISMATCH && part < size; part += 1 + size / 64) {
         g_autofree char *early = NULL;
-        Sniff sniff = sniff_check(input.at, part, "a.test", &early);
+        Sniff sniff = sniff_check(input.at, part, "a.test", true, &early);
         require(sniff == SNIFF_MORE || sniff == SNIFF_MISMATCH);
     }
 }
@@ -232,14 +236,7 @@ static void terminal_run(Bytes input) {
     }
 }
 
-const FuzzTarget fuzz_targets[] = {{"agent", agent_run},
-                                   {"dns", dns_run},
-                                   {"index", index_run},
-                                   {"push", push_run},
-                                   {"rules", rules_run},
-                                   {"scrub", scrub_run},
-                                   {"settings", settings_run},
-                                   {"sniff", sniff_run},
-                                   {"template", template_run}, {"terminal", terminal_run},
-                                   {"wire", wire_run},
-                                   {0}};
+const FuzzTarget fuzz_targets[] = {{"agent", agent_run},       {"dns", dns_run},     {"index", index_run},
+                                   {"push", push_run},         {"rules", rules_run}, {"scrub", scrub_run},
+                                   {"settings", settings_run}, {"sniff", sniff_run}, {"template", template_run},
+                                   {"terminal", terminal_run}, {"wire", wire_run},   {0}};

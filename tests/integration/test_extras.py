@@ -135,3 +135,28 @@ def test_administrator_can_forbid_each(alice, nodes, policy):
         assert complaint in alice.refused("run", *option, "--", "true")
     alice.sh(f"if unshare -U true; then false; fi; test ! -e {node} -a ! -e {render}")
     assert "forbids" in [row for row in alice.json("policy", "show") if row["kind"] == "nested"][0]["note"]
+
+
+# Keeps the workspace open, and goes to a mount namespace that lacks it, where nothing in it is a mount point.
+ELSEWHERE = "exec 9<.; bwrap --unshare-user --ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64 " \
+    "--symlink usr/bin /bin python3 -c 'import os; os.fchdir(9); {}'"
+
+
+@pytest.mark.parametrize("name", [".env", "fixed", ".npmrc"])
+def test_nested_command_cannot_rename_a_hidden_or_read_only_file(alice, name):
+    path = alice.write(f"project/{name}", "//a.test/:_authToken=dummy\n")
+    alice.start("--nested", "--read-only", alice.write("project/fixed", "//a.test/:_authToken=dummy\n"))
+    for call in 'os.rename("NAME", "moved")', 'os.unlink("NAME")', 'os.rename("plain", "NAME")':
+        alice.sh("touch plain")
+        assert "busy" in alice.fails(ELSEWHERE.format(call.replace("NAME", name)))
+        alice.sh("touch other; " + ELSEWHERE.format(call.replace("NAME", "other")))
+    assert path.read_text() == "//a.test/:_authToken=dummy\n"
+
+
+def test_nested_command_renames_and_deletes_as_usual(alice):
+    alice.start("--nested")
+    script = "mkdir -p /tmp/a/b; touch /tmp/a/b/c /tmp/x; ln -s /tmp/a link; mv link/b/c /tmp/a/d; ls /tmp/a; rm -r link /tmp/a"
+    assert alice.sh(f"{BWRAP} --tmpfs /tmp --bind . $PWD sh -ec '{script}'; test ! -e /tmp/x") == "b\nd\n"
+    assert alice.sh(script) == "b\nd\n"
+    assert "busy" in alice.fails(f"touch a; {BWRAP} --bind . $PWD --ro-bind a $PWD/a rm a")
+    assert "Read-only" in alice.fails(f"{BWRAP} rm a")

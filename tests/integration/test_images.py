@@ -112,7 +112,7 @@ def test_root_cannot_lift_the_sandboxs_rules(dave, api):
     dave.start("--image", "debian", "--read-only", data, "--hide", ".env", "--secret", "api", "--allow", "allowed.test")
     assert dave.sh(f"cat {data}/file; cat .env || curl -sS https://allowed.test/", "--root") == "data" + HELLO
     assert fetch(dave, "/", BEARER, "--root") == (200, "ok\n") and api.requests[-1]["authorization"] == f"Bearer {KEY}"
-    assert KEY not in dave.sh("env; cat /proc/[0-9]*/environ /.sandbox/live/* 2>&1 || true", "--root")
+    assert KEY not in dave.sh("env; cat /proc/[0-9]*/environ /.sandbox/live/* 2>&1 | tr -cd [:print:]", "--root")
     host("cc", "-o", dave.project / "lift", Path(__file__).with_name("lift.c"))
     assert dave.sh(f"./lift {data} .env", "--root") == "Operation not permitted\n" * 4
     assert dave.ctl("run", "--image", "debian", "--nested", "--root", "--read-only", data, "--hide", ".env", "--",

@@ -77,8 +77,8 @@ def test_a_denial_narrows_or_withholds_the_share_that_it_touches(alice):
 
 
 @pytest.mark.parametrize("settings, about", [
-    ({"denyRead": [".env"]}, "denyRead[0] '.env'"), ({"denyRead": ["~"]}, "denyRead[0] '~'"),
-    ({"denyRead": ["/opt/keys"]}, "can read /opt"), ({"denyWrite": ["absent"]}, "create it"),
+    ({"denyRead": ["."]}, "denyRead[0] '.'"), ({"denyRead": ["~"]}, "denyRead[0] '~'"),
+    ({"denyRead": ["/opt/keys"]}, "public in /opt"), ({"denyWrite": ["absent"]}, "create it"),
     ({"denyWrite": ["**/*.lock"]}, "wildcards"), ({"denyWrite": ["."]}, "whole folder"),
     ({"allowWrite": ["src"]}, "--read-only .")])
 def test_a_restriction_that_is_lost_stands_out(alice, settings, about):
@@ -110,8 +110,52 @@ def test_denials_outside_the_lists_count(alice):
         "permissions": {"deny": ["Read(~/a/key)", "Edit(/lock)", "WebFetch(domain:bad.test)", "Bash(rm *)"],
                         "allow": ["WebFetch(domain:good.test)"]},
         "sandbox": {"allowWrite": ["~/a", "~/b", "~/c"], "credentials": {"files": [{"path": "~/b/key", "mode": "mask"}]}}})
-    assert lines == ["Deny=bad.test", "ReadWritePaths=-~/c", "ReadOnlyPaths=-~/project/lock"]
-    assert "permissions.allow[0]" in notes
+    assert lines == ["Deny=bad.test", "Allow=good.test:*", "ReadWritePaths=-~/c", "ReadOnlyPaths=-~/project/lock"]
+    assert "NOT ENFORCED: permissions.deny[3] 'Bash(rm *)'" in notes
+
+
+@pytest.mark.parametrize("path, cwd", [("project/.claude/settings.json", "project"), (".claude/settings.json", ".")])
+def test_read_denials_hide_files(alice, path, cwd):
+    hidden = ["a/b/site.crt", "a/notes.txt", "top.txt", "vault/deep/a", "a/.token", "a/b/x.log"]
+    shown = ["a/top.txt", "a/vault/a", "plain"]
+    for name in hidden + shown:
+        alice.write(f"project/{name}", "dummy\n")
+    denials = ["**/*.crt", "notes.txt", "./top.txt", "./vault/**", "//**/.token", "~/**/*.log", "~/.ssh/**"]
+    lines, notes = convert(alice, {"permissions": {"deny": [f"Read({denial})" for denial in denials]}}, path,
+                           cwd=alice.home / cwd)
+    assert len(lines) == 6 and "NOT ENFORCED" not in notes
+    alice.start("--template", "imported")
+    assert alice.sh("grep -rls dummy . | sort").split() == [f"./{name}" for name in shown]
+
+
+def test_a_denial_for_any_folder_withholds_no_share(alice):
+    lines, notes = convert(alice, {"permissions": {"deny": ["Read(//**/.env)", "Write(//**/*.lock)", "Read(//**/vault/**)"]},
+                                   "sandbox": {"allowWrite": ["~/cache", "~/vault/a"]}})
+    assert lines == ["ReadWritePaths=-~/cache", "Hide=**/.env", "Hide=**/vault"]
+    assert f"what it matches in the share '{alice.home}/cache' is readable" in notes
+
+
+def test_each_permission_and_variable_is_carried_or_listed(alice):
+    alice.write("project/lock", "")
+    lines, notes = convert(alice, {
+        "permissions": {"deny": ["Write(./lock)", "WebSearch", "Bash(curl -u me:dummy-secret *)"],
+                        "ask": ["Bash(git push:*)", "WebFetch(domain:a.test)"], "allow": ["Bash(ls)", "WebFetch(domain:*)"]},
+        "env": {"MODE": "a b%", "MAX_TOKENS": 9, "GH_TOKEN": "dummy-secret", "DB": "x://a:dummy-secret@b", "A B": "c"}})
+    assert lines == ['Ask="* a.test/**"', 'Environment="MODE=a b%%"', "Environment=MAX_TOKENS=9", "ReadOnlyPaths=-~/project/lock"]
+    for place in "deny[1]", "deny[2]", "ask[0]", "allow[1]", "env.GH_TOKEN", "env.DB", "env.A B":
+        assert place in notes
+    assert "dummy-secret" not in notes
+
+
+def test_a_denial_with_a_star_inside_is_enforced(alice, far):
+    lines, notes = convert(alice, {"network": {"allowedDomains": ["*.test"], "deniedDomains": [
+        "A.*.wild.test", "sib*.test:80", "https://six.test/x", "not a host"]}})
+    assert lines == ["Deny=a.*.wild.test", "Deny=sib*.test:80", "Deny=six.test", "Allow=*.test:*"]
+    assert "NOT ENFORCED: network.deniedDomains[3]" in notes
+    alice.start("--template", "imported")
+    targets = ["a.b.wild.test", "wild.test", "sibling.test", "sibling.test:8080"]
+    assert [target for target in targets if reaches(alice, target)] == ["wild.test", "sibling.test:8080"]
+    assert "is not a rule" in alice.refused("allow", "project", "a.*.wild.test")
 
 
 def test_text_stays_text(alice):
@@ -145,7 +189,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(alice):
     ('{"network": {"deniedDomains": "a.test"}}', "network.deniedDomains must be a list"),
     ('{"filesystem": {"denyRead": ["a", 1]}}', "filesystem.denyRead[1] must be text"),
     ('{"filesystem": {"allowWrite": [""]}}', "allowWrite[0] is empty"),
-    ('{"network": {"deniedDomains": ["ads*.test"]}}', "deniedDomains[0] is a denial, so it can't be left out"),
+    ('{"permissions": {}, "env": []}', "env must be an object"),
     pytest.param(json.dumps({"network": {"allowedDomains": ["a.test"] * 1025}}), "shorten it", id="long")])
 def test_bad_input_names_the_file_and_the_place(alice, text, told):
     file = alice.write("bad.json", text)

@@ -87,7 +87,7 @@ def test_never_share(alice, policy):
     Path("/opt/licensed").mkdir(exist_ok=True)
     Path("/opt/licensed/file").write_text("text")
     env = {"PATH": f"{tools}:/usr/bin"}
-    alice.start("--read-only", keys, env=env)
+    alice.start("--read-only", keys, "--allow-unsafe-paths", env=env)
     alice.sh(f"cat {keys}/key /opt/licensed/file {tools}/tool")
     alice.ctl("stop")
 

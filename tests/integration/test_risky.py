@@ -53,3 +53,24 @@ def test_rm_names_what_is_untold(alice):
     assert named(alice.ctl("rm", "running").stderr) == {".envrc"}
     assert "still running" in alice.refused("rm", "busy") and alice.state("busy") == "running"
     assert named(alice.ctl("rm", "--force", "busy").stderr) == {".envrc"}
+
+
+OBEYED = [".github/hooks/a.json", ".github/mcp.json", ".github/copilot/settings.json", ".github/agents/a.md", "opencode.jsonc",
+          "sub/AGENTS.override.md", "CLAUDE.md", ".kiro/hooks/a", ".mine/rules", "MINE.md", "mine.yaml", "tools/hooks/pre-commit",
+          "tools/git.inc", "tools/filter", "vendor/lib/checks/pre-push"]
+
+
+@pytest.mark.parametrize("scope", ["--local", "--global"])
+def test_apply_holds_back_what_git_settings_and_agent_files_name(alice, scope):
+    alice.write(".gitconfig", IDENTITY)
+    alice.write(".config/sandboxd/agents/mine.conf", "[Agent]\nCommand=mine\nNote=~/.mine/MINE.md\nProjectFiles=mine.yaml\n")
+    alice.write("project/tools/filter", "")
+    alice.run("sh", "-ec", f"""git init -q; git config {scope} core.hooksPath tools/hooks
+        git config include.path ../tools/git.inc; git config filter.a.clean 'sh tools/filter'
+        git init -q vendor/lib; git -C vendor/lib config core.hooksPath checks""")
+    alice.start("--review")
+    plain = ["src/tools/hooks/use.js", ".github/README.md"]
+    alice.sh("; ".join(f"mkdir -p $(dirname {path}); echo x >{path}" for path in OBEYED + plain))
+    result = alice.json("apply")
+    assert sorted(file["path"] for file in result["held"]) == sorted(OBEYED)
+    assert sorted(file["path"] for file in result["files"]) == sorted(plain)

@@ -54,7 +54,7 @@ def test_setup_is_confined(alice, far):
     alice.start("--template", "made", "--read-only", given, "--env", "OPTION=1", env={"TOKEN": "dummy-secret"})
     assert alice.sh("cat ~/could").split() == [str(alice.uid), "allowed"] and not (shared / "made").exists()
     alice.ctl("allow", "project", "unlisted.test")
-    alice.ctl("mount", alice.home / ".ssh")
+    alice.ctl("mount", alice.home / ".ssh", "--allow-unsafe-paths")
     assert alice.sh(script).split() == list(tries)
 
 

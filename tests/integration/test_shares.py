@@ -123,7 +123,7 @@ def test_link_planted_in_a_share_is_not_followed(alice):
     alice.ctl("stop")
     assert "symbolic link" in alice.refused("exec", "--", "cat", "a/data/id_dummy")
     assert "a sandbox may have made" in alice.refused("run", "--read-only", "a/data", "--", "true")
-    alice.ctl("run", "--read-only", "~/.ssh", "--", "cat", "a/data/id_dummy")
+    alice.ctl("run", "--read-only", "~/.ssh", "--allow-unsafe-paths", "--", "cat", "a/data/id_dummy")
 
 
 def test_link_planted_in_the_private_home_is_moved_aside(alice):

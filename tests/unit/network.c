@@ -34,7 +34,7 @@ static void test_dns_odd_names(void) {
 
 static Sniff sniff(const void *data, size_t size) {
     g_autofree char *other = NULL;
-    return sniff_check(data, size, "a.test", &other);
+    return sniff_check(data, size, "a.test", true, &other);
 }
 
 static void test_sniff_text(void) {

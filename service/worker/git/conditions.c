@@ -1,8 +1,8 @@
 /* The conditions of includeIf. Git inside evaluates them for itself, since a branch or a remote can change there. The
  * planner needs them too, for the few settings that it acts on. */
 #include "common/path.h"
-#include "service/worker/git/git.h"
 #include "common/pattern.h"
+#include "service/worker/git/git.h"
 
 #define HEAD_LIMIT 4096
 #define BRANCH_PREFIX "ref: refs/heads/"

@@ -6,12 +6,10 @@
 #define LIST_LIMIT 65536
 
 static const char *const HEADINGS[TREAT_UNKNOWN] = {
-    [TREAT_INCLUDE] = "[include]", [TREAT_DROP] = "[drop]",
-    [TREAT_TELL] = "[tell]",       [TREAT_SIGNING] = "[signing]",
-    [TREAT_SIGNER] = "[signer]",   [TREAT_REWRITE] = "[rewrite]",
-    [TREAT_FILE] = "[file]",       [TREAT_FOLDER] = "[folder]",
-    [TREAT_FILTER] = "[filter]",   [TREAT_DRIVER] = "[driver]",
-    [TREAT_PROGRAM] = "[program]", [TREAT_CONVENIENCE] = "[convenience]",
+    [TREAT_INCLUDE] = "[include]", [TREAT_DROP] = "[drop]",       [TREAT_TELL] = "[tell]",
+    [TREAT_SIGNING] = "[signing]", [TREAT_SIGNER] = "[signer]",   [TREAT_REWRITE] = "[rewrite]",
+    [TREAT_FILE] = "[file]",       [TREAT_FOLDER] = "[folder]",   [TREAT_FILTER] = "[filter]",
+    [TREAT_DRIVER] = "[driver]",   [TREAT_PROGRAM] = "[program]", [TREAT_CONVENIENCE] = "[convenience]",
     [TREAT_PLAIN] = "[plain]",
 };
 
