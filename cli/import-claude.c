@@ -90,8 +90,9 @@ static bool grant_read(Draft *draft, const char *place, json_object *value, GErr
     return rule != NULL;
 }
 
-static bool value_is_number(const char *text) {
-    return !text[strspn(text, G_CSET_DIGITS)];
+/* Such as that of MAX_TOKENS. */
+static bool value_is_count(const char *text) {
+    return text_to_number(text, 1000000, &(guint64){0});
 }
 
 /* Why a variable stays out of the template; NULL if it doesn't. */
@@ -99,7 +100,7 @@ static const char *variable_obstacle(const char *name, const char *text, const c
     g_autofree char *shown = text_escape(text);
     if (strchr(name, '=') || !assignment_check(assignment, NULL) || !str_equal(shown, text))
         return "a template can't spell it";
-    if (text_has_credential(assignment) || (name_suggests_credential(name) && !value_is_number(text)))
+    if (!value_is_count(text) && (text_has_credential(assignment) || name_suggests_credential(name)))
         return "it may hold a credential: lend that with `sandboxctl secret set`";
     if (strcasestr(name, "_proxy"))
         return "the gateway takes a proxy from your https_proxy, and none is needed inside";

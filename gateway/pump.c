@@ -159,6 +159,15 @@ static bool opening_read(Passage *passage, Opening *opening) {
     return sent;
 }
 
+/* Its client would get these settings twice, once the gateway speaks HTTP/2 for itself. A client never waits for them.
+ */
+static bool server_greets_in_http2(const Passage *passage) {
+    static const guint8 settings[] = {4, 0, 0, 0, 0, 0};
+    guint8 head[3 + sizeof settings];
+    return recv(passage->server, head, sizeof head, MSG_PEEK) == sizeof head && head[0] == 0 && head[1] == 0 &&
+           memcmp(head + 3, settings, sizeof settings) == 0;
+}
+
 static bool flows_run(Passage *passage, Opening *opening) {
     g_auto(Flow) up = {.from = passage->client, .to = passage->server, .ended = passage->deaf};
     g_auto(Flow) down = {.from = passage->server, .to = passage->client};
@@ -172,13 +181,15 @@ static bool flows_run(Passage *passage, Opening *opening) {
                 return false;
             flow_release(&up);
         }
-        if (!flow_move(passage, &down))
+        bool held = opening->bytes && down.queued == 0 && server_greets_in_http2(passage);
+        if (!held && !flow_move(passage, &down))
             return false;
         if (up.ended && down.ended)
             return !broken;
         struct pollfd ends[2] = {{.fd = -1}, {.fd = -1}};
         flow_want(&up, &ends[0], &ends[1]);
-        flow_want(&down, &ends[1], &ends[0]);
+        if (!held)
+            flow_want(&down, &ends[1], &ends[0]);
         /* A server that never answers must not keep the place of a client that has gone. */
         bool awaits_answer = up.ended && down.queued == 0;
         if (awaits_answer)

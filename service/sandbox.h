@@ -60,7 +60,8 @@ typedef struct {
     FiberLock lock; /* held from a request for mounts until they are confirmed */
     bool covers_pending;
     gint64 rest_until;
-    char *login_notice;   /* about settings that are shown without their logins, until the owner has it */
+    char *login_notice; /* about settings that are shown without their logins */
+    bool login_told;
     guint64 copied_files; /* hard links that the owner has not been told of */
     guint64 copied_bytes;
     guint64 pinned_files;

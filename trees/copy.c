@@ -190,9 +190,10 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     if (!entry_is_wanted(run, level->source, path, &st))
         return true;
     *is = stamp_of(&st, run->began);
+    /* What a copy of settings holds depends on the patterns, so it is never shared with another. */
+    if (S_ISREG(st.st_mode) && file_is_settings(run, level, path))
+        is->field[STAMP_FIELDS - 1] = 0;
     bool same = was && is->field[STAMP_FIELDS - 1] != 0 && memcmp(was, is, sizeof *is) == 0;
-    /* The earlier copy may have been made with other patterns. */
-    same = same && !(S_ISREG(st.st_mode) && file_is_settings(run, level, path));
     copy->files++;
     *kept = true;
     if (same && !S_ISDIR(st.st_mode) && (copy->on_top || (S_ISREG(st.st_mode) && file_reuse(run, level, path, &st))))

@@ -77,11 +77,15 @@ bool project_tracks(Project *project, const char *path) {
     return names_reach(project->tracked, whole);
 }
 
+static bool file_holds_key(const char *file, const char *name) {
+    auto_fd int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    return fd >= 0 && file_is_private_key(fd, name);
+}
+
 bool project_hides(Project *project, const char *path, bool folder) {
     g_autofree char *whole = g_strconcat(project->workspace, "/", path, NULL);
     NameVerdict verdict = hiding_judge(project->hiding, whole, folder);
-    auto_fd int key = verdict == NAME_KEY ? open(whole, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC) : -1;
-    if (verdict == NAME_SECRET || (key >= 0 && file_is_private_key(key, path)))
+    if (verdict == NAME_SECRET || (verdict == NAME_KEY && file_holds_key(whole, path)))
         return hiding_knows_path(project->hiding, whole) || !project_tracks(project, path);
     return verdict == NAME_HIDDEN;
 }
@@ -97,8 +101,14 @@ bool project_hides_below(Project *project, const char *path) {
 
 bool project_hides_file(Project *project, int folder, const char *path, const struct stat *st) {
     g_autofree char *whole = g_strconcat(project->workspace, "/", path, NULL);
-    return project_hides(project, path, S_ISDIR(st->st_mode)) ||
-           hiding_recall(project->hiding, folder, whole, st->st_ino);
+    /* git's own store of logins, in a git folder of any name. */
+    if (S_ISREG(st->st_mode) && str_equal(path, "credentials") && faccessat(folder, "HEAD", F_OK, 0) == 0)
+        return true;
+    if (project_hides(project, path, S_ISDIR(st->st_mode)))
+        return true;
+    const char *earlier = hiding_recall(project->hiding, folder, whole, st->st_ino);
+    return earlier &&
+           (hiding_judge(project->hiding, earlier, S_ISDIR(st->st_mode)) != NAME_KEY || file_holds_key(whole, earlier));
 }
 
 bool project_redacts(Project *project, int folder, const char *path) {

@@ -246,9 +246,10 @@ static const char *owner_ask(Exchange *exchange) {
     return question_ask(exchange->inspection->passage, about, exchange_is_undecided, exchange, &exchange->approved);
 }
 
-static bool target_takes_key(const Exchange *exchange) {
+/* The target, with a key in the place of its registry's token; NULL if it has no such place. */
+static char *target_with_key(const Exchange *exchange, const char *key) {
     WebRequest request = exchange_request(exchange);
-    return registry_takes_key(policy.rules, &request, head_get(&exchange->request, ":path"));
+    return registry_put_key(policy.rules, &request, head_get(&exchange->request, ":path"), key);
 }
 
 static bool secrets_gather(Exchange *exchange) {
@@ -260,8 +261,8 @@ static bool secrets_gather(Exchange *exchange) {
         exchange->secrets->len > 0 ? credentials_check(&exchange->request, exchange->secrets, exchange->used) : NULL;
     if (foreign)
         return exchange_refuse(exchange, "foreign-credential", foreign);
-    if (exchange->secrets->len > 0 && target_takes_key(exchange) &&
-        !g_ptr_array_find(exchange->used, exchange->secrets->pdata[0], NULL))
+    g_autofree char *keyed = exchange->secrets->len > 0 ? target_with_key(exchange, "") : NULL;
+    if (keyed && !g_ptr_array_find(exchange->used, exchange->secrets->pdata[0], NULL))
         g_ptr_array_add(exchange->used, exchange->secrets->pdata[0]);
     return exchange->used->len == 0 || exchange->inspection->client.tls || exchange_refuse(exchange, "cleartext", NULL);
 }
@@ -306,12 +307,10 @@ bool exchange_admit(Exchange *exchange) {
     Scrubber *scrubber = exchange->filter.scrubber = scrubber_new();
     credentials_swap(&exchange->request, exchange->secrets, scrubber);
     filter_request(&exchange->request);
-    if (target_takes_key(exchange)) {
-        const char *key = ((const Secret *)exchange->secrets->pdata[0])->values->pdata[0];
-        g_autoptr(GString) target = g_string_new(head_get(&exchange->request, ":path"));
-        exchange->target = g_strdup(target->str);
-        g_string_replace(target, ADDRESS_TOKEN, key, 1);
-        head_set(&exchange->request, ":path", target->str);
+    g_autofree char *keyed = target_with_key(exchange, ((const Secret *)exchange->secrets->pdata[0])->values->pdata[0]);
+    if (keyed) {
+        exchange->target = g_strdup(head_get(&exchange->request, ":path"));
+        head_set(&exchange->request, ":path", keyed);
     }
     for (unsigned i = 0; i < exchange->secrets->len; i++) {
         const Secret *secret = exchange->secrets->pdata[i];

@@ -13,7 +13,7 @@ static bool clause_is_registry(const Clause *clause, const WebRequest *request) 
 }
 
 /* Anywhere else, the key could end up in the log of a stranger's part of the same host. */
-bool registry_takes_key(const Rules *rules, const WebRequest *request, const char *target) {
+static bool target_takes_key(const Rules *rules, const WebRequest *request, const char *target) {
     const WebPath *path = request->path;
     if (!request_reads(request) ||
         !g_strv_equal((const char *const *)path->literal, (const char *const *)path->resolved))
@@ -26,6 +26,18 @@ bool registry_takes_key(const Rules *rules, const WebRequest *request, const cha
             return true;
     }
     return false;
+}
+
+char *registry_put_key(const Rules *rules, const WebRequest *request, const char *target, const char *key) {
+    const char *mark = strstr(target, ADDRESS_TOKEN);
+    if (!mark)
+        return NULL;
+    /* In a response that must keep its length, the scrubber has padded the mark. */
+    const char *rest = mark + strlen(ADDRESS_TOKEN) + strspn(mark + strlen(ADDRESS_TOKEN), "x");
+    g_autofree char *start = g_strndup(target, (size_t)(mark - target));
+    g_autofree char *plain = g_strconcat(start, ADDRESS_TOKEN, rest, NULL);
+    g_autofree char *escaped = g_uri_escape_string(key, "=+", false);
+    return target_takes_key(rules, request, plain) ? g_strconcat(start, escaped, rest, NULL) : NULL;
 }
 
 /* npm's private packages have a scope, and a registry won't admit to a stranger that they exist. */

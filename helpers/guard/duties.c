@@ -252,6 +252,19 @@ static void watch_confirm(const char *path) {
     }
 }
 
+static void hidden_confirm(GPtrArray *covers) {
+    g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < covers->len; i++)
+        g_hash_table_add(inodes, GSIZE_TO_POINTER(dict_number(covers->pdata[i], "inode")));
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    g_autoptr(GPtrArray) hidden = hidden_list();
+    for (unsigned i = 0; i < hidden->len; i++) {
+        Tracked *tracked = hidden->pdata[i];
+        if (g_hash_table_contains(inodes, GSIZE_TO_POINTER(tracked->st.st_ino)))
+            tracked->covered = tracked->cover_sent = true;
+    }
+}
+
 bool duties_confirm(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GPtrArray) covers = dict_children(request->body, "covers");
     for (unsigned i = 0; i < covers->len; i++) {
@@ -260,6 +273,7 @@ bool duties_confirm(Wire *request, Wire *reply, GError **error) {
         else
             places_confirm(dict_string(covers->pdata[i], "path"));
     }
+    hidden_confirm(covers);
     if (dict_flag(request->body, "starting") && !busy)
         busy_set(true);
     return true;

@@ -112,10 +112,8 @@ static NameVerdict path_judge(const char *path, bool folder) {
 static void tracked_suspect(Tracked *tracked, const char *origin) {
     text_set(&tracked->origin, origin);
     NameVerdict verdict = path_judge(tracked->origin, false);
-    /* One that has been hidden stays so, whatever it holds now. */
     tracked->key = verdict == NAME_KEY;
-    tracked->searched = S_ISREG(tracked->st.st_mode) &&
-                        (verdict == NAME_SETTINGS || (tracked->key && !hiding_knows_path(hiding, tracked->origin)));
+    tracked->searched = S_ISREG(tracked->st.st_mode) && (tracked->key || verdict == NAME_SETTINGS);
     tracked->state = FILE_SUSPECT;
     tracked->due_at = deadline_in(SUSPECT_TIME);
     watch_wake_main();
@@ -226,6 +224,8 @@ static void tracked_follow(Tracked *tracked, const char *from, const char *to) {
     g_autofree char *path = g_strconcat(to, tracked->path + strlen(from), NULL);
     text_set(&tracked->path, path);
     tracked->listed = false;
+    /* A cover that was asked for under the old name may have missed it. */
+    tracked->cover_sent = tracked->covered;
     if (tracked->state == FILE_SAVING && path_judge(path, false) >= NAME_SETTINGS)
         tracked_suspect(tracked, path);
     else if (tracked->state == FILE_SUSPECT && !tracked->searched && str_equal(tracked->origin, from) &&

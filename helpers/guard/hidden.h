@@ -26,6 +26,7 @@ typedef struct {
     gint64 made_at;
     gint64 due_at; /* when it leaves FILE_SAVING or FILE_SUSPECT */
     bool cover_sent;
+    bool covered;
     bool listed;
 
     bool searched;  /* its contents decide its state, as redacted.h describes */

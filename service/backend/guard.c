@@ -264,8 +264,9 @@ void guard_note_exit(Sandbox *sandbox, GString *notes) {
 
 void guard_tell(Sandbox *sandbox, GPtrArray *notices) {
     g_autofree char *size = size_format(sandbox->guard.copied_bytes);
-    if (sandbox->guard.login_notice)
-        g_ptr_array_add(notices, g_steal_pointer(&sandbox->guard.login_notice));
+    if (sandbox->guard.login_notice && !sandbox->guard.login_told)
+        list_add(notices, sandbox->guard.login_notice);
+    sandbox->guard.login_told |= sandbox->guard.login_notice != NULL;
     if (sandbox->guard.copied_files > 0)
         g_ptr_array_add(
             notices, g_strdup_printf("copied %" G_GUINT64_FORMAT " file%s (%s) with hard links outside, such as in a "

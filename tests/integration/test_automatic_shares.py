@@ -48,6 +48,7 @@ def test_link_of_a_sandbox_that_has_gone_shares_nothing(alice, venv, plant, move
     alice.ctl("run", "--", "sh", "-ec", plant)
     if moved:
         alice.project.rename(alice.home / "renamed")
+        alice.folder("project")
         on_path(alice, "renamed/.venv/bin")
     other = alice.folder("other")
     alice.start(cwd=other)
