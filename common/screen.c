@@ -67,6 +67,26 @@ bool screen_mark(int queue, int mount, ScreenKind kind, uid_t owner) {
     return marked;
 }
 
+ScreenView screen_view_new(GVariant *plan, const char *home) {
+    ScreenView view = {g_strdup(home), list_new(), list_new()};
+    g_auto(GStrv) env = dict_strings(plan, "env");
+    const char *search_path = g_environ_getenv(env, "PATH");
+    g_auto(GStrv) folders = g_strsplit(search_path ? search_path : "", ":", -1);
+    g_autoptr(GPtrArray) caches = dict_children(plan, "caches");
+    for (char **folder = folders; *folder; folder++)
+        if (path_within(*folder, home) && !str_equal(*folder, home))
+            list_add(view.search_path, *folder);
+    for (unsigned i = 0; i < caches->len; i++)
+        list_add(view.caches, dict_string(caches->pdata[i], "path"));
+    return view;
+}
+
+void screen_view_clear(ScreenView *view) {
+    g_clear_pointer(&view->home, g_free);
+    g_clear_pointer(&view->search_path, g_ptr_array_unref);
+    g_clear_pointer(&view->caches, g_ptr_array_unref);
+}
+
 static bool folder_is_public(const char *path) {
     struct stat st;
     return stat(path, &st) == 0 && (st.st_mode & S_IXOTH);
@@ -121,10 +141,10 @@ bool screen_refuses(int file, const char *path, const ScreenView *view, bool *fi
     if (fstat(file, &st) < 0 || !S_ISREG(st.st_mode) || (in_home && lies_in_place(relative)))
         return true;
     /* Download caches keep their files private as a matter of course. */
-    bool cached = path_within_any(path, view->caches);
+    bool cached = path_within_any(path, list_strv(view->caches));
     if (!cached && (in_home ? own_file_is_private(path, st.st_mode) : system_file_is_private(path, st.st_mode)))
         return true;
-    if (lies_among_programs(path, st.st_mode, view->search_path))
+    if (lies_among_programs(path, st.st_mode, list_strv(view->search_path)))
         return true;
 
     if (kind == CREDENTIAL_NONE || (path_is_in_package(path) && (cached || name[0] != '.')))

@@ -3,7 +3,7 @@
  * when the sandbox first opens it. For that, their mounts are marked in a fanotify queue, which init answers. */
 #pragma once
 
-#include "common/util.h"
+#include "common/dict.h"
 
 /* These numbers travel between programs of different releases: only append. */
 typedef enum {
@@ -21,10 +21,14 @@ int screen_mount(int source, int id_map, ScreenKind *kind);
 bool screen_mark(int queue, int mount, ScreenKind kind, uid_t owner);
 
 typedef struct {
-    const char *home;
-    const char *const *search_path; /* the folders of programs in the home */
-    const char *const *caches;
+    char *home;
+    GPtrArray *search_path; /* the folders of programs in the home */
+    GPtrArray *caches;
 } ScreenView;
+
+ScreenView screen_view_new(GVariant *plan, const char *home);
+void screen_view_clear(ScreenView *view);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ScreenView, screen_view_clear)
 
 /* Whether an open file of an automatic share, at a path without links, is a credential. *final says that a change of
  * its contents would not change the answer. */

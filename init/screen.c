@@ -40,25 +40,8 @@ bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error) {
     return screen_mark(queue, mount, kind, owner) || error_errno(error, "cannot watch its files");
 }
 
-static GStrv list_finish(GPtrArray *list) {
-    return g_strdupv((char **)list_strv(list));
-}
-
 void screen_begin(GVariant *plan, GVariant *user, bool nested) {
-    const char *home = dict_string(user, "home");
-    g_auto(GStrv) env = dict_strings(plan, "env");
-    const char *search_path = g_environ_getenv(env, "PATH");
-    g_auto(GStrv) folders = g_strsplit(search_path ? search_path : "", ":", -1);
-    g_autoptr(GPtrArray) planned = dict_children(plan, "caches");
-    g_autoptr(GPtrArray) in_home = list_new();
-    g_autoptr(GPtrArray) caches = list_new();
-    for (char **folder = folders; *folder; folder++)
-        if (path_within(*folder, home) && !str_equal(*folder, home))
-            list_add(in_home, *folder);
-    for (unsigned i = 0; i < planned->len; i++)
-        list_add(caches, dict_string(planned->pdata[i], "path"));
-    view = (ScreenView){g_strdup(home), (const char *const *)list_finish(in_home),
-                        (const char *const *)list_finish(caches)};
+    view = screen_view_new(plan, dict_string(user, "home"));
     nesting = nested;
 }
 

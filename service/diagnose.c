@@ -12,7 +12,7 @@
 #include <sys/vfs.h>
 
 #define SYSTEMD_NEEDED 252
-#define KERNEL_NEEDED "5.14"
+#define KERNEL_NEEDED "5.19"
 #define SPACE_NEEDED ((guint64)64 << 20)
 
 static void systemd_check(GPtrArray *findings) {
@@ -51,7 +51,7 @@ static void fuse_check(GPtrArray *findings) {
 static void fanotify_check(GPtrArray *findings) {
     bool known = fanotify_mark(-1, FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD, "/") < 0 && errno == EBADF;
     finding_add(findings, "fanotify", known, known ? "has permission events" : "no permission events",
-                "a shared workspace needs them: boot a kernel with CONFIG_FANOTIFY and "
+                "every sandbox needs them: boot a kernel with CONFIG_FANOTIFY and "
                 "CONFIG_FANOTIFY_ACCESS_PERMISSIONS");
 }
 

@@ -116,9 +116,8 @@ int overlay_open_mapped(GVariant *view, int id_map, GError **error) {
     }
     auto_fd int upper = open(dict_string(view, "upper"), O_PATH | O_CLOEXEC);
     auto_fd int mapped = mount_clone(upper, 0);
-    bool ready =
-        (mapped >= 0 && mount_map_ids(mapped, id_map, NULL) && mount_move(mapped, upper)) ||
-        error_errno(error, "a reviewed workspace with an image needs Linux 5.19, and ID maps on " STATE_FOLDER);
+    bool ready = (mapped >= 0 && mount_map_ids(mapped, id_map, NULL) && mount_move(mapped, upper)) ||
+                 error_errno(error, "a reviewed workspace with an image needs ID maps on " STATE_FOLDER);
     auto_fd int made = ready ? overlay_open(view, true, error) : -1;
     if (setns(home, CLONE_NEWNS) == 0 || made < 0)
         return fd_steal(&made);

@@ -132,11 +132,11 @@ static GVariant *path_explain(const Sandbox *sandbox, const char *given, const c
         error_format(error, ERROR_LIMIT, "the path is too long");
         return NULL;
     }
-    g_autoptr(GVariant) reply =
-        owner_ask(sandbox, "explain-path",
-                  dict_new("path", value_bytes(path), "home", value_bytes(home), "plan", plan, "image",
-                           value_flag(dict_has(sandbox->record, "image")), "policy", policy_for_workers(), NULL),
-                  PATH_PATIENCE, error);
+    g_autoptr(GVariant) reply = owner_ask(
+        sandbox, "explain-path",
+        dict_new("path", value_bytes(path), "home", value_bytes(home), "plan", plan, "project", project_about(sandbox),
+                 "image", value_flag(dict_has(sandbox->record, "image")), "policy", policy_for_workers(), NULL),
+        PATH_PATIENCE, error);
     bool allowed = !str_equal(dict_string(reply, "access"), "none");
     return reply ? dict_with(reply, "allowed", value_flag(allowed), "verdict", value_text(allowed ? "allow" : "deny"),
                              NULL)

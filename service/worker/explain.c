@@ -4,9 +4,11 @@
 #include "common/privilege.h"
 #include "common/public.h"
 #include "common/resolve.h"
+#include "common/screen.h"
 #include "common/settings.h"
 #include "service/worker/never.h"
 #include "service/worker/worker.h"
+#include "trees/project.h"
 
 static bool user_become(Wire *request, GError **error) {
     g_autoptr(GVariant) user = account_lookup(request->body, error);
@@ -49,6 +51,23 @@ static bool path_is_listed(const char *path) {
     return false;
 }
 
+static bool screen_would_refuse(GVariant *plan, const char *path, const char *home) {
+    g_auto(ScreenView) view = screen_view_new(plan, home);
+    bool final = false;
+    auto_fd int file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    return file >= 0 && screen_refuses(file, path, &view, &final);
+}
+
+static bool project_would_hide(GVariant *about, const char *path) {
+    const char *workspace = dict_string(about, "workspace");
+    if (!path_within(path, workspace) || str_equal(path, workspace))
+        return false;
+    g_autoptr(Project) project = project_new(about);
+    const char *below = path + strlen(workspace) + 1;
+    return project_hides_below(project, below) ||
+           (g_file_test(path, G_FILE_TEST_IS_DIR) && project_hides(project, below, true));
+}
+
 /* The deepest mount above a path is the one that shows. */
 static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path, const char *home, bool own_root) {
     g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
@@ -71,6 +90,9 @@ static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path
             depth = strlen(shared);
         }
     }
+    bool system = depth == 0 && !own_root && path_within_any(path, LAYOUT_SYSTEM);
+    if ((found ? share_is_automatic(found) : system) && screen_would_refuse(plan, path, home))
+        return access_describe(path, "none", "it is private or may hold a credential; --read-only shares it", NULL);
     if (found) {
         g_autofree char *why = g_strdup_printf("%s is shared", dict_string(found, "path"));
         return access_describe(path, dict_flag(found, "writable") ? "read-write" : "read-only", why,
@@ -78,7 +100,7 @@ static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path
     }
     if (depth == 0 && own_root)
         return access_describe(path, "none", "it is not shared; what is there inside is the image's", NULL);
-    if (depth == 0 && (path_within_any(path, LAYOUT_SYSTEM) || path_is_listed(path)))
+    if (system || (depth == 0 && path_is_listed(path)))
         return access_describe(path, "read-only", "every sandbox sees it", "the system");
     return access_describe(path, "none", "it is not shared", NULL);
 }
@@ -86,10 +108,13 @@ static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path
 GVariant *job_explain_path(Wire *request, GError **error) {
     g_autoptr(GVariant) plan = dict_child(request->body, "plan");
     g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    g_autoptr(GVariant) about = dict_child(request->body, "project");
     const char *home = dict_string(request->body, "home");
     if (!user_become(request, error))
         return NULL;
     g_autoptr(GPtrArray) never = never_expand(policy, home);
     g_autofree char *path = path_settle(dict_string(request->body, "path"));
+    if (project_would_hide(about, path))
+        return access_describe(path, "none", "it is hidden", NULL);
     return path_explain(plan, never, path, home, dict_flag(request->body, "image"));
 }

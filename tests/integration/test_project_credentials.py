@@ -51,6 +51,8 @@ def test_credentials_are_hidden_and_settings_lack_their_logins(alice, repository
     assert {path: shown(alice, path) for path in SETTINGS} == {path: left for path, (_, left) in SETTINGS.items()}
     assert alice.sh("git remote get-url origin") == "https://index.test/a.git\n"
     assert (alice.project / ".npmrc").read_text() == SETTINGS[".npmrc"][0]
+    assert [alice.json("policy", "check", f"./{path}", status=None)["allowed"]
+            for path in ("prod.env", "deploy.pem", ".npmrc", "sub/file")] == [False, False, True, True]
     alice.start("shown", *mode, "--hide", "!.npmrc", "--hide", "!.envrc")
     assert len(found(alice, "shown")) == 3
 
