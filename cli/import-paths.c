@@ -275,6 +275,9 @@ static void read_deny(Paths *paths, const Spot *spot) {
     if (hiding && str_equal(shown, hiding)) {
         g_autofree char *word = g_strconcat(strchr("!#", hiding[0]) ? "\\" : "", hiding, NULL);
         draft_set(paths->draft, "Hide", word);
+        if (paths->project && !spot->relative && !path_within(spot->real, paths->project) &&
+            g_str_has_prefix(hiding, "**/") && !spot_floats(spot, paths->project))
+            draft_note(paths->draft, NOTE_WIDER, spot->label, "Hide= doesn't match a part of the workspace's own path");
     } else if (project_is_missed(paths, spot, NOTE_WIDER)) {
         return;
     } else if (paths->project && read_is_denied(paths, spot, paths->project)) {

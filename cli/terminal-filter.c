@@ -71,6 +71,11 @@ static void sequence_end(TerminalFilter *filter, bool passes, const char *ending
                         ending);
 }
 
+/* Outside UTF-8, a part of an ordinary character could begin a string. */
+static bool escape_changes_coding(const char *sequence) {
+    return (sequence[0] == '%' && !str_equal(sequence, "%G")) || str_equal(sequence, " 7");
+}
+
 static void escape_take(TerminalFilter *filter, char c, GString *out) {
     bool first = filter->held->len == 0;
     sequence_hold(filter, &c, 1, CONTROL_LIMIT);
@@ -80,7 +85,9 @@ static void escape_take(TerminalFilter *filter, char c, GString *out) {
         filter->state = AT_STRING;
     /* Terminals disagree about whether a string can begin after other bytes. */
     else if (c >= '0')
-        sequence_end(filter, !filter->spoiled && !strchr("[" STRING_OPENERS, c), "", out);
+        sequence_end(filter,
+                     !filter->spoiled && !strchr("[" STRING_OPENERS, c) && !escape_changes_coding(filter->held->str),
+                     "", out);
 }
 
 /* A parameter after an intermediate byte, or a private mark in the middle, is read differently by each terminal. */

@@ -7,6 +7,8 @@
 #define LIST_PATH DATA_FOLDER "/credentials"
 #define LIST_LIMIT 65536
 #define REGEX_FLAGS (G_REGEX_CASELESS | G_REGEX_MULTILINE | G_REGEX_RAW)
+#define SEARCH_EFFORT 32
+#define EFFORT_LIMIT ((size_t)8 << 20)
 /* These are binary, so only their names tell. */
 #define KEY_STORE_ENDINGS STRV(".p12", ".pfx", ".jks", ".keystore")
 
@@ -115,20 +117,41 @@ const char *const *credential_places(void) {
     return lines_of(SECTION_PLACES);
 }
 
-/* A search that fails, as one that takes too long does, leaves nothing. */
-static void matches_remove(Section section, GString *text) {
-    GPtrArray *expressions = compiled_of(section);
+/* A search that fails leaves nothing. */
+static void logins_remove(GString *text) {
+    GPtrArray *expressions = compiled_of(SECTION_LOGINS);
     for (unsigned i = 0; i < expressions->len; i++) {
         g_autofree char *rest = g_regex_replace_literal(expressions->pdata[i], text->str, -1, 0, "", 0, NULL);
         g_string_assign(text, rest ? rest : "");
     }
 }
 
-GString *text_remove_logins(const GString *text) {
+/* Searching an address takes time by the square of its length. A text that would take too long leaves nothing. */
+static void tokens_remove(GString *text) {
+    size_t effort = 0;
+    for (const char *at = text->str; (at = strstr(at, "://"));) {
+        size_t length = strcspn(at, " \t\r\n\"'");
+        effort += (length + SEARCH_EFFORT) * (length + SEARCH_EFFORT);
+        if (effort > EFFORT_LIMIT) {
+            g_string_truncate(text, 0);
+            return;
+        }
+        g_autofree char *address = g_strndup(at, length);
+        int start = 0;
+        int end = 0;
+        if (address_find_token(address, &start, &end))
+            g_string_erase(text, at - text->str + start, end - start);
+        else
+            at++;
+    }
+}
+
+GString *text_remove_logins(const GString *text, bool from_paths) {
     /* Text with a zero byte, such as UTF-16, can't be searched. */
     g_autoptr(GString) rest = g_string_new(strlen(text->str) < text->len ? "" : text->str);
-    matches_remove(SECTION_LOGINS, rest);
-    matches_remove(SECTION_TOKENS, rest);
+    logins_remove(rest);
+    if (from_paths)
+        tokens_remove(rest);
     return rest->len < text->len ? g_steal_pointer(&rest) : NULL;
 }
 
@@ -145,7 +168,7 @@ GString *settings_read(int file, size_t limit) {
 
 bool file_has_login(int file) {
     g_autoptr(GString) text = settings_read(file, SEARCHED_LIMIT);
-    g_autoptr(GString) rest = text ? text_remove_logins(text) : NULL;
+    g_autoptr(GString) rest = text ? text_remove_logins(text, true) : NULL;
     return !text || rest;
 }
 
@@ -164,9 +187,11 @@ bool file_is_private_key(int file, const char *name) {
 
 bool address_find_token(const char *address, int *start, int *end) {
     GPtrArray *expressions = compiled_of(SECTION_TOKENS);
-    for (unsigned i = 0; i < expressions->len; i++) {
+    const char *after_scheme = strstr(address, "://");
+    for (unsigned i = 0; after_scheme && i < expressions->len; i++) {
         g_autoptr(GMatchInfo) match = NULL;
-        if (g_regex_match(expressions->pdata[i], address, 0, &match))
+        if (g_regex_match_full(expressions->pdata[i], address, -1, (int)(after_scheme - address),
+                               G_REGEX_MATCH_ANCHORED, &match, NULL))
             return g_match_info_fetch_pos(match, 0, start, end);
     }
     return false;

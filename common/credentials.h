@@ -26,7 +26,8 @@ bool name_suggests_credential(const char *name);
 const char *const *credential_places(void);
 
 /* The text of settings without its logins; NULL if it has none. */
-GString *text_remove_logins(const GString *text);
+/* With from_paths, also what looks like a token in the path of an address. */
+GString *text_remove_logins(const GString *text, bool from_paths);
 /* These leave the file's position as it is. The first gives NULL past the limit. */
 GString *settings_read(int file, size_t limit);
 bool file_has_login(int file);

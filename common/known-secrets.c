@@ -20,6 +20,8 @@ typedef struct {
 
 static const KnownUploads known_uploads_all[] = {
     {"api.anthropic.com", STRV("/**/files/**", "/**/file_upload/**", "/v1/skills/**")},
+    {"claude.ai", STRV("/**/files/**", "/**/*upload*/**")},
+    {"platform.claude.com", STRV("/**/files/**", "/**/*upload*/**")},
     {"api.openai.com", STRV("/**/files/**", "/**/uploads/**", "/v1/skills/**")},
     {"chatgpt.com", STRV("/**/files/**", "/**/uploads/**")},
     {"generativelanguage.googleapis.com", STRV("/upload/**", "/resumable/**", "/**/files/**")},

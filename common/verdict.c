@@ -235,7 +235,8 @@ const char *reason_explain(const char *reason) {
         {"ambiguous-path", "the path is too long, or servers could read it in more than one way"},
         {"certificate", "it is allowed, but has no certificate that this machine trusts for its name; for a registry, "
                         "an --allow of its host leaves that check to the program"},
-        {"untrusted", "the program does not trust the sandbox's certificate authority; start the program again"},
+        {"untrusted",
+         "the program does not trust the sandbox's certificate authority; start it again, from a new shell"},
         {"secret", "it is allowed, but its secret could not be read; `sandboxctl log` says why"},
         {"response", "it is allowed, but its response could not be read"},
         {"unresolved", "it is allowed, but this machine cannot look it up"},

@@ -100,7 +100,7 @@ static const Clause *push_covered(const Rules *rules, const WebRequest *request)
 static bool request_posts_to(const WebRequest *request, const char *const *paths) {
     for (; *paths && str_equal(request->method, "POST"); paths++) {
         g_auto(GStrv) pattern = web_pattern_parse(*paths, NULL);
-        if (web_pattern_allows(pattern, request->path))
+        if (web_pattern_allows(pattern, request->path) && web_segments_match(pattern, request->path->unsplit, false))
             return true;
     }
     return false;
@@ -127,13 +127,27 @@ static bool secret_guards(const Clause *clause, const WebRequest *request) {
     return (api && known->hosts) || !request_posts_to(request, known->reading_posts);
 }
 
+/* Elsewhere on the registry's host, a path that ends in the same way could be that of a call which writes. */
+static bool request_posts_to_registry(const WebRequest *request, const Clause *clause, const char *const *paths) {
+    for (; *paths && str_equal(request->method, "POST"); paths++) {
+        const char *base = dict_string(clause->source, "base-path");
+        g_autofree char *target = g_build_path("/", "/", base ? base : "", *paths + strlen("/**"), NULL);
+        g_auto(WebPath) path = {0};
+        if (web_path_parse(target, &path) &&
+            g_strv_equal((const char *const *)path.unsplit, (const char *const *)request->path->unsplit))
+            return true;
+    }
+    return false;
+}
+
 /* npm's audit is a POST, and so is a fetch from an index of crates that is a git repository. */
 static bool registry_grants(const Clause *clause, const WebRequest *request) {
     const char *alias = dict_string(clause->source, "alias");
-    if (str_equal(alias, "@npm") && request_posts_to(request, known_secret_find("npm")->reading_posts))
+    if (request_reads(request))
         return true;
-    return request_reads(request) ||
-           (str_equal(alias, "@crates") && request_posts_to(request, STRV("/**/git-upload-pack")));
+    if (str_equal(alias, "@npm"))
+        return request_posts_to_registry(request, clause, known_secret_find("npm")->reading_posts);
+    return str_equal(alias, "@crates") && request_posts_to_registry(request, clause, STRV("/**/git-upload-pack"));
 }
 
 /* What the rules for a host say of one request. */

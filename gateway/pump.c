@@ -97,7 +97,7 @@ static bool rules_restrict_names(void) {
     for (unsigned i = 0; i < policy.rules->clauses->len; i++) {
         const Clause *clause = rules_at(policy.rules, i);
         if ((clause->role == ROLE_DENY && clause->rule.kind != RULE_RANGE) || clause->web.path ||
-            clause->role == ROLE_SECRET)
+            clause->role == ROLE_SECRET || (clause->read_only && policy.rules->mode != MODE_OPEN))
             return true;
     }
     return false;
@@ -105,7 +105,8 @@ static bool rules_restrict_names(void) {
 
 /* Whoever dialled an address may ask it for any host that no rule denies, and whose requests need not be read. */
 Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, char **other) {
-    Sniff sniff = sniff_check(opening, size, passage->host, passage->port == 80 || passage->port == 443, other);
+    bool web = passage->port == 80 || passage->port == 443;
+    Sniff sniff = sniff_check(opening, size, passage->host, web, other);
     /* An open network lets the same client dial the address. */
     if (sniff == SNIFF_NAMELESS)
         return passage->named && policy.rules->mode != MODE_OPEN ? SNIFF_MISMATCH : SNIFF_PASS;
@@ -116,8 +117,9 @@ Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, 
         (*other && rules_inspect(policy.rules, *other, passage->port)))
         return SNIFF_MISMATCH;
     /* A CONNECT is for a proxy, which the rule for its address lets go anywhere. */
-    bool request = g_ascii_isupper(opening[0]) && memcmp(opening, "CONNECT", MIN(size, strlen("CONNECT"))) != 0;
-    return request ? SNIFF_HTTP1 : SNIFF_PASS;
+    bool tunnel = !web && memcmp(opening, "CONNECT", MIN(size, strlen("CONNECT"))) == 0;
+    bool text = g_ascii_isgraph(opening[0]) || g_ascii_isspace(opening[0]);
+    return text && !tunnel ? SNIFF_HTTP1 : SNIFF_PASS;
 }
 
 Sniff opening_admit(const Passage *passage, const guint8 *opening, size_t size) {

@@ -33,6 +33,7 @@ static int listeners[] = {-1, -1};
 /* One at a time, since it runs outside the commands' limits. */
 static int helper = -1;
 static pid_t helper_pid;
+static Waiting helped; /* the call that it is repeating */
 static GQueue waiting; /* of Waiting */
 
 bool call_is(const Call *call, const char *name) {
@@ -122,6 +123,7 @@ G_GNUC_NORETURN static void helper_run(int listener, const Call *call, bool remo
 
 static void helper_start(const Waiting *next) {
     Call call = {next->notice};
+    helped = *next;
     size_t shape = shape_of(&next->notice);
     helper_pid = arguments_read(&call, shape) ? fork() : -1;
     if (helper_pid == 0)
@@ -133,8 +135,11 @@ static void helper_start(const Waiting *next) {
 }
 
 static bool helper_is_running(void) {
-    if (helper >= 0 && poll(&(struct pollfd){helper, POLLIN}, 1, 0) > 0)
+    if (helper >= 0 && poll(&(struct pollfd){helper, POLLIN}, 1, 0) > 0) {
         fd_close(&helper);
+        /* This counts only if it was killed before it had answered. */
+        call_answer(helped.listener, &helped.notice, EINTR, 0);
+    }
     return helper >= 0;
 }
 

@@ -77,10 +77,15 @@ bool root_bind(const MountTree *tree, const char *source, const char *path, uint
 }
 
 bool root_hide(const MountTree *tree, const char *path, GError **error) {
+    g_autofree char *reachable = g_strdup(path);
     auto_fd int target = mount_tree_find(tree, tree->root, path, 0);
     struct stat st;
-    /* What not even the owner can reach needs no cover. */
-    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES))
+    /* A command may be able to enter a folder that we can't, so all of that one is hidden. */
+    while (target < 0 && errno == EACCES && strrchr(reachable, '/') > reachable) {
+        *strrchr(reachable, '/') = '\0';
+        target = mount_tree_find(tree, tree->root, reachable, 0);
+    }
+    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
         return true;
     if (target < 0 || fstat(target, &st) < 0)
         return error_errno(error, "cannot examine %s", path);

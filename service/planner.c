@@ -52,8 +52,12 @@ static GVariant *planner_run(Job job, const Caller *caller, GVariant *options, b
     known = known ? known : g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_variant_unref);
     g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
     g_auto(Fds) fds = {0};
-    int trusted = trust_open(caller->uid);
     int writable = writable_store_open(caller->uid);
+    if (writable < 0 && errno != ENOENT) {
+        error_format_errno(error, "cannot read which folders your sandboxes could write to");
+        return NULL;
+    }
+    int trusted = trust_open(caller->uid);
     job.user = caller->uid;
     job.fds = &fds;
     job.timeout = PLAN_PATIENCE;

@@ -189,7 +189,7 @@ const char *hiding_recall(Hiding *hiding, int folder, const char *path, ino_t in
     const Pattern *chosen = match_from(hiding->patterns, hiding->workspace, path, S_ISDIR(st.st_mode));
     if (chosen && chosen->negated && chosen->anchored && !strpbrk(chosen->last, "*?["))
         return NULL;
-    return hiding_judge(hiding, memory->path, S_ISDIR(st.st_mode)) >= NAME_KEY ? memory->path : NULL;
+    return hiding_judge(hiding, memory->path, S_ISDIR(st.st_mode)) >= NAME_SETTINGS ? memory->path : NULL;
 }
 
 bool hiding_remember(Hiding *hiding, int file, const char *path, GError **error) {

@@ -107,8 +107,11 @@ bool project_hides_file(Project *project, int folder, const char *path, const st
     if (project_hides(project, path, S_ISDIR(st->st_mode)))
         return true;
     const char *earlier = hiding_recall(project->hiding, folder, whole, st->st_ino);
-    return earlier &&
-           (hiding_judge(project->hiding, earlier, S_ISDIR(st->st_mode)) != NAME_KEY || file_holds_key(whole, earlier));
+    NameVerdict verdict = earlier ? hiding_judge(project->hiding, earlier, S_ISDIR(st->st_mode)) : NAME_PLAIN;
+    /* Settings that no longer look like any are left out whole. */
+    if (verdict == NAME_SETTINGS)
+        return !str_equal(earlier, whole) && !project_redacts(project, folder, path);
+    return earlier && (verdict != NAME_KEY || file_holds_key(whole, earlier));
 }
 
 bool project_redacts(Project *project, int folder, const char *path) {

@@ -9,10 +9,10 @@ bool path_is_git_settings(const char *path) {
     return g_strv_contains(STRV("config", "config.worktree"), path_name(path));
 }
 
-/* Git's own can be parsed, which finds more. */
+/* Git's own can be parsed, which finds more. The path of a remote is a repository's name, whatever it looks like. */
 static GString *text_redact(const GString *text, const char *path) {
     g_autoptr(GString) parsed = path_is_git_settings(path) ? settings_view(text, NULL) : NULL;
-    GString *rest = text_remove_logins(parsed ? parsed : text);
+    GString *rest = text_remove_logins(parsed ? parsed : text, !parsed);
     if (rest || !parsed || g_string_equal(parsed, text))
         return rest;
     return g_steal_pointer(&parsed);

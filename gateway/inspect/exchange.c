@@ -246,10 +246,9 @@ static const char *owner_ask(Exchange *exchange) {
     return question_ask(exchange->inspection->passage, about, exchange_is_undecided, exchange, &exchange->approved);
 }
 
-/* The target, with a key in the place of its registry's token; NULL if it has no such place. */
-static char *target_with_key(const Exchange *exchange, const char *key) {
+static Secret *exchange_path_secret(const Exchange *exchange) {
     WebRequest request = exchange_request(exchange);
-    return registry_put_key(policy.rules, &request, head_get(&exchange->request, ":path"), key);
+    return registry_path_secret(policy.rules, &request, head_get(&exchange->request, ":path"), exchange->secrets);
 }
 
 static bool secrets_gather(Exchange *exchange) {
@@ -261,9 +260,9 @@ static bool secrets_gather(Exchange *exchange) {
         exchange->secrets->len > 0 ? credentials_check(&exchange->request, exchange->secrets, exchange->used) : NULL;
     if (foreign)
         return exchange_refuse(exchange, "foreign-credential", foreign);
-    g_autofree char *keyed = exchange->secrets->len > 0 ? target_with_key(exchange, "") : NULL;
-    if (keyed && !g_ptr_array_find(exchange->used, exchange->secrets->pdata[0], NULL))
-        g_ptr_array_add(exchange->used, exchange->secrets->pdata[0]);
+    Secret *in_path = exchange_path_secret(exchange);
+    if (in_path && !g_ptr_array_find(exchange->used, in_path, NULL))
+        g_ptr_array_add(exchange->used, in_path);
     return exchange->used->len == 0 || exchange->inspection->client.tls || exchange_refuse(exchange, "cleartext", NULL);
 }
 
@@ -307,16 +306,16 @@ bool exchange_admit(Exchange *exchange) {
     Scrubber *scrubber = exchange->filter.scrubber = scrubber_new();
     credentials_swap(&exchange->request, exchange->secrets, scrubber);
     filter_request(&exchange->request);
-    g_autofree char *keyed = target_with_key(exchange, ((const Secret *)exchange->secrets->pdata[0])->values->pdata[0]);
-    if (keyed) {
+    const Secret *in_path = exchange_path_secret(exchange);
+    if (in_path) {
         exchange->target = g_strdup(head_get(&exchange->request, ":path"));
-        head_set(&exchange->request, ":path", keyed);
+        registry_put_key(&exchange->request, in_path->values->pdata[0], scrubber);
     }
     for (unsigned i = 0; i < exchange->secrets->len; i++) {
         const Secret *secret = exchange->secrets->pdata[i];
         for (unsigned j = 0; j < secret->values->len; j++)
             scrubber_add_key(scrubber, secret->values->pdata[j],
-                             i == 0 && exchange->target ? ADDRESS_TOKEN : secret->placeholder);
+                             secret == in_path ? ADDRESS_TOKEN : secret->placeholder);
     }
     return true;
 }
@@ -329,6 +328,8 @@ bool exchange_respond(Exchange *exchange, Head *response, bool has_body) {
     const char *lack = anonymous ? registry_lack(policy.rules, &request, head_status(response)) : NULL;
     if (lack)
         passage_report(passage, "fail", lack, NULL);
+    if (exchange->target)
+        head_set(response, "accept-ranges", NULL);
     uses_log(exchange, head_status(response));
     return filter_head(&exchange->filter, response, has_body) ||
            exchange_refuse(exchange, "response", "it is compressed in a way that hides an echo of the key");

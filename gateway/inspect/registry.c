@@ -1,5 +1,6 @@
 #include "gateway/inspect/registry.h"
 
+#include "common/known-secrets.h"
 #include "common/layout.h"
 
 enum {
@@ -13,31 +14,50 @@ static bool clause_is_registry(const Clause *clause, const WebRequest *request) 
 }
 
 /* Anywhere else, the key could end up in the log of a stranger's part of the same host. */
-static bool target_takes_key(const Rules *rules, const WebRequest *request, const char *target) {
+static const Clause *clause_for_key(const Rules *rules, const WebRequest *request, const char *target) {
     const WebPath *path = request->path;
     if (!request_reads(request) ||
         !g_strv_equal((const char *const *)path->literal, (const char *const *)path->resolved))
-        return false;
+        return NULL;
     for (unsigned i = 0; i < rules->clauses->len; i++) {
         const Clause *clause = rules_at(rules, i);
         const char *prefix = dict_string(clause->source, "token-path");
         if (prefix && clause_is_registry(clause, request) && g_str_has_prefix(target, prefix) &&
             (g_str_has_suffix(prefix, "/") || strchr("/?", target[strlen(prefix)])))
-            return true;
+            return clause;
     }
-    return false;
+    return NULL;
 }
 
-char *registry_put_key(const Rules *rules, const WebRequest *request, const char *target, const char *key) {
+/* In a response that must keep its length, the scrubber has padded the mark. */
+static char *mark_replace(const char *target, const char *text) {
     const char *mark = strstr(target, ADDRESS_TOKEN);
     if (!mark)
         return NULL;
-    /* In a response that must keep its length, the scrubber has padded the mark. */
     const char *rest = mark + strlen(ADDRESS_TOKEN) + strspn(mark + strlen(ADDRESS_TOKEN), "x");
-    g_autofree char *start = g_strndup(target, (size_t)(mark - target));
-    g_autofree char *plain = g_strconcat(start, ADDRESS_TOKEN, rest, NULL);
+    return g_strdup_printf("%.*s%s%s", (int)(mark - target), target, text, rest);
+}
+
+Secret *registry_path_secret(const Rules *rules, const WebRequest *request, const char *target, GPtrArray *secrets) {
+    g_autofree char *plain = secrets->len > 0 ? mark_replace(target, ADDRESS_TOKEN) : NULL;
+    const Clause *clause = plain ? clause_for_key(rules, request, plain) : NULL;
+    if (!clause)
+        return NULL;
+    const KnownSecret *usual = known_secret_find(dict_string(clause->source, "alias") + strlen("@"));
+    for (unsigned i = 0; usual && i < secrets->len; i++)
+        if (known_secret_find(((Secret *)secrets->pdata[i])->name) == usual)
+            return secrets->pdata[i];
+    return secrets->pdata[0];
+}
+
+void registry_put_key(Head *request, const char *key, Scrubber *scrubber) {
     g_autofree char *escaped = g_uri_escape_string(key, "=+", false);
-    return target_takes_key(rules, request, plain) ? g_strconcat(start, escaped, rest, NULL) : NULL;
+    g_autofree char *target = mark_replace(head_get(request, ":path"), escaped);
+    head_set(request, ":path", target);
+    scrubber_add(scrubber, escaped, ADDRESS_TOKEN);
+    /* The registry's pages have the key in their links, and the scrubber wouldn't know a piece of it. */
+    head_set(request, "range", NULL);
+    head_set(request, "if-range", NULL);
 }
 
 /* npm's private packages have a scope, and a registry won't admit to a stranger that they exist. */

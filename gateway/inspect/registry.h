@@ -2,9 +2,13 @@
 #pragma once
 
 #include "common/web-verdict.h"
+#include "gateway/inspect/head.h"
+#include "gateway/inspect/scrub.h"
+#include "gateway/inspect/secrets.h"
 
-/* The target with the key in the place of ADDRESS_TOKEN; NULL unless the request reads from below the place in a
- * registry's address at which the owner's has a token. */
-char *registry_put_key(const Rules *rules, const WebRequest *request, const char *target, const char *key);
+/* Which of the host's secrets goes in the place of ADDRESS_TOKEN; NULL unless the request reads from below the place in
+ * a registry's address at which the owner's has a token. */
+Secret *registry_path_secret(const Rules *rules, const WebRequest *request, const char *target, GPtrArray *secrets);
+void registry_put_key(Head *request, const char *key, Scrubber *scrubber);
 /* The reason to report if a registry's answer to a request without a login may mean that it wants one; else NULL. */
 const char *registry_lack(const Rules *rules, const WebRequest *request, unsigned status);

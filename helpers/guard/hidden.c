@@ -291,6 +291,11 @@ bool hidden_was_in_git(const Tracked *tracked) {
     return g_hash_table_contains(in_git, tracked->origin);
 }
 
+void hidden_remember(const Tracked *tracked) {
+    if (!path_is_git_settings(tracked->origin) || !path_is_gits(tracked->origin))
+        hiding_remember(hiding, tracked->fd, tracked->origin, NULL);
+}
+
 static gboolean save_is_over(void *key, void *value, void *unused) {
     const Tracked *tracked = key;
     saving += tracked->state == FILE_SAVING && !deadline_passed(tracked->due_at);

@@ -56,6 +56,8 @@ void hidden_note_host_write(Tracked *tracked, int file, const struct stat *st, c
 bool hidden_allows(Tracked *tracked, const struct stat *st);
 /* Whether git tracked a file of its name, when that was last looked up. */
 bool hidden_was_in_git(const Tracked *tracked);
+/* So that later sandboxes know a settings file with a login under any name. */
+void hidden_remember(const Tracked *tracked);
 /* Ends the saves that are over. */
 void hidden_expire(void);
 gint64 hidden_next_deadline(void);

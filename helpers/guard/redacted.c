@@ -9,6 +9,7 @@
 
 /* A file that changed this recently could change again with no new time. */
 #define CLOCK_TICK (20 * MSEC)
+#define COPIES_LIMIT (8 << 20)
 
 /* The one that the main thread is reading. Its other opens may be on the sandbox's behalf. */
 static const Tracked *being_read;
@@ -35,13 +36,25 @@ static void reading_set(const Tracked *tracked) {
     being_read = tracked;
 }
 
+/* The copies take the host's memory, so past a limit they stay empty. */
+static void copy_write(int copy, const GString *view) {
+    static gint64 used;
+    struct stat st;
+    if (fstat(copy, &st) < 0)
+        return;
+    size_t size = used - st.st_size + (gint64)view->len > COPIES_LIMIT ? 0 : view->len;
+    used += (gint64)size - st.st_size;
+    if (pwrite(copy, view->str, size, 0) >= 0)
+        (void)!ftruncate(copy, (off_t)size);
+}
+
 /* Also brings its copy up to date. */
 static bool settings_search(const Tracked *tracked, int file, const char *origin) {
     g_autoptr(GString) redacted = settings_redact(file, origin);
     g_autoptr(GString) whole = redacted || tracked->copy < 0 ? NULL : settings_read(file, SEARCHED_LIMIT);
     const GString *view = redacted ? redacted : whole;
-    if (view && tracked->copy >= 0 && pwrite(tracked->copy, view->str, view->len, 0) >= 0)
-        (void)!ftruncate(tracked->copy, (off_t)view->len);
+    if (view && tracked->copy >= 0)
+        copy_write(tracked->copy, view);
     return redacted != NULL;
 }
 
@@ -74,6 +87,8 @@ static void tracked_refresh(Tracked *tracked) {
     }
     tracked->state = key ? FILE_SUSPECT : FILE_HIDDEN;
     tracked->searched = !key;
+    if (!key)
+        hidden_remember(tracked);
 }
 
 /* Only the main thread frees a file that is searched. */

@@ -1,5 +1,6 @@
 #include "service/storage/writable-store.h"
 
+#include "common/fiber.h"
 #include "common/writable.h"
 
 #include <sys/stat.h>
@@ -15,11 +16,20 @@ int writable_store_open(uid_t owner) {
     return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static bool entry_add(const char *folder, const char *entry) {
+/* A link must not outlast a power cut that its entry doesn't. */
+static void folder_sync(void *folder) {
+    auto_fd int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    fsync(fd);
+}
+
+static bool entry_add(char *folder, const char *entry) {
     g_autofree char *path = g_build_filename(folder, entry, NULL);
     if (access(path, F_OK) == 0)
         return true;
-    return g_mkdir_with_parents(folder, 0700) == 0 && chmod(folder, 0711) == 0 && mknod(path, S_IFREG | 0600, 0) == 0;
+    if (g_mkdir_with_parents(folder, 0700) < 0 || chmod(folder, 0711) < 0 || mknod(path, S_IFREG | 0600, 0) < 0)
+        return false;
+    fiber_offload(folder_sync, folder);
+    return true;
 }
 
 bool writable_store_add(uid_t owner, GVariant *reply, GError **error) {

@@ -32,8 +32,8 @@ void plan_add_rule(Plan *plan, const char *kind, const char *rule) {
     bool registry = plan->alias && !str_equal(plan->alias, "@apt");
     g_autoptr(GVariant) added = g_variant_ref_sink(
         dict_new("kind", value_text(kind), "rule", value_text(rule), "origin", value_text(plan->origin), "alias",
-                 value_text(plan->alias), "token-path", value_text(plan->token_path), "registry",
-                 registry ? value_flag(true) : NULL, NULL));
+                 value_text(plan->alias), "base-path", value_text(plan->base_path), "token-path",
+                 value_text(plan->token_path), "registry", registry ? value_flag(true) : NULL, NULL));
     if (!g_ptr_array_find_with_equal_func(plan->rules, added, g_variant_equal, NULL))
         dicts_add(plan->rules, added);
 }

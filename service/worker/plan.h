@@ -21,7 +21,8 @@ typedef struct {
     int trusted_projects;   /* the folder with the project files that the user has trusted */
     const char *origin;     /* of what is being added */
     const char *alias;      /* the @registry that is being expanded */
-    const char *token_path; /* of the registry that is being allowed */
+    const char *base_path;  /* of the registry that is being allowed */
+    const char *token_path; /* likewise */
     GVariant *known;        /* what git said of the last plan's files, by their hashes */
     GVariant *learned;      /* the same for this one */
     bool pip_has_certificates;

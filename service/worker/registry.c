@@ -66,9 +66,10 @@ char *registry_allow(Plan *plan, const char *url) {
         (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK))
         plan_notice(plan, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
     g_autofree char *spelled = rule_format(&rule);
+    plan->base_path = strchr(strstr(address->str, "://") + strlen("://"), '/');
     plan->token_path = token_path;
     plan_add_rule(plan, "allow", spelled);
-    plan->token_path = NULL;
+    plan->base_path = plan->token_path = NULL;
     return g_strdup(address->str);
 }
 

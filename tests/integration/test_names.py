@@ -53,9 +53,10 @@ def test_request_within_a_declined_upgrade_is_checked(alice, api):
     assert statuses(alice, "api.test", upgrade, FIRST.replace("api.test", "sibling.test")) == ["200", "403"]
 
 
-def test_denial_holds_for_each_request_to_an_address(alice, api):
+@pytest.mark.parametrize("lead", ["", "\r\n"])
+def test_denial_holds_for_each_request_to_an_address(alice, api, lead):
     alice.start("--network", "open", "--deny", "sibling.test")
-    assert statuses(alice, V4, FIRST, FIRST.replace("api.test", "sibling.test")) == ["200", "403"]
+    assert statuses(alice, V4, lead + FIRST, FIRST.replace("api.test", "sibling.test")) == ["200", "403"]
 
 
 def test_plain_requests_to_a_whole_host_are_not_narrowed(alice, far, api):

@@ -79,6 +79,31 @@ def test_what_is_tracked_or_a_packages_stays(alice, repository, mode):
     alice.sh("git rev-parse release.key")
 
 
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_what_only_looks_like_a_login_stays(alice, repository, mode):
+    alice.write("project/.mcp.json", json.dumps({"env": {"API_KEY": "your-key-here", "TOKEN": "<token>"}}))
+    alice.write("project/.yarnrc.yml", f"spec: https://raw.githubusercontent.com/a/b/{'0a1b' * 10}/plugin.js\n")
+    alice.run("sh", "-ec", "git add .; git commit -qm more; git remote add other https://a.test/design-tokens.git")
+    alice.start(*mode)
+    assert alice.sh("git status --short; git remote get-url other") == "https://a.test/design-tokens.git\n"
+    alice.sh("echo >>.mcp.json; echo >>.yarnrc.yml")
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_moved_settings_keep_their_login_outside(alice, mode):
+    alice.write("project/web/.npmrc", NPMRC)
+    alice.ctl("run", "--", "sh", "-c", "mkdir node_modules; mv web node_modules/")
+    assert (alice.project / "node_modules/web/.npmrc").read_text() == NPMRC
+    alice.start(*mode)
+    assert found(alice) == []
+
+
+def test_settings_that_are_slow_to_search_stop_nothing(alice):
+    for number, piece in enumerate(["://", "<!--", "sk-", "_auth" + " " * 4000 + "\n", 'token="' + "\\" * 40 + "\n", "/a1"]):
+        alice.write(f"project/{number}/.npmrc", "x://" + piece * (250000 // len(piece)))
+    assert alice.ctl("run", "--", "echo", "ran").stdout == "ran\n"
+
+
 def test_key_is_known_by_its_contents(alice):
     path = alice.write("project/site.pem", "-----BEGIN CERTIFICATE-----\n")
     alice.start()

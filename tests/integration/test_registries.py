@@ -9,7 +9,7 @@ from sites import KEY, Site, answered, asking, uses
 from test_agents import define, install, mine
 from test_company import FETCH, PROXY, tinyproxy
 from test_projects import tarball, wheel
-from testhost import HELLO, OTHER_V4
+from testhost import HELLO, OTHER_V4, V4
 
 CURL = "curl -sS -o /dev/null -w %{http_code} -H 'Authorization: Bearer dummy-strangers'"
 SETTINGS = {"@npm": (".npmrc", "registry=URL/\n"), "@pypi": (".pip/pip.conf", "[global]\nindex-url=URL/simple\n"),
@@ -70,6 +70,24 @@ def test_npm_installs_and_audits_but_cannot_publish(alice, far):
     assert "E403" in said and "'PUT index.test/app'" in said and all("PUT" != seen.method for seen in site.seen)
 
 
+def test_only_the_registrys_own_audit_may_be_posted(alice, far):
+    site = Site(far, "index.test", key=None)
+    configure(alice, "@npm", "https://index.test/npm")
+    alice.start("--template", "node")
+    audit = "/-/npm/v1/security/audits"
+    for path in f"/npm{audit}", f"/files{audit}", "/npm" + audit.replace("/", "%2F"), f"/npm/a{audit}":
+        alice.sh(f"{CURL} -d data https://index.test{path}")
+    assert [request.path for request in site.uploads()] == [f"/npm{audit}"]
+
+
+def test_registry_is_not_written_to_through_its_address(alice, far):
+    configure(alice, "@npm", "https://allowed.test")
+    alice.start("--template", "node", "--allow", V4)
+    alice.sh(f"curl -sSk -d data https://{V4}/a")
+    alice.fails(f"curl -sS -d data --resolve allowed.test:443:{V4} https://allowed.test/a")
+    assert len(far.requests) == 1
+
+
 def test_java_reads_a_registry_also_in_an_image(dave, far):
     configure(dave, "@npm", "https://index.test")
     dave.write("project/Fetch.java", FETCH)
@@ -121,6 +139,8 @@ def test_token_in_the_address_stays_outside_until_it_is_lent(alice, far, templat
     alice.sh(script)
     alice.sh("curl -sS https://index.test/sandboxd-login/stranger; curl -sS --path-as-is "
              "https://index.test/sandboxd-login/team/../stranger")
+    alice.sh("curl -sS -r 0-3 https://index.test/sandboxd-login/team/greeter")
+    assert SECRET in site.seen[-1].path and "range" not in map(str.lower, site.seen[-1].headers)
     assert all(SECRET not in seen.path for seen in site.seen if "stranger" in seen.path)
     assert found(alice) == [] and uses(alice) and SECRET not in json.dumps(alice.log())
 

@@ -20,7 +20,7 @@ HARMFUL = [
     b"\x1b]5522;type=read\x1b\\", b"\x1b]1337;Copy=:aGk=\x07", b"\x1b]1337;File=name=YQ==:aGk=\x07", b"\x1b]9;7;calc\x07",
     b"\x1b]50;font\x07", b"\x1b]7;file://a.test/x\x07", b"\x1b]8;;ssh://a.test\x07", b"\x1bP@kitty-cmd{}\x1b\\",
     b"\x1bP$q;touch x\x1b\\", b"\x1b_Ga=T,t=f;L2V0Yw==\x1b\\", b"\x1b^private\x1b\\", b"\x1b[21t", b"\x1b[5i",
-    b"\x1b[1;1;1;1;1;1*y", b"\x1b]0;title\x18", b"\x9d"]
+    b"\x1b[1;1;1;1;1;1*y", b"\x1b%@", b"\x1b]0;title\x18", b"\x9d"]
 
 
 def shown(user, data, *argv, stream="stdout", script="cat"):
