@@ -1,7 +1,7 @@
 #include "cli/arguments.h"
 
-#include "common/settings.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/protocol/settings.h"
 
 static const struct {
     const char *name;

@@ -1,7 +1,7 @@
 /* The command line, parsed. Each verb says which options it takes. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef enum {
     OPTION_TEMPLATE,

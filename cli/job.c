@@ -1,8 +1,8 @@
 #include "cli/job.h"
 
-#include "cli/daemon.h"
-#include "common/quantity.h"
-#include "common/text.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 /* Long work, followed to its end. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* Draws a job's "phase", "done" and "total" over the current line of stderr. */
 void progress_draw(GVariant *job);

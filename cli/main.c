@@ -1,7 +1,7 @@
 /* sandboxctl: arguments, the terminal and output. What is allowed is for the daemon to decide. */
-#include "cli/print.h"
 #include "cli/verbs.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/client/print.h"
 
 #define SETTING                                                                                                        \
     OPTION_AUTO_STOP, OPTION_AUTO_ARCHIVE, OPTION_AUTO_DELETE, OPTION_MAX_LIFETIME, OPTION_MEMORY, OPTION_CPUS,        \

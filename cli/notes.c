@@ -1,9 +1,9 @@
 #include "cli/notes.h"
 
-#include "cli/print.h"
-#include "common/settings.h"
-#include "common/text.h"
-#include "common/verdict.h"
+#include "common/base/text.h"
+#include "common/client/print.h"
+#include "common/protocol/settings.h"
+#include "common/rules/verdict.h"
 
 enum {
     WORD_VERDICT,

@@ -1,7 +1,7 @@
 /* Tells the user, once a command has ended, what was blocked or which limit was hit, and what to do. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process);
 /* For a "cut" or "limit" line. raw says that the terminal adds no carriage returns. */

@@ -1,7 +1,7 @@
 /* A question on a raw terminal that a sandbox's program has been using, and may have set up to deceive. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /* Between these, text is legible, lines end as usual, and keys arrive plain. */
 void question_begin(void);

@@ -1,10 +1,10 @@
 #include "cli/session.h"
 
-#include "cli/daemon.h"
 #include "cli/notes.h"
 #include "cli/question.h"
 #include "cli/terminal-filter.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
 
 #include <poll.h>
 #include <pthread.h>

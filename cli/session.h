@@ -1,7 +1,7 @@
 /* Relays between our streams and a command's, until the command ends. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* Adds the terminal's part to the options of Exec, and sinks them. With persistent, a command that takes the keyboard
  * outlives us, and Ctrl-\ detaches from it. */

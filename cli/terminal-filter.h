@@ -3,7 +3,7 @@
  * harmless pass. Its output never ends within a sequence, so two streams can't make one together. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /* A longer string is dropped. An image in sixels is one string. */
 #define STRING_LIMIT ((size_t)16 << 20)

@@ -1,6 +1,6 @@
 #include "nft/ruleset.h"
 
-#include "common/network.h"
+#include "common/protocol/network.h"
 
 #include <nftables/libnftables.h>
 

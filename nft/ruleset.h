@@ -1,7 +1,7 @@
 /* Loads sandbox.nft into a sandbox's network namespace, through libnftables. */
 #pragma once
 
-#include "common/verdict.h"
+#include "common/rules/verdict.h"
 
 /* The commands that make and fill the table, in one transaction. Only parsed values reach them, never a user's text. */
 char *ruleset_build(const char *table, const Rules *rules, const Range *stand_ins);

@@ -1,15 +1,15 @@
 /* sandboxd: owns the sandboxes' records, units and rules, and serves them on the system bus. */
-#include "common/text.h"
-#include "service/audit.h"
+#include "common/base/text.h"
 #include "service/bus/gate.h"
-#include "service/lifecycle.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
 #include "service/net/network.h"
+#include "service/ops/reload.h"
 #include "service/policy/policy-file.h"
 #include "service/policy/policy.h"
-#include "service/policy/reload.h"
 #include "service/storage/checkpoint-care.h"
 #include "service/storage/trash-care.h"
-#include "service/store.h"
 #include "units/systemd.h"
 
 #include <glib-unix.h>

@@ -1,6 +1,6 @@
 #include "units/systemd.h"
 
-#include "common/fiber.h"
+#include "common/base/fiber.h"
 
 /* dbus-daemon refuses a connection's 129th pending call. Each kind of peer has a lane of its own, so that neither
  * a flood of callers nor a person at a password prompt can hold up systemd's. No user can fill a lane. */

@@ -1,7 +1,7 @@
 /* Calls to systemd and other bus services, from a fiber. */
 #pragma once
 
-#include "common/busvalue.h"
+#include "common/protocol/busvalue.h"
 
 bool systemd_init(sd_bus *bus, GError **error);
 

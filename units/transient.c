@@ -1,6 +1,6 @@
 #include "units/transient.h"
 
-#include "common/network.h"
+#include "common/protocol/network.h"
 #include "units/systemd.h"
 
 #include <linux/capability.h>

@@ -2,7 +2,7 @@
  * nothing that its owner chose. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef struct {
     char *slice;

@@ -1,8 +1,8 @@
 /* The verbs that move changes between a reviewed workspace and the project: apply and sync. */
-#include "cli/daemon.h"
-#include "cli/print.h"
 #include "cli/verbs.h"
 #include "cli/verbs/changes.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 #define UNSEEN_NAMED 20
 

@@ -1,8 +1,8 @@
 #include "cli/verbs/changes.h"
 
-#include "cli/daemon.h"
-#include "cli/print.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 #define IGNORED_NAMED 5
 

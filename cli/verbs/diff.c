@@ -1,10 +1,10 @@
 /* The verb diff. */
-#include "cli/daemon.h"
-#include "cli/print.h"
 #include "cli/verbs.h"
 #include "cli/verbs/changes.h"
 #include "cli/verbs/undo.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 /* On a terminal, what the sandbox wrote must not move the cursor or hide a line. */
 static void patch_line_print(char *line, size_t length) {

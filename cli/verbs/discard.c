@@ -1,8 +1,8 @@
 /* `sandboxctl discard`: takes a sandbox's changes back. */
-#include "cli/daemon.h"
-#include "cli/print.h"
 #include "cli/verbs.h"
 #include "cli/verbs/trash.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 static void result_tell(GVariant *result, bool purge) {
     g_autoptr(GVariant) entry = dict_child(result, "trash");

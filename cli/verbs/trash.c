@@ -1,10 +1,10 @@
 /* `sandboxctl trash`: lists, restores and deletes what rm, discard and `run --review` have thrown away. */
 #include "cli/verbs/trash.h"
 
-#include "cli/daemon.h"
-#include "cli/print.h"
 #include "cli/verbs.h"
-#include "common/quantity.h"
+#include "common/base/quantity.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 GVariant *trash_entry_of(GVariant *sandbox) {
     GVariant *options = dict_new("id", value_text(dict_string(sandbox, "id")), NULL);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* The entry of a sandbox that has just been removed; NULL if it has none. */
 GVariant *trash_entry_of(GVariant *sandbox);

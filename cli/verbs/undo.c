@@ -1,11 +1,11 @@
 /* The verbs for a directly shared workspace's checkpoints: checkpoints and undo. */
 #include "cli/verbs/undo.h"
 
-#include "cli/daemon.h"
-#include "cli/print.h"
 #include "cli/verbs.h"
-#include "common/quantity.h"
-#include "common/text.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 /* More would push the question's context off the screen. */
 #define ASKED_LIMIT 40

@@ -1,9 +1,9 @@
 /* `sandboxctl verify`: runs a command on a sandbox's diff alone. */
-#include "cli/daemon.h"
-#include "cli/print.h"
-#include "cli/run.h"
 #include "cli/verbs.h"
-#include "common/text.h"
+#include "cli/verbs/run.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
 
 #define NAMED_LIMIT 10
 

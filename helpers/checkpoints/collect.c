@@ -1,7 +1,7 @@
 /* The care of a folder's store. A blob never moves: space is freed by punching holes, which no crash can get wrong. */
+#include "common/trees/folder.h"
 #include "helpers/checkpoints/jobs.h"
 #include "helpers/checkpoints/session.h"
-#include "trees/folder.h"
 
 #define BLOCK_SIZE ((guint64)4096)
 

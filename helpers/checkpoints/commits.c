@@ -1,6 +1,6 @@
 #include "helpers/checkpoints/commits.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 #include <git2.h>
 #include <git2/odb_backend.h>

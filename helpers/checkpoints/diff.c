@@ -1,11 +1,11 @@
 /* The patch from a checkpoint to the present workspace. Programs hand it to models, so it never has the contents of a
  * hidden file, whatever that is called by now, nor those of git's own files, which may hold a login. */
+#include "common/patch/patch.h"
+#include "common/trees/folder.h"
+#include "common/trees/risk.h"
 #include "helpers/checkpoints/difference.h"
 #include "helpers/checkpoints/jobs.h"
 #include "helpers/checkpoints/scan.h"
-#include "trees/folder.h"
-#include "trees/patch.h"
-#include "trees/risk.h"
 
 #define SHOWN_LIMIT ((guint64)64 << 20)
 #define ALL_SHOWN_LIMIT ((guint64)768 << 20)

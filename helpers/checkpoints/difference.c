@@ -1,6 +1,6 @@
 #include "helpers/checkpoints/difference.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 #define LOST_LIMIT 100
 

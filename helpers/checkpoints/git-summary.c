@@ -1,8 +1,8 @@
 #include "helpers/checkpoints/git-summary.h"
 
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
 #include "helpers/checkpoints/repository.h"
-#include "helpers/guard/git-config.h"
-#include "trees/folder.h"
 
 #define LINES_LIMIT 1000
 #define REPOSITORIES_LIMIT 100

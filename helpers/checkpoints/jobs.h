@@ -2,7 +2,7 @@
  * "project", the "user", the kept "states" from oldest to newest, and the number of the next "pack". */
 #pragma once
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 
 /* Frees what no kept state needs, and gives the "size" of the rest. */
 GVariant *job_collect(Wire *request, GError **error);

@@ -1,8 +1,8 @@
 #include "helpers/checkpoints/keeping.h"
 
-#include "helpers/guard/git-config.h"
-#include "helpers/guard/git-settings.h"
-#include "trees/folder.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-settings.h"
 
 #define NEW "it is new, and the repository is also used outside the workspace"
 /* Other refs can change what git shows, as those in refs/replace do. */

@@ -1,6 +1,6 @@
 #include "helpers/checkpoints/listing.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 G_STATIC_ASSERT(sizeof(Entry) == 104);
 

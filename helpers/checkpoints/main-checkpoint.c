@@ -1,5 +1,5 @@
 /* sandbox-checkpoint: takes a checkpoint, or tidies a folder's store, for the daemon. */
-#include "common/tasks.h"
+#include "common/protocol/tasks.h"
 #include "helpers/checkpoints/jobs.h"
 #include "helpers/checkpoints/scan.h"
 

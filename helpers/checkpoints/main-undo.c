@@ -1,5 +1,5 @@
 /* sandbox-undo: compares a workspace with its checkpoints, and takes it back to one, for the daemon. */
-#include "common/tasks.h"
+#include "common/protocol/tasks.h"
 #include "helpers/checkpoints/jobs.h"
 
 #include <git2.h>

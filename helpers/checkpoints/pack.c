@@ -3,7 +3,7 @@
 
 #include "helpers/checkpoints/pack.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <openssl/sha.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
  * for each file would take longer than all the rest. Whatever is read is checked against its SHA-256. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #define DIGEST_SIZE 32
 #define PACK_HEADER "sandboxd pack 1\n"

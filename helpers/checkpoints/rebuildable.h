@@ -1,7 +1,7 @@
 /* The folders that a package manager or a build makes again, and that checkpoints leave out. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef enum {
     REBUILDABLE_NOT,

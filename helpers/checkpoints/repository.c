@@ -1,6 +1,6 @@
 #include "helpers/checkpoints/repository.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 #define TEXT_LIMIT ((size_t)512 << 20)
 #define REFS_DEPTH 16

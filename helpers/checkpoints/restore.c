@@ -1,7 +1,7 @@
 #include "helpers/checkpoints/restore.h"
 
-#include "trees/folder.h"
-#include "trees/swap.h"
+#include "common/trees/folder.h"
+#include "common/trees/swap.h"
 
 typedef struct {
     const Session *session;

@@ -1,8 +1,8 @@
 /* Threads take folders from a queue. A folder's listing is stored once those of all the folders in it are. */
 #include "helpers/checkpoints/scan.h"
 
+#include "common/trees/folder.h"
 #include "helpers/checkpoints/rebuildable.h"
-#include "trees/folder.h"
 
 #include <stdatomic.h>
 

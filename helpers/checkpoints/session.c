@@ -1,8 +1,8 @@
 #include "helpers/checkpoints/session.h"
 
-#include "common/privilege.h"
-#include "common/tasks.h"
-#include "trees/folder.h"
+#include "common/protocol/tasks.h"
+#include "common/system/privilege.h"
+#include "common/trees/folder.h"
 
 #include <linux/openat2.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 /* What every job begins with. Root opens the folder's store, and nothing else: then the process becomes the owner. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
+#include "common/trees/project.h"
 #include "helpers/checkpoints/history.h"
-#include "trees/project.h"
 
 typedef struct {
     GVariant *request;

@@ -1,6 +1,6 @@
 #include "helpers/checkpoints/staging.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 #include <git2.h>
 #include <sys/mman.h>

@@ -1,13 +1,13 @@
 /* What an undo would do, and doing it. */
+#include "common/patch/patch.h"
+#include "common/trees/folder.h"
+#include "common/trees/risk.h"
 #include "helpers/checkpoints/git-summary.h"
 #include "helpers/checkpoints/jobs.h"
 #include "helpers/checkpoints/restore.h"
 #include "helpers/checkpoints/scan.h"
 #include "helpers/checkpoints/staging.h"
 #include "helpers/checkpoints/worktrees.h"
-#include "trees/folder.h"
-#include "trees/patch.h"
-#include "trees/risk.h"
 
 #define NAMED_LIMIT 100
 

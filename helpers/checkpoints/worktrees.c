@@ -1,10 +1,10 @@
 #include "helpers/checkpoints/worktrees.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
+#include "common/trees/folder.h"
 #include "helpers/checkpoints/commits.h"
 #include "helpers/checkpoints/keeping.h"
 #include "helpers/checkpoints/staging.h"
-#include "trees/folder.h"
 
 #define POINTER_LIMIT 65536
 #define LOG_LIMIT ((size_t)64 << 20)

@@ -1,6 +1,6 @@
 #include "helpers/guard/begin.h"
 
-#include "common/privilege.h"
+#include "common/system/privilege.h"
 
 #include <sys/fanotify.h>
 #include <sys/inotify.h>

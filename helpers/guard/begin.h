@@ -1,7 +1,7 @@
 /* The only part of the guard that runs as root. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* The kernel's queues that the guard reads. */
 typedef struct {

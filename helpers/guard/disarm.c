@@ -1,14 +1,14 @@
 #include "helpers/guard/disarm.h"
 
-#include "helpers/guard/git-config.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-settings.h"
+#include "common/trees/hiding.h"
+#include "common/trees/named.h"
+#include "common/trees/private.h"
 #include "helpers/guard/git-names.h"
-#include "helpers/guard/git-settings.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/hiding.h"
-#include "trees/named.h"
 
 #define KEPT_ENDING ".disarmed"
 #define HELD_LIMIT ((off_t)256 << 20)

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef enum {
     DISARM_TRUST, /* nothing runs inside, so all that is there is the host's */

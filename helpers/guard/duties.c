@@ -1,19 +1,19 @@
 #include "helpers/guard/duties.h"
 
-#include "common/credentials.h"
-#include "common/quantity.h"
+#include "common/base/quantity.h"
+#include "common/protocol/cover.h"
+#include "common/system/credentials.h"
+#include "common/trees/private.h"
+#include "common/trees/risk.h"
 #include "helpers/guard/begin.h"
-#include "helpers/guard/cover.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/ignore.h"
 #include "helpers/guard/links.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/opens.h"
 #include "helpers/guard/places.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/written.h"
-#include "trees/risk.h"
 
 /* Counting the links of a large tree takes at most a fifth of the time. */
 #define LINKS_REST 4

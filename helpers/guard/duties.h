@@ -1,7 +1,7 @@
 /* What the guard does when the daemon asks, and between its requests. Each handler fills in the reply. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 
 /* Returns the descriptor that is readable when duties_tend() has something to do; -1 on failure. */
 int duties_begin(Wire *request, Wire *reply, GError **error);

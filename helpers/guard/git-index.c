@@ -1,13 +1,13 @@
 #include "helpers/guard/git-index.h"
 
-#include "common/path.h"
-#include "helpers/guard/git-config.h"
+#include "common/base/path.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-index.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/watch.h"
-#include "trees/folder.h"
-#include "trees/git-index.h"
 
 static GString *sibling_read(int host, const char *path, const char *name) {
     g_autofree char *sibling = g_strdup_printf("%.*s%s", (int)(path_name(path) - path), path, name);

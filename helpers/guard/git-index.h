@@ -3,7 +3,7 @@
  * commit after a branch switch would revert what git couldn't update there. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef struct {
     int host;         /* a git folder */

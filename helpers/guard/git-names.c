@@ -1,6 +1,6 @@
 #include "helpers/guard/git-names.h"
 
-#include "trees/folder.h"
+#include "common/trees/folder.h"
 
 #include <fnmatch.h>
 

@@ -1,7 +1,7 @@
 /* What each name in a git folder can make the host's git do. Paths are relative to that folder. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef enum {
     GIT_SHARED,   /* history and state: the same file inside and on the host */

@@ -1,15 +1,15 @@
 #include "helpers/guard/hidden.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
+#include "common/trees/folder.h"
+#include "common/trees/hiding.h"
+#include "common/trees/project.h"
+#include "common/trees/redaction.h"
+#include "common/trees/risk.h"
 #include "helpers/guard/opens.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/hiding.h"
-#include "trees/project.h"
-#include "trees/redaction.h"
-#include "trees/risk.h"
 
 /* How long after the host has closed a new file it may still rename it, and the most that such a file makes a reader
  * wait. */

@@ -2,7 +2,7 @@
  * with the watch's lock, except where it says otherwise. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 #include <sys/stat.h>
 

@@ -1,6 +1,6 @@
 #include "helpers/guard/ignore.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/roots.h"
 

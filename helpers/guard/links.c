@@ -1,12 +1,12 @@
 #include "helpers/guard/links.h"
 
-#include "common/mount.h"
-#include "helpers/guard/cover.h"
-#include "helpers/guard/private.h"
+#include "common/protocol/cover.h"
+#include "common/system/mount.h"
+#include "common/trees/folder.h"
+#include "common/trees/private.h"
+#include "common/trees/risk.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/risk.h"
 
 typedef struct {
     struct stat st;

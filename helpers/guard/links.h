@@ -2,7 +2,7 @@
  * every other. So each file that also has a name outside the writable folders is replaced by a copy of its own. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef struct {
     guint64 files;

@@ -1,14 +1,14 @@
 #include "helpers/guard/mirror-find.h"
 
-#include "helpers/guard/git-config.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-settings.h"
+#include "common/trees/hiding.h"
+#include "common/trees/private.h"
 #include "helpers/guard/git-index.h"
-#include "helpers/guard/git-settings.h"
 #include "helpers/guard/notes.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/watch.h"
-#include "trees/folder.h"
-#include "trees/hiding.h"
 
 #include <sys/mman.h>
 

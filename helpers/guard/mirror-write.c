@@ -1,12 +1,12 @@
 #include "helpers/guard/mirror-write.h"
 
-#include "helpers/guard/git-config.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-index.h"
+#include "common/trees/git-settings.h"
+#include "common/trees/private.h"
 #include "helpers/guard/git-index.h"
-#include "helpers/guard/git-settings.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/git-index.h"
 
 static int private_put(Mirror *mirror, const char *path, const GString *text) {
     auto_fd int folder = mirror_private_parent(mirror, path, true);

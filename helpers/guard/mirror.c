@@ -1,10 +1,10 @@
 #include "helpers/guard/mirror.h"
 
-#include "helpers/guard/git-config.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/private.h"
 #include "helpers/guard/mirror-write.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/roots.h"
-#include "trees/folder.h"
 
 #include <sys/mman.h>
 

@@ -2,7 +2,7 @@
  * the sandbox's private ones on top of them. Paths are relative. Each function that can fail returns an errno, or 0. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #include <sys/stat.h>
 

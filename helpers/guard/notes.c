@@ -1,7 +1,7 @@
 #include "helpers/guard/notes.h"
 
+#include "common/trees/folder.h"
 #include "helpers/guard/roots.h"
-#include "trees/folder.h"
 
 static const unsigned limits[NOTE_KINDS] = {[NOTE_HIDDEN] = 8, [NOTE_STALE] = 3, [NOTE_WORKTREE] = 8};
 static GPtrArray *noted[NOTE_KINDS];

@@ -1,7 +1,7 @@
 /* The paths that the owner hears of when a command ends. Call these with the watch's lock. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 typedef enum {
     NOTE_HIDDEN,   /* the sandbox was refused it */

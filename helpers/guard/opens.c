@@ -1,12 +1,12 @@
 #include "helpers/guard/opens.h"
 
-#include "common/mount.h"
+#include "common/system/mount.h"
+#include "common/trees/folder.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
 
 #include <sys/fanotify.h>
 

@@ -4,7 +4,7 @@
  * the watch's lock. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #include <sys/stat.h>
 

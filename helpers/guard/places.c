@@ -1,17 +1,17 @@
 #include "helpers/guard/places.h"
 
-#include "common/path.h"
-#include "helpers/guard/cover.h"
+#include "common/base/path.h"
+#include "common/protocol/cover.h"
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/hiding.h"
+#include "common/trees/named.h"
+#include "common/trees/private.h"
+#include "common/trees/risk.h"
 #include "helpers/guard/disarm.h"
-#include "helpers/guard/git-config.h"
-#include "helpers/guard/private.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/serve.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/hiding.h"
-#include "trees/named.h"
-#include "trees/risk.h"
 
 /* With its mount first, the sandbox never sees its own hook or setting missing. */
 #define MOUNT_PATIENCE (100 * MSEC)

@@ -3,7 +3,7 @@
  * changes. All of this is for the main thread. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 #include "helpers/guard/watch.h"
 
 #include <poll.h>

@@ -1,11 +1,11 @@
 #include "helpers/guard/redacted.h"
 
-#include "common/credentials.h"
+#include "common/system/credentials.h"
+#include "common/trees/hiding.h"
+#include "common/trees/redaction.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/watch.h"
 #include "helpers/guard/written.h"
-#include "trees/hiding.h"
-#include "trees/redaction.h"
 
 /* A file that changed this recently could change again with no new time. */
 #define CLOCK_TICK (20 * MSEC)

@@ -1,8 +1,8 @@
 #include "helpers/guard/roots.h"
 
-#include "common/mount.h"
-#include "common/path.h"
-#include "trees/folder.h"
+#include "common/base/path.h"
+#include "common/system/mount.h"
+#include "common/trees/folder.h"
 
 #include <linux/openat2.h>
 

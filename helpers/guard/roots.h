@@ -2,7 +2,7 @@
  * descriptor, so the guard follows a workspace that the host has moved. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 #include <sys/stat.h>
 

@@ -1,8 +1,8 @@
 #include "helpers/guard/serve.h"
 
-#include "helpers/guard/private.h"
+#include "common/trees/folder.h"
+#include "common/trees/private.h"
 #include "helpers/guard/roots.h"
-#include "trees/folder.h"
 
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>

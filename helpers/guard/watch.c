@@ -1,13 +1,13 @@
 #include "helpers/guard/watch.h"
 
-#include "common/mount.h"
-#include "common/path.h"
+#include "common/base/path.h"
+#include "common/system/mount.h"
+#include "common/trees/folder.h"
+#include "common/trees/hiding.h"
+#include "common/trees/risk.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/opens.h"
 #include "helpers/guard/written.h"
-#include "trees/folder.h"
-#include "trees/hiding.h"
-#include "trees/risk.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

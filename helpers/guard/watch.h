@@ -3,7 +3,7 @@
  * does while holding its lock. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /* What has happened since the main thread last asked. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "helpers/guard/written.h"
 
-#include "trees/hiding.h"
+#include "common/trees/hiding.h"
 
 #include <sys/fanotify.h>
 

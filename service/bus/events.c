@@ -1,7 +1,7 @@
 #include "service/bus/events.h"
 
-#include "service/audit.h"
 #include "service/bus/unread.h"
+#include "service/model/audit.h"
 
 #define SUBSCRIBERS_PER_USER 64
 /* Messages that wait in our own memory, if the bus itself is behind. */

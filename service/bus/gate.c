@@ -1,10 +1,10 @@
 #include "service/bus/gate.h"
 
-#include "common/text.h"
-#include "service/audit.h"
+#include "common/base/text.h"
 #include "service/bus/senders.h"
 #include "service/bus/unread.h"
-#include "service/lifecycle.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/model/audit.h"
 #include "units/systemd.h"
 
 #define SANDBOX_PREFIX BUS_MANAGER_PATH "/sandbox"

@@ -2,8 +2,8 @@
  * the handler in a fiber. A method that no table lists doesn't exist. */
 #pragma once
 
-#include "common/busvalue.h"
-#include "service/request.h"
+#include "common/protocol/busvalue.h"
+#include "service/model/request.h"
 
 typedef struct {
     sd_bus_message *message;

@@ -1,7 +1,7 @@
 #include "service/bus/images.h"
 
-#include "service/image/images.h"
-#include "service/image/import.h"
+#include "service/ops/image-import.h"
+#include "service/storage/images.h"
 
 static int caller_left(sd_bus_track *track, void *operation) {
     operation_cancel(operation);

@@ -1,6 +1,6 @@
 /* org.sandboxd.Job1 */
 #include "service/bus/gate.h"
-#include "service/operation.h"
+#include "service/model/operation.h"
 
 static Operation *job_called(const Call *call, GError **error) {
     Operation *job = operation_find(call->sandbox, call->number);

@@ -1,5 +1,5 @@
 /* org.sandboxd.Process1 */
-#include "service/process.h"
+#include "service/lifecycle/process.h"
 #include "service/bus/gate.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 #include "service/bus/senders.h"
 
-#include "common/fiber.h"
+#include "common/base/fiber.h"
 #include "service/bus/unread.h"
 #include "units/systemd.h"
 

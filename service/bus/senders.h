@@ -2,8 +2,8 @@
  * order, until we know whose it is and there is room for an answer. */
 #pragma once
 
-#include "common/busvalue.h"
-#include "service/sandbox.h"
+#include "common/protocol/busvalue.h"
+#include "service/model/sandbox.h"
 
 bool senders_watch(sd_bus *bus, GError **error);
 /* Who sent the call that sd-bus is dispatching. It is valid until the handler returns. */

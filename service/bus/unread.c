@@ -1,6 +1,6 @@
 #include "service/bus/unread.h"
 
-#include "common/fiber.h"
+#include "common/base/fiber.h"
 #include "units/systemd.h"
 
 /* For all users. The rest of the bus's 127 MiB is for its padding, and for the allowances of its 2,048 connections,

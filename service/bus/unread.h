@@ -2,7 +2,7 @@
  * or 64 descriptors stops reading from us altogether. dbus-broker charges the receiver, and here all counts as read. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /* A connection to the bus, by its unique name. */
 typedef struct {

@@ -1,10 +1,10 @@
 #include "service/bus/work.h"
 
-#include "service/describe.h"
+#include "service/ops/derive.h"
+#include "service/ops/describe.h"
+#include "service/ops/review.h"
+#include "service/ops/snapshot.h"
 #include "service/ops/trash.h"
-#include "service/work/derive.h"
-#include "service/work/review.h"
-#include "service/work/snapshot.h"
 
 /* Takes the reference. */
 static GVariant *reply_with(GVariant *result) {

@@ -1,10 +1,10 @@
 #include "service/net/egress.h"
 
-#include "common/text.h"
-#include "common/verdict.h"
-#include "service/audit.h"
+#include "common/base/text.h"
+#include "common/rules/verdict.h"
+#include "service/lifecycle/process.h"
+#include "service/model/audit.h"
 #include "service/net/hosts.h"
-#include "service/process.h"
 
 /* For each verdict. Past that, repeats are folded into one entry with a count. */
 #define BURST 500

@@ -2,7 +2,7 @@
  * handle what the sandbox sends, so nothing that they say is taken on trust. */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 typedef struct EgressLog EgressLog;
 

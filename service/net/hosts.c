@@ -1,10 +1,10 @@
 #include "service/net/hosts.h"
 
-#include "common/layout.h"
-#include "common/resolve.h"
-#include "common/web-verdict.h"
+#include "common/protocol/layout.h"
+#include "common/rules/resolve.h"
+#include "common/rules/web-verdict.h"
+#include "service/model/store.h"
 #include "service/net/rules.h"
-#include "service/store.h"
 
 /* For each verdict, so that a flood of denials leaves room for what was allowed. */
 #define HOSTS_LIMIT 256

@@ -1,7 +1,7 @@
 /* The tally of where a sandbox has tried to connect, for `net` and `policy suggest`. */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 /* event has verdict, host, port, protocol, and may have reason and address. */
 void hosts_count(Sandbox *sandbox, GVariant *event);

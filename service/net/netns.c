@@ -1,6 +1,6 @@
 #include "service/net/netns.h"
 
-#include "common/fiber.h"
+#include "common/base/fiber.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

@@ -1,7 +1,7 @@
 /* Looks into a sandbox's network namespace. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 typedef struct {
     guint64 cookie; /* the kernel's lasting identifier for the namespace */

@@ -1,8 +1,8 @@
 /* A running sandbox's network: its ruleset, its gateway, and what they report. */
 #pragma once
 
-#include "common/wire.h"
-#include "service/sandbox.h"
+#include "common/protocol/wire.h"
+#include "service/model/sandbox.h"
 
 /* Starts the gateway's sockets, and loads a ruleset for rules, which are as from rules_describe(). */
 bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error);

@@ -1,8 +1,8 @@
 #include "service/net/ports.h"
 
+#include "service/model/store.h"
 #include "service/net/network.h"
 #include "service/net/rules.h"
-#include "service/store.h"
 
 static GVariant *row_find(GPtrArray *rows, guint64 port) {
     for (unsigned i = 0; i < rows->len; i++)

@@ -1,7 +1,7 @@
 /* A sandbox's published ports. Its gateway holds the listeners; the daemon remembers which host port each got. */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 bool ports_any(const Sandbox *sandbox);
 /* For the gateway: a floating aa{sv} of "port", "host-port" and "last". */

@@ -1,13 +1,13 @@
 #include "service/net/questions.h"
 
-#include "common/layout.h"
-#include "common/text.h"
-#include "common/web-verdict.h"
-#include "service/audit.h"
-#include "service/change.h"
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "common/rules/web-verdict.h"
+#include "service/lifecycle/process.h"
+#include "service/model/audit.h"
 #include "service/net/egress.h"
 #include "service/net/network.h"
-#include "service/process.h"
+#include "service/ops/change.h"
 
 #define PER_SANDBOX 32
 #define ID_DIGITS 8

@@ -2,7 +2,7 @@
  * holds them, and tells a restarted daemon again. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* The gateway's "question" and "settled". */
 void question_received(Sandbox *sandbox, GVariant *report);

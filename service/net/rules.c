@@ -1,7 +1,7 @@
 #include "service/net/rules.h"
 
-#include "common/layout.h"
-#include "common/proxy.h"
+#include "common/protocol/layout.h"
+#include "common/rules/proxy.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"

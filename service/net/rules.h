@@ -1,8 +1,8 @@
 /* The network rules that hold for a sandbox: its own, under the administrator's. */
 #pragma once
 
-#include "common/verdict.h"
-#include "service/sandbox.h"
+#include "common/rules/verdict.h"
+#include "service/model/sandbox.h"
 
 /* The dictionaries of its plan that haven't expired. */
 GPtrArray *rules_own(const Sandbox *sandbox);

@@ -1,13 +1,13 @@
 #include "service/ops/checkpoint.h"
 
-#include "common/path.h"
-#include "common/text.h"
-#include "service/audit.h"
-#include "service/disk.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "service/model/audit.h"
+#include "service/ops/shares.h"
 #include "service/ops/writers.h"
-#include "service/shares.h"
 #include "service/storage/checkpoint-care.h"
-#include "service/work/tree.h"
+#include "service/storage/disk.h"
+#include "service/storage/tree.h"
 
 #define QUIET (60 * SECONDS)
 #define PERIOD (300 * SECONDS)

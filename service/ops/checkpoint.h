@@ -3,7 +3,7 @@
  * next command. */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 #include "service/storage/checkpoint-store.h"
 
 /* Whether its workspace is writable and direct, and was not given --no-checkpoints. */

@@ -1,10 +1,10 @@
 #include "service/ops/direct.h"
 
-#include "common/layout.h"
+#include "common/protocol/layout.h"
+#include "service/ops/review.h"
+#include "service/ops/risky.h"
 #include "service/ops/undo.h"
-#include "service/work/review.h"
-#include "service/work/risky.h"
-#include "service/work/tree.h"
+#include "service/storage/tree.h"
 
 #include <sys/mman.h>
 

@@ -3,7 +3,7 @@
  * sandbox's lock. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 GVariant *direct_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError **error);
 /* Fails if the sandbox alone has a file of the project's, such as a script in .husky. */

@@ -1,11 +1,11 @@
 #include "service/ops/follow-git.h"
 
-#include "common/layout.h"
-#include "common/path.h"
-#include "service/lifecycle.h"
-#include "service/replan.h"
-#include "service/shares.h"
-#include "service/store.h"
+#include "common/base/path.h"
+#include "common/protocol/layout.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/model/store.h"
+#include "service/ops/replan.h"
+#include "service/ops/shares.h"
 
 /* The keys of a plan's "git" that come from the settings. Where the repository is stays as it was. */
 #define SETTINGS_KEYS STRV("excludes", "hooks", "signer", "settings-hash", "notices")

@@ -1,10 +1,10 @@
 #include "service/ops/hide.h"
 
-#include "common/layout.h"
-#include "service/audit.h"
-#include "service/lifecycle.h"
-#include "service/store.h"
-#include "service/work/tree.h"
+#include "common/protocol/layout.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
+#include "service/storage/tree.h"
 
 /* The patterns go into every request to a helper, and none can be taken away again. */
 #define PATTERNS_SIZE_LIMIT ((size_t)1 << 20)

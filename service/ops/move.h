@@ -2,7 +2,7 @@
  * and it keeps its home, its copy of the project, what its owner added, and every restriction that it had. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* The request's options are "workspace", "directory" and "caller-env". */
 bool sandbox_move(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error);

@@ -1,9 +1,9 @@
 #include "service/ops/trash-holds.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "service/ops/direct.h"
-#include "service/work/review-job.h"
-#include "service/work/tree.h"
+#include "service/ops/review-job.h"
+#include "service/storage/tree.h"
 
 #define NAMED_LIMIT 10
 

@@ -1,7 +1,7 @@
 /* What goes to the trash, in words for one line: "2 changed files ('a.c', 'b.c'), 1 snapshot, its home". */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 /* It waits, and the caller holds the lock. */
 char *holds_of_sandbox(Sandbox *sandbox);

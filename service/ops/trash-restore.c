@@ -1,18 +1,18 @@
 #include "service/ops/trash-restore.h"
 
-#include "common/text.h"
-#include "service/archive.h"
-#include "service/audit.h"
-#include "service/image/roots.h"
+#include "common/base/text.h"
+#include "service/lifecycle/archive.h"
+#include "service/lifecycle/timers.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
+#include "service/ops/base.h"
+#include "service/ops/image-roots.h"
 #include "service/ops/trash.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
-#include "service/store.h"
-#include "service/timers.h"
-#include "service/work/base.h"
-#include "service/work/tree.h"
+#include "service/storage/tree.h"
 
 static bool policy_admit(Sandbox *sandbox, const Request *request, GError **error) {
     g_autoptr(GPtrArray) weakenings = sandbox_weakenings(sandbox);

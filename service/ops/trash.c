@@ -1,15 +1,15 @@
 #include "service/ops/trash.h"
 
-#include "common/layout.h"
-#include "common/quantity.h"
-#include "common/text.h"
-#include "service/disk.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "service/model/store.h"
+#include "service/ops/derive.h"
+#include "service/ops/review.h"
 #include "service/ops/trash-holds.h"
+#include "service/storage/disk.h"
 #include "service/storage/trash-care.h"
-#include "service/store.h"
-#include "service/work/derive.h"
-#include "service/work/review.h"
-#include "service/work/tree.h"
+#include "service/storage/tree.h"
 
 #include <sys/stat.h>
 

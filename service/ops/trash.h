@@ -1,7 +1,7 @@
 /* Putting things in the trash, listing it and emptying it. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 #include "service/storage/trash-store.h"
 
 /* The caller holds the sandbox's lock for these. After the first two, it calls trash_care_now(). */

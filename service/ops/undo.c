@@ -1,16 +1,16 @@
 #include "service/ops/undo.h"
 
-#include "common/layout.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "service/audit.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "service/model/audit.h"
+#include "service/ops/base.h"
 #include "service/ops/checkpoint.h"
+#include "service/ops/review.h"
 #include "service/ops/writers.h"
 #include "service/storage/checkpoint-care.h"
 #include "service/storage/trash-store.h"
-#include "service/work/base.h"
-#include "service/work/review.h"
-#include "service/work/tree.h"
+#include "service/storage/tree.h"
 
 #include <sys/mman.h>
 

@@ -2,7 +2,7 @@
  * folder is the nearest around the request's "directory". These wait, in a fiber. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* A floating list of dictionaries. */
 GVariant *checkpoints_list(const char *name, const Request *request, GError **error);

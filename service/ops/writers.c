@@ -1,7 +1,7 @@
 #include "service/ops/writers.h"
 
-#include "common/path.h"
-#include "service/work/tree.h"
+#include "common/base/path.h"
+#include "service/storage/tree.h"
 
 static bool paths_overlap(const char *a, const char *b) {
     return a && b && (path_within(a, b) || path_within(b, a));

@@ -1,11 +1,11 @@
 #include "service/policy/admission.h"
 
-#include "common/verdict.h"
-#include "service/disk.h"
-#include "service/image/roots.h"
-#include "service/limits.h"
+#include "common/rules/verdict.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/ops/image-roots.h"
+#include "service/ops/shares.h"
 #include "service/policy/policy.h"
-#include "service/shares.h"
+#include "service/storage/disk.h"
 
 const char *weakening_of_rule(GVariant *rule) {
     Rule parsed;

@@ -1,7 +1,7 @@
 /* Whether the policy lets a sandbox have what is asked for it. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* The weakenings that a plan has. */
 GPtrArray *weakenings_of(GVariant *plan, const char *home);

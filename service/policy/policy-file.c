@@ -1,14 +1,14 @@
 #include "service/policy/policy-file.h"
 
-#include "common/image.h"
-#include "common/ini.h"
-#include "common/path.h"
-#include "common/proxy.h"
-#include "common/quantity.h"
-#include "common/settings.h"
-#include "common/text.h"
-#include "common/web-rule.h"
-#include "service/pool.h"
+#include "common/base/ini.h"
+#include "common/base/path.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+#include "common/protocol/image.h"
+#include "common/protocol/settings.h"
+#include "common/rules/proxy.h"
+#include "common/rules/web-rule.h"
+#include "service/lifecycle/pool.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* Reads sandboxd.conf and its drop-ins. docs/policy.md describes the format. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 #define POLICY_PATH CONFIG_FOLDER "/sandboxd.conf"
 #define WEAKENINGS STRV("unsafe-paths", "open-network", "host-port", "nested", "devices", "gpu")

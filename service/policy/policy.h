@@ -1,7 +1,7 @@
 /* The administrator's policy that is in force: a ceiling on every sandbox. */
 #pragma once
 
-#include "common/settings.h"
+#include "common/protocol/settings.h"
 
 /* Reads the files. If they are broken, the last good policy stays in force, also from before a reboot. */
 bool policy_load(GError **error);

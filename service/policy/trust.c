@@ -1,9 +1,9 @@
 #include "service/policy/trust.h"
 
-#include "common/ini.h"
-#include "common/layout.h"
-#include "service/audit.h"
-#include "service/planner.h"
+#include "common/base/ini.h"
+#include "common/protocol/layout.h"
+#include "service/model/audit.h"
+#include "service/ops/planner.h"
 
 #include <sys/stat.h>
 

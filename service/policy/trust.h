@@ -1,7 +1,7 @@
 /* The project files that each user has trusted. They are kept whole, where no sandbox can reach them. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* The user's folder of them, for a worker; -1 if there is none. */
 int trust_open(uid_t uid);

@@ -1,12 +1,12 @@
 #include "service/secrets/lending.h"
 
-#include "common/known-secrets.h"
-#include "common/layout.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "common/rules/known-secrets.h"
+#include "service/model/store.h"
+#include "service/model/workers.h"
 #include "service/net/rules.h"
 #include "service/secrets/vault.h"
-#include "service/store.h"
-#include "service/workers.h"
 
 #define AGENTS_KEPT 4
 #define AGENT_PATIENCE (10 * SECONDS)

@@ -2,7 +2,7 @@
  * settings. */
 #pragma once
 
-#include "service/request.h"
+#include "service/model/request.h"
 
 /* Checks that the caller has each secret and ssh key among rules. It waits. */
 bool lending_admit(uid_t owner, const Request *request, GPtrArray *rules, GError **error);

@@ -1,7 +1,7 @@
 #include "service/secrets/values.h"
 
-#include "service/planner.h"
-#include "service/workers.h"
+#include "service/model/workers.h"
+#include "service/ops/planner.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 /* The values of secrets, as sealed memory files that the daemon passes on and never reads. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* A new descriptor, or -1. *expires, on the wall clock, is when to ask again. With doubted, a command is run again,
  * unless it has only just been. It waits. */

@@ -1,7 +1,7 @@
 #include "service/secrets/vault.h"
 
-#include "common/fiber.h"
-#include "common/text.h"
+#include "common/base/fiber.h"
+#include "common/base/text.h"
 
 /* A file for each, named NAME.secret: this line, and then the entry in GVariant's text form. */
 #define VAULT_FOLDER STATE_FOLDER "/secrets"

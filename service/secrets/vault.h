@@ -2,7 +2,7 @@
  * systemd-creds made of the value or the command; a registry's also has registry and upload. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 /* NULL if there is none. It lives until the next wait. One that can't be read has only name and problem. */
 GVariant *vault_get(uid_t owner, const char *name);

@@ -1,7 +1,7 @@
 #include "service/storage/checkpoint-care.h"
 
+#include "service/model/workers.h"
 #include "service/storage/checkpoint-thinning.h"
-#include "service/workers.h"
 
 #define JOB_PATIENCE (3600 * SECONDS)
 /* Syncing would slow down the start that the checkpoint was taken for. */

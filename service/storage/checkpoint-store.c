@@ -1,8 +1,8 @@
 #include "service/storage/checkpoint-store.h"
 
-#include "common/path.h"
-#include "common/text.h"
-#include "service/store.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "service/model/store.h"
 
 #include <sys/stat.h>
 

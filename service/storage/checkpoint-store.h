@@ -3,8 +3,8 @@
  * it and its packs have been synced. After a reboot, what only "recent" has is doubtful until it is verified. */
 #pragma once
 
-#include "common/dict.h"
-#include "common/fiber.h"
+#include "common/base/dict.h"
+#include "common/base/fiber.h"
 
 #define CHECKPOINT_LIFETIME ((gint64)7 * 24 * 3600 * SECONDS)
 

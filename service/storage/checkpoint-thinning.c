@@ -1,6 +1,6 @@
 #include "service/storage/checkpoint-thinning.h"
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 #define HOUR (3600 * SECONDS)
 #define DAY (24 * HOUR)

@@ -1,11 +1,11 @@
 #include "service/storage/trash-care.h"
 
-#include "service/audit.h"
-#include "service/disk.h"
-#include "service/lifecycle.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
 #include "service/policy/policy.h"
-#include "service/store.h"
-#include "service/work/layers.h"
+#include "service/storage/disk.h"
+#include "service/storage/layers.h"
 
 #include <sys/statvfs.h>
 

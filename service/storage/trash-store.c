@@ -1,9 +1,9 @@
 #include "service/storage/trash-store.h"
 
-#include "common/path.h"
-#include "common/text.h"
-#include "service/store.h"
-#include "service/work/layers.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "service/model/store.h"
+#include "service/storage/layers.h"
 
 #include <sys/stat.h>
 

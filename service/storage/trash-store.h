@@ -2,7 +2,7 @@
  * says what it holds. It comes and goes by one rename. store.h has the queue for what is really deleted. */
 #pragma once
 
-#include "service/sandbox.h"
+#include "service/model/sandbox.h"
 
 /* The verb that made an entry. */
 typedef enum {

@@ -1,7 +1,7 @@
 #include "service/storage/writable-store.h"
 
-#include "common/fiber.h"
-#include "common/writable.h"
+#include "common/base/fiber.h"
+#include "common/system/writable.h"
 
 #include <sys/stat.h>
 

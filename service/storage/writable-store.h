@@ -1,7 +1,7 @@
-/* Keeps the memory that common/writable.h describes. */
+/* Keeps the memory that common/system/writable.h describes. */
 #pragma once
 
-#include "common/dict.h"
+#include "common/base/dict.h"
 
 #include <sys/types.h>
 

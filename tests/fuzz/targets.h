@@ -1,7 +1,7 @@
 /* Each target feeds any bytes to one of our parsers, and aborts if the result breaks a promise. */
 #pragma once
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 
 typedef struct {
     const char *name;

@@ -66,7 +66,7 @@ def method_try(interface, method, kinds, known):
             yield Gio.DBusError.get_remote_error(error) or error.message
 
 
-tables = "".join(path.read_text() for path in [*source.glob("service/bus/*"), source / "common/settings.h"])
+tables = "".join(path.read_text() for path in [*source.glob("service/bus/*"), source / "common/protocol/settings.h"])
 options_known = sorted(set(re.findall(r'\{\s*\\?\s*"([a-z-]+)", "(b|t|s|ay|as|aay)"', tables)))
 outcomes = {}
 for file in sorted(source.glob("dbus/org.sandboxd.*1.xml")):

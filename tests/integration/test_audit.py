@@ -103,7 +103,7 @@ def test_filters_also_work_on_a_removed_sandbox(alice):
 
 
 def test_catalog_and_manual_have_every_event():
-    events = dict(re.findall(r'\{"([a-z-]+)", "([0-9a-f]{32})"', (SOURCE / "service/audit.c").read_text()))
+    events = dict(re.findall(r'\{"([a-z-]+)", "([0-9a-f]{32})"', (SOURCE / "service/model/audit.c").read_text()))
     catalog = re.findall(r"^-- (\w+)$", (PREFIX / "lib/systemd/catalog/sandboxd.catalog").read_text(), re.MULTILINE)
     assert catalog == list(events.values()) and len(catalog) > 20
     assert [event for event in events if f"`{event}`" not in (SOURCE / "docs/audit.md").read_text()] == []

@@ -29,7 +29,7 @@ PROGRAMS = {"claude": "claude", "codex": "codex", "copilot": "copilot", "gemini"
 
 
 def shipped(folder):
-    return sorted(path.stem for path in (SOURCE / folder).glob("*.conf"))
+    return sorted(path.stem for path in (SOURCE / "data" / folder).glob("*.conf"))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-#include "common/ini.h"
+#include "common/base/ini.h"
 #include "tests/unit/tests.h"
 
 #include <sys/mman.h>

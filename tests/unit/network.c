@@ -1,6 +1,6 @@
-#include "common/standin.h"
-#include "gateway/dns-message.h"
-#include "gateway/sniff.h"
+#include "common/rules/standin.h"
+#include "helpers/gateway/dns-message.h"
+#include "helpers/gateway/sniff.h"
 #include "tests/unit/tests.h"
 
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
-#include "common/dict.h"
-#include "common/proxy.h"
+#include "common/base/dict.h"
+#include "common/rules/proxy.h"
 #include "nft/ruleset.h"
 #include "tests/unit/tests.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 void corpus_tests_add(void);
 void files_tests_add(void);

@@ -1,7 +1,7 @@
-#include "common/path.h"
-#include "common/settings.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/protocol/settings.h"
+#include "common/protocol/wire.h"
 #include "tests/unit/tests.h"
 
 static void test_escape(void) {

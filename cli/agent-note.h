@@ -1,7 +1,0 @@
-/* What an agent is told about its sandbox. */
-#pragma once
-
-#include "common/util.h"
-
-/* A few paragraphs of Markdown. */
-char *note_write(GVariant *sandbox);

@@ -1,0 +1,33 @@
+#include "cli/agent/note.h"
+
+#include "common/client/print.h"
+
+static const char *workspace_explain(const char *mode) {
+    if (str_equal(mode, "review"))
+        return "You work on a copy of it, and the user reviews your changes before they apply.";
+    return str_equal(mode, "read-only") ? "It is read-only." : "Your changes there are the user's real files.";
+}
+
+static const char *network_explain(const char *mode) {
+    if (str_equal(mode, "ask"))
+        return "A connection to a host that the user has not allowed waits until they approve it, so say why you "
+               "need it.";
+    if (str_equal(mode, "open"))
+        return "Public hosts can be reached unless they are denied; the user's machine and private network cannot.";
+    return "Only hosts that the user has allowed can be reached. Others fail at once, usually as an unknown name.";
+}
+
+char *note_write(GVariant *sandbox) {
+    const char *name = dict_string(sandbox, "name");
+    g_autofree char *workspace = value_show(sandbox, "workspace");
+    return g_strdup_printf(
+        "# Your sandbox\n\n"
+        "You run in the sandboxd sandbox \"%s\". The project is %s. %s The home folder is the sandbox's own, system "
+        "folders are read-only, and there is no sudo.\n\n"
+        "%s Don't look for a way around a block. Tell the user which host you need and why, and ask them to run "
+        "`sandboxctl allow %s HOST` outside; it takes effect at once. Likewise `sandboxctl mount %s PATH` shares a "
+        "folder, and `sandboxctl publish %s PORT` lets them open your server. You cannot run sandboxctl yourself.\n\n"
+        "A key in your environment may be a placeholder. Use it as usual: it works on its own service's hosts.\n",
+        name, workspace, workspace_explain(dict_string(sandbox, "workspace-mode")),
+        network_explain(dict_string(sandbox, "network")), name, name, name);
+}

@@ -1,7 +1,0 @@
-/* Turns another sandbox's settings into a template. */
-#pragma once
-
-#include "common/util.h"
-
-/* Prints the template on stdout, and on stderr each setting that it can't carry over. */
-bool import_print(const char *path, GError **error);

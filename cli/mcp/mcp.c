@@ -1,0 +1,185 @@
+/* The verb mcp: a Model Context Protocol server for one sandbox, and the forks that it makes of it. */
+#include "cli/mcp/call.h"
+#include "cli/mcp/rpc.h"
+#include "cli/verbs.h"
+#include "cli/verbs/run.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#define CALLS_LIMIT 32
+/* Each fork has resource limits of its own. */
+#define FORKS_LIMIT 16
+/* Newest first. */
+#define PROTOCOLS STRV("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+
+typedef struct {
+    Rpc rpc;
+    /* Descriptions: the launched one, then the forks. Calls go to their bus objects, which a later sandbox of the same
+     * name doesn't get. */
+    GPtrArray *sandboxes;
+    GPtrArray *calls;
+} Server;
+
+static void server_clear(Server *server) {
+    g_ptr_array_unref(server->calls);
+    g_ptr_array_unref(server->sandboxes);
+    rpc_clear(&server->rpc);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
+
+static char *instructions_build(GVariant *sandbox) {
+    const char *mode = dict_string(sandbox, "workspace-mode");
+    g_autofree char *workspace = value_show(sandbox, "workspace");
+    return g_strdup_printf(
+        "These tools work in the Linux sandbox '%s'. Its workspace is %s, %s. It has a home of its own, and reaches "
+        "only the hosts that the user allows. A result's notes say what was blocked. No tool can change these rules: "
+        "if you need a host or a folder, ask the user.",
+        dict_string(sandbox, "name"), workspace,
+        str_equal(mode, "review")   ? "a copy of the user's project, whose changes the user reviews and applies"
+        : str_equal(mode, "direct") ? "the user's own project, where every change is real at once"
+                                    : "which is read-only");
+}
+
+static GVariant *greeting_build(const Server *server, json_object *params) {
+    const char *asked = member_string(params, "protocolVersion");
+    return dict_new("protocolVersion", value_text(asked && g_strv_contains(PROTOCOLS, asked) ? asked : PROTOCOLS[0]),
+                    "capabilities", dict_new("tools", dict_new(NULL), NULL), "serverInfo",
+                    dict_new("name", value_text("sandboxd"), "version", value_text(VERSION), NULL), "instructions",
+                    g_variant_new_take_string(instructions_build(server->sandboxes->pdata[0])), NULL);
+}
+
+/* Clients differ in which of the two forms they show to the model, so each has everything. */
+static void result_send(Server *server, json_object *id, GVariant *result) {
+    g_autoptr(GVariant) held = g_variant_ref_sink(result);
+    g_autoptr(GPtrArray) content = dicts_new();
+    dicts_add(content,
+              dict_new("type", value_text("text"), "text", g_variant_new_take_string(value_to_json(held)), NULL));
+    rpc_answer(&server->rpc, id,
+               dict_new("content", dicts_pack(content), "structuredContent", held, "isError",
+                        value_flag(dict_has(held, "error")), NULL));
+}
+
+/* The newest first, since a removed fork's name is given again. */
+static GVariant *sandbox_choose(const Server *server, const char *name, GError **error) {
+    g_autoptr(GPtrArray) names = list_new();
+    for (unsigned i = server->sandboxes->len; i-- > 0;) {
+        const char *own = dict_string(server->sandboxes->pdata[i], "name");
+        if (name ? str_equal(name, own) : i == 0)
+            return server->sandboxes->pdata[i];
+        list_add_unique(names, own);
+    }
+    g_autofree char *shown = text_quote(name);
+    g_autofree char *all = g_strjoinv(", ", (char **)list_strv(names));
+    error_format(error, ERROR_NOT_FOUND, "%s is not one of this server's sandboxes, which are: %s", shown, all);
+    return NULL;
+}
+
+static bool room_check(const Server *server, const Tool *tool, GError **error) {
+    unsigned forks = server->sandboxes->len - 1;
+    for (unsigned i = 0; i < server->calls->len; i++)
+        forks += ((Call *)server->calls->pdata[i])->tool->effect == EFFECT_FORKS;
+    if (tool->effect == EFFECT_FORKS && forks >= FORKS_LIMIT)
+        return error_set(error, ERROR_LIMIT, "this server makes at most %d forks: use snapshot and restore in one",
+                         FORKS_LIMIT);
+    return server->calls->len < CALLS_LIMIT ||
+           error_set(error, ERROR_BUSY, "at most %d calls can run at once: wait for one to end", CALLS_LIMIT);
+}
+
+/* Wrong arguments are a tool's error and not the protocol's, so that the model gets to read it. */
+static void tool_call(Server *server, json_object *id, json_object *params) {
+    const Tool *tool = tool_find(member_string(params, "name"));
+    g_autoptr(GError) error = NULL;
+    if (!tool) {
+        rpc_refuse(&server->rpc, id, RPC_INVALID_PARAMS, "there is no tool of that name; tools/list has them all");
+        return;
+    }
+    g_autoptr(GVariant) arguments = tool_arguments(tool, json_object_object_get(params, "arguments"), &error);
+    GVariant *sandbox = arguments ? sandbox_choose(server, dict_string(arguments, "sandbox"), &error) : NULL;
+    Call *call = sandbox && room_check(server, tool, &error) ? call_start(tool, id, sandbox, arguments, &error) : NULL;
+    if (call)
+        g_ptr_array_add(server->calls, call);
+    else
+        result_send(server, id, dict_new("error", value_text(error->message), NULL));
+}
+
+static void request_cancel(const Server *server, json_object *id) {
+    for (unsigned i = 0; id && i < server->calls->len; i++)
+        if (json_object_equal(((Call *)server->calls->pdata[i])->id, id))
+            call_cancel(server->calls->pdata[i]);
+}
+
+static void request_handle(void *data, const char *method, json_object *id, json_object *params) {
+    Server *server = data;
+    if (!id && str_equal(method, "notifications/cancelled"))
+        request_cancel(server, json_object_object_get(params, "requestId"));
+    if (!id)
+        return;
+    if (str_equal(method, "initialize"))
+        rpc_answer(&server->rpc, id, greeting_build(server, params));
+    else if (str_equal(method, "ping"))
+        rpc_answer(&server->rpc, id, dict_new(NULL));
+    else if (str_equal(method, "tools/list"))
+        rpc_answer(&server->rpc, id, dict_new("tools", tools_describe(), NULL));
+    else if (str_equal(method, "tools/call"))
+        tool_call(server, id, params);
+    else
+        rpc_refuse(&server->rpc, id, RPC_UNKNOWN_METHOD, "this server has only initialize, ping and tools");
+}
+
+/* Returns what the model learns of it. */
+static GVariant *fork_adopt(Server *server, GVariant *report) {
+    g_autoptr(GVariant) made = dict_child(report, "fork");
+    g_autoptr(GVariant) notes = g_variant_lookup_value(report, "notes", NULL);
+    dicts_add(server->sandboxes, made);
+    print_message("made the fork '%s', which stays until you remove it", dict_string(made, "name"));
+    return g_variant_ref_sink(dict_new("sandbox", value_text(dict_string(made, "name")), "notes", notes, NULL));
+}
+
+static void call_conclude(Server *server, unsigned index) {
+    Call *call = server->calls->pdata[index];
+    g_autoptr(GVariant) report = call_finish(call);
+    g_autoptr(GVariant) result = dict_has(report, "fork") ? fork_adopt(server, report) : g_variant_ref(report);
+    if (call->id)
+        result_send(server, call->id, result);
+    g_ptr_array_remove_index(server->calls, index);
+}
+
+/* Calls that are under way when the input ends are still answered, for as long as somebody reads. */
+static void server_run(Server *server) {
+    for (bool reading = true; server->rpc.output >= 0 && (reading || server->calls->len > 0);) {
+        struct pollfd fds[2 + CALLS_LIMIT] = {{reading ? STDIN_FILENO : -1, POLLIN}, {server->rpc.output}};
+        unsigned count = server->calls->len;
+        for (unsigned i = 0; i < count; i++)
+            fds[2 + i] = (struct pollfd){((Call *)server->calls->pdata[i])->report, POLLIN};
+        if (poll(fds, 2 + count, -1) < 0 || fds[1].revents)
+            return;
+        for (unsigned i = count; i-- > 0;)
+            if (fds[2 + i].revents)
+                call_conclude(server, i);
+        if (fds[0].revents)
+            reading = rpc_read(&server->rpc);
+    }
+}
+
+int verb_mcp(const Arguments *arguments, GError **error) {
+    g_auto(Server) server = {.sandboxes = dicts_new(),
+                             .calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_free)};
+    g_autoptr(GVariant) sandbox = rpc_open(&server.rpc, request_handle, &server, error)
+                                      ? sandbox_create(arguments, creation_options(arguments, false), NULL, error)
+                                      : NULL;
+    if (!sandbox)
+        return STATUS_FAILURE;
+    /* Each call has a connection of its own. */
+    daemon_disconnect();
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL);
+    dicts_add(server.sandboxes, sandbox);
+    print_message("serving MCP on stdin and stdout for the sandbox '%s', which stays when this ends",
+                  dict_string(sandbox, "name"));
+    server_run(&server);
+    return EXIT_SUCCESS;
+}

@@ -1,7 +1,0 @@
-/* Fetches an image with skopeo, which has the user's logins and settings. */
-#pragma once
-
-#include "common/util.h"
-
-/* Into the scratch folder. Returns the path of a folder to import. */
-char *pull_fetch(const char *reference, GError **error);

@@ -1,0 +1,7 @@
+/* The parts of a report that come from the audit trail. */
+#pragma once
+
+#include "common/base/dict.h"
+
+/* Adds to the three lists. */
+void report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps);

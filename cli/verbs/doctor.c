@@ -1,0 +1,69 @@
+/* sandboxctl doctor: the daemon's findings about the machine, and then a real sandbox. */
+#include "cli/verbs.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
+#include "common/protocol/finding.h"
+
+/* Looks a name up, which takes the gateway, and then ends. */
+#define PROBE "getent hosts doctor.localhost"
+#define PROBE_TIMEOUT (20 * SECONDS)
+
+static bool probe_run(GVariant *sandbox, GError **error) {
+    g_auto(Fds) fds = {0};
+    g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", value_bytes_list(STRV("/bin/sh", "-c", PROBE)),
+                                               dict_new("timeout", value_number(PROBE_TIMEOUT), NULL), &fds, error);
+    auto_fd int control = process ? fds_take(&fds, process, "control") : -1;
+    g_autoptr(GString) lines = process ? fd_read_all(control, 65536) : NULL;
+    return process && ((lines && strstr(lines->str, "exit 0 ")) ||
+                       error_set(error, ERROR_FAILED, "`" PROBE "` fails inside; see `journalctl -u 'sandbox-*'`"));
+}
+
+static bool trial_run(GError **error) {
+    g_autofree char *workspace = g_dir_make_tmp("sandboxctl-doctor-XXXXXX", error);
+    g_auto(Fds) lease = {0};
+    if (!workspace)
+        return false;
+    g_autoptr(GVariant) sandbox =
+        manager_call("Create", NULL, dict_new("workspace", value_bytes(workspace), "ephemeral", value_flag(true), NULL),
+                     &lease, error);
+    bool works = sandbox && probe_run(sandbox, error);
+    g_autoptr(GVariant) removed =
+        sandbox ? sandbox_call(sandbox, "Remove", NULL, dict_new("force", value_flag(true), NULL), NULL, NULL) : NULL;
+    rmdir(workspace);
+    return works;
+}
+
+static GPtrArray *findings_collect(void) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GVariant) machine = manager_call("Diagnose", NULL, NULL, NULL, &error);
+    GPtrArray *findings = dicts_unpack(machine);
+    finding_add(findings, "service", machine, machine ? "sandboxd answers" : error->message,
+                "install sandboxd on a machine that runs systemd, or use `sudo ./try` from its source");
+    if (!machine)
+        return findings;
+    bool works = trial_run(&error);
+    finding_add(findings, "sandbox", works,
+                works ? "a trial sandbox started, ran a command and reached its gateway" : error->message,
+                "mend the part that this names; the README lists what the kernel needs");
+    return findings;
+}
+
+int verb_doctor(const Arguments *arguments, GError **error) {
+    g_autoptr(GPtrArray) findings = findings_collect();
+    bool json = arguments_flag(arguments, OPTION_JSON);
+    bool healthy = true;
+    for (unsigned i = 0; i < findings->len; i++) {
+        GVariant *finding = findings->pdata[i];
+        g_autofree char *detail = value_show(finding, "detail");
+        g_autofree char *advice = value_show(finding, "advice");
+        healthy = healthy && !str_equal(dict_string(finding, "status"), "failed");
+        if (!json)
+            printf("%-7s %-13s %s\n", dict_string(finding, "status"), dict_string(finding, "name"), detail);
+        if (!json && *advice)
+            printf("%-21s %s\n", "", advice);
+    }
+    g_autoptr(GVariant) all = g_variant_ref_sink(dicts_pack(findings));
+    if (json)
+        print_json(all);
+    return healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}

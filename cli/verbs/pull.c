@@ -1,0 +1,72 @@
+#include "cli/verbs/pull.h"
+
+#include "cli/verbs/scratch.h"
+#include "common/protocol/image.h"
+
+#include <sys/mman.h>
+
+static char *repository_of(const char *reference) {
+    char *repository = g_strndup(reference, strcspn(reference, "@"));
+    char *colon = strrchr(repository, ':');
+    if (colon && !strchr(colon, '/'))
+        *colon = '\0';
+    return repository;
+}
+
+/* skopeo refuses a tag beside a digest. */
+static char *address_of(const char *reference, const char *digest) {
+    g_autofree char *repository = repository_of(reference);
+    return digest ? g_strconcat("docker://", repository, "@", digest, NULL) : g_strconcat("docker://", reference, NULL);
+}
+
+/* The manifest or index whose digest the registry shows. */
+static GString *top_fetch(const char *skopeo, const char *reference, GError **error) {
+    g_autofree char *address = address_of(reference, image_name_digest(reference));
+    auto_fd int output = memfd_create("manifest", MFD_CLOEXEC);
+    if (output >= 0 && !scratch_run(STRV(skopeo, "inspect", "--raw", address), output, error))
+        return NULL;
+    GString *top = output < 0 || lseek(output, 0, SEEK_SET) < 0 ? NULL : fd_read_all(output, IMAGE_JSON_LIMIT);
+    if (!top)
+        error_format_errno(error, "cannot read its manifest");
+    return top;
+}
+
+/* skopeo leaves the index out when it copies one platform. This lays the folder out as if it had copied them all. */
+static bool top_restore(const char *folder, const GString *top, GError **error) {
+    g_autofree char *path = g_build_filename(folder, "manifest.json", NULL);
+    g_autoptr(GString) manifest = file_read(AT_FDCWD, path, IMAGE_JSON_LIMIT);
+    g_autofree char *digest = manifest ? digest_of(manifest) : NULL;
+    g_autofree char *instance =
+        digest ? g_strdup_printf("%s/%s.manifest.json", folder, digest + strlen(DIGEST_PREFIX)) : NULL;
+    if (!instance || rename(path, instance) < 0)
+        return error_errno(error, "cannot read the manifest that skopeo wrote");
+    return g_file_set_contents(path, top->str, (gssize)top->len, error);
+}
+
+static bool image_copy(const char *skopeo, const char *reference, const char *folder, GError **error) {
+    g_autoptr(GString) top = top_fetch(skopeo, reference, error);
+    if (!top)
+        return false;
+    /* By digest, since the tag may move meanwhile. */
+    g_autofree char *digest = digest_of(top);
+    g_autofree char *address = address_of(reference, digest);
+    g_autofree char *target = g_strconcat("dir:", folder, NULL);
+    const char *quiet = isatty(STDERR_FILENO) ? "--quiet=false" : "--quiet";
+    return scratch_run(STRV(skopeo, "copy", quiet, address, target), STDERR_FILENO, error) &&
+           top_restore(folder, top, error);
+}
+
+char *pull_fetch(const char *reference, GError **error) {
+    g_autofree char *skopeo = g_find_program_in_path("skopeo");
+    if (!skopeo) {
+        error_format(error, ERROR_UNSUPPORTED,
+                     "pulling needs skopeo: install that package, or use `sandboxctl image import` with a file");
+        return NULL;
+    }
+    const char *scratch = scratch_make(error);
+    g_autofree char *folder = scratch ? g_build_filename(scratch, "image", NULL) : NULL;
+    if (folder && image_copy(skopeo, reference, folder, error))
+        return g_steal_pointer(&folder);
+    g_prefix_error(error, "cannot pull %s (check the name, and `skopeo login` if it is private): ", reference);
+    return NULL;
+}

@@ -1,0 +1,88 @@
+#include "cli/verbs/scratch.h"
+
+#include <ftw.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define OPEN_FOLDERS 16
+#define SWEEPS 10
+
+static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+static char *folder;
+/* The sweeper deletes the folder once nothing holds the leash, so also after a SIGKILL. */
+static pid_t sweeper;
+static int leash = -1;
+static volatile sig_atomic_t program;
+
+static int node_remove(const char *path, const struct stat *st, int type, struct FTW *place) {
+    (void)remove(path);
+    return 0;
+}
+
+static G_NORETURN void sweeper_main(int watched) {
+    setsid();
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+        (void)signal(endings[i], SIG_IGN);
+    dup2(watched, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    while (read(STDIN_FILENO, &(char){0}, 1) > 0)
+        continue;
+    /* After a SIGKILL, the program that fills it dies a moment later than we are told. */
+    for (int tries = SWEEPS; tries > 0; tries--) {
+        nftw(folder, node_remove, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        if (access(folder, F_OK) < 0)
+            break;
+        g_usleep(100 * MSEC);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+void scratch_remove(void) {
+    if (program > 0 && kill(program, SIGKILL) == 0)
+        waitpid(program, NULL, 0);
+    if (sweeper > 0 && close(leash) == 0)
+        waitpid(sweeper, NULL, 0);
+    program = sweeper = 0;
+}
+
+static void on_ending(int number) {
+    scratch_remove();
+    (void)raise(number);
+}
+
+const char *scratch_make(GError **error) {
+    const char *base = g_getenv("TMPDIR") && *g_getenv("TMPDIR") ? g_getenv("TMPDIR") : "/var/tmp";
+    g_autofree char *absolute = g_canonicalize_filename(base, NULL);
+    int ends[2];
+    folder = g_build_filename(absolute, "sandboxctl-XXXXXX", NULL);
+    if (pipe2(ends, O_CLOEXEC) < 0 || !g_mkdtemp(folder) || (sweeper = fork()) < 0) {
+        error_format_errno(error, "cannot make a temporary folder in %s", base);
+        return NULL;
+    }
+    if (sweeper == 0)
+        sweeper_main(ends[0]);
+    close(ends[0]);
+    leash = ends[1];
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+        if (signal(endings[i], SIG_IGN) != SIG_IGN)
+            sigaction(endings[i], &(struct sigaction){.sa_handler = on_ending, .sa_flags = SA_RESETHAND}, NULL);
+    return folder;
+}
+
+static void program_prepare(void *unused) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+bool scratch_run(const char *const *argv, int output, GError **error) {
+    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "TMPDIR", folder, true);
+    GPid pid = 0;
+    int status = 0;
+    if (!g_spawn_async_with_fds(NULL, (char **)argv, env, G_SPAWN_DO_NOT_REAP_CHILD, program_prepare, NULL, &pid, -1,
+                                output, -1, error))
+        return false;
+    program = pid;
+    waitpid(pid, &status, 0);
+    program = 0;
+    return status == 0 || error_set(error, ERROR_FAILED, "%s failed", argv[0]);
+}

@@ -1,0 +1,143 @@
+/* The verbs that list things: list, templates and log. */
+#include "cli/verbs.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+#include "common/client/daemon.h"
+#include "common/client/print.h"
+
+#include <json.h>
+#include <pwd.h>
+
+static GVariant *changes_show(GVariant *sandbox) {
+    guint64 commits = dict_number(sandbox, "new-commits");
+    if (!dict_has(sandbox, "verified"))
+        return value_text("-");
+    if (!dict_has(sandbox, "changes"))
+        return value_text("?");
+    return g_variant_new_take_string(
+        g_strdup_printf("%" G_GUINT64_FORMAT "%s", dict_number(sandbox, "changes"), commits > 0 ? "+commits" : ""));
+}
+
+/* In one word, as the other cells are. */
+static GVariant *verified_show(GVariant *sandbox) {
+    const char *verified = dict_string(sandbox, "verified");
+    bool passed = dict_flag(sandbox, "last-passed");
+    if (str_equal(verified, "earlier"))
+        return value_text(passed ? "passed-earlier" : "failed-earlier");
+    if (str_equal(verified, "unknown"))
+        return value_text(passed ? "passed?" : "failed?");
+    return value_text(!verified || str_equal(verified, "never") ? "-" : verified);
+}
+
+static GVariant *owner_show(GVariant *sandbox) {
+    const struct passwd *account = getpwuid((uid_t)dict_number(sandbox, "owner-uid"));
+    g_autofree char *number = value_show(sandbox, "owner-uid");
+    return value_text(account ? account->pw_name : number);
+}
+
+static GVariant *row_show(GVariant *sandbox) {
+    const char *parent = dict_string(sandbox, "parent");
+    return dict_with(sandbox, "mode", value_text(dict_string(sandbox, "workspace-mode")), "parent",
+                     value_text(parent ? parent : "-"), "changes", changes_show(sandbox), "verified",
+                     verified_show(sandbox), NULL);
+}
+
+int verb_list(const Arguments *arguments, GError **error) {
+    bool all = arguments_flag(arguments, OPTION_ALL);
+    bool json = arguments_flag(arguments, OPTION_JSON);
+    const char *const *keys = STRV("owner-uid", "name", "state", "template", "workspace-mode", "parent", "workspace");
+    GVariant *options = dict_new("all", value_flag(all), "summarize", value_flag(true), "keys",
+                                 json ? NULL : value_texts(keys + !all), NULL);
+    g_autoptr(GVariant) list = manager_call("List", NULL, options, NULL, error);
+    if (!list)
+        return STATUS_FAILURE;
+    g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
+    g_autoptr(GPtrArray) rows = dicts_new();
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        GVariant *sandbox = sandboxes->pdata[i];
+        g_autoptr(GVariant) owned =
+            all ? g_variant_ref_sink(dict_with(sandbox, "owner", owner_show(sandbox), NULL)) : g_variant_ref(sandbox);
+        g_ptr_array_add(rows, json ? g_steal_pointer(&owned) : g_variant_ref_sink(row_show(owned)));
+    }
+    g_autoptr(GVariant) shown = g_variant_ref_sink(dicts_pack(rows));
+    print_list(shown, json,
+               STRV("owner", "name", "state", "template", "mode", "parent", "changes", "verified", "workspace") + !all);
+    return EXIT_SUCCESS;
+}
+
+int verb_templates(const Arguments *arguments, GError **error) {
+    g_autoptr(GVariant) list =
+        manager_call("ListTemplates", NULL, dict_new("caller-env", value_environment(), NULL), NULL, error);
+    g_autoptr(GPtrArray) templates = dicts_unpack(list);
+    bool json = arguments_flag(arguments, OPTION_JSON);
+    print_list(list, json, STRV("name", "description"));
+    for (unsigned i = 0; !json && i < templates->len; i++)
+        if (dict_has(templates->pdata[i], "error"))
+            print_message("%s", dict_string(templates->pdata[i], "error"));
+    return EXIT_SUCCESS;
+}
+
+static void entry_print(const char *line) {
+    json_object *entry = json_tokener_parse(line);
+    const char *time = json_object_get_string(json_object_object_get(entry, "time"));
+    g_autoptr(GDateTime) utc = time ? g_date_time_new_from_iso8601(time, NULL) : NULL;
+    g_autofree char *when = time_show(utc ? (guint64)g_date_time_to_unix(utc) : 0);
+    g_autofree char *event = text_escape(json_object_get_string(json_object_object_get(entry, "event")));
+    g_autofree char *message = text_escape(json_object_get_string(json_object_object_get(entry, "message")));
+    printf("%s  %-12s  %s\n", when, event, message);
+    json_object_put(entry);
+}
+
+static GVariant *events_chosen(const Arguments *arguments) {
+    g_autoptr(GPtrArray) events = list_new();
+    for (const char *const *value = arguments_values(arguments, OPTION_EVENT); value && *value; value++) {
+        g_auto(GStrv) names = g_strsplit(*value, ",", -1);
+        for (char **name = names; *name; name++)
+            list_add(events, *name);
+    }
+    for (const char *const *name = STRV("egress-deny", "refused"); arguments_flag(arguments, OPTION_DENIED) && *name;
+         name++)
+        list_add(events, *name);
+    return value_texts(list_strv(events));
+}
+
+static bool log_exists(const char *name) {
+    g_auto(Fds) fds = {0};
+    g_autoptr(GVariant) handle = name ? manager_call("ReadLog", value_text(name), NULL, &fds, NULL) : NULL;
+    char byte = 0;
+    return fds.count == 1 && read(fds.fd[0], &byte, 1) == 1;
+}
+
+int verb_log(const Arguments *arguments, GError **error) {
+    const char *name = arguments_name(arguments);
+    bool follow = arguments_flag(arguments, OPTION_FOLLOW);
+    g_auto(Fds) fds = {0};
+    const char *when = arguments_value(arguments, OPTION_SINCE);
+    guint64 since = 0;
+    if (when && !moment_parse(when, &since, error))
+        return error_prefix(error, "--since: ");
+    GVariant *options = dict_new("directory", value_directory(), "follow", value_flag(follow), "since",
+                                 value_number(since), "events", events_chosen(arguments), NULL);
+    g_autoptr(GVariant) handle = manager_call("ReadLog", value_text(name ? name : ""), options, &fds, error);
+    FILE *entries = handle && fds.count == 1 ? fdopen(fd_steal(&fds.fd[0]), "r") : NULL;
+    if (!entries)
+        return STATUS_FAILURE;
+    daemon_disconnect();
+    g_autofree char *line = NULL;
+    size_t room = 0;
+    bool any = false;
+    for (; getline(&line, &room, entries) > 0; any = true) {
+        if (arguments_flag(arguments, OPTION_JSON))
+            printf("%s", line);
+        else
+            entry_print(line);
+        (void)fflush(stdout);
+    }
+    (void)fclose(entries);
+    /* A filter may leave nothing of a removed sandbox's entries. */
+    bool filtered = when || arguments_flag(arguments, OPTION_EVENT) || arguments_flag(arguments, OPTION_DENIED);
+    g_autoptr(GVariant) sandbox = any || (filtered && log_exists(name)) ? NULL : sandbox_find(name, error);
+    if (follow && !*error)
+        error_format(error, ERROR_FAILED, "the log ended because sandboxd stopped; run this again to go on");
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,42 @@
+#include "common/system/public.h"
+
+#include <glob.h>
+
+#define LIST_PATH DATA_FOLDER "/public-files"
+#define LIST_LIMIT 65536
+
+bool mode_is_public(mode_t mode) {
+    return (S_ISREG(mode) && (mode & S_IROTH)) || (S_ISDIR(mode) && (mode & S_IROTH) && (mode & S_IXOTH));
+}
+
+bool path_is_public(const char *real) {
+    g_autofree char *path = g_strdup(real);
+    for (char *slash = path + strlen(path); slash != path; slash = strrchr(path, '/')) {
+        struct stat st;
+        *slash = '\0';
+        if (stat(path, &st) < 0 || !mode_is_public(st.st_mode))
+            return false;
+    }
+    return true;
+}
+
+GPtrArray *public_files_list(GError **error) {
+    g_autoptr(GString) text = file_read(AT_FDCWD, LIST_PATH, LIST_LIMIT);
+    if (!text) {
+        error_format_errno(error, "cannot read " LIST_PATH);
+        return NULL;
+    }
+    g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
+    GPtrArray *paths = list_new();
+    for (char **pattern = lines; *pattern; pattern++) {
+        glob_t found = {0};
+        for (size_t i = 0, any = **pattern == '/' && glob(*pattern, 0, NULL, &found) == 0; any && i < found.gl_pathc;
+             i++) {
+            g_autofree char *real = realpath(found.gl_pathv[i], NULL);
+            if (real && path_is_public(real))
+                list_add(paths, found.gl_pathv[i]);
+        }
+        globfree(&found);
+    }
+    return paths;
+}

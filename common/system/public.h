@@ -1,0 +1,12 @@
+/* The parts of the host's /etc that every sandbox sees. */
+#pragma once
+
+#include "common/base/util.h"
+
+#include <sys/stat.h>
+
+/* The paths in data/public-files that exist, and that anybody may read. */
+GPtrArray *public_files_list(GError **error);
+bool mode_is_public(mode_t mode);
+/* Whether anybody may read a path without links. */
+bool path_is_public(const char *real);

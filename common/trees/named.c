@@ -1,0 +1,134 @@
+#include "common/trees/named.h"
+
+#include "common/trees/folder.h"
+#include "common/trees/git-config.h"
+#include "common/trees/git-settings.h"
+
+#define INCLUDE_DEPTH 4
+#define FILES_LIMIT 256
+
+const char *const git_hook_names[] = {"applypatch-msg",
+                                      "commit-msg",
+                                      "fsmonitor-watchman",
+                                      "p4-changelist",
+                                      "p4-post-changelist",
+                                      "p4-pre-submit",
+                                      "p4-prepare-changelist",
+                                      "post-applypatch",
+                                      "post-checkout",
+                                      "post-commit",
+                                      "post-index-change",
+                                      "post-merge",
+                                      "post-receive",
+                                      "post-rewrite",
+                                      "post-update",
+                                      "pre-applypatch",
+                                      "pre-auto-gc",
+                                      "pre-commit",
+                                      "pre-merge-commit",
+                                      "pre-push",
+                                      "pre-rebase",
+                                      "pre-receive",
+                                      "prepare-commit-msg",
+                                      "proc-receive",
+                                      "push-to-checkout",
+                                      "reference-transaction",
+                                      "sendemail-validate",
+                                      "update",
+                                      NULL};
+
+typedef struct {
+    Named *named;
+    const char *tree;
+    const char *home;
+    GString *(*read)(const char *path);
+    char *hooks;
+} Search;
+
+char *pointer_read(const char *marker) {
+    char *target = g_file_read_link(marker, NULL);
+    g_autoptr(GString) text = target ? NULL : file_read(AT_FDCWD, marker, PATH_MAX);
+    if (!text || !g_str_has_prefix(text->str, "gitdir: "))
+        return target;
+    while (strchr("\r\n", text->str[text->len - 1]))
+        g_string_truncate(text, text->len - 1);
+    return g_strdup(text->str + strlen("gitdir: "));
+}
+
+static char *path_from(const Search *search, const char *value, const char *base) {
+    g_autofree char *expanded =
+        g_str_has_prefix(value, "~/") ? g_strconcat(search->home, value + 1, NULL) : g_strdup(value);
+    return g_canonicalize_filename(expanded, base);
+}
+
+/* Programs run at the top of the work tree. */
+static void command_search(Search *search, const char *command) {
+    g_auto(GStrv) words = g_strsplit_set(command, " \t\"'!", -1);
+    for (char **word = words; *word; word++) {
+        g_autofree char *path = path_from(search, *word, search->tree);
+        if (strchr(*word, '/') && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            list_add_unique(search->named->files, path);
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
+static void config_search(Search *search, const char *file, unsigned depth) {
+    g_autoptr(GString) text = depth < INCLUDE_DEPTH ? search->read(file) : NULL;
+    g_autoptr(GPtrArray) entries = text ? config_parse(text) : NULL;
+    g_autofree char *folder = g_path_get_dirname(file);
+    for (unsigned i = 0; entries && i < entries->len && search->named->files->len < FILES_LIMIT; i++) {
+        const ConfigEntry *entry = entries->pdata[i];
+        if (entry->value && str_equal(entry->key, "core.hookspath")) {
+            g_free(search->hooks);
+            search->hooks = path_from(search, entry->value, search->tree);
+        }
+        if (!entry->value || !setting_names_file(entry->key))
+            continue;
+        if (!g_str_has_prefix(entry->key, "include")) {
+            command_search(search, entry->value);
+            continue;
+        }
+        g_autofree char *included = path_from(search, entry->value, folder);
+        list_add_unique(search->named->files, included);
+        config_search(search, included, depth + 1);
+    }
+}
+
+static void hooks_search(Named *named, const char *folder) {
+    g_autofree char *real = realpath(folder, NULL);
+    /* Husky's own folder only passes each hook on to a script in the folder above. */
+    g_ptr_array_add(named->hooks, g_str_has_suffix(folder, "/_") ? g_path_get_dirname(folder) : g_strdup(folder));
+    for (const char *const *name = git_hook_names; real && *name; name++) {
+        g_autofree char *hook = path_join(real, *name);
+        g_autofree char *target = g_file_read_link(hook, NULL);
+        if (target)
+            g_ptr_array_add(named->files, g_canonicalize_filename(target, real));
+    }
+}
+
+Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path)) {
+    g_autofree char *tree = g_str_has_suffix(marker, "/.git") ? g_path_get_dirname(marker) : g_strdup(marker);
+    g_autofree char *pointer = pointer_read(marker);
+    Named named = {pointer ? g_canonicalize_filename(pointer, tree) : g_strdup(marker), NULL, list_new(), list_new()};
+    g_autofree char *commondir = path_join(named.own, "commondir");
+    g_autoptr(GString) common = file_read(AT_FDCWD, commondir, PATH_MAX);
+    named.common = g_canonicalize_filename(common ? g_strchomp(common->str) : ".", named.own);
+
+    Search search = {&named, tree, home, read};
+    g_autofree char *config = path_join(named.common, "config");
+    g_autofree char *own_config = path_join(named.own, "config.worktree");
+    config_search(&search, config, 0);
+    config_search(&search, own_config, 0);
+    g_autofree char *hooks = search.hooks  ? search.hooks
+                             : usual_hooks ? path_from(&search, usual_hooks, tree)
+                                           : path_join(named.common, "hooks");
+    hooks_search(&named, hooks);
+    return named;
+}
+
+void named_clear(Named *named) {
+    g_clear_pointer(&named->own, g_free);
+    g_clear_pointer(&named->common, g_free);
+    g_clear_pointer(&named->hooks, g_ptr_array_unref);
+    g_clear_pointer(&named->files, g_ptr_array_unref);
+}

@@ -1,0 +1,22 @@
+/* Finds what a repository's settings and hooks lead to outside its git folder. Paths are absolute. */
+#pragma once
+
+#include "common/base/util.h"
+
+/* It ends with NULL. */
+extern const char *const git_hook_names[];
+
+typedef struct {
+    char *own;        /* the work tree's git folder */
+    char *common;     /* the repository's, which differs for a linked worktree */
+    GPtrArray *hooks; /* folders */
+    GPtrArray *files; /* programs, and further settings */
+} Named;
+
+/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. read
+ * gives the text of a file of settings, or NULL. */
+Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path));
+void named_clear(Named *named);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Named, named_clear)
+/* The text of a ".git" file or link, as a path; NULL if it has none. */
+char *pointer_read(const char *marker);

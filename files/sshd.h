@@ -1,8 +1,0 @@
-/* Starts OpenSSH's server inside a sandbox, for `sandboxctl ssh-proxy`. */
-#pragma once
-
-#include "common/util.h"
-
-/* Becomes sshd, which serves one connection on stdin and stdout, and admits that public key. Returns only on failure.
- */
-bool job_sshd(const char *key, GError **error);

@@ -1,0 +1,21 @@
+/* The jobs of sandbox-files. */
+#pragma once
+
+#include "common/base/util.h"
+
+/* The halves of `sandboxctl cp`, joined by a tar stream whose one top-level entry is name. "." stands for a folder's
+ * contents. */
+bool job_pack(const char *path, const char *name, GError **error);
+bool job_unpack(const char *path, const char *name, GError **error);
+/* Writes "EVENT PATH" records, each ended by a NUL, until path is gone. The client escapes them. */
+bool job_watch(const char *path, GError **error);
+
+/* For `sandboxctl agent`. Reads a dictionary from stdin, and prints a line for each file that it could not update. */
+bool job_furnish(GError **error);
+/* The first prints, a line each, the addresses that the second sends to the socket of that name. */
+bool job_browser(const char *name, GError **error);
+bool job_browse(const char *name, const char *url, GError **error);
+
+/* mount, if not -1, is a read-only mount of its own, which it takes, in place of source. */
+bool job_archive(const char *source, int mount, const char *target, guint64 *size, GError **error);
+bool job_restore(const char *source, const char *target, GError **error);

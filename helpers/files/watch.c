@@ -1,0 +1,123 @@
+/* Reports changes below a path. inotify watches single folders, so each gets a watch as it appears. */
+#include "helpers/files/files.h"
+#include "helpers/files/stream.h"
+
+#include <sys/inotify.h>
+#include <sys/stat.h>
+
+#define EVENTS                                                                                                         \
+    (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF | IN_ONLYDIR |            \
+     IN_EXCL_UNLINK)
+
+typedef struct {
+    int inotify;
+    int top;             /* the watch on the outermost folder; -1 once that is gone */
+    const char *path;    /* that folder */
+    const char *only;    /* the one name in it that matters, when a file is watched */
+    GHashTable *folders; /* from watch to path */
+} Watcher;
+
+static void event_print(const char *event, const char *path) {
+    printf("%s %s%c", event, strlen(path) > 2 && g_str_has_prefix(path, "./") ? path + 2 : path, '\0');
+}
+
+static bool watch_add(Watcher *watcher, const char *path, bool *added, GError **error) {
+    bool top = str_equal(path, watcher->path);
+    int watch = inotify_add_watch(watcher->inotify, path, EVENTS | (top ? 0 : IN_DONT_FOLLOW));
+    *added = watch >= 0;
+    if (watch < 0 && errno == ENOSPC)
+        return error_set(error, ERROR_LIMIT, "too many folders to watch; raise the sysctl fs.inotify.max_user_watches");
+    if (watch < 0) /* A folder that is already gone, or closed to us, has nothing to tell. */
+        return (!top && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) || path_fail("watch", path, error);
+    g_hash_table_insert(watcher->folders, GINT_TO_POINTER(watch), g_strdup(path));
+    if (top)
+        watcher->top = watch;
+    return true;
+}
+
+/* What a new folder gained before its watch was in place has caused no event, so announce reports it. */
+static bool tree_add(Watcher *watcher, const char *top, bool announce, GError **error) {
+    g_autoptr(GPtrArray) pending = list_new();
+    list_add(pending, top);
+    while (pending->len > 0) {
+        g_autofree char *folder = g_ptr_array_steal_index(pending, pending->len - 1);
+        bool added = false;
+        if (!watch_add(watcher, folder, &added, error))
+            return false;
+        g_autoptr(GDir) listing = added && !watcher->only ? g_dir_open(folder, 0, NULL) : NULL;
+        for (const char *name; listing && (name = g_dir_read_name(listing));) {
+            g_autofree char *path = g_build_filename(folder, name, NULL);
+            struct stat st;
+            if (announce)
+                event_print("create", path);
+            if (lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
+                list_add(pending, path);
+        }
+    }
+    return true;
+}
+
+/* Watches follow a folder that is moved, and would go on reporting under its old name. */
+static void tree_forget(Watcher *watcher, const char *top) {
+    g_autofree char *prefix = g_strconcat(top, "/", NULL);
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, watcher->folders);
+    for (void *watch, *path; g_hash_table_iter_next(&iter, &watch, &path);) {
+        if (str_equal(path, top) || g_str_has_prefix(path, prefix)) {
+            inotify_rm_watch(watcher->inotify, GPOINTER_TO_INT(watch));
+            g_hash_table_iter_remove(&iter);
+        }
+    }
+}
+
+static bool event_handle(Watcher *watcher, const struct inotify_event *event, GError **error) {
+    const char *folder = g_hash_table_lookup(watcher->folders, GINT_TO_POINTER(event->wd));
+    if (event->mask & IN_Q_OVERFLOW) {
+        event_print("overflow", "");
+        return tree_add(watcher, watcher->path, false, error);
+    }
+    if (event->wd == watcher->top && event->mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT)) {
+        event_print("delete", watcher->path);
+        watcher->top = -1;
+    }
+    if (event->mask & IN_IGNORED)
+        g_hash_table_remove(watcher->folders, GINT_TO_POINTER(event->wd));
+    if (!folder || event->len == 0 || (watcher->only && !str_equal(event->name, watcher->only)))
+        return true;
+    g_autofree char *path = g_build_filename(folder, event->name, NULL);
+    bool created = event->mask & (IN_CREATE | IN_MOVED_TO);
+    event_print(created ? "create" : event->mask & (IN_DELETE | IN_MOVED_FROM) ? "delete" : "modify", path);
+    if (watcher->only || !(event->mask & IN_ISDIR))
+        return true;
+    if (event->mask & IN_MOVED_FROM)
+        tree_forget(watcher, path);
+    return !created || tree_add(watcher, path, true, error);
+}
+
+bool job_watch(const char *path, GError **error) {
+    struct stat st;
+    auto_fd int inotify = inotify_init1(IN_CLOEXEC);
+    if (inotify < 0 || stat(path, &st) < 0)
+        return path_fail("watch", path, error);
+    /* A file is watched through its folder, since editors save by replacing it. */
+    g_autofree char *folder = S_ISDIR(st.st_mode) ? g_strdup(path) : g_path_get_dirname(path);
+    g_autofree char *only = S_ISDIR(st.st_mode) ? NULL : g_path_get_basename(path);
+    g_autoptr(GHashTable) folders = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    Watcher watcher = {inotify, -1, folder, only, folders};
+    if (!tree_add(&watcher, folder, false, error))
+        return false;
+    event_print("ready", path);
+    while (fflush(stdout) == 0 && watcher.top >= 0) {
+        _Alignas(struct inotify_event) char events[65536];
+        ssize_t size = read(inotify, events, sizeof events);
+        if (size < 0)
+            return path_fail("watch", path, error);
+        for (ssize_t at = 0; at < size && watcher.top >= 0;) {
+            const struct inotify_event *event = (const void *)(events + at);
+            if (!event_handle(&watcher, event, error))
+                return false;
+            at += (ssize_t)(sizeof *event + event->len);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,332 @@
+/* Relays HTTP/1. Each message is parsed and written again, so the server sees only the framing that we understood. The
+ * connection's fiber carries the requests, and another one each response. */
+#include "common/base/fiber.h"
+#include "helpers/gateway/inspect/exchange.h"
+#include "helpers/gateway/inspect/http1-reader.h"
+#include "helpers/gateway/socket.h"
+
+#define SWITCHING_PROTOCOLS 101
+#define CLIENT_CHECK (2 * SECONDS)
+/* About the connection, not the message. */
+#define HOP_FIELDS STRV("connection", "keep-alive", "proxy-connection", "upgrade", "http2-settings", "te")
+
+typedef struct {
+    Inspection *inspection;
+    Channel *client;
+    Reader requests;
+    Reader responses; /* its channel is the server's */
+    Exchange exchange;
+    bool chunked;    /* the request */
+    char *upgrade;   /* the protocol that it asks for, if it may have that */
+    bool responding; /* the response's fiber runs */
+    bool answered;   /* the response's head has come */
+    bool tunnel;
+    bool deaf; /* the server takes no more of the request */
+    bool closing;
+    bool failed;
+    FiberCond changed;
+} Relay;
+
+static void fields_write(Buffer *out, const Head *head) {
+    for (const Field *field = head->fields; field < head->fields + head->count; field++)
+        if (field->name[0] != ':')
+            buffer_printf(out, "%s: %s\r\n", field->name, field->value);
+    buffer_printf(out, "\r\n");
+}
+
+static void hops_replace(Head *head, const char *upgrade, bool keeps_alive) {
+    for (const char *const *name = HOP_FIELDS; *name; name++)
+        head_set(head, *name, NULL);
+    head_set(head, "Upgrade", upgrade);
+    head_set(head, "Connection", upgrade ? "Upgrade" : keeps_alive ? "keep-alive" : "close");
+}
+
+static void response_write(Buffer *out, const Head *response) {
+    const char *phrase = head_get(response, ":phrase");
+    buffer_printf(out, "HTTP/1.1 %u %s\r\n", head_status(response), phrase ? phrase : "");
+    fields_write(out, response);
+}
+
+/* Empties body. With trailers, this is the end. */
+static void body_write(Buffer *out, Buffer *body, bool chunked, const Head *trailers) {
+    if (chunked && buffer_size(body) > 0)
+        buffer_printf(out, "%zx\r\n", buffer_size(body));
+    buffer_add(out, buffer_data(body), buffer_size(body));
+    if (chunked && buffer_size(body) > 0)
+        buffer_add(out, "\r\n", 2);
+    buffer_clear(body);
+    if (chunked && trailers) {
+        buffer_printf(out, "0\r\n");
+        fields_write(out, trailers);
+    }
+}
+
+static bool buffer_send(Buffer *out, Channel *channel) {
+    bool sent = channel_write(channel, buffer_data(out), buffer_size(out));
+    buffer_clear(out);
+    return sent;
+}
+
+static void relay_fail(Relay *relay) {
+    relay->failed = true;
+    inspection_cut(relay->inspection);
+    channel_abort(relay->client);
+}
+
+static bool refusal_send(Relay *relay) {
+    Exchange *exchange = &relay->exchange;
+    g_auto(Buffer) out = {0};
+    unsigned status = head_status(&exchange->refusal);
+    relay->closing |= !relay->requests.complete || !relay->requests.keeps_alive;
+    head_set(&exchange->refusal, ":phrase",
+             status == 403   ? "Forbidden"
+             : status == 400 ? "Bad Request"
+                             : "Bad Gateway");
+    hops_replace(&exchange->refusal, NULL, !relay->closing);
+    response_write(&out, &exchange->refusal);
+    buffer_printf(&out, "%s", exchange->explanation);
+    return buffer_send(&out, relay->client);
+}
+
+/* Sends out, followed by what the filter makes of in. */
+static bool filtered_send(Relay *relay, Buffer *out, Buffer *in, bool chunked, Head *trailers) {
+    Filter *filter = &relay->exchange.filter;
+    g_auto(Buffer) clean = {0};
+    for (FilterStep step = FILTER_MORE; step == FILTER_MORE;) {
+        step = filter_step(filter, in, &clean);
+        bool last = step == FILTER_DRY && trailers;
+        if (step == FILTER_FAILED || (last && !filter_finish(filter, &clean)))
+            return false;
+        if (last)
+            filter_fields(filter, trailers);
+        body_write(out, &clean, chunked, last ? trailers : NULL);
+        if (!buffer_send(out, relay->client))
+            return false;
+    }
+    return true;
+}
+
+static bool tunnel_carry_down(Relay *relay, Buffer *out) {
+    Reader *reader = &relay->responses;
+    ReadResult result = READ_DONE;
+    while (result == READ_DONE)
+        result = filtered_send(relay, out, &reader->input, false, NULL) ? reader_fill(reader) : READ_BROKEN;
+    return result == READ_ENDED && filtered_send(relay, out, &reader->input, false, &reader->trailers);
+}
+
+/* Passes interim responses on. */
+static ReadResult final_head_read(Relay *relay, Head *response) {
+    bool bodiless = str_equal(head_get(&relay->exchange.request, ":method"), "HEAD");
+    for (;; head_clear(response)) {
+        g_auto(Buffer) out = {0};
+        ReadResult result = reader_response(&relay->responses, response, bodiless);
+        if (result != READ_DONE || head_status(response) >= 200)
+            return result;
+        if (head_status(response) == SWITCHING_PROTOCOLS)
+            return relay->upgrade && value_is(head_get(response, "upgrade"), relay->upgrade) ? result : READ_MALFORMED;
+        filter_fields(&relay->exchange.filter, response);
+        response_write(&out, response);
+        if (!buffer_send(&out, relay->client))
+            return READ_BROKEN;
+    }
+}
+
+static bool response_carry(Relay *relay) {
+    Reader *reader = &relay->responses;
+    g_auto(Head) response = {0};
+    g_auto(Buffer) out = {0};
+    ReadResult result = final_head_read(relay, &response);
+    if (result == READ_ENDED || result == READ_BROKEN)
+        return false;
+    bool tunnel = head_status(&response) == SWITCHING_PROTOCOLS;
+    bool framed = head_get(&response, "content-length") || head_get(&response, "transfer-encoding");
+    if (result == READ_MALFORMED ? !exchange_refuse(&relay->exchange, "response", "it is not valid HTTP")
+                                 : !exchange_respond(&relay->exchange, &response, tunnel || !reader->bodiless)) {
+        relay->closing = true;
+        return refusal_send(relay);
+    }
+    bool unsized = !reader->bodiless && !head_get(&response, "content-length");
+    bool chunked = unsized && framed && relay->requests.modern;
+    relay->closing |= tunnel || !reader->keeps_alive || !relay->requests.keeps_alive || (unsized && !chunked);
+    relay->tunnel = tunnel;
+    relay->answered = true;
+    fiber_cond_broadcast(&relay->changed);
+    head_set(&response, "Transfer-Encoding", chunked ? "chunked" : NULL);
+    hops_replace(&response, tunnel ? relay->upgrade : NULL, !relay->closing);
+    response_write(&out, &response);
+    if (tunnel)
+        return tunnel_carry_down(relay, &out);
+    while (filtered_send(relay, &out, &reader->body, chunked, reader->complete ? &reader->trailers : NULL)) {
+        if (reader->complete)
+            return true;
+        if (reader_body(reader, true) != READ_DONE)
+            break;
+    }
+    return false;
+}
+
+static void response_main(void *data) {
+    Relay *relay = data;
+    bool carried = response_carry(relay);
+    exchange_end(&relay->exchange);
+    if (!carried) {
+        relay_fail(relay);
+    } else if (relay->closing) {
+        channel_finish(relay->client, relay->responses.channel->ragged);
+        /* The other fiber may be waiting for the server to take more of an upload. */
+        if (!relay->tunnel)
+            inspection_cut(relay->inspection);
+    }
+    relay->responding = false;
+    fiber_cond_broadcast(&relay->changed);
+}
+
+static bool server_prepare(Relay *relay) {
+    Channel *server = relay->responses.channel;
+    if (server && !relay->deaf && buffer_size(&relay->responses.input) == 0 && channel_is_quiet(server))
+        return true;
+    inspection_close(relay->inspection, server);
+    reader_clear(&relay->responses);
+    relay->deaf = false;
+    relay->responses.channel = inspection_open(relay->inspection);
+    return relay->responses.channel || exchange_give_up(&relay->exchange);
+}
+
+/* A push is judged by the start of its body. */
+static ReadResult opening_read(Relay *relay) {
+    static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
+    Reader *reader = &relay->requests;
+    Head *request = &relay->exchange.request;
+    ReadResult result = READ_DONE;
+    while (result == READ_DONE && exchange_wants_body(&relay->exchange, &reader->body, reader->complete)) {
+        if (head_get(request, "expect") && !channel_write(relay->client, go_on, strlen(go_on)))
+            return READ_BROKEN;
+        head_set(request, "expect", NULL);
+        result = reader_body(reader, true);
+    }
+    return result;
+}
+
+/* False if it is refused, or if the client has gone. */
+static bool request_admit(Relay *relay) {
+    Exchange *exchange = &relay->exchange;
+    ReadResult result = reader_request(&relay->requests, &exchange->request);
+    exchange->has_body = !relay->requests.complete || buffer_size(&relay->requests.body) > 0 ||
+                         value_is(head_get(&exchange->request, "upgrade"), "websocket");
+    if (result == READ_DONE && !exchange_check(exchange))
+        return false;
+    result = result == READ_DONE ? opening_read(relay) : result;
+    relay->closing = result != READ_DONE;
+    relay->failed = result == READ_BROKEN;
+    if (result != READ_DONE)
+        return result == READ_MALFORMED && exchange_refuse(exchange, "malformed", NULL);
+    if (!exchange_admit(exchange))
+        return false;
+    /* Its program gave up while it waited, and may have tried again. */
+    relay->failed = exchange->asked && fiber_wait_fd(relay->client->fd, POLLRDHUP, 0);
+    exchange->logged = relay->failed;
+    return !relay->failed && server_prepare(relay);
+}
+
+/* HTTP/2 and TLS would name hosts of their own. */
+static const char *upgrade_choose(const Exchange *exchange) {
+    const char *asked = head_get(&exchange->request, "upgrade");
+    if (value_is(asked, "websocket"))
+        return str_equal(head_get(&exchange->request, ":method"), "GET") ? "websocket" : NULL;
+    if (!asked || !exchange->unfenced || strchr(asked, ','))
+        return NULL;
+    return strcasestr(asked, "h2") || strcasestr(asked, "http") || strcasestr(asked, "tls") ? NULL : asked;
+}
+
+static void request_write(Relay *relay, Buffer *out) {
+    Reader *reader = &relay->requests;
+    Head *request = &relay->exchange.request;
+    const char *method = head_get(request, ":method");
+    bool has_body = !reader->complete || buffer_size(&reader->body) > 0;
+    /* A server that expects no body with these would take it for the next request. */
+    bool surprising = has_body && !g_strv_contains(STRV("POST", "PUT", "PATCH"), method);
+    relay->chunked = head_get(request, "transfer-encoding") != NULL;
+    g_free(relay->upgrade);
+    relay->upgrade = has_body ? NULL : g_strdup(upgrade_choose(&relay->exchange));
+    relay->closing |= surprising;
+    hops_replace(request, relay->upgrade, reader->keeps_alive && !surprising);
+    buffer_printf(out, "%s %s HTTP/1.%d\r\n", method, head_get(request, ":path"), reader->modern);
+    fields_write(out, request);
+}
+
+/* A server that refuses an upload stops reading it, and its answer must still arrive. Trailers are dropped, since they
+ * come after the verdict. */
+static bool request_carry(Relay *relay) {
+    Reader *reader = &relay->requests;
+    g_auto(Buffer) out = {0};
+    request_write(relay, &out);
+    relay->responding = true;
+    relay->answered = false;
+    fiber_spawn(response_main, relay);
+    for (;;) {
+        body_write(&out, &reader->body, relay->chunked, reader->complete ? &(Head){0} : NULL);
+        relay->deaf = relay->deaf || !buffer_send(&out, relay->responses.channel);
+        buffer_clear(&out);
+        if (reader->complete)
+            return true;
+        if (reader_body(reader, true) != READ_DONE)
+            return relay->closing && !relay->responding;
+    }
+}
+
+/* Until the response has ended or the next request begins, so that the server learns of a client that leaves. */
+static bool client_watch(Relay *relay) {
+    Reader *reader = &relay->requests;
+    while (relay->upgrade && relay->responding && !relay->answered)
+        fiber_cond_wait(&relay->changed, DEADLINE_NEVER);
+    ReadResult result = READ_DONE;
+    while (result == READ_DONE && (relay->tunnel || (relay->responding && buffer_size(&reader->input) == 0)))
+        result = buffer_send(&reader->input, relay->responses.channel) ? reader_fill(reader) : READ_ENDED;
+    if (result == READ_ENDED) {
+        relay->closing = true;
+        socket_probe(relay->client->fd);
+        channel_finish(relay->responses.channel, relay->client->ragged);
+    }
+    return result != READ_BROKEN;
+}
+
+/* A server that never answers must not keep the place of a client that has gone. */
+static void response_await(Relay *relay) {
+    while (relay->responding) {
+        if (fiber_cond_wait(&relay->changed, deadline_in(CLIENT_CHECK)) || relay->failed)
+            continue;
+        struct pollfd client = {.fd = relay->client->fd};
+        if (poll(&client, 1, 0) > 0 && (client.revents & POLLERR))
+            relay_fail(relay);
+    }
+}
+
+static void exchange_run(Relay *relay) {
+    exchange_begin(&relay->exchange, relay->inspection);
+    if (!request_admit(relay)) {
+        relay->failed |= relay->exchange.explanation && !refusal_send(relay);
+    } else if (!request_carry(relay) || !client_watch(relay)) {
+        relay_fail(relay);
+    }
+    response_await(relay);
+    exchange_end(&relay->exchange);
+}
+
+bool http1_run(Inspection *inspection) {
+    Relay relay = {inspection, &inspection->client, {&inspection->client}};
+    while (!relay.closing && !relay.failed)
+        exchange_run(&relay);
+    Channel *server = relay.responses.channel;
+    if (!relay.failed && server)
+        channel_finish(server, false);
+    if (!relay.failed)
+        channel_finish(relay.client, server && server->ragged);
+    inspection_close(inspection, server);
+    /* Closing with input unread would reset the connection, and many clients read only once they have sent it all. */
+    while (!relay.failed && reader_fill(&relay.requests) == READ_DONE)
+        buffer_clear(&relay.requests.input);
+    reader_clear(&relay.requests);
+    reader_clear(&relay.responses);
+    g_free(relay.upgrade);
+    return !relay.failed;
+}

@@ -1,0 +1,124 @@
+/* sandbox-image: unpacks one untrusted image into a new layer, for the daemon. */
+#include "common/protocol/progress.h"
+#include "common/protocol/tasks.h"
+#include "common/system/account.h"
+#include "common/system/privilege.h"
+#include "common/system/userns.h"
+#include "helpers/images/apt.h"
+#include "helpers/images/confine.h"
+#include "helpers/images/manifest.h"
+#include "helpers/images/unpack.h"
+
+#include <fts.h>
+#include <sys/stat.h>
+
+static int target_make(const char *path, guint32 block, GError **error) {
+    g_autofree char *parent = g_path_get_dirname(path);
+    bool made = g_mkdir_with_parents(parent, 0700) == 0 && mkdir(path, 0700) == 0 && chown(path, block, block) == 0 &&
+                chmod(path, 0755) == 0;
+    int folder = made ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0)
+        error_format_errno(error, "cannot make %s", path);
+    return folder;
+}
+
+/* Root makes the namespace and the folder, and the caller opens the source. Neither reads it. */
+static GHashTable *import_prepare(GVariant *request, GError **error) {
+    guint32 block = (guint32)dict_number(request, "block");
+    g_autoptr(GVariant) account = account_lookup(request, error);
+    if (!account)
+        return NULL;
+    g_autoptr(GVariant) user = g_variant_ref_sink(dict_with(account, "block", value_number(block), NULL));
+    auto_fd int namespace = userns_for_image(user, error);
+    auto_fd int target = namespace < 0 ? -1 : target_make(dict_string(request, "target"), block, error);
+    g_autoptr(GHashTable) blobs =
+        target >= 0 && privilege_lower(user, error) ? source_open(dict_string(request, "source"), error) : NULL;
+    umask(0);
+    return blobs && confine_to(target, namespace, error) ? g_steal_pointer(&blobs) : NULL;
+}
+
+static bool layer_apply(const Layer *layer, Tally *tally, GError **error) {
+    g_autoptr(Stream) stream = stream_new(layer->blob);
+    g_autoptr(GError) failure = NULL;
+    g_autofree char *plain = unpack_tar(stream, false, tally, &failure) ? stream_plain_digest(stream, &failure) : NULL;
+    if (error_is(failure, ERROR_LIMIT))
+        return error_move(error, &failure);
+    /* A wrong digest explains whatever else went wrong. */
+    g_autofree char *stored = stream_stored_digest(stream);
+    bool altered = layer->stored_digest && !str_equal(stored, layer->stored_digest);
+    if (altered || (plain && !str_equal(plain, layer->plain_digest)))
+        return error_set(error, ERROR_INVALID, "it does not match its digest %s: fetch the image again",
+                         altered ? layer->stored_digest : layer->plain_digest);
+    return plain || error_move(error, &failure);
+}
+
+static bool layers_apply(Manifest *manifest, GHashTable *blobs, GVariant *request, GError **error) {
+    Tally tally = {.room = dict_number(request, "room")};
+    guint64 total = 0;
+    if (!manifest_read(manifest, blobs, dict_string(request, "name"), error))
+        return false;
+    for (unsigned i = 0; i < manifest->layers->len; i++)
+        total += ((const Layer *)manifest->layers->pdata[i])->blob->size;
+    progress_begin("unpacking", total);
+    for (unsigned i = 0; i < manifest->layers->len; i++)
+        if (!layer_apply(manifest->layers->pdata[i], &tally, error))
+            return error_prefix(error, "layer %u: ", i + 1);
+    return true;
+}
+
+/* Only its contents tell a root from an image's archive, so either is unpacked first. */
+static bool file_apply(Manifest *manifest, const Blob *file, GVariant *request, GError **error) {
+    g_autoptr(Stream) stream = stream_new(file);
+    Tally tally = {.room = dict_number(request, "room")};
+    progress_begin("reading", file->size);
+    g_autofree char *plain = unpack_tar(stream, true, &tally, error) ? stream_plain_digest(stream, error) : NULL;
+    if (!plain)
+        return false;
+    if (!folder_is_image("/") || access("/etc", F_OK) == 0 || access("/bin", F_OK) == 0) {
+        g_ptr_array_add(manifest->digests, stream_stored_digest(stream));
+        return true;
+    }
+    g_autoptr(GHashTable) blobs = source_open("/", error);
+    return blobs && unpack_clear(error) && layers_apply(manifest, blobs, request, error);
+}
+
+static bool program_exists(const char *path) {
+    struct stat st;
+    return stat(path, &st) == 0 && S_ISREG(st.st_mode) && (st.st_mode & S_IXOTH);
+}
+
+static GVariant *root_describe(const Manifest *manifest) {
+    g_autoptr(GPtrArray) apt = apt_rules();
+    const char *shell = program_exists("/bin/bash") ? "/bin/bash" : program_exists("/bin/sh") ? "/bin/sh" : NULL;
+    guint64 size = 0;
+    guint64 files = 0;
+    FTS *walk = fts_open((char *[]){"/", NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    for (const FTSENT *node; walk && (node = fts_read(walk));) {
+        if (node->fts_level == 0 || node->fts_info == FTS_DP || node->fts_info == FTS_NS)
+            continue;
+        size += node->fts_info == FTS_F ? (guint64)node->fts_statp->st_size / MAX(node->fts_statp->st_nlink, 1) : 0;
+        files++;
+    }
+    if (walk)
+        fts_close(walk);
+    return dict_new("digests", value_texts(list_strv(manifest->digests)), "env",
+                    value_bytes_list(list_strv(manifest->env)), "shell", value_text(shell), "apt",
+                    value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), NULL);
+}
+
+static GVariant *job_import(Wire *request, GError **error) {
+    g_autoptr(GHashTable) blobs = import_prepare(request->body, error);
+    g_autoptr(Manifest) manifest = manifest_new();
+    if (!blobs)
+        return NULL;
+    progress_connect(DAEMON_FD);
+    const Blob *file = g_hash_table_lookup(blobs, SOURCE_WHOLE);
+    if (file ? file_apply(manifest, file, request->body, error) : layers_apply(manifest, blobs, request->body, error))
+        return root_describe(manifest);
+    g_prefix_error(error, "cannot import the image: ");
+    return NULL;
+}
+
+int main(void) {
+    tasks_serve("sandbox-image", (const Task[]){{"import", job_import}, {NULL}}, NULL);
+}

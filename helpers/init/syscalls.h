@@ -1,0 +1,15 @@
+/* The system call filter that init, and so every command, runs under. */
+#pragma once
+
+#include "common/base/util.h"
+
+typedef enum {
+    SYSCALLS_ROOT = 1,   /* its owner is root */
+    SYSCALLS_NESTED = 2, /* it may make namespaces, and mount in them */
+    SYSCALLS_IMAGE = 4,  /* its commands can become root */
+} SyscallsKind;
+
+/* Does the slow part of syscalls_restrict() ahead. */
+bool syscalls_compile(SyscallsKind kind, GError **error);
+/* The process must have no_new_privs. *listener is for calls_listen(), and may be -1. */
+bool syscalls_restrict(SyscallsKind kind, int *listener, GError **error);

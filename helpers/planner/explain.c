@@ -1,0 +1,120 @@
+/* The facts behind `policy check` that take the user's files or the resolver. */
+#include "common/base/path.h"
+#include "common/protocol/layout.h"
+#include "common/protocol/settings.h"
+#include "common/rules/resolve.h"
+#include "common/system/never.h"
+#include "common/system/privilege.h"
+#include "common/system/public.h"
+#include "common/system/screen.h"
+#include "common/trees/project.h"
+#include "helpers/worker/worker.h"
+
+static bool user_become(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = account_lookup(request->body, error);
+    return user && privilege_drop(user, error);
+}
+
+GVariant *job_resolve(Wire *request, GError **error) {
+    int failure = 0;
+    if (!user_become(request, error))
+        return NULL;
+    g_autoptr(GArray) addresses = name_resolve(dict_string(request->body, "name"), &failure);
+    g_autoptr(GPtrArray) texts = list_new();
+    for (unsigned i = 0; addresses && i < addresses->len; i++)
+        g_ptr_array_add(texts, address_format(&g_array_index(addresses, Address, i)));
+    return dict_new("addresses", value_texts(list_strv(texts)), NULL);
+}
+
+/* The real path, also of one whose last parts don't exist yet. */
+static char *path_settle(const char *path) {
+    g_autofree char *known = g_strdup(path);
+    g_autofree char *real = NULL;
+    while (!(real = realpath(*known ? known : "/", NULL)) && *known)
+        *strrchr(known, '/') = '\0';
+    g_autofree char *whole = g_build_filename(real ? real : "/", path + strlen(known), NULL);
+    return g_canonicalize_filename(whole, "/");
+}
+
+static GVariant *access_describe(const char *path, const char *access, const char *why, const char *origin) {
+    return dict_new("path", value_bytes(path), "access", value_text(access), "explanation", value_text(why), "origin",
+                    value_text(origin), NULL);
+}
+
+static bool path_is_listed(const char *path) {
+    g_autoptr(GPtrArray) listed = public_files_list(NULL);
+    for (unsigned i = 0; listed && i < listed->len; i++) {
+        g_autofree char *real = realpath(listed->pdata[i], NULL);
+        if (real && path_within(path, real) && path_is_public(path))
+            return true;
+    }
+    return false;
+}
+
+static bool screen_would_refuse(GVariant *plan, const char *path, const char *home) {
+    g_auto(ScreenView) view = screen_view_new(plan, home);
+    bool final = false;
+    auto_fd int file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    return file >= 0 && screen_refuses(file, path, &view, &final);
+}
+
+static bool project_would_hide(GVariant *about, const char *path) {
+    const char *workspace = dict_string(about, "workspace");
+    if (!path_within(path, workspace) || str_equal(path, workspace))
+        return false;
+    g_autoptr(Project) project = project_new(about);
+    const char *below = path + strlen(workspace) + 1;
+    return project_hides_below(project, below) ||
+           (g_file_test(path, G_FILE_TEST_IS_DIR) && project_hides(project, below, true));
+}
+
+/* The deepest mount above a path is the one that shows. */
+static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path, const char *home, bool own_root) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_auto(GStrv) hidden = dict_strings(plan, "hide");
+    g_auto(GStrv) volumes = dict_strings(plan, "volume");
+    GVariant *found = NULL;
+    size_t depth = path_within(path, home) ? strlen(home) : 0;
+    VolumeUse use;
+    if (never_find(never, path))
+        return access_describe(path, "none", "the administrator's policy never shares it", never_find(never, path));
+    if (path_within_any(path, (const char *const *)hidden))
+        return access_describe(path, "none", "it is hidden", NULL);
+    for (char **volume = volumes; *volume; volume++)
+        if (volume_use_parse(*volume, NULL, &use, NULL) && path_within(path, use.path))
+            depth = MAX(depth, strlen(use.path));
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *shared = dict_string(shares->pdata[i], "path");
+        if (path_within(path, shared) && strlen(shared) >= depth && never_check(never, shared, NULL)) {
+            found = shares->pdata[i];
+            depth = strlen(shared);
+        }
+    }
+    bool system = depth == 0 && !own_root && path_within_any(path, LAYOUT_SYSTEM);
+    if ((found ? share_is_automatic(found) : system) && screen_would_refuse(plan, path, home))
+        return access_describe(path, "none", "it is private or may hold a credential; --read-only shares it", NULL);
+    if (found) {
+        g_autofree char *why = g_strdup_printf("%s is shared", dict_string(found, "path"));
+        return access_describe(path, dict_flag(found, "writable") ? "read-write" : "read-only", why,
+                               dict_string(found, "origin"));
+    }
+    if (depth == 0 && own_root)
+        return access_describe(path, "none", "it is not shared; what is there inside is the image's", NULL);
+    if (system || (depth == 0 && path_is_listed(path)))
+        return access_describe(path, "read-only", "every sandbox sees it", "the system");
+    return access_describe(path, "none", "it is not shared", NULL);
+}
+
+GVariant *job_explain_path(Wire *request, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(request->body, "plan");
+    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    g_autoptr(GVariant) about = dict_child(request->body, "project");
+    const char *home = dict_string(request->body, "home");
+    if (!user_become(request, error))
+        return NULL;
+    g_autoptr(GPtrArray) never = never_expand(policy, home);
+    g_autofree char *path = path_settle(dict_string(request->body, "path"));
+    if (project_would_hide(about, path))
+        return access_describe(path, "none", "it is hidden", NULL);
+    return path_explain(plan, never, path, home, dict_flag(request->body, "image"));
+}

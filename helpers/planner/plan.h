@@ -1,0 +1,115 @@
+/* A plan is everything that a sandbox gets: shares, rules, variables and generated files. It is worked out as the
+ * user, from the user's own files, and then stored, so that every start builds the same sandbox. */
+#pragma once
+
+#include "common/protocol/wire.h"
+#include "common/rules/verdict.h"
+
+typedef struct {
+    GVariant *user;
+    const char *home;
+    char *workspace;
+    const char *sandbox;     /* the name of the one whose workspace it is, if it exists already */
+    const char *moved_from;  /* where that one's workspace was, if it is following a move */
+    char *top;               /* of the work tree that the workspace lies in; NULL if there is none */
+    char *repository;        /* that work tree's objects and references; NULL also if they can't be believed */
+    GPtrArray *top_patterns; /* to hide, from the top */
+    GStrv caller_env;
+    GPtrArray *untrusted;   /* folders that one of the user's sandboxes can write to */
+    GVariant *policy;       /* the administrator's "never-share" and "templates" */
+    int once_writable;      /* the memory of common/system/writable.h */
+    int trusted_projects;   /* the folder with the project files that the user has trusted */
+    const char *origin;     /* of what is being added */
+    const char *alias;      /* the @registry that is being expanded */
+    const char *base_path;  /* of the registry that is being allowed */
+    const char *token_path; /* likewise */
+    GVariant *known;        /* what git said of the last plan's files, by their hashes */
+    GVariant *learned;      /* the same for this one */
+    bool pip_has_certificates;
+    bool has_address_token; /* in the path of a registry */
+
+    GPtrArray *shares; /* dictionaries: path, writable, optional, origin */
+    GPtrArray *rules;  /* dictionaries: kind, rule, origin, and for a registry's, alias and registry */
+    Mode mode;
+    GVariant *origins; /* of the mode and the settings */
+    GVariant *project; /* what became of the project's file */
+    char *template;
+    char *saved_home;
+    char *image_name;        /* as the template or the options give it */
+    GVariant *image;         /* what the daemon knows of it; NULL for the host's root */
+    GVariant *git;           /* where the repository's parts are, and what came of the user's settings */
+    GPtrArray *patterns;     /* to hide in the workspace */
+    GPtrArray *caches;       /* paths inside */
+    GPtrArray *passed;       /* those of env that are the caller's own */
+    GPtrArray *setup;        /* shell commands */
+    GPtrArray *on_create;    /* the same */
+    GPtrArray *env;          /* NAME=VALUE */
+    GPtrArray *search_path;  /* folders */
+    GPtrArray *hide;         /* paths */
+    GPtrArray *files;        /* dictionaries: path, text */
+    GPtrArray *seeds;        /* dictionaries: path, and text or link; for the private home */
+    GPtrArray *volumes;      /* VOLUME:PATH:ro or :rw */
+    GVariant *settings;      /* the template's timers and limits */
+    GPtrArray *certificates; /* the user's own files of trusted authorities */
+    GPtrArray *notices;      /* for the user */
+} Plan;
+
+typedef enum {
+    SHARE_WRITABLE = 1,
+    SHARE_OPTIONAL = 2, /* left out of a start at which it can't be opened */
+} ShareFlags;
+
+/* From here on, the process is the user. */
+bool plan_begin(Plan *plan, Wire *request, GError **error);
+void plan_clear(Plan *plan);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
+/* Finds the real workspace from the options "workspace" and "directory". */
+bool plan_set_workspace(Plan *plan, GVariant *options, GError **error);
+/* rule is settled. */
+void plan_add_rule(Plan *plan, const char *kind, const char *rule);
+/* A rule of NULL stands for any of that kind. */
+bool plan_has_rule(const Plan *plan, const char *kind, const char *rule);
+/* Adds a path without links. Does nothing for one that is shared already. */
+void plan_share(Plan *plan, const char *path, ShareFlags flags);
+/* Whether the sandbox sees that host path. */
+bool plan_shows(const Plan *plan, const char *path);
+void plan_add_file(Plan *plan, const char *path, const char *text);
+void plan_notice(Plan *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* The caller's variable; NULL if it is unset or empty. */
+const char *plan_getenv(const Plan *plan, const char *name);
+/* The caller's $variable/rest, or else ~/fallback/rest. */
+char *plan_user_path(const Plan *plan, const char *variable, const char *fallback, const char *rest);
+
+/* The real path; NULL if it doesn't exist, or if the way to it leads through a folder that a sandbox can write to.
+ * Adds each link on the way to links, if given. */
+char *plan_resolve(const Plan *plan, const char *path, GPtrArray *links);
+/* The same for a path that the user named, which may pass through such a folder as long as it follows no link
+ * there. Relative paths start at base. */
+char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, GError **error);
+/* The output of a program, run as the user in /. NULL if it fails. */
+GString *plan_ask(const char *const *argv, const char *const *env);
+
+/* As `ssh-add -l` shows it. */
+char *ssh_fingerprint(const guint8 *key, size_t size);
+
+/* The parts of a plan. */
+/* Sets top and repository, which the project's files and git need. */
+void git_locate(Plan *plan);
+/* The named template, which may be NULL, then the project's file, and then the restrictions in its top's. */
+bool templates_apply(Plan *plan, const char *name, GError **error);
+/* Only sets plan->project. */
+void project_examine(Plan *plan);
+/* An aa{sv} of name, description, path, and error for a broken one. */
+GVariant *templates_list(Plan *plan);
+bool toolchain_add(Plan *plan, GError **error);
+/* word is one of REGISTRY_NAMES. */
+void registry_add(Plan *plan, const char *word);
+/* In place of the toolchain and the host's /etc: the image's variables, and what its tools need to be told. */
+void image_add(Plan *plan);
+bool git_add_repository(Plan *plan, GError **error);
+/* After the other shares, since it looks for programs among them. */
+bool git_add_settings(Plan *plan, GError **error);
+/* What the plan's "settings-hash" would be; NULL if some of the settings can't be read. */
+char *git_hash_settings(Plan *plan);
+/* Points tools that bring their own list of certificate authorities at the host's. */
+void certificates_add(Plan *plan);

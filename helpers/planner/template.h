@@ -1,0 +1,62 @@
+/* The keys of templates and of a project's file, as they add up. */
+#pragma once
+
+#include "common/base/ini.h"
+#include "common/protocol/settings.h"
+#include "helpers/planner/plan.h"
+
+/* Those up to KEY_SSH_KEY are in the order of RULE_KINDS. */
+typedef enum {
+    KEY_ALLOW,
+    KEY_DENY,
+    KEY_HOST_PORT,
+    KEY_PUBLISH,
+    KEY_ASK,
+    KEY_ALLOW_PUSH,
+    KEY_SECRET,
+    KEY_SSH_KEY,
+    KEY_READ_ONLY,
+    KEY_READ_WRITE,
+    KEY_ENVIRONMENT,
+    KEY_PASS,
+    KEY_SEARCH_PATH,
+    KEY_VOLUME,
+    KEY_HIDE,
+    KEY_CACHE,
+    KEY_SETUP,
+    KEY_ON_CREATE,
+    LIST_KEYS
+} ListKey;
+
+typedef struct {
+    Plan *plan;
+    const char *folder;          /* of the project's file */
+    const char *base;            /* where relative paths start; NULL where there are none */
+    GPtrArray *lists[LIST_KEYS]; /* dictionaries: word, origin */
+    GPtrArray *open;             /* files being read, outermost first */
+    GPtrArray *loaded;           /* files read so far */
+    char *description;
+    char *home;
+    char *image;
+    Mode mode;
+    guint64 settings[SETTINGS]; /* 0 where unset */
+    GVariantDict *origins;
+} Template;
+
+Template template_new(Plan *plan);
+void template_clear(Template *template);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Template, template_clear)
+
+/* Reads a template that a user or a project named. */
+bool template_choose(Template *template, const char *name, GError **error);
+/* Whether the line has a place in a template, whatever its value. */
+bool template_check(const IniEntry *entry, GError **error);
+/* LIST_KEYS for any other key. */
+ListKey template_list_key(const char *key);
+/* Applies one line, other than Extends=. */
+bool template_assign(Template *template, const IniEntry *entry, const char *path, GError **error);
+void template_add_word(Template *template, ListKey key, const char *word, const char *origin);
+/* A floating list. */
+GVariant *template_words(const Template *template, ListKey key);
+/* Puts it all in the plan. */
+void template_commit(Template *template);

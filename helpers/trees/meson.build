@@ -1,0 +1,9 @@
+executable(
+  'sandbox-trees', install: true, install_dir: libexec,
+  dependencies: [patch_library],
+  sources: files(
+    'copy.c', 'flush.c', 'held-jobs.c', 'journal.c', 'layers.c', 'main.c', 'merge.c', 'moves.c', 'review.c', 'shown.c',
+    'steps.c', 'switched.c', 'views.c',
+    'git/base.c', 'git/export.c', 'git/forward.c', 'git/gitdir.c', 'git/import.c', 'git/merge-commit.c',
+    'git/repositories.c', 'git/reset.c', 'git/risky-commits.c', 'git/shadow.c', 'git/transfer.c', 'git/unapplied.c',
+    'git/uncommitted.c'))

@@ -1,0 +1,303 @@
+/* Turns a user's paths into detached mounts. Each path is opened once, with that user's rights alone, and the mount
+ * is made from the descriptor. */
+#include "common/system/mount.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "common/system/mount-table.h"
+#include "common/system/never.h"
+#include "common/system/privilege.h"
+#include "common/system/screen.h"
+#include "common/system/userns.h"
+#include "common/system/writable.h"
+#include "common/trees/overlay.h"
+#include "common/trees/survey.h"
+#include "helpers/worker/devices.h"
+#include "helpers/worker/system.h"
+#include "helpers/worker/worker.h"
+
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+/* With an image, the ID map for what others read too, so that no file there comes to belong to one of its users. */
+static int id_map = -1;
+
+/* For the automatic shares. */
+static int screen_map = -1;
+
+/* Takes mount. The key, if there is one, tells init more about it. */
+static bool mount_pass(int mount, const char *path, const char *key, GVariant *value, GError **error) {
+    g_auto(Fds) fds = {0};
+    GVariant *handle = fds_give(&fds, &mount);
+    return wire_send(WORKER_FD, "mount", 0, dict_new("path", value_bytes(path), "mount", handle, key, value, NULL),
+                     &fds) ||
+           error_errno(error, "cannot pass its mount on");
+}
+
+static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
+    auto_fd int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
+    if (mount < 0)
+        return error_errno(error, "cannot make a mount of it");
+    return mount_map_ids(mount, writable && !own ? id_map : -1, error) &&
+           mount_pass(fd_steal(&mount), path, "own", value_flag(own), error);
+}
+
+/* One that is optional is left out if it can't be screened. */
+static bool screened_send(int source, const char *path, bool optional, GError **error) {
+    ScreenKind kind = SCREEN_NONE;
+    if (!privilege_raise(true, error))
+        return false;
+    auto_fd int mount = screen_mount(source, screen_map, &kind);
+    if (mount < 0 && !optional)
+        return error_errno(error, "cannot mount %s with an ID map or under an overlay", path);
+    if (mount < 0)
+        g_message("a mount that takes neither an ID map nor an overlay is left out: %s", strerror(errno));
+    return privilege_raise(false, error) &&
+           (mount < 0 || mount_pass(fd_steal(&mount), path, "screen", value_number(kind), error));
+}
+
+static bool blank_send(const char *path, GError **error) {
+    if (!privilege_raise(true, error))
+        return false;
+    auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    bool made = context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "size", "64k", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "4k", 0) == 0 &&
+                fsconfig(context, FSCONFIG_SET_STRING, "uid", "0", 0) == 0 &&
+                fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+    auto_fd int mount = made ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
+    if (mount < 0)
+        return error_errno(error, "cannot make a cover for %s", path);
+    return privilege_raise(false, error) && mount_pass(fd_steal(&mount), path, "blank", value_flag(true), error);
+}
+
+static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, GError **error) {
+    g_auto(SystemView) view = system_view_new(table, homes, list_strv(taken));
+    for (const char *const *path = list_strv(view.points); *path; path++) {
+        auto_fd int source = open(*path, O_PATH | O_CLOEXEC);
+        if (!screened_send(source, *path, !str_equal(*path, "/usr"), error))
+            return false;
+    }
+    for (const char *const *path = list_strv(view.blanks); *path; path++)
+        if (!blank_send(*path, error))
+            return false;
+    return true;
+}
+
+static bool source_check(int source, GError **error) {
+    struct stat st;
+    if (source < 0 && errno == ELOOP)
+        return error_set(error, ERROR_DENIED,
+                         "a part of that path has become a symbolic link since it was chosen; "
+                         "put the real folder back, or make a new sandbox");
+    if (source < 0 || fstat(source, &st) < 0)
+        return error_set(error, errno == EACCES ? ERROR_DENIED : ERROR_NOT_FOUND, "%s", strerror(errno));
+    if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
+        return error_set(error, ERROR_INVALID, "it is neither a folder nor a regular file");
+    if (mount_is_kernel(source))
+        return error_set(error, ERROR_DENIED, "it shows kernel objects of the host");
+    /* O_PATH checks no access to the file itself. */
+    if (faccessat(source, "", S_ISDIR(st.st_mode) ? R_OK | X_OK : R_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return error_set(error, ERROR_DENIED, "%s", strerror(errno));
+    return true;
+}
+
+static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
+    const char *path = dict_string(share, "path");
+    if (!path_is_clean(path) || path_within_any(path, LAYOUT_KERNEL))
+        return error_set(error, ERROR_DENIED, "a sandbox has its own /proc, /sys and /dev");
+    /* The path had no links when the user chose it. One that is there now may be a sandbox's doing. */
+    auto_fd int source = file_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    bool optional = dict_flag(share, "optional");
+    if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
+        return optional;
+    if (share_is_automatic(share))
+        return screened_send(source, path, optional, error);
+    return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
+           privilege_raise(false, error);
+}
+
+/* One that is unplugged must not keep the owner from their work, so it is left out. Returns the numbers of the rest. */
+static GPtrArray *devices_send(GVariant *wanted, GPtrArray *never, GError **error) {
+    g_autoptr(GPtrArray) paths = dict_flag(wanted, "gpu") ? gpus_find() : list_new();
+    g_autoptr(GPtrArray) numbers = list_new();
+    g_auto(GStrv) named = dict_strings(wanted, "device");
+    for (char **path = named; *path; path++)
+        list_add_unique(paths, *path);
+    for (const char *const *path = list_strv(paths); *path; path++) {
+        auto_fd int device = device_open(*path, NULL);
+        if (device < 0 || !never_check(never, *path, NULL))
+            continue;
+        if (!privilege_raise(true, error))
+            return NULL;
+        /* A read-only mount of a device can still be written to, but not given another mode. */
+        int mount = mount_clone(device, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
+        if (!(mount >= 0 || error_errno(error, "cannot make a mount of %s", *path)) ||
+            !mount_pass(mount, *path, NULL, NULL, error) || !privilege_raise(false, error))
+            return NULL;
+        g_ptr_array_add(numbers, device_number_path(device));
+    }
+    return g_steal_pointer(&numbers);
+}
+
+/* The home and volumes are the daemon's own folders, which the owner can reach only through a sandbox. */
+static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
+    for (unsigned i = 0; i < stored->len; i++) {
+        GVariant *item = stored->pdata[i];
+        auto_fd int folder = open(dict_string(item, "source"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder < 0 || fchown(folder, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
+            return error_errno(error, "cannot open %s", dict_string(item, "source"));
+        if (!mount_send(folder, dict_string(item, "path"), dict_flag(item, "writable"), dict_flag(item, "own"), error))
+            return error_prefix(error, "%s: ", dict_string(item, "source"));
+    }
+    return true;
+}
+
+static bool trees_send(GPtrArray *trees, guint64 *workspace_id, GError **error) {
+    for (unsigned i = 0; i < trees->len; i++) {
+        GVariant *tree = trees->pdata[i];
+        int mount = id_map >= 0 && tree_is_project(tree) ? overlay_open_mapped(tree, id_map, error)
+                                                         : overlay_open(tree, true, error);
+        *workspace_id = str_equal(dict_string(tree, "name"), "work") ? mount_id(mount) : *workspace_id;
+        if (mount < 0 || !mount_pass(mount, dict_string(tree, "path"), "own",
+                                     value_flag(str_equal(dict_string(tree, "name"), "home")), error))
+            return false;
+    }
+    return true;
+}
+
+/* An overlay works with the rights of whoever mounts it, so that takes root, and the folder is opened with the user's.
+ * A cache is a convenience: one that fails is left out. */
+static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, const char *home) {
+    g_autoptr(GPtrArray) never = NULL;
+    for (unsigned i = 0; i < caches->len; i++) {
+        GVariant *cache = caches->pdata[i];
+        if (!privilege_borrow(user))
+            return;
+        never = never ? never : never_expand(policy, home);
+        auto_fd int source =
+            file_open(AT_FDCWD, dict_string(cache, "source"), O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+        struct stat st;
+        bool usable = source_check(source, NULL) && never_check(never, dict_string(cache, "source"), NULL) &&
+                      fstat(source, &st) == 0 && st.st_uid == dict_number(user, "uid");
+        privilege_return();
+        int mount =
+            usable ? overlay_cover(source, dict_string(cache, "upper"), dict_flag(cache, "disposable"), NULL) : -1;
+        if (mount >= 0)
+            mount_pass(mount, dict_string(cache, "path"), "screen", value_number(SCREEN_OVERLAY), NULL);
+    }
+}
+
+/* The sandbox's private store, which only root can reach; -1 if it has none. */
+static int store_open(GVariant *about) {
+    return dict_has(about, "store") ? open(dict_string(about, "store"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                                    : -1;
+}
+
+GVariant *job_survey(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = dict_child(request->body, "user");
+    g_autoptr(GVariant) about = dict_child(request->body, "survey");
+    auto_fd int store = store_open(about);
+    return privilege_drop(user, error) ? survey_run(about, store, error) : NULL;
+}
+
+/* The paths of the mounts that the owner chose. */
+static GPtrArray *chosen_list(GPtrArray *const *lists) {
+    GPtrArray *paths = list_new();
+    for (; *lists; lists++)
+        for (unsigned i = 0; i < (*lists)->len; i++)
+            if (!share_is_automatic((*lists)->pdata[i]))
+                list_add(paths, dict_string((*lists)->pdata[i], "path"));
+    return paths;
+}
+
+static bool place_is_shown_unasked(const char *place, GPtrArray *shares, const char *home) {
+    bool shown = path_within_any(place, LAYOUT_SYSTEM) && !path_within(place, home);
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        if (share_is_automatic(shares->pdata[i]))
+            shown = shown || path_within(place, path);
+        else if (path_within(place, path) || path_within(path, place))
+            return false;
+    }
+    return shown;
+}
+
+/* The screen knows the places of credentials only by their usual paths. */
+static GVariant *hidden_list(GPtrArray *never, const Homes *homes, GPtrArray *shares, const char *home) {
+    g_autoptr(GPtrArray) paths = never_to_hide(never);
+    for (const char *const *place = list_strv(homes->places); *place; place++)
+        if (place_is_shown_unasked(*place, shares, home))
+            list_add(paths, *place);
+    return value_bytes_list(list_strv(paths));
+}
+
+/* A sandbox that is given the whole home has been trusted with the user's tools and settings already. */
+static GVariant *writable_list(GPtrArray *shares, const char *home) {
+    g_autoptr(GPtrArray) entries = list_new();
+    for (unsigned i = 0; i < shares->len; i++) {
+        const char *path = dict_string(shares->pdata[i], "path");
+        if (dict_flag(shares->pdata[i], "writable") && !path_within(home, path))
+            g_ptr_array_add(entries, writable_entry(path));
+    }
+    return value_texts(list_strv(entries));
+}
+
+GVariant *job_mount(Wire *request, GError **error) {
+    g_autoptr(GVariant) user = dict_child(request->body, "user");
+    g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
+    g_autoptr(GPtrArray) stored = dict_children(request->body, "stored");
+    /* Groups change, so each start takes the ones that the user has then. */
+    g_autoptr(GVariant) now = account_lookup(request->body, error);
+    if (!now)
+        return NULL;
+    g_autoptr(GVariant) groups = g_variant_lookup_value(now, "groups", NULL);
+    g_autoptr(GVariant) current =
+        g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
+    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
+    g_autoptr(GVariant) about = dict_child(request->body, "survey");
+    g_autoptr(GPtrArray) trees = dict_children(request->body, "trees");
+    g_autoptr(GPtrArray) caches = dict_children(request->body, "caches");
+    auto_fd int store = store_open(about);
+    guint64 workspace_id = 0;
+    if (dict_has(user, "block") && (id_map = userns_without_blocks(error)) < 0)
+        return NULL;
+    g_autoptr(GVariant) extras = dict_child(request->body, "extras");
+    const char *home = dict_string(user, "home");
+    screen_map = screen_prepare(dict_flag(extras, "nested"));
+    if (!storage_send(stored, current, error) || !trees_send(trees, &workspace_id, error))
+        return NULL;
+    caches_send(caches, current, policy, home);
+    if (!privilege_lower(current, error))
+        return NULL;
+    if (!workspace_check_present(dict_string(about, "workspace"), dict_string(about, "sandbox"), error))
+        return NULL;
+    g_autoptr(GPtrArray) never = never_expand(policy, home);
+    for (unsigned i = 0; i < trees->len; i++)
+        if (tree_is_project(trees->pdata[i]) && !never_check(never, dict_string(trees->pdata[i], "path"), error))
+            return NULL;
+    for (unsigned i = 0; i < shares->len; i++) {
+        if (!share_send(shares->pdata[i], never, error)) {
+            g_autofree char *shown = text_quote(dict_string(shares->pdata[i], "path"));
+            g_prefix_error(error, "cannot share %s: ", shown);
+            return NULL;
+        }
+    }
+    g_autoptr(GPtrArray) table = mount_table_read(error);
+    if (!table)
+        return NULL;
+    g_auto(Homes) homes = homes_find(table, home);
+    g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
+    if (dict_flag(request->body, "system") && !system_send(table, &homes, chosen, error))
+        return NULL;
+    g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
+    if (!devices)
+        return NULL;
+    bool surveys = dict_flag(about, "writable");
+    GVariant *survey = surveys && privilege_renounce(error) ? survey_run(about, store, error) : NULL;
+    return surveys && !survey
+               ? NULL
+               : dict_new("user", current, "writable", writable_list(shares, home), "hide",
+                          hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
+                          value_number(workspace_id), "device-numbers", value_texts(list_strv(devices)), NULL);
+}

@@ -1,7 +1,0 @@
-/* The hosts in the apt sources of the image at /. */
-#pragma once
-
-#include "common/util.h"
-
-/* As allow rules, at most IMAGE_APT_LIMIT. */
-GPtrArray *apt_rules(void);

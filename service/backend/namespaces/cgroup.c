@@ -1,0 +1,201 @@
+#include "service/backend/namespaces/cgroup.h"
+
+#include "service/backend/namespaces/link.h"
+
+#define FILE_LIMIT ((size_t)1 << 20)
+#define FREEZE_PATIENCE (10 * SECONDS)
+#define COUNTED_PROCESSES_LIMIT 256
+
+static const struct {
+    Setting setting;
+    const char *controller;
+    const char *file;
+} controlled[] = {
+    {SETTING_MEMORY, "memory", "memory.max"}, {SETTING_CPUS, "cpu", "cpu.max"}, {SETTING_TASKS, "pids", "pids.max"}};
+
+static GString *group_read(const Sandbox *sandbox, const char *file) {
+    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, file) : NULL;
+    errno = ENOENT;
+    return path ? file_read(AT_FDCWD, path, FILE_LIMIT) : NULL;
+}
+
+guint64 limits_read(const Sandbox *sandbox, const char *file, const char *key) {
+    g_autoptr(GString) text = group_read(sandbox, file);
+    g_autofree char *start = g_strconcat("\n", key, " ", NULL);
+    const char *line = text ? strstr(g_string_prepend_c(text, '\n')->str, start) : NULL;
+    return line ? g_ascii_strtoull(line + strlen(start), NULL, 10) : 0;
+}
+
+/* That file of each command's scope; NULL if they can't be listed. The spare child is no command. */
+static GPtrArray *scopes_list(const Sandbox *sandbox, const char *file) {
+    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, "") : NULL;
+    g_autofree char *spare = unit_scope_name(&sandbox->units, sandbox->spare);
+    g_autoptr(GDir) group = path ? g_dir_open(path, 0, NULL) : NULL;
+    GPtrArray *files = group ? list_new() : NULL;
+    for (const char *name; group && (name = g_dir_read_name(group));)
+        if (g_str_has_suffix(name, ".scope") && !str_equal(name, spare))
+            g_ptr_array_add(files, g_build_filename(name, file, NULL));
+    return files;
+}
+
+/* The lines of all those files. */
+static GPtrArray *scopes_read(const Sandbox *sandbox, const char *file) {
+    g_autoptr(GPtrArray) files = scopes_list(sandbox, file);
+    GPtrArray *all = list_new();
+    for (unsigned i = 0; files && i < files->len; i++) {
+        g_autoptr(GString) text = group_read(sandbox, files->pdata[i]);
+        g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
+        for (char **line = lines; *line && **line; line++)
+            list_add(all, *line);
+    }
+    return all;
+}
+
+guint64 limits_read_memory(const Sandbox *sandbox) {
+    if (limits_can_enforce(SETTING_MEMORY))
+        return limits_read(sandbox, "memory.current", NULL);
+    g_autoptr(GPtrArray) pids = scopes_read(sandbox, "cgroup.procs");
+    guint64 pages = 0;
+    for (unsigned i = 0; i < MIN(pids->len, COUNTED_PROCESSES_LIMIT); i++) {
+        g_autofree char *path = g_strdup_printf("/proc/%s/statm", (const char *)pids->pdata[i]);
+        g_autoptr(GString) sizes = file_read(AT_FDCWD, path, FILE_LIMIT);
+        pages += sizes ? g_ascii_strtoull(sizes->str + strcspn(sizes->str, " "), NULL, 10) : 0;
+    }
+    return pages * (guint64)sysconf(_SC_PAGESIZE);
+}
+
+guint64 limits_read_tasks(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) threads = limits_can_enforce(SETTING_TASKS) ? NULL : scopes_read(sandbox, "cgroup.threads");
+    guint64 tasks = threads ? threads->len : limits_read(sandbox, "pids.current", NULL);
+    return tasks - (!threads && tasks > 0 && sandbox->spare);
+}
+
+guint64 limits_read_refused_tasks(const Sandbox *sandbox) {
+    /* Before Linux 6.11 this is counted only where the fork was tried. */
+    g_autoptr(GPtrArray) lines = limits_can_enforce(SETTING_TASKS) ? scopes_read(sandbox, "pids.events") : list_new();
+    guint64 count = limits_read(sandbox, "pids.events", "max");
+    for (unsigned i = 0; i < lines->len; i++)
+        count += g_ascii_strtoull((const char *)lines->pdata[i] + strlen("max"), NULL, 10);
+    return count;
+}
+
+/* When in doubt, it is. A group that is removed between opening and reading gives ENODEV. */
+static bool group_is_populated(const Sandbox *sandbox, const char *events) {
+    g_autoptr(GString) text = group_read(sandbox, events);
+    return text ? !strstr(text->str, "populated 0") : errno != ENOENT && errno != ENODEV;
+}
+
+bool limits_is_populated(const Sandbox *sandbox) {
+    if (!group_is_populated(sandbox, "cgroup.events"))
+        return false;
+    g_autoptr(GPtrArray) files = sandbox->spare ? scopes_list(sandbox, "cgroup.events") : NULL;
+    for (unsigned i = 0; files && i < files->len; i++)
+        if (group_is_populated(sandbox, files->pdata[i]))
+            return true;
+    return !files;
+}
+
+UnitLimits limits_of(const Sandbox *sandbox) {
+    return (UnitLimits){sandbox_setting(sandbox, SETTING_MEMORY), sandbox_setting(sandbox, SETTING_CPUS),
+                        sandbox_setting(sandbox, SETTING_TASKS)};
+}
+
+bool limits_apply(const Sandbox *sandbox, GError **error) {
+    UnitLimits limits = limits_of(sandbox);
+    return !sandbox_is_up(sandbox) || units_set_limits(&sandbox->units, &limits, error);
+}
+
+bool limits_can_enforce(Setting setting) {
+    static GStrv available;
+    g_autoptr(GString) text = available ? NULL : file_read(AT_FDCWD, "/sys/fs/cgroup/cgroup.controllers", FILE_LIMIT);
+    if (text)
+        available = g_strsplit_set(text->str, " \n", -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++)
+        if (controlled[i].setting == setting)
+            return available && g_strv_contains((const char *const *)available, controlled[i].controller);
+    return true;
+}
+
+static bool chosen_check(GVariant *settings, const Sandbox *running, GError **error) {
+    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
+        const char *name = SETTING_NAMES[controlled[i].setting];
+        if (!dict_has(settings, name) || dict_number(settings, name) == QUANTITY_NONE)
+            continue;
+        if (!limits_can_enforce(controlled[i].setting) ||
+            (running && limits_read(running, controlled[i].file, NULL) == 0))
+            return error_set(
+                error, ERROR_UNSUPPORTED,
+                "--%s cannot be enforced, because the cgroup v2 controller '%s' is not available on this machine: "
+                "leave the limit out, or set it to unlimited",
+                name, controlled[i].controller);
+    }
+    return true;
+}
+
+bool limits_check(GVariant *settings, GError **error) {
+    return chosen_check(settings, NULL, error);
+}
+
+bool limits_verify(const Sandbox *sandbox, GError **error) {
+    g_autoptr(GVariant) settings = dict_child(sandbox->record, "settings");
+    return chosen_check(settings, sandbox, error);
+}
+
+GPtrArray *limits_unenforced(const Sandbox *sandbox) {
+    GPtrArray *names = list_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
+        Setting setting = controlled[i].setting;
+        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE && !limits_can_enforce(setting))
+            list_add(names, SETTING_NAMES[setting]);
+    }
+    return names;
+}
+
+/* Written directly: what systemd's FreezeUnit does, it undoes whenever a unit in the slice stops. */
+static bool freezer_write(const Sandbox *sandbox, const char *value, GError **error) {
+    if (!sandbox->init)
+        return error_set(error, ERROR_FAILED, "the sandbox's init has exited: try again");
+    g_autofree char *path = link_cgroup_file(sandbox->init, "cgroup.freeze");
+    auto_fd int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return (fd >= 0 && fd_write_all(fd, value, 1)) || error_errno(error, "cannot use the cgroup freezer");
+}
+
+static int events_open(const Sandbox *sandbox) {
+    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, "cgroup.events") : NULL;
+    return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+/* Reading also asks for POLLPRI at the next change. -1 once the group is gone. */
+static int events_frozen(int events) {
+    char text[256] = {0};
+    return pread(events, text, sizeof text - 1, 0) < 0 ? -1 : strstr(text, "frozen 1") != NULL;
+}
+
+static void freezer_guard(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    auto_fd int events = events_open(sandbox);
+    for (int frozen;
+         sandbox->frozen && sandbox_is_up(sandbox) && sandbox->init && (frozen = events_frozen(events)) >= 0;) {
+        if (!frozen)
+            freezer_write(sandbox, "1", NULL);
+        fiber_wait_fd(events, POLLPRI, frozen ? deadline_in(600 * SECONDS) : deadline_in(SECONDS));
+    }
+}
+
+bool freezer_freeze(Sandbox *sandbox, GError **error) {
+    auto_fd int events = events_open(sandbox);
+    if (!freezer_write(sandbox, "1", error))
+        return false;
+    /* A process that is stuck in a file system freezes when it comes out, and runs no code until then. */
+    for (gint64 deadline = deadline_in(FREEZE_PATIENCE);
+         events_frozen(events) == 0 && fiber_wait_fd(events, POLLPRI, deadline);)
+        continue;
+    sandbox->frozen = true;
+    fiber_spawn(freezer_guard, sandbox_ref(sandbox));
+    return true;
+}
+
+bool freezer_thaw(Sandbox *sandbox, GError **error) {
+    sandbox->frozen = false;
+    return !sandbox->init || freezer_write(sandbox, "0", error);
+}

@@ -1,7 +1,0 @@
-/* Which block of host IDs each user's images and roots are stored with. See common/userns.h. */
-#pragma once
-
-#include "common/util.h"
-
-/* The first ID of the user's block, which is chosen on first use and never changes. 0 on failure. Waits, in a fiber. */
-guint32 block_of(uid_t owner, GError **error);

@@ -1,0 +1,494 @@
+#include "service/lifecycle/lifecycle.h"
+
+#include "common/base/text.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/namespaces/guard.h"
+#include "service/lifecycle/archive.h"
+#include "service/lifecycle/monitor.h"
+#include "service/lifecycle/pool.h"
+#include "service/lifecycle/process.h"
+#include "service/lifecycle/runtime.h"
+#include "service/lifecycle/timers.h"
+#include "service/lifecycle/vacancy.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
+#include "service/model/workers.h"
+#include "service/net/network.h"
+#include "service/net/rules.h"
+#include "service/ops/checkpoint.h"
+#include "service/ops/review.h"
+#include "service/ops/risky.h"
+#include "service/ops/trash.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/storage/trash-care.h"
+#include "service/storage/tree.h"
+
+#define ENDINGS_LIMIT 8
+/* The client has left by then. */
+#define ENDING_DELAY (2 * MSEC)
+
+static unsigned endings;
+static unsigned unreconciled;
+static FiberCond reconciled;
+
+static void init_handle(Sandbox *sandbox, Link *link, Wire *message);
+
+static GVariant *cause_fields(const Caller *caller, const char *reason) {
+    return dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, "reason", value_text(reason), NULL);
+}
+
+static GVariant *value_now(void) {
+    return value_number((guint64)g_get_real_time());
+}
+
+/* A full disk must not keep a sandbox from pausing or stopping; the next daemon works out what the record missed. */
+static void change_settle(Sandbox *sandbox) {
+    store_save(sandbox, NULL);
+    monitor_wake(sandbox);
+    timers_sync(sandbox);
+}
+
+static bool sandbox_thaw(Sandbox *sandbox, GError **error) {
+    if (sandbox->state != STATE_PAUSED)
+        return true;
+    sandbox_enter(sandbox, STATE_RUNNING);
+    sandbox_update(sandbox, "paused", value_text(""));
+    monitor_wake(sandbox);
+    return freezer_thaw(sandbox, error);
+}
+
+static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
+    sandbox_update(sandbox, "stopped-at", value_now(), "paused", value_text(""));
+    rules_end_run(sandbox);
+    sandbox->usage.disk_stale = true;
+    sandbox->frozen = false;
+    sandbox->retry_at = 0;
+    audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
+}
+
+static void halt_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
+    sandbox_enter(sandbox, STATE_STOPPED);
+    risky_end(sandbox);
+    stop_record(sandbox, caller, reason);
+    monitor_wake(sandbox);
+}
+
+static bool sandbox_halt(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    bool was_up = sandbox_is_up(sandbox);
+    sandbox_thaw(sandbox, NULL);
+    if (!runtime_end(sandbox, error)) {
+        /* Without init it has stopped, whatever systemd says. The next start, stop or removal sees to the units. */
+        if (was_up && runtime_leave_if_dead(sandbox)) {
+            halt_record(sandbox, caller, reason);
+            change_settle(sandbox);
+        }
+        return false;
+    }
+    if (was_up)
+        halt_record(sandbox, caller, reason);
+    return true;
+}
+
+static bool sandbox_forget(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (!timers_clear(sandbox, error) || !store_throw_away(sandbox->folder, error))
+        return false;
+    sandbox_enter(sandbox, STATE_REMOVED);
+    audit(sandbox, EVENT_REMOVE, cause_fields(caller, reason), "removed (%s)", reason);
+    return true;
+}
+
+static bool files_delete(const Sandbox *sandbox) {
+    store_delete_queued();
+    layers_collect(sandbox->owner);
+    return true;
+}
+
+/* The same two steps by way of the trash, for a sandbox that is down. */
+static bool sandbox_trash(Sandbox *sandbox, const Caller *caller, const char *reason, TrashKind kind, GError **error) {
+    if (!timers_clear(sandbox, error))
+        return false;
+    if (!trash_put_sandbox(sandbox, kind, error)) {
+        timers_sync(sandbox);
+        return false;
+    }
+    bool kept = trash_find(sandbox->owner, sandbox->id) != NULL;
+    g_autoptr(GVariant) cause = g_variant_ref_sink(cause_fields(caller, reason));
+    sandbox_enter(sandbox, STATE_REMOVED);
+    audit(sandbox, EVENT_REMOVE, dict_with(cause, "entry", value_text(kept ? sandbox->id : NULL), NULL),
+          "removed (%s)%s", reason, kept ? ", to the trash" : "");
+    files_delete(sandbox);
+    if (kept)
+        trash_care_now(sandbox->owner);
+    return true;
+}
+
+bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    /* The record goes last, so that a crash leaves no unit that nobody knows of. */
+    return sandbox->state == STATE_REMOVED || (sandbox_halt(sandbox, caller, reason, error) &&
+                                               sandbox_forget(sandbox, caller, reason, error) && files_delete(sandbox));
+}
+
+static void ending_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    fiber_sleep(ENDING_DELAY);
+    vacancy_clear(sandbox);
+    files_delete(sandbox);
+    endings--;
+}
+
+/* Nothing is left in it that could write or talk, and it has no copy of the project. */
+static bool throwaway_is_spent(const Sandbox *sandbox) {
+    return sandbox->state == STATE_RUNNING && sandbox->init && link_is_open(sandbox->init) &&
+           !sandbox_is_reviewed(sandbox) && g_hash_table_size(sandbox->processes) == 0 && network_is_unused(sandbox) &&
+           !limits_is_populated(sandbox);
+}
+
+/* Its owner needn't wait for the units to stop, or the files to go. */
+static bool throwaway_dismiss(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    runtime_leave(sandbox);
+    halt_record(sandbox, caller, reason);
+    if (!sandbox_forget(sandbox, caller, reason, error)) {
+        vacancy_clear(sandbox);
+        return false;
+    }
+    endings++;
+    fiber_spawn(ending_main, sandbox_ref(sandbox));
+    return true;
+}
+
+/* The end of a throwaway. One with changes that were never applied becomes an ordinary sandbox instead. */
+static bool sandbox_retire(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (!sandbox_is_ephemeral(sandbox) || sandbox->state == STATE_REMOVED)
+        return true;
+    if (endings < ENDINGS_LIMIT && throwaway_is_spent(sandbox) && review_check_applied(sandbox, NULL) &&
+        vacancy_begin(sandbox, VACANCY_ENDING))
+        return throwaway_dismiss(sandbox, caller, reason, error);
+    if (!sandbox_halt(sandbox, caller, reason, error))
+        return false;
+    if (sandbox->state == STATE_NEW || review_check_applied(sandbox, NULL))
+        return sandbox_trash(sandbox, caller, reason, TRASH_RUN, error);
+    sandbox_update(sandbox, "ephemeral", value_flag(false), "aside", value_flag(true), "stopped-at", value_now());
+    audit_state(sandbox);
+    change_settle(sandbox);
+    return true;
+}
+
+bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (sandbox->state == STATE_DAMAGED)
+        return runtime_end(sandbox, error);
+    if (sandbox_is_ephemeral(sandbox))
+        return sandbox_retire(sandbox, caller, reason, error);
+    if (!sandbox_is_up(sandbox) && !runtime_has_remains(sandbox))
+        return true;
+    if (!sandbox_halt(sandbox, caller, reason, error))
+        return false;
+    change_settle(sandbox);
+    return true;
+}
+
+/* Brings a sandbox whose connection broke back in line with what init does. */
+static bool sandbox_recover(Sandbox *sandbox, GError **error) {
+    bool lease_ended = false;
+    if (!sandbox_is_up(sandbox) || (sandbox->init && link_is_open(sandbox->init)))
+        return true;
+    if (!runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+        return sandbox_stop_locked(sandbox, NULL, "init exited", error);
+    return !lease_ended || sandbox_retire(sandbox, NULL, "throwaway", error);
+}
+
+static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **error) {
+    if (sandbox->state != STATE_PAUSED)
+        return true;
+    checkpoint_before_command(sandbox, caller, NULL);
+    if (!sandbox_thaw(sandbox, error))
+        return false;
+    audit(sandbox, EVENT_RESUME, cause_fields(caller, caller ? "request" : "connection"), "resumed");
+    store_save(sandbox, NULL);
+    timers_sync_soon(sandbox);
+    return true;
+}
+
+/* The owner has come back for it, so it must not be deleted while they mend what keeps it from starting. */
+static bool start_failed(Sandbox *sandbox) {
+    if (dict_number(sandbox->record, "stopped-at") > 0 &&
+        sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
+        sandbox_update(sandbox, "stopped-at", value_now());
+        change_settle(sandbox);
+    }
+    return false;
+}
+
+bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
+    if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error))
+        return false;
+    if ((!sandbox_is_up(sandbox) && !admission_check_start(sandbox, error)) || !sandbox_restore_locked(sandbox, error))
+        return start_failed(sandbox);
+    monitor_touch(sandbox);
+    if (sandbox_is_up(sandbox))
+        return sandbox_resume(sandbox, caller, error);
+    if (!runtime_begin(sandbox, caller, lease, init_handle, error))
+        return start_failed(sandbox);
+    /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
+     * timer. So this is on disk before any command runs, unless the disk is full and the owner has come to make room.
+     */
+    bool fresh = sandbox->state == STATE_NEW;
+    bool risky = fresh || sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE;
+    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
+    monitor_reset(sandbox);
+    if (sandbox_is_durable(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
+        sandbox_set_record(sandbox, before);
+        runtime_end(sandbox, NULL);
+        return start_failed(sandbox);
+    }
+    sandbox_enter(sandbox, STATE_RUNNING);
+    sandbox->retry_at = 0;
+    audit(
+        sandbox, EVENT_START,
+        dict_new("caller-uid", value_number(caller->uid), "pid", value_number((guint64)link_pid(sandbox->init)), NULL),
+        "started");
+    monitor_start(sandbox);
+    timers_sync_soon(sandbox);
+    if (fresh)
+        pool_refill(sandbox, init_handle);
+    return true;
+}
+
+/* Commands would go on writing to a folder that the owner takes for another. */
+static bool workspace_follow(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+    g_autofree char *shown = text_quote(sandbox_workspace(sandbox));
+    if (sandbox_is_ephemeral(sandbox) || limits_is_populated(sandbox))
+        return error_set(error, ERROR_BUSY,
+                         "the workspace %s has been moved or replaced, and commands still run in the old folder: "
+                         "`sandboxctl stop %s` ends them, and `sandboxctl set %s --workspace DIR` follows a move",
+                         shown, sandbox->name, sandbox->name);
+    if (!sandbox_stop_locked(sandbox, caller, "workspace", error) || !sandbox_start_locked(sandbox, caller, -1, error))
+        return false;
+    checkpoint_at_start(sandbox, caller, REASON_START, notices);
+    if (notices)
+        g_ptr_array_add(
+            notices, g_strdup_printf("the workspace %s has been replaced, so the sandbox has started again on the new "
+                                     "folder; `sandboxctl set %s --workspace DIR` goes back to the old one",
+                                     shown, sandbox->name));
+    return true;
+}
+
+bool sandbox_ready_locked(Sandbox *sandbox, const Caller *caller, bool command, GPtrArray *notices, GError **error) {
+    bool moved = false;
+    if (!sandbox_start_locked(sandbox, caller, -1, error) || !guard_catch_up(sandbox, command, &moved, error))
+        return false;
+    if (moved &&
+        !(workspace_follow(sandbox, caller, notices, error) && guard_catch_up(sandbox, command, &moved, error)))
+        return false;
+    if (notices)
+        guard_tell(sandbox, notices);
+    return true;
+}
+
+bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (!sandbox_recover(sandbox, error))
+        return false;
+    /* A pause for idleness ends more easily than one that was asked for. */
+    if (sandbox->state == STATE_PAUSED && str_equal(dict_string(sandbox->record, "paused"), "idle")) {
+        sandbox_update(sandbox, "paused", value_text(reason));
+        store_save(sandbox, NULL);
+    }
+    if (sandbox->state != STATE_RUNNING)
+        return sandbox->state == STATE_PAUSED ||
+               error_set(error, ERROR_CONFLICT, "'%s' is %s, so there is nothing to pause", sandbox->name,
+                         state_name(sandbox->state));
+    if (!freezer_freeze(sandbox, error))
+        return false;
+    sandbox_enter(sandbox, STATE_PAUSED);
+    sandbox_update(sandbox, "paused", value_text(reason));
+    monitor_touch(sandbox);
+    audit(sandbox, EVENT_PAUSE, cause_fields(caller, reason), "paused (%s)", reason);
+    change_settle(sandbox);
+    return true;
+}
+
+bool sandbox_check_idle(const Sandbox *sandbox, GError **error) {
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (sandbox_is_up(sandbox) && limits_is_populated(sandbox))
+        return error_set(error, ERROR_BUSY,
+                         "something is still running in '%s': end it with `sandboxctl stop %s`, and try again",
+                         sandbox->name, sandbox->name);
+    return true;
+}
+
+FiberLock *sandbox_claim(Sandbox *sandbox) {
+    archive_interrupt(sandbox);
+    return fiber_lock(&sandbox->lock);
+}
+
+bool sandbox_start(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    return sandbox_ready_locked(sandbox, caller, false, notices, error);
+}
+
+bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError **error) {
+    bool force = how.force;
+    if (str_equal(operation_under_way(sandbox), "prepare"))
+        operation_cancel(sandbox->operation);
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    if (!force && sandbox->state == STATE_DAMAGED)
+        return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
+                         sandbox->problem);
+    if (!force && limits_is_populated(sandbox))
+        return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
+                         sandbox->name);
+    if (!force && !review_check_applied(sandbox, error))
+        return false;
+    if (how.purge || sandbox->state == STATE_REMOVED)
+        return sandbox_remove_locked(sandbox, caller, "request", error);
+    return sandbox_halt(sandbox, caller, "request", error) &&
+           sandbox_trash(sandbox, caller, "request", TRASH_RM, error);
+}
+
+void sandbox_wake(Sandbox *sandbox) {
+    g_autoptr(FiberLock) held = sandbox->state == STATE_PAUSED ? fiber_lock(&sandbox->lock) : NULL;
+    monitor_touch(sandbox);
+    /* A visitor is no reason to let it fill the disk. */
+    if (held && !str_equal(dict_string(sandbox->record, "paused"), "disk"))
+        sandbox_resume(sandbox, NULL, NULL);
+}
+
+static void recover_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(GError) error = NULL;
+    /* An init that drops every connection at once must not keep us busy. */
+    fiber_sleep(20 * MSEC);
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    if (!sandbox_recover(sandbox, &error))
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+}
+
+static void lease_ended_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    if (!sandbox_retire(sandbox, NULL, "throwaway", &error))
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+}
+
+static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
+    if (link != sandbox->init)
+        return;
+    if (!message)
+        fiber_spawn(recover_main, sandbox_ref(sandbox));
+    else if (wire_is(message, "exit"))
+        process_exited(sandbox, message->body);
+    else if (wire_is(message, "blocked"))
+        network_blocked(sandbox, message->body);
+    else if (wire_is(message, "screened"))
+        processes_note_screened(sandbox, dict_string(message->body, "path"));
+    else if (wire_is(message, "lease-ended") && sandbox_is_ephemeral(sandbox))
+        fiber_spawn(lease_ended_main, sandbox_ref(sandbox));
+}
+
+/* The policy, or the last change of rules, may be newer than what the sandbox runs with. Its gateway is told as it
+ * reconnects. */
+static void catch_up_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(GError) error = NULL;
+    if (network_sync(sandbox, &error) && admission_limit_user(sandbox->owner, &error))
+        limits_apply(sandbox, &error);
+    if (error && sandbox_is_up(sandbox))
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+}
+
+static void sandbox_adopt(Sandbox *sandbox) {
+    const char *paused = dict_string(sandbox->record, "paused");
+    bool is_paused = paused && *paused;
+    sandbox_enter(sandbox, STATE_RUNNING);
+    /* The daemon may have died between starting it and recording that. */
+    if (dict_number(sandbox->record, "stopped-at") > 0) {
+        sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0), "own-mounts",
+                       g_variant_new_parsed("@at []"));
+        monitor_reset(sandbox);
+        store_save(sandbox, NULL);
+    }
+    /* A throwaway's start is not written down. */
+    if (!dict_has(sandbox->record, "started-at"))
+        sandbox_update(sandbox, "started-at", value_number((dict_number(sandbox->record, "created") + 1) * SECONDS));
+    if (is_paused && freezer_freeze(sandbox, NULL))
+        sandbox_enter(sandbox, STATE_PAUSED);
+    else
+        freezer_thaw(sandbox, NULL);
+    monitor_start(sandbox);
+    fiber_spawn(catch_up_main, sandbox_ref(sandbox));
+}
+
+static bool reconcile_locked(Sandbox *sandbox, GError **error) {
+    bool lease_ended = false;
+    bool ephemeral = sandbox_is_ephemeral(sandbox);
+    /* The folder is made before any unit and removed after the last. */
+    bool ran = access(sandbox->units.run_folder, F_OK) == 0;
+    for (Timer timer = 0; timer < TIMERS; timer++)
+        sandbox->armed[timer] = -1;
+    /* Without its record it can't be held to a policy. */
+    if (sandbox->state == STATE_DAMAGED)
+        return timers_clear(sandbox, error) && (!ran || !policy_restricts() || runtime_end(sandbox, error));
+    if (ran && (sandbox->state == STATE_STOPPED || ephemeral) &&
+        runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+        sandbox_adopt(sandbox);
+    if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
+        return ephemeral ? sandbox_retire(sandbox, NULL, "throwaway", error)
+                         : sandbox_remove_locked(sandbox, NULL, "interrupted", error);
+    if (!sandbox_is_up(sandbox)) {
+        trees_sweep(sandbox);
+        if (archive_reconcile(sandbox))
+            sandbox_enter(sandbox, STATE_ARCHIVED);
+        if (ran && !runtime_end(sandbox, error))
+            return false;
+        /* When it really stopped is unknown, and a later time is the safe guess. */
+        if (ran || dict_number(sandbox->record, "stopped-at") == 0) {
+            stop_record(sandbox, NULL, "interrupted");
+            store_save(sandbox, NULL);
+        }
+    }
+    timers_sync(sandbox);
+    return true;
+}
+
+static void reconcile_main(void *data) {
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(GError) error = NULL;
+    if (!reconcile_locked(sandbox, &error))
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+    fiber_unlock(&sandbox->lock);
+    unreconciled--;
+    fiber_cond_broadcast(&reconciled);
+}
+
+static void leftovers_main(void *data) {
+    g_autoptr(GPtrArray) vacancies = data;
+    for (unsigned i = 0; i < vacancies->len; i++)
+        vacancy_clear(vacancies->pdata[i]);
+    workers_reconcile();
+    while (unreconciled > 0)
+        fiber_cond_wait(&reconciled, DEADLINE_NEVER);
+    store_delete_queued();
+    layers_collect_all();
+}
+
+void sandboxes_reconcile(void) {
+    store_load();
+    g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);
+    fiber_spawn(leftovers_main, vacancies_find());
+    for (unreconciled = 0; unreconciled < all->len; unreconciled++) {
+        Sandbox *sandbox = all->pdata[unreconciled];
+        fiber_lock(&sandbox->lock);
+        fiber_spawn(reconcile_main, sandbox_ref(sandbox));
+    }
+}
+
+void sandboxes_await_reconciled(void) {
+    /* One stuck sandbox must not hold up everybody; its own lock protects it meanwhile. */
+    static gint64 deadline;
+    deadline = deadline ? deadline : deadline_in(3 * SECONDS);
+    while (unreconciled > 0 && fiber_cond_wait(&reconciled, deadline))
+        continue;
+}

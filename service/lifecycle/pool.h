@@ -1,0 +1,15 @@
+/* The warm pool: for each recent user, a few sandboxes that are started as far as can be without a plan. Each is
+ * claimed once. A unit can't change its slice, so none can serve another user. */
+#pragma once
+
+#include "service/backend/namespaces/link.h"
+
+#define POOL_SIZE_LIMIT 16
+
+/* A blank sandbox that suits the plan and the settings; NULL if none is ready. */
+Sandbox *pool_claim(uid_t owner, GVariant *plan, GVariant *settings);
+/* After a sandbox was made: fills its owner's pool in the background, guessing that the next will be alike. */
+void pool_refill(const Sandbox *made, LinkHandler handler);
+bool pool_exists(uid_t owner);
+/* Ends every pool, in the background. */
+void pools_drain(void);

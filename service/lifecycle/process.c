@@ -1,0 +1,358 @@
+#include "service/lifecycle/process.h"
+
+#include "common/base/text.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/namespaces/children.h"
+#include "service/backend/namespaces/guard.h"
+#include "service/backend/namespaces/link.h"
+#include "service/lifecycle/exec-request.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/monitor.h"
+#include "service/lifecycle/timers.h"
+#include "service/model/audit.h"
+#include "service/model/history.h"
+#include "service/model/store.h"
+#include "service/net/network.h"
+#include "service/ops/checkpoint.h"
+#include "service/ops/derive.h"
+#include "service/secrets/lending.h"
+#include "units/systemd.h"
+
+#include <signal.h>
+
+#define SCREENED_LIMIT 4
+#define NOTES_LIMIT 32
+#define EXIT_PATIENCE (2 * SECONDS)
+#define LINGER_PATIENCE (2 * SECONDS)
+#define LINGER_INTERVAL (10 * MSEC)
+
+#define EXIT_REASONS STRV("exited", "signal", "timeout", "hangup")
+
+typedef struct {
+    guint64 own_memory;
+    guint64 killed;
+    guint64 tasks;
+} LimitHits;
+
+typedef struct {
+    guint64 id;
+    GVariant *about;
+    LimitHits hits; /* when it began */
+    bool exited;    /* and its result is being stored */
+    GPtrArray *notes;
+    bool more_notes;
+} Process;
+
+static FiberCond exits;
+
+static void process_free(Process *process) {
+    g_variant_unref(process->about);
+    g_ptr_array_unref(process->notes);
+    g_free(process);
+}
+
+GHashTable *process_table_new(void) {
+    return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)process_free);
+}
+
+static LimitHits hits_read(const Sandbox *sandbox) {
+    return (LimitHits){limits_read(sandbox, "memory.events.local", "oom"),
+                       limits_read(sandbox, "memory.events", "oom_kill"), limits_read_refused_tasks(sandbox)};
+}
+
+static void process_add(Sandbox *sandbox, GVariant *about) {
+    Process *process = g_new0(Process, 1);
+    process->id = dict_number(about, "id");
+    process->about = g_variant_ref(about);
+    process->hits = hits_read(sandbox);
+    process->notes = list_new();
+    g_hash_table_replace(sandbox->processes, &process->id, process);
+}
+
+void processes_adopt(Sandbox *sandbox, GVariant *hello) {
+    g_autoptr(GPtrArray) commands = dict_children(hello, "commands");
+    sandbox->last_process = MAX(sandbox->last_process, dict_number(hello, "last-id"));
+    sandbox->spare = dict_number(hello, "spare");
+    g_hash_table_remove_all(sandbox->processes);
+    for (unsigned i = 0; i < commands->len; i++)
+        process_add(sandbox, commands->pdata[i]);
+}
+
+void processes_note(Sandbox *sandbox, const char *line) {
+    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    for (GList *link = all; link; link = link->next) {
+        Process *process = link->data;
+        if (process->notes->len < NOTES_LIMIT)
+            list_add_unique(process->notes, line);
+        else
+            process->more_notes = process->more_notes || !list_has(process->notes, line);
+    }
+}
+
+void processes_note_screened(Sandbox *sandbox, const char *path) {
+    g_autofree char *shown = text_escape(path ? path : "");
+    g_autofree char *line = g_strdup_printf("screened %.1024s", shown);
+    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    /* They must not take the room of what the network blocked. */
+    for (GList *link = all; link; link = link->next) {
+        Process *process = link->data;
+        if (process->notes->len < SCREENED_LIMIT)
+            list_add_unique(process->notes, line);
+    }
+}
+
+void processes_tell(Sandbox *sandbox, const char *line) {
+    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
+    if (init)
+        link_send(init, "tell", dict_new("line", value_text(line), NULL), NULL);
+}
+
+static GVariant *streams_pass(const Sandbox *sandbox, guint64 id, Wire *reply, Fds *fds) {
+    g_autofree char *path = process_bus_path(sandbox, id);
+    int ends[] = {wire_take_fd(reply, "stdin"), wire_take_fd(reply, "stdout"), wire_take_fd(reply, "stderr"),
+                  wire_take_fd(reply, "control")};
+    return dict_new("id", value_number(id), "path", g_variant_new_object_path(path), "stdin", fds_give(fds, &ends[0]),
+                    "stdout", fds_give(fds, &ends[1]), "stderr", fds_give(fds, &ends[2]), "control",
+                    fds_give(fds, &ends[3]), NULL);
+}
+
+GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
+                       GError **error) {
+    /* With the lock held, no stop can come between the fork and the scope. */
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    g_autoptr(GPtrArray) notices = list_new();
+    checkpoint_before_command(sandbox, caller, notices);
+    g_autoptr(GVariant) request = sandbox_ready_locked(sandbox, caller, true, notices, error)
+                                      ? exec_request_build(sandbox, argv, options, error)
+                                      : NULL;
+    if (!request)
+        return NULL;
+    lending_adopt_agent(sandbox, caller, options);
+    /* Its ID is handed out, so it must not come again after a crash. */
+    if (dict_flag(request, "detach"))
+        store_save(sandbox, NULL);
+    pid_t pid = 0;
+    g_autoptr(Link) init = link_ref(sandbox->init);
+    g_autoptr(Wire) reply = child_obtain(sandbox, request, &pid, error);
+    if (!reply)
+        return NULL;
+    guint64 id = dict_number(request, "id");
+    if (pid > 0) {
+        g_autoptr(GVariant) about = dict_child(request, "about");
+        const char *command = dict_string(about, "command");
+        process_add(sandbox, about);
+        audit(sandbox, EVENT_EXEC,
+              dict_new("process", value_number(id), "pid", value_number((guint64)pid), "command", value_text(command),
+                       "cwd", value_bytes(dict_string(request, "cwd")), "caller-uid", value_number(caller->uid), NULL),
+              "running %s", command);
+    }
+    link_send(init, "release", dict_new("id", value_number(id), "run", value_flag(pid > 0), NULL), NULL);
+    monitor_count_visit(sandbox);
+    spare_park_soon(sandbox);
+    if (pid <= 0)
+        return NULL;
+    g_autoptr(GVariant) streams = g_variant_ref_sink(streams_pass(sandbox, id, reply, fds));
+    return dict_with(streams, "notices", notices->len > 0 ? value_texts(list_strv(notices)) : NULL, NULL);
+}
+
+char *process_bus_path(const Sandbox *sandbox, guint64 id) {
+    g_autofree char *path = sandbox_bus_path(sandbox);
+    return g_strdup_printf("%s/process/%" G_GUINT64_FORMAT, path, id);
+}
+
+static int process_compare(const void *a, const void *b) {
+    guint64 first = dict_number(*(GVariant *const *)a, "id");
+    guint64 second = dict_number(*(GVariant *const *)b, "id");
+    return (first > second) - (first < second);
+}
+
+GPtrArray *processes_describe(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) finished = history_list(sandbox);
+    g_autoptr(GList) running = g_hash_table_get_values(sandbox->processes);
+    GPtrArray *all = dicts_new();
+    for (unsigned i = 0; i < finished->len; i++) {
+        guint64 id = dict_number(finished->pdata[i], "id");
+        if (!g_hash_table_contains(sandbox->processes, &id))
+            dicts_add(all, finished->pdata[i]);
+    }
+    for (GList *link = running; link; link = link->next)
+        dicts_add(all,
+                  dict_with(((Process *)link->data)->about, "state", value_text(state_name(sandbox->state)), NULL));
+    g_ptr_array_sort(all, process_compare);
+    for (unsigned i = 0; i < all->len; i++) {
+        g_autoptr(GVariant) bare = all->pdata[i];
+        g_autofree char *path = process_bus_path(sandbox, dict_number(bare, "id"));
+        all->pdata[i] = g_variant_ref_sink(dict_with(bare, "path", g_variant_new_object_path(path), NULL));
+    }
+    return all;
+}
+
+/* Nobody asked for that pause, so it ends for whoever needs the command to go on. */
+static bool process_is_paused_idle(const Sandbox *sandbox, guint64 id) {
+    return sandbox->state == STATE_PAUSED && str_equal(dict_string(sandbox->record, "paused"), "idle") &&
+           g_hash_table_contains(sandbox->processes, &id);
+}
+
+GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
+                         GError **error) {
+    bool resumes = dict_flag(options, "input") ? sandbox->state == STATE_PAUSED
+                                               : dict_flag(options, "follow") && process_is_paused_idle(sandbox, id);
+    if (resumes && !sandbox_start(sandbox, caller, NULL, error))
+        return NULL;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Link) init =
+        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
+    g_autoptr(Wire) reply =
+        init ? link_call(init, "attach", dict_with(options, "id", value_number(id), NULL), NULL, &failure) : NULL;
+    if (reply)
+        monitor_count_visit(sandbox);
+    if (failure && !error_is(failure, ERROR_NOT_FOUND)) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    /* It may have ended while we asked. */
+    if (!reply)
+        reply = history_open(sandbox, id, dict_flag(options, "output") || dict_flag(options, "input"), error);
+    return reply ? streams_pass(sandbox, id, reply, fds) : NULL;
+}
+
+bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error) {
+    g_autoptr(Link) init =
+        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
+    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
+    if (signal == 0 || signal >= NSIG)
+        return error_set(error, ERROR_INVALID, "there is no such signal");
+    if (!init)
+        return error_set(error, ERROR_CONFLICT, "the command has ended");
+    audit(sandbox, EVENT_KILL,
+          dict_new("process", value_number(id), "signal", value_number(signal), "caller-uid", value_number(caller->uid),
+                   NULL),
+          "signal %u for command %" G_GUINT64_FORMAT, (unsigned)signal, id);
+    g_autoptr(Wire) reply =
+        link_call(init, "signal", dict_new("id", value_number(id), "signal", value_number(signal), NULL), NULL, error);
+    /* Init can signal only the process group. The scope also has what left that. */
+    if (reply && signal == SIGKILL)
+        systemd_kill(scope, SIGKILL);
+    if (!reply)
+        return false;
+    if (signal == SIGKILL || !process_is_paused_idle(sandbox, id))
+        return true;
+    return sandbox_start(sandbox, caller, NULL, error);
+}
+
+static void limit_note(Sandbox *sandbox, GString *notes, const char *limit, guint64 value, const char *text) {
+    g_string_append_printf(notes, "limit %s %" G_GUINT64_FORMAT "\n", limit, value);
+    audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text(limit), NULL), "%s", text);
+}
+
+/* What the command's clients are told before its status. */
+static char *notes_build(Sandbox *sandbox, const Process *process) {
+    GString *notes = g_string_new(NULL);
+    LimitHits hits = hits_read(sandbox);
+    for (unsigned i = 0; i < process->notes->len; i++)
+        g_string_append_printf(notes, "%s\n", (const char *)process->notes->pdata[i]);
+    g_string_append(notes, process->more_notes ? "more\n" : "");
+    if (hits.killed > process->hits.killed && hits.own_memory > process->hits.own_memory)
+        limit_note(sandbox, notes, "memory", sandbox_setting(sandbox, SETTING_MEMORY),
+                   "a process was killed at the sandbox's memory limit");
+    else if (hits.killed > process->hits.killed)
+        limit_note(sandbox, notes, "shared-memory", 0,
+                   "a process was killed because all sandboxes together, or the machine, ran out of memory");
+    if (hits.tasks > process->hits.tasks)
+        limit_note(sandbox, notes, "tasks", sandbox_setting(sandbox, SETTING_TASKS),
+                   "a process or thread was refused at the task limit");
+    return g_string_free(notes, false);
+}
+
+/* Returns the command's entry for the history. */
+static GVariant *exit_record(Sandbox *sandbox, const Process *process, guint64 status, const char *reason) {
+    const char *command = dict_string(process->about, "command");
+    g_autofree char *notes = notes_build(sandbox, process);
+    audit(sandbox, EVENT_EXIT,
+          dict_new("process", value_number(process->id), "command", value_text(command), "exit-status",
+                   value_number(status), "reason", value_text(reason), NULL),
+          "exit status %u (%s) from %s", (unsigned)status, reason, command ? command : "");
+    verification_note(sandbox, process->id, command, status);
+    return g_variant_ref_sink(dict_with(process->about, "state", value_text("exited"), "exit-status",
+                                        value_number(status), "reason", value_text(reason), "ended",
+                                        value_number((guint64)(g_get_real_time() / SECONDS)), "notes",
+                                        value_text(notes), NULL));
+}
+
+typedef struct {
+    Sandbox *sandbox;
+    Link *init;
+    GVariant *entry;
+    GVariant *report;
+} Exit;
+
+static void exit_main(void *data) {
+    g_autofree Exit *exit = data;
+    g_autoptr(Sandbox) sandbox = exit->sandbox;
+    g_autoptr(Link) init = exit->init;
+    g_autoptr(GVariant) recorded = exit->entry;
+    g_autoptr(GVariant) report = exit->report;
+    guint64 id = dict_number(recorded, "id");
+    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
+    if (g_strv_contains(STRV("timeout", "hangup"), dict_string(recorded, "reason")))
+        systemd_kill(scope, SIGKILL);
+    g_autoptr(GString) notes = g_string_new(dict_string(recorded, "notes"));
+    guard_note_exit(sandbox, notes);
+    g_autoptr(GVariant) entry = g_variant_ref_sink(dict_with(recorded, "notes", value_text(notes->str), NULL));
+    /* Init keeps its own copy until it is acknowledged. */
+    if (dict_has(report, "stdout"))
+        history_add(sandbox, entry, report);
+    g_hash_table_remove(sandbox->processes, &id);
+    link_send(init, "acknowledge",
+              dict_new("id", value_number(id), "notes", value_text(dict_string(entry, "notes")), NULL), NULL);
+    fiber_cond_broadcast(&exits);
+    spare_hurry(sandbox);
+    /* This command may have been what kept it from being stopped. */
+    if (sandbox->state == STATE_PAUSED)
+        timers_sync_soon(sandbox);
+}
+
+void process_exited(Sandbox *sandbox, GVariant *report) {
+    guint64 id = dict_number(report, "id");
+    const char *reason = dict_string(report, "reason");
+    Process *process = g_hash_table_lookup(sandbox->processes, &id);
+    if (!process || process->exited || !reason || !g_strv_contains(EXIT_REASONS, reason))
+        return;
+    process->exited = true;
+    sandbox->linger_until = deadline_in(LINGER_PATIENCE);
+    network_drain(sandbox);
+    monitor_touch(sandbox);
+    Exit exit = {sandbox_ref(sandbox), link_ref(sandbox->init),
+                 exit_record(sandbox, process, dict_number(report, "status") & 0xff, reason), g_variant_ref(report)};
+    fiber_spawn(exit_main, g_memdup2(&exit, sizeof exit));
+}
+
+void processes_await_leftovers(Sandbox *sandbox) {
+    while (!deadline_passed(sandbox->linger_until) && g_hash_table_size(sandbox->processes) == 0 &&
+           limits_is_populated(sandbox)) {
+        g_autoptr(Link) init = link_ref(sandbox->init);
+        g_autoptr(Wire) reply = link_call(init, "linger", NULL, NULL, NULL);
+        if (!reply || !dict_flag(reply->body, "lingering"))
+            return;
+        fiber_sleep(LINGER_INTERVAL);
+    }
+}
+
+void processes_await(Sandbox *sandbox) {
+    gint64 deadline = deadline_in(EXIT_PATIENCE);
+    while (g_hash_table_size(sandbox->processes) > 0 && sandbox->init && link_is_open(sandbox->init) &&
+           fiber_cond_wait(&exits, deadline))
+        continue;
+}
+
+void processes_abandon(Sandbox *sandbox) {
+    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    g_autoptr(GPtrArray) entries = dicts_new();
+    for (GList *link = all; link; link = link->next)
+        if (!((Process *)link->data)->exited)
+            g_ptr_array_add(entries, exit_record(sandbox, link->data, STATUS_SIGNAL + SIGKILL, "signal"));
+    g_hash_table_remove_all(sandbox->processes);
+    for (unsigned i = 0; i < entries->len; i++)
+        if (dict_flag(entries->pdata[i], "detached"))
+            history_add(sandbox, entries->pdata[i], NULL);
+}

@@ -1,0 +1,36 @@
+/* The commands that run in a sandbox. Init forks them and carries their streams; the daemon gives each a scope, and
+ * records it. */
+#pragma once
+
+#include "common/protocol/wire.h"
+#include "service/model/sandbox.h"
+
+GHashTable *process_table_new(void);
+
+/* Starts the sandbox if need be. An empty argv means the owner's shell. Returns the command's ID and, in fds, the
+ * client's ends of its streams. */
+GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
+                       GError **error);
+/* The same for a command that is running, or that the history has. options are those of Process1.Attach. */
+GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
+                         GError **error);
+bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error);
+char *process_bus_path(const Sandbox *sandbox, guint64 id);
+/* The running commands and the history, by ID. */
+GPtrArray *processes_describe(const Sandbox *sandbox);
+
+/* Takes over the commands that init lists in its greeting. */
+void processes_adopt(Sandbox *sandbox, GVariant *hello);
+void process_exited(Sandbox *sandbox, GVariant *report);
+/* Adds a line to what the clients of all running commands are told at the end. */
+void processes_note(Sandbox *sandbox, const char *line);
+/* The same for a file that the screen has refused. */
+void processes_note_screened(Sandbox *sandbox, const char *path);
+/* Before a stop: lets what the last command left behind finish, if that has only just ended. */
+void processes_await_leftovers(Sandbox *sandbox);
+/* Waits a moment for init's last reports. */
+void processes_await(Sandbox *sandbox);
+/* Init is gone, so no report will come for those that are left. */
+void processes_abandon(Sandbox *sandbox);
+/* Sends a line to every client of its commands, now. It waits. */
+void processes_tell(Sandbox *sandbox, const char *line);

@@ -1,0 +1,174 @@
+/* The daemon's model of a sandbox, and the set of all of them. */
+#pragma once
+
+#include "common/base/budget.h"
+#include "common/base/dict.h"
+#include "common/base/fiber.h"
+#include "common/protocol/settings.h"
+#include "common/rules/rule.h"
+#include "units/transient.h"
+
+#define SANDBOXES_PER_USER 1024
+#define ID_LENGTH 16
+
+typedef enum {
+    STATE_NEW, /* being created; no command has run in it yet */
+    STATE_RUNNING,
+    STATE_PAUSED,
+    STATE_STOPPED,
+    STATE_ARCHIVED,
+    STATE_DAMAGED, /* its record can't be read; only a forced removal touches its files */
+    STATE_REMOVED,
+    STATES,
+} State;
+
+typedef struct Link Link;
+typedef struct Network Network;
+typedef struct Operation Operation;
+typedef struct Summary Summary;
+
+typedef enum {
+    TIMER_STOP,
+    TIMER_ARCHIVE,
+    TIMER_DELETE,
+    TIMERS
+} Timer;
+
+/* What the monitor has seen. */
+typedef struct {
+    gint64 active_at;  /* wall clock */
+    gint64 ran_at;     /* wall clock: its commands have used no CPU between then and the last sample */
+    gint64 sampled_at; /* monotonic */
+    guint64 cpu;
+    guint64 traffic;
+    guint64 disk;
+    guint64 disk_tolerated; /* the excess after a pause for the limit, so that the owner can come in and tidy up */
+    bool disk_stale;
+    unsigned disk_misses; /* measurements in a row that did not finish */
+    gint64 measure_after;
+    unsigned generation; /* each start has a monitor of its own */
+    unsigned visits;     /* clients that have come since init last had none */
+    bool quiet;          /* nothing can change until somebody uses it */
+    bool woken;
+    FiberCond wake;
+} Usage;
+
+/* The daemon's hold on a sandbox's guard. */
+typedef struct {
+    Link *link;
+    GVariant *user; /* whom it runs as; NULL until it has begun */
+    FiberLock lock; /* held from a request for mounts until they are confirmed */
+    bool covers_pending;
+    gint64 rest_until;
+    char *login_notice; /* about settings that are shown without their logins */
+    bool login_told;
+    guint64 copied_files; /* hard links that the owner has not been told of */
+    guint64 copied_bytes;
+    guint64 pinned_files;
+} Guard;
+
+typedef struct {
+    char *id;
+    uid_t owner;
+    char *name;
+    char *folder;     /* below STATE_FOLDER */
+    GVariant *record; /* docs/architecture.md lists its keys */
+    State state;
+    char *problem; /* why it is damaged */
+    char *dropped; /* what its removal took away, in words; NULL if that was nothing to tell of */
+    UnitNames units;
+    FiberLock lock; /* held for the whole of each change of state */
+    bool frozen;    /* paused, or held still for a moment */
+    unsigned stillnesses;
+
+    FiberLock saving;
+    FiberLock timing;
+    Operation *operation; /* the latest archive or restore */
+    gint64 armed[TIMERS]; /* each timer's time: 0 for none, -1 if an earlier daemon may have left one */
+    gint64 retry_at;      /* after a timer's action failed */
+    bool sync_pending;
+    bool check_pending;
+    bool rearm_pending;
+    bool save_pending;
+    Usage usage;
+    GTree *hosts;     /* NULL until it is needed */
+    Summary *summary; /* likewise */
+    Budget questions;
+    Budget uses;
+    Budget signatures;
+    gint64 command_at;        /* monotonic: when the last command began; 0 if the next one needs a checkpoint first */
+    gint64 checkpoint_at;     /* monotonic: when one was last tried */
+    gint64 checkpoint_began;  /* monotonic; 0 unless somebody waits for one */
+    char *checkpoint_problem; /* why the last one failed */
+
+    /* While it runs. */
+    Link *init;
+    Guard guard;
+    Network *network;
+    Network *prepared; /* the same, until the start needs it */
+    UnitLimits prepared_limits;
+    guint64 spare; /* the ID of the command that a parked child waits for; 0 for none */
+    bool spare_pending;
+    FiberCond spare_due;
+    GHashTable *processes; /* by ID */
+    guint64 last_process;
+    gint64 linger_until; /* monotonic: the longest that a stop waits for what the last command left behind */
+    gint64 last_audit;
+} Sandbox;
+
+/* Who is asking. */
+typedef struct {
+    uid_t uid;
+    GVariant *groups; /* au; NULL to take them from the user database */
+} Caller;
+
+/* One that nobody can find yet, with an empty record. */
+Sandbox *sandbox_blank(uid_t owner, const char *id);
+/* Joins the set, which holds a reference until the sandbox is removed. */
+void sandbox_join(Sandbox *sandbox, const char *name, GVariant *record, State state);
+/* Both at once. */
+Sandbox *sandbox_new(uid_t owner, const char *id, const char *name, GVariant *record, State state);
+Sandbox *sandbox_ref(Sandbox *sandbox);
+void sandbox_unref(Sandbox *sandbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_unref)
+
+const char *state_name(State state);
+/* The only way that a state changes. */
+void sandbox_enter(Sandbox *sandbox, State state);
+/* Sinks record. */
+void sandbox_set_record(Sandbox *sandbox, GVariant *record);
+#define sandbox_update(sandbox, ...) sandbox_set_record(sandbox, dict_with((sandbox)->record, __VA_ARGS__, NULL))
+/* Running or paused. */
+bool sandbox_is_up(const Sandbox *sandbox);
+/* Fails for one that is damaged or has been removed. */
+bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
+/* The chosen value, or else the default. */
+guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting);
+/* The same, under the administrator's ceiling. */
+guint64 sandbox_setting(const Sandbox *sandbox, Setting setting);
+const char *sandbox_workspace(const Sandbox *sandbox);
+/* For showing: relative, if it lies in the workspace. It borrows from path. */
+const char *path_from_workspace(const Sandbox *sandbox, const char *path);
+/* The path of the owner's home. */
+char *sandbox_home(const Sandbox *sandbox);
+GPtrArray *sandbox_weakenings(const Sandbox *sandbox);
+bool sandbox_is_ephemeral(const Sandbox *sandbox);
+/* "direct", "review" or "read-only". */
+const char *sandbox_workspace_mode(const Sandbox *sandbox);
+/* Whether it may outlive a power cut: a throwaway doesn't, unless it may come to hold unapplied changes. */
+bool sandbox_is_durable(const Sandbox *sandbox);
+char *sandbox_bus_path(const Sandbox *sandbox);
+
+bool id_is_valid(const char *id);
+char *id_generate(void);
+
+#define ANY_OWNER ((uid_t)-1)
+/* References, sorted by name. */
+GPtrArray *sandboxes_of(uid_t owner);
+/* These return borrowed pointers, or NULL. */
+Sandbox *sandboxes_get(const char *id);
+Sandbox *sandboxes_find_name(uid_t owner, const char *name);
+/* The sandbox of that workspace. NULL with no error if there is none. */
+Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error);
+/* By name, or if that is empty, by the nearest workspace around directory. */
+Sandbox *sandboxes_find(uid_t owner, const char *name, const char *directory, GError **error);

@@ -1,0 +1,24 @@
+/* What a running sandbox needs for secrets, ssh keys and request rules: its certificate authority, LIVE_INSIDE, and the
+ * ssh agent's socket. A sandbox without them gets none of it. */
+#pragma once
+
+#include "service/model/sandbox.h"
+
+typedef struct {
+    bool attached;
+    bool trusts;
+    int agent;              /* -1 until it has an ssh key */
+    GPtrArray *known_hosts; /* the rules whose host keys were looked up */
+} Furniture;
+
+bool furniture_is_needed(const Sandbox *sandbox);
+/* Brings it in line with the rules. It waits. */
+bool furniture_sync(Sandbox *sandbox, Furniture *furniture, GError **error);
+/* policy, with the descriptors that the gateway needs. */
+GVariant *furniture_describe(const Sandbox *sandbox, const Furniture *furniture, GVariant *policy, Fds *fds);
+/* For the tools that read no list of the system's. */
+void furniture_add_variables(const Sandbox *sandbox, const Furniture *furniture, GPtrArray *env);
+/* Adds what makes git and ssh look in LIVE_INSIDE to a plan's files. */
+void furniture_add_files(GPtrArray *files);
+/* After a stop. The authority lasts for one run. */
+void furniture_remove(const Sandbox *sandbox);

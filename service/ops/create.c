@@ -1,0 +1,425 @@
+#include "service/ops/create.h"
+
+#include "common/base/text.h"
+#include "common/protocol/layout.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/namespaces/guard.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/pool.h"
+#include "service/model/audit.h"
+#include "service/model/store.h"
+#include "service/net/network.h"
+#include "service/net/ports.h"
+#include "service/net/rules.h"
+#include "service/ops/checkpoint.h"
+#include "service/ops/image-roots.h"
+#include "service/ops/planner.h"
+#include "service/ops/prepare.h"
+#include "service/ops/replan.h"
+#include "service/ops/risky.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/secrets/lending.h"
+#include "service/storage/disk.h"
+#include "service/storage/tree.h"
+
+G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
+
+static bool options_check(GVariant *options, GError **error) {
+    const char *name = dict_string(options, "name");
+    const char *template = dict_string(options, "template");
+    g_auto(GStrv) env = dict_strings(options, "env");
+    Mode mode = MODE_NONE;
+    if (dict_flag(options, "review") && dict_flag(options, "read-only-workspace"))
+        return error_set(error, ERROR_INVALID, "--review and --read-only-workspace contradict each other");
+    if (dict_has(options, "reason") && !g_strv_contains(STRV("start", "run", "agent"), dict_string(options, "reason")))
+        return error_set(error, ERROR_INVALID, "the reason is one of start, run and agent");
+    if (!admission_check_settings(options, error) ||
+        (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &mode, error)) ||
+        (name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||
+        !assignments_check((const char *const *)env, error))
+        return false;
+    for (const char *const *key = STRV("allow", "deny", "publish", "host-port", "ask", "allow-push", "secret",
+                                       "ssh-key", "read-only", "read-write", "volume", "hide", "device");
+         *key; key++) {
+        g_auto(GStrv) values = dict_strings(options, *key);
+        if (g_strv_length(values) > SHARES_LIMIT)
+            return error_set(error, ERROR_LIMIT,
+                             "--%s is given too often: a sandbox can have at most %d rules, and as many shared paths "
+                             "or patterns",
+                             *key, RULES_LIMIT);
+    }
+    return true;
+}
+
+/* The sandbox that the request would resume. NULL with no error if there is none. */
+static Sandbox *existing_find(const Creation *creation, const char *workspace, GError **error) {
+    const char *name = dict_string(creation->request.options, "name");
+    bool resume = dict_flag(creation->request.options, "resume") && !dict_flag(creation->request.options, "ephemeral");
+    Sandbox *found = name                  ? sandboxes_find_name(creation->request.caller->uid, name)
+                     : resume && workspace ? sandboxes_find_folder(creation->request.caller->uid, workspace, error)
+                                           : NULL;
+    if (!found || (resume && !sandbox_is_ephemeral(found)))
+        return found ? sandbox_ref(found) : NULL;
+    error_format(error, ERROR_CONFLICT, "you already have a sandbox named '%s'", found->name);
+    return NULL;
+}
+
+static bool contradiction(const Sandbox *sandbox, const char *relation, const char *option, const char *value,
+                          GError **error) {
+    g_autofree char *quoted = value ? text_quote(value) : NULL;
+    g_autofree char *shown = g_strjoin(" ", option, quoted, NULL);
+    return error_set(error, ERROR_CONFLICT,
+                     "the sandbox '%s' was made %s --%s, and start does not change that: leave the option out, "
+                     "give a new sandbox another name, or remove this one with `sandboxctl rm %s`",
+                     sandbox->name, relation, shown, sandbox->name);
+}
+
+/* A pattern doesn't count once its opposite follows it. */
+static bool patterns_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_auto(GStrv) present = dict_strings(plan, "patterns");
+    g_auto(GStrv) wanted = dict_strings(settled, "hide");
+    for (char **pattern = wanted; *pattern; pattern++) {
+        g_autofree char *opposite = **pattern == '!' ? g_strdup(*pattern + 1) : g_strconcat("!", *pattern, NULL);
+        bool found = false;
+        for (char **other = present; *other; other++)
+            found = str_equal(*other, *pattern) || (found && !str_equal(*other, opposite));
+        if (found || g_strv_contains((const char *const *)pattern + 1, opposite))
+            continue;
+        g_autofree char *command = text_command(STRV("sandboxctl", "set", sandbox->name, "--hide", *pattern));
+        return error_set(error, ERROR_CONFLICT, "the sandbox '%s' does not have that --hide: add it with `%s`",
+                         sandbox->name, command);
+    }
+    return true;
+}
+
+static bool plan_has(GVariant *plan, const char *key, const char *value) {
+    g_auto(GStrv) values = dict_strings(plan, key);
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    for (unsigned i = 0; g_str_has_prefix(key, "read-") && i < shares->len; i++)
+        if (str_equal(dict_string(shares->pdata[i], "path"), value))
+            return dict_flag(shares->pdata[i], "writable") == str_equal(key, "read-write");
+    return g_strv_contains((const char *const *)values, value);
+}
+
+static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) wanted = dict_children(settled, "rules");
+    g_autoptr(GPtrArray) own = rules_own(sandbox);
+    const char *mode = dict_string(settled, "network");
+    if (mode && !str_equal(mode, MODE_NAMES[mode_of(plan)]))
+        return error_set(error, ERROR_CONFLICT,
+                         "the sandbox '%s' has --network %s: change that with `sandboxctl set %s --network %s`",
+                         sandbox->name, MODE_NAMES[mode_of(plan)], sandbox->name, mode);
+    for (unsigned i = 0; i < wanted->len; i++) {
+        const char *kind = dict_string(wanted->pdata[i], "kind");
+        const char *rule = dict_string(wanted->pdata[i], "rule");
+        bool found = false;
+        for (unsigned j = 0; j < own->len; j++)
+            found =
+                found || (str_equal(dict_string(own->pdata[j], "kind"), kind) && rule_goes_by(own->pdata[j], rule) &&
+                          dict_has(own->pdata[j], "alias") == (rule[0] == '@'));
+        g_autofree char *shown = text_command(STRV(str_equal(kind, "host-port") ? strrchr(rule, ':') + 1 : rule));
+        if (!found)
+            return error_set(error, ERROR_CONFLICT,
+                             "the sandbox '%s' was made without --%s %s: add it with `sandboxctl set %s --%s %s`",
+                             sandbox->name, kind, shown, sandbox->name, kind, shown);
+    }
+    return true;
+}
+
+static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError **error) {
+    const char *wanted = dict_flag(options, "review")                ? "review"
+                         : dict_flag(options, "read-only-workspace") ? "read-only"
+                                                                     : NULL;
+    if (dict_flag(options, "no-checkpoints") && sandbox_has_checkpoints(sandbox))
+        return contradiction(sandbox, "without", "no-checkpoints", NULL, error);
+    return !wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)) ||
+           error_set(error, ERROR_CONFLICT,
+                     "the sandbox '%s' was made without --%s, and start does not change that: give a new sandbox "
+                     "another name%s",
+                     sandbox->name, dict_flag(options, "review") ? "review" : "read-only-workspace",
+                     dict_flag(options, "review") ? ", or fork this one" : "");
+}
+
+/* Asking for less than the sandbox has is no contradiction. */
+static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    for (const char *const *key = STRV("template", "workspace"); *key; key++)
+        if (dict_has(settled, *key) && !str_equal(dict_string(settled, *key), dict_string(sandbox->record, *key)))
+            return contradiction(sandbox, "with", *key, dict_string(sandbox->record, *key), error);
+    for (const char *const *key = STRV("read-only", "read-write", "volume", "env", "device"); *key; key++) {
+        g_auto(GStrv) values = dict_strings(settled, *key);
+        for (char **value = values; *value; value++) {
+            if (plan_has(plan, *key, *value))
+                continue;
+            bool secret = str_equal(*key, "env");
+            g_autofree char *shown = g_strndup(*value, secret ? strcspn(*value, "=") : strlen(*value));
+            return contradiction(sandbox, secret ? "without this value of" : "without", *key, shown, error);
+        }
+    }
+    if (dict_has(settled, "image") && !root_goes_by(sandbox, dict_string(settled, "image")))
+        return contradiction(sandbox, "without", "image", dict_string(settled, "image"), error);
+    for (const char *const *flag = STRV("nested", "gpu"); *flag; flag++)
+        if (dict_flag(settled, *flag) && !dict_flag(plan, *flag))
+            return contradiction(sandbox, "without", *flag, NULL, error);
+    return patterns_agree(sandbox, settled, error) && rules_agree(sandbox, settled, error);
+}
+
+/* The template's, and over them the request's, which options_check() has seen. */
+static GVariant *settings_merge(const Creation *creation, GVariant *planned) {
+    g_autoptr(GVariant) base = dict_child(planned, "settings");
+    return settings_parse(base, creation->request.options, NULL);
+}
+
+static bool settings_agree(const Sandbox *sandbox, GVariant *options, GError **error) {
+    g_autoptr(GVariant) given = settings_parse(NULL, options, NULL);
+    for (Setting setting = 0; setting < SETTINGS; setting++) {
+        const char *name = SETTING_NAMES[setting];
+        g_autofree char *current = setting_format(setting, sandbox_setting(sandbox, setting));
+        if (dict_has(given, name) && dict_number(given, name) != sandbox_setting(sandbox, setting))
+            return error_set(error, ERROR_CONFLICT,
+                             "the sandbox '%s' has --%s %s: change that with `sandboxctl set %s --%s ...`",
+                             sandbox->name, name, current, sandbox->name, name);
+    }
+    return true;
+}
+
+static bool plan_admit(const Creation *creation, GVariant *planned, GPtrArray *approved, GError **error) {
+    const Request *request = &creation->request;
+    g_autoptr(GVariant) plan = dict_child(planned, "plan");
+    g_autoptr(GVariant) user = dict_child(planned, "user");
+    g_autoptr(GVariant) settings = settings_merge(creation, planned);
+    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
+    if (!planner_check(planned, request->caller->uid, request->options, error) || !limits_check(settings, error) ||
+        !lending_admit(request->caller->uid, request, rules, error))
+        return false;
+    g_autoptr(GPtrArray) weakenings = weakenings_of(plan, dict_string(user, "home"));
+    disk_measure_user(request->caller->uid);
+    return weakenings_admit(request, weakenings, approved, error);
+}
+
+static char *name_choose(uid_t owner, const char *workspace, const char *id, bool ephemeral) {
+    if (ephemeral)
+        return g_strdup_printf("run-%.8s", id);
+    g_autofree char *base = g_path_get_basename(workspace);
+    g_strcanon(base, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-", '-');
+    g_autofree char *stem = g_strndup(base + strspn(base, "._-"), NAME_LIMIT - 8);
+    char *name = g_strdup(*stem ? stem : "sandbox");
+    for (unsigned n = 2; sandboxes_find_name(owner, name); n++) {
+        g_free(name);
+        name = g_strdup_printf("%s-%u", *stem ? stem : "sandbox", n);
+    }
+    return name;
+}
+
+static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GPtrArray *approved) {
+    g_autoptr(GVariant) origins = dict_child(planned, "origins");
+    g_autoptr(GVariant) project = dict_child(planned, "project");
+    g_autoptr(GVariant) options = dict_child(planned, "options");
+    g_autoptr(GVariant) user = dict_child(planned, "user");
+    g_autoptr(GVariant) plan = dict_child(planned, "plan");
+    g_autoptr(GVariant) settings = settings_merge(creation, planned);
+    g_autoptr(GVariant) image = g_variant_lookup_value(planned, "image", NULL);
+    g_auto(GStrv) first = dict_strings(plan, "on-create");
+    const char *given = dict_string(creation->request.options, "name");
+    const char *template = dict_string(planned, "template");
+    const char *workspace = dict_string(options, "workspace");
+    bool ephemeral = dict_flag(creation->request.options, "ephemeral");
+    g_autofree char *id = id_generate();
+    Sandbox *sandbox = pool_claim(creation->request.caller->uid, plan, settings);
+    sandbox = sandbox ? sandbox : sandbox_blank(creation->request.caller->uid, id);
+    g_autofree char *name = given ? g_strdup(given) : name_choose(sandbox->owner, workspace, sandbox->id, ephemeral);
+    GVariant *record =
+        dict_new("name", value_text(name), "unnamed", value_flag(!given), "ephemeral", value_flag(ephemeral), //
+                 "created", value_number((guint64)(g_get_real_time() / SECONDS)),                             //
+                 "template", value_text(template), "workspace", value_bytes(workspace),                       //
+                 "approved", value_texts(list_strv(approved)), "project", project, "reviewed",
+                 value_flag(dict_flag(creation->request.options, "review")), "origins",
+                 origins_claim(origins, creation->request.options), "options", options, "user", user, "plan", plan,
+                 "settings", settings, "image", image, "unprepared", first[0] ? value_flag(true) : NULL, NULL);
+    sandbox_join(sandbox, name, record, STATE_NEW);
+    if (dict_flag(creation->request.options, "no-checkpoints"))
+        sandbox_update(sandbox, "no-checkpoints", value_flag(true));
+    return sandbox;
+}
+
+typedef struct {
+    Sandbox *sandbox;
+    Creation *creation;
+} Opening;
+
+static void checkpoint_main(void *data) {
+    const Opening *opening = data;
+    const Request *request = &opening->creation->request;
+    CheckpointReason reason = dict_flag(request->options, "ephemeral") ? REASON_RUN : REASON_START;
+    for (CheckpointReason given = REASON_START; given <= REASON_AGENT; given++)
+        reason = str_equal(dict_string(request->options, "reason"), REASON_NAMES[given]) ? given : reason;
+    checkpoint_at_start(opening->sandbox, request->caller, reason, opening->creation->notices);
+}
+
+static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **error) {
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    const char *template = dict_string(sandbox->record, "template");
+    int lease[2] = {-1, -1};
+    audit(sandbox, EVENT_CREATE,
+          dict_new("template", value_text(template), "workspace", value_bytes(sandbox_workspace(sandbox)), NULL),
+          "created from the template %s for %s", template, sandbox_workspace(sandbox));
+    bool ready =
+        !sandbox_is_ephemeral(sandbox) || pipe2(lease, O_CLOEXEC) == 0 || error_errno(error, "cannot open a pipe");
+    auto_fd int watched = lease[0];
+    creation->lease = lease[1];
+    g_autoptr(GPtrArray) rules = rules_own(sandbox);
+    proxy_adopt(sandbox, creation->request.options, creation->notices);
+    lending_adopt_agent(sandbox, creation->request.caller, creation->request.options);
+    rules_warn(sandbox, rules, creation->notices);
+    ready = ready && sandbox_prepare(sandbox, creation->request.caller, creation->notices, error);
+    /* No command can run before the lock is given up, so the checkpoint is taken beside the start. */
+    Opening opening = {sandbox, creation};
+    Aside checkpointing = {0};
+    if (ready)
+        aside_begin(&checkpointing, checkpoint_main, &opening);
+    bool started = ready && store_create(sandbox, error) &&
+                   sandbox_start_locked(sandbox, creation->request.caller, watched, error) &&
+                   ports_verify(sandbox, 0, error);
+    aside_join(&checkpointing);
+    if (started)
+        return true;
+    sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
+    return false;
+}
+
+/* The policy may have come to need an administrator for a path that the sandbox has. */
+static bool paths_readmit(Sandbox *sandbox, const Request *request, GError **error) {
+    g_autoptr(GPtrArray) had = sandbox_weakenings(sandbox);
+    g_autofree char *why = list_has(had, "unsafe-paths") ? weakening_withheld(sandbox, "unsafe-paths") : NULL;
+    g_autoptr(GPtrArray) needed = list_new();
+    g_autoptr(GPtrArray) approved = list_new();
+    if (!why || sandbox_is_up(sandbox))
+        return true;
+    list_add(needed, "unsafe-paths");
+    if (!weakenings_admit(request, needed, approved, error))
+        return false;
+    weakenings_record(sandbox, approved);
+    return true;
+}
+
+static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *planned, GError **error) {
+    const Request *request = &creation->request;
+    g_autoptr(GVariant) settled = dict_child(planned, "options");
+    g_autoptr(GVariant) project = dict_child(planned, "project");
+    g_autoptr(GError) unbound = NULL;
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)) &&
+        !replan_follow_project(sandbox, request, project, creation->notices, error))
+        return false;
+    if (!workspace_agrees(sandbox, request->options, error) || !options_agree(sandbox, settled, error) ||
+        !settings_agree(sandbox, request->options, error) || !paths_readmit(sandbox, request, error))
+        return false;
+    lending_adopt_agent(sandbox, request->caller, request->options);
+    /* People carry their machines from one network to another. */
+    if (proxy_adopt(sandbox, request->options, creation->notices)) {
+        store_save_soon(sandbox);
+        network_inform(sandbox, NULL);
+    }
+    Opening opening = {sandbox, creation};
+    Aside checkpointing = {0};
+    aside_begin(&checkpointing, checkpoint_main, &opening);
+    /* Paused commands would go on at once. */
+    if (sandbox_is_up(sandbox))
+        aside_join(&checkpointing);
+    bool started = sandbox_start(sandbox, request->caller, creation->notices, error);
+    aside_join(&checkpointing);
+    if (!started)
+        return false;
+    if (!ports_verify(sandbox, 0, &unbound))
+        list_add(creation->notices, unbound->message);
+    return true;
+}
+
+typedef struct {
+    const Request *request;
+    Permission permission;
+} Application;
+
+static void application_main(void *data) {
+    Application *application = data;
+    if (request_authorize(application->request, ACTION_CREATE, &application->permission.refusal))
+        policy_check_present(&application->permission.refusal);
+}
+
+/* Planning takes only the user's own rights, so for one who was recently allowed it needn't wait for polkit. */
+static GVariant *plan_new(const Request *request, GVariant *options, GError **error) {
+    Application application = {request};
+    Permission *permission = &application.permission;
+    g_autoptr(GError) failure = NULL;
+    aside_begin(&permission->asking, application_main, &application);
+    g_autoptr(GVariant) first = pool_exists(request->caller->uid) || permission_await(permission, NULL)
+                                    ? planner_ask_ahead(request->caller, options, permission, &failure)
+                                    : NULL;
+    bool planned = permission_await(permission, error) && (!failure || error_move(error, &failure));
+    g_clear_error(&permission->refusal);
+    return planned ? root_complete_plan(request->caller, options, first, error) : NULL;
+}
+
+/* Works out a plan, or for a sandbox that exists, only the options' canonical spelling. */
+static GVariant *plan_request(Creation *creation, const Sandbox *existing, const char *workspace, GError **error) {
+    if (existing && !dict_has(creation->request.options, "workspace"))
+        workspace = sandbox_workspace(existing);
+    g_autoptr(GVariant) options =
+        g_variant_ref_sink(dict_with(creation->request.options, "workspace", value_bytes(workspace), NULL));
+    if (existing && existing->state == STATE_DAMAGED)
+        return g_variant_ref_sink(dict_new(NULL));
+    if (!workspace) {
+        error_format(error, ERROR_INVALID, "the current folder is gone or was not given: name a workspace");
+        return NULL;
+    }
+    return existing ? planner_ask("plan", creation->request.caller, options, true, error)
+                    : plan_new(&creation->request, options, error);
+}
+
+Sandbox *sandbox_create(Creation *creation, GError **error) {
+    const char *workspace = dict_string(creation->request.options,
+                                        dict_has(creation->request.options, "workspace") ? "workspace" : "directory");
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GPtrArray) approved = list_new();
+    if (!options_check(creation->request.options, error))
+        return NULL;
+    g_autoptr(LayerHold) hold = layers_hold(creation->request.caller->uid);
+    g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
+    g_autoptr(GVariant) planned = failure ? NULL : plan_request(creation, sandbox, workspace, &failure);
+    if (planned && !sandbox && plan_admit(creation, planned, approved, &failure)) {
+        /* The real path is known only now, and another request may have come meanwhile. From here to
+         * sandbox_register() nothing waits. */
+        g_autoptr(GVariant) settled = dict_child(planned, "options");
+        sandbox = existing_find(creation, dict_string(settled, "workspace"), &failure);
+    }
+    /* The policy may have changed during a password prompt. */
+    if (!failure && !sandbox && admission_check_template(dict_string(planned, "template"), &failure))
+        admission_check_new(creation->request.caller->uid, &failure);
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    g_auto(GStrv) notices = dict_strings(planned, "notices");
+    creation->created = !sandbox;
+    for (char **notice = notices; creation->created && *notice; notice++)
+        list_add(creation->notices, *notice);
+    sandbox = sandbox ? sandbox : sandbox_register(creation, planned, approved);
+    if (creation->created ? !sandbox_establish(sandbox, creation, error)
+                          : !sandbox_resume(sandbox, creation, planned, error))
+        return NULL;
+    g_clear_pointer(&hold, layers_release);
+    if (creation->created && !sandbox_run_first_commands(sandbox, creation->request.caller, error))
+        return NULL;
+    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    guard_tell(sandbox, creation->notices);
+    risky_tell(sandbox, creation->created, creation->notices);
+    if (dict_flag(sandbox->record, "unprepared"))
+        list_add(creation->notices, "the OnCreate= commands of this sandbox have not all succeeded");
+    if (dict_has(project, "notice"))
+        list_add(creation->notices, dict_string(project, "notice"));
+    return g_steal_pointer(&sandbox);
+}

@@ -1,0 +1,23 @@
+/* Sandboxes that are made from another: forks, and the throwaways that verify a diff or run a template's Setup=. */
+#pragma once
+
+#include "service/model/request.h"
+
+/* Stopped sandboxes, as the options "name", "label" and "count" ask. */
+GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *notices, GError **error);
+/* A running throwaway with the parent's base and diff. *lease keeps it alive. */
+Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, GError **error);
+/* A command has ended. If that was a verifier's first, its parent keeps the result. */
+void verification_note(const Sandbox *sandbox, guint64 process, const char *command, guint64 status);
+
+/* A floating record for a throwaway with parent's rules and tools, but nothing that it or its owner could have written
+ * or passed in. Without workspace, it lacks that too. */
+GVariant *derive_clean_record(const Sandbox *parent, bool workspace);
+/* What a fork takes over from the parent's record. */
+GVariant *derive_fork_record(const Sandbox *parent);
+/* Stores and starts a throwaway, or removes it. */
+bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **error);
+/* Registers a new sandbox with the record, which it sinks. A NULL name stands for PREFIX-ID. */
+Sandbox *derive_register(const Sandbox *parent, const char *name, const char *prefix, GVariant *record);
+/* Puts a new sandbox's home and root on the layers of its record's seeds, where it has any. */
+void derive_sow(Sandbox *sandbox);

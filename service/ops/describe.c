@@ -1,0 +1,168 @@
+#include "service/ops/describe.h"
+
+#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/namespaces/link.h"
+#include "service/lifecycle/timers.h"
+#include "service/model/operation.h"
+#include "service/net/ports.h"
+#include "service/net/rules.h"
+#include "service/ops/checkpoint.h"
+
+static GVariant *shares_describe(GVariant *plan, bool writable) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_autoptr(GPtrArray) paths = list_new();
+    for (unsigned i = 0; i < shares->len; i++)
+        if (dict_flag(shares->pdata[i], "writable") == writable)
+            list_add(paths, dict_string(shares->pdata[i], "path"));
+    return value_bytes_list(list_strv(paths));
+}
+
+static GVariant *rules_list(const Sandbox *sandbox, const char *kind) {
+    g_autoptr(GPtrArray) all = rules_of_kind(sandbox, kind);
+    return value_texts(list_strv(all));
+}
+
+static GVariant *project_describe(const Sandbox *sandbox) {
+    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    return value_text(!dict_has(project, "hash") && !dict_flag(project, "seen") ? NULL
+                      : dict_flag(project, "trusted")                           ? "trusted"
+                                                                                : "untrusted");
+}
+
+/* QUANTITY_NONE stands for "never" and "unlimited". */
+static GVariant *seconds_describe(const Sandbox *sandbox, Setting setting) {
+    guint64 usec = sandbox_setting(sandbox, setting);
+    return value_number(usec == QUANTITY_NONE ? usec : (usec + SECONDS - 1) / SECONDS);
+}
+
+static GVariant *timers_describe(const Sandbox *sandbox) {
+    return dict_new("auto-stop", seconds_describe(sandbox, SETTING_AUTO_STOP), "auto-archive",
+                    seconds_describe(sandbox, SETTING_AUTO_ARCHIVE), "auto-delete",
+                    seconds_describe(sandbox, SETTING_AUTO_DELETE), "max-lifetime",
+                    seconds_describe(sandbox, SETTING_MAX_LIFETIME), NULL);
+}
+
+static GVariant *limits_describe(const Sandbox *sandbox) {
+    return dict_new("memory", value_number(sandbox_setting(sandbox, SETTING_MEMORY)), "cpu-percent",
+                    value_number(sandbox_setting(sandbox, SETTING_CPUS)), "tasks",
+                    value_number(sandbox_setting(sandbox, SETTING_TASKS)), "disk",
+                    value_number(sandbox_setting(sandbox, SETTING_DISK)), NULL);
+}
+
+static GVariant *usage_describe(const Sandbox *sandbox) {
+    return dict_new("cpu-usec", value_number(limits_read(sandbox, "cpu.stat", "usage_usec")), "memory",
+                    value_number(limits_read_memory(sandbox)), "tasks", value_number(limits_read_tasks(sandbox)),
+                    "disk", value_number(sandbox->usage.disk), "traffic", value_number(sandbox->usage.traffic),
+                    "checkpoints", value_number(checkpoints_size(sandbox)), NULL);
+}
+
+GVariant *sandbox_describe(Sandbox *sandbox) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) weakened = sandbox_weakenings(sandbox);
+    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+    g_auto(GStrv) devices = dict_strings(plan, "device");
+    g_autoptr(GVariant) proxy = proxy_in_force(sandbox);
+    g_autofree char *proxy_place = proxy_describe(proxy);
+    g_autofree char *path = sandbox_bus_path(sandbox);
+    g_auto(GStrv) volumes = dict_strings(plan, "volume");
+    g_autoptr(GPtrArray) unenforced = limits_unenforced(sandbox);
+    const char *operation = operation_under_way(sandbox);
+    g_autofree char *job = operation ? operation_bus_path(sandbox) : NULL;
+    const char *template = dict_string(sandbox->record, "template");
+    const char *workspace = sandbox_workspace(sandbox);
+    g_auto(GStrv) hidden = dict_strings(sandbox->record, "hidden");
+    g_autoptr(GPtrArray) verifications = dict_children(sandbox->record, "verifications");
+    return dict_new("name", value_text(sandbox->name),                                            //
+                    "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),                //
+                    "parent", value_text(dict_string(sandbox->record, "parent")),                 //
+                    "hidden", value_bytes_list((const char *const *)hidden),                      //
+                    "checkpoints", value_flag(sandbox_has_checkpoints(sandbox)),                  //
+                    "checkpoint-problem", value_text(checkpoints_problem(sandbox)),               //
+                    "checkpointing", checkpoint_is_slow(sandbox) ? value_flag(true) : NULL,       //
+                    "uncovered", checkpoints_describe_uncovered(sandbox),                         //
+                    "verifications", dicts_pack(verifications),                                   //
+                    "id", value_text(sandbox->id),                                                //
+                    "state", value_text(state_name(sandbox->state)),                              //
+                    "template", value_text(template ? template : ""),                             //
+                    "workspace", value_bytes(workspace ? workspace : ""),                         //
+                    "unit", value_text(sandbox->units.service),                                   //
+                    "slice", value_text(sandbox->units.slice),                                    //
+                    "leader", value_number(sandbox->init ? (guint64)link_pid(sandbox->init) : 0), //
+                    "owner-uid", value_number(sandbox->owner),                                    //
+                    "created", value_number(dict_number(sandbox->record, "created")),             //
+                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                       //
+                    "commands", value_number(g_hash_table_size(sandbox->processes)),              //
+                    "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                    //
+                    "deny", rules_list(sandbox, "deny"),                                          //
+                    "host-ports", rules_list(sandbox, "host-port"),                               //
+                    "ports", ports_describe(sandbox, false),                                      //
+                    "proxy", value_text(proxy_place),                                             //
+                    "project", project_describe(sandbox),                                         //
+                    "allow", rules_list(sandbox, "allow"),                                        //
+                    "ask", rules_list(sandbox, "ask"),                                            //
+                    "allow-push", rules_list(sandbox, "allow-push"),                              //
+                    "secrets", rules_list(sandbox, "secret"),                                     //
+                    "ssh-keys", rules_list(sandbox, "ssh-key"),                                   //
+                    "read-only", shares_describe(plan, false),                                    //
+                    "read-write", shares_describe(plan, true),                                    //
+                    "image", value_text(dict_string(image, "name")),                              //
+                    "image-digest", value_text(dict_string(image, "digest")),                     //
+                    "devices", value_bytes_list((const char *const *)devices),                    //
+                    "weakened", value_texts(list_strv(weakened)),                                 //
+                    "path", g_variant_new_object_path(path),                                      //
+                    "volumes", value_bytes_list((const char *const *)volumes),                    //
+                    "timers", timers_describe(sandbox),                                           //
+                    "next", timers_describe_next(sandbox),                                        //
+                    "limits", limits_describe(sandbox),                                           //
+                    "unenforced", value_texts(list_strv(unenforced)),                             //
+                    "usage", usage_describe(sandbox),                                             //
+                    "operation", value_text(operation),                                           //
+                    "job", job ? g_variant_new_object_path(job) : NULL,                           //
+                    "paused-by",
+                    value_text(sandbox->state == STATE_PAUSED ? dict_string(sandbox->record, "paused") : NULL), //
+                    "problem", value_text(sandbox->problem), NULL);
+}
+
+/* False for a key that takes the whole description. */
+static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **value) {
+    if (str_equal(key, "name")) {
+        *value = value_text(sandbox->name);
+    } else if (str_equal(key, "state")) {
+        *value = value_text(state_name(sandbox->state));
+    } else if (str_equal(key, "template") || str_equal(key, "workspace")) {
+        const char *text = dict_string(sandbox->record, key);
+        *value = (str_equal(key, "template") ? value_text : value_bytes)(text ? text : "");
+    } else if (str_equal(key, "workspace-mode")) {
+        *value = value_text(sandbox_workspace_mode(sandbox));
+    } else if (str_equal(key, "parent")) {
+        *value = value_text(dict_string(sandbox->record, "parent"));
+    } else if (str_equal(key, "owner-uid")) {
+        *value = value_number(sandbox->owner);
+    } else if (str_equal(key, "ephemeral")) {
+        *value = value_flag(sandbox_is_ephemeral(sandbox));
+    } else if (str_equal(key, "operation")) {
+        *value = value_text(operation_under_way(sandbox));
+    } else if (str_equal(key, "path")) {
+        g_autofree char *path = sandbox_bus_path(sandbox);
+        *value = g_variant_new_object_path(path);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+GVariant *sandbox_describe_some(Sandbox *sandbox, const char *const *keys) {
+    g_autoptr(GVariant) whole = NULL;
+    g_autoptr(GPtrArray) entries = g_ptr_array_new();
+    for (; *keys; keys++) {
+        GVariant *value = NULL;
+        g_autoptr(GVariant) found = NULL;
+        if (!part_describe(sandbox, *keys, &value)) {
+            whole = whole ? whole : g_variant_ref_sink(sandbox_describe(sandbox));
+            value = found = dict_lookup(whole, *keys, NULL);
+        }
+        if (value)
+            g_ptr_array_add(entries, dict_entry_new(*keys, value));
+    }
+    return dict_from_entries(entries);
+}

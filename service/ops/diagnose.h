@@ -1,0 +1,6 @@
+/* Whether this machine has what sandboxes need. */
+#pragma once
+
+#include "common/base/dict.h"
+
+void machine_diagnose(GPtrArray *findings);

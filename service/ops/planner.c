@@ -1,0 +1,130 @@
+#include "service/ops/planner.h"
+
+#include "common/base/path.h"
+#include "common/protocol/layout.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/model/workers.h"
+#include "service/net/rules.h"
+#include "service/ops/shares.h"
+#include "service/policy/admission.h"
+#include "service/policy/policy.h"
+#include "service/policy/trust.h"
+#include "service/storage/writable-store.h"
+
+#define PLAN_PATIENCE (30 * SECONDS)
+#define PLAN_LIMIT ((size_t)1 << 20)
+#define LEARNED_LIMIT 131072
+
+GVariant *planner_untrusted(uid_t owner) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        g_autoptr(GVariant) plan = dict_child(((Sandbox *)sandboxes->pdata[i])->record, "plan");
+        g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+        g_auto(GStrv) earlier = dict_strings(((Sandbox *)sandboxes->pdata[i])->record, "was-writable");
+        for (char **path = earlier; *path; path++)
+            g_hash_table_add(folders, g_strdup(*path));
+        for (unsigned j = 0; j < shares->len; j++)
+            if (dict_flag(shares->pdata[j], "writable"))
+                g_hash_table_add(folders, g_strdup(dict_string(shares->pdata[j], "path")));
+    }
+    g_autofree const char **paths = (const char **)g_hash_table_get_keys_as_array(folders, NULL);
+    return value_bytes_list(paths);
+}
+
+static GVariant *value_copy(GVariant *value) {
+    g_autoptr(GBytes) bytes = g_bytes_new(g_variant_get_data(value), g_variant_get_size(value));
+    return g_variant_ref_sink(g_variant_new_from_bytes(g_variant_get_type(value), bytes, false));
+}
+
+/* The name of the sandbox whose workspace the options give, for a message. */
+static const char *resident_name(uid_t owner, GVariant *options) {
+    const char *name = dict_string(options, "name");
+    const char *workspace = dict_string(options, "workspace");
+    const Sandbox *found = NULL;
+    if (workspace)
+        found = name ? sandboxes_find_name(owner, name) : sandboxes_find_folder(owner, workspace, NULL);
+    return found && str_equal(sandbox_workspace(found), workspace) ? found->name : NULL;
+}
+
+static GVariant *planner_run(Job job, const Caller *caller, GVariant *options, bool options_only, GError **error) {
+    static GHashTable *known; /* what each user's last plan learned, which only their own plans are told */
+    known = known ? known : g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_variant_unref);
+    g_autoptr(GVariant) env = g_variant_lookup_value(options, "caller-env", NULL);
+    g_auto(Fds) fds = {0};
+    int writable = writable_store_open(caller->uid);
+    if (writable < 0 && errno != ENOENT) {
+        error_format_errno(error, "cannot read which folders your sandboxes could write to");
+        return NULL;
+    }
+    int trusted = trust_open(caller->uid);
+    job.user = caller->uid;
+    job.fds = &fds;
+    job.timeout = PLAN_PATIENCE;
+    job.request =
+        dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
+                 "options-only", value_flag(options_only), "untrusted", planner_untrusted(caller->uid), "policy",
+                 policy_for_workers(), "trusted-projects", fds_give(&fds, &trusted), "once-writable",
+                 fds_give(&fds, &writable), "known", g_hash_table_lookup(known, GUINT_TO_POINTER(caller->uid)),
+                 "sandbox", value_text(options_only ? resident_name(caller->uid, options) : NULL), NULL);
+    GVariant *reply = workers_run(&job, error);
+    g_autoptr(GVariant) learned = dict_child(reply, "learned");
+    /* A copy, since a child would keep the whole reply, with the caller's variables. */
+    if (dict_has(reply, "learned") && g_variant_get_size(learned) <= LEARNED_LIMIT)
+        g_hash_table_insert(known, GUINT_TO_POINTER(caller->uid), value_copy(learned));
+    return reply;
+}
+
+GVariant *planner_ask(const char *job, const Caller *caller, GVariant *options, bool options_only, GError **error) {
+    return planner_run((Job){.name = job}, caller, options, options_only, error);
+}
+
+GVariant *planner_ask_ahead(const Caller *caller, GVariant *options, Permission *needed, GError **error) {
+    return planner_run((Job){.name = "plan", .needed = needed}, caller, options, false, error);
+}
+
+GVariant *templates_describe(const Caller *caller, GVariant *options, GError **error) {
+    g_autoptr(GVariant) reply = planner_ask("templates", caller, options, false, error);
+    g_autoptr(GPtrArray) templates = reply ? dict_children(reply, "templates") : NULL;
+    return templates ? dicts_pack(templates) : NULL;
+}
+
+static bool shares_admit(GVariant *plan, const char *home, GVariant *options, GError **error) {
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
+                         SHARES_LIMIT);
+    g_autoptr(GPtrArray) caches = dict_children(plan, "caches");
+    for (unsigned i = 0; i < caches->len; i++) {
+        g_autoptr(GVariant) source =
+            g_variant_ref_sink(dict_new("path", value_bytes(dict_string(caches->pdata[i], "source")), NULL));
+        if (!share_check(source, home, NULL, error))
+            return error_prefix(error, "Cache=: ");
+    }
+    for (unsigned i = 0; i < shares->len; i++)
+        if (!share_check(shares->pdata[i], home, options, error))
+            return false;
+    return true;
+}
+
+bool planner_check(GVariant *planned, uid_t owner, GVariant *options, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(planned, "plan");
+    g_autoptr(GVariant) user = dict_child(planned, "user");
+    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
+    if (!dict_has(user, "uid") || dict_number(user, "uid") != owner || !path_is_clean(dict_string(user, "home")))
+        return error_set(error, ERROR_FAILED, "the plan is for another user");
+    /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
+    if (owner == 0 && dict_flag(plan, "nested"))
+        return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
+    return rules_check(rules, error) && shares_admit(plan, dict_string(user, "home"), options, error);
+}
+
+GVariant *origins_claim(GVariant *origins, GVariant *options) {
+    g_auto(GVariantDict) all = G_VARIANT_DICT_INIT(origins);
+    for (Setting setting = 0; setting <= SETTINGS; setting++) {
+        const char *name = setting < SETTINGS ? SETTING_NAMES[setting] : "network";
+        if (dict_has(options, name))
+            g_variant_dict_insert_value(&all, name, value_text(ORIGIN_COMMAND));
+    }
+    return g_variant_dict_end(&all);
+}

@@ -1,0 +1,176 @@
+#include "service/ops/prepare.h"
+
+#include "common/base/text.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/process.h"
+#include "service/model/store.h"
+#include "service/ops/derive.h"
+#include "service/ops/snapshot.h"
+#include "service/storage/tree.h"
+
+#define SETUP_TIMEOUT ((guint64)3000 * SECONDS)
+#define SETUP_KEPT_SECONDS ((guint64)30 * 24 * 3600)
+#define TAIL_LIMIT 1500
+#define CANCEL_INTERVAL (200 * MSEC)
+
+/* Keeps the end of what comes, until the end of the stream or a cancel. */
+static void stream_drain(int fd, const Operation *operation, GString *tail) {
+    char chunk[4096];
+    for (ssize_t n = 1; n > 0 && !operation->cancelled;) {
+        if (!fiber_wait_fd(fd, POLLIN, deadline_in(CANCEL_INTERVAL)))
+            continue;
+        n = read(fd, chunk, sizeof chunk);
+        g_string_append_len(tail, chunk, MAX(n, 0));
+        g_string_erase(tail, 0, (gssize)(tail->len - MIN(tail->len, TAIL_LIMIT)));
+    }
+}
+
+static bool command_run(Sandbox *builder, const Caller *caller, const Operation *operation, const char *key,
+                        const char *line, GError **error) {
+    bool root = str_equal(key, "Setup") && dict_has(builder->record, "image");
+    g_autofree char *script = g_strconcat("exec 2>&1; ", line, NULL);
+    g_autoptr(GVariant) options =
+        g_variant_ref_sink(dict_new("timeout", value_number(SETUP_TIMEOUT), "root", value_flag(root), NULL));
+    g_auto(Fds) fds = {0};
+    GVariant *started = process_exec(builder, caller, STRV("/bin/sh", "-ec", script), options, &fds, error);
+    g_autoptr(GVariant) process = started ? g_variant_ref_sink(started) : NULL;
+    if (!process)
+        return false;
+    auto_fd int input = fds_take(&fds, process, "stdin");
+    auto_fd int output = fds_take(&fds, process, "stdout");
+    auto_fd int control = fds_take(&fds, process, "control");
+    g_autoptr(GString) said = g_string_new(NULL);
+    g_autoptr(GString) lines = g_string_new("\n");
+    fd_close(&input);
+    stream_drain(output, operation, said);
+    stream_drain(control, operation, lines);
+    const char *ending = g_strrstr(lines->str, "\nexit ");
+    guint64 status = ending ? g_ascii_strtoull(ending + strlen("\nexit "), NULL, 10) : STATUS_FAILURE;
+    g_autofree char *shown = text_quote(line);
+    g_autofree char *tail = text_escape(g_strdelimit(g_strstrip(said->str), "\n", '|'));
+    if (operation->cancelled)
+        return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
+    return status == 0 ||
+           error_set(error, ERROR_FAILED, "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s",
+                     key, shown, (unsigned)status, strstr(lines->str, "\ndenied ") ? ", and a host was blocked" : "",
+                     builder->name, tail);
+}
+
+/* The seed that the commands leave. */
+static GVariant *setup_run(Sandbox *sandbox, GVariant *record, const Caller *caller, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(record, "plan");
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    g_autoptr(Sandbox) builder = derive_register(sandbox, NULL, "setup", record);
+    auto_fd int lease = -1;
+    derive_sow(builder);
+    bool ok = derive_launch(builder, caller, &lease, error);
+    for (char **line = commands; ok && *line; line++)
+        ok = command_run(builder, caller, sandbox->operation, "Setup", *line, error);
+    g_autoptr(FiberLock) held = fiber_lock(&builder->lock);
+    GVariant *seed = ok ? seed_capture(builder, error) : NULL;
+    sandbox_remove_locked(builder, NULL, "throwaway", NULL);
+    return seed;
+}
+
+/* All that the result can depend on, short of the world outside. */
+static char *setup_key(GVariant *record) {
+    g_autoptr(GVariant) image = dict_child(record, "image");
+    g_auto(GStrv) seed = dict_strings(record, "seed");
+    g_auto(GStrv) root = dict_strings(image, "seed");
+    g_autoptr(GVariant) plan = dict_child(record, "plan");
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autofree char *below = g_strjoinv(" ", seed);
+    for (const char *const *key = STRV("setup", "env"); *key; key++) {
+        g_autoptr(GVariant) value = g_variant_lookup_value(plan, *key, NULL);
+        g_autofree char *text = value ? g_variant_print(value, false) : g_strdup("");
+        g_checksum_update(sum, (const guchar *)text, (gssize)strlen(text) + 1);
+    }
+    g_checksum_update(sum, (const guchar *)below, (gssize)strlen(below));
+    for (char **layer = root; *layer; layer++)
+        g_checksum_update(sum, (const guchar *)*layer, (gssize)strlen(*layer) + 1);
+    return g_strconcat("setup-", g_checksum_get_string(sum), NULL);
+}
+
+static void seed_take(Sandbox *sandbox, GVariant *seed) {
+    g_autoptr(GVariant) home = g_variant_lookup_value(seed, "layers", NULL);
+    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+    g_autoptr(GVariant) grown = dict_child(seed, "image");
+    g_autoptr(GVariant) root = dict_has(image, "digest") ? g_variant_lookup_value(grown, "seed", NULL) : NULL;
+    sandbox_update(sandbox, "seed", home, "image", root ? dict_with(image, "seed", root, NULL) : NULL);
+}
+
+/* Takes the layers after the template's Setup=, which runs unless its result is cached. */
+static bool setup_apply(Sandbox *sandbox, const Caller *caller, GError **error) {
+    static GHashTable *running;
+    static FiberCond finished;
+    g_autoptr(GVariant) record = g_variant_ref_sink(derive_clean_record(sandbox, false));
+    g_autofree char *key = setup_key(record);
+    g_autofree char *turn = g_strdup_printf("%u %s", sandbox->owner, key);
+    running = running ? running : g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
+    operation_progress(sandbox->operation, progress);
+    while (g_hash_table_contains(running, turn) && !sandbox->operation->cancelled)
+        fiber_cond_wait(&finished, deadline_in(CANCEL_INTERVAL));
+    if (sandbox->operation->cancelled)
+        return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
+    g_hash_table_add(running, turn);
+    g_autoptr(GVariant) pin = pin_get(sandbox->owner, key);
+    g_autoptr(GVariant) seed = pin ? g_variant_ref(pin) : setup_run(sandbox, record, caller, error);
+    guint64 expires = (guint64)(g_get_real_time() / SECONDS) + SETUP_KEPT_SECONDS;
+    if (seed && expires > dict_number(pin, "expires") + SETUP_KEPT_SECONDS / 30)
+        pin_set(sandbox->owner, key, dict_with(seed, "expires", value_number(expires), NULL), NULL);
+    g_hash_table_remove(running, turn);
+    fiber_cond_broadcast(&finished);
+    if (seed)
+        seed_take(sandbox, seed);
+    return seed != NULL;
+}
+
+static bool home_prepare(Sandbox *sandbox, const Caller *caller, GVariant *plan, GError **error) {
+    g_autoptr(GVariant) saved =
+        dict_has(plan, "home") ? home_find(sandbox->owner, dict_string(plan, "home"), error) : NULL;
+    g_autoptr(GVariant) home = saved ? g_variant_lookup_value(saved, "layers", NULL) : NULL;
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    sandbox_update(sandbox, "seed", home);
+    if ((dict_has(plan, "home") && !saved) || (commands[0] && !setup_apply(sandbox, caller, error)))
+        return false;
+    derive_sow(sandbox);
+    return true;
+}
+
+bool sandbox_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_auto(GStrv) commands = dict_strings(plan, "setup");
+    if (!commands[0] && !dict_has(plan, "home") && !sandbox_is_reviewed(sandbox))
+        return home_prepare(sandbox, caller, plan, error);
+    g_autoptr(Operation) operation = operation_begin(sandbox, "prepare");
+    g_autoptr(GError) failure = NULL;
+    if (home_prepare(sandbox, caller, plan, &failure) && sandbox_is_reviewed(sandbox))
+        trees_freeze_project(sandbox, caller, notices, &failure);
+    operation_finish(sandbox, operation, failure);
+    return !failure || error_move(error, &failure);
+}
+
+bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_auto(GStrv) commands = dict_strings(plan, "on-create");
+    if (!commands[0])
+        return true;
+    g_autoptr(Operation) operation = operation_begin(sandbox, "prepare");
+    g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
+    g_autoptr(GError) failure = NULL;
+    operation_progress(operation, progress);
+    guint64 ran = 0;
+    while (!failure && commands[ran])
+        command_run(sandbox, caller, operation, "OnCreate", commands[ran++], &failure);
+    operation_finish(sandbox, operation, failure);
+    /* Others can find the sandbox by now, and may have begun to work in it. */
+    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+    if (failure && sandbox->state != STATE_REMOVED && sandbox->last_process <= ran)
+        sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
+    if (!failure && sandbox->state != STATE_REMOVED) {
+        sandbox_update(sandbox, "unprepared", value_flag(false));
+        store_save(sandbox, NULL);
+    }
+    return !failure || error_move(error, &failure);
+}

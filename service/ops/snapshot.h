@@ -1,0 +1,19 @@
+/* Snapshots of a sandbox's home and reviewed workspace, and homes that are saved for a template. */
+#pragma once
+
+#include "service/model/request.h"
+
+/* label may be NULL, for the next number. Returns the snapshot's description. */
+GVariant *snapshot_take(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
+/* Keeps the present state as a snapshot first, and returns that one's description. */
+GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
+bool snapshot_remove(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
+/* A floating aa{sv}, oldest first. */
+GVariant *snapshots_describe(const Sandbox *sandbox);
+/* The stored snapshot, with its "trees". */
+GVariant *snapshot_find(const Sandbox *sandbox, const char *label, GError **error);
+
+bool home_save(Sandbox *sandbox, const char *name, const Caller *caller, GError **error);
+bool home_forget(uid_t owner, const char *name, GError **error);
+/* The pin of a saved home. */
+GVariant *home_find(uid_t owner, const char *name, GError **error);

@@ -1,0 +1,209 @@
+#include "service/storage/disk.h"
+
+#include "service/backend/namespaces/cgroup.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/process.h"
+#include "service/model/audit.h"
+#include "service/model/workers.h"
+#include "service/policy/policy.h"
+#include "service/storage/checkpoint-store.h"
+#include "service/storage/layers.h"
+#include "service/storage/trash-care.h"
+#include "service/storage/volume.h"
+
+/* Measuring a large home takes at most about a tenth of the time. */
+#define MEASURE_REST 10
+#define MEASURE_PATIENCE (600 * SECONDS)
+#define MISSES_LIMIT 5
+#define TIDYING_ROOM ((guint64)1 << 20)
+
+static Usage *volumes_usage(uid_t owner) {
+    static GHashTable *usages;
+    usages = usages ? usages : g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(usages, GUINT_TO_POINTER(owner)))
+        g_hash_table_insert(usages, GUINT_TO_POINTER(owner), g_memdup2(&(Usage){.disk_stale = true}, sizeof(Usage)));
+    return g_hash_table_lookup(usages, GUINT_TO_POINTER(owner));
+}
+
+bool disk_is_limited(const Sandbox *sandbox) {
+    return sandbox_setting(sandbox, SETTING_DISK) != QUANTITY_NONE || policy_number("UserDiskMax") != QUANTITY_NONE;
+}
+
+/* skip, which may be NULL, has paths directly below the folders. */
+static GVariant *folders_walk(uid_t owner, const char *const *folders, const char *const *skip) {
+    GVariant *request = dict_new("paths", value_bytes_list(folders), "skip", value_bytes_list(skip), NULL);
+    return workers_run(&(Job){.name = "measure", .user = owner, .request = request, .timeout = MEASURE_PATIENCE}, NULL);
+}
+
+static void folder_measure(uid_t owner, const char *const *folders, const char *const *skip, Usage *usage) {
+    gint64 began = g_get_monotonic_time();
+    if (!deadline_passed(usage->measure_after))
+        return;
+    usage->measure_after = DEADLINE_NEVER;
+    usage->disk_stale = false;
+    g_autoptr(GVariant) reply = folders_walk(owner, folders, skip);
+    bool whole = dict_flag(reply, "whole");
+    usage->measure_after = deadline_in((g_get_monotonic_time() - began) * MEASURE_REST);
+    usage->disk_stale = usage->disk_stale || !whole;
+    usage->disk = MAX(dict_number(reply, "size"), whole ? 0 : usage->disk);
+    usage->disk_misses = whole ? 0 : usage->disk_misses + 1;
+}
+
+void disk_volumes_changed(uid_t owner) {
+    volumes_usage(owner)->disk_stale = true;
+}
+
+void disk_measure(Sandbox *sandbox) {
+    if (sandbox->usage.disk_stale)
+        disk_volumes_changed(sandbox->owner);
+    if (sandbox->usage.disk_stale || sandbox_is_up(sandbox))
+        folder_measure(sandbox->owner, STRV(sandbox->folder), NULL, &sandbox->usage);
+}
+
+bool disk_has_files(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) trees = dict_children(sandbox->record, "trees");
+    g_autoptr(GPtrArray) folders = list_new();
+    g_ptr_array_add(folders, g_build_filename(sandbox->folder, "home", NULL));
+    for (unsigned i = 0; i < trees->len; i++)
+        g_ptr_array_add(folders,
+                        g_build_filename(sandbox->folder, dict_string(trees->pdata[i], "upper"), "data", NULL));
+    g_autoptr(GVariant) reply = folders_walk(sandbox->owner, list_strv(folders), NULL);
+    return !dict_flag(reply, "whole") || dict_number(reply, "files") > 0;
+}
+
+/* Its folder never changes. Which layers it alone keeps can, but that figure is only for showing and choosing. */
+static void entry_measure(TrashEntry *entry) {
+    g_autoptr(GPtrArray) layers = layers_kept_only_by(entry);
+    g_autoptr(GVariant) own = folders_walk(entry->owner, STRV(entry->folder), NULL);
+    g_autoptr(GVariant) below = layers->len > 0 ? folders_walk(entry->owner, list_strv(layers), NULL) : NULL;
+    entry->measured = dict_flag(own, "whole");
+    entry->own_size = dict_number(own, "size");
+    entry->size = entry->own_size + dict_number(below, "size");
+}
+
+guint64 disk_measure_trash(uid_t owner) {
+    g_autoptr(GPtrArray) entries = trash_entries_of(owner);
+    guint64 total = 0;
+    for (unsigned i = 0; i < entries->len; i++) {
+        TrashEntry *entry = entries->pdata[i];
+        if (!entry->measured)
+            entry_measure(entry);
+        total += entry->size;
+    }
+    return total;
+}
+
+static void user_measure(uid_t owner) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autofree char *layers = layer_path(owner, "");
+    g_autofree char *volumes = volume_path(owner, "");
+    for (unsigned i = 0; i < sandboxes->len; i++)
+        if (!sandbox_is_up(sandboxes->pdata[i]))
+            disk_measure(sandboxes->pdata[i]);
+    disk_measure_trash(owner);
+    g_autoptr(GPtrArray) leaving = layers_leaving(owner);
+    if (volumes_usage(owner)->disk_stale)
+        folder_measure(owner, STRV(volumes, layers), list_strv(leaving), volumes_usage(owner));
+}
+
+static void user_measure_afresh(uid_t owner) {
+    /* A walk that is under way may have missed the last change. */
+    while (volumes_usage(owner)->measure_after == DEADLINE_NEVER)
+        fiber_sleep(50 * MSEC);
+    volumes_usage(owner)->measure_after = 0;
+    disk_volumes_changed(owner);
+    user_measure(owner);
+}
+
+/* The trash goes before anything is refused or paused. */
+static void trash_shed(uid_t owner) {
+    static GHashTable *locks;
+    locks = locks ? locks : g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(locks, GUINT_TO_POINTER(owner)))
+        g_hash_table_insert(locks, GUINT_TO_POINTER(owner), g_new0(FiberLock, 1));
+    g_autoptr(FiberLock) held = fiber_lock(g_hash_table_lookup(locks, GUINT_TO_POINTER(owner)));
+    if (disk_user_excess(owner) == 0 || !trash_oldest(owner))
+        return;
+    user_measure_afresh(owner);
+    while (disk_user_excess(owner) > 0 && trash_oldest(owner)) {
+        if (!trash_delete(trash_oldest(owner), "user-disk", NULL))
+            return;
+        user_measure_afresh(owner);
+    }
+}
+
+void disk_measure_user(uid_t owner) {
+    trash_relieve_disk();
+    if (policy_number("UserDiskMax") == QUANTITY_NONE)
+        return;
+    user_measure(owner);
+    trash_shed(owner);
+}
+
+static guint64 excess_over(guint64 size, guint64 limit) {
+    return size - MIN(size, limit);
+}
+
+static guint64 user_total(uid_t owner) {
+    g_autoptr(GPtrArray) sandboxes = policy_number("UserDiskMax") == QUANTITY_NONE ? NULL : sandboxes_of(owner);
+    guint64 total = volumes_usage(owner)->disk + (sandboxes ? checkpoint_stores_size(owner) : 0);
+    for (unsigned i = 0; sandboxes && i < sandboxes->len; i++)
+        total += ((Sandbox *)sandboxes->pdata[i])->usage.disk;
+    g_autoptr(GPtrArray) entries = sandboxes ? trash_entries_of(owner) : NULL;
+    for (unsigned i = 0; entries && i < entries->len; i++)
+        total += ((TrashEntry *)entries->pdata[i])->own_size;
+    return total;
+}
+
+guint64 disk_user_excess(uid_t owner) {
+    return excess_over(user_total(owner), policy_number("UserDiskMax"));
+}
+
+guint64 disk_user_room(uid_t owner) {
+    guint64 limit = policy_number("UserDiskMax");
+    trash_relieve_disk();
+    if (limit == QUANTITY_NONE)
+        return QUANTITY_NONE;
+    user_measure_afresh(owner);
+    trash_shed(owner);
+    guint64 trash = disk_measure_trash(owner);
+    return excess_over(limit, excess_over(user_total(owner), trash));
+}
+
+static guint64 disk_excess(const Sandbox *sandbox) {
+    guint64 own = excess_over(sandbox->usage.disk, sandbox_setting(sandbox, SETTING_DISK));
+    guint64 all = disk_user_excess(sandbox->owner);
+    return MAX(own, all);
+}
+
+void disk_tolerate(Sandbox *sandbox) {
+    sandbox->usage.disk_tolerated = disk_excess(sandbox) + TIDYING_ROOM;
+    sandbox->usage.disk_misses = 0;
+    volumes_usage(sandbox->owner)->disk_misses = 0;
+}
+
+void disk_enforce(Sandbox *sandbox) {
+    Usage *usage = &sandbox->usage;
+    trash_shed(sandbox->owner);
+    guint64 excess = disk_excess(sandbox);
+    /* A rename can end one walk early, but a tree that defeats every walk must not be a way round the limit. */
+    bool unmeasurable =
+        disk_is_limited(sandbox) && MAX(usage->disk_misses, volumes_usage(sandbox->owner)->disk_misses) >= MISSES_LIMIT;
+    usage->disk_tolerated = excess == 0 ? 0 : MIN(usage->disk_tolerated, excess + TIDYING_ROOM);
+    if (sandbox->state != STATE_RUNNING || (excess <= usage->disk_tolerated && !unmeasurable))
+        return;
+    disk_tolerate(sandbox);
+    /* Nothing is left that could write, or be lost. */
+    if (!limits_is_populated(sandbox))
+        return;
+    guint64 own = sandbox_setting(sandbox, SETTING_DISK);
+    bool total = own == QUANTITY_NONE || (usage->disk <= own && !unmeasurable);
+    guint64 limit = total ? policy_number("UserDiskMax") : own;
+    g_autofree char *shown = size_format(limit);
+    g_autofree char *line = g_strdup_printf("limit %s %" G_GUINT64_FORMAT "\n", total ? "user-disk" : "disk", limit);
+    audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text(total ? "user-disk" : "disk"), NULL),
+          total ? "its owner stores more than the %s that the policy allows" : "stores more than its disk limit of %s",
+          shown);
+    sandbox_pause_locked(sandbox, NULL, "disk", NULL);
+    processes_tell(sandbox, line);
+}

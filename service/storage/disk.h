@@ -1,0 +1,24 @@
+/* What a sandbox, and its owner in all, store; and the pause that holds them to their limits. */
+#pragma once
+
+#include "service/model/sandbox.h"
+
+bool disk_is_limited(const Sandbox *sandbox);
+/* Brings the figure up to date, unless that was done a moment ago. */
+void disk_measure(Sandbox *sandbox);
+/* The same for the user's volumes, trash and stopped sandboxes, if the policy has a total. If space is short, it makes
+ * room in the trash. */
+void disk_measure_user(uid_t owner);
+/* Whether it has left more than folders in its home or on its layers. True if that can't be known. */
+bool disk_has_files(const Sandbox *sandbox);
+/* Gives each of the user's entries its size, and returns their sum. */
+guint64 disk_measure_trash(uid_t owner);
+void disk_volumes_changed(uid_t owner);
+/* By how much the user was over that total when last measured. */
+guint64 disk_user_excess(uid_t owner);
+/* What is left of that total, measured afresh, with the trash counted as free; QUANTITY_NONE without one. */
+guint64 disk_user_room(uid_t owner);
+/* Lets the owner in to tidy up: only further growth pauses the sandbox. */
+void disk_tolerate(Sandbox *sandbox);
+/* The caller holds the lock. */
+void disk_enforce(Sandbox *sandbox);

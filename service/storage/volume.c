@@ -1,0 +1,113 @@
+#include "service/storage/volume.h"
+
+#include "common/base/text.h"
+#include "service/model/store.h"
+#include "service/storage/disk.h"
+
+#include <sys/stat.h>
+
+/* The number is the format's version: each volume is a plain folder. */
+#define VOLUMES_FOLDER STATE_FOLDER "/volumes-1"
+#define VOLUMES_PER_USER 1024
+
+char *volume_path(uid_t owner, const char *name) {
+    return g_strdup_printf(VOLUMES_FOLDER "/%u/%s", owner, name);
+}
+
+static GPtrArray *volume_names(uid_t owner) {
+    g_autofree char *path = volume_path(owner, "");
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    GPtrArray *names = list_new();
+    for (const char *name; folder && (name = g_dir_read_name(folder));)
+        list_add(names, name);
+    list_sort(names);
+    return names;
+}
+
+static GPtrArray *volume_users(GPtrArray *sandboxes, const char *name) {
+    g_autofree char *prefix = g_strconcat(name, ":", NULL);
+    GPtrArray *users = list_new();
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        const Sandbox *sandbox = sandboxes->pdata[i];
+        g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+        g_auto(GStrv) uses = dict_strings(plan, "volume");
+        for (char **use = uses; *use; use++)
+            if (g_str_has_prefix(*use, prefix))
+                list_add_unique(users, sandbox->name);
+    }
+    return users;
+}
+
+static bool volume_check(uid_t owner, const char *name, GError **error) {
+    g_autofree char *path = volume_path(owner, name);
+    return name_check("volume", name, error) &&
+           (access(path, F_OK) == 0 ||
+            error_set(error, ERROR_NOT_FOUND, "you have no volume named '%s'; `sandboxctl volume create %s` makes it",
+                      name, name));
+}
+
+bool volume_create(uid_t owner, const char *name, GError **error) {
+    g_autoptr(GPtrArray) names = volume_names(owner);
+    g_autofree char *path = volume_path(owner, name);
+    if (!name_check("volume", name, error))
+        return false;
+    if (list_has(names, name))
+        return error_set(error, ERROR_CONFLICT, "you already have a volume named '%s'", name);
+    if (names->len >= VOLUMES_PER_USER)
+        return error_set(error, ERROR_LIMIT, "you have %d volumes, which is the limit: remove some", VOLUMES_PER_USER);
+    return g_mkdir_with_parents(path, 0700) == 0 || error_errno(error, "cannot make %s", path);
+}
+
+bool volume_remove(uid_t owner, const char *name, GError **error) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autoptr(GPtrArray) users = volume_users(sandboxes, name);
+    g_autofree char *path = volume_path(owner, name);
+    if (!volume_check(owner, name, error))
+        return false;
+    if (users->len > 0)
+        return error_set(error, ERROR_BUSY, "the volume '%s' belongs to the sandbox '%s': remove that first", name,
+                         (const char *)users->pdata[0]);
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        const Sandbox *sandbox = sandboxes->pdata[i];
+        if (sandbox->state == STATE_DAMAGED && access(sandbox->units.run_folder, F_OK) == 0)
+            return error_set(error, ERROR_BUSY, "'%s' still runs, and may be using the volume: stop it first",
+                             sandbox->name);
+    }
+    if (!store_throw_away(path, error))
+        return false;
+    disk_volumes_changed(owner);
+    store_delete_queued();
+    return true;
+}
+
+GVariant *volumes_describe(uid_t owner) {
+    g_autoptr(GPtrArray) names = volume_names(owner);
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    g_autoptr(GPtrArray) volumes = dicts_new();
+    for (unsigned i = 0; i < names->len; i++) {
+        g_autoptr(GPtrArray) users = volume_users(sandboxes, names->pdata[i]);
+        dicts_add(volumes,
+                  dict_new("name", value_text(names->pdata[i]), "sandboxes", value_texts(list_strv(users)), NULL));
+    }
+    return dicts_pack(volumes);
+}
+
+bool volumes_collect(const Sandbox *sandbox, GPtrArray *stored, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    g_auto(GStrv) uses = dict_strings(plan, "volume");
+    for (char **text = uses; *text; text++) {
+        VolumeUse use;
+        if (!volume_use_parse(*text, NULL, &use, error) || !volume_check(sandbox->owner, use.name, error))
+            return false;
+        for (unsigned i = 0; i < stored->len + shares->len; i++)
+            if (str_equal(dict_string(i < shares->len ? shares->pdata[i] : stored->pdata[i - shares->len], "path"),
+                          use.path))
+                return error_set(error, ERROR_CONFLICT, "something else is mounted where the volume '%s' would go",
+                                 use.name);
+        g_autofree char *source = volume_path(sandbox->owner, use.name);
+        dicts_add(stored, dict_new("source", value_bytes(source), "path", value_bytes(use.path), "writable",
+                                   value_flag(!use.read_only), NULL));
+    }
+    return true;
+}

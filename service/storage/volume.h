@@ -1,0 +1,12 @@
+/* Volumes: named folders of one user that outlast sandboxes, and that several can share. */
+#pragma once
+
+#include "service/model/sandbox.h"
+
+char *volume_path(uid_t owner, const char *name);
+bool volume_create(uid_t owner, const char *name, GError **error);
+bool volume_remove(uid_t owner, const char *name, GError **error);
+/* A floating aa{sv} of name and sandboxes. */
+GVariant *volumes_describe(uid_t owner);
+/* Adds source, path and writable for each volume that the sandbox uses. */
+bool volumes_collect(const Sandbox *sandbox, GPtrArray *stored, GError **error);

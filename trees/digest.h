@@ -1,8 +1,0 @@
-/* Names a large file's contents. It is apart from contents.h so that only the programs that compare load libcrypto. */
-#pragma once
-
-#include "trees/contents.h"
-
-/* A SHA-256 of the chunks that hold more than zeros, with their places, so a hole counts as the zeros that it stands
- * for and takes no time. Contents that cannot be read get a name that nothing else has. It lives as long as they do. */
-const char *contents_digest(Contents *contents);
