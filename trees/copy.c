@@ -147,6 +147,8 @@ static bool file_copy(Run *run, Level *level, const char *path, int from, const 
     g_autoptr(GString) redacted = file_is_settings(run, level, path) ? settings_redact(from, path) : NULL;
     if (redacted)
         name_note(run->copy->redacted, path);
+    if (run->copy->project && str_equal(path, ".git/index"))
+        redacted = project_index_for_copy(run->copy->project, from);
     if (to < 0 || !(redacted ? fd_write_all(to, redacted->str, redacted->len) : data_copy(run, from, to, st)) ||
         !status_copy(run, from, to, st))
         return false;

@@ -123,6 +123,27 @@ bool project_redacts(Project *project, int folder, const char *path) {
     return verdict == NAME_SETTINGS;
 }
 
+static bool name_is_redacted(const Project *project, const char *name) {
+    g_autofree char *whole = g_strconcat(project->workspace, "/", name, NULL);
+    if (hiding_judge(project->hiding, whole, false) != NAME_SETTINGS)
+        return false;
+    auto_fd int file = open(whole, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    return file >= 0 && file_has_login(file);
+}
+
+GString *project_index_for_copy(const Project *project, int file) {
+    g_autoptr(GString) index = settings_read(file, INDEX_LIMIT);
+    g_autoptr(GString) config = git_file_read(project, "common", "config", IGNORE_LIMIT);
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_auto(IndexReader) reader = index_reader_new(index, index_hash_size(config));
+    while (index_read(&reader))
+        if (name_is_redacted(project, reader.name->str))
+            g_hash_table_add(names, g_strdup(reader.name->str));
+    if (g_hash_table_size(names) == 0)
+        return NULL;
+    return index_set_skipped(index, index_hash_size(config), names, true);
+}
+
 bool project_has_patterns(const Project *project) {
     return hiding_has_patterns(project->hiding);
 }

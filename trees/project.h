@@ -25,6 +25,9 @@ bool project_hides_below(Project *project, const char *path);
 bool project_hides_file(Project *project, int folder, const char *path, const struct stat *st);
 /* Whether the file is one of settings, which a sandbox gets without its logins. folder is its open parent. */
 bool project_redacts(Project *project, int folder, const char *path);
+/* The project's index, in which git is told to leave those settings alone: it must not commit them without their
+ * logins. NULL if it tracks none. */
+GString *project_index_for_copy(const Project *project, int file);
 /* Whether --hide names anything, and not only makes exceptions. */
 bool project_has_patterns(const Project *project);
 /* By the .gitignore files in the tree at top, and those of the real project that lie outside it. If the path is in a

@@ -23,6 +23,9 @@ static bool tracked_is_own(Tracked *tracked, bool empty) {
 bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_guard) {
     if (by_guard && (tracked == being_read || !path_is_writable(tracked->path)))
         return true;
+    /* The sandbox has its copy. Through another name, it could hold the file open while the host writes a login. */
+    if (tracked->state == FILE_HIDDEN && !by_guard)
+        return false;
     if (tracked_is_own(tracked, st->st_size == 0 && !by_guard))
         return true;
     if (tracked->key)

@@ -212,15 +212,14 @@ void risky_tell(const Sandbox *sandbox, bool created, GPtrArray *notices) {
     g_autoptr(GPtrArray) secrets = list_new();
     g_autoptr(GPtrArray) changed = changed_paths(sandbox);
     for (char **path = stored; created && *path; path++)
-        if (g_str_has_prefix(strrchr(*path, '/') ? strrchr(*path, '/') + 1 : *path, ".env"))
-            list_add(secrets, *path);
+        list_add(secrets, *path);
     g_autofree char *hidden = names_join(secrets);
     g_autofree char *risky = names_join(changed);
     g_autofree char *way = sandbox_is_ephemeral(sandbox) || sandbox_is_reviewed(sandbox)
-                               ? g_strdup("make the sandbox with --hide '!.env*'")
-                               : g_strdup_printf("run `sandboxctl set %s --hide '!.env*'`", sandbox->name);
+                               ? g_strdup("make the sandbox with --hide '!NAME'")
+                               : g_strdup_printf("run `sandboxctl set %s --hide '!NAME'`", sandbox->name);
     if (secrets->len > 0)
-        g_ptr_array_add(notices, g_strdup_printf("hiding %s; to show it, %s", hidden, way));
+        g_ptr_array_add(notices, g_strdup_printf("hiding %s; to show one, %s", hidden, way));
     if (changes_are_untold(sandbox))
         g_ptr_array_add(notices,
                         g_strdup_printf("risky files have changed: %s; `sandboxctl diff %s` says why they matter",

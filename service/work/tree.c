@@ -139,9 +139,10 @@ char *logins_notice(const Sandbox *sandbox, GVariant *reply) {
             (g_str_has_suffix(*path, "config") && !strstr(*path, ".cargo/") && !strstr(*path, ".bundle/")))
             continue;
         g_autofree char *shown = text_quote(**path == '/' ? path_from_workspace(sandbox, *path) : *path);
-        return g_strdup_printf("%s is shown without its login. To lend that, store it with `sandboxctl secret set %s "
-                               "--host HOST`, and add --secret %s",
-                               shown, strstr(*path, "npmrc") ? "npm" : "NAME", strstr(*path, "npmrc") ? "npm" : "NAME");
+        return g_strdup_printf(
+            "%s is shown without its login. To lend that, store it with `sandboxctl secret set %s "
+            "--host HOST`, and add --secret %s; to read or change all of the file, add --hide '!NAME'",
+            shown, strstr(*path, "npmrc") ? "npm" : "NAME", strstr(*path, "npmrc") ? "npm" : "NAME");
     }
     return NULL;
 }

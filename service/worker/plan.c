@@ -409,8 +409,11 @@ GVariant *job_plan(Wire *request, GError **error) {
         g_autofree char *git_hash = git_hash_settings(&plan);
         /* For the one path that is being mounted. */
         g_auto(GStrv) paths = dict_strings(options, "read-only");
+        /* No option helps with one that the policy never shares. */
+        g_autoptr(GPtrArray) never = never_expand(plan.policy, plan.home);
+        bool may_be_shared = paths[0] && never_check(never, paths[0], NULL);
         return dict_new("options", options, "project", dict_with(plan.project, "git-hash", value_text(git_hash), NULL),
-                        "exposes", value_bytes(paths[0] ? homes_exposed(&homes, paths[0]) : NULL), "learned",
+                        "exposes", value_bytes(may_be_shared ? homes_exposed(&homes, paths[0]) : NULL), "learned",
                         plan.learned, NULL);
     }
     if (!options_share(&plan, options, error) || !templates_apply(&plan, dict_string(options, "template"), error))

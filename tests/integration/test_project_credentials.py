@@ -46,7 +46,8 @@ def test_credentials_are_hidden_and_settings_lack_their_logins(alice, repository
         alice.write(f"project/{path}", PRIVATE_KEY)
     for path, (text, _) in SETTINGS.items():
         alice.write(f"project/{path}", text)
-    assert "is shown without its login" in alice.ctl("start", *mode).stderr
+    said = alice.ctl("start", *mode).stderr
+    assert "is shown without its login" in said and "hiding '" in said
     assert found(alice) == []
     assert {path: shown(alice, path) for path in SETTINGS} == {path: left for path, (_, left) in SETTINGS.items()}
     assert alice.sh("git remote get-url origin") == "https://index.test/a.git\n"
@@ -81,7 +82,8 @@ def test_what_is_tracked_or_a_packages_stays(alice, repository, mode):
 
 @pytest.mark.parametrize("mode", MODES[:2])
 def test_what_only_looks_like_a_login_stays(alice, repository, mode):
-    alice.write("project/.mcp.json", json.dumps({"env": {"API_KEY": "your-key-here", "TOKEN": "<token>"}}))
+    alice.write("project/.mcp.json", json.dumps({"env": {"API_KEY": "your-key-here", "TOKEN": "<token>",
+                                                         "DB": "postgres://a:b@localhost/c"}}))
     alice.write("project/.yarnrc.yml", f"spec: https://raw.githubusercontent.com/a/b/{'0a1b' * 10}/plugin.js\n")
     alice.run("sh", "-ec", "git add .; git commit -qm more; git remote add other https://a.test/design-tokens.git")
     alice.start(*mode)
@@ -126,6 +128,9 @@ def test_settings_follow_the_hosts_saves(alice, save):
     alice.write("project/.npmrc", "a=1\n")
     alice.start()
     alice.sh("ln .npmrc other-name")
+    # A reader that has the file open while it has no login yet also gets what is then written into it.
+    if save is save_in_place:
+        save(alice, f"a=1\n{NPMRC}")
     reader = alice.background("echo ready; while [ ! -e stop ]; do cat .npmrc other-name 2>/dev/null; done; true")
     for number in range(2, 5):
         save(alice, f"a={number}\n{NPMRC}")
@@ -147,6 +152,15 @@ def test_sandbox_cannot_lose_a_login_and_can_write_its_own(alice, repository):
     assert (alice.project / ".npmrc").read_text() == NPMRC and SECRET not in alice.run("git", "log", "-p").stdout
     alice.sh("echo //a.test/:_authToken=own >sub/.npmrc")
     assert alice.sh("echo a=1 >>sub/.npmrc; cat sub/.npmrc") == "//a.test/:_authToken=own\na=1\n"
+
+
+def test_commit_in_a_review_leaves_tracked_settings_alone(alice, repository):
+    settings = alice.write("project/.npmrc", NPMRC)
+    alice.run("sh", "-ec", "git add .npmrc; git commit -qm settings")
+    assert "hiding" not in alice.ctl("start", "--review").stderr
+    assert alice.sh("git status --short; echo work >sub/file; git commit -qam work") == "" and found(alice) == []
+    alice.ctl("apply", "--commits")
+    assert (alice.project / "sub/file").read_text() == "work\n" and settings.read_text() == NPMRC
 
 
 def test_review_keeps_the_login_through_sync_and_apply(alice, repository):
