@@ -1,23 +1,30 @@
 # All but the bus and main(), so that the unit tests can link it.
 needs = [system_library, units_library]
 built = static_library('service', dependencies: needs, sources: files(
-  'backend/namespaces/cgroup.c', 'backend/namespaces/children.c', 'backend/namespaces/covers.c',
-  'backend/namespaces/guard-roots.c', 'backend/namespaces/guard.c', 'backend/namespaces/link.c',
+  'backend/backend.c', 'backend/freeze.c', 'backend/link.c', 'backend/netns.c',
+  'backend/guard/covers.c', 'backend/guard/guard.c', 'backend/guard/roots.c',
+  'backend/namespaces/cgroup.c', 'backend/namespaces/commands.c', 'backend/namespaces/inside.c',
+  'backend/namespaces/namespaces.c',
   'lifecycle/archive.c', 'lifecycle/exec-request.c', 'lifecycle/lifecycle.c', 'lifecycle/monitor.c',
-  'lifecycle/pool.c', 'lifecycle/process.c', 'lifecycle/runtime.c', 'lifecycle/timers.c', 'lifecycle/vacancy.c',
-  'model/audit.c', 'model/history.c', 'model/operation.c', 'model/sandbox.c', 'model/store.c', 'model/workers.c',
-  'net/egress.c', 'net/hosts.c', 'net/netns.c', 'net/network.c', 'net/ports.c', 'net/questions.c', 'net/rules.c',
-  'net/secret-uses.c', 'net/trust-files.c',
-  'ops/apply.c', 'ops/base.c', 'ops/change.c', 'ops/checkpoint.c', 'ops/create.c', 'ops/derive.c', 'ops/describe.c',
-  'ops/diagnose.c', 'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/hide.c', 'ops/image-import.c',
-  'ops/image-roots.c', 'ops/move.c', 'ops/planner.c', 'ops/prepare.c', 'ops/reload.c', 'ops/replan.c',
-  'ops/review-job.c', 'ops/review.c', 'ops/risky.c', 'ops/secrets.c', 'ops/shares.c', 'ops/snapshot.c',
-  'ops/summary.c', 'ops/trash-holds.c', 'ops/trash-restore.c', 'ops/trash.c', 'ops/undo.c', 'ops/writers.c',
-  'policy/admission.c', 'policy/policy-file.c', 'policy/policy.c', 'policy/trust.c',
+  'lifecycle/orphans.c', 'lifecycle/pool.c', 'lifecycle/process.c', 'lifecycle/risky.c', 'lifecycle/runtime.c',
+  'lifecycle/timers.c', 'lifecycle/verification.c',
+  'model/audit.c', 'model/commands.c', 'model/history.c', 'model/hosts.c', 'model/operation.c', 'model/plan.c',
+  'model/project.c', 'model/record.c', 'model/rules.c', 'model/sandbox.c', 'model/store.c', 'model/usage.c',
+  'model/workers.c',
+  'net/egress.c', 'net/network.c', 'net/ports.c', 'net/questions.c', 'net/rules.c', 'net/secret-uses.c',
+  'net/suggest.c', 'net/trust-files.c',
+  'ops/apply.c', 'ops/capture.c', 'ops/change.c', 'ops/create.c', 'ops/derive.c', 'ops/describe.c', 'ops/diagnose.c',
+  'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/hide.c', 'ops/image-import.c', 'ops/image-roots.c',
+  'ops/move.c', 'ops/planner.c', 'ops/prepare.c', 'ops/reload.c', 'ops/replan.c', 'ops/review.c', 'ops/secrets.c',
+  'ops/shares.c', 'ops/snapshot.c', 'ops/summary.c', 'ops/take-back.c', 'ops/trash-restore.c', 'ops/trash.c',
+  'ops/trust.c', 'ops/undo.c',
+  'policy/admission.c', 'policy/limits.c', 'policy/policy-file.c', 'policy/policy.c',
   'secrets/lending.c', 'secrets/values.c', 'secrets/vault.c',
-  'storage/checkpoint-care.c', 'storage/checkpoint-store.c', 'storage/checkpoint-thinning.c', 'storage/disk.c',
-  'storage/id-blocks.c', 'storage/images.c', 'storage/layers.c', 'storage/trash-care.c', 'storage/trash-store.c',
-  'storage/tree.c', 'storage/volume.c', 'storage/writable-store.c'))
+  'storage/base.c', 'storage/checkpoint-care.c', 'storage/checkpoint-store.c', 'storage/checkpoint-thinning.c',
+  'storage/checkpoint.c', 'storage/disk.c', 'storage/id-blocks.c', 'storage/images.c', 'storage/layers.c',
+  'storage/private.c', 'storage/review-job.c', 'storage/trash-care.c', 'storage/trash-holds.c', 'storage/trash-put.c',
+  'storage/trash-store.c', 'storage/tree.c', 'storage/unapplied.c', 'storage/volume.c', 'storage/writable-store.c',
+  'storage/writers.c'))
 service_library = declare_dependency(link_with: built, dependencies: needs)
 
 executable('sandboxd', 'main.c', dependencies: service_library, install: true, install_dir: libexec, sources: files(

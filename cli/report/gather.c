@@ -97,7 +97,8 @@ GVariant *report_gather(GVariant *sandbox, int *patch) {
     g_autoptr(GPtrArray) hosts = hosts_fetch(sandbox, gaps);
     g_autoptr(GVariant) diff = diff_fetch(sandbox, patch, gaps);
     g_autoptr(GPtrArray) files = dict_children(diff, "files");
-    g_autoptr(GPtrArray) runs = verifications_mark(sandbox, dict_string(diff, "hash"));
+    g_autoptr(GPtrArray) verifications = dict_children(sandbox, "verifications");
+    g_autoptr(GPtrArray) runs = verifications_mark(verifications, dict_string(diff, "hash"));
     GVariant *commits = commits_describe(diff, gaps);
     return g_variant_ref_sink(dict_new("sandbox", sandbox_outline(sandbox),                                          //
                                        "time", value_number((guint64)(g_get_real_time() / SECONDS)),                 //

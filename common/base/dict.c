@@ -151,6 +151,13 @@ void dicts_add(GPtrArray *dicts, GVariant *dict) {
     g_ptr_array_add(dicts, g_variant_ref_sink(dict));
 }
 
+GPtrArray *dicts_copy(GPtrArray *dicts) {
+    GPtrArray *copy = dicts_new();
+    for (unsigned i = 0; i < dicts->len; i++)
+        dicts_add(copy, dicts->pdata[i]);
+    return copy;
+}
+
 GPtrArray *dicts_unpack(GVariant *array) {
     GPtrArray *dicts = dicts_new();
     for (size_t i = 0; array && i < g_variant_n_children(array); i++)

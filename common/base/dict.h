@@ -36,6 +36,7 @@ GPtrArray *dicts_unpack(GVariant *array);
 /* An empty list for dicts_add() and dicts_pack(). */
 GPtrArray *dicts_new(void);
 void dicts_add(GPtrArray *dicts, GVariant *dict);
+GPtrArray *dicts_copy(GPtrArray *dicts);
 GVariant *dicts_pack(GPtrArray *dicts);
 
 typedef struct {

@@ -33,6 +33,13 @@ void list_add(GPtrArray *list, const char *item) {
     g_ptr_array_add(list, g_strdup(item));
 }
 
+GPtrArray *list_from(const char *const *items) {
+    GPtrArray *list = list_new();
+    for (; *items; items++)
+        list_add(list, *items);
+    return list;
+}
+
 bool list_has(GPtrArray *list, const char *item) {
     return g_ptr_array_find_with_equal_func(list, item, g_str_equal, NULL);
 }

@@ -60,6 +60,8 @@ static inline bool str_equal(const char *a, const char *b) {
 
 /* A growing, NULL-terminated list of strings that owns them. */
 GPtrArray *list_new(void);
+/* A list of copies. */
+GPtrArray *list_from(const char *const *items);
 void list_add(GPtrArray *list, const char *item);
 void list_add_unique(GPtrArray *list, const char *item);
 bool list_has(GPtrArray *list, const char *item);

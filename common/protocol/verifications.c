@@ -1,7 +1,6 @@
 #include "common/protocol/verifications.h"
 
-GPtrArray *verifications_mark(GVariant *sandbox, const char *hash) {
-    g_autoptr(GPtrArray) kept = dict_children(sandbox, "verifications");
+GPtrArray *verifications_mark(GPtrArray *kept, const char *hash) {
     GPtrArray *rows = dicts_new();
     for (unsigned i = 0; i < kept->len; i++) {
         GVariant *run = kept->pdata[i];

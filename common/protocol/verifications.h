@@ -3,8 +3,8 @@
 
 #include "common/base/dict.h"
 
-/* The "verifications" of a record or a description, each with "diff", "passed" and "superseded". */
-GPtrArray *verifications_mark(GVariant *sandbox, const char *hash);
+/* The same verifications, each with "diff", "passed" and "superseded". */
+GPtrArray *verifications_mark(GPtrArray *kept, const char *hash);
 /* "never", "passed", "failed", "earlier" or "unknown", for runs so marked. A command that passes never makes up for
  * another that failed. */
 const char *verifications_judge(GPtrArray *runs, const char *hash);

@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 #include "service/bus/senders.h"
 #include "service/bus/unread.h"
-#include "service/lifecycle/lifecycle.h"
 #include "service/model/audit.h"
 #include "units/systemd.h"
 

@@ -7,6 +7,7 @@
 #include "service/model/audit.h"
 #include "service/net/network.h"
 #include "service/net/questions.h"
+#include "service/ops/change.h"
 #include "service/ops/create.h"
 #include "service/ops/describe.h"
 #include "service/ops/diagnose.h"
@@ -18,7 +19,7 @@
 #include "service/ops/summary.h"
 #include "service/ops/trash-restore.h"
 #include "service/ops/trash.h"
-#include "service/policy/trust.h"
+#include "service/ops/trust.h"
 #include "service/storage/disk.h"
 #include "service/storage/volume.h"
 
@@ -173,7 +174,8 @@ static GVariant *manager_list_requests(Call *call, GError **error) {
 static GVariant *manager_answer_request(Call *call, GError **error) {
     Request request = gate_request(call);
     const char *answer = dict_string(call->options, "answer");
-    return reply_if(question_answer(g_variant_get_string(call->first, NULL), answer ? answer : "", &request, error));
+    return reply_if(
+        question_answer(g_variant_get_string(call->first, NULL), answer ? answer : "", &request, sandbox_grant, error));
 }
 
 static GVariant *manager_remove_home(Call *call, GError **error) {

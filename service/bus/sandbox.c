@@ -3,18 +3,19 @@
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/process.h"
+#include "service/lifecycle/risky.h"
 #include "service/lifecycle/timers.h"
+#include "service/model/hosts.h"
 #include "service/model/operation.h"
-#include "service/net/hosts.h"
 #include "service/net/network.h"
 #include "service/net/ports.h"
+#include "service/net/suggest.h"
 #include "service/ops/change.h"
-#include "service/ops/checkpoint.h"
 #include "service/ops/describe.h"
 #include "service/ops/explain.h"
-#include "service/ops/risky.h"
 #include "service/ops/shares.h"
 #include "service/ops/trash.h"
+#include "service/storage/checkpoint.h"
 #include "service/storage/disk.h"
 
 static GVariant *handle_describe(Call *call, GError **error) {
@@ -35,8 +36,8 @@ static GVariant *handle_stop(Call *call, GError **error) {
     bool throwaway = sandbox_is_ephemeral(sandbox);
     if (!sandbox_stop_locked(sandbox, &call->caller, "request", error))
         return NULL;
-    GVariant *result = dict_new("risky", dict_flag(sandbox->record, "risky-told") ? NULL : risky_describe(sandbox),
-                                "kept", value_flag(throwaway && sandbox->state != STATE_REMOVED), "dropped",
+    GVariant *result = dict_new("risky", sandbox->record->risky_told ? NULL : risky_describe(sandbox), "kept",
+                                value_flag(throwaway && sandbox->state != STATE_REMOVED), "dropped",
                                 value_text(sandbox->state == STATE_REMOVED ? sandbox->dropped : NULL), "trash",
                                 trash_describe(sandbox->owner, sandbox->id), NULL);
     risky_mark_told(sandbox);

@@ -79,7 +79,7 @@ GVariant *handle_verify(Call *call, GError **error) {
     auto_fd int lease = -1;
     g_autoptr(Sandbox) verifier = sandbox_verifier(call->sandbox, &request, &lease, error);
     g_autoptr(GVariant) description = verifier ? g_variant_ref_sink(sandbox_describe(verifier)) : NULL;
-    g_autoptr(GVariant) verifies = verifier ? dict_child(verifier->record, "verifies") : NULL;
+    GVariant *verifies = verifier ? verifier->record->verifies : NULL;
     g_autoptr(GVariant) lacks = dict_child(verifies, "lacks");
     return verifier
                ? g_variant_new("(@a{sv})", dict_with(description, "hash", value_text(dict_string(verifies, "hash")),

@@ -20,8 +20,8 @@ typedef struct {
 } Places;
 
 static Places places_of(const Sandbox *sandbox) {
-    g_autoptr(GVariant) root = tree_get(sandbox, "root");
-    g_autofree char *upper = root ? g_build_filename(sandbox->folder, dict_string(root, "upper"), NULL) : NULL;
+    const Tree *root = record_tree(sandbox->record, "root");
+    g_autofree char *upper = root ? g_build_filename(sandbox->folder, root->upper, NULL) : NULL;
     return (Places){g_build_filename(sandbox->folder, "home", NULL),
                     g_build_filename(sandbox->folder, "home.new", NULL),
                     g_build_filename(sandbox->folder, "home.old", NULL),
@@ -65,21 +65,22 @@ static bool draft_make(Sandbox *sandbox, Operation *operation, const char *sourc
 
 /* A home on layers is packed as the sandbox sees it, and comes back as a plain folder. Until the record says so, the
  * layers are the truth. */
-static bool layered_pack(Sandbox *sandbox, Operation *operation, GVariant *home, const Places *places, GError **error) {
+static bool layered_pack(Sandbox *sandbox, Operation *operation, const Places *places, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     trees_sweep(sandbox);
-    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "view",
-                                                   .program = "sandbox-trees",
-                                                   .user = sandbox->owner,
-                                                   .request = tree_view(sandbox, home, false),
-                                                   .events = mounts},
-                                            error);
+    g_autoptr(GVariant) reply =
+        workers_run(&(Job){.name = "view",
+                           .program = "sandbox-trees",
+                           .user = sandbox->owner,
+                           .request = tree_view(sandbox, record_tree(sandbox->record, "home"), false),
+                           .events = mounts},
+                    error);
     auto_fd int mount = reply && mounts->len == 1 ? wire_take_fd(mounts->pdata[0], "mount") : -1;
     if (!reply || !draft_make(sandbox, operation, places->home, mount, places->archive_draft, places->archive, error))
         return false;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    tree_put(sandbox, "home", NULL);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+    record_remove_tree(sandbox->record, "home");
     if (!store_commit(sandbox, before, error))
         return false;
     trees_sweep(sandbox);
@@ -129,13 +130,12 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
     if (sandbox->state != STATE_STOPPED)
         return error_set(error, ERROR_BUSY, "'%s' is still being created", sandbox->name);
     /* An earlier stop may have failed half way, and left something that writes. */
-    if (access(sandbox->units.run_folder, F_OK) == 0 && !runtime_end(sandbox, error))
+    if (access(sandbox->run_folder, F_OK) == 0 && !runtime_end(sandbox, error))
         return false;
-    g_autoptr(GVariant) layered = tree_get(sandbox, "home");
+    bool layered = record_tree(sandbox->record, "home") != NULL;
     g_autofree char *caches = g_build_filename(sandbox->folder, "caches", NULL);
-    if (!root_pack(sandbox, operation, &places, error) ||
-        (layered ? !layered_pack(sandbox, operation, layered, &places, error)
-                 : !plain_pack(sandbox, operation, &places, error))) {
+    if (!root_pack(sandbox, operation, &places, error) || (layered ? !layered_pack(sandbox, operation, &places, error)
+                                                                   : !plain_pack(sandbox, operation, &places, error))) {
         if (places.root && access(places.root, F_OK) == 0)
             unlink(places.root_archive);
         unlink(places.archive_draft);
@@ -167,7 +167,7 @@ static bool restore_run(Sandbox *sandbox, Operation *operation, GError **error) 
     unlink(places.archive);
     sandbox_enter(sandbox, STATE_STOPPED);
     /* Or its timer would archive it again at once. */
-    sandbox_update(sandbox, "stopped-at", value_number((guint64)g_get_real_time()));
+    sandbox->record->stopped_at = g_get_real_time();
     store_save(sandbox, NULL);
     audit(sandbox, EVENT_RESTORE, NULL, "restored");
     return true;

@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "helpers/guest/guest.h"
+#include "service/backend/backend.h"
 #include "service/net/network.h"
 
 #define COMMAND_TEXT_LIMIT 8200
@@ -13,9 +14,9 @@
          "LC_TELEPHONE=", "LC_MEASUREMENT=", "LC_IDENTIFICATION=", "TZ=")
 
 static GPtrArray *environment_build(const Sandbox *sandbox, GVariant *options, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+
     g_auto(GStrv) callers = dict_strings(options, "caller-env");
-    g_auto(GStrv) planned = dict_strings(plan, "env");
+
     g_auto(GStrv) given = dict_strings(options, "env");
     g_autoptr(GPtrArray) env = list_new();
     if (!assignments_check((const char *const *)given, error))
@@ -24,7 +25,7 @@ static GPtrArray *environment_build(const Sandbox *sandbox, GVariant *options, G
         for (const char *const *prefix = TERMINAL_AND_LOCALE; *prefix; prefix++)
             if (g_str_has_prefix(*assignment, *prefix))
                 assignments_set(env, *assignment);
-    for (char **assignment = planned; *assignment; assignment++)
+    for (const char *const *assignment = list_strv(sandbox->record->plan->env); *assignment; assignment++)
         assignments_set(env, *assignment);
     network_add_variables(sandbox, env);
     for (char **assignment = given; *assignment; assignment++)
@@ -56,7 +57,7 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
     const char *shell[] = {g_environ_getenv((char **)list_strv(env), "SHELL"), NULL};
     argv = argv[0] ? argv : shell[0] ? shell : STRV("/bin/sh");
     g_autoptr(GPtrArray) as_root = list_new();
-    if (dict_flag(options, "root") && !dict_has(sandbox->record, "image")) {
+    if (dict_flag(options, "root") && !sandbox->record->image) {
         error_format(error, ERROR_INVALID, "--root needs a sandbox with a root of its own: make one with --image");
         return NULL;
     }
@@ -68,7 +69,7 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
     g_autofree char *cwd = cwd_choose(sandbox, options);
     g_autofree char *whole = text_command(argv);
     g_autofree char *command = g_strndup(whole, COMMAND_TEXT_LIMIT);
-    guint64 id = sandbox->spare ? sandbox->spare : sandbox->last_process + 1;
+    guint64 id = backend_of(sandbox)->next_command_id(sandbox);
     sandbox->last_process = MAX(sandbox->last_process, id);
     bool detach = dict_flag(options, "detach");
     bool interactive = g_strv_contains((const char *const *)terminal, "stdin");

@@ -1,51 +1,53 @@
 #include "service/lifecycle/lifecycle.h"
 
 #include "common/base/text.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/guard.h"
+#include "service/backend/guard/guard.h"
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/monitor.h"
+#include "service/lifecycle/orphans.h"
 #include "service/lifecycle/pool.h"
 #include "service/lifecycle/process.h"
+#include "service/lifecycle/risky.h"
 #include "service/lifecycle/runtime.h"
 #include "service/lifecycle/timers.h"
-#include "service/lifecycle/vacancy.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/model/store.h"
+#include "service/model/usage.h"
 #include "service/model/workers.h"
 #include "service/net/network.h"
-#include "service/net/rules.h"
-#include "service/ops/checkpoint.h"
-#include "service/ops/review.h"
-#include "service/ops/risky.h"
-#include "service/ops/trash.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
+#include "service/storage/checkpoint.h"
 #include "service/storage/trash-care.h"
+#include "service/storage/trash-put.h"
 #include "service/storage/tree.h"
+#include "service/storage/unapplied.h"
 
 #define ENDINGS_LIMIT 8
 /* The client has left by then. */
 #define ENDING_DELAY (2 * MSEC)
 
 static unsigned endings;
-static unsigned unreconciled;
-static FiberCond reconciled;
 
-static void init_handle(Sandbox *sandbox, Link *link, Wire *message);
+static void recover_soon(Sandbox *sandbox);
+static void lease_end(Sandbox *sandbox);
+
+static const BackendListener listener = {.contact_lost = recover_soon,
+                                         .command_exited = process_exited,
+                                         .packet_blocked = network_blocked,
+                                         .file_screened = processes_note_screened,
+                                         .lease_ended = lease_end};
 
 static GVariant *cause_fields(const Caller *caller, const char *reason) {
     return dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, "reason", value_text(reason), NULL);
 }
 
-static GVariant *value_now(void) {
-    return value_number((guint64)g_get_real_time());
-}
-
 /* A full disk must not keep a sandbox from pausing or stopping; the next daemon works out what the record missed. */
 static void change_settle(Sandbox *sandbox) {
     store_save(sandbox, NULL);
-    monitor_wake(sandbox);
+    usage_wake_monitor(sandbox);
     timers_sync(sandbox);
 }
 
@@ -53,16 +55,16 @@ static bool sandbox_thaw(Sandbox *sandbox, GError **error) {
     if (sandbox->state != STATE_PAUSED)
         return true;
     sandbox_enter(sandbox, STATE_RUNNING);
-    sandbox_update(sandbox, "paused", value_text(""));
-    monitor_wake(sandbox);
-    return freezer_thaw(sandbox, error);
+    string_set(&sandbox->record->paused, "");
+    usage_wake_monitor(sandbox);
+    return backend_of(sandbox)->resume(sandbox, error);
 }
 
 static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
-    sandbox_update(sandbox, "stopped-at", value_now(), "paused", value_text(""));
+    sandbox->record->stopped_at = g_get_real_time();
+    string_set(&sandbox->record->paused, "");
     rules_end_run(sandbox);
     sandbox->usage.disk_stale = true;
-    sandbox->frozen = false;
     sandbox->retry_at = 0;
     audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
 }
@@ -71,7 +73,7 @@ static void halt_record(Sandbox *sandbox, const Caller *caller, const char *reas
     sandbox_enter(sandbox, STATE_STOPPED);
     risky_end(sandbox);
     stop_record(sandbox, caller, reason);
-    monitor_wake(sandbox);
+    usage_wake_monitor(sandbox);
 }
 
 static bool sandbox_halt(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
@@ -98,10 +100,9 @@ static bool sandbox_forget(Sandbox *sandbox, const Caller *caller, const char *r
     return true;
 }
 
-static bool files_delete(const Sandbox *sandbox) {
+static void files_delete(const Sandbox *sandbox) {
     store_delete_queued();
     layers_collect(sandbox->owner);
-    return true;
 }
 
 /* The same two steps by way of the trash, for a sandbox that is down. */
@@ -124,24 +125,30 @@ static bool sandbox_trash(Sandbox *sandbox, const Caller *caller, const char *re
 }
 
 bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error) {
+    if (sandbox->state == STATE_REMOVED)
+        return true;
+    if (!sandbox_halt(sandbox, caller, reason, error))
+        return false;
     /* The record goes last, so that a crash leaves no unit that nobody knows of. */
-    return sandbox->state == STATE_REMOVED || (sandbox_halt(sandbox, caller, reason, error) &&
-                                               sandbox_forget(sandbox, caller, reason, error) && files_delete(sandbox));
+    if (!sandbox_forget(sandbox, caller, reason, error))
+        return false;
+    files_delete(sandbox);
+    return true;
 }
 
 static void ending_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     fiber_sleep(ENDING_DELAY);
-    vacancy_clear(sandbox);
+    orphan_stop(sandbox);
     files_delete(sandbox);
     endings--;
 }
 
 /* Nothing is left in it that could write or talk, and it has no copy of the project. */
 static bool throwaway_is_spent(const Sandbox *sandbox) {
-    return sandbox->state == STATE_RUNNING && sandbox->init && link_is_open(sandbox->init) &&
+    return sandbox->state == STATE_RUNNING && backend_of(sandbox)->contact(sandbox) == CONTACT_OPEN &&
            !sandbox_is_reviewed(sandbox) && g_hash_table_size(sandbox->processes) == 0 && network_is_unused(sandbox) &&
-           !limits_is_populated(sandbox);
+           !sandbox_has_processes(sandbox);
 }
 
 /* Its owner needn't wait for the units to stop, or the files to go. */
@@ -149,7 +156,7 @@ static bool throwaway_dismiss(Sandbox *sandbox, const Caller *caller, const char
     runtime_leave(sandbox);
     halt_record(sandbox, caller, reason);
     if (!sandbox_forget(sandbox, caller, reason, error)) {
-        vacancy_clear(sandbox);
+        orphan_stop(sandbox);
         return false;
     }
     endings++;
@@ -162,13 +169,15 @@ static bool sandbox_retire(Sandbox *sandbox, const Caller *caller, const char *r
     if (!sandbox_is_ephemeral(sandbox) || sandbox->state == STATE_REMOVED)
         return true;
     if (endings < ENDINGS_LIMIT && throwaway_is_spent(sandbox) && review_check_applied(sandbox, NULL) &&
-        vacancy_begin(sandbox, VACANCY_ENDING))
+        orphan_mark(sandbox, ORPHAN_ENDING))
         return throwaway_dismiss(sandbox, caller, reason, error);
     if (!sandbox_halt(sandbox, caller, reason, error))
         return false;
     if (sandbox->state == STATE_NEW || review_check_applied(sandbox, NULL))
         return sandbox_trash(sandbox, caller, reason, TRASH_RUN, error);
-    sandbox_update(sandbox, "ephemeral", value_flag(false), "aside", value_flag(true), "stopped-at", value_now());
+    sandbox->record->ephemeral = false;
+    sandbox->record->aside = true;
+    sandbox->record->stopped_at = g_get_real_time();
     audit_state(sandbox);
     change_settle(sandbox);
     return true;
@@ -190,9 +199,9 @@ bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *rea
 /* Brings a sandbox whose connection broke back in line with what init does. */
 static bool sandbox_recover(Sandbox *sandbox, GError **error) {
     bool lease_ended = false;
-    if (!sandbox_is_up(sandbox) || (sandbox->init && link_is_open(sandbox->init)))
+    if (!sandbox_is_up(sandbox) || (backend_of(sandbox)->contact(sandbox) == CONTACT_OPEN))
         return true;
-    if (!runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+    if (!runtime_adopt(sandbox, &listener, &lease_ended, NULL))
         return sandbox_stop_locked(sandbox, NULL, "init exited", error);
     return !lease_ended || sandbox_retire(sandbox, NULL, "throwaway", error);
 }
@@ -211,9 +220,8 @@ static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **erro
 
 /* The owner has come back for it, so it must not be deleted while they mend what keeps it from starting. */
 static bool start_failed(Sandbox *sandbox) {
-    if (dict_number(sandbox->record, "stopped-at") > 0 &&
-        sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
-        sandbox_update(sandbox, "stopped-at", value_now());
+    if (sandbox->record->stopped_at > 0 && sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
+        sandbox->record->stopped_at = g_get_real_time();
         change_settle(sandbox);
     }
     return false;
@@ -224,41 +232,42 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
         return false;
     if ((!sandbox_is_up(sandbox) && !admission_check_start(sandbox, error)) || !sandbox_restore_locked(sandbox, error))
         return start_failed(sandbox);
-    monitor_touch(sandbox);
+    usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
-    if (!runtime_begin(sandbox, caller, lease, init_handle, error))
+    if (!runtime_begin(sandbox, caller, lease, &listener, error))
         return start_failed(sandbox);
     /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
      * timer. So this is on disk before any command runs, unless the disk is full and the owner has come to make room.
      */
     bool fresh = sandbox->state == STATE_NEW;
     bool risky = fresh || sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0));
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+    sandbox->record->started_at = g_get_real_time();
+    sandbox->record->stopped_at = 0;
     monitor_reset(sandbox);
     if (sandbox_is_durable(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
-        sandbox_set_record(sandbox, before);
+        sandbox_roll_back(sandbox, before);
         runtime_end(sandbox, NULL);
         return start_failed(sandbox);
     }
     sandbox_enter(sandbox, STATE_RUNNING);
     sandbox->retry_at = 0;
-    audit(
-        sandbox, EVENT_START,
-        dict_new("caller-uid", value_number(caller->uid), "pid", value_number((guint64)link_pid(sandbox->init)), NULL),
-        "started");
+    audit(sandbox, EVENT_START,
+          dict_new("caller-uid", value_number(caller->uid), "pid",
+                   value_number((guint64)backend_of(sandbox)->leader(sandbox)), NULL),
+          "started");
     monitor_start(sandbox);
     timers_sync_soon(sandbox);
     if (fresh)
-        pool_refill(sandbox, init_handle);
+        pool_refill(sandbox, &listener);
     return true;
 }
 
 /* Commands would go on writing to a folder that the owner takes for another. */
 static bool workspace_follow(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
     g_autofree char *shown = text_quote(sandbox_workspace(sandbox));
-    if (sandbox_is_ephemeral(sandbox) || limits_is_populated(sandbox))
+    if (sandbox_is_ephemeral(sandbox) || sandbox_has_processes(sandbox))
         return error_set(error, ERROR_BUSY,
                          "the workspace %s has been moved or replaced, and commands still run in the old folder: "
                          "`sandboxctl stop %s` ends them, and `sandboxctl set %s --workspace DIR` follows a move",
@@ -275,12 +284,19 @@ static bool workspace_follow(Sandbox *sandbox, const Caller *caller, GPtrArray *
 }
 
 bool sandbox_ready_locked(Sandbox *sandbox, const Caller *caller, bool command, GPtrArray *notices, GError **error) {
-    bool moved = false;
-    if (!sandbox_start_locked(sandbox, caller, -1, error) || !guard_catch_up(sandbox, command, &moved, error))
+    GuardNews news;
+    if (!sandbox_start_locked(sandbox, caller, -1, error))
         return false;
-    if (moved &&
-        !(workspace_follow(sandbox, caller, notices, error) && guard_catch_up(sandbox, command, &moved, error)))
+    if (!guard_catch_up(sandbox, command, &news, error))
         return false;
+    if (news.moved) {
+        if (!workspace_follow(sandbox, caller, notices, error) || !guard_catch_up(sandbox, command, &news, error))
+            return false;
+    }
+    /* The owner needn't hear of what changed while nothing ran, which is their own doing. */
+    GVariant *own = news.risky && !news.moved ? risky_take_news(sandbox, NULL) : NULL;
+    if (own)
+        g_variant_unref(g_variant_ref_sink(own));
     if (notices)
         guard_tell(sandbox, notices);
     return true;
@@ -290,19 +306,19 @@ bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *re
     if (!sandbox_recover(sandbox, error))
         return false;
     /* A pause for idleness ends more easily than one that was asked for. */
-    if (sandbox->state == STATE_PAUSED && str_equal(dict_string(sandbox->record, "paused"), "idle")) {
-        sandbox_update(sandbox, "paused", value_text(reason));
+    if (sandbox->state == STATE_PAUSED && str_equal(sandbox->record->paused, "idle")) {
+        string_set(&sandbox->record->paused, reason);
         store_save(sandbox, NULL);
     }
     if (sandbox->state != STATE_RUNNING)
         return sandbox->state == STATE_PAUSED ||
                error_set(error, ERROR_CONFLICT, "'%s' is %s, so there is nothing to pause", sandbox->name,
                          state_name(sandbox->state));
-    if (!freezer_freeze(sandbox, error))
+    if (!backend_of(sandbox)->pause(sandbox, error))
         return false;
     sandbox_enter(sandbox, STATE_PAUSED);
-    sandbox_update(sandbox, "paused", value_text(reason));
-    monitor_touch(sandbox);
+    string_set(&sandbox->record->paused, reason);
+    usage_touch(sandbox);
     audit(sandbox, EVENT_PAUSE, cause_fields(caller, reason), "paused (%s)", reason);
     change_settle(sandbox);
     return true;
@@ -311,7 +327,7 @@ bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *re
 bool sandbox_check_idle(const Sandbox *sandbox, GError **error) {
     if (!sandbox_check_usable(sandbox, error))
         return false;
-    if (sandbox_is_up(sandbox) && limits_is_populated(sandbox))
+    if (sandbox_is_up(sandbox) && sandbox_has_processes(sandbox))
         return error_set(error, ERROR_BUSY,
                          "something is still running in '%s': end it with `sandboxctl stop %s`, and try again",
                          sandbox->name, sandbox->name);
@@ -336,7 +352,7 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
     if (!force && sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
                          sandbox->problem);
-    if (!force && limits_is_populated(sandbox))
+    if (!force && sandbox_has_processes(sandbox))
         return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
                          sandbox->name);
     if (!force && !review_check_applied(sandbox, error))
@@ -349,9 +365,9 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
 
 void sandbox_wake(Sandbox *sandbox) {
     g_autoptr(FiberLock) held = sandbox->state == STATE_PAUSED ? fiber_lock(&sandbox->lock) : NULL;
-    monitor_touch(sandbox);
+    usage_touch(sandbox);
     /* A visitor is no reason to let it fill the disk. */
-    if (held && !str_equal(dict_string(sandbox->record, "paused"), "disk"))
+    if (held && !str_equal(sandbox->record->paused, "disk"))
         sandbox_resume(sandbox, NULL, NULL);
 }
 
@@ -373,18 +389,12 @@ static void lease_ended_main(void *data) {
         g_message("sandbox %s: %s", sandbox->id, error->message);
 }
 
-static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
-    if (link != sandbox->init)
-        return;
-    if (!message)
-        fiber_spawn(recover_main, sandbox_ref(sandbox));
-    else if (wire_is(message, "exit"))
-        process_exited(sandbox, message->body);
-    else if (wire_is(message, "blocked"))
-        network_blocked(sandbox, message->body);
-    else if (wire_is(message, "screened"))
-        processes_note_screened(sandbox, dict_string(message->body, "path"));
-    else if (wire_is(message, "lease-ended") && sandbox_is_ephemeral(sandbox))
+static void recover_soon(Sandbox *sandbox) {
+    fiber_spawn(recover_main, sandbox_ref(sandbox));
+}
+
+static void lease_end(Sandbox *sandbox) {
+    if (sandbox_is_ephemeral(sandbox))
         fiber_spawn(lease_ended_main, sandbox_ref(sandbox));
 }
 
@@ -400,23 +410,24 @@ static void catch_up_main(void *data) {
 }
 
 static void sandbox_adopt(Sandbox *sandbox) {
-    const char *paused = dict_string(sandbox->record, "paused");
+    const char *paused = sandbox->record->paused;
     bool is_paused = paused && *paused;
     sandbox_enter(sandbox, STATE_RUNNING);
     /* The daemon may have died between starting it and recording that. */
-    if (dict_number(sandbox->record, "stopped-at") > 0) {
-        sandbox_update(sandbox, "started-at", value_now(), "stopped-at", value_number(0), "own-mounts",
-                       g_variant_new_parsed("@at []"));
+    if (sandbox->record->stopped_at > 0) {
+        sandbox->record->started_at = g_get_real_time();
+        sandbox->record->stopped_at = 0;
+        value_set(&sandbox->record->own_mounts, g_variant_new_parsed("@at []"));
         monitor_reset(sandbox);
         store_save(sandbox, NULL);
     }
     /* A throwaway's start is not written down. */
-    if (!dict_has(sandbox->record, "started-at"))
-        sandbox_update(sandbox, "started-at", value_number((dict_number(sandbox->record, "created") + 1) * SECONDS));
-    if (is_paused && freezer_freeze(sandbox, NULL))
+    if (!sandbox->record->started_at)
+        sandbox->record->started_at = (gint64)(sandbox->record->created + 1) * SECONDS;
+    if (is_paused && backend_of(sandbox)->pause(sandbox, NULL))
         sandbox_enter(sandbox, STATE_PAUSED);
     else
-        freezer_thaw(sandbox, NULL);
+        backend_of(sandbox)->resume(sandbox, NULL);
     monitor_start(sandbox);
     fiber_spawn(catch_up_main, sandbox_ref(sandbox));
 }
@@ -425,14 +436,13 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
     bool lease_ended = false;
     bool ephemeral = sandbox_is_ephemeral(sandbox);
     /* The folder is made before any unit and removed after the last. */
-    bool ran = access(sandbox->units.run_folder, F_OK) == 0;
+    bool ran = access(sandbox->run_folder, F_OK) == 0;
     for (Timer timer = 0; timer < TIMERS; timer++)
         sandbox->armed[timer] = -1;
     /* Without its record it can't be held to a policy. */
     if (sandbox->state == STATE_DAMAGED)
         return timers_clear(sandbox, error) && (!ran || !policy_restricts() || runtime_end(sandbox, error));
-    if (ran && (sandbox->state == STATE_STOPPED || ephemeral) &&
-        runtime_adopt(sandbox, init_handle, &lease_ended, NULL))
+    if (ran && (sandbox->state == STATE_STOPPED || ephemeral) && runtime_adopt(sandbox, &listener, &lease_ended, NULL))
         sandbox_adopt(sandbox);
     if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))
         return ephemeral ? sandbox_retire(sandbox, NULL, "throwaway", error)
@@ -444,7 +454,7 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
         if (ran && !runtime_end(sandbox, error))
             return false;
         /* When it really stopped is unknown, and a later time is the safe guess. */
-        if (ran || dict_number(sandbox->record, "stopped-at") == 0) {
+        if (ran || sandbox->record->stopped_at == 0) {
             stop_record(sandbox, NULL, "interrupted");
             store_save(sandbox, NULL);
         }
@@ -459,17 +469,15 @@ static void reconcile_main(void *data) {
     if (!reconcile_locked(sandbox, &error))
         g_message("sandbox %s: %s", sandbox->id, error->message);
     fiber_unlock(&sandbox->lock);
-    unreconciled--;
-    fiber_cond_broadcast(&reconciled);
+    sandboxes_count_unknown(-1);
 }
 
 static void leftovers_main(void *data) {
-    g_autoptr(GPtrArray) vacancies = data;
-    for (unsigned i = 0; i < vacancies->len; i++)
-        vacancy_clear(vacancies->pdata[i]);
+    g_autoptr(GPtrArray) orphans = data;
+    for (unsigned i = 0; i < orphans->len; i++)
+        orphan_stop(orphans->pdata[i]);
     workers_reconcile();
-    while (unreconciled > 0)
-        fiber_cond_wait(&reconciled, DEADLINE_NEVER);
+    sandboxes_await_known(DEADLINE_NEVER);
     store_delete_queued();
     layers_collect_all();
 }
@@ -477,18 +485,11 @@ static void leftovers_main(void *data) {
 void sandboxes_reconcile(void) {
     store_load();
     g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);
-    fiber_spawn(leftovers_main, vacancies_find());
-    for (unreconciled = 0; unreconciled < all->len; unreconciled++) {
-        Sandbox *sandbox = all->pdata[unreconciled];
+    sandboxes_count_unknown((int)all->len);
+    fiber_spawn(leftovers_main, orphans_find());
+    for (unsigned i = 0; i < all->len; i++) {
+        Sandbox *sandbox = all->pdata[i];
         fiber_lock(&sandbox->lock);
         fiber_spawn(reconcile_main, sandbox_ref(sandbox));
     }
-}
-
-void sandboxes_await_reconciled(void) {
-    /* One stuck sandbox must not hold up everybody; its own lock protects it meanwhile. */
-    static gint64 deadline;
-    deadline = deadline ? deadline : deadline_in(3 * SECONDS);
-    while (unreconciled > 0 && fiber_cond_wait(&reconciled, deadline))
-        continue;
 }

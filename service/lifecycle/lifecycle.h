@@ -31,5 +31,3 @@ bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *r
 
 /* After the daemon has started: takes over each stored sandbox that still runs, and tidies up after the others. */
 void sandboxes_reconcile(void);
-/* Waits until every sandbox's state is known. */
-void sandboxes_await_reconciled(void);

@@ -1,11 +1,12 @@
 #include "service/lifecycle/monitor.h"
 
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/link.h"
+#include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/store.h"
+#include "service/model/usage.h"
 #include "service/model/workers.h"
-#include "service/ops/checkpoint.h"
+#include "service/policy/limits.h"
+#include "service/storage/checkpoint.h"
 #include "service/storage/disk.h"
 
 /* A waiting server stays well below this share of one CPU, and any real work well above. */
@@ -15,36 +16,6 @@
 #define SAMPLE_MAXIMUM (120 * SECONDS)
 #define DISK_INTERVAL (1 * SECONDS)
 #define WALK_PATIENCE (60 * SECONDS)
-
-static void quiet_end(Usage *usage) {
-    if (!usage->quiet)
-        return;
-    usage->quiet = false;
-    usage->sampled_at = g_get_monotonic_time();
-    fiber_cond_broadcast(&usage->wake);
-}
-
-void monitor_count_visit(Sandbox *sandbox) {
-    sandbox->usage.visits++;
-    quiet_end(&sandbox->usage);
-}
-
-void monitor_touch(Sandbox *sandbox) {
-    quiet_end(&sandbox->usage);
-    sandbox->usage.active_at = g_get_real_time();
-    sandbox->usage.disk_stale = true;
-}
-
-void monitor_count_traffic(Sandbox *sandbox, guint64 bytes) {
-    sandbox->usage.traffic += MIN(bytes, (guint64)1 << 40);
-    monitor_touch(sandbox);
-}
-
-void monitor_wake(Sandbox *sandbox) {
-    quiet_end(&sandbox->usage);
-    sandbox->usage.woken = true;
-    fiber_cond_broadcast(&sandbox->usage.wake);
-}
 
 static gint64 sample_interval(const Sandbox *sandbox) {
     guint64 period = sandbox_setting(sandbox, SETTING_AUTO_STOP);
@@ -56,15 +27,15 @@ static gint64 sample_interval(const Sandbox *sandbox) {
 void monitor_find_writes(Sandbox *sandbox) {
     Usage *usage = &sandbox->usage;
     /* Others can write a shared folder too, so a change is the sandbox's only if that has run since. */
-    gint64 ran_at = limits_read(sandbox, "cpu.stat", "usage_usec") == usage->cpu ? usage->ran_at : g_get_real_time();
-    int root = sandbox->init && ran_at > usage->active_at ? link_open_root(sandbox->init) : -1;
+    gint64 ran_at = backend_of(sandbox)->cpu_time(sandbox) == usage->cpu ? usage->ran_at : g_get_real_time();
+    int root = ran_at > usage->active_at ? backend_of(sandbox)->open_root(sandbox) : -1;
     if (root < 0)
         return;
-    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    g_autoptr(GVariant) user = g_variant_ref_sink(coded_encode(sandbox->record->user));
     g_autoptr(GError) error = NULL;
     g_auto(Fds) fds = {0};
     GVariant *request =
-        dict_new("user", user, "root", fds_give(&fds, &root), "image", value_flag(dict_has(sandbox->record, "image")),
+        dict_new("user", user, "root", fds_give(&fds, &root), "image", value_flag(sandbox->record->image != NULL),
                  "enough", value_number((guint64)(ran_at - sample_interval(sandbox))), NULL);
     Job job = {.name = "last-write", .user = sandbox->owner, .request = request, .fds = &fds, .timeout = WALK_PATIENCE};
     g_autoptr(GVariant) reply = workers_run(&job, &error);
@@ -81,22 +52,18 @@ static guint64 init_idle_time(Sandbox *sandbox, bool ran) {
     unsigned visits = usage->visits;
     if (visits == 0 && !ran)
         return G_MAXUINT64;
-    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
-    g_autoptr(Wire) reply = init ? link_call(init, "inspect", NULL, NULL, NULL) : NULL;
+    Activity activity;
     /* When in doubt, it is in use. */
-    if (!reply)
+    if (!backend_of(sandbox)->read_activity(sandbox, &activity))
         return 0;
-    guint64 absence = dict_number(reply->body, "absence");
-    if (absence > 0)
+    if (activity.absence > 0)
         usage->visits -= visits;
-    /* An init of an earlier release doesn't say. */
-    guint64 silence = dict_has(reply->body, "silence") ? dict_number(reply->body, "silence") : G_MAXUINT64;
-    return MIN(absence, silence);
+    return MIN(activity.absence, activity.silence);
 }
 
 void monitor_sample(Sandbox *sandbox) {
     Usage *usage = &sandbox->usage;
-    guint64 cpu = limits_read(sandbox, "cpu.stat", "usage_usec");
+    guint64 cpu = backend_of(sandbox)->cpu_time(sandbox);
     gint64 elapsed = g_get_monotonic_time() - usage->sampled_at;
     /* A low CPU limit must not make work look like idleness. */
     guint64 allowed = sandbox_setting(sandbox, SETTING_CPUS);
@@ -108,7 +75,7 @@ void monitor_sample(Sandbox *sandbox) {
     }
     if (elapsed >= SAMPLE_MINIMUM / 2) {
         if (cpu > usage->cpu && (cpu - usage->cpu) * 1000 > (guint64)elapsed * permille)
-            monitor_touch(sandbox);
+            usage_touch(sandbox);
         usage->cpu = cpu;
         usage->sampled_at += elapsed;
     }
@@ -120,7 +87,7 @@ void monitor_sample(Sandbox *sandbox) {
 /* The record and the timer follow the activity only loosely, to spare the disk and systemd. */
 static void activity_store(Sandbox *sandbox) {
     guint64 period = sandbox_setting(sandbox, SETTING_AUTO_STOP);
-    gint64 moved = sandbox->usage.active_at - (gint64)dict_number(sandbox->record, "active-at");
+    gint64 moved = sandbox->usage.active_at - sandbox->record->active_at;
     if (period == QUANTITY_NONE || ABS(moved) < MAX((gint64)period / (2 * SAMPLES_PER_PERIOD), SECONDS))
         return;
     store_save(sandbox, NULL);
@@ -139,7 +106,15 @@ static void monitor_rest(Sandbox *sandbox) {
 static bool sandbox_is_quiet(const Sandbox *sandbox) {
     const Usage *usage = &sandbox->usage;
     return !usage->woken && usage->visits == 0 && !(usage->disk_stale && disk_is_limited(sandbox)) &&
-           (sandbox->state == STATE_PAUSED || !limits_is_populated(sandbox));
+           (sandbox->state == STATE_PAUSED || !sandbox_has_processes(sandbox));
+}
+
+static void disk_enforce(Sandbox *sandbox) {
+    g_autofree char *line = disk_check_limit(sandbox);
+    if (!line)
+        return;
+    sandbox_pause_locked(sandbox, NULL, "disk", NULL);
+    backend_of(sandbox)->tell(sandbox, line);
 }
 
 static void monitor_main(void *data) {

@@ -1,14 +1,16 @@
 #include "service/lifecycle/pool.h"
 
-#include "service/backend/namespaces/children.h"
+#include "service/lifecycle/orphans.h"
 #include "service/lifecycle/runtime.h"
-#include "service/lifecycle/vacancy.h"
 #include "service/model/workers.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 
 #define DEFAULT_SIZE 2
 #define DEFAULT_TIME (600 * SECONDS)
 #define POOLS_LIMIT 64
+/* A warm sandbox has processes of its own, which count towards the limit. */
+#define LEAST_TASKS 128
 /* A short command ends before the refill competes with it. */
 #define REFILL_DELAY (40 * MSEC)
 
@@ -16,7 +18,7 @@ typedef struct {
     uid_t owner;
     GQueue ready;
     Outline outline;
-    LinkHandler handler;
+    const BackendListener *listener;
     gint64 fill_at;
     gint64 end_at;
     FiberCond changed;
@@ -49,13 +51,13 @@ static bool pool_grow(Pool *pool) {
     g_auto(Outline) outline = {
         .limits = pool->outline.limits, .rules = g_variant_ref(pool->outline.rules), .guarded = pool->outline.guarded};
     g_autoptr(GError) error = NULL;
-    if ((vacancy_begin(warm, VACANCY_WARM) || error_errno(&error, "cannot mark its folder")) &&
-        runtime_prepare(warm, &outline, pool->handler, &error)) {
+    if ((orphan_mark(warm, ORPHAN_WARM) || error_errno(&error, "cannot mark its folder")) &&
+        runtime_prepare(warm, &outline, pool->listener, &error)) {
         g_queue_push_tail(&pool->ready, g_steal_pointer(&warm));
         return true;
     }
     g_message("cannot start a warm sandbox: %s", error->message);
-    vacancy_clear(warm);
+    orphan_stop(warm);
     return false;
 }
 
@@ -71,25 +73,25 @@ static void pool_main(void *data) {
     workers_keep_ready(g_hash_table_size(pools) > 0);
     while (pool->ready.length > 0) {
         g_autoptr(Sandbox) warm = g_queue_pop_head(&pool->ready);
-        vacancy_clear(warm);
+        orphan_stop(warm);
     }
     outline_clear(&pool->outline);
     living--;
 }
 
-static bool pool_suits(GVariant *plan, guint64 tasks) {
-    return !plan_has_devices(plan) && spare_fits(&(UnitLimits){.tasks = tasks});
+static bool pool_suits(const Plan *plan, guint64 tasks) {
+    return plan->devices->len == 0 && !plan->gpu && tasks >= LEAST_TASKS;
 }
 
-Sandbox *pool_claim(uid_t owner, GVariant *plan, GVariant *settings) {
+Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings) {
     Pool *pool = pool_of(owner);
     const char *tasks = SETTING_NAMES[SETTING_TASKS];
     bool suits = pool_suits(plan, dict_has(settings, tasks) ? dict_number(settings, tasks) : QUANTITY_NONE);
     return pool && pool->end_at > 0 && suits ? g_queue_pop_head(&pool->ready) : NULL;
 }
 
-void pool_refill(const Sandbox *made, LinkHandler handler) {
-    g_autoptr(GVariant) plan = dict_child(made->record, "plan");
+void pool_refill(const Sandbox *made, const BackendListener *listener) {
+    const Plan *plan = made->record->plan;
     Pool *pool = pool_of(made->owner);
     guint64 time = setting_or("WarmTime", DEFAULT_TIME);
     if (pool_size() == 0 || !pool_suits(plan, sandbox_setting(made, SETTING_TASKS)) ||
@@ -97,7 +99,7 @@ void pool_refill(const Sandbox *made, LinkHandler handler) {
         return;
     if (!pool) {
         pools = pools ? pools : g_hash_table_new(NULL, NULL);
-        pool = g_memdup2(&(Pool){.owner = made->owner, .handler = handler, .fill_at = DEADLINE_NEVER}, sizeof(Pool));
+        pool = g_memdup2(&(Pool){.owner = made->owner, .listener = listener, .fill_at = DEADLINE_NEVER}, sizeof(Pool));
         g_hash_table_insert(pools, GUINT_TO_POINTER(pool->owner), pool);
         living++;
         fiber_spawn(pool_main, pool);

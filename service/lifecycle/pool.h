@@ -2,14 +2,14 @@
  * claimed once. A unit can't change its slice, so none can serve another user. */
 #pragma once
 
-#include "service/backend/namespaces/link.h"
+#include "service/backend/backend.h"
 
 #define POOL_SIZE_LIMIT 16
 
 /* A blank sandbox that suits the plan and the settings; NULL if none is ready. */
-Sandbox *pool_claim(uid_t owner, GVariant *plan, GVariant *settings);
+Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings);
 /* After a sandbox was made: fills its owner's pool in the background, guessing that the next will be alike. */
-void pool_refill(const Sandbox *made, LinkHandler handler);
+void pool_refill(const Sandbox *made, const BackendListener *listener);
 bool pool_exists(uid_t owner);
 /* Ends every pool, in the background. */
 void pools_drain(void);

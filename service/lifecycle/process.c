@@ -1,70 +1,35 @@
 #include "service/lifecycle/process.h"
 
-#include "common/base/text.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/children.h"
-#include "service/backend/namespaces/guard.h"
-#include "service/backend/namespaces/link.h"
+#include "service/backend/guard/guard.h"
 #include "service/lifecycle/exec-request.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
+#include "service/lifecycle/risky.h"
 #include "service/lifecycle/timers.h"
+#include "service/lifecycle/verification.h"
 #include "service/model/audit.h"
 #include "service/model/history.h"
 #include "service/model/store.h"
+#include "service/model/usage.h"
 #include "service/net/network.h"
-#include "service/ops/checkpoint.h"
-#include "service/ops/derive.h"
+#include "service/policy/limits.h"
 #include "service/secrets/lending.h"
-#include "units/systemd.h"
+#include "service/storage/checkpoint.h"
 
 #include <signal.h>
 
-#define SCREENED_LIMIT 4
-#define NOTES_LIMIT 32
 #define EXIT_PATIENCE (2 * SECONDS)
 #define LINGER_PATIENCE (2 * SECONDS)
 #define LINGER_INTERVAL (10 * MSEC)
 
 #define EXIT_REASONS STRV("exited", "signal", "timeout", "hangup")
 
-typedef struct {
-    guint64 own_memory;
-    guint64 killed;
-    guint64 tasks;
-} LimitHits;
-
-typedef struct {
-    guint64 id;
-    GVariant *about;
-    LimitHits hits; /* when it began */
-    bool exited;    /* and its result is being stored */
-    GPtrArray *notes;
-    bool more_notes;
-} Process;
-
 static FiberCond exits;
-
-static void process_free(Process *process) {
-    g_variant_unref(process->about);
-    g_ptr_array_unref(process->notes);
-    g_free(process);
-}
-
-GHashTable *process_table_new(void) {
-    return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)process_free);
-}
-
-static LimitHits hits_read(const Sandbox *sandbox) {
-    return (LimitHits){limits_read(sandbox, "memory.events.local", "oom"),
-                       limits_read(sandbox, "memory.events", "oom_kill"), limits_read_refused_tasks(sandbox)};
-}
 
 static void process_add(Sandbox *sandbox, GVariant *about) {
     Process *process = g_new0(Process, 1);
     process->id = dict_number(about, "id");
     process->about = g_variant_ref(about);
-    process->hits = hits_read(sandbox);
+    process->hits = backend_of(sandbox)->limit_hits(sandbox);
     process->notes = list_new();
     g_hash_table_replace(sandbox->processes, &process->id, process);
 }
@@ -72,39 +37,10 @@ static void process_add(Sandbox *sandbox, GVariant *about) {
 void processes_adopt(Sandbox *sandbox, GVariant *hello) {
     g_autoptr(GPtrArray) commands = dict_children(hello, "commands");
     sandbox->last_process = MAX(sandbox->last_process, dict_number(hello, "last-id"));
-    sandbox->spare = dict_number(hello, "spare");
+
     g_hash_table_remove_all(sandbox->processes);
     for (unsigned i = 0; i < commands->len; i++)
         process_add(sandbox, commands->pdata[i]);
-}
-
-void processes_note(Sandbox *sandbox, const char *line) {
-    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
-    for (GList *link = all; link; link = link->next) {
-        Process *process = link->data;
-        if (process->notes->len < NOTES_LIMIT)
-            list_add_unique(process->notes, line);
-        else
-            process->more_notes = process->more_notes || !list_has(process->notes, line);
-    }
-}
-
-void processes_note_screened(Sandbox *sandbox, const char *path) {
-    g_autofree char *shown = text_escape(path ? path : "");
-    g_autofree char *line = g_strdup_printf("screened %.1024s", shown);
-    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
-    /* They must not take the room of what the network blocked. */
-    for (GList *link = all; link; link = link->next) {
-        Process *process = link->data;
-        if (process->notes->len < SCREENED_LIMIT)
-            list_add_unique(process->notes, line);
-    }
-}
-
-void processes_tell(Sandbox *sandbox, const char *line) {
-    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
-    if (init)
-        link_send(init, "tell", dict_new("line", value_text(line), NULL), NULL);
 }
 
 static GVariant *streams_pass(const Sandbox *sandbox, guint64 id, Wire *reply, Fds *fds) {
@@ -132,8 +68,7 @@ GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const
     if (dict_flag(request, "detach"))
         store_save(sandbox, NULL);
     pid_t pid = 0;
-    g_autoptr(Link) init = link_ref(sandbox->init);
-    g_autoptr(Wire) reply = child_obtain(sandbox, request, &pid, error);
+    g_autoptr(Wire) reply = backend_of(sandbox)->spawn(sandbox, request, &pid, error);
     if (!reply)
         return NULL;
     guint64 id = dict_number(request, "id");
@@ -146,9 +81,9 @@ GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const
                        "cwd", value_bytes(dict_string(request, "cwd")), "caller-uid", value_number(caller->uid), NULL),
               "running %s", command);
     }
-    link_send(init, "release", dict_new("id", value_number(id), "run", value_flag(pid > 0), NULL), NULL);
-    monitor_count_visit(sandbox);
-    spare_park_soon(sandbox);
+    backend_of(sandbox)->release(sandbox, id, pid > 0);
+    usage_count_visit(sandbox);
+
     if (pid <= 0)
         return NULL;
     g_autoptr(GVariant) streams = g_variant_ref_sink(streams_pass(sandbox, id, reply, fds));
@@ -187,9 +122,13 @@ GPtrArray *processes_describe(const Sandbox *sandbox) {
     return all;
 }
 
+static bool process_runs(const Sandbox *sandbox, guint64 id) {
+    return sandbox_has_runtime(sandbox) && g_hash_table_contains(sandbox->processes, &id);
+}
+
 /* Nobody asked for that pause, so it ends for whoever needs the command to go on. */
 static bool process_is_paused_idle(const Sandbox *sandbox, guint64 id) {
-    return sandbox->state == STATE_PAUSED && str_equal(dict_string(sandbox->record, "paused"), "idle") &&
+    return sandbox->state == STATE_PAUSED && str_equal(sandbox->record->paused, "idle") &&
            g_hash_table_contains(sandbox->processes, &id);
 }
 
@@ -200,12 +139,10 @@ GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVa
     if (resumes && !sandbox_start(sandbox, caller, NULL, error))
         return NULL;
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Link) init =
-        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
     g_autoptr(Wire) reply =
-        init ? link_call(init, "attach", dict_with(options, "id", value_number(id), NULL), NULL, &failure) : NULL;
+        process_runs(sandbox, id) ? backend_of(sandbox)->attach(sandbox, id, options, &failure) : NULL;
     if (reply)
-        monitor_count_visit(sandbox);
+        usage_count_visit(sandbox);
     if (failure && !error_is(failure, ERROR_NOT_FOUND)) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
@@ -217,23 +154,15 @@ GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVa
 }
 
 bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error) {
-    g_autoptr(Link) init =
-        sandbox->init && g_hash_table_contains(sandbox->processes, &id) ? link_ref(sandbox->init) : NULL;
-    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
     if (signal == 0 || signal >= NSIG)
         return error_set(error, ERROR_INVALID, "there is no such signal");
-    if (!init)
+    if (!process_runs(sandbox, id))
         return error_set(error, ERROR_CONFLICT, "the command has ended");
     audit(sandbox, EVENT_KILL,
           dict_new("process", value_number(id), "signal", value_number(signal), "caller-uid", value_number(caller->uid),
                    NULL),
           "signal %u for command %" G_GUINT64_FORMAT, (unsigned)signal, id);
-    g_autoptr(Wire) reply =
-        link_call(init, "signal", dict_new("id", value_number(id), "signal", value_number(signal), NULL), NULL, error);
-    /* Init can signal only the process group. The scope also has what left that. */
-    if (reply && signal == SIGKILL)
-        systemd_kill(scope, SIGKILL);
-    if (!reply)
+    if (!backend_of(sandbox)->signal(sandbox, id, (int)signal, error))
         return false;
     if (signal == SIGKILL || !process_is_paused_idle(sandbox, id))
         return true;
@@ -248,7 +177,7 @@ static void limit_note(Sandbox *sandbox, GString *notes, const char *limit, guin
 /* What the command's clients are told before its status. */
 static char *notes_build(Sandbox *sandbox, const Process *process) {
     GString *notes = g_string_new(NULL);
-    LimitHits hits = hits_read(sandbox);
+    LimitHits hits = backend_of(sandbox)->limit_hits(sandbox);
     for (unsigned i = 0; i < process->notes->len; i++)
         g_string_append_printf(notes, "%s\n", (const char *)process->notes->pdata[i]);
     g_string_append(notes, process->more_notes ? "more\n" : "");
@@ -281,7 +210,6 @@ static GVariant *exit_record(Sandbox *sandbox, const Process *process, guint64 s
 
 typedef struct {
     Sandbox *sandbox;
-    Link *init;
     GVariant *entry;
     GVariant *report;
 } Exit;
@@ -289,24 +217,26 @@ typedef struct {
 static void exit_main(void *data) {
     g_autofree Exit *exit = data;
     g_autoptr(Sandbox) sandbox = exit->sandbox;
-    g_autoptr(Link) init = exit->init;
+
     g_autoptr(GVariant) recorded = exit->entry;
     g_autoptr(GVariant) report = exit->report;
     guint64 id = dict_number(recorded, "id");
-    g_autofree char *scope = unit_scope_name(&sandbox->units, id);
+
     if (g_strv_contains(STRV("timeout", "hangup"), dict_string(recorded, "reason")))
-        systemd_kill(scope, SIGKILL);
+        backend_of(sandbox)->kill_all(sandbox, id);
     g_autoptr(GString) notes = g_string_new(dict_string(recorded, "notes"));
-    guard_note_exit(sandbox, notes);
+    GuardNews news = guard_note_exit(sandbox, notes);
+    /* A throwaway's stop names them. */
+    if (news.risky && !sandbox_is_ephemeral(sandbox))
+        risky_note(sandbox, notes);
     g_autoptr(GVariant) entry = g_variant_ref_sink(dict_with(recorded, "notes", value_text(notes->str), NULL));
     /* Init keeps its own copy until it is acknowledged. */
     if (dict_has(report, "stdout"))
         history_add(sandbox, entry, report);
     g_hash_table_remove(sandbox->processes, &id);
-    link_send(init, "acknowledge",
-              dict_new("id", value_number(id), "notes", value_text(dict_string(entry, "notes")), NULL), NULL);
+    backend_of(sandbox)->acknowledge(sandbox, id, dict_string(entry, "notes"));
     fiber_cond_broadcast(&exits);
-    spare_hurry(sandbox);
+
     /* This command may have been what kept it from being stopped. */
     if (sandbox->state == STATE_PAUSED)
         timers_sync_soon(sandbox);
@@ -321,18 +251,16 @@ void process_exited(Sandbox *sandbox, GVariant *report) {
     process->exited = true;
     sandbox->linger_until = deadline_in(LINGER_PATIENCE);
     network_drain(sandbox);
-    monitor_touch(sandbox);
-    Exit exit = {sandbox_ref(sandbox), link_ref(sandbox->init),
-                 exit_record(sandbox, process, dict_number(report, "status") & 0xff, reason), g_variant_ref(report)};
+    usage_touch(sandbox);
+    Exit exit = {sandbox_ref(sandbox), exit_record(sandbox, process, dict_number(report, "status") & 0xff, reason),
+                 g_variant_ref(report)};
     fiber_spawn(exit_main, g_memdup2(&exit, sizeof exit));
 }
 
 void processes_await_leftovers(Sandbox *sandbox) {
     while (!deadline_passed(sandbox->linger_until) && g_hash_table_size(sandbox->processes) == 0 &&
-           limits_is_populated(sandbox)) {
-        g_autoptr(Link) init = link_ref(sandbox->init);
-        g_autoptr(Wire) reply = link_call(init, "linger", NULL, NULL, NULL);
-        if (!reply || !dict_flag(reply->body, "lingering"))
+           sandbox_has_processes(sandbox)) {
+        if (!backend_of(sandbox)->is_lingering(sandbox))
             return;
         fiber_sleep(LINGER_INTERVAL);
     }
@@ -340,7 +268,7 @@ void processes_await_leftovers(Sandbox *sandbox) {
 
 void processes_await(Sandbox *sandbox) {
     gint64 deadline = deadline_in(EXIT_PATIENCE);
-    while (g_hash_table_size(sandbox->processes) > 0 && sandbox->init && link_is_open(sandbox->init) &&
+    while (g_hash_table_size(sandbox->processes) > 0 && backend_of(sandbox)->contact(sandbox) == CONTACT_OPEN &&
            fiber_cond_wait(&exits, deadline))
         continue;
 }

@@ -5,8 +5,6 @@
 #include "common/protocol/wire.h"
 #include "service/model/sandbox.h"
 
-GHashTable *process_table_new(void);
-
 /* Starts the sandbox if need be. An empty argv means the owner's shell. Returns the command's ID and, in fds, the
  * client's ends of its streams. */
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
@@ -22,15 +20,9 @@ GPtrArray *processes_describe(const Sandbox *sandbox);
 /* Takes over the commands that init lists in its greeting. */
 void processes_adopt(Sandbox *sandbox, GVariant *hello);
 void process_exited(Sandbox *sandbox, GVariant *report);
-/* Adds a line to what the clients of all running commands are told at the end. */
-void processes_note(Sandbox *sandbox, const char *line);
-/* The same for a file that the screen has refused. */
-void processes_note_screened(Sandbox *sandbox, const char *path);
 /* Before a stop: lets what the last command left behind finish, if that has only just ended. */
 void processes_await_leftovers(Sandbox *sandbox);
 /* Waits a moment for init's last reports. */
 void processes_await(Sandbox *sandbox);
 /* Init is gone, so no report will come for those that are left. */
 void processes_abandon(Sandbox *sandbox);
-/* Sends a line to every client of its commands, now. It waits. */
-void processes_tell(Sandbox *sandbox, const char *line);

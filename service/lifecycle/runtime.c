@@ -2,19 +2,19 @@
 
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/children.h"
-#include "service/backend/namespaces/covers.h"
-#include "service/backend/namespaces/guard-roots.h"
-#include "service/backend/namespaces/guard.h"
+#include "service/backend/guard/covers.h"
+#include "service/backend/guard/guard.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/orphans.h"
 #include "service/lifecycle/process.h"
-#include "service/lifecycle/vacancy.h"
+#include "service/lifecycle/risky.h"
+#include "service/model/project.h"
 #include "service/net/network.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
 #include "service/net/trust-files.h"
-#include "service/ops/risky.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 #include "service/storage/tree.h"
 #include "service/storage/volume.h"
@@ -24,18 +24,12 @@
 
 #define MOUNT_PATIENCE (30 * SECONDS)
 
-static void init_disconnect(Sandbox *sandbox) {
-    g_autoptr(Link) init = g_steal_pointer(&sandbox->init);
-    if (init)
-        link_close(init);
-}
-
 static void run_folder_remove(const Sandbox *sandbox) {
-    furniture_remove(sandbox);
+    trust_files_remove(sandbox);
     covers_tidy(sandbox);
-    for (const char *const *name = STRV("gateway/socket", "gateway", "guard", "gitignore", "init", VACANCIES, "");
+    for (const char *const *name = STRV("gateway/socket", "gateway", "guard", "gitignore", "init", ORPHAN_KINDS, "");
          *name; name++) {
-        g_autofree char *path = g_build_filename(sandbox->units.run_folder, *name, NULL);
+        g_autofree char *path = g_build_filename(sandbox->run_folder, *name, NULL);
         (void)remove(path);
     }
 }
@@ -43,14 +37,12 @@ static void run_folder_remove(const Sandbox *sandbox) {
 void runtime_leave(Sandbox *sandbox) {
     network_stop(sandbox);
     guard_leave(sandbox);
-    init_disconnect(sandbox);
+    backend_of(sandbox)->disconnect(sandbox);
     processes_abandon(sandbox);
-    sandbox->spare = 0;
 }
 
 bool runtime_leave_if_dead(Sandbox *sandbox) {
-    g_autoptr(Link) init = sandbox->init ? link_ref(sandbox->init) : NULL;
-    if (init && !link_await_exit(init))
+    if (!backend_of(sandbox)->await_exit(sandbox))
         return false;
     runtime_leave(sandbox);
     units_stop_guard(&sandbox->units);
@@ -59,28 +51,28 @@ bool runtime_leave_if_dead(Sandbox *sandbox) {
 
 /* The folder is made before any unit and removed after the last. */
 bool runtime_has_remains(const Sandbox *sandbox) {
-    return !sandbox_is_up(sandbox) && !sandbox->prepared && access(sandbox->units.run_folder, F_OK) == 0;
+    return !sandbox_is_up(sandbox) && !sandbox->prepared && access(sandbox->run_folder, F_OK) == 0;
 }
 
 bool runtime_end(Sandbox *sandbox, GError **error) {
     processes_await_leftovers(sandbox);
-    if (!units_stop_commands(&sandbox->units, error))
+    if (!backend_of(sandbox)->stop_commands(sandbox, error))
         return false;
     processes_await(sandbox);
-    if (!units_stop(&sandbox->units, error))
+    if (!backend_of(sandbox)->stop(sandbox, error))
         return false;
     runtime_leave(sandbox);
     run_folder_remove(sandbox);
     return true;
 }
 
-GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVariant *shares, GVariant *others,
+GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GPtrArray *shares, GVariant *others,
                               GPtrArray *mounts, GError **error) {
-    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
+    g_autoptr(GVariant) user = g_variant_ref_sink(coded_encode(sandbox->record->user));
     g_autoptr(GVariant) rest = g_variant_ref_sink(others ? others : dict_new(NULL));
     GVariant *request = dict_with(rest, "uid", value_number(sandbox->owner), "groups",
-                                  caller->uid == sandbox->owner ? caller->groups : NULL, "user", user, "shares", shares,
-                                  "policy", policy_for_workers(), NULL);
+                                  caller->uid == sandbox->owner ? caller->groups : NULL, "user", user, "shares",
+                                  coded_list_encode(shares), "policy", policy_for_workers(), NULL);
     Job job = {
         .name = "mount", .user = sandbox->owner, .request = request, .timeout = MOUNT_PATIENCE, .events = mounts};
     g_autoptr(GVariant) reply = workers_run(&job, error);
@@ -88,8 +80,8 @@ GVariant *runtime_make_mounts(const Sandbox *sandbox, const Caller *caller, GVar
 }
 
 /* Each cache's own changes lie in the sandbox's folder, under a name that follows from its path. */
-static GVariant *caches_collect(const Sandbox *sandbox, GVariant *plan) {
-    g_autoptr(GPtrArray) planned = dict_children(plan, "caches");
+static GVariant *caches_collect(const Sandbox *sandbox) {
+    GPtrArray *planned = sandbox->record->plan->caches;
     g_autoptr(GPtrArray) caches = dicts_new();
     for (unsigned i = 0; i < planned->len; i++) {
         g_autofree char *hash =
@@ -103,14 +95,14 @@ static GVariant *caches_collect(const Sandbox *sandbox, GVariant *plan) {
 
 /* A reviewed tree takes the place of the host's folder, and of every share below that. */
 static GVariant *trees_collect(const Sandbox *sandbox, GPtrArray *shares) {
-    g_autoptr(GPtrArray) trees = dict_children(sandbox->record, "trees");
+    GPtrArray *trees = sandbox->record->trees;
     g_autoptr(GPtrArray) views = dicts_new();
     for (unsigned i = 0; i < trees->len; i++) {
-        const char *path = dict_string(trees->pdata[i], "path");
-        g_autoptr(GVariant) view = g_variant_ref_sink(tree_view(sandbox, trees->pdata[i], false));
+        const Tree *tree = trees->pdata[i];
+        g_autoptr(GVariant) view = g_variant_ref_sink(tree_view(sandbox, tree, false));
         dicts_add(views, dict_with(view, "disposable", value_flag(!sandbox_is_durable(sandbox)), NULL));
-        for (unsigned j = shares->len; tree_is_project(trees->pdata[i]) && j-- > 0;)
-            if (path_within(dict_string(shares->pdata[j], "path"), path))
+        for (unsigned j = shares->len; tree_holds_project(tree) && j-- > 0;)
+            if (path_within(((const Share *)shares->pdata[j])->path, tree->path))
                 g_ptr_array_remove_index(shares, j);
     }
     return dicts_pack(views);
@@ -118,10 +110,10 @@ static GVariant *trees_collect(const Sandbox *sandbox, GPtrArray *shares) {
 
 static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVariant *extras, GPtrArray *mounts,
                              GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+
     g_autoptr(GPtrArray) shares = shares_in_force(sandbox);
-    g_autoptr(GVariant) layered = tree_get(sandbox, "home");
-    g_autofree char *inside = sandbox_home(sandbox);
+    const Tree *layered = record_tree(sandbox->record, "home");
+    const char *inside = sandbox_home(sandbox);
     g_autofree char *home = g_build_filename(sandbox->folder, "home", NULL);
     g_autoptr(GPtrArray) stored = dicts_new();
     if (!layered)
@@ -130,25 +122,24 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVari
     if (!volumes_collect(sandbox, stored, error))
         return NULL;
     GVariant *others = dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
-                                caches_collect(sandbox, plan), "survey", risky_request(sandbox), "extras", extras,
-                                "system", value_flag(!dict_has(sandbox->record, "image")), NULL);
-    return runtime_make_mounts(sandbox, caller, dicts_pack(shares), others, mounts, error);
+                                caches_collect(sandbox), "survey", risky_request(sandbox), "extras", extras, "system",
+                                value_flag(!sandbox->record->image), NULL);
+    return runtime_make_mounts(sandbox, caller, shares, others, mounts, error);
 }
 
+/* Takes files. */
 static GVariant *plan_for_init(const Sandbox *sandbox, GPtrArray *files, const char *hostname, GVariant *made) {
-    g_autoptr(GPtrArray) hidden = list_new();
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    g_autoptr(Plan) plan = coded_copy(sandbox->record->plan);
     g_autofree char *hosts = g_strdup_printf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", hostname);
     g_autofree char *machine = g_strconcat(sandbox->id, sandbox->id, "\n", NULL);
+    list_take(&plan->files, files);
     dicts_add(files, dict_new("path", value_bytes("/etc/hosts"), "text", value_bytes(hosts), NULL));
     dicts_add(files, dict_new("path", value_bytes("/etc/machine-id"), "text", value_bytes(machine), NULL));
-    furniture_add_files(files);
-    for (GVariant **from = (GVariant *[]){plan, made, NULL}; *from; from++) {
-        g_auto(GStrv) paths = dict_strings(*from, "hide");
-        for (char **path = paths; *path; path++)
-            list_add(hidden, *path);
-    }
-    return dict_with(plan, "files", dicts_pack(files), "hide", value_bytes_list(list_strv(hidden)), NULL);
+    trust_files_include(files);
+    g_auto(GStrv) hidden = dict_strings(made, "hide");
+    for (char **path = hidden; *path; path++)
+        list_add(plan->hide, *path);
+    return coded_encode(plan);
 }
 
 /* Git asks this when a remote wants a login. A lent secret takes its place. */
@@ -173,7 +164,7 @@ Outline runtime_outline(const Sandbox *sandbox) {
     return (Outline){.limits = limits_of(sandbox),
                      .rules = g_variant_ref_sink(rules_describe(sandbox)),
                      .nested = dict_flag(extras, "nested"),
-                     .image = dict_has(sandbox->record, "image"),
+                     .image = sandbox->record->image != NULL,
                      .guarded = guard_is_needed(sandbox)};
 }
 
@@ -185,18 +176,18 @@ void outline_clear(Outline *outline) {
 typedef struct {
     Sandbox *sandbox;
     const Outline *outline;
-    LinkHandler handler;
+    const BackendListener *listener;
     GError *error;
 } Preparation;
 
-static const char *const *devices_of(const Outline *outline) {
-    static const char *const none[] = {NULL};
-    return outline->devices ? (const char *const *)outline->devices : none;
-}
+typedef struct {
+    Sandbox *sandbox;
+    const BackendSetup *setup;
+} Warming;
 
-static void first_spare_main(void *data) {
-    const Preparation *preparation = data;
-    spare_park(preparation->sandbox, 0, devices_of(preparation->outline));
+static void warm_up_main(void *data) {
+    const Warming *warming = data;
+    backend_of(warming->sandbox)->warm_up(warming->sandbox, warming->setup);
 }
 
 /* If this fails, the start tries again, and says why. */
@@ -204,70 +195,67 @@ static void guard_prepare_main(void *sandbox) {
     guard_prepare(sandbox, NULL);
 }
 
-bool runtime_prepare(Sandbox *sandbox, const Outline *outline, LinkHandler handler, GError **error) {
+bool runtime_prepare(Sandbox *sandbox, const Outline *outline, const BackendListener *listener, GError **error) {
     if (!admission_limit_user(sandbox->owner, error))
         return false;
-    if (mkdir(sandbox->units.run_folder, 0700) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot make %s", sandbox->units.run_folder);
-    if (!units_start_init(&sandbox->units, &outline->limits, devices_of(outline), error) ||
-        !(sandbox->init = link_open(sandbox, handler, error)))
-        return error_prefix(error, "cannot start the sandbox's init: ");
-    sandbox->prepared_limits = outline->limits;
-    link_listen(sandbox->init);
-    link_send(sandbox->init, "prepare",
-              dict_new("uid", value_number(sandbox->owner), "nested", value_flag(outline->nested), "image",
-                       value_flag(outline->image), NULL),
-              NULL);
-    Preparation preparation = {sandbox, outline};
-    Aside parking = {0};
-    if (!outline->image && spare_fits(&outline->limits))
-        aside_begin(&parking, first_spare_main, &preparation);
+    if (mkdir(sandbox->run_folder, 0700) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot make %s", sandbox->run_folder);
+    const char *const no_devices[] = {NULL};
+    BackendSetup setup = {outline->limits, outline->devices ? (const char *const *)outline->devices : no_devices,
+                          outline->nested, outline->image};
+    if (!backend_of(sandbox)->prepare(sandbox, &setup, listener, error))
+        return false;
+
+    Aside warming = {0};
+    aside_begin(&warming, warm_up_main, &(Warming){sandbox, &setup});
     Aside guarding = {0};
     if (outline->guarded)
         aside_begin(&guarding, guard_prepare_main, sandbox);
     bool prepared = network_prepare(sandbox, outline->rules, error);
-    aside_join(&parking);
+    aside_join(&warming);
     aside_join(&guarding);
     return prepared || error_prefix(error, "cannot set up the sandbox: ");
 }
 
 static void prepare_main(void *data) {
     Preparation *preparation = data;
-    runtime_prepare(preparation->sandbox, preparation->outline, preparation->handler, &preparation->error);
-}
-
-bool plan_has_devices(GVariant *plan) {
-    g_auto(GStrv) devices = dict_strings(plan, "device");
-    return devices[0] || dict_flag(plan, "gpu");
+    runtime_prepare(preparation->sandbox, preparation->outline, preparation->listener, &preparation->error);
 }
 
 /* One from the pool was made with a guess at the limits. */
-static bool warmth_take(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
-    vacancy_end(sandbox);
-    if (!link_is_open(sandbox->init))
+static bool warm_adjust(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
+    orphan_unmark(sandbox);
+    if (backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN)
         return runtime_end(sandbox, error);
-    return admission_limit_user(sandbox->owner, error) &&
-           (memcmp(limits, &sandbox->prepared_limits, sizeof *limits) == 0 ||
-            units_set_limits(&sandbox->units, limits, error));
+    if (!admission_limit_user(sandbox->owner, error))
+        return false;
+    return backend_of(sandbox)->set_limits(sandbox, limits, error);
 }
 
 /* Starts the units while a worker makes the mounts, unless they need to know the devices that it finds. */
 static GVariant *parts_gather(Sandbox *sandbox, const Caller *caller, GVariant *extras, GPtrArray *mounts,
-                              LinkHandler handler, GError **error) {
+                              const BackendListener *listener, GError **error) {
     g_auto(Outline) outline = runtime_outline(sandbox);
-    Preparation preparation = {sandbox, &outline, handler};
+    Preparation preparation = {sandbox, &outline, listener};
     Aside preparing = {0};
-    if (sandbox->prepared && !warmth_take(sandbox, &outline.limits, error))
+    if (sandbox->prepared && !warm_adjust(sandbox, &outline.limits, error))
         return NULL;
-    if (!sandbox->prepared && !plan_has_devices(extras))
+    g_auto(GStrv) devices = dict_strings(extras, "device");
+    if (!sandbox->prepared && !devices[0] && !dict_flag(extras, "gpu"))
         aside_begin(&preparing, prepare_main, &preparation);
     g_autoptr(GVariant) made = mounts_make(sandbox, caller, extras, mounts, error);
     aside_join(&preparing);
     g_autoptr(GError) failure = preparation.error;
     outline.devices = dict_strings(made, "device-numbers");
-    bool ready = made && (!failure || error_move(error, &failure)) &&
-                 (sandbox->prepared || runtime_prepare(sandbox, &outline, handler, error));
-    return ready ? g_steal_pointer(&made) : NULL;
+    if (!made)
+        return NULL;
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    if (!sandbox->prepared && !runtime_prepare(sandbox, &outline, listener, error))
+        return NULL;
+    return g_steal_pointer(&made);
 }
 
 typedef struct {
@@ -282,98 +270,89 @@ static void guard_begin_main(void *data) {
     guarding->begun = guard_begin(guarding->sandbox, guarding->user, &guarding->error);
 }
 
-/* Init builds the root while the guard walks the shared folders. Returns init's reply. */
-static Wire *init_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, int lease, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) files = dict_children(plan, "files");
+/* The back end builds the root while the guard walks the shared folders. */
+static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, int lease, GError **error) {
+    g_autoptr(GPtrArray) files = dicts_copy(sandbox->record->plan->files);
     g_autoptr(GVariant) user = dict_child(made, "user");
     bool guarded = guard_is_needed(sandbox);
-    if (guarded && !guard_furnish(sandbox, files, error))
-        return NULL;
+    if (guarded && !guard_add_ignore_file(sandbox, files, error))
+        return false;
     Guarding guarding = {sandbox, user};
     Aside walking = {0};
     if (guarded)
         aside_begin(&walking, guard_begin_main, &guarding);
     else
         guard_dismiss(sandbox);
+
     git_settings_add(sandbox, guarded, files);
     /* A dot would make it a domain, and could shadow a real host. */
     g_autofree char *hostname = g_strdelimit(g_strdup(sandbox->name), "._", '-');
-    g_auto(Fds) fds = {0};
-    GVariant *request =
-        dict_new("plan", plan_for_init(sandbox, files, hostname, made), "user", user, "hostname", value_text(hostname),
-                 "lease", fds_copy(&fds, lease), "extras", extras, "guarded", value_flag(guarded), NULL);
-    g_autoptr(Wire) reply = link_call(sandbox->init, "confine", request, &fds, error);
+    g_autoptr(GVariant) plan = g_variant_ref_sink(plan_for_init(sandbox, g_steal_pointer(&files), hostname, made));
+    BackendLaunch launch = {plan, user, extras, hostname, lease, guarded};
+    bool started = backend_of(sandbox)->start(sandbox, &launch, error);
     aside_join(&walking);
+
     g_autoptr(Wire) begun = guarding.begun;
     g_autoptr(GError) failure = guarding.error;
-    if (!reply)
-        return NULL;
-    if (failure) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return NULL;
-    }
-    return !guarded || guard_finish(sandbox, begun, error) ? g_steal_pointer(&reply) : NULL;
+    if (!started)
+        return false;
+    if (failure)
+        return error_move(error, &failure);
+    if (guarded)
+        return guard_finish(sandbox, begun, error);
+    return true;
 }
 
-static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error) {
+static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener,
+                          GError **error) {
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     g_autoptr(GVariant) extras = admission_extras(sandbox);
-    g_autoptr(GVariant) made = parts_gather(sandbox, caller, extras, mounts, handler, error);
+    g_autoptr(GVariant) made = parts_gather(sandbox, caller, extras, mounts, listener, error);
     g_auto(GStrv) devices = dict_strings(made, "device-numbers");
     if (!made || !limits_verify(sandbox, error))
         return false;
     for (unsigned i = 0; i < mounts->len; i++) {
         const Wire *mount = mounts->pdata[i];
-        if (!link_send(sandbox->init, "mount", mount->body, &mount->fds))
-            return error_errno(error, "cannot pass a mount to init");
+        if (!backend_of(sandbox)->add_mount(sandbox, mount->body, &mount->fds, error))
+            return false;
     }
-    /* Confinement comes last, so an init that says it is confined has all the rest as well. */
-    g_autoptr(Wire) reply = network_start(sandbox, error) ? init_confine(sandbox, made, extras, lease, error) : NULL;
-    if (!reply)
+    /* Confinement comes last, so a sandbox that says it is confined has all the rest as well. */
+    if (!network_start(sandbox, sandbox_wake, error) || !runtime_confine(sandbox, made, extras, lease, error))
         return error_prefix(error, "cannot set up the sandbox: ");
-    /* No command has run yet, so init's word still counts. */
-    g_autoptr(GVariant) own = g_variant_lookup_value(reply->body, "own-mounts", G_VARIANT_TYPE("at"));
+
     g_autoptr(GVariant) survey = dict_child(made, "survey");
-    sandbox_update(sandbox, "own-mounts", own, "workspace-mount", value_number(dict_number(made, "workspace-mount")),
-                   "kept", value_flag(false), "device-numbers", value_texts((const char *const *)devices));
+    sandbox->record->workspace_mount = dict_number(made, "workspace-mount");
+    sandbox->record->kept = false;
+    list_take(&sandbox->record->device_numbers, list_from((const char *const *)devices));
     risky_begin(sandbox, survey);
-    if (!network_furnish(sandbox, error))
+    if (!network_install_trust(sandbox, error))
         return false;
     /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
-    return !(ports_any(sandbox) || furniture_is_needed(sandbox)) || network_inform(sandbox, error);
+    return !(ports_any(sandbox) || trust_files_are_needed(sandbox)) || network_inform(sandbox, error);
 }
 
-bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, LinkHandler handler, GError **error) {
+bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener, GError **error) {
     if (runtime_has_remains(sandbox) && !runtime_end(sandbox, error))
         return error_prefix(error, "cannot clear away the sandbox's last run: ");
-    if (runtime_build(sandbox, caller, lease, handler, error))
+    if (runtime_build(sandbox, caller, lease, listener, error))
         return true;
     runtime_end(sandbox, NULL);
     runtime_leave(sandbox);
     return false;
 }
 
-bool runtime_adopt(Sandbox *sandbox, LinkHandler handler, bool *lease_ended, GError **error) {
-    /* The old link stays until there is a new one, since a sandbox that is up always has its hold on init. */
-    Link *init = link_open(sandbox, handler, error);
-    if (!init)
+bool runtime_adopt(Sandbox *sandbox, const BackendListener *listener, bool *lease_ended, GError **error) {
+    g_autoptr(GVariant) found = backend_of(sandbox)->adopt(sandbox, listener, error);
+    if (!found)
         return false;
-    init_disconnect(sandbox);
-    sandbox->init = init;
-    g_autoptr(Wire) hello = link_call(init, "hello", NULL, NULL, error);
-    if (!hello)
-        return false;
-    if (!dict_flag(hello->body, "confined"))
-        return error_set(error, ERROR_NOT_FOUND, "its start was interrupted");
-    if (!sandbox->network && !network_start(sandbox, error))
+    if (!sandbox->network && !network_start(sandbox, sandbox_wake, error))
         return false;
     guard_adopt(sandbox);
-    processes_adopt(sandbox, hello->body);
-    link_listen(sandbox->init);
-    *lease_ended = dict_flag(hello->body, "lease-ended");
+    processes_adopt(sandbox, found);
+    backend_of(sandbox)->listen(sandbox);
+    *lease_ended = dict_flag(found, "lease-ended");
     g_autoptr(GError) failure = NULL;
-    if (furniture_is_needed(sandbox) && !network_inform(sandbox, &failure))
+    if (trust_files_are_needed(sandbox) && !network_inform(sandbox, &failure))
         g_message("sandbox %s: %s", sandbox->id, failure->message);
     return true;
 }

@@ -6,8 +6,8 @@
 #include "service/lifecycle/monitor.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
-#include "service/ops/review.h"
 #include "service/policy/policy.h"
+#include "service/storage/unapplied.h"
 
 #define ACTIONS STRV("stop", "archive", "delete")
 #define GRACE_LIMIT (600 * SECONDS)
@@ -52,13 +52,13 @@ static gint64 deadline_after(const Sandbox *sandbox, Setting setting, gint64 sin
 }
 
 static gint64 lifetime_deadline(const Sandbox *sandbox) {
-    return deadline_after(sandbox, SETTING_MAX_LIFETIME, (gint64)dict_number(sandbox->record, "started-at"));
+    return deadline_after(sandbox, SETTING_MAX_LIFETIME, sandbox->record->started_at);
 }
 
 /* An idle sandbox's commands have no client, and may only be waiting. It takes the owner's own word or the
  * administrator's to end them. */
 static bool idleness_pauses(const Sandbox *sandbox) {
-    g_autoptr(GVariant) origins = dict_child(sandbox->record, "origins");
+    GVariant *origins = sandbox->record->origins;
     bool given = str_equal(dict_string(origins, SETTING_NAMES[SETTING_AUTO_STOP]), ORIGIN_COMMAND);
     return g_hash_table_size(sandbox->processes) > 0 && !given && policy_ceiling(SETTING_AUTO_STOP) == QUANTITY_NONE;
 }
@@ -70,7 +70,7 @@ static gint64 idle_deadline(const Sandbox *sandbox) {
 }
 
 static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
-    gint64 stopped_at = (gint64)dict_number(sandbox->record, "stopped-at");
+    gint64 stopped_at = sandbox->record->stopped_at;
     bool stopped = sandbox->state == STATE_STOPPED && stopped_at > 0;
     if (timer == TIMER_STOP && sandbox_is_up(sandbox)) {
         gint64 idle = idle_deadline(sandbox);
@@ -79,7 +79,7 @@ static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
     }
     if (timer == TIMER_ARCHIVE && stopped)
         return deadline_after(sandbox, SETTING_AUTO_ARCHIVE, stopped_at);
-    if (timer == TIMER_DELETE && !dict_flag(sandbox->record, "kept") &&
+    if (timer == TIMER_DELETE && !sandbox->record->kept &&
         (stopped || (sandbox->state == STATE_ARCHIVED && stopped_at > 0)))
         return deadline_after(sandbox, SETTING_AUTO_DELETE, stopped_at);
     return DEADLINE_NEVER;
@@ -165,7 +165,7 @@ static bool timer_act(Sandbox *sandbox, gint64 now, GError **error) {
     if (unapplied) {
         audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(unapplied->message), NULL), "not deleted: %s",
               unapplied->message);
-        sandbox_update(sandbox, "kept", value_flag(true));
+        sandbox->record->kept = true;
         store_save(sandbox, NULL);
     }
     if (timer_deadline(sandbox, TIMER_ARCHIVE) <= now)

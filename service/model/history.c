@@ -43,7 +43,7 @@ void history_add(Sandbox *sandbox, GVariant *entry, GVariant *report) {
     guint64 id = dict_number(entry, "id");
     guint64 out_cut = output_store(sandbox, id, report, "stdout");
     guint64 err_cut = output_store(sandbox, id, report, "stderr");
-    g_autoptr(GPtrArray) entries = dict_children(sandbox->record, "finished");
+    GPtrArray *entries = sandbox->record->finished;
     for (unsigned i = entries->len; i-- > 0;)
         if (dict_number(entries->pdata[i], "id") == id)
             g_ptr_array_remove_index(entries, i);
@@ -55,12 +55,12 @@ void history_add(Sandbox *sandbox, GVariant *entry, GVariant *report) {
             unlink(path);
         }
     }
-    sandbox_update(sandbox, "finished", dicts_pack(entries));
+
     store_save(sandbox, NULL);
 }
 
 GPtrArray *history_list(const Sandbox *sandbox) {
-    GPtrArray *entries = dict_children(sandbox->record, "finished");
+    GPtrArray *entries = dicts_copy(sandbox->record->finished);
     for (unsigned i = 0; i < entries->len; i++) {
         g_autoptr(GVariant) stored = entries->pdata[i];
         GVariantDict shown;
@@ -81,7 +81,7 @@ static int output_open(const Sandbox *sandbox, GVariant *entry, const char *stre
 }
 
 Wire *history_open(const Sandbox *sandbox, guint64 id, bool output, GError **error) {
-    g_autoptr(GPtrArray) entries = dict_children(sandbox->record, "finished");
+    GPtrArray *entries = sandbox->record->finished;
     g_autoptr(GString) lines = g_string_new(NULL);
     GVariant *entry = NULL;
     int control[2];

@@ -3,13 +3,9 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/busvalue.h"
-#include "service/lifecycle/process.h"
 #include "service/model/audit.h"
+#include "service/model/commands.h"
 #include "service/model/operation.h"
-#include "service/ops/shares.h"
-#include "service/ops/summary.h"
-#include "service/policy/admission.h"
-#include "service/policy/policy.h"
 
 #include <sys/random.h>
 
@@ -29,6 +25,8 @@ static const struct {
 };
 
 static GHashTable *by_id;
+static int unknown;
+static FiberCond unknown_changed;
 
 const char *state_name(State state) {
     return states[state].name;
@@ -37,7 +35,8 @@ const char *state_name(State state) {
 static void sandbox_clear(void *data) {
     Sandbox *sandbox = data;
     g_hash_table_unref(sandbox->processes);
-    g_variant_unref(sandbox->record);
+    coded_unref(sandbox->record);
+    g_free(sandbox->backend_state);
     unit_names_clear(&sandbox->units);
     g_free(sandbox->id);
     g_free(sandbox->name);
@@ -46,7 +45,7 @@ static void sandbox_clear(void *data) {
     g_free(sandbox->dropped);
     g_free(sandbox->checkpoint_problem);
     g_clear_pointer(&sandbox->hosts, g_tree_unref);
-    g_clear_pointer(&sandbox->summary, summary_free);
+    g_free(sandbox->summary);
     g_clear_pointer(&sandbox->operation, operation_unref);
 }
 
@@ -63,33 +62,40 @@ Sandbox *sandbox_blank(uid_t owner, const char *id) {
     sandbox->id = g_strdup(id);
     sandbox->owner = owner;
     sandbox->folder = g_strdup_printf(STATE_FOLDER "/users/%u/%s", owner, id);
-    sandbox->record = g_variant_ref_sink(dict_new(NULL));
+    sandbox->record = coded_new(&record_schema);
+    sandbox->record->user->uid = owner;
     sandbox->processes = process_table_new();
     unit_names_init(&sandbox->units, owner, sandbox->id);
+    sandbox->run_folder = sandbox->units.run_folder;
     return sandbox;
 }
 
-void sandbox_join(Sandbox *sandbox, const char *name, GVariant *record, State state) {
-    sandbox->name = g_strdup(name);
-    sandbox_set_record(sandbox, record);
+void sandbox_take_record(Sandbox *sandbox, Record *record) {
+    coded_unref(sandbox->record);
+    sandbox->record = record;
+}
+
+void sandbox_join(Sandbox *sandbox, State state) {
+    const Record *record = sandbox->record;
+    sandbox->name = g_strdup(record->name);
     sandbox->state = state;
-    sandbox->last_process = dict_number(record, "last-process");
-    sandbox->usage = (Usage){.active_at = dict_has(record, "started-at") ? (gint64)dict_number(record, "active-at")
-                                                                         : g_get_real_time(),
-                             .sampled_at = (gint64)dict_number(record, "sampled-at"),
-                             .cpu = dict_number(record, "cpu"),
+    sandbox->last_process = record->last_process;
+    sandbox->usage = (Usage){.active_at = record->started_at ? record->active_at : g_get_real_time(),
+                             .sampled_at = record->sampled_at,
+                             .cpu = record->cpu,
                              .disk_stale = true,
-                             .disk = dict_number(record, "disk"),
-                             .traffic = dict_number(record, "traffic")};
+                             .disk = record->disk,
+                             .traffic = record->traffic};
     if (!by_id)
         by_id = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)sandbox_unref);
     g_hash_table_insert(by_id, sandbox->id, sandbox_ref(sandbox));
     audit_state(sandbox);
 }
 
-Sandbox *sandbox_new(uid_t owner, const char *id, const char *name, GVariant *record, State state) {
+Sandbox *sandbox_new(uid_t owner, const char *id, Record *record, State state) {
     Sandbox *sandbox = sandbox_blank(owner, id);
-    sandbox_join(sandbox, name, record, state);
+    sandbox_take_record(sandbox, record);
+    sandbox_join(sandbox, state);
     return sandbox;
 }
 
@@ -101,31 +107,28 @@ void sandbox_enter(Sandbox *sandbox, State state) {
         g_hash_table_remove(by_id, sandbox->id);
 }
 
-void sandbox_set_record(Sandbox *sandbox, GVariant *record) {
-    g_autoptr(GVariant) old = sandbox->record;
-    sandbox->record = g_variant_ref_sink(record);
+void sandbox_roll_back(Sandbox *sandbox, const Record *before) {
+    coded_assign(sandbox->record, before, NULL);
+    sandbox->revision++;
 }
 
 const char *sandbox_workspace(const Sandbox *sandbox) {
-    return dict_string(sandbox->record, "workspace");
+    return sandbox->record->workspace;
 }
 
 bool sandbox_is_ephemeral(const Sandbox *sandbox) {
-    return dict_flag(sandbox->record, "ephemeral");
+    return sandbox->record->ephemeral;
 }
 
 const char *sandbox_workspace_mode(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    int share = share_find(shares, sandbox_workspace(sandbox));
-    return dict_flag(sandbox->record, "reviewed")                       ? "review"
-           : share >= 0 && !dict_flag(shares->pdata[share], "writable") ? "read-only"
-                                                                        : "direct";
+    if (sandbox->record->reviewed)
+        return "review";
+    const Share *share = share_find(sandbox->record->plan->shares, sandbox_workspace(sandbox));
+    return share && !share->writable ? "read-only" : "direct";
 }
 
 bool sandbox_is_durable(const Sandbox *sandbox) {
-    return !sandbox_is_ephemeral(sandbox) ||
-           (dict_flag(sandbox->record, "reviewed") && !dict_has(sandbox->record, "verifies"));
+    return !sandbox_is_ephemeral(sandbox) || (sandbox->record->reviewed && !sandbox->record->verifies);
 }
 
 char *sandbox_bus_path(const Sandbox *sandbox) {
@@ -145,15 +148,10 @@ bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {
 }
 
 guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting) {
-    g_autoptr(GVariant) chosen = dict_child(sandbox->record, "settings");
+    GVariant *chosen = sandbox->record->settings;
     if (dict_has(chosen, SETTING_NAMES[setting]))
         return dict_number(chosen, SETTING_NAMES[setting]);
     return setting == SETTING_AUTO_STOP && sandbox_is_ephemeral(sandbox) ? QUANTITY_NONE : setting_default(setting);
-}
-
-guint64 sandbox_setting(const Sandbox *sandbox, Setting setting) {
-    guint64 own = sandbox_own_setting(sandbox, setting);
-    return MIN(own, policy_ceiling(setting));
 }
 
 const char *path_from_workspace(const Sandbox *sandbox, const char *path) {
@@ -161,15 +159,8 @@ const char *path_from_workspace(const Sandbox *sandbox, const char *path) {
     return path_within(path, workspace) && !path_within(workspace, path) ? path + strlen(workspace) + 1 : path;
 }
 
-char *sandbox_home(const Sandbox *sandbox) {
-    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
-    return g_strdup(dict_string(user, "home"));
-}
-
-GPtrArray *sandbox_weakenings(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autofree char *home = sandbox_home(sandbox);
-    return weakenings_of(plan, home);
+const char *sandbox_home(const Sandbox *sandbox) {
+    return sandbox->record->user->home;
 }
 
 bool id_is_valid(const char *id) {
@@ -181,6 +172,23 @@ char *id_generate(void) {
     if (getrandom(&number, sizeof number, 0) != sizeof number)
         g_error("the kernel gives no random numbers");
     return g_strdup_printf("%016" G_GINT64_MODIFIER "x", number);
+}
+
+void sandboxes_count_unknown(int change) {
+    unknown += change;
+    fiber_cond_broadcast(&unknown_changed);
+}
+
+void sandboxes_await_known(gint64 deadline) {
+    while (unknown > 0 && fiber_cond_wait(&unknown_changed, deadline))
+        continue;
+}
+
+void sandboxes_await_reconciled(void) {
+    static gint64 deadline;
+    if (!deadline)
+        deadline = deadline_in(3 * SECONDS);
+    sandboxes_await_known(deadline);
 }
 
 static int sandbox_compare(const void *a, const void *b) {
@@ -217,11 +225,10 @@ Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error) 
     Sandbox *found = NULL;
     for (unsigned i = 0; i < all->len; i++) {
         Sandbox *sandbox = all->pdata[i];
-        if (!str_equal(sandbox_workspace(sandbox), folder) || sandbox_is_ephemeral(sandbox) ||
-            dict_flag(sandbox->record, "aside"))
+        if (!str_equal(sandbox_workspace(sandbox), folder) || sandbox_is_ephemeral(sandbox) || sandbox->record->aside)
             continue;
         /* The one that was made without a name stays the folder's own, whatever named ones join it. */
-        if (dict_flag(sandbox->record, "unnamed"))
+        if (sandbox->record->unnamed)
             return sandbox;
         list_add(names, sandbox->name);
         found = sandbox;
@@ -252,4 +259,12 @@ Sandbox *sandboxes_find(uid_t owner, const char *name, const char *directory, GE
         error_format(error, ERROR_NOT_FOUND,
                      "this folder has no sandbox: make one with `sandboxctl start`, or name another");
     return found;
+}
+
+bool sandbox_is_reviewed(const Sandbox *sandbox) {
+    return sandbox->record->reviewed;
+}
+
+bool apply_is_interrupted(const Sandbox *sandbox) {
+    return sandbox->record->applying->len > 0;
 }

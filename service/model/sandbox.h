@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/base/budget.h"
-#include "common/base/dict.h"
 #include "common/base/fiber.h"
 #include "common/protocol/settings.h"
 #include "common/rules/rule.h"
+#include "service/model/record.h"
 #include "units/transient.h"
 
 #define SANDBOXES_PER_USER 1024
@@ -22,6 +22,7 @@ typedef enum {
     STATES,
 } State;
 
+typedef struct BackendState BackendState;
 typedef struct Link Link;
 typedef struct Network Network;
 typedef struct Operation Operation;
@@ -71,15 +72,16 @@ typedef struct {
     char *id;
     uid_t owner;
     char *name;
-    char *folder;     /* below STATE_FOLDER */
-    GVariant *record; /* docs/architecture.md lists its keys */
+    char *folder;           /* below STATE_FOLDER */
+    const char *run_folder; /* below RUN_FOLDER, while it has units */
+    Record *record;
+    unsigned revision; /* how often the record has been saved or rolled back */
     State state;
     char *problem; /* why it is damaged */
     char *dropped; /* what its removal took away, in words; NULL if that was nothing to tell of */
     UnitNames units;
-    FiberLock lock; /* held for the whole of each change of state */
-    bool frozen;    /* paused, or held still for a moment */
-    unsigned stillnesses;
+    FiberLock lock;   /* held for the whole of each change of state */
+    unsigned freezes; /* see service/backend/freeze.h */
 
     FiberLock saving;
     FiberLock timing;
@@ -102,14 +104,10 @@ typedef struct {
     char *checkpoint_problem; /* why the last one failed */
 
     /* While it runs. */
-    Link *init;
+    BackendState *backend_state; /* NULL until it has run */
     Guard guard;
     Network *network;
-    Network *prepared; /* the same, until the start needs it */
-    UnitLimits prepared_limits;
-    guint64 spare; /* the ID of the command that a parked child waits for; 0 for none */
-    bool spare_pending;
-    FiberCond spare_due;
+    Network *prepared;     /* the same, until the start needs it */
     GHashTable *processes; /* by ID */
     guint64 last_process;
     gint64 linger_until; /* monotonic: the longest that a stop waits for what the last command left behind */
@@ -124,10 +122,12 @@ typedef struct {
 
 /* One that nobody can find yet, with an empty record. */
 Sandbox *sandbox_blank(uid_t owner, const char *id);
+/* Takes record, in place of a blank sandbox's. */
+void sandbox_take_record(Sandbox *sandbox, Record *record);
 /* Joins the set, which holds a reference until the sandbox is removed. */
-void sandbox_join(Sandbox *sandbox, const char *name, GVariant *record, State state);
-/* Both at once. */
-Sandbox *sandbox_new(uid_t owner, const char *id, const char *name, GVariant *record, State state);
+void sandbox_join(Sandbox *sandbox, State state);
+/* All three at once. */
+Sandbox *sandbox_new(uid_t owner, const char *id, Record *record, State state);
 Sandbox *sandbox_ref(Sandbox *sandbox);
 void sandbox_unref(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_unref)
@@ -135,23 +135,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_unref)
 const char *state_name(State state);
 /* The only way that a state changes. */
 void sandbox_enter(Sandbox *sandbox, State state);
-/* Sinks record. */
-void sandbox_set_record(Sandbox *sandbox, GVariant *record);
-#define sandbox_update(sandbox, ...) sandbox_set_record(sandbox, dict_with((sandbox)->record, __VA_ARGS__, NULL))
+/* Puts back a copy of its record, after a change that failed. */
+void sandbox_roll_back(Sandbox *sandbox, const Record *before);
 /* Running or paused. */
 bool sandbox_is_up(const Sandbox *sandbox);
 /* Fails for one that is damaged or has been removed. */
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
 /* The chosen value, or else the default. */
 guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting);
-/* The same, under the administrator's ceiling. */
-guint64 sandbox_setting(const Sandbox *sandbox, Setting setting);
 const char *sandbox_workspace(const Sandbox *sandbox);
 /* For showing: relative, if it lies in the workspace. It borrows from path. */
 const char *path_from_workspace(const Sandbox *sandbox, const char *path);
 /* The path of the owner's home. */
-char *sandbox_home(const Sandbox *sandbox);
-GPtrArray *sandbox_weakenings(const Sandbox *sandbox);
+const char *sandbox_home(const Sandbox *sandbox);
 bool sandbox_is_ephemeral(const Sandbox *sandbox);
 /* "direct", "review" or "read-only". */
 const char *sandbox_workspace_mode(const Sandbox *sandbox);
@@ -163,6 +159,12 @@ bool id_is_valid(const char *id);
 char *id_generate(void);
 
 #define ANY_OWNER ((uid_t)-1)
+/* A new daemon counts each sandbox whose state it has yet to find out. */
+void sandboxes_count_unknown(int change);
+/* Waits until there is none, or the deadline. */
+void sandboxes_await_known(gint64 deadline);
+/* The same, but one stuck sandbox doesn't hold up everybody: its own lock protects it meanwhile. */
+void sandboxes_await_reconciled(void);
 /* References, sorted by name. */
 GPtrArray *sandboxes_of(uid_t owner);
 /* These return borrowed pointers, or NULL. */
@@ -172,3 +174,5 @@ Sandbox *sandboxes_find_name(uid_t owner, const char *name);
 Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error);
 /* By name, or if that is empty, by the nearest workspace around directory. */
 Sandbox *sandboxes_find(uid_t owner, const char *name, const char *directory, GError **error);
+bool sandbox_is_reviewed(const Sandbox *sandbox);
+bool apply_is_interrupted(const Sandbox *sandbox);

@@ -2,8 +2,8 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "service/net/hosts.h"
-#include "service/storage/tree.h"
+#include "service/model/hosts.h"
+#include "service/model/workers.h"
 
 #include <sys/stat.h>
 
@@ -31,7 +31,7 @@ bool store_init(GError **error) {
 
 /* The first line has the format's version and the checksum of the rest, which is a dictionary in GVariant's text form.
  */
-static GVariant *record_parse(const char *text, GError **error) {
+static Record *record_parse(const char *text, GError **error) {
     const char *body = strchr(text, '\n');
     g_autofree char *header =
         body && g_str_has_prefix(text, RECORD_MAGIC) ? g_strndup(text, (size_t)(body++ - text)) : NULL;
@@ -42,17 +42,21 @@ static GVariant *record_parse(const char *text, GError **error) {
         return NULL;
     }
     g_autofree char *checksum = version > 0 ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1) : NULL;
-    g_autoptr(GVariant) record = checksum && str_equal(words[1], checksum)
+    g_autoptr(GVariant) stored = checksum && str_equal(words[1], checksum)
                                      ? g_variant_parse(G_VARIANT_TYPE_VARDICT, body, NULL, NULL, NULL)
                                      : NULL;
-    if (dict_string(record, "name") && text_is_name(dict_string(record, "name")) &&
-        path_is_clean(dict_string(record, "workspace")))
+    g_autoptr(Record) record = stored ? coded_decode(&record_schema, stored, error) : NULL;
+    if (stored && !record) {
+        g_prefix_error(error, "its contents are damaged: ");
+        return NULL;
+    }
+    if (record && text_is_name(record->name) && path_is_clean(record->workspace))
         return g_steal_pointer(&record);
     error_format(error, ERROR_FAILED, "its contents are damaged");
     return NULL;
 }
 
-GVariant *store_read_record(const char *folder, GError **error) {
+Record *store_read_record(const char *folder, GError **error) {
     g_autofree char *path = g_build_filename(folder, "record", NULL);
     g_autoptr(GString) text = file_read(AT_FDCWD, path, RECORD_LIMIT);
     if (text)
@@ -62,8 +66,9 @@ GVariant *store_read_record(const char *folder, GError **error) {
 }
 
 Sandbox *store_join_damaged(uid_t owner, const char *id, const char *why) {
-    g_autofree char *name = g_strconcat("damaged-", id, NULL);
-    Sandbox *sandbox = sandbox_new(owner, id, name, dict_new(NULL), STATE_DAMAGED);
+    Sandbox *sandbox = sandbox_blank(owner, id);
+    sandbox->record->name = g_strconcat("damaged-", id, NULL);
+    sandbox_join(sandbox, STATE_DAMAGED);
     sandbox->problem = g_strdup_printf("cannot use %s/record: %s", sandbox->folder, why);
     g_message("%s", sandbox->problem);
     return sandbox;
@@ -73,14 +78,13 @@ static void sandbox_load(uid_t owner, const char *id) {
     g_autofree char *folder = g_strdup_printf(USERS_FOLDER "/%u/%s", owner, id);
     g_autofree char *draft = g_build_filename(folder, "record.new", NULL);
     g_autoptr(GError) error = NULL;
-    g_autoptr(GVariant) record = store_read_record(folder, &error);
+    g_autoptr(Record) record = store_read_record(folder, &error);
     unlink(draft);
     /* A crash just after mkdir. The home is made after the record, so there is nothing to keep. */
     if (!record && rmdir(folder) == 0)
         return;
-    if (record && !sandboxes_find_name(owner, dict_string(record, "name"))) {
-        sandbox_unref(sandbox_new(owner, id, dict_string(record, "name"), record,
-                                  dict_has(record, "started-at") ? STATE_STOPPED : STATE_NEW));
+    if (record && !sandboxes_find_name(owner, record->name)) {
+        sandbox_unref(sandbox_new(owner, id, coded_ref(record), record->started_at ? STATE_STOPPED : STATE_NEW));
         return;
     }
     sandbox_unref(store_join_damaged(owner, id, error ? error->message : "another sandbox has its name"));
@@ -138,14 +142,15 @@ static void record_write_run(void *data) {
     record_write(write, &write->error);
 }
 
-static char *record_print(GVariant *record) {
-    g_autofree char *printed = g_variant_print(record, true);
+static char *record_print(const Record *record) {
+    g_autoptr(GVariant) encoded = g_variant_ref_sink(coded_encode(record));
+    g_autofree char *printed = g_variant_print(encoded, true);
     g_autofree char *body = g_strconcat(printed, "\n", NULL);
     g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
     return g_strdup_printf(RECORD_MAGIC "%d %s\n%s", RECORD_VERSION, checksum, body);
 }
 
-bool store_write_record(const char *folder, GVariant *record, GError **error) {
+bool store_write_record(const char *folder, const Record *record, GError **error) {
     g_autofree char *text = record_print(record);
     Write write = {.folder = folder, .text = text, .durable = true};
     fiber_offload(record_write_run, &write);
@@ -154,18 +159,27 @@ bool store_write_record(const char *folder, GVariant *record, GError **error) {
     return true;
 }
 
+static void figures_record(Sandbox *sandbox) {
+    Record *record = sandbox->record;
+    record->last_process = sandbox->last_process;
+    record->active_at = sandbox->usage.active_at;
+    record->sampled_at = sandbox->usage.sampled_at;
+    record->cpu = sandbox->usage.cpu;
+    record->disk = sandbox->usage.disk;
+    record->traffic = sandbox->usage.traffic;
+    if (!sandbox->hosts)
+        return;
+    g_autoptr(GVariant) hosts = g_variant_ref_sink(hosts_describe(sandbox));
+    list_take(&record->hosts, dicts_unpack(hosts));
+}
+
 static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->saving);
-    const Usage *usage = &sandbox->usage;
-    sandbox_update(sandbox, "last-process", value_number(sandbox->last_process), "active-at",
-                   value_number((guint64)usage->active_at), "sampled-at", value_number((guint64)usage->sampled_at),
-                   "cpu", value_number(usage->cpu), "disk", value_number(usage->disk), "traffic",
-                   value_number(usage->traffic));
-    if (sandbox->hosts)
-        sandbox_update(sandbox, "hosts", hosts_describe(sandbox));
+    figures_record(sandbox);
     sandbox->save_pending = false;
+    sandbox->revision++;
     g_autofree char *text = record_print(sandbox->record);
-    g_autoptr(GVariant) layered = tree_get(sandbox, "home");
+    bool layered = record_tree(sandbox->record, "home") != NULL;
     /* A throwaway sandbox doesn't outlive a power cut, so it needn't wait for the disk. */
     Write write = {sandbox->folder, text, sandbox_is_durable(sandbox), fresh, NULL, !layered};
     fiber_offload(record_write_run, &write);
@@ -180,10 +194,10 @@ bool store_save(Sandbox *sandbox, GError **error) {
     return store_write(sandbox, false, error);
 }
 
-bool store_commit(Sandbox *sandbox, GVariant *before, GError **error) {
+bool store_commit(Sandbox *sandbox, const Record *before, GError **error) {
     if (store_save(sandbox, error))
         return true;
-    sandbox_set_record(sandbox, before);
+    sandbox_roll_back(sandbox, before);
     return false;
 }
 

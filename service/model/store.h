@@ -9,12 +9,12 @@ void store_load(void);
 /* Adds one whose record can't be used. */
 Sandbox *store_join_damaged(uid_t owner, const char *id, const char *why);
 /* For a sandbox's folder wherever it lies. Reading doesn't wait. */
-GVariant *store_read_record(const char *folder, GError **error);
-bool store_write_record(const char *folder, GVariant *record, GError **error);
+Record *store_read_record(const char *folder, GError **error);
+bool store_write_record(const char *folder, const Record *record, GError **error);
 bool store_create(Sandbox *sandbox, GError **error);
 bool store_save(Sandbox *sandbox, GError **error);
 /* Saves, or else makes before the record again. */
-bool store_commit(Sandbox *sandbox, GVariant *before, GError **error);
+bool store_commit(Sandbox *sandbox, const Record *before, GError **error);
 /* For figures that change often: saves within half a minute, or when the daemon is stopped. It doesn't wait. */
 void store_save_soon(Sandbox *sandbox);
 /* Waits until the renames in the sandbox's folder are on disk. */

@@ -2,9 +2,9 @@
 
 #include "common/base/text.h"
 #include "common/rules/verdict.h"
-#include "service/lifecycle/process.h"
 #include "service/model/audit.h"
-#include "service/net/hosts.h"
+#include "service/model/commands.h"
+#include "service/model/hosts.h"
 
 /* For each verdict. Past that, repeats are folded into one entry with a count. */
 #define BURST 500

@@ -2,13 +2,12 @@
 
 #include "common/protocol/network.h"
 #include "common/rules/standin.h"
-#include "service/backend/namespaces/link.h"
-#include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
+#include "service/backend/backend.h"
+#include "service/backend/netns.h"
+#include "service/model/hosts.h"
+#include "service/model/usage.h"
 #include "service/model/workers.h"
 #include "service/net/egress.h"
-#include "service/net/hosts.h"
-#include "service/net/netns.h"
 #include "service/net/ports.h"
 #include "service/net/questions.h"
 #include "service/net/rules.h"
@@ -31,6 +30,7 @@
 
 struct Network {
     Sandbox *sandbox;
+    VisitorHandler on_visitor;
     Range stand_ins;
     NetnsFacts facts;
     GVariant *prepared_rules;
@@ -51,7 +51,7 @@ struct Network {
     unsigned calls;  /* requests that are being served */
     gint64 reported; /* rejected packets that init has reported, less those that the ruleset has counted */
     bool recounting;
-    Furniture furniture;
+    TrustFiles trust_files;
 };
 
 static void network_clear(void *data) {
@@ -60,8 +60,8 @@ static void network_clear(void *data) {
     fd_close(&network->names);
     fd_close(&network->listener);
     fd_close(&network->gateway);
-    fd_close(&network->furniture.agent);
-    g_clear_pointer(&network->furniture.known_hosts, g_ptr_array_unref);
+    fd_close(&network->trust_files.agent);
+    g_clear_pointer(&network->trust_files.known_hosts, g_ptr_array_unref);
     g_clear_pointer(&network->rules, rules_free);
     g_clear_pointer(&network->prepared_rules, g_variant_unref);
     egress_log_close(network->log);
@@ -105,7 +105,7 @@ static bool policy_send(const Network *network, int gateway) {
                   fds_copy(&fds, network->names), "proxy", proxy, "publish", ports_wanted(network->sandbox), "owner",
                   value_number(network->sandbox->owner), "generation", value_number(network->generation), "name",
                   value_text(network->sandbox->name), NULL);
-    return wire_send(gateway, "policy", 0, furniture_describe(network->sandbox, &network->furniture, policy, &fds),
+    return wire_send(gateway, "policy", 0, trust_files_describe(network->sandbox, &network->trust_files, policy, &fds),
                      &fds);
 }
 
@@ -118,8 +118,8 @@ typedef struct {
 
 static GVariant *sockets_make(const Network *network, Fds *fds) {
     int sockets[2] = {-1, -1};
-    sandbox_wake(network->sandbox);
-    netns_make_sockets(network->netns, sockets);
+    network->on_visitor(network->sandbox);
+    backend_of(network->sandbox)->open_port_sockets(network->sandbox, sockets);
     return dict_new("127.0.0.1", fds_give(fds, &sockets[0]), "::1", fds_give(fds, &sockets[1]), NULL);
 }
 
@@ -155,7 +155,7 @@ static void traffic_record(Sandbox *sandbox, GVariant *report) {
     g_autofree char *host = egress_host_check(dict_string(report, "host"));
     guint64 sent = dict_number(report, "sent");
     guint64 received = dict_number(report, "received");
-    monitor_count_traffic(sandbox, sent + received);
+    usage_count_traffic(sandbox, sent + received);
     if (host)
         hosts_count_bytes(sandbox, host, (guint16)dict_number(report, "port"), sent, received);
 }
@@ -226,11 +226,11 @@ static void network_main(void *data) {
 static Network *network_new(Sandbox *sandbox, GError **error) {
     g_autoptr(Network) network = g_rc_box_new(Network);
     *network = (Network){.sandbox = sandbox_ref(sandbox),
-                         .netns = link_open_namespace(sandbox->init, "net"),
+                         .netns = backend_of(sandbox)->open_network_namespace(sandbox),
                          .names = -1,
                          .listener = -1,
                          .gateway = -1,
-                         .furniture.agent = -1,
+                         .trust_files.agent = -1,
                          .generation = (guint64)g_get_monotonic_time(),
                          .log = egress_log_new(sandbox)};
     range_parse(NETWORK_STAND_INS, &network->stand_ins);
@@ -266,8 +266,10 @@ bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error) {
     g_autoptr(GError) failure = preload.error;
     if (!listening)
         return error_prefix(error, "gateway: ");
-    if (failure)
-        return error_move(error, &failure) || error_prefix(error, "nftables ruleset: ");
+    if (failure) {
+        g_propagate_prefixed_error(error, g_steal_pointer(&failure), "nftables ruleset: ");
+        return false;
+    }
     sandbox->prepared = g_steal_pointer(&network);
     return true;
 }
@@ -275,7 +277,7 @@ bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error) {
 static bool network_open(Network *network, GError **error) {
     Sandbox *sandbox = network->sandbox;
     g_autofree char *names = g_build_filename(sandbox->folder, "stand-ins", NULL);
-    g_autofree char *folder = g_build_filename(sandbox->units.run_folder, "gateway", NULL);
+    g_autofree char *folder = g_build_filename(sandbox->run_folder, "gateway", NULL);
     g_autofree char *socket = g_build_filename(folder, "socket", NULL);
     if (network->prepared_rules && !stand_ins_prepare(names, error))
         return false;
@@ -295,11 +297,12 @@ static bool network_open(Network *network, GError **error) {
            error_errno(error, "gateway: cannot run " LIBEXEC_FOLDER "/sandbox-gateway");
 }
 
-bool network_start(Sandbox *sandbox, GError **error) {
+bool network_start(Sandbox *sandbox, VisitorHandler on_visitor, GError **error) {
     bool fresh = sandbox->prepared != NULL;
     g_autoptr(Network) network = fresh ? g_steal_pointer(&sandbox->prepared) : network_new(sandbox, error);
     if (!network || !network_open(network, error))
         return false;
+    network->on_visitor = on_visitor;
     network->confined = !fresh;
     sandbox->network = network;
     fiber_spawn(network_main, g_steal_pointer(&network));
@@ -353,7 +356,7 @@ static bool gateway_is_idle(const Sandbox *sandbox) {
 
 static bool gateway_inform(Network *network, GError **error) {
     Sandbox *sandbox = network->sandbox;
-    bool ports = ports_any(sandbox) || network->furniture.agent >= 0;
+    bool ports = ports_any(sandbox) || network->trust_files.agent >= 0;
     g_clear_pointer(&network->rules, rules_free);
     network->generation = MAX(network->generation + 1, (guint64)g_get_monotonic_time());
     /* One that starts or reconnects is given the rules before it serves anything. */
@@ -372,18 +375,18 @@ static bool gateway_inform(Network *network, GError **error) {
     return true;
 }
 
-static bool furniture_update(Network *network, GError **error) {
-    return !network->confined || furniture_sync(network->sandbox, &network->furniture, error) ||
+static bool trust_files_update(Network *network, GError **error) {
+    return !network->confined || trust_files_sync(network->sandbox, &network->trust_files, error) ||
            error_prefix(error, "cannot provide for secrets and request rules: ");
 }
 
-bool network_furnish(Sandbox *sandbox, GError **error) {
+bool network_install_trust(Sandbox *sandbox, GError **error) {
     g_autoptr(Network) network = network_ref(sandbox->network);
     g_autoptr(FiberLock) held = network ? fiber_lock(&network->syncing) : NULL;
     if (!network || network->stopped)
         return true;
     network->confined = true;
-    return furniture_update(network, error);
+    return trust_files_update(network, error);
 }
 
 /* A restriction takes effect even if what an allowance needs can't be provided. */
@@ -393,11 +396,15 @@ static bool network_update(Sandbox *sandbox, bool ruleset, GError **error) {
     g_autoptr(GError) failure = NULL;
     if (!network || network->stopped)
         return true;
-    furniture_update(network, &failure);
+    trust_files_update(network, &failure);
     /* The gateway goes first, since it decides. The ruleset only saves it work. */
-    return gateway_inform(network, error) &&
-           (!ruleset || ruleset_install(network, error) || error_prefix(error, "nftables ruleset: ")) &&
-           (!failure || error_move(error, &failure));
+    if (!gateway_inform(network, error))
+        return false;
+    if (ruleset && !ruleset_install(network, error))
+        return error_prefix(error, "nftables ruleset: ");
+    if (failure)
+        return error_move(error, &failure);
+    return true;
 }
 
 bool network_inform(Sandbox *sandbox, GError **error) {
@@ -410,7 +417,7 @@ bool network_sync(Sandbox *sandbox, GError **error) {
 
 void network_add_variables(const Sandbox *sandbox, GPtrArray *env) {
     if (sandbox->network)
-        furniture_add_variables(sandbox, &sandbox->network->furniture, env);
+        trust_files_add_variables(sandbox, &sandbox->network->trust_files, env);
 }
 
 void network_tell(Sandbox *sandbox, const char *type, GVariant *body) {
@@ -454,12 +461,7 @@ void network_blocked(Sandbox *sandbox, GVariant *packet) {
 }
 
 GPtrArray *network_sockets(Sandbox *sandbox, guint16 source_port) {
-    g_autoptr(Network) network = network_ref(sandbox->network);
-    g_autofree char *cgroup = network && sandbox->init ? link_cgroup_file(sandbox->init, "") : NULL;
-    g_autoptr(GVariant) reply =
-        cgroup ? namespace_job(network, "sockets",
-                               dict_new("cgroup", value_bytes(cgroup), "source-port", value_number(source_port), NULL),
-                               NULL)
-               : NULL;
-    return dict_children(reply, "sockets");
+    if (!sandbox->network)
+        return dicts_new();
+    return backend_of(sandbox)->list_sockets(sandbox, source_port);
 }

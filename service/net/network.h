@@ -4,11 +4,14 @@
 #include "common/protocol/wire.h"
 #include "service/model/sandbox.h"
 
+/* Called before a connection to a published port goes in. It may wait. */
+typedef void (*VisitorHandler)(Sandbox *sandbox);
+
 /* Starts the gateway's sockets, and loads a ruleset for rules, which are as from rules_describe(). */
 bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error);
 /* Sets sandbox->network. A prepared one gets the sandbox's own rules; without one, it takes over from an earlier
  * daemon. */
-bool network_start(Sandbox *sandbox, GError **error);
+bool network_start(Sandbox *sandbox, VisitorHandler on_visitor, GError **error);
 /* Whether no gateway has run for it. */
 bool network_is_unused(const Sandbox *sandbox);
 /* It waits, to account for the last rejected packets. */
@@ -18,7 +21,7 @@ bool network_sync(Sandbox *sandbox, GError **error);
 /* The same for the gateway alone, which is started if there are ports to publish or ssh keys to serve. */
 bool network_inform(Sandbox *sandbox, GError **error);
 /* Provides what its secrets, ssh keys and request rules need. Init must be confined; from then on, those two do too. */
-bool network_furnish(Sandbox *sandbox, GError **error);
+bool network_install_trust(Sandbox *sandbox, GError **error);
 /* Those that a command needs for its secrets, its ssh keys and the sandbox's certificate authority. */
 void network_add_variables(const Sandbox *sandbox, GPtrArray *env);
 /* Sinks body, and sends it to the gateway if there is one. */

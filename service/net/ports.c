@@ -1,8 +1,8 @@
 #include "service/net/ports.h"
 
+#include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/net/network.h"
-#include "service/net/rules.h"
 
 static GVariant *row_find(GPtrArray *rows, guint64 port) {
     for (unsigned i = 0; i < rows->len; i++)
@@ -14,7 +14,7 @@ static GVariant *row_find(GPtrArray *rows, guint64 port) {
 /* A port is published once, and the command line's comes first in the rules. */
 static GPtrArray *wishes_of(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GPtrArray *bound = sandbox->record->ports;
     GPtrArray *wishes = dicts_new();
     guint16 host_port = 0;
     guint16 port = 0;
@@ -40,7 +40,7 @@ void ports_record(Sandbox *sandbox, GVariant *report) {
     g_autoptr(GPtrArray) results = dict_children(report, "published");
     g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
     g_autoptr(GPtrArray) bound = dicts_new();
-    if (wishes->len == 0 && !dict_has(sandbox->record, "ports"))
+    if (wishes->len == 0 && sandbox->record->ports->len == 0)
         return;
     for (unsigned i = 0; i < wishes->len; i++) {
         guint64 port = dict_number(wishes->pdata[i], "port");
@@ -49,7 +49,7 @@ void ports_record(Sandbox *sandbox, GVariant *report) {
                                   value_number((guint16)dict_number(result, "host-port")), "errno",
                                   value_number((guint8)dict_number(result, "error")), NULL));
     }
-    sandbox_update(sandbox, "ports", dicts_pack(bound));
+    list_take(&sandbox->record->ports, g_steal_pointer(&bound));
     store_save_soon(sandbox);
 }
 
@@ -91,7 +91,7 @@ static int host_port_probe(guint16 host_port) {
 
 bool ports_foresee(const Sandbox *sandbox, guint16 port, GError **error) {
     g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
-    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GPtrArray *bound = sandbox->record->ports;
     GVariant *wish = row_find(wishes, port);
     guint16 host_port = (guint16)dict_number(wish, "host-port");
     if (host_port == 0 || !sandbox->network)
@@ -111,7 +111,7 @@ bool ports_foresee(const Sandbox *sandbox, guint16 port, GError **error) {
 
 static bool ports_are_bound(const Sandbox *sandbox, guint16 port, GError **error) {
     g_autoptr(GPtrArray) wishes = sandbox->network ? wishes_of(sandbox) : dicts_new();
-    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GPtrArray *bound = sandbox->record->ports;
     for (unsigned i = 0; i < wishes->len; i++) {
         guint64 wished = dict_number(wishes->pdata[i], "port");
         g_autofree char *why = failure_explain(wishes->pdata[i], row_find(bound, wished));
@@ -133,7 +133,7 @@ static int row_compare(const void *a, const void *b) {
 GVariant *ports_describe(Sandbox *sandbox, bool listening) {
     g_autoptr(GPtrArray) servers = listening ? network_sockets(sandbox, 0) : dicts_new();
     g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
-    g_autoptr(GPtrArray) bound = dict_children(sandbox->record, "ports");
+    GPtrArray *bound = sandbox->record->ports;
     g_autoptr(GPtrArray) rows = dicts_new();
     g_autoptr(GVariant) nothing = g_variant_ref_sink(dict_new(NULL));
     for (unsigned i = 0; i < wishes->len; i++) {

@@ -1,13 +1,11 @@
 #include "service/net/questions.h"
 
 #include "common/base/text.h"
-#include "common/protocol/layout.h"
 #include "common/rules/web-verdict.h"
-#include "service/lifecycle/process.h"
+#include "service/backend/backend.h"
 #include "service/model/audit.h"
 #include "service/net/egress.h"
 #include "service/net/network.h"
-#include "service/ops/change.h"
 
 #define PER_SANDBOX 32
 #define ID_DIGITS 8
@@ -136,7 +134,7 @@ static void inquiry_main(void *data) {
     g_autofree char *line = g_strdup_printf("waiting %s %.*s\n", id, LINE_TARGET_LIMIT + HOST_LIMIT, target);
     audit(sandbox, EVENT_REQUEST, question_fields(question), "%s asks for %s (request %s)",
           dict_string(question->about, "program"), target, id);
-    processes_tell(sandbox, line);
+    backend_of(sandbox)->tell(sandbox, line);
 }
 
 void question_received(Sandbox *sandbox, GVariant *report) {
@@ -199,7 +197,7 @@ GVariant *questions_describe(uid_t owner) {
     return dicts_pack(rows);
 }
 
-bool question_answer(const char *id, const char *answer, const Request *request, GError **error) {
+bool question_answer(const char *id, const char *answer, const Request *request, GrantKeeper keep, GError **error) {
     g_autofree char *shown = text_quote(id);
     Question *question = question_find(request->caller->uid, id);
     if (!g_strv_contains(STRV("once", "run", "always", "reject"), answer))
@@ -216,7 +214,7 @@ bool question_answer(const char *id, const char *answer, const Request *request,
     /* The rule comes first, so that the program's next connection doesn't ask again. Whatever becomes of it, the
      * connections that wait have been approved. */
     bool lasting = str_equal(answer, "run") || str_equal(answer, "always");
-    bool kept = !lasting || sandbox_grant(sandbox, request, grant, str_equal(answer, "run"), error);
+    bool kept = !lasting || keep(sandbox, request, grant, str_equal(answer, "run"), error);
     network_tell(sandbox, "answer",
                  dict_new("token", value_number(token), "allow", value_flag(!str_equal(answer, "reject")), NULL));
     return kept || error_prefix(error, "approved, but only this once: ");

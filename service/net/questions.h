@@ -12,5 +12,8 @@ void questions_drop(Sandbox *sandbox);
 
 /* A floating aa{sv}, oldest first. */
 GVariant *questions_describe(uid_t owner);
+/* Adds the rules of an approval that lasts. */
+typedef bool (*GrantKeeper)(Sandbox *sandbox, const Request *request, GVariant *grant, bool until_stopped,
+                            GError **error);
 /* answer is "once", "run", "always" or "reject". Only the caller's own can be found. */
-bool question_answer(const char *id, const char *answer, const Request *request, GError **error);
+bool question_answer(const char *id, const char *answer, const Request *request, GrantKeeper keep, GError **error);

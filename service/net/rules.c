@@ -2,32 +2,13 @@
 
 #include "common/protocol/layout.h"
 #include "common/rules/proxy.h"
+#include "service/model/rules.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"
 #include "service/secrets/vault.h"
 
-#define PUBLISHED_LIMIT 64
-#define CREDENTIALS_LIMIT 64
 #define NOTICES_LIMIT 16
-
-GPtrArray *rules_own(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    GPtrArray *rules = dict_children(plan, "rules");
-    for (unsigned i = rules->len; i-- > 0;)
-        if (dict_has(rules->pdata[i], "until") && dict_number(rules->pdata[i], "until") <= (guint64)g_get_real_time())
-            g_ptr_array_remove_index(rules, i);
-    return rules;
-}
-
-GPtrArray *rules_of_kind(const Sandbox *sandbox, const char *kind) {
-    g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    GPtrArray *texts = list_new();
-    for (unsigned i = 0; i < rules->len; i++)
-        if (str_equal(dict_string(rules->pdata[i], "kind"), kind))
-            list_add_unique(texts, dict_string(rules->pdata[i], "rule"));
-    return texts;
-}
 
 /* Returns whether the key is set. */
 static bool admin_rules_add(GPtrArray *rules, const char *key, const char *kind) {
@@ -47,9 +28,9 @@ static char *rule_withheld(const Sandbox *sandbox, GVariant *rule) {
 }
 
 Mode mode_in_force(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autofree char *closed = mode_of(plan) == MODE_OPEN ? weakening_withheld(sandbox, "open-network") : NULL;
-    return closed ? MODE_ALLOWLIST : mode_of(plan);
+    const Plan *plan = sandbox->record->plan;
+    g_autofree char *closed = plan_mode(plan) == MODE_OPEN ? weakening_withheld(sandbox, "open-network") : NULL;
+    return closed ? MODE_ALLOWLIST : plan_mode(plan);
 }
 
 GVariant *rules_describe(const Sandbox *sandbox) {
@@ -116,10 +97,6 @@ char *rule_barred(const Sandbox *sandbox, const Rules *rules, GVariant *rule) {
     return why;
 }
 
-bool rule_goes_by(GVariant *rule, const char *text) {
-    return str_equal(dict_string(rule, "rule"), text) || str_equal(dict_string(rule, "alias"), text);
-}
-
 void rules_warn(const Sandbox *sandbox, GPtrArray *which, GPtrArray *notices) {
     g_autoptr(Rules) rules = rules_in_force(sandbox);
     for (unsigned i = 0; i < which->len && notices->len < NOTICES_LIMIT; i++) {
@@ -132,52 +109,12 @@ void rules_warn(const Sandbox *sandbox, GPtrArray *which, GPtrArray *notices) {
     }
 }
 
-bool rules_check(GPtrArray *rules, GError **error) {
-    unsigned published = 0;
-    unsigned credentials = 0;
-    if (rules->len > RULES_LIMIT)
-        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules", RULES_LIMIT);
-    for (unsigned i = 0; i < rules->len; i++) {
-        const char *kind = dict_string(rules->pdata[i], "kind");
-        const char *text = dict_string(rules->pdata[i], "rule");
-        guint16 ports[2];
-        g_auto(Clause) clause = {0};
-        if (!kind || !text || !g_strv_contains(RULE_KINDS, kind) || dict_has(rules->pdata[i], "admin"))
-            return error_set(error, ERROR_INVALID, "a rule is malformed");
-        published += str_equal(kind, "publish");
-        bool lends = g_strv_contains(CREDENTIAL_KINDS, kind);
-        g_autofree char *settled = lends ? rule_settle(kind, text, error) : NULL;
-        credentials += lends;
-        if (lends                        ? !settled
-            : str_equal(kind, "publish") ? !publication_parse(text, &ports[0], &ports[1], error)
-                                         : !clause_parse(rules->pdata[i], &clause, error))
-            return false;
-    }
-    if (credentials > CREDENTIALS_LIMIT)
-        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d secrets and ssh keys", CREDENTIALS_LIMIT);
-    return published <= PUBLISHED_LIMIT ||
-           error_set(error, ERROR_LIMIT, "a sandbox can publish at most %d ports", PUBLISHED_LIMIT);
-}
-
-void rules_store(Sandbox *sandbox, GPtrArray *rules) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    sandbox_update(sandbox, "plan", dict_with(plan, "rules", dicts_pack(rules), NULL));
-}
-
-void rules_end_run(Sandbox *sandbox) {
-    g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    for (unsigned i = rules->len; i-- > 0;)
-        if (dict_flag(rules->pdata[i], "until-stopped"))
-            g_ptr_array_remove_index(rules, i);
-    rules_store(sandbox, rules);
-}
-
 GVariant *proxy_in_force(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) proxy = policy_values("Proxy");
     g_autoptr(GPtrArray) exceptions = policy_values("NoProxy");
     g_autoptr(GString) bypass = g_string_new(NULL);
     if (proxy->len == 0)
-        return dict_child(sandbox->record, "proxy");
+        return g_variant_ref_sink(sandbox->record->proxy ? sandbox->record->proxy : dict_new(NULL));
     for (unsigned i = 0; i < exceptions->len; i++)
         g_string_append_printf(bypass, "%s,", dict_string(exceptions->pdata[i], "value"));
     return g_variant_ref_sink(
@@ -202,15 +139,15 @@ bool proxy_adopt(Sandbox *sandbox, GVariant *options, GPtrArray *notices) {
     const char *bypass = variable_get(env, "no_proxy", "NO_PROXY");
     g_autoptr(GError) error = NULL;
     g_autoptr(Proxy) parsed = url ? proxy_parse(url, bypass, &error) : NULL;
-    g_autoptr(GVariant) before = dict_child(sandbox->record, "proxy");
+    GVariant *before = sandbox->record->proxy;
     g_autoptr(GVariant) after =
         g_variant_ref_sink(parsed ? dict_new("url", value_bytes(url), "bypass", value_text(bypass), "origin",
                                              value_text("your https_proxy"), NULL)
                                   : dict_new(NULL));
     if (error)
         g_ptr_array_add(notices, g_strconcat("your https_proxy is not used: ", error->message, NULL));
-    if (!dict_has(options, "caller-env") || g_variant_equal(before, after))
+    if (!dict_has(options, "caller-env") || (before ? g_variant_equal(before, after) : !parsed))
         return false;
-    sandbox_update(sandbox, "proxy", after);
+    value_set(&sandbox->record->proxy, after);
     return true;
 }

@@ -3,9 +3,9 @@
 #include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/model/workers.h"
 #include "service/net/egress.h"
-#include "service/net/rules.h"
 #include "service/secrets/values.h"
 #include "service/secrets/vault.h"
 
@@ -60,7 +60,7 @@ GVariant *use_ask_agent(Sandbox *sandbox, GVariant *request, GError **error) {
     while (!budget_take(&sandbox->signatures, SIGNATURES_BURST, SIGNATURES_PER_SECOND))
         fiber_sleep(SECONDS / SIGNATURES_PER_SECOND);
     g_autoptr(GPtrArray) keys = rules_of_kind(sandbox, "ssh-key");
-    g_autoptr(GVariant) sockets = g_variant_lookup_value(sandbox->record, "ssh-agents", NULL);
+    GVariant *sockets = value_bytes_list(list_strv(sandbox->record->ssh_agents));
     GVariant *details = dict_new("uid", value_number(sandbox->owner), "sockets", sockets, "fingerprints",
                                  value_texts(list_strv(keys)), "sign", request, NULL);
     g_autoptr(GVariant) reply = workers_run(

@@ -3,10 +3,11 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/link.h"
+#include "service/backend/backend.h"
+#include "service/model/project.h"
+#include "service/model/rules.h"
 #include "service/model/workers.h"
 #include "service/net/rules.h"
-#include "service/ops/planner.h"
 #include "service/secrets/lending.h"
 
 #include <sys/stat.h>
@@ -28,13 +29,13 @@ static bool sandbox_inspects(const Sandbox *sandbox) {
     return false;
 }
 
-bool furniture_is_needed(const Sandbox *sandbox) {
+bool trust_files_are_needed(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) keys = rules_of_kind(sandbox, "ssh-key");
     return keys->len > 0 || sandbox_inspects(sandbox);
 }
 
 static char *live_path(const Sandbox *sandbox, const char *name) {
-    return g_build_filename(sandbox->units.run_folder, "live", name, NULL);
+    return g_build_filename(sandbox->run_folder, "live", name, NULL);
 }
 
 static bool live_write(const Sandbox *sandbox, const char *name, const char *text, GError **error) {
@@ -44,16 +45,15 @@ static bool live_write(const Sandbox *sandbox, const char *name, const char *tex
 
 /* The gateway trusts the owner's own authorities, unless a sandbox could have added to them. */
 static GVariant *trust_describe(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) folders = g_variant_ref_sink(planner_untrusted(sandbox->owner));
+    const Plan *plan = sandbox->record->plan;
+    g_autoptr(GVariant) folders = g_variant_ref_sink(sandboxes_writable_folders(sandbox->owner));
     g_autofree const char **untrusted = g_variant_get_bytestring_array(folders, NULL);
-    g_auto(GStrv) own = dict_strings(plan, "certificates");
-    g_auto(GStrv) env = dict_strings(plan, "env");
+    char **env = (char **)list_strv(plan->env);
     g_auto(GStrv) search_path =
         g_strsplit(g_environ_getenv(env, "PATH") ? g_environ_getenv(env, "PATH") : "", ":", 256);
     g_autoptr(GPtrArray) lists = list_new();
     g_autoptr(GPtrArray) anchors = list_new();
-    for (char **path = own; *path; path++) {
+    for (const char *const *path = list_strv(plan->certificates); *path; path++) {
         list_add(lists, *path);
         if (!path_within_any(*path, untrusted))
             list_add(anchors, *path);
@@ -68,26 +68,11 @@ static GVariant *trust_describe(const Sandbox *sandbox) {
 
 static bool trust_install(Sandbox *sandbox, bool inspects, GError **error) {
     g_autoptr(GVariant) trust = g_variant_ref_sink(inspects ? trust_describe(sandbox) : dict_new(NULL));
-    g_autoptr(GVariant) user = dict_child(sandbox->record, "user");
-    g_auto(Fds) fds = {0};
-    auto_fd int root = sandbox->init ? link_open_root(sandbox->init) : -1;
-    auto_fd int namespace = sandbox->init ? link_open_namespace(sandbox->init, "mnt") : -1;
-    if (root < 0 || namespace < 0)
-        return error_set(error, ERROR_FAILED, "init has exited");
-    GVariant *request = dict_with(trust, "user", user, "folder", value_bytes(sandbox->units.run_folder), "root",
-                                  fds_give(&fds, &root), "namespace", fds_give(&fds, &namespace), NULL);
-    g_autoptr(GVariant) reply = workers_run(&(Job){.name = "furnish",
-                                                   .user = sandbox->owner,
-                                                   .request = request,
-                                                   .fds = &fds,
-                                                   .timeout = PATIENCE,
-                                                   .program = "sandbox-trust"},
-                                            error);
-    return reply != NULL;
+    return backend_of(sandbox)->install_trust(sandbox, trust, error);
 }
 
 /* Open to all, below a folder that only root can pass. */
-static bool agent_listen(const Sandbox *sandbox, Furniture *furniture, GError **error) {
+static bool agent_listen(const Sandbox *sandbox, TrustFiles *trust_files, GError **error) {
     g_autofree char *path = live_path(sandbox, "ssh-agent");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     auto_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -96,12 +81,12 @@ static bool agent_listen(const Sandbox *sandbox, Furniture *furniture, GError **
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0 ||
         chmod(path, 0666) < 0)
         return error_errno(error, "cannot listen on %s", path);
-    furniture->agent = fd_steal(&fd);
+    trust_files->agent = fd_steal(&fd);
     return true;
 }
 
 /* Without them, ssh asks, as it does for any new host. */
-static void known_hosts_copy(const Sandbox *sandbox, Furniture *furniture) {
+static void known_hosts_copy(const Sandbox *sandbox, TrustFiles *trust_files) {
     g_autoptr(GPtrArray) hosts = rules_of_kind(sandbox, "allow");
     Rule rule;
     for (unsigned i = hosts->len; i-- > 0;)
@@ -111,21 +96,22 @@ static void known_hosts_copy(const Sandbox *sandbox, Furniture *furniture) {
     /* The owner's files can hang, and a denial or a new policy must not wait for them. */
     bool known = true;
     for (const char *const *host = list_strv(hosts); *host; host++)
-        known = known && furniture->known_hosts && list_has(furniture->known_hosts, *host);
+        known = known && trust_files->known_hosts && list_has(trust_files->known_hosts, *host);
     if (known)
         return;
-    g_clear_pointer(&furniture->known_hosts, g_ptr_array_unref);
-    furniture->known_hosts = g_ptr_array_ref(hosts);
-    GVariant *request = dict_new("uid", value_number(sandbox->owner), "untrusted", planner_untrusted(sandbox->owner),
-                                 "hosts", value_texts(list_strv(hosts)), NULL);
+    g_clear_pointer(&trust_files->known_hosts, g_ptr_array_unref);
+    trust_files->known_hosts = g_ptr_array_ref(hosts);
+    GVariant *request =
+        dict_new("uid", value_number(sandbox->owner), "untrusted", sandboxes_writable_folders(sandbox->owner), "hosts",
+                 value_texts(list_strv(hosts)), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = "known-hosts", .user = sandbox->owner, .request = request, .timeout = PATIENCE}, NULL);
     if (dict_string(reply, "text"))
         live_write(sandbox, "known_hosts", dict_string(reply, "text"), NULL);
 }
 
-bool furniture_sync(Sandbox *sandbox, Furniture *furniture, GError **error) {
-    if (!furniture->attached && !furniture_is_needed(sandbox))
+bool trust_files_sync(Sandbox *sandbox, TrustFiles *trust_files, GError **error) {
+    if (!trust_files->attached && !trust_files_are_needed(sandbox))
         return true;
     g_autoptr(GPtrArray) keys = rules_of_kind(sandbox, "ssh-key");
     g_autoptr(GVariant) settings = lending_settings(sandbox);
@@ -136,25 +122,25 @@ bool furniture_sync(Sandbox *sandbox, Furniture *furniture, GError **error) {
     for (const char *const *name = STRV("gitconfig", "npmrc", "netrc"); *name; name++)
         if (!live_write(sandbox, *name, dict_string(settings, *name), error))
             return false;
-    if (keys->len > 0 && furniture->agent < 0 && !agent_listen(sandbox, furniture, error))
+    if (keys->len > 0 && trust_files->agent < 0 && !agent_listen(sandbox, trust_files, error))
         return false;
     if (keys->len > 0)
-        known_hosts_copy(sandbox, furniture);
-    if ((!furniture->attached || (inspects && !furniture->trusts)) && !trust_install(sandbox, inspects, error))
+        known_hosts_copy(sandbox, trust_files);
+    if ((!trust_files->attached || (inspects && !trust_files->trusts)) && !trust_install(sandbox, inspects, error))
         return false;
-    furniture->attached = true;
-    furniture->trusts |= inspects;
+    trust_files->attached = true;
+    trust_files->trusts |= inspects;
     return true;
 }
 
-GVariant *furniture_describe(const Sandbox *sandbox, const Furniture *furniture, GVariant *policy, Fds *fds) {
+GVariant *trust_files_describe(const Sandbox *sandbox, const TrustFiles *trust_files, GVariant *policy, Fds *fds) {
     g_autoptr(GVariant) held = g_variant_ref_sink(policy);
-    g_autofree char *authority = g_build_filename(sandbox->units.run_folder, "authority", NULL);
-    g_autofree char *anchors = g_build_filename(sandbox->units.run_folder, "anchors", NULL);
+    g_autofree char *authority = g_build_filename(sandbox->run_folder, "authority", NULL);
+    g_autofree char *anchors = g_build_filename(sandbox->run_folder, "anchors", NULL);
     int files[] = {open(authority, O_RDONLY | O_CLOEXEC), open(anchors, O_RDONLY | O_CLOEXEC)};
     return dict_with(held, "authority", fds_give(fds, &files[0]), "anchors", fds_give(fds, &files[1]), "agent",
-                     fds_copy(fds, furniture->agent), "rules-version",
-                     furniture_is_needed(sandbox) ? value_number(RULES_VERSION) : NULL, NULL);
+                     fds_copy(fds, trust_files->agent), "rules-version",
+                     trust_files_are_needed(sandbox) ? value_number(RULES_VERSION) : NULL, NULL);
 }
 
 /* An image's own store can't be covered, since its root may replace it, or install Java later. */
@@ -165,16 +151,16 @@ static void java_store_set(GPtrArray *env) {
     assignments_set(env, assignment);
 }
 
-void furniture_add_variables(const Sandbox *sandbox, const Furniture *furniture, GPtrArray *env) {
-    for (const char *const *name = BUNDLE_VARIABLES; furniture->trusts && *name; name++)
+void trust_files_add_variables(const Sandbox *sandbox, const TrustFiles *trust_files, GPtrArray *env) {
+    for (const char *const *name = BUNDLE_VARIABLES; trust_files->trusts && *name; name++)
         if (!g_environ_getenv((char **)list_strv(env), *name))
             g_ptr_array_add(env, g_strconcat(*name, "=" LIVE_INSIDE "/bundle.pem", NULL));
-    if (furniture->trusts && dict_has(sandbox->record, "image"))
+    if (trust_files->trusts && sandbox->record->image != NULL)
         java_store_set(env);
     lending_add_variables(sandbox, env);
 }
 
-void furniture_add_files(GPtrArray *files) {
+void trust_files_include(GPtrArray *files) {
     for (unsigned i = 0; i < files->len; i++) {
         if (!str_equal(dict_string(files->pdata[i], "path"), "/etc/gitconfig"))
             continue;
@@ -187,7 +173,7 @@ void furniture_add_files(GPtrArray *files) {
                               value_bytes("GlobalKnownHostsFile " LIVE_INSIDE "/known_hosts\n"), NULL));
 }
 
-void furniture_remove(const Sandbox *sandbox) {
+void trust_files_remove(const Sandbox *sandbox) {
     g_autofree char *live = live_path(sandbox, NULL);
     g_autoptr(GDir) listing = g_dir_open(live, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
@@ -196,7 +182,7 @@ void furniture_remove(const Sandbox *sandbox) {
     }
     for (const char *const *name = STRV("live", "authority", "authority.new", "anchors", "anchors.new"); *name;
          name++) {
-        g_autofree char *path = g_build_filename(sandbox->units.run_folder, *name, NULL);
+        g_autofree char *path = g_build_filename(sandbox->run_folder, *name, NULL);
         (void)remove(path);
     }
 }

@@ -9,16 +9,16 @@ typedef struct {
     bool trusts;
     int agent;              /* -1 until it has an ssh key */
     GPtrArray *known_hosts; /* the rules whose host keys were looked up */
-} Furniture;
+} TrustFiles;
 
-bool furniture_is_needed(const Sandbox *sandbox);
+bool trust_files_are_needed(const Sandbox *sandbox);
 /* Brings it in line with the rules. It waits. */
-bool furniture_sync(Sandbox *sandbox, Furniture *furniture, GError **error);
+bool trust_files_sync(Sandbox *sandbox, TrustFiles *trust_files, GError **error);
 /* policy, with the descriptors that the gateway needs. */
-GVariant *furniture_describe(const Sandbox *sandbox, const Furniture *furniture, GVariant *policy, Fds *fds);
+GVariant *trust_files_describe(const Sandbox *sandbox, const TrustFiles *trust_files, GVariant *policy, Fds *fds);
 /* For the tools that read no list of the system's. */
-void furniture_add_variables(const Sandbox *sandbox, const Furniture *furniture, GPtrArray *env);
+void trust_files_add_variables(const Sandbox *sandbox, const TrustFiles *trust_files, GPtrArray *env);
 /* Adds what makes git and ssh look in LIVE_INSIDE to a plan's files. */
-void furniture_add_files(GPtrArray *files);
+void trust_files_include(GPtrArray *files);
 /* After a stop. The authority lasts for one run. */
-void furniture_remove(const Sandbox *sandbox);
+void trust_files_remove(const Sandbox *sandbox);

@@ -1,10 +1,12 @@
 /* Apply: the files, by a journal that can be finished or taken back, and then the commits. */
+#include "service/backend/freeze.h"
 #include "service/lifecycle/timers.h"
-#include "service/ops/base.h"
-#include "service/ops/checkpoint.h"
+#include "service/model/project.h"
 #include "service/ops/direct.h"
-#include "service/ops/review-job.h"
 #include "service/ops/review.h"
+#include "service/storage/base.h"
+#include "service/storage/checkpoint.h"
+#include "service/storage/review-job.h"
 #include "service/storage/tree.h"
 
 #define JOURNAL_NAME "apply-journal"
@@ -29,17 +31,17 @@ static GVariant *journal_play(Sandbox *sandbox, const Request *request, bool und
                         dict_new("user", owner_identity(sandbox, request->caller), "project", project_about(sandbox),
                                  "undo", value_flag(undo), "journal", fds_give(&fds, &journal), NULL),
                         &fds, error);
-    g_auto(GStrv) layers = dict_strings(sandbox->record, "applying");
+
     g_auto(GStrv) skipped = dict_strings(reply, "skipped");
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (!reply) {
         g_prefix_error(error, "the apply is incomplete (run it again to finish it, or with --undo to take it back): ");
         return NULL;
     }
     /* If a file was left out, the base stays, so that the next apply merges that file or reports it. */
     if (!undo && !skipped[0])
-        base_set(sandbox, (const char *const *)layers);
-    sandbox_update(sandbox, "applying", value_texts((const char *[]){NULL}));
+        base_set(sandbox, list_strv(sandbox->record->applying));
+    list_take(&sandbox->record->applying, list_new());
     if (!review_commit(sandbox, before, error))
         return NULL;
     unlink(path);
@@ -110,10 +112,10 @@ static GVariant *files_apply(const Apply *apply, GError **error) {
     bool acts = dict_number(staged, "count") > 0 || stage_has_commits(apply, staged);
     if (acts)
         checkpoint_before_apply(sandbox, apply->request->caller, apply->notices);
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (acts)
         base_remember(sandbox);
-    sandbox_update(sandbox, "applying", value_texts(list_strv(advance.layers)));
+    list_take(&sandbox->record->applying, list_from(list_strv(advance.layers)));
     if (!review_commit(sandbox, before, error))
         return NULL;
     g_autoptr(GVariant) played = journal_play(sandbox, apply->request, false, error);
@@ -151,7 +153,7 @@ static GVariant *commits_export(const Apply *apply, GError **error) {
     g_autoptr(GPtrArray) forwarded = dict_children(reply, "forwarded");
     g_auto(GStrv) marks = dict_strings(reply, "marks");
     g_auto(GStrv) notices = dict_strings(reply, "notices");
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (apply->only_commits && (marks[0] || forwarded->len > 0))
         base_remember(sandbox);
     if (forwarded->len > 0 && !base_adopt(sandbox, &advance, reply, error))
@@ -227,8 +229,8 @@ GVariant *review_apply(Sandbox *sandbox, const Request *request, GError **error)
     if (!apply.dry && !apply.only_commits && (undo || apply_is_interrupted(sandbox)))
         return apply_resume(sandbox, request, error);
     /* To the end, so that the commits are those that were compared. */
-    g_autoptr(Stillness) still = settled_check(sandbox, error) ? stillness_begin(sandbox, error) : NULL;
-    if (!still || !base_follow(sandbox, request, error))
+    g_autoptr(Freeze) frozen = settled_check(sandbox, error) ? freeze_begin(sandbox, error) : NULL;
+    if (!frozen || !base_follow(sandbox, request, error))
         return NULL;
     if (apply.only_commits)
         return commits_apply(&apply, error);

@@ -2,41 +2,40 @@
 
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/lifecycle/monitor.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/model/store.h"
+#include "service/model/usage.h"
 #include "service/net/network.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
 #include "service/ops/hide.h"
+#include "service/ops/image-roots.h"
 #include "service/ops/move.h"
 #include "service/ops/planner.h"
 #include "service/ops/replan.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"
 
 /* What a change can touch in the record. The rest may have moved on while it waited. */
 #define CHANGED_KEYS STRV("plan", "settings", "origins", "project", "template", "withdrawn")
 
-static void record_restore(Sandbox *sandbox, GVariant *before) {
-    g_auto(GVariantDict) record = G_VARIANT_DICT_INIT(sandbox->record);
-    for (const char *const *key = CHANGED_KEYS; *key; key++) {
-        g_autoptr(GVariant) value = g_variant_lookup_value(before, *key, NULL);
-        g_variant_dict_remove(&record, *key);
-        if (value)
-            g_variant_dict_insert_value(&record, *key, value);
-    }
-    sandbox_set_record(sandbox, g_variant_dict_end(&record));
+static void record_restore(Sandbox *sandbox, const Record *before) {
+    coded_assign(sandbox->record, before, CHANGED_KEYS);
 }
 
 static bool record_enforce(Sandbox *sandbox, bool network, GError **error) {
-    return limits_apply(sandbox, error) && store_save(sandbox, error) && (!network || network_sync(sandbox, error));
+    if (!limits_apply(sandbox, error) || !store_save(sandbox, error))
+        return false;
+    if (network)
+        return network_sync(sandbox, error);
+    return true;
 }
 
-static void change_undo(Sandbox *sandbox, GVariant *before, bool network) {
+static void change_undo(Sandbox *sandbox, const Record *before, bool network) {
     record_restore(sandbox, before);
     limits_apply(sandbox, NULL);
     store_save(sandbox, NULL);
@@ -44,13 +43,13 @@ static void change_undo(Sandbox *sandbox, GVariant *before, bool network) {
         network_sync(sandbox, NULL);
 }
 
-bool change_commit(Sandbox *sandbox, GVariant *before, bool network, GError **error) {
-    monitor_touch(sandbox);
+bool change_commit(Sandbox *sandbox, const Record *before, bool network, GError **error) {
+    usage_touch(sandbox);
     if (!record_enforce(sandbox, network, error)) {
         change_undo(sandbox, before, network);
         return false;
     }
-    monitor_wake(sandbox);
+    usage_wake_monitor(sandbox);
     timers_sync(sandbox);
     return true;
 }
@@ -117,7 +116,7 @@ static bool rules_take(Sandbox *sandbox, GPtrArray *rules, const char *text, boo
 static bool registry_expand(const Sandbox *sandbox, const Request *request, const char *alias, GPtrArray *added,
                             GError **error) {
     g_autoptr(GVariant) env = g_variant_lookup_value(request->options, "caller-env", NULL);
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+    GVariant *image = root_facts(sandbox);
     g_autoptr(GVariant) options =
         g_variant_ref_sink(dict_new("image-facts", image, "allow", value_texts(STRV(alias)), "caller-env", env, NULL));
     bool own = request->caller->uid == sandbox->owner;
@@ -163,8 +162,9 @@ static GPtrArray *additions_parse(const Sandbox *sandbox, const Request *request
 static bool additions_admit(const Sandbox *sandbox, const Request *request, GPtrArray *added, GPtrArray *approved,
                             GError **error) {
     const char *mode = dict_string(request->options, "network");
-    g_autoptr(GVariant) news =
-        g_variant_ref_sink(dict_new("rules", dicts_pack(added), "network", value_text(mode), NULL));
+    g_autoptr(Plan) news = coded_new(&plan_schema);
+    list_take(&news->rules, dicts_copy(added));
+    news->network = g_strdup(mode);
     g_autoptr(GPtrArray) weakenings = weakenings_of(news, NULL);
     g_autoptr(Rules) rules = rules_in_force(sandbox);
     Mode parsed = MODE_NONE;
@@ -193,8 +193,11 @@ static bool rules_change(Sandbox *sandbox, GVariant *options, GPtrArray *added, 
     for (unsigned i = 0; i < added->len; i++, fiber_yield())
         rules_put(rules, added->pdata[i]);
     rules_store(sandbox, rules);
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    sandbox_update(sandbox, "plan", dict_with(plan, "network", value_text(dict_string(options, "network")), NULL));
+    if (dict_has(options, "network")) {
+        Plan *plan = coded_copy(sandbox->record->plan);
+        string_set(&plan->network, dict_string(options, "network"));
+        record_take_plan(sandbox->record, plan);
+    }
     /* Undoing the change afterwards would not bring back the connections that it cut. */
     for (unsigned i = 0; i < added->len; i++)
         if (published_port(added->pdata[i]) != 0 && !ports_foresee(sandbox, published_port(added->pdata[i]), error))
@@ -253,10 +256,10 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
         return false;
 
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    g_autoptr(GVariant) chosen = dict_child(before, "settings");
-    g_autoptr(GVariant) origins = dict_child(before, "origins");
-    g_autoptr(GVariant) settings = sandbox_check_usable(sandbox, error) ? settings_parse(chosen, options, error) : NULL;
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+
+    g_autoptr(GVariant) settings =
+        sandbox_check_usable(sandbox, error) ? settings_parse(before->settings, options, error) : NULL;
     bool network = options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, true);
     if (!settings || !limits_check(settings, error))
         return false;
@@ -266,10 +269,11 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     }
     weakenings_record(sandbox, approved);
     lending_adopt_agent(sandbox, request->caller, options);
-    sandbox_update(sandbox, "settings", settings, "origins", origins_claim(origins, options));
+    value_set(&sandbox->record->settings, settings);
+    value_set(&sandbox->record->origins, origins_claim(before->origins, options));
     bool stays = network && sandbox_is_up(sandbox) && change_only_tightens(options);
     bool saved = !stays || store_save(sandbox, error);
-    if (!saved || (stays && !network_furnish(sandbox, error))) {
+    if (!saved || (stays && !network_install_trust(sandbox, error))) {
         network_sync(sandbox, NULL);
         options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, false);
         return error_prefix(error, "the change is in force, but %s",
@@ -293,7 +297,7 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
 
 bool sandbox_grant(Sandbox *sandbox, const Request *request, GVariant *grant, bool until_stopped, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
     if (!sandbox_check_usable(sandbox, error) || !policy_check_present(error))
         return false;

@@ -2,26 +2,27 @@
 
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/guard.h"
+#include "service/backend/guard/guard.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/pool.h"
+#include "service/lifecycle/risky.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/net/network.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
-#include "service/ops/checkpoint.h"
 #include "service/ops/image-roots.h"
 #include "service/ops/planner.h"
 #include "service/ops/prepare.h"
 #include "service/ops/replan.h"
-#include "service/ops/risky.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"
+#include "service/storage/checkpoint.h"
 #include "service/storage/disk.h"
-#include "service/storage/tree.h"
+#include "service/storage/layers.h"
 
 G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
 
@@ -77,13 +78,12 @@ static bool contradiction(const Sandbox *sandbox, const char *relation, const ch
 
 /* A pattern doesn't count once its opposite follows it. */
 static bool patterns_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_auto(GStrv) present = dict_strings(plan, "patterns");
+
     g_auto(GStrv) wanted = dict_strings(settled, "hide");
     for (char **pattern = wanted; *pattern; pattern++) {
         g_autofree char *opposite = **pattern == '!' ? g_strdup(*pattern + 1) : g_strconcat("!", *pattern, NULL);
         bool found = false;
-        for (char **other = present; *other; other++)
+        for (const char *const *other = list_strv(sandbox->record->plan->patterns); *other; other++)
             found = str_equal(*other, *pattern) || (found && !str_equal(*other, opposite));
         if (found || g_strv_contains((const char *const *)pattern + 1, opposite))
             continue;
@@ -94,24 +94,27 @@ static bool patterns_agree(const Sandbox *sandbox, GVariant *settled, GError **e
     return true;
 }
 
-static bool plan_has(GVariant *plan, const char *key, const char *value) {
-    g_auto(GStrv) values = dict_strings(plan, key);
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    for (unsigned i = 0; g_str_has_prefix(key, "read-") && i < shares->len; i++)
-        if (str_equal(dict_string(shares->pdata[i], "path"), value))
-            return dict_flag(shares->pdata[i], "writable") == str_equal(key, "read-write");
-    return g_strv_contains((const char *const *)values, value);
+/* Whether the plan has what that option of a list would give it. */
+static bool plan_has(const Plan *plan, const char *option, const char *value) {
+    if (str_equal(option, "volume"))
+        return list_has(plan->volumes, value);
+    if (str_equal(option, "env"))
+        return list_has(plan->env, value);
+    if (str_equal(option, "device"))
+        return list_has(plan->devices, value);
+    const Share *share = share_find(plan->shares, value);
+    return share && share->writable == str_equal(option, "read-write");
 }
 
 static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    const Plan *plan = sandbox->record->plan;
     g_autoptr(GPtrArray) wanted = dict_children(settled, "rules");
     g_autoptr(GPtrArray) own = rules_own(sandbox);
     const char *mode = dict_string(settled, "network");
-    if (mode && !str_equal(mode, MODE_NAMES[mode_of(plan)]))
+    if (mode && !str_equal(mode, MODE_NAMES[plan_mode(plan)]))
         return error_set(error, ERROR_CONFLICT,
                          "the sandbox '%s' has --network %s: change that with `sandboxctl set %s --network %s`",
-                         sandbox->name, MODE_NAMES[mode_of(plan)], sandbox->name, mode);
+                         sandbox->name, MODE_NAMES[plan_mode(plan)], sandbox->name, mode);
     for (unsigned i = 0; i < wanted->len; i++) {
         const char *kind = dict_string(wanted->pdata[i], "kind");
         const char *rule = dict_string(wanted->pdata[i], "rule");
@@ -145,10 +148,11 @@ static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError *
 
 /* Asking for less than the sandbox has is no contradiction. */
 static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    for (const char *const *key = STRV("template", "workspace"); *key; key++)
-        if (dict_has(settled, *key) && !str_equal(dict_string(settled, *key), dict_string(sandbox->record, *key)))
-            return contradiction(sandbox, "with", *key, dict_string(sandbox->record, *key), error);
+    const Plan *plan = sandbox->record->plan;
+    if (dict_has(settled, "template") && !str_equal(dict_string(settled, "template"), sandbox->record->template))
+        return contradiction(sandbox, "with", "template", sandbox->record->template, error);
+    if (dict_has(settled, "workspace") && !str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)))
+        return contradiction(sandbox, "with", "workspace", sandbox_workspace(sandbox), error);
     for (const char *const *key = STRV("read-only", "read-write", "volume", "env", "device"); *key; key++) {
         g_auto(GStrv) values = dict_strings(settled, *key);
         for (char **value = values; *value; value++) {
@@ -161,16 +165,16 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
     }
     if (dict_has(settled, "image") && !root_goes_by(sandbox, dict_string(settled, "image")))
         return contradiction(sandbox, "without", "image", dict_string(settled, "image"), error);
-    for (const char *const *flag = STRV("nested", "gpu"); *flag; flag++)
-        if (dict_flag(settled, *flag) && !dict_flag(plan, *flag))
-            return contradiction(sandbox, "without", *flag, NULL, error);
+    if (dict_flag(settled, "nested") && !plan->nested)
+        return contradiction(sandbox, "without", "nested", NULL, error);
+    if (dict_flag(settled, "gpu") && !plan->gpu)
+        return contradiction(sandbox, "without", "gpu", NULL, error);
     return patterns_agree(sandbox, settled, error) && rules_agree(sandbox, settled, error);
 }
 
 /* The template's, and over them the request's, which options_check() has seen. */
-static GVariant *settings_merge(const Creation *creation, GVariant *planned) {
-    g_autoptr(GVariant) base = dict_child(planned, "settings");
-    return settings_parse(base, creation->request.options, NULL);
+static GVariant *settings_merge(const Creation *creation, const Proposal *proposal) {
+    return settings_parse(proposal->settings, creation->request.options, NULL);
 }
 
 static bool settings_agree(const Sandbox *sandbox, GVariant *options, GError **error) {
@@ -186,18 +190,18 @@ static bool settings_agree(const Sandbox *sandbox, GVariant *options, GError **e
     return true;
 }
 
-static bool plan_admit(const Creation *creation, GVariant *planned, GPtrArray *approved, GError **error) {
+static Proposal *proposal_admit(const Creation *creation, GVariant *planned, GPtrArray *approved, GError **error) {
     const Request *request = &creation->request;
-    g_autoptr(GVariant) plan = dict_child(planned, "plan");
-    g_autoptr(GVariant) user = dict_child(planned, "user");
-    g_autoptr(GVariant) settings = settings_merge(creation, planned);
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    if (!planner_check(planned, request->caller->uid, request->options, error) || !limits_check(settings, error) ||
-        !lending_admit(request->caller->uid, request, rules, error))
-        return false;
-    g_autoptr(GPtrArray) weakenings = weakenings_of(plan, dict_string(user, "home"));
-    disk_measure_user(request->caller->uid);
-    return weakenings_admit(request, weakenings, approved, error);
+    uid_t owner = request->caller->uid;
+    g_autoptr(Proposal) proposal = proposal_parse(planned, error);
+    if (!proposal || !proposal_check(proposal, owner, request->options, NULL, error))
+        return NULL;
+    g_autoptr(GVariant) settings = settings_merge(creation, proposal);
+    if (!limits_check(settings, error) || !lending_admit(owner, request, proposal->plan->rules, error))
+        return NULL;
+    g_autoptr(GPtrArray) weakenings = weakenings_of(proposal->plan, proposal->user->home);
+    disk_measure_user(owner);
+    return weakenings_admit(request, weakenings, approved, error) ? g_steal_pointer(&proposal) : NULL;
 }
 
 static char *name_choose(uid_t owner, const char *workspace, const char *id, bool ephemeral) {
@@ -214,34 +218,43 @@ static char *name_choose(uid_t owner, const char *workspace, const char *id, boo
     return name;
 }
 
-static Sandbox *sandbox_register(const Creation *creation, GVariant *planned, GPtrArray *approved) {
-    g_autoptr(GVariant) origins = dict_child(planned, "origins");
-    g_autoptr(GVariant) project = dict_child(planned, "project");
-    g_autoptr(GVariant) options = dict_child(planned, "options");
-    g_autoptr(GVariant) user = dict_child(planned, "user");
-    g_autoptr(GVariant) plan = dict_child(planned, "plan");
-    g_autoptr(GVariant) settings = settings_merge(creation, planned);
-    g_autoptr(GVariant) image = g_variant_lookup_value(planned, "image", NULL);
-    g_auto(GStrv) first = dict_strings(plan, "on-create");
-    const char *given = dict_string(creation->request.options, "name");
-    const char *template = dict_string(planned, "template");
-    const char *workspace = dict_string(options, "workspace");
-    bool ephemeral = dict_flag(creation->request.options, "ephemeral");
+/* It lacks a name. */
+static Record *record_new(const Creation *creation, const Proposal *proposal, GPtrArray *approved) {
+    GVariant *options = creation->request.options;
+    g_autoptr(GVariant) settings = settings_merge(creation, proposal);
+    Record *record = coded_new(&record_schema);
+    record->workspace = g_strdup(dict_string(proposal->options, "workspace"));
+    record->template = g_strdup(proposal->template);
+    record->created = (guint64)(g_get_real_time() / SECONDS);
+    record->unnamed = !dict_has(options, "name");
+    record->ephemeral = dict_flag(options, "ephemeral");
+    record->reviewed = dict_flag(options, "review");
+    record->no_checkpoints = dict_flag(options, "no-checkpoints");
+    record->unprepared = proposal->plan->on_create->len > 0;
+
+    coded_unref(record->user);
+    record->user = coded_ref(proposal->user);
+    record_take_plan(record, coded_ref(proposal->plan));
+    value_set(&record->options, proposal->options);
+    value_set(&record->settings, settings);
+    value_set(&record->origins, origins_claim(proposal->origins, options));
+    value_set(&record->project, proposal->project);
+    value_set(&record->image, proposal->image);
+    list_take(&record->approved, list_from(list_strv(approved)));
+    return record;
+}
+
+static Sandbox *sandbox_register(const Creation *creation, const Proposal *proposal, GPtrArray *approved) {
+    uid_t owner = creation->request.caller->uid;
+    Record *record = record_new(creation, proposal, approved);
     g_autofree char *id = id_generate();
-    Sandbox *sandbox = pool_claim(creation->request.caller->uid, plan, settings);
-    sandbox = sandbox ? sandbox : sandbox_blank(creation->request.caller->uid, id);
-    g_autofree char *name = given ? g_strdup(given) : name_choose(sandbox->owner, workspace, sandbox->id, ephemeral);
-    GVariant *record =
-        dict_new("name", value_text(name), "unnamed", value_flag(!given), "ephemeral", value_flag(ephemeral), //
-                 "created", value_number((guint64)(g_get_real_time() / SECONDS)),                             //
-                 "template", value_text(template), "workspace", value_bytes(workspace),                       //
-                 "approved", value_texts(list_strv(approved)), "project", project, "reviewed",
-                 value_flag(dict_flag(creation->request.options, "review")), "origins",
-                 origins_claim(origins, creation->request.options), "options", options, "user", user, "plan", plan,
-                 "settings", settings, "image", image, "unprepared", first[0] ? value_flag(true) : NULL, NULL);
-    sandbox_join(sandbox, name, record, STATE_NEW);
-    if (dict_flag(creation->request.options, "no-checkpoints"))
-        sandbox_update(sandbox, "no-checkpoints", value_flag(true));
+    Sandbox *sandbox = pool_claim(owner, record->plan, record->settings);
+    if (!sandbox)
+        sandbox = sandbox_blank(owner, id);
+    const char *given = dict_string(creation->request.options, "name");
+    record->name = given ? g_strdup(given) : name_choose(owner, record->workspace, sandbox->id, record->ephemeral);
+    sandbox_take_record(sandbox, record);
+    sandbox_join(sandbox, STATE_NEW);
     return sandbox;
 }
 
@@ -261,7 +274,7 @@ static void checkpoint_main(void *data) {
 
 static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    const char *template = dict_string(sandbox->record, "template");
+    const char *template = sandbox->record->template;
     int lease[2] = {-1, -1};
     audit(sandbox, EVENT_CREATE,
           dict_new("template", value_text(template), "workspace", value_bytes(sandbox_workspace(sandbox)), NULL),
@@ -390,15 +403,16 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(creation->request.caller->uid);
     g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
     g_autoptr(GVariant) planned = failure ? NULL : plan_request(creation, sandbox, workspace, &failure);
-    if (planned && !sandbox && plan_admit(creation, planned, approved, &failure)) {
+    g_autoptr(Proposal) proposal = planned && !sandbox ? proposal_admit(creation, planned, approved, &failure) : NULL;
+    if (proposal) {
         /* The real path is known only now, and another request may have come meanwhile. From here to
          * sandbox_register() nothing waits. */
-        g_autoptr(GVariant) settled = dict_child(planned, "options");
-        sandbox = existing_find(creation, dict_string(settled, "workspace"), &failure);
+
+        sandbox = existing_find(creation, dict_string(proposal->options, "workspace"), &failure);
     }
     /* The policy may have changed during a password prompt. */
-    if (!failure && !sandbox && admission_check_template(dict_string(planned, "template"), &failure))
-        admission_check_new(creation->request.caller->uid, &failure);
+    if (!failure && !sandbox && admission_check_template(proposal->template, &failure))
+        quota_check_new(creation->request.caller->uid, &failure);
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
@@ -407,17 +421,17 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     creation->created = !sandbox;
     for (char **notice = notices; creation->created && *notice; notice++)
         list_add(creation->notices, *notice);
-    sandbox = sandbox ? sandbox : sandbox_register(creation, planned, approved);
+    sandbox = sandbox ? sandbox : sandbox_register(creation, proposal, approved);
     if (creation->created ? !sandbox_establish(sandbox, creation, error)
                           : !sandbox_resume(sandbox, creation, planned, error))
         return NULL;
     g_clear_pointer(&hold, layers_release);
     if (creation->created && !sandbox_run_first_commands(sandbox, creation->request.caller, error))
         return NULL;
-    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    GVariant *project = sandbox->record->project;
     guard_tell(sandbox, creation->notices);
     risky_tell(sandbox, creation->created, creation->notices);
-    if (dict_flag(sandbox->record, "unprepared"))
+    if (sandbox->record->unprepared)
         list_add(creation->notices, "the OnCreate= commands of this sandbox have not all succeeded");
     if (dict_has(project, "notice"))
         list_add(creation->notices, dict_string(project, "notice"));

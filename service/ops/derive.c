@@ -7,6 +7,7 @@
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
+#include "service/ops/capture.h"
 #include "service/ops/review.h"
 #include "service/ops/snapshot.h"
 #include "service/policy/admission.h"
@@ -16,94 +17,78 @@
 #include "service/storage/tree.h"
 
 #define FORKS_LIMIT 256
-#define VERIFICATIONS_KEPT 64
 #define LACKED_PATHS_LIMIT 100
 #define INHERITED                                                                                                      \
     STRV("template", "workspace", "approved", "options", "user", "settings", "origins", "project", "withdrawn",        \
          "proxy", "was-writable", "commits", "hidden", "seed", "ssh-agents", "image")
 
-/* A host port belongs to one sandbox, and an approval to one run. */
-static GVariant *rules_inherit(GVariant *plan) {
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    for (unsigned i = rules->len; i-- > 0;)
-        if (str_equal(dict_string(rules->pdata[i], "kind"), "publish") || dict_flag(rules->pdata[i], "until-stopped"))
-            g_ptr_array_remove_index(rules, i);
-    return dicts_pack(rules);
-}
-
-static GVariant *record_inherit(const Sandbox *parent) {
-    g_autoptr(GVariant) plan = dict_child(parent->record, "plan");
-    g_auto(GVariantDict) record = G_VARIANT_DICT_INIT(NULL);
-    for (const char *const *key = INHERITED; *key; key++) {
-        g_autoptr(GVariant) value = g_variant_lookup_value(parent->record, *key, NULL);
-        if (value)
-            g_variant_dict_insert_value(&record, *key, value);
+Record *derive_fork_record(const Sandbox *parent) {
+    Record *record = coded_new(&record_schema);
+    coded_assign(record, parent->record, INHERITED);
+    record->salt = g_strdup(lending_salt(parent));
+    Plan *plan = coded_copy(parent->record->plan);
+    /* A host port belongs to one sandbox, and an approval to one run. */
+    for (unsigned i = plan->rules->len; i-- > 0;) {
+        GVariant *rule = plan->rules->pdata[i];
+        if (str_equal(dict_string(rule, "kind"), "publish") || dict_flag(rule, "until-stopped"))
+            g_ptr_array_remove_index(plan->rules, i);
     }
-    g_variant_dict_insert_value(&record, "salt", value_text(lending_salt(parent)));
-    g_variant_dict_insert_value(&record, "plan", dict_with(plan, "rules", rules_inherit(plan), NULL));
-    return g_variant_ref_sink(g_variant_dict_end(&record));
+    record_take_plan(record, plan);
+    return record;
 }
 
-GVariant *derive_fork_record(const Sandbox *parent) {
-    return record_inherit(parent);
-}
-
-GVariant *derive_clean_record(const Sandbox *parent, bool workspace) {
-    g_autoptr(GVariant) record = record_inherit(parent);
-    g_autoptr(GVariant) plan = dict_child(record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_autofree char *home = sandbox_home(parent);
-    g_autoptr(GVariant) env = g_variant_lookup_value(plan, "plain-env", NULL);
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    for (unsigned i = rules->len; i-- > 0;)
-        if (g_strv_contains(CREDENTIAL_KINDS, dict_string(rules->pdata[i], "kind")))
-            g_ptr_array_remove_index(rules, i);
-    for (unsigned i = shares->len; i-- > 0;) {
-        const char *origin = dict_string(shares->pdata[i], "origin");
-        bool projects = path_within(dict_string(shares->pdata[i], "path"), sandbox_workspace(parent)) ||
-                        str_equal(origin, ORIGIN_REPOSITORY);
-        if (dict_flag(shares->pdata[i], "writable") || (!workspace && (projects || str_equal(origin, ORIGIN_COMMAND))))
-            g_ptr_array_remove_index(shares, i);
+Record *derive_clean_record(const Sandbox *parent, bool workspace) {
+    Record *record = derive_fork_record(parent);
+    /* Nobody else has this plan yet. */
+    Plan *plan = record->plan;
+    for (unsigned i = plan->rules->len; i-- > 0;)
+        if (g_strv_contains(CREDENTIAL_KINDS, dict_string(plan->rules->pdata[i], "kind")))
+            g_ptr_array_remove_index(plan->rules, i);
+    for (unsigned i = plan->shares->len; i-- > 0;) {
+        const Share *share = plan->shares->pdata[i];
+        bool projects =
+            path_within(share->path, sandbox_workspace(parent)) || str_equal(share->origin, ORIGIN_REPOSITORY);
+        if (share->writable || (!workspace && (projects || str_equal(share->origin, ORIGIN_COMMAND))))
+            g_ptr_array_remove_index(plan->shares, i);
     }
+    g_ptr_array_set_size(plan->volumes, 0);
+    list_take(&plan->env, list_from(list_strv(plan->plain_env)));
+    record->ephemeral = true;
+    if (workspace)
+        return record;
+
+    string_set(&record->workspace, sandbox_home(parent));
     /* A set-up's result is cached for sandboxes that were given no device. */
-    GVariant *devices = workspace ? NULL : value_bytes_list((const char *[]){NULL});
-    return dict_with(record, "ephemeral", value_flag(true), "workspace", value_bytes(workspace ? NULL : home), "plan",
-                     dict_with(plan, "device", devices, "gpu", workspace ? NULL : value_flag(false), "rules",
-                               dicts_pack(rules), "shares", dicts_pack(shares), "volume",
-                               value_bytes_list((const char *[]){NULL}), "env", env, NULL),
-                     NULL);
+    g_ptr_array_set_size(plan->devices, 0);
+    plan->gpu = false;
+    return record;
 }
 
-Sandbox *derive_register(const Sandbox *parent, const char *name, const char *prefix, GVariant *given) {
-    g_autoptr(GVariant) record = g_variant_ref_sink(given);
+Sandbox *derive_register(const Sandbox *parent, const char *name, const char *prefix, Record *record) {
     g_autofree char *id = id_generate();
-    g_autofree char *chosen = name ? g_strdup(name) : g_strdup_printf("%s-%.8s", prefix, id);
-    /* "aside" keeps it from counting as its folder's sandbox. */
-    Sandbox *sandbox =
-        sandbox_new(parent->owner, id, chosen,
-                    dict_with(record, "name", value_text(chosen), "parent", value_text(parent->name), "aside",
-                              value_flag(true), "created", value_number((guint64)(g_get_real_time() / SECONDS)), NULL),
-                    STATE_NEW);
+    record->name = name ? g_strdup(name) : g_strdup_printf("%s-%.8s", prefix, id);
+    record->parent = g_strdup(parent->name);
+    record->aside = true;
+    record->created = (guint64)(g_get_real_time() / SECONDS);
+    Sandbox *sandbox = sandbox_new(parent->owner, id, record, STATE_NEW);
     audit(sandbox, EVENT_CREATE,
-          dict_new("template", value_text(dict_string(record, "template")), "workspace",
-                   value_bytes(sandbox_workspace(sandbox)), "parent", value_text(parent->name), NULL),
+          dict_new("template", value_text(record->template), "workspace", value_bytes(record->workspace), "parent",
+                   value_text(parent->name), NULL),
           "created from the sandbox %s (%s)", parent->name, prefix);
     return sandbox;
 }
 
-static void tree_sow(Sandbox *sandbox, const char *name, const char *path, GVariant *about) {
-    g_auto(GStrv) layers = dict_strings(about, "seed");
-    if (layers[0])
-        tree_put(sandbox, name,
-                 tree_renewed(dict_new("name", value_text(name), "path", value_bytes(path), "layers",
-                                       value_texts((const char *const *)layers), NULL)));
+static void tree_seed(Sandbox *sandbox, const char *name, const char *path, const char *const *layers) {
+    if (!layers[0])
+        return;
+    g_autoptr(Tree) tree = tree_new(name, path, layers);
+    tree_install(sandbox, tree);
 }
 
-void derive_sow(Sandbox *sandbox) {
-    g_autofree char *home = sandbox_home(sandbox);
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
-    tree_sow(sandbox, "home", home, sandbox->record);
-    tree_sow(sandbox, "root", "/", image);
+void derive_seed_trees(Sandbox *sandbox) {
+    g_auto(GStrv) root = dict_strings(sandbox->record->image, "seed");
+    tree_seed(sandbox, "home", sandbox_home(sandbox), list_strv(sandbox->record->seed));
+    tree_seed(sandbox, "root", "/", (const char *const *)root);
 }
 
 bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **error) {
@@ -121,7 +106,7 @@ bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **
 static bool creation_admit(const Sandbox *parent, const Request *request, GError **error) {
     g_autoptr(GPtrArray) weakenings = sandbox_weakenings(parent);
     g_autoptr(GPtrArray) approved = list_new();
-    if (!admission_check_template(dict_string(parent->record, "template"), error))
+    if (!admission_check_template(parent->record->template, error))
         return false;
     disk_measure_user(parent->owner);
     return request_authorize(request, ACTION_CREATE, error) && policy_check_present(error) &&
@@ -130,16 +115,13 @@ static bool creation_admit(const Sandbox *parent, const Request *request, GError
 
 /* The names of those that a verifier doesn't have, or has with another value. */
 static GVariant *variables_lacked(const Sandbox *parent) {
-    g_autoptr(GVariant) plan = dict_child(parent->record, "plan");
-    g_auto(GStrv) given = dict_strings(plan, "env");
-    g_auto(GStrv) plain = dict_strings(plan, "plain-env");
-    g_autoptr(GPtrArray) had = list_new();
+    const Plan *plan = parent->record->plan;
+    g_autoptr(GPtrArray) had = list_from(list_strv(plan->env));
     g_autoptr(GPtrArray) names = list_new();
-    for (char **assignment = given; *assignment; assignment++)
-        list_add(had, *assignment);
+
     lending_add_variables(parent, had);
     for (const char *const *assignment = list_strv(had); *assignment; assignment++)
-        if (!g_strv_contains((const char *const *)plain, *assignment))
+        if (!list_has(plan->plain_env, *assignment))
             g_ptr_array_add(names, g_strndup(*assignment, strcspn(*assignment, "=")));
     list_sort(names);
     return value_bytes_list(list_strv(names));
@@ -154,52 +136,34 @@ static GVariant *lacks_describe(const Sandbox *parent, GVariant *diff) {
                     value_bytes_list(list_strv(paths)), "variables", variables_lacked(parent), NULL);
 }
 
+static void tree_install_on(Sandbox *sandbox, const Tree *source, const char *const *layers) {
+    g_autoptr(Tree) tree = coded_copy(source);
+    list_take(&tree->layers, list_from(layers));
+    tree_install(sandbox, tree);
+}
+
 Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, GError **error) {
     if (!sandbox_check_usable(parent, error) || !creation_admit(parent, request, error))
         return NULL;
     g_autoptr(LayerHold) hold = layers_hold(parent->owner);
     g_autoptr(FiberLock) held = fiber_lock(&parent->lock);
     g_autoptr(GVariant) rebuilt = review_rebuild(parent, request, error);
-    g_autoptr(GVariant) work = tree_get(parent, "work");
-    g_autoptr(GVariant) git = tree_get(parent, "git");
-    if (!rebuilt || !admission_check_new(parent->owner, error))
+    const Tree *work = record_tree(parent->record, "work");
+    const Tree *git = record_tree(parent->record, "git");
+    if (!rebuilt || !quota_check_new(parent->owner, error))
         return NULL;
     g_autoptr(Sandbox) sandbox = derive_register(parent, NULL, "verify", derive_clean_record(parent, true));
-    g_autoptr(GVariant) layers = g_variant_lookup_value(rebuilt, "layers", NULL);
-    g_autoptr(GVariant) history = git ? g_variant_lookup_value(git, "base", NULL) : NULL;
-    sandbox_update(sandbox, "reviewed", value_flag(true), "verifies",
-                   dict_new("id", value_text(parent->id), "hash", value_text(dict_string(rebuilt, "hash")), "lacks",
-                            lacks_describe(parent, rebuilt), NULL));
-    tree_put(sandbox, "work", tree_renewed(dict_with(work, "layers", layers, NULL)));
+    g_auto(GStrv) layers = dict_strings(rebuilt, "layers");
+    sandbox->record->reviewed = true;
+    value_set(&sandbox->record->verifies,
+              dict_new("id", value_text(parent->id), "hash", value_text(dict_string(rebuilt, "hash")), "lacks",
+                       lacks_describe(parent, rebuilt), NULL));
+    tree_install_on(sandbox, work, (const char *const *)layers);
     if (git)
-        tree_put(sandbox, "git", tree_renewed(dict_with(git, "layers", history, NULL)));
-    derive_sow(sandbox);
+        tree_install_on(sandbox, git, list_strv(git->base));
+    derive_seed_trees(sandbox);
     g_clear_pointer(&held, fiber_unlock);
     return derive_launch(sandbox, request->caller, lease, error) ? g_steal_pointer(&sandbox) : NULL;
-}
-
-static void note_main(void *data) {
-    g_autoptr(Sandbox) parent = data;
-    if (parent->state != STATE_REMOVED)
-        store_save(parent, NULL);
-}
-
-void verification_note(const Sandbox *sandbox, guint64 process, const char *command, guint64 status) {
-    g_autoptr(GVariant) verifies = dict_child(sandbox->record, "verifies");
-    Sandbox *parent = process == 1 && dict_has(verifies, "id") ? sandboxes_get(dict_string(verifies, "id")) : NULL;
-    if (!parent || parent->state == STATE_DAMAGED)
-        return;
-    const char *hash = dict_string(verifies, "hash");
-    g_autoptr(GVariant) result =
-        g_variant_ref_sink(dict_new("hash", value_text(hash), "command", value_text(command), "exit-status",
-                                    value_number(status), "verifier", value_text(sandbox->name), NULL));
-    g_autoptr(GPtrArray) all = dict_children(parent->record, "verifications");
-    audit(parent, EVENT_VERIFY, result, "exit status %u from %s, on the diff %.12s", (unsigned)status,
-          command ? command : "", hash);
-    dicts_add(all, dict_with(result, "time", value_number((guint64)(g_get_real_time() / SECONDS)), NULL));
-    g_ptr_array_remove_range(all, 0, all->len - MIN(all->len, VERIFICATIONS_KEPT));
-    sandbox_update(parent, "verifications", dicts_pack(all));
-    fiber_spawn(note_main, sandbox_ref(parent));
 }
 
 /* The name itself for one fork, and otherwise the first free NAME-N. */
@@ -221,22 +185,22 @@ static char *fork_name(const Sandbox *parent, GVariant *options, GError **error)
 }
 
 /* trees may lack a workspace, which the first fork then freezes for them all. */
-static Sandbox *fork_make(const Sandbox *parent, GVariant *record, GPtrArray *trees, const Request *request,
+static Sandbox *fork_make(const Sandbox *parent, const Record *record, GPtrArray *trees, const Request *request,
                           GPtrArray *notices, GError **error) {
-    g_autofree char *name =
-        admission_check_new(parent->owner, error) ? fork_name(parent, request->options, error) : NULL;
+    g_autofree char *name = quota_check_new(parent->owner, error) ? fork_name(parent, request->options, error) : NULL;
     if (!name)
         return NULL;
-    g_autoptr(Sandbox) sandbox =
-        derive_register(parent, name, "fork", dict_with(record, "reviewed", value_flag(true), NULL));
+    g_autoptr(Sandbox) sandbox = derive_register(parent, name, "fork", coded_copy(record));
+    sandbox->record->reviewed = true;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     for (unsigned i = 0; i < trees->len; i++)
-        tree_put(sandbox, dict_string(trees->pdata[i], "name"), tree_renewed(trees->pdata[i]));
-    bool ready = trees_have_project(trees) || trees_freeze_project(sandbox, request->caller, notices, error);
+        tree_install(sandbox, trees->pdata[i]);
+    bool ready = trees_hold_project(trees) || trees_freeze_project(sandbox, request->caller, notices, error);
     g_ptr_array_set_size(trees, 0);
-    g_ptr_array_extend_and_steal(trees, dict_children(sandbox->record, "trees"));
-    guint64 now = (guint64)g_get_real_time();
-    sandbox_update(sandbox, "started-at", value_number(now), "stopped-at", value_number(now));
+    g_ptr_array_extend_and_steal(trees, coded_list_copy(sandbox->record->trees));
+    gint64 now = g_get_real_time();
+    sandbox->record->started_at = now;
+    sandbox->record->stopped_at = now;
     if (!ready || !store_create(sandbox, error)) {
         sandbox_remove_locked(sandbox, NULL, "fork failed", NULL);
         return NULL;
@@ -257,11 +221,11 @@ GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *noti
         return NULL;
     g_autoptr(LayerHold) hold = layers_hold(parent->owner);
     g_autoptr(FiberLock) held = label ? NULL : sandbox_claim(parent);
-    g_autoptr(GVariant) snapshot = label ? snapshot_find(parent, label, error) : NULL;
-    g_autoptr(GPtrArray) trees = snapshot ? dict_children(snapshot, "trees")
+    g_autoptr(Snapshot) snapshot = label ? snapshot_find(parent, label, error) : NULL;
+    g_autoptr(GPtrArray) trees = snapshot ? coded_list_copy(snapshot->trees)
                                  : label  ? NULL
                                           : trees_capture(parent, false, error);
-    g_autoptr(GVariant) record = record_inherit(parent);
+    g_autoptr(Record) record = derive_fork_record(parent);
     g_autoptr(GPtrArray) forks = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
     g_clear_pointer(&held, fiber_unlock);
     layers_collect(parent->owner);

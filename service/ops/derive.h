@@ -7,17 +7,15 @@
 GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *notices, GError **error);
 /* A running throwaway with the parent's base and diff. *lease keeps it alive. */
 Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, GError **error);
-/* A command has ended. If that was a verifier's first, its parent keeps the result. */
-void verification_note(const Sandbox *sandbox, guint64 process, const char *command, guint64 status);
 
-/* A floating record for a throwaway with parent's rules and tools, but nothing that it or its owner could have written
+/* A record for a throwaway with parent's rules and tools, but nothing that it or its owner could have written
  * or passed in. Without workspace, it lacks that too. */
-GVariant *derive_clean_record(const Sandbox *parent, bool workspace);
+Record *derive_clean_record(const Sandbox *parent, bool workspace);
 /* What a fork takes over from the parent's record. */
-GVariant *derive_fork_record(const Sandbox *parent);
+Record *derive_fork_record(const Sandbox *parent);
 /* Stores and starts a throwaway, or removes it. */
 bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **error);
-/* Registers a new sandbox with the record, which it sinks. A NULL name stands for PREFIX-ID. */
-Sandbox *derive_register(const Sandbox *parent, const char *name, const char *prefix, GVariant *record);
+/* Registers a new sandbox with the record, which it takes. A NULL name stands for PREFIX-ID. */
+Sandbox *derive_register(const Sandbox *parent, const char *name, const char *prefix, Record *record);
 /* Puts a new sandbox's home and root on the layers of its record's seeds, where it has any. */
-void derive_sow(Sandbox *sandbox);
+void derive_seed_trees(Sandbox *sandbox);

@@ -1,19 +1,21 @@
 #include "service/ops/describe.h"
 
-#include "service/backend/namespaces/cgroup.h"
-#include "service/backend/namespaces/link.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/operation.h"
+#include "service/model/rules.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
-#include "service/ops/checkpoint.h"
+#include "service/policy/admission.h"
+#include "service/policy/limits.h"
+#include "service/storage/checkpoint.h"
 
-static GVariant *shares_describe(GVariant *plan, bool writable) {
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+static GVariant *shares_describe(const Plan *plan, bool writable) {
     g_autoptr(GPtrArray) paths = list_new();
-    for (unsigned i = 0; i < shares->len; i++)
-        if (dict_flag(shares->pdata[i], "writable") == writable)
-            list_add(paths, dict_string(shares->pdata[i], "path"));
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        const Share *share = plan->shares->pdata[i];
+        if (share->writable == writable)
+            list_add(paths, share->path);
+    }
     return value_bytes_list(list_strv(paths));
 }
 
@@ -23,7 +25,7 @@ static GVariant *rules_list(const Sandbox *sandbox, const char *kind) {
 }
 
 static GVariant *project_describe(const Sandbox *sandbox) {
-    g_autoptr(GVariant) project = dict_child(sandbox->record, "project");
+    GVariant *project = sandbox->record->project;
     return value_text(!dict_has(project, "hash") && !dict_flag(project, "seen") ? NULL
                       : dict_flag(project, "trusted")                           ? "trusted"
                                                                                 : "untrusted");
@@ -50,76 +52,77 @@ static GVariant *limits_describe(const Sandbox *sandbox) {
 }
 
 static GVariant *usage_describe(const Sandbox *sandbox) {
-    return dict_new("cpu-usec", value_number(limits_read(sandbox, "cpu.stat", "usage_usec")), "memory",
-                    value_number(limits_read_memory(sandbox)), "tasks", value_number(limits_read_tasks(sandbox)),
-                    "disk", value_number(sandbox->usage.disk), "traffic", value_number(sandbox->usage.traffic),
-                    "checkpoints", value_number(checkpoints_size(sandbox)), NULL);
+    return dict_new("cpu-usec", value_number(backend_of(sandbox)->cpu_time(sandbox)), "memory",
+                    value_number(backend_of(sandbox)->memory(sandbox)), "tasks",
+                    value_number(backend_of(sandbox)->tasks(sandbox)), "disk", value_number(sandbox->usage.disk),
+                    "traffic", value_number(sandbox->usage.traffic), "checkpoints",
+                    value_number(checkpoints_size(sandbox)), NULL);
 }
 
 GVariant *sandbox_describe(Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
+    const Plan *plan = sandbox->record->plan;
     g_autoptr(GPtrArray) weakened = sandbox_weakenings(sandbox);
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
-    g_auto(GStrv) devices = dict_strings(plan, "device");
+    GVariant *image = sandbox->record->image;
+
     g_autoptr(GVariant) proxy = proxy_in_force(sandbox);
     g_autofree char *proxy_place = proxy_describe(proxy);
     g_autofree char *path = sandbox_bus_path(sandbox);
-    g_auto(GStrv) volumes = dict_strings(plan, "volume");
+
     g_autoptr(GPtrArray) unenforced = limits_unenforced(sandbox);
     const char *operation = operation_under_way(sandbox);
     g_autofree char *job = operation ? operation_bus_path(sandbox) : NULL;
-    const char *template = dict_string(sandbox->record, "template");
+    const char *template = sandbox->record->template;
     const char *workspace = sandbox_workspace(sandbox);
-    g_auto(GStrv) hidden = dict_strings(sandbox->record, "hidden");
-    g_autoptr(GPtrArray) verifications = dict_children(sandbox->record, "verifications");
-    return dict_new("name", value_text(sandbox->name),                                            //
-                    "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),                //
-                    "parent", value_text(dict_string(sandbox->record, "parent")),                 //
-                    "hidden", value_bytes_list((const char *const *)hidden),                      //
-                    "checkpoints", value_flag(sandbox_has_checkpoints(sandbox)),                  //
-                    "checkpoint-problem", value_text(checkpoints_problem(sandbox)),               //
-                    "checkpointing", checkpoint_is_slow(sandbox) ? value_flag(true) : NULL,       //
-                    "uncovered", checkpoints_describe_uncovered(sandbox),                         //
-                    "verifications", dicts_pack(verifications),                                   //
-                    "id", value_text(sandbox->id),                                                //
-                    "state", value_text(state_name(sandbox->state)),                              //
-                    "template", value_text(template ? template : ""),                             //
-                    "workspace", value_bytes(workspace ? workspace : ""),                         //
-                    "unit", value_text(sandbox->units.service),                                   //
-                    "slice", value_text(sandbox->units.slice),                                    //
-                    "leader", value_number(sandbox->init ? (guint64)link_pid(sandbox->init) : 0), //
-                    "owner-uid", value_number(sandbox->owner),                                    //
-                    "created", value_number(dict_number(sandbox->record, "created")),             //
-                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                       //
-                    "commands", value_number(g_hash_table_size(sandbox->processes)),              //
-                    "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                    //
-                    "deny", rules_list(sandbox, "deny"),                                          //
-                    "host-ports", rules_list(sandbox, "host-port"),                               //
-                    "ports", ports_describe(sandbox, false),                                      //
-                    "proxy", value_text(proxy_place),                                             //
-                    "project", project_describe(sandbox),                                         //
-                    "allow", rules_list(sandbox, "allow"),                                        //
-                    "ask", rules_list(sandbox, "ask"),                                            //
-                    "allow-push", rules_list(sandbox, "allow-push"),                              //
-                    "secrets", rules_list(sandbox, "secret"),                                     //
-                    "ssh-keys", rules_list(sandbox, "ssh-key"),                                   //
-                    "read-only", shares_describe(plan, false),                                    //
-                    "read-write", shares_describe(plan, true),                                    //
-                    "image", value_text(dict_string(image, "name")),                              //
-                    "image-digest", value_text(dict_string(image, "digest")),                     //
-                    "devices", value_bytes_list((const char *const *)devices),                    //
-                    "weakened", value_texts(list_strv(weakened)),                                 //
-                    "path", g_variant_new_object_path(path),                                      //
-                    "volumes", value_bytes_list((const char *const *)volumes),                    //
-                    "timers", timers_describe(sandbox),                                           //
-                    "next", timers_describe_next(sandbox),                                        //
-                    "limits", limits_describe(sandbox),                                           //
-                    "unenforced", value_texts(list_strv(unenforced)),                             //
-                    "usage", usage_describe(sandbox),                                             //
-                    "operation", value_text(operation),                                           //
-                    "job", job ? g_variant_new_object_path(job) : NULL,                           //
+
+    GPtrArray *verifications = sandbox->record->verifications;
+    return dict_new("name", value_text(sandbox->name),                                      //
+                    "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),          //
+                    "parent", value_text(sandbox->record->parent),                          //
+                    "hidden", value_bytes_list(list_strv(sandbox->record->hidden)),         //
+                    "checkpoints", value_flag(sandbox_has_checkpoints(sandbox)),            //
+                    "checkpoint-problem", value_text(checkpoints_problem(sandbox)),         //
+                    "checkpointing", checkpoint_is_slow(sandbox) ? value_flag(true) : NULL, //
+                    "uncovered", checkpoints_describe_uncovered(sandbox),                   //
+                    "verifications", dicts_pack(verifications),                             //
+                    "id", value_text(sandbox->id),                                          //
+                    "state", value_text(state_name(sandbox->state)),                        //
+                    "template", value_text(template ? template : ""),                       //
+                    "workspace", value_bytes(workspace ? workspace : ""),                   //
+                    "unit", value_text(sandbox->units.service),                             //
+                    "slice", value_text(sandbox->units.slice),                              //
+                    "leader", value_number((guint64)backend_of(sandbox)->leader(sandbox)),  //
+                    "owner-uid", value_number(sandbox->owner),                              //
+                    "created", value_number(sandbox->record->created),                      //
+                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                 //
+                    "commands", value_number(g_hash_table_size(sandbox->processes)),        //
+                    "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),              //
+                    "deny", rules_list(sandbox, "deny"),                                    //
+                    "host-ports", rules_list(sandbox, "host-port"),                         //
+                    "ports", ports_describe(sandbox, false),                                //
+                    "proxy", value_text(proxy_place),                                       //
+                    "project", project_describe(sandbox),                                   //
+                    "allow", rules_list(sandbox, "allow"),                                  //
+                    "ask", rules_list(sandbox, "ask"),                                      //
+                    "allow-push", rules_list(sandbox, "allow-push"),                        //
+                    "secrets", rules_list(sandbox, "secret"),                               //
+                    "ssh-keys", rules_list(sandbox, "ssh-key"),                             //
+                    "read-only", shares_describe(plan, false),                              //
+                    "read-write", shares_describe(plan, true),                              //
+                    "image", value_text(dict_string(image, "name")),                        //
+                    "image-digest", value_text(dict_string(image, "digest")),               //
+                    "devices", value_bytes_list(list_strv(plan->devices)),                  //
+                    "weakened", value_texts(list_strv(weakened)),                           //
+                    "path", g_variant_new_object_path(path),                                //
+                    "volumes", value_bytes_list(list_strv(plan->volumes)),                  //
+                    "timers", timers_describe(sandbox),                                     //
+                    "next", timers_describe_next(sandbox),                                  //
+                    "limits", limits_describe(sandbox),                                     //
+                    "unenforced", value_texts(list_strv(unenforced)),                       //
+                    "usage", usage_describe(sandbox),                                       //
+                    "operation", value_text(operation),                                     //
+                    "job", job ? g_variant_new_object_path(job) : NULL,                     //
                     "paused-by",
-                    value_text(sandbox->state == STATE_PAUSED ? dict_string(sandbox->record, "paused") : NULL), //
+                    value_text(sandbox->state == STATE_PAUSED ? sandbox->record->paused : NULL), //
                     "problem", value_text(sandbox->problem), NULL);
 }
 
@@ -129,13 +132,14 @@ static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **va
         *value = value_text(sandbox->name);
     } else if (str_equal(key, "state")) {
         *value = value_text(state_name(sandbox->state));
-    } else if (str_equal(key, "template") || str_equal(key, "workspace")) {
-        const char *text = dict_string(sandbox->record, key);
-        *value = (str_equal(key, "template") ? value_text : value_bytes)(text ? text : "");
+    } else if (str_equal(key, "template")) {
+        *value = value_text(sandbox->record->template ? sandbox->record->template : "");
+    } else if (str_equal(key, "workspace")) {
+        *value = value_bytes(sandbox->record->workspace ? sandbox->record->workspace : "");
     } else if (str_equal(key, "workspace-mode")) {
         *value = value_text(sandbox_workspace_mode(sandbox));
     } else if (str_equal(key, "parent")) {
-        *value = value_text(dict_string(sandbox->record, "parent"));
+        *value = value_text(sandbox->record->parent);
     } else if (str_equal(key, "owner-uid")) {
         *value = value_number(sandbox->owner);
     } else if (str_equal(key, "ephemeral")) {

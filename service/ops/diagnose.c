@@ -1,7 +1,7 @@
 #include "service/ops/diagnose.h"
 
 #include "common/protocol/finding.h"
-#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/backend.h"
 #include "service/policy/policy.h"
 #include "units/systemd.h"
 
@@ -58,7 +58,7 @@ static void fanotify_check(GPtrArray *findings) {
 static void controllers_check(GPtrArray *findings) {
     g_autoptr(GString) missing = g_string_new(NULL);
     for (Setting setting = 0; setting < SETTINGS; setting++)
-        if (!limits_can_enforce(setting))
+        if (!backend_default()->can_limit(setting))
             g_string_append_printf(missing, "%s --%s", missing->len ? "," : "this machine cannot enforce",
                                    SETTING_NAMES[setting]);
     if (missing->len == 0)

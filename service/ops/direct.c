@@ -1,42 +1,17 @@
 #include "service/ops/direct.h"
 
-#include "common/protocol/layout.h"
+#include "service/lifecycle/risky.h"
 #include "service/ops/review.h"
-#include "service/ops/risky.h"
 #include "service/ops/undo.h"
-#include "service/storage/tree.h"
+#include "service/storage/private.h"
+#include "service/storage/review-job.h"
 
 #include <sys/mman.h>
-
-static char *store_path(const Sandbox *sandbox) {
-    return g_build_filename(sandbox->folder, PRIVATE_STORE, NULL);
-}
-
-static bool store_is_empty(const Sandbox *sandbox) {
-    g_autofree char *path = store_path(sandbox);
-    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
-    return !listing || !g_dir_read_name(listing);
-}
-
-/* Sinks extra, whose keys go into the request. request may be NULL. */
-static GVariant *held_run(Sandbox *sandbox, const Request *request, const char *action, GVariant *extra, const Fds *fds,
-                          GError **error) {
-    g_autoptr(GVariant) given = g_variant_ref_sink(extra);
-    g_autofree char *store = store_path(sandbox);
-    GVariant *paths = paths_settle(sandbox_workspace(sandbox), request ? request->options : NULL, error);
-    if (!paths)
-        return NULL;
-    g_autoptr(GVariant) body = g_variant_ref_sink(dict_with(
-        given, "action", value_text(action), "user", owner_identity(sandbox, request ? request->caller : NULL),
-        "project", project_about(sandbox), "store", value_bytes(store), "paths", paths, NULL));
-    g_autoptr(Stillness) still = stillness_begin(sandbox, error);
-    return still ? trees_run(sandbox, "held", body, fds, error) : NULL;
-}
 
 /* Adds the private changes to the project's, and to their patch if there is one. */
 static GVariant *held_merge(Sandbox *sandbox, const Request *request, GVariant *changes, Fds *fds, char **held_hash,
                             GError **error) {
-    if (store_is_empty(sandbox))
+    if (private_is_empty(sandbox))
         return g_variant_ref(changes);
     auto_fd int patch = fds_take(fds, changes, "patch");
     if (patch < 0 && dict_flag(request->options, "patch") && (patch = memfd_create("patch", MFD_CLOEXEC)) < 0) {
@@ -46,7 +21,7 @@ static GVariant *held_merge(Sandbox *sandbox, const Request *request, GVariant *
     g_auto(Fds) passed = {0};
     lseek(patch, 0, SEEK_END);
     g_autoptr(GVariant) held =
-        held_run(sandbox, request, "diff", dict_new("out", fds_copy(&passed, patch), NULL), &passed, error);
+        private_job_run(sandbox, request, "diff", dict_new("out", fds_copy(&passed, patch), NULL), &passed, error);
     if (!held)
         return NULL;
     lseek(patch, 0, SEEK_SET);
@@ -106,20 +81,6 @@ GVariant *direct_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError
     return risky_merge(sandbox, changes, request->options);
 }
 
-bool direct_check_applied(Sandbox *sandbox, GError **error) {
-    if (store_is_empty(sandbox))
-        return true;
-    g_autoptr(GVariant) held = held_run(sandbox, NULL, "diff", dict_new(NULL), NULL, error);
-    if (!held)
-        return error_prefix(error,
-                            "'%s' may have hooks that were never applied, so only --force removes it: ", sandbox->name);
-    return dict_number(held, "work") == 0 ||
-           error_set(error, ERROR_BUSY,
-                     "'%s' has hooks for the project that were never applied: see `sandboxctl diff %s`, and apply or "
-                     "discard them, or add --force",
-                     sandbox->name, sandbox->name);
-}
-
 /* The hash of the private changes alone, if the whole diff has the one that the caller gave. */
 static char *hash_check(Sandbox *sandbox, const Request *request, GError **error) {
     g_autofree char *held_hash = NULL;
@@ -136,7 +97,7 @@ static char *hash_check(Sandbox *sandbox, const Request *request, GError **error
 /* With nothing private, the caller has most likely taken it for a reviewed sandbox. */
 static GVariant *held_change(Sandbox *sandbox, const Request *request, const char *action, GVariant *extra,
                              GError **error) {
-    g_autoptr(GVariant) reply = held_run(sandbox, request, action, extra, NULL, error);
+    g_autoptr(GVariant) reply = private_job_run(sandbox, request, action, extra, NULL, error);
     g_autoptr(GPtrArray) left = dict_children(reply, "held");
     if (reply && dict_number(reply, "count") + left->len == 0 && !reviewed_check(sandbox, error)) {
         g_prefix_error(error, "no hook or git setting is private, and ");
@@ -147,7 +108,7 @@ static GVariant *held_change(Sandbox *sandbox, const Request *request, const cha
 
 GVariant *direct_apply(Sandbox *sandbox, const Request *request, GError **error) {
     GVariant *options = request->options;
-    bool checked = dict_has(options, "hash") && !store_is_empty(sandbox);
+    bool checked = dict_has(options, "hash") && !private_is_empty(sandbox);
     g_autofree char *hash = checked ? hash_check(sandbox, request, error) : NULL;
     if (checked && !hash)
         return NULL;

@@ -6,7 +6,5 @@
 #include "service/model/request.h"
 
 GVariant *direct_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError **error);
-/* Fails if the sandbox alone has a file of the project's, such as a script in .husky. */
-bool direct_check_applied(Sandbox *sandbox, GError **error);
 GVariant *direct_apply(Sandbox *sandbox, const Request *request, GError **error);
 GVariant *direct_discard(Sandbox *sandbox, const Request *request, GError **error);

@@ -5,11 +5,13 @@
 #include "common/protocol/layout.h"
 #include "common/rules/resolve.h"
 #include "common/rules/web-verdict.h"
+#include "service/model/project.h"
+#include "service/model/rules.h"
 #include "service/model/workers.h"
 #include "service/net/rules.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
-#include "service/storage/tree.h"
 
 #define RESOLVER_PATIENCE (5 * SECONDS)
 #define PATH_PATIENCE (30 * SECONDS)
@@ -57,10 +59,10 @@ static char *rule_note(const Sandbox *sandbox, const Rules *rules, GVariant *rul
                                               : g_strdup(dict_string(rule, "alias"));
 }
 
-static void network_rows_add(GPtrArray *rows, const Sandbox *sandbox, GVariant *plan, GVariant *origins) {
+static void network_rows_add(GPtrArray *rows, const Sandbox *sandbox, const Plan *plan, GVariant *origins) {
     g_autoptr(Rules) rules = rules_in_force(sandbox);
     g_autoptr(GPtrArray) own = rules_own(sandbox);
-    g_autofree char *withheld = mode_of(plan) == MODE_OPEN ? weakening_withheld(sandbox, "open-network") : NULL;
+    g_autofree char *withheld = plan_mode(plan) == MODE_OPEN ? weakening_withheld(sandbox, "open-network") : NULL;
     g_autoptr(GVariant) proxy = proxy_in_force(sandbox);
     g_autofree char *place = proxy_describe(proxy);
     row_add(rows, "network", MODE_NAMES[rules->mode], dict_string(origins, "network"), withheld);
@@ -73,16 +75,19 @@ static void network_rows_add(GPtrArray *rows, const Sandbox *sandbox, GVariant *
         row_add(rows, "proxy", place, dict_string(proxy, "origin"), NULL);
 }
 
-static void extras_rows_add(GPtrArray *rows, const Sandbox *sandbox, GVariant *plan) {
-    g_auto(GStrv) devices = dict_strings(plan, "device");
-    g_autofree char *no_devices = weakening_withheld(sandbox, "devices");
-    for (char **path = devices; *path; path++)
-        row_add(rows, "device", *path, ORIGIN_COMMAND, no_devices);
-    for (const char *const *flag = STRV("gpu", "nested"); *flag; flag++) {
-        g_autofree char *withheld = weakening_withheld(sandbox, *flag);
-        if (dict_flag(plan, *flag))
-            row_add(rows, *flag, "yes", ORIGIN_COMMAND, withheld);
-    }
+static void extra_row_add(GPtrArray *rows, const Sandbox *sandbox, const char *kind, const char *value,
+                          const char *weakening) {
+    g_autofree char *withheld = weakening_withheld(sandbox, weakening);
+    row_add(rows, kind, value, ORIGIN_COMMAND, withheld);
+}
+
+static void extras_rows_add(GPtrArray *rows, const Sandbox *sandbox, const Plan *plan) {
+    for (const char *const *path = list_strv(plan->devices); *path; path++)
+        extra_row_add(rows, sandbox, "device", *path, "devices");
+    if (plan->gpu)
+        extra_row_add(rows, sandbox, "gpu", "yes", "gpu");
+    if (plan->nested)
+        extra_row_add(rows, sandbox, "nested", "yes", "nested");
 }
 
 GVariant *explain_rules(const Sandbox *sandbox) {
@@ -90,16 +95,17 @@ GVariant *explain_rules(const Sandbox *sandbox) {
     admin_rows_add(rows, !sandbox);
     if (!sandbox)
         return dicts_pack(rows);
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) origins = dict_child(sandbox->record, "origins");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    const Plan *plan = sandbox->record->plan;
+    GVariant *origins = sandbox->record->origins;
+
     network_rows_add(rows, sandbox, plan, origins);
     extras_rows_add(rows, sandbox, plan);
-    for (unsigned i = 0; i < shares->len; i++) {
-        const char *path = dict_string(shares->pdata[i], "path");
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        const Share *share = plan->shares->pdata[i];
+        const char *path = share->path;
         bool copied = sandbox_is_reviewed(sandbox) && path_within(path, sandbox_workspace(sandbox));
-        row_add(rows, dict_flag(shares->pdata[i], "writable") ? "read-write" : "read-only", path,
-                dict_string(shares->pdata[i], "origin"), copied ? "a reviewed copy" : NULL);
+        row_add(rows, share->writable ? "read-write" : "read-only", path, share->origin,
+                copied ? "a reviewed copy" : NULL);
     }
     for (Setting setting = 0; setting < SETTINGS; setting++) {
         guint64 value = sandbox_setting(sandbox, setting);
@@ -120,8 +126,8 @@ static GVariant *owner_ask(const Sandbox *sandbox, const char *job, GVariant *de
 }
 
 static GVariant *path_explain(const Sandbox *sandbox, const char *given, const char *directory, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autofree char *home = sandbox_home(sandbox);
+
+    const char *home = sandbox_home(sandbox);
     bool at_home = str_equal(given, "~") || g_str_has_prefix(given, "~/");
     const char *base = at_home                    ? home
                        : given[0] == '/'          ? ""
@@ -132,11 +138,12 @@ static GVariant *path_explain(const Sandbox *sandbox, const char *given, const c
         error_format(error, ERROR_LIMIT, "the path is too long");
         return NULL;
     }
-    g_autoptr(GVariant) reply = owner_ask(
-        sandbox, "explain-path",
-        dict_new("path", value_bytes(path), "home", value_bytes(home), "plan", plan, "project", project_about(sandbox),
-                 "image", value_flag(dict_has(sandbox->record, "image")), "policy", policy_for_workers(), NULL),
-        PATH_PATIENCE, error);
+    g_autoptr(GVariant) reply =
+        owner_ask(sandbox, "explain-path",
+                  dict_new("path", value_bytes(path), "home", value_bytes(home), "plan",
+                           coded_encode(sandbox->record->plan), "project", project_about(sandbox), "image",
+                           value_flag(sandbox->record->image != NULL), "policy", policy_for_workers(), NULL),
+                  PATH_PATIENCE, error);
     bool allowed = !str_equal(dict_string(reply, "access"), "none");
     return reply ? dict_with(reply, "allowed", value_flag(allowed), "verdict", value_text(allowed ? "allow" : "deny"),
                              NULL)

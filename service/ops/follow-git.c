@@ -5,7 +5,6 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/model/store.h"
 #include "service/ops/replan.h"
-#include "service/ops/shares.h"
 
 /* The keys of a plan's "git" that come from the settings. Where the repository is stays as it was. */
 #define SETTINGS_KEYS STRV("excludes", "hooks", "signer", "settings-hash", "notices")
@@ -15,21 +14,30 @@ static bool file_is_gits(GVariant *file) {
     return g_str_has_prefix(path, "/etc/git") || path_within(path, GIT_SETTINGS_INSIDE);
 }
 
-static bool share_is_gits(GVariant *share) {
-    return str_equal(dict_string(share, "origin"), ORIGIN_GIT_SETTINGS);
+static bool share_is_gits(const Share *share) {
+    return str_equal(share->origin, ORIGIN_GIT_SETTINGS);
 }
 
-/* The list under key, with git's entries from fresh and the others from plan. */
-static GPtrArray *entries_merge(GVariant *plan, GVariant *fresh, const char *key, bool (*is_gits)(GVariant *)) {
-    GPtrArray *entries = dict_children(plan, key);
-    g_autoptr(GPtrArray) added = dict_children(fresh, key);
-    for (unsigned i = entries->len; i-- > 0;)
-        if (is_gits(entries->pdata[i]))
-            g_ptr_array_remove_index(entries, i);
-    for (unsigned i = 0; i < added->len; i++)
-        if (is_gits(added->pdata[i]))
-            dicts_add(entries, added->pdata[i]);
-    return entries;
+/* Each replaces git's entries in the plan with those of fresh. */
+static void files_merge(Plan *plan, const Plan *fresh) {
+    for (unsigned i = plan->files->len; i-- > 0;)
+        if (file_is_gits(plan->files->pdata[i]))
+            g_ptr_array_remove_index(plan->files, i);
+    for (unsigned i = 0; i < fresh->files->len; i++)
+        if (file_is_gits(fresh->files->pdata[i]))
+            dicts_add(plan->files, fresh->files->pdata[i]);
+}
+
+static void shares_merge(const Sandbox *sandbox, Plan *plan, const Plan *fresh) {
+    for (unsigned i = plan->shares->len; i-- > 0;)
+        if (share_is_gits(plan->shares->pdata[i]))
+            g_ptr_array_remove_index(plan->shares, i);
+    for (unsigned i = 0; i < fresh->shares->len; i++) {
+        const Share *share = fresh->shares->pdata[i];
+        if (share_is_gits(share) && !share_find(plan->shares, share->path) &&
+            !replan_is_withdrawn(sandbox, "share", share->path))
+            g_ptr_array_add(plan->shares, coded_ref(share));
+    }
 }
 
 static GVariant *git_merge(GVariant *old, GVariant *fresh) {
@@ -52,37 +60,26 @@ static void news_tell(GVariant *old, GVariant *fresh, GPtrArray *notices) {
 }
 
 static bool settings_replace(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
-    g_autoptr(GVariant) planned = replan_ask(sandbox, request, sandbox_workspace(sandbox), error);
-    if (!planned)
+    g_autoptr(Proposal) proposal = replan_ask(sandbox, request, sandbox_workspace(sandbox), error);
+    if (!proposal)
         return false;
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     if (sandbox_is_up(sandbox) || !sandbox_check_usable(sandbox, NULL))
         return true;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    g_autoptr(GVariant) plan = dict_child(before, "plan");
-    g_autoptr(GVariant) fresh = dict_child(planned, "plan");
-    g_autoptr(GVariant) old_git = dict_child(plan, "git");
-    g_autoptr(GVariant) new_git = dict_child(fresh, "git");
-    g_autoptr(GPtrArray) files = entries_merge(plan, fresh, "files", file_is_gits);
-    g_autoptr(GPtrArray) shares = entries_merge(plan, fresh, "shares", share_is_gits);
-    for (unsigned i = shares->len; i-- > 0;) {
-        const char *path = dict_string(shares->pdata[i], "path");
-        if (share_is_gits(shares->pdata[i]) &&
-            (share_find(shares, path) != (int)i || replan_is_withdrawn(sandbox, "share", path)))
-            g_ptr_array_remove_index(shares, i);
-    }
-    sandbox_update(sandbox, "plan",
-                   dict_with(plan, "files", dicts_pack(files), "shares", dicts_pack(shares), "git",
-                             git_merge(old_git, new_git), NULL));
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+    Plan *plan = coded_copy(before->plan);
+    files_merge(plan, proposal->plan);
+    shares_merge(sandbox, plan, proposal->plan);
+    value_set(&plan->git, git_merge(plan->git, proposal->plan->git));
+    record_take_plan(sandbox->record, plan);
     if (!store_commit(sandbox, before, error))
         return false;
-    news_tell(old_git, new_git, notices);
+    news_tell(before->plan->git, proposal->plan->git, notices);
     return true;
 }
 
 void follow_git_settings(Sandbox *sandbox, const Request *request, const char *hash, GPtrArray *notices) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) git = dict_child(plan, "git");
+    GVariant *git = sandbox->record->plan->git;
     g_autoptr(GError) failure = NULL;
     /* A client that gives no variables can't say where the user's files are. */
     if (!hash || str_equal(hash, dict_string(git, "settings-hash")) || sandbox_is_up(sandbox) ||

@@ -4,7 +4,6 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
-#include "service/storage/tree.h"
 
 /* The patterns go into every request to a helper, and none can be taken away again. */
 #define PATTERNS_SIZE_LIMIT ((size_t)1 << 20)
@@ -24,36 +23,33 @@ static bool request_check(const Sandbox *sandbox, const Request *request, GError
     return true;
 }
 
-/* The list under key, and then added. The last match wins, so a pattern that is given again moves to the end. */
-static GVariant *patterns_append(GVariant *holder, const char *key, const char *const *added) {
-    g_auto(GStrv) earlier = dict_strings(holder, key);
-    g_autoptr(GPtrArray) all = list_new();
-    for (char **pattern = earlier; *pattern; pattern++)
-        if (!g_strv_contains(added, *pattern))
-            list_add(all, *pattern);
+/* The last match wins, so a pattern that is given again moves to the end. */
+static GPtrArray *patterns_append(const char *const *earlier, const char *const *added) {
+    GPtrArray *all = list_new();
+    for (; *earlier; earlier++)
+        if (!g_strv_contains(added, *earlier))
+            list_add(all, *earlier);
     for (; *added; added++)
         list_add(all, *added);
-    return g_variant_ref_sink(value_bytes_list(list_strv(all)));
+    return all;
 }
 
 /* The options have them too, for when the plan is worked out afresh. */
 static bool patterns_store(Sandbox *sandbox, const Request *request, const char *const *added, GError **error) {
-    g_autoptr(GVariant) options = dict_child(sandbox->record, "options");
-    g_autoptr(GVariant) own = patterns_append(options, "hide", added);
+    g_auto(GStrv) earlier = dict_strings(sandbox->record->options, "hide");
+    g_autoptr(GPtrArray) given = patterns_append((const char *const *)earlier, added);
+    g_autoptr(GVariant) own = g_variant_ref_sink(value_bytes_list(list_strv(given)));
     if (g_variant_n_children(own) > SHARES_LIMIT || g_variant_get_size(own) > PATTERNS_SIZE_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d --hide patterns, of 1 MiB together",
                          SHARES_LIMIT);
     if (!sandbox_stop_locked(sandbox, request->caller, "hide", error))
         return false;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    g_autoptr(GVariant) plan = dict_child(before, "plan");
-    g_autoptr(GVariant) all = patterns_append(plan, "patterns", added);
-    sandbox_update(sandbox, "options", dict_with(options, "hide", own, NULL), "plan",
-                   dict_with(plan, "patterns", all, NULL));
-    if (store_save(sandbox, error))
-        return true;
-    sandbox_set_record(sandbox, before);
-    return false;
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+    Plan *plan = coded_copy(before->plan);
+    list_take(&plan->patterns, patterns_append(list_strv(plan->patterns), added));
+    record_take_plan(sandbox->record, plan);
+    value_set(&sandbox->record->options, dict_with(before->options, "hide", own, NULL));
+    return store_commit(sandbox, before, error);
 }
 
 /* Polkit can take minutes, so it comes before the lock. */

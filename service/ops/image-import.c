@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "common/protocol/image.h"
 #include "service/model/workers.h"
+#include "service/policy/admission.h"
 #include "service/storage/disk.h"
 #include "service/storage/id-blocks.h"
 #include "service/storage/images.h"

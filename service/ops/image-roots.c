@@ -2,6 +2,7 @@
 
 #include "service/ops/planner.h"
 #include "service/ops/snapshot.h"
+#include "service/policy/admission.h"
 #include "service/storage/id-blocks.h"
 #include "service/storage/images.h"
 
@@ -15,13 +16,8 @@ static bool image_goes_by(GVariant *image, uid_t owner, const char *reference) {
 }
 
 bool root_goes_by(const Sandbox *sandbox, const char *reference) {
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+    GVariant *image = sandbox->record->image;
     return image_goes_by(image, sandbox->owner, reference);
-}
-
-bool root_admit(const Sandbox *sandbox, GError **error) {
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
-    return !dict_has(sandbox->record, "image") || image_admit(image, error);
 }
 
 /* A home that was saved with a root brings that root. Without an image, the dictionary is empty. */
@@ -60,4 +56,8 @@ GVariant *root_complete_plan(const Caller *caller, GVariant *options, GVariant *
         return g_steal_pointer(&planned);
     return g_variant_ref_sink(
         dict_with(planned, "image", image, "user", dict_with(user, "block", value_number(block), NULL), NULL));
+}
+
+GVariant *root_facts(const Sandbox *sandbox) {
+    return sandbox->record->image ? sandbox->record->image : dict_new(NULL);
 }

@@ -8,7 +8,7 @@
 /* A new sandbox's plan, from the planner's first answer. It has "image" if the options, a template or a saved home
  * name one. The caller needs a LayerHold. */
 GVariant *root_complete_plan(const Caller *caller, GVariant *options, GVariant *first, GError **error);
-/* Whether the policy still permits the sandbox's image, if it has one. */
-bool root_admit(const Sandbox *sandbox, GError **error);
 /* Whether an image of that name, which may be NULL for none, is what the sandbox has. */
 bool root_goes_by(const Sandbox *sandbox, const char *reference);
+/* The planner's option "image-facts", to be put in a dictionary. Without an image it is empty. */
+GVariant *root_facts(const Sandbox *sandbox);

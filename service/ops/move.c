@@ -3,23 +3,20 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
+#include "service/lifecycle/risky.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
-#include "service/net/rules.h"
-#include "service/ops/checkpoint.h"
+#include "service/model/usage.h"
 #include "service/ops/planner.h"
 #include "service/ops/replan.h"
-#include "service/ops/risky.h"
-#include "service/ops/shares.h"
+#include "service/ops/trust.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
-#include "service/policy/trust.h"
 #include "service/secrets/lending.h"
-#include "service/storage/tree.h"
+#include "service/storage/checkpoint.h"
 
 #define MOVE_OPTIONS STRV("workspace", "directory", "caller-env")
 #define WITHDRAWN_SHARE "share "
@@ -28,8 +25,8 @@ typedef struct {
     const Request *request;
     char *from;
     char *to;
-    GVariant *present; /* the plan that the new one was worked out from */
-    GVariant *planned;
+    Plan *present; /* the plan that the new one was worked out from */
+    Proposal *proposal;
     GPtrArray *approved;
     GPtrArray *notices;
 } Move;
@@ -37,8 +34,8 @@ typedef struct {
 static void move_clear(Move *move) {
     g_free(move->from);
     g_free(move->to);
-    g_clear_pointer(&move->present, g_variant_unref);
-    g_clear_pointer(&move->planned, g_variant_unref);
+    g_clear_pointer(&move->present, coded_unref);
+    g_clear_pointer(&move->proposal, coded_unref);
     g_ptr_array_unref(move->approved);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Move, move_clear)
@@ -64,7 +61,7 @@ static char *target_settle(const Sandbox *sandbox, const Request *request, GErro
         return NULL;
     g_autoptr(GVariant) settled = dict_child(reply, "options");
     const char *path = dict_string(settled, "workspace");
-    g_autofree char *home = sandbox_home(sandbox);
+    const char *home = sandbox_home(sandbox);
     g_autofree char *shown = text_quote(path);
     if (!share_is_unsafe(path, home))
         return g_strdup(path);
@@ -81,9 +78,8 @@ static const char *repository_outside(GVariant *git, const char *workspace) {
 
 /* A reviewed sandbox has a copy of its repository too, which must take the real one's place in the new folder. */
 static bool copies_fit(const Sandbox *sandbox, const Move *move, GError **error) {
-    g_autoptr(GVariant) fresh = dict_child(move->planned, "plan");
-    g_autoptr(GVariant) old_git = dict_child(move->present, "git");
-    g_autoptr(GVariant) new_git = dict_child(fresh, "git");
+    GVariant *old_git = move->present->git;
+    GVariant *new_git = move->proposal->plan->git;
     const char *old_place = move->from + strlen(dict_string(old_git, "top"));
     const char *new_place = move->to + strlen(dict_string(new_git, "top"));
     bool was_outside = repository_outside(old_git, move->from) != NULL;
@@ -99,47 +95,46 @@ static bool copies_fit(const Sandbox *sandbox, const Move *move, GError **error)
 
 /* The checks that a new sandbox passes, after those of replan_ask(). */
 static bool move_admit(const Sandbox *sandbox, const Move *move, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(move->planned, "plan");
-    g_autoptr(GVariant) settings = dict_child(move->planned, "settings");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    g_autofree char *home = sandbox_home(sandbox);
+    const Plan *plan = move->proposal->plan;
+    GVariant *settings = move->proposal->settings;
+    const char *home = sandbox_home(sandbox);
     g_autoptr(GPtrArray) weakenings = weakenings_of(plan, home);
-    if (!admission_check_template(dict_string(move->planned, "template"), error) || !limits_check(settings, error))
+    if (!admission_check_template(move->proposal->template, error) || !limits_check(settings, error))
         return false;
-    if (!copies_fit(sandbox, move, error) || !lending_admit(sandbox->owner, move->request, rules, error))
+    if (!copies_fit(sandbox, move, error) || !lending_admit(sandbox->owner, move->request, plan->rules, error))
         return false;
     return weakenings_admit(move->request, weakenings, move->approved, error);
 }
 
-/* The "trees" of a record or a snapshot, with the project's at their new paths. */
-static GVariant *trees_move(GVariant *holder, const Move *move, const char *repository) {
-    g_autoptr(GPtrArray) trees = dict_children(holder, "trees");
-    g_autoptr(GPtrArray) moved = dicts_new();
+/* The same trees, with the project's at their new paths. */
+static GPtrArray *trees_move(GPtrArray *trees, const Move *move) {
+    const char *repository = repository_outside(move->proposal->plan->git, move->to);
+    GPtrArray *moved = coded_list_new();
     for (unsigned i = 0; i < trees->len; i++) {
-        GVariant *tree = trees->pdata[i];
-        const char *path = str_equal(dict_string(tree, "name"), "work") ? move->to : repository;
-        dicts_add(moved, dict_with(tree, "path", tree_is_project(tree) ? value_bytes(path) : NULL, NULL));
+        Tree *tree = coded_copy(trees->pdata[i]);
+        const char *path = str_equal(tree->name, "work") ? move->to : repository;
+        if (path && tree_holds_project(tree))
+            string_set(&tree->path, path);
+        g_ptr_array_add(moved, tree);
     }
-    return dicts_pack(moved);
+    return moved;
 }
 
-static void copies_move(Sandbox *sandbox, const Move *move) {
-    g_autoptr(GVariant) fresh = dict_child(move->planned, "plan");
-    g_autoptr(GVariant) git = dict_child(fresh, "git");
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
-    g_autoptr(GPtrArray) moved = dicts_new();
-    const char *repository = repository_outside(git, move->to);
-    for (unsigned i = 0; i < snapshots->len; i++)
-        dicts_add(moved,
-                  dict_with(snapshots->pdata[i], "trees", trees_move(snapshots->pdata[i], move, repository), NULL));
-    sandbox_update(sandbox, "trees", trees_move(sandbox->record, move, repository), "snapshots", dicts_pack(moved));
+static void copies_move(Record *record, const Move *move) {
+    GPtrArray *moved = coded_list_new();
+    for (unsigned i = 0; i < record->snapshots->len; i++) {
+        Snapshot *snapshot = coded_copy(record->snapshots->pdata[i]);
+        list_take(&snapshot->trees, trees_move(snapshot->trees, move));
+        g_ptr_array_add(moved, snapshot);
+    }
+    list_take(&record->snapshots, moved);
+    list_take(&record->trees, trees_move(record->trees, move));
 }
 
 /* For each text of a list that is prefix and a path below the old folder, adds the same for the new one. */
-static GVariant *paths_extend(const Sandbox *sandbox, const char *key, const char *prefix, const Move *move) {
-    g_auto(GStrv) texts = dict_strings(sandbox->record, key);
-    g_autoptr(GPtrArray) all = list_new();
-    for (char **text = texts; *text; text++) {
+static GPtrArray *paths_extend(GPtrArray *texts, const char *prefix, const Move *move) {
+    GPtrArray *all = list_new();
+    for (const char *const *text = list_strv(texts); *text; text++) {
         list_add_unique(all, *text);
         if (!g_str_has_prefix(*text, prefix))
             continue;
@@ -147,40 +142,40 @@ static GVariant *paths_extend(const Sandbox *sandbox, const char *key, const cha
         g_autofree char *moved = g_strconcat(prefix, path, NULL);
         list_add_unique(all, moved);
     }
-    return value_bytes_list(list_strv(all));
+    return all;
 }
 
 /* A folder has one sandbox that commands without a name mean. */
 static void place_yield(Sandbox *sandbox, const Move *move) {
     const Sandbox *resident = sandboxes_find_folder(sandbox->owner, move->to, NULL);
-    if (!resident || resident == sandbox || !dict_flag(resident->record, "unnamed"))
+    if (!resident || resident == sandbox || !resident->record->unnamed)
         return;
-    sandbox_update(sandbox, "unnamed", value_flag(false));
+    sandbox->record->unnamed = false;
     g_ptr_array_add(move->notices, g_strdup_printf("'%s' stays that folder's own sandbox, so name '%s' in commands",
                                                    resident->name, sandbox->name));
 }
 
 static bool record_move(Sandbox *sandbox, const Move *move, GError **error) {
-    g_autoptr(GVariant) options = dict_child(sandbox->record, "options");
+    Record *record = sandbox->record;
     place_yield(sandbox, move);
     replan_remember_writable(sandbox);
-    sandbox_update(sandbox, "was-writable", paths_extend(sandbox, "was-writable", "", move), "withdrawn",
-                   paths_extend(sandbox, "withdrawn", WITHDRAWN_SHARE, move));
-    if (!replan_adopt_moved(sandbox, move->planned, move->from, move->to, error))
+    list_take(&record->was_writable, paths_extend(record->was_writable, "", move));
+    list_take(&record->withdrawn, paths_extend(record->withdrawn, WITHDRAWN_SHARE, move));
+    if (!replan_adopt_moved(sandbox, move->proposal, move->from, move->to, error))
         return false;
-    if (sandbox_is_reviewed(sandbox))
-        copies_move(sandbox, move);
+    if (record->reviewed)
+        copies_move(record, move);
     weakenings_record(sandbox, move->approved);
-    sandbox_update(sandbox, "workspace", value_bytes(move->to), "options",
-                   dict_with(options, "workspace", value_bytes(move->to), NULL), "stopped-at",
-                   value_number((guint64)g_get_real_time()));
+    string_set(&record->workspace, move->to);
+    value_set(&record->options, dict_with(record->options, "workspace", value_bytes(move->to), NULL));
+    record->stopped_at = g_get_real_time();
     return store_save(sandbox, error);
 }
 
 /* What is kept by a workspace's path, and not in the sandbox's record, follows here. The record is stored already, the
  * sandbox is stopped, and its lock is held. The two paths may be the same. A failure can only add a notice. */
 static void folder_state_move(Sandbox *sandbox, const Move *move) {
-    g_autoptr(GVariant) project = dict_child(move->planned, "project");
+    GVariant *project = move->proposal->project;
     g_autoptr(GError) failure = NULL;
     checkpoints_follow(sandbox->owner, move->from, move->to);
     if (dict_flag(project, "trust-moves") &&
@@ -190,9 +185,8 @@ static void folder_state_move(Sandbox *sandbox, const Move *move) {
 
 /* The copy's own .git file still names the repository's old folder. */
 static void pointer_warn(const Sandbox *sandbox, const Move *move) {
-    g_autoptr(GVariant) fresh = dict_child(move->planned, "plan");
-    g_autoptr(GVariant) old_git = dict_child(move->present, "git");
-    g_autoptr(GVariant) new_git = dict_child(fresh, "git");
+    GVariant *old_git = move->present->git;
+    GVariant *new_git = move->proposal->plan->git;
     const char *own = dict_string(new_git, "own");
     if (!sandbox_is_reviewed(sandbox) || !str_equal(dict_string(new_git, "top"), move->to) ||
         str_equal(own, dict_string(new_git, "common")) || str_equal(own, dict_string(old_git, "own")))
@@ -203,9 +197,8 @@ static void pointer_warn(const Sandbox *sandbox, const Move *move) {
 }
 
 static void move_tell(Sandbox *sandbox, const Move *move) {
-    g_autoptr(GVariant) project = dict_child(move->planned, "project");
-    g_auto(GStrv) notices = dict_strings(move->planned, "notices");
-    for (char **notice = notices; *notice; notice++)
+    GVariant *project = move->proposal->project;
+    for (const char *const *notice = list_strv(move->proposal->notices); *notice; notice++)
         list_add(move->notices, *notice);
     if (dict_has(project, "notice"))
         list_add(move->notices, dict_string(project, "notice"));
@@ -217,19 +210,18 @@ static void move_tell(Sandbox *sandbox, const Move *move) {
 static bool move_commit(Sandbox *sandbox, const Move *move, GError **error) {
     if (!sandbox_stop_locked(sandbox, move->request->caller, "workspace", error))
         return false;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (record_move(sandbox, move, error))
         return true;
-    sandbox_set_record(sandbox, before);
+    sandbox_roll_back(sandbox, before);
     return false;
 }
 
 static bool move_perform(Sandbox *sandbox, const Move *move, GError **error) {
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autoptr(GVariant) now = dict_child(sandbox->record, "plan");
     if (!sandbox_check_idle(sandbox, error))
         return false;
-    if (!g_variant_equal(move->present, now))
+    if (!coded_equal(move->present, sandbox->record->plan, NULL))
         return error_set(error, ERROR_BUSY, "the sandbox was changed meanwhile: try again");
     /* The files that it has been changing are in the new folder, so the stop's look at them must wait. */
     bool watching = risky_suspend(sandbox);
@@ -243,7 +235,7 @@ static bool move_perform(Sandbox *sandbox, const Move *move, GError **error) {
     folder_state_move(sandbox, move);
     move_tell(sandbox, move);
     pointer_warn(sandbox, move);
-    monitor_wake(sandbox);
+    usage_wake_monitor(sandbox);
     timers_sync(sandbox);
     return true;
 }
@@ -259,9 +251,9 @@ bool sandbox_move(Sandbox *sandbox, const Request *request, GPtrArray *notices, 
     if (!move.to)
         return false;
     move.from = g_strdup(sandbox_workspace(sandbox));
-    move.present = dict_child(sandbox->record, "plan");
-    move.planned = replan_ask(sandbox, request, move.to, error);
-    if (!move.planned || !move_admit(sandbox, &move, error))
+    move.present = coded_ref(sandbox->record->plan);
+    move.proposal = replan_ask(sandbox, request, move.to, error);
+    if (!move.proposal || !move_admit(sandbox, &move, error))
         return false;
     return move_perform(sandbox, &move, error);
 }

@@ -2,35 +2,31 @@
 
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
+#include "service/model/project.h"
 #include "service/model/workers.h"
-#include "service/net/rules.h"
-#include "service/ops/shares.h"
+#include "service/ops/trust.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
-#include "service/policy/trust.h"
 #include "service/storage/writable-store.h"
 
 #define PLAN_PATIENCE (30 * SECONDS)
 #define PLAN_LIMIT ((size_t)1 << 20)
 #define LEARNED_LIMIT 131072
 
-GVariant *planner_untrusted(uid_t owner) {
-    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
-    g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; i < sandboxes->len; i++) {
-        g_autoptr(GVariant) plan = dict_child(((Sandbox *)sandboxes->pdata[i])->record, "plan");
-        g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-        g_auto(GStrv) earlier = dict_strings(((Sandbox *)sandboxes->pdata[i])->record, "was-writable");
-        for (char **path = earlier; *path; path++)
-            g_hash_table_add(folders, g_strdup(*path));
-        for (unsigned j = 0; j < shares->len; j++)
-            if (dict_flag(shares->pdata[j], "writable"))
-                g_hash_table_add(folders, g_strdup(dict_string(shares->pdata[j], "path")));
-    }
-    g_autofree const char **paths = (const char **)g_hash_table_get_keys_as_array(folders, NULL);
-    return value_bytes_list(paths);
-}
+static const Field proposal_fields[] = {
+    {"user", FIELD_STRUCT, offsetof(Proposal, user), .required = true, .schema = &identity_schema},
+    {"plan", FIELD_STRUCT, offsetof(Proposal, plan), .required = true, .schema = &plan_schema},
+    {"options", FIELD_DICT, offsetof(Proposal, options)},
+    {"settings", FIELD_DICT, offsetof(Proposal, settings)},
+    {"origins", FIELD_DICT, offsetof(Proposal, origins)},
+    {"project", FIELD_DICT, offsetof(Proposal, project)},
+    {"template", FIELD_TEXT, offsetof(Proposal, template)},
+    {"image-name", FIELD_TEXT, offsetof(Proposal, image_name)},
+    {"image", FIELD_DICT, offsetof(Proposal, image)},
+    {"notices", FIELD_TEXTS, offsetof(Proposal, notices)},
+    {NULL},
+};
+const Schema proposal_schema = {sizeof(Proposal), proposal_fields};
 
 static GVariant *value_copy(GVariant *value) {
     g_autoptr(GBytes) bytes = g_bytes_new(g_variant_get_data(value), g_variant_get_size(value));
@@ -63,8 +59,8 @@ static GVariant *planner_run(Job job, const Caller *caller, GVariant *options, b
     job.timeout = PLAN_PATIENCE;
     job.request =
         dict_new("uid", value_number(caller->uid), "groups", caller->groups, "caller-env", env, "options", options,
-                 "options-only", value_flag(options_only), "untrusted", planner_untrusted(caller->uid), "policy",
-                 policy_for_workers(), "trusted-projects", fds_give(&fds, &trusted), "once-writable",
+                 "options-only", value_flag(options_only), "untrusted", sandboxes_writable_folders(caller->uid),
+                 "policy", policy_for_workers(), "trusted-projects", fds_give(&fds, &trusted), "once-writable",
                  fds_give(&fds, &writable), "known", g_hash_table_lookup(known, GUINT_TO_POINTER(caller->uid)),
                  "sandbox", value_text(options_only ? resident_name(caller->uid, options) : NULL), NULL);
     GVariant *reply = workers_run(&job, error);
@@ -89,34 +85,48 @@ GVariant *templates_describe(const Caller *caller, GVariant *options, GError **e
     return templates ? dicts_pack(templates) : NULL;
 }
 
-static bool shares_admit(GVariant *plan, const char *home, GVariant *options, GError **error) {
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    if (shares->len > SHARES_LIMIT || g_variant_get_size(plan) > PLAN_LIMIT)
-        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
-                         SHARES_LIMIT);
-    g_autoptr(GPtrArray) caches = dict_children(plan, "caches");
-    for (unsigned i = 0; i < caches->len; i++) {
-        g_autoptr(GVariant) source =
-            g_variant_ref_sink(dict_new("path", value_bytes(dict_string(caches->pdata[i], "source")), NULL));
+Proposal *proposal_parse(GVariant *reply, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(reply, "plan");
+    g_autoptr(GVariant) shares = dict_lookup(plan, "shares", "aa{sv}");
+    if (g_variant_get_size(plan) > PLAN_LIMIT || (shares && g_variant_n_children(shares) > SHARES_LIMIT)) {
+        error_format(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths and 1 MiB of settings",
+                     SHARES_LIMIT);
+        return NULL;
+    }
+    Proposal *proposal = coded_decode(&proposal_schema, reply, error);
+    if (!proposal)
+        g_prefix_error(error, "the plan is malformed: ");
+    return proposal;
+}
+
+static bool caches_check(const Plan *plan, const char *home, GError **error) {
+    for (unsigned i = 0; i < plan->caches->len; i++) {
+        g_autoptr(Share) source = coded_new(&share_schema);
+        source->path = g_strdup(dict_string(plan->caches->pdata[i], "source"));
         if (!share_check(source, home, NULL, error))
             return error_prefix(error, "Cache=: ");
     }
-    for (unsigned i = 0; i < shares->len; i++)
-        if (!share_check(shares->pdata[i], home, options, error))
-            return false;
     return true;
 }
 
-bool planner_check(GVariant *planned, uid_t owner, GVariant *options, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(planned, "plan");
-    g_autoptr(GVariant) user = dict_child(planned, "user");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    if (!dict_has(user, "uid") || dict_number(user, "uid") != owner || !path_is_clean(dict_string(user, "home")))
+bool proposal_check(const Proposal *proposal, uid_t owner, GVariant *options, const Plan *present, GError **error) {
+    const Plan *plan = proposal->plan;
+    const char *home = proposal->user->home;
+    if (proposal->user->uid != owner || !path_is_clean(home))
         return error_set(error, ERROR_FAILED, "the plan is for another user");
     /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
-    if (owner == 0 && dict_flag(plan, "nested"))
+    if (owner == 0 && plan->nested)
         return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
-    return rules_check(rules, error) && shares_admit(plan, dict_string(user, "home"), options, error);
+    if (!rules_check(plan->rules, error) || !caches_check(plan, home, error))
+        return false;
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        const Share *share = plan->shares->pdata[i];
+        const Share *kept = present ? share_find(present->shares, share->path) : NULL;
+        bool is_new = !kept || !coded_equal(kept, share, NULL);
+        if (is_new && !share_check(share, home, options, error))
+            return false;
+    }
+    return true;
 }
 
 GVariant *origins_claim(GVariant *origins, GVariant *options) {

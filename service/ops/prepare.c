@@ -4,6 +4,7 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/process.h"
 #include "service/model/store.h"
+#include "service/ops/capture.h"
 #include "service/ops/derive.h"
 #include "service/ops/snapshot.h"
 #include "service/storage/tree.h"
@@ -27,7 +28,7 @@ static void stream_drain(int fd, const Operation *operation, GString *tail) {
 
 static bool command_run(Sandbox *builder, const Caller *caller, const Operation *operation, const char *key,
                         const char *line, GError **error) {
-    bool root = str_equal(key, "Setup") && dict_has(builder->record, "image");
+    bool root = str_equal(key, "Setup") && builder->record->image != NULL;
     g_autofree char *script = g_strconcat("exec 2>&1; ", line, NULL);
     g_autoptr(GVariant) options =
         g_variant_ref_sink(dict_new("timeout", value_number(SETUP_TIMEOUT), "root", value_flag(root), NULL));
@@ -57,14 +58,13 @@ static bool command_run(Sandbox *builder, const Caller *caller, const Operation 
 }
 
 /* The seed that the commands leave. */
-static GVariant *setup_run(Sandbox *sandbox, GVariant *record, const Caller *caller, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(record, "plan");
-    g_auto(GStrv) commands = dict_strings(plan, "setup");
-    g_autoptr(Sandbox) builder = derive_register(sandbox, NULL, "setup", record);
+static GVariant *setup_run(Sandbox *sandbox, const Record *record, const Caller *caller, GError **error) {
+
+    g_autoptr(Sandbox) builder = derive_register(sandbox, NULL, "setup", coded_copy(record));
     auto_fd int lease = -1;
-    derive_sow(builder);
+    derive_seed_trees(builder);
     bool ok = derive_launch(builder, caller, &lease, error);
-    for (char **line = commands; ok && *line; line++)
+    for (const char *const *line = list_strv(record->plan->setup); ok && *line; line++)
         ok = command_run(builder, caller, sandbox->operation, "Setup", *line, error);
     g_autoptr(FiberLock) held = fiber_lock(&builder->lock);
     GVariant *seed = ok ? seed_capture(builder, error) : NULL;
@@ -73,16 +73,13 @@ static GVariant *setup_run(Sandbox *sandbox, GVariant *record, const Caller *cal
 }
 
 /* All that the result can depend on, short of the world outside. */
-static char *setup_key(GVariant *record) {
-    g_autoptr(GVariant) image = dict_child(record, "image");
-    g_auto(GStrv) seed = dict_strings(record, "seed");
-    g_auto(GStrv) root = dict_strings(image, "seed");
-    g_autoptr(GVariant) plan = dict_child(record, "plan");
+static char *setup_key(const Record *record) {
+    g_auto(GStrv) root = dict_strings(record->image, "seed");
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autofree char *below = g_strjoinv(" ", seed);
-    for (const char *const *key = STRV("setup", "env"); *key; key++) {
-        g_autoptr(GVariant) value = g_variant_lookup_value(plan, *key, NULL);
-        g_autofree char *text = value ? g_variant_print(value, false) : g_strdup("");
+    g_autofree char *below = g_strjoinv(" ", (char **)list_strv(record->seed));
+    for (GPtrArray **list = (GPtrArray *[]){record->plan->setup, record->plan->env, NULL}; *list; list++) {
+        g_autoptr(GVariant) value = g_variant_ref_sink(value_bytes_list(list_strv(*list)));
+        g_autofree char *text = g_variant_print(value, false);
         g_checksum_update(sum, (const guchar *)text, (gssize)strlen(text) + 1);
     }
     g_checksum_update(sum, (const guchar *)below, (gssize)strlen(below));
@@ -91,19 +88,26 @@ static char *setup_key(GVariant *record) {
     return g_strconcat("setup-", g_checksum_get_string(sum), NULL);
 }
 
+static void home_seed_take(Record *record, GVariant *pin) {
+    g_auto(GStrv) layers = dict_strings(pin, "layers");
+    if (layers[0])
+        list_take(&record->seed, list_from((const char *const *)layers));
+}
+
 static void seed_take(Sandbox *sandbox, GVariant *seed) {
-    g_autoptr(GVariant) home = g_variant_lookup_value(seed, "layers", NULL);
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+    Record *record = sandbox->record;
     g_autoptr(GVariant) grown = dict_child(seed, "image");
-    g_autoptr(GVariant) root = dict_has(image, "digest") ? g_variant_lookup_value(grown, "seed", NULL) : NULL;
-    sandbox_update(sandbox, "seed", home, "image", root ? dict_with(image, "seed", root, NULL) : NULL);
+    g_autoptr(GVariant) root = dict_lookup(grown, "seed", NULL);
+    home_seed_take(record, seed);
+    if (record->image && root)
+        value_set(&record->image, dict_with(record->image, "seed", root, NULL));
 }
 
 /* Takes the layers after the template's Setup=, which runs unless its result is cached. */
 static bool setup_apply(Sandbox *sandbox, const Caller *caller, GError **error) {
     static GHashTable *running;
     static FiberCond finished;
-    g_autoptr(GVariant) record = g_variant_ref_sink(derive_clean_record(sandbox, false));
+    g_autoptr(Record) record = derive_clean_record(sandbox, false);
     g_autofree char *key = setup_key(record);
     g_autofree char *turn = g_strdup_printf("%u %s", sandbox->owner, key);
     running = running ? running : g_hash_table_new(g_str_hash, g_str_equal);
@@ -126,34 +130,36 @@ static bool setup_apply(Sandbox *sandbox, const Caller *caller, GError **error) 
     return seed != NULL;
 }
 
-static bool home_prepare(Sandbox *sandbox, const Caller *caller, GVariant *plan, GError **error) {
-    g_autoptr(GVariant) saved =
-        dict_has(plan, "home") ? home_find(sandbox->owner, dict_string(plan, "home"), error) : NULL;
-    g_autoptr(GVariant) home = saved ? g_variant_lookup_value(saved, "layers", NULL) : NULL;
-    g_auto(GStrv) commands = dict_strings(plan, "setup");
-    sandbox_update(sandbox, "seed", home);
-    if ((dict_has(plan, "home") && !saved) || (commands[0] && !setup_apply(sandbox, caller, error)))
+static bool home_prepare(Sandbox *sandbox, const Caller *caller, GError **error) {
+    const Plan *plan = sandbox->record->plan;
+    if (plan->saved_home) {
+        g_autoptr(GVariant) saved = home_find(sandbox->owner, plan->saved_home, error);
+        if (!saved)
+            return false;
+        home_seed_take(sandbox->record, saved);
+    }
+    if (plan->setup->len > 0 && !setup_apply(sandbox, caller, error))
         return false;
-    derive_sow(sandbox);
+    derive_seed_trees(sandbox);
     return true;
 }
 
 bool sandbox_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_auto(GStrv) commands = dict_strings(plan, "setup");
-    if (!commands[0] && !dict_has(plan, "home") && !sandbox_is_reviewed(sandbox))
-        return home_prepare(sandbox, caller, plan, error);
+    const Plan *plan = sandbox->record->plan;
+
+    if (plan->setup->len == 0 && !plan->saved_home && !sandbox_is_reviewed(sandbox))
+        return home_prepare(sandbox, caller, error);
     g_autoptr(Operation) operation = operation_begin(sandbox, "prepare");
     g_autoptr(GError) failure = NULL;
-    if (home_prepare(sandbox, caller, plan, &failure) && sandbox_is_reviewed(sandbox))
+    if (home_prepare(sandbox, caller, &failure) && sandbox_is_reviewed(sandbox))
         trees_freeze_project(sandbox, caller, notices, &failure);
     operation_finish(sandbox, operation, failure);
     return !failure || error_move(error, &failure);
 }
 
 bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_auto(GStrv) commands = dict_strings(plan, "on-create");
+    g_autoptr(Plan) plan = coded_ref(sandbox->record->plan);
+    const char *const *commands = list_strv(plan->on_create);
     if (!commands[0])
         return true;
     g_autoptr(Operation) operation = operation_begin(sandbox, "prepare");
@@ -169,7 +175,7 @@ bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError *
     if (failure && sandbox->state != STATE_REMOVED && sandbox->last_process <= ran)
         sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
     if (!failure && sandbox->state != STATE_REMOVED) {
-        sandbox_update(sandbox, "unprepared", value_flag(false));
+        sandbox->record->unprepared = false;
         store_save(sandbox, NULL);
     }
     return !failure || error_move(error, &failure);

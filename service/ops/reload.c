@@ -1,13 +1,13 @@
 /* Brings a changed policy to the sandboxes that exist. */
 #include "service/ops/reload.h"
 
-#include "service/backend/namespaces/cgroup.h"
-#include "service/lifecycle/monitor.h"
 #include "service/lifecycle/pool.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
+#include "service/model/usage.h"
 #include "service/net/network.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 #include "service/storage/trash-care.h"
 
@@ -35,7 +35,7 @@ static void follow_main(void *data) {
         admission_limit_user(sandbox->owner, &error))
         limits_apply(sandbox, &error);
     problem_log(sandbox, &error);
-    monitor_wake(sandbox);
+    usage_wake_monitor(sandbox);
     timers_sync(sandbox);
 }
 

@@ -2,112 +2,101 @@
 
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
-#include "service/backend/namespaces/cgroup.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/net/rules.h"
 #include "service/ops/change.h"
 #include "service/ops/follow-git.h"
 #include "service/ops/image-roots.h"
 #include "service/ops/planner.h"
-#include "service/ops/shares.h"
 #include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
-#include "service/storage/tree.h"
 
 /* What init sets up at a start. */
 #define FIXED_WHILE_RUNNING STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git")
 
-static bool origin_is_owners(GVariant *entry) {
-    const char *origin = dict_string(entry, "origin");
+static bool origin_is_owners(const char *origin) {
     return str_equal(origin, ORIGIN_COMMAND) || str_equal(origin, ORIGIN_APPROVAL);
 }
 
 void replan_withdraw(Sandbox *sandbox, const char *kind, const char *text) {
-    g_auto(GStrv) earlier = dict_strings(sandbox->record, "withdrawn");
-    g_autoptr(GPtrArray) all = list_new();
+    GPtrArray *withdrawn = sandbox->record->withdrawn;
     g_autofree char *key = g_strconcat(kind, " ", text, NULL);
-    for (char **item = earlier + (g_strv_length(earlier) >= RULES_LIMIT); *item; item++)
-        list_add(all, *item);
-    list_add_unique(all, key);
-    sandbox_update(sandbox, "withdrawn", value_bytes_list(list_strv(all)));
+    if (withdrawn->len >= RULES_LIMIT)
+        g_ptr_array_remove_index(withdrawn, 0);
+    list_add_unique(withdrawn, key);
 }
 
 void replan_remember_writable(Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_auto(GStrv) earlier = dict_strings(sandbox->record, "was-writable");
-    g_autoptr(GPtrArray) all = list_new();
-    for (unsigned i = 0; i < shares->len; i++)
-        if (dict_flag(shares->pdata[i], "writable"))
-            list_add(all, dict_string(shares->pdata[i], "path"));
-    for (char **path = earlier; *path && all->len < 2 * SHARES_LIMIT; path++)
+    Record *record = sandbox->record;
+    GPtrArray *all = list_new();
+    for (unsigned i = 0; i < record->plan->shares->len; i++) {
+        const Share *share = record->plan->shares->pdata[i];
+        if (share->writable)
+            list_add(all, share->path);
+    }
+    for (const char *const *path = list_strv(record->was_writable); *path && all->len < 2 * SHARES_LIMIT; path++)
         list_add_unique(all, *path);
-    sandbox_update(sandbox, "was-writable", value_bytes_list(list_strv(all)));
+    list_take(&record->was_writable, all);
 }
 
 bool replan_is_withdrawn(const Sandbox *sandbox, const char *kind, const char *text) {
-    g_auto(GStrv) withdrawn = dict_strings(sandbox->record, "withdrawn");
     g_autofree char *key = g_strconcat(kind, " ", text, NULL);
-    return g_strv_contains((const char *const *)withdrawn, key);
+    return list_has(sandbox->record->withdrawn, key);
 }
 
 /* The owner's own, where they are once the workspace is at that path. */
 static GVariant *shares_chosen(const Sandbox *sandbox, const char *workspace, bool writable) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
+    GPtrArray *shares = sandbox->record->plan->shares;
     g_autoptr(GPtrArray) paths = list_new();
-    for (unsigned i = 0; i < shares->len; i++)
-        if (origin_is_owners(shares->pdata[i]) && dict_flag(shares->pdata[i], "writable") == writable)
-            g_ptr_array_add(paths,
-                            path_rebase(dict_string(shares->pdata[i], "path"), sandbox_workspace(sandbox), workspace));
+    for (unsigned i = 0; i < shares->len; i++) {
+        const Share *share = shares->pdata[i];
+        if (origin_is_owners(share->origin) && share->writable == writable)
+            g_ptr_array_add(paths, path_rebase(share->path, sandbox_workspace(sandbox), workspace));
+    }
     return value_bytes_list(list_strv(paths));
 }
 
-GVariant *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error) {
+Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error) {
     const char *from = str_equal(workspace, sandbox_workspace(sandbox)) ? NULL : sandbox_workspace(sandbox);
-    g_autoptr(GVariant) original = dict_child(sandbox->record, "options");
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) origins = dict_child(sandbox->record, "origins");
+    GVariant *original = sandbox->record->options;
+    g_autoptr(Plan) plan = coded_ref(sandbox->record->plan);
+    GVariant *origins = sandbox->record->origins;
     g_autoptr(GVariant) env = g_variant_lookup_value(request->options, "caller-env", NULL);
-    g_autoptr(GVariant) image = dict_child(sandbox->record, "image");
+
     bool chosen = str_equal(dict_string(origins, "network"), ORIGIN_COMMAND);
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_with(
-        original, "image-facts", image, "workspace", value_bytes(workspace), "moved-from", value_bytes(from),
-        "read-only", shares_chosen(sandbox, workspace, false), "read-write", shares_chosen(sandbox, workspace, true),
-        "network", value_text(chosen ? MODE_NAMES[mode_of(plan)] : NULL), "caller-env", env, "allow-unsafe-paths",
-        value_flag(dict_flag(request->options, "allow-unsafe-paths")), NULL));
+        original, "image-facts", root_facts(sandbox), "workspace", value_bytes(workspace), "moved-from",
+        value_bytes(from), "read-only", shares_chosen(sandbox, workspace, false), "read-write",
+        shares_chosen(sandbox, workspace, true), "network", value_text(chosen ? MODE_NAMES[plan_mode(plan)] : NULL),
+        "caller-env", env, "allow-unsafe-paths", value_flag(dict_flag(request->options, "allow-unsafe-paths")), NULL));
     g_autoptr(GVariant) planned = planner_ask("plan", request->caller, options, false, error);
-    g_autoptr(GVariant) fresh = dict_child(planned, "plan");
-    g_autoptr(GPtrArray) added = dict_children(fresh, "shares");
-    g_autoptr(GPtrArray) kept = dict_children(plan, "shares");
-    /* Only a path that is new needs --allow-unsafe-paths. */
-    for (unsigned i = added->len; i-- > 0;)
-        if (g_ptr_array_find_with_equal_func(kept, added->pdata[i], g_variant_equal, NULL))
-            g_ptr_array_remove_index(added, i);
-    g_autoptr(GVariant) news =
-        planned
-            ? g_variant_ref_sink(dict_with(planned, "plan", dict_with(fresh, "shares", dicts_pack(added), NULL), NULL))
-            : NULL;
-    return news && planner_check(news, sandbox->owner, options, error) ? g_steal_pointer(&planned) : NULL;
+    g_autoptr(Proposal) proposal = planned ? proposal_parse(planned, error) : NULL;
+    if (!proposal || !proposal_check(proposal, sandbox->owner, options, plan, error))
+        return NULL;
+    return g_steal_pointer(&proposal);
 }
 
-static GVariant *plan_merge(const Sandbox *sandbox, GVariant *planned) {
-    g_autoptr(GVariant) fresh = dict_child(planned, "plan");
-    g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    g_autoptr(GPtrArray) added = dict_children(fresh, "rules");
-    g_autoptr(GPtrArray) shares = dict_children(fresh, "shares");
-    for (unsigned i = rules->len; i-- > 0;)
-        if (!origin_is_owners(rules->pdata[i]))
-            g_ptr_array_remove_index(rules, i);
-    for (unsigned i = 0; i < added->len; i++)
-        if (!replan_is_withdrawn(sandbox, dict_string(added->pdata[i], "kind"), dict_string(added->pdata[i], "rule")))
-            dicts_add(rules, added->pdata[i]);
-    for (unsigned i = shares->len; i-- > 0;)
-        if (!origin_is_owners(shares->pdata[i]) &&
-            replan_is_withdrawn(sandbox, "share", dict_string(shares->pdata[i], "path")))
-            g_ptr_array_remove_index(shares, i);
-    return g_variant_ref_sink(dict_with(fresh, "rules", dicts_pack(rules), "shares", dicts_pack(shares), NULL));
+/* The new plan, with the rules that the owner has added, and without what they have withdrawn. */
+static Plan *plan_merge(const Sandbox *sandbox, const Plan *fresh) {
+    Plan *plan = coded_copy(fresh);
+    list_take(&plan->rules, rules_own(sandbox));
+    for (unsigned i = plan->rules->len; i-- > 0;)
+        if (!origin_is_owners(dict_string(plan->rules->pdata[i], "origin")))
+            g_ptr_array_remove_index(plan->rules, i);
+    for (unsigned i = 0; i < fresh->rules->len; i++) {
+        GVariant *rule = fresh->rules->pdata[i];
+        if (!replan_is_withdrawn(sandbox, dict_string(rule, "kind"), dict_string(rule, "rule")))
+            dicts_add(plan->rules, rule);
+    }
+    for (unsigned i = plan->shares->len; i-- > 0;) {
+        const Share *share = plan->shares->pdata[i];
+        if (!origin_is_owners(share->origin) && replan_is_withdrawn(sandbox, "share", share->path))
+            g_ptr_array_remove_index(plan->shares, i);
+    }
+    return plan;
 }
 
 static bool origin_is_projects(const char *origin) {
@@ -115,8 +104,8 @@ static bool origin_is_projects(const char *origin) {
 }
 
 /* Adds to rules the denials that a project's file has in source. */
-static void denials_add(const Sandbox *sandbox, GPtrArray *rules, GVariant *source) {
-    g_autoptr(GPtrArray) added = dict_children(source, "rules");
+static void denials_add(const Sandbox *sandbox, GPtrArray *rules, const Plan *source) {
+    GPtrArray *added = source->rules;
     g_autoptr(GPtrArray) denied = list_new();
     for (unsigned i = 0; i < rules->len; i++)
         if (str_equal(dict_string(rules->pdata[i], "kind"), "deny"))
@@ -131,67 +120,65 @@ static void denials_add(const Sandbox *sandbox, GPtrArray *rules, GVariant *sour
 }
 
 /* The same for the paths below top that it makes read-only. */
-static void read_only_add(const Sandbox *sandbox, GPtrArray *shares, GVariant *source, const char *top) {
-    g_autoptr(GPtrArray) added = dict_children(source, "shares");
-    for (unsigned i = 0; i < added->len; i++) {
-        const char *path = dict_string(added->pdata[i], "path");
-        int known = share_find(shares, path);
-        if (!origin_is_projects(dict_string(added->pdata[i], "origin")) || dict_flag(added->pdata[i], "writable") ||
-            !path_within(path, top) || replan_is_withdrawn(sandbox, "share", path) ||
-            (known >= 0 && !dict_flag(shares->pdata[known], "writable")) || shares->len >= SHARES_LIMIT)
+static void read_only_add(const Sandbox *sandbox, GPtrArray *shares, const Plan *source, const char *top) {
+    for (unsigned i = 0; i < source->shares->len && shares->len < SHARES_LIMIT; i++) {
+        const Share *share = source->shares->pdata[i];
+        if (!origin_is_projects(share->origin) || share->writable || !path_within(share->path, top) ||
+            replan_is_withdrawn(sandbox, "share", share->path))
             continue;
-        if (known >= 0)
-            g_ptr_array_remove_index(shares, (unsigned)known);
-        dicts_add(shares, added->pdata[i]);
+        const Share *known = share_find(shares, share->path);
+        if (known && !known->writable)
+            continue;
+        if (known)
+            g_ptr_array_remove(shares, (void *)known);
+        g_ptr_array_add(shares, coded_ref(share));
     }
 }
 
-/* The patterns under key in own, and those in source that hide. A repeat in own stays, as the last match wins. */
-static GVariant *patterns_tighten(GVariant *own, GVariant *source, const char *key) {
-    g_auto(GStrv) kept = dict_strings(own, key);
-    g_auto(GStrv) added = dict_strings(source, key);
-    g_autoptr(GPtrArray) patterns = list_new();
-    for (char **pattern = kept; *pattern; pattern++)
-        list_add(patterns, *pattern);
-    for (char **pattern = added; *pattern; pattern++)
-        if (**pattern != '!')
-            list_add_unique(patterns, *pattern);
-    return value_bytes_list(list_strv(patterns));
+/* Adds those that hide. A repeat among the patterns stays, as the last match wins. */
+static void patterns_tighten(GPtrArray *patterns, const char *const *added) {
+    for (; *added; added++)
+        if (**added != '!')
+            list_add_unique(patterns, *added);
 }
 
-/* plan, with the restrictions that the project's files have in source. That is a record or the planner's reply. */
-static GVariant *restrictions_add(const Sandbox *sandbox, GVariant *plan, GVariant *source) {
-    g_autoptr(GVariant) other = dict_child(source, "plan");
-    g_autoptr(GVariant) origins = dict_child(source, "origins");
-    g_autoptr(GVariant) git = dict_child(plan, "git");
-    g_autoptr(GVariant) other_git = dict_child(other, "git");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    denials_add(sandbox, rules, other);
-    read_only_add(sandbox, shares, other, dict_has(git, "top") ? dict_string(git, "top") : sandbox_workspace(sandbox));
-    bool tighter = origin_is_projects(dict_string(origins, "network")) && mode_of(other) < mode_of(plan);
-    g_auto(GStrv) top_patterns = dict_strings(other_git, "top-patterns");
-    GVariant *new_git =
-        top_patterns[0] ? dict_with(git, "top-patterns", patterns_tighten(git, other_git, "top-patterns"), NULL) : NULL;
-    return g_variant_ref_sink(dict_with(plan, "rules", dicts_pack(rules), "shares", dicts_pack(shares), "patterns",
-                                        patterns_tighten(plan, other, "patterns"), "git", new_git, "network",
-                                        value_text(tighter ? MODE_NAMES[mode_of(other)] : NULL), NULL));
+static void top_patterns_tighten(Plan *plan, const Plan *source) {
+    g_auto(GStrv) kept = dict_strings(plan->git, "top-patterns");
+    g_auto(GStrv) added = dict_strings(source->git, "top-patterns");
+    if (!added[0])
+        return;
+    g_autoptr(GPtrArray) patterns = list_from((const char *const *)kept);
+    patterns_tighten(patterns, (const char *const *)added);
+    value_set(&plan->git, dict_with(plan->git, "top-patterns", value_bytes_list(list_strv(patterns)), NULL));
 }
 
-/* The present plan, with the restrictions that the project's files have in planned. */
-static GVariant *plan_tighten(const Sandbox *sandbox, GVariant *planned) {
-    g_autoptr(GVariant) present = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    g_autoptr(GVariant) plan = g_variant_ref_sink(dict_with(present, "rules", dicts_pack(rules), NULL));
-    return restrictions_add(sandbox, plan, planned);
+/* Adds to plan the restrictions that the project's files have in source. origins go with source. */
+static void restrictions_add(const Sandbox *sandbox, Plan *plan, const Plan *source, GVariant *origins) {
+    const char *top = dict_string(plan->git, "top");
+    denials_add(sandbox, plan->rules, source);
+    read_only_add(sandbox, plan->shares, source, top ? top : sandbox_workspace(sandbox));
+    patterns_tighten(plan->patterns, list_strv(source->patterns));
+    top_patterns_tighten(plan, source);
+    if (origin_is_projects(dict_string(origins, "network")) && plan_mode(source) < plan_mode(plan))
+        string_set(&plan->network, MODE_NAMES[plan_mode(source)]);
+}
+
+/* The plan that follows the proposal: afresh, or else the present one with the proposal's restrictions. */
+static Plan *plan_follow(const Sandbox *sandbox, const Proposal *proposal, bool afresh) {
+    if (afresh)
+        return plan_merge(sandbox, proposal->plan);
+    Plan *plan = coded_copy(sandbox->record->plan);
+    list_take(&plan->rules, rules_own(sandbox));
+    restrictions_add(sandbox, plan, proposal->plan, proposal->origins);
+    return plan;
 }
 
 /* The command line's settings stay. With only_tighten, so do all others, unless the project's file lowers them. */
-static void settings_merge(Sandbox *sandbox, GVariant *planned, bool only_tighten) {
-    g_autoptr(GVariant) old_settings = dict_child(sandbox->record, "settings");
-    g_autoptr(GVariant) old_origins = dict_child(sandbox->record, "origins");
-    g_autoptr(GVariant) new_settings = dict_child(planned, "settings");
-    g_autoptr(GVariant) new_origins = dict_child(planned, "origins");
+static void settings_merge(Sandbox *sandbox, const Proposal *proposal, bool only_tighten) {
+    GVariant *old_settings = sandbox->record->settings;
+    GVariant *old_origins = sandbox->record->origins;
+    GVariant *new_settings = proposal->settings;
+    GVariant *new_origins = proposal->origins;
     g_auto(GVariantDict) settings = G_VARIANT_DICT_INIT(NULL);
     g_auto(GVariantDict) origins = G_VARIANT_DICT_INIT(NULL);
     for (Setting setting = 0; setting <= SETTINGS; setting++) {
@@ -208,59 +195,51 @@ static void settings_merge(Sandbox *sandbox, GVariant *planned, bool only_tighte
         if (dict_has(values, name))
             g_variant_dict_insert_value(&settings, name, value_number(dict_number(values, name)));
     }
-    sandbox_update(sandbox, "settings", g_variant_dict_end(&settings), "origins", g_variant_dict_end(&origins));
+    value_set(&sandbox->record->settings, g_variant_dict_end(&settings));
+    value_set(&sandbox->record->origins, g_variant_dict_end(&origins));
 }
 
-/* The record, with the shares that lay below the workspace at their new paths. Any of them may be gone there. */
-static GVariant *record_rebase(const Sandbox *sandbox, const char *from, const char *to) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_autoptr(GPtrArray) moved = dicts_new();
-    for (unsigned i = 0; i < shares->len; i++) {
-        const char *old = dict_string(shares->pdata[i], "path");
-        g_autofree char *path = path_rebase(old, from, to);
-        if (path_within(old, from))
-            dicts_add(moved, dict_with(shares->pdata[i], "path", value_bytes(path), "optional",
-                                       value_flag(!str_equal(old, from)), NULL));
+/* The plan with only the shares that lay below the workspace, at their new paths. Any of them may be gone there. */
+static Plan *plan_rebase(const Plan *present, const char *from, const char *to) {
+    Plan *plan = coded_copy(present);
+    g_ptr_array_set_size(plan->shares, 0);
+    for (unsigned i = 0; i < present->shares->len; i++) {
+        const Share *old = present->shares->pdata[i];
+        if (!path_within(old->path, from))
+            continue;
+        Share *moved = coded_copy(old);
+        g_free(moved->path);
+        moved->path = path_rebase(old->path, from, to);
+        moved->optional = !str_equal(old->path, from);
+        g_ptr_array_add(plan->shares, moved);
     }
-    return g_variant_ref_sink(
-        dict_with(sandbox->record, "plan", dict_with(plan, "shares", dicts_pack(moved), NULL), NULL));
+    return plan;
 }
 
 /* The project's file may have lost restrictions by the sandbox's own doing, so those stay. */
-bool replan_adopt_moved(Sandbox *sandbox, GVariant *planned, const char *from, const char *to, GError **error) {
-    g_autoptr(GVariant) merged = plan_merge(sandbox, planned);
-    g_autoptr(GVariant) earlier = record_rebase(sandbox, from, to);
-    g_autoptr(GVariant) plan = restrictions_add(sandbox, merged, earlier);
-    g_autoptr(GVariant) project = dict_child(planned, "project");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    if (!rules_check(rules, error))
+bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *from, const char *to, GError **error) {
+    Record *record = sandbox->record;
+    g_autoptr(Plan) plan = plan_merge(sandbox, proposal->plan);
+    g_autoptr(Plan) earlier = plan_rebase(record->plan, from, to);
+    restrictions_add(sandbox, plan, earlier, record->origins);
+    if (!rules_check(plan->rules, error))
         return false;
-    sandbox_update(sandbox, "plan", plan, "template", value_text(dict_string(planned, "template")), "project", project);
-    settings_merge(sandbox, planned, true);
+    record_take_plan(record, g_steal_pointer(&plan));
+    string_set(&record->template, proposal->template);
+    value_set(&record->project, proposal->project);
+    settings_merge(sandbox, proposal, true);
     return true;
 }
 
-/* fresh, with what a running sandbox can't change taken from its present plan. */
-static GVariant *plan_while_running(const Sandbox *sandbox, GVariant *fresh, bool *differs) {
-    g_autoptr(GVariant) present = dict_child(sandbox->record, "plan");
-    g_auto(GVariantDict) plan = G_VARIANT_DICT_INIT(fresh);
-    *differs = false;
-    for (const char *const *key = FIXED_WHILE_RUNNING; *key; key++) {
-        g_autoptr(GVariant) old = g_variant_lookup_value(present, *key, NULL);
-        g_autoptr(GVariant) new = g_variant_lookup_value(fresh, *key, NULL);
-        *differs = *differs || !old || !new || !g_variant_equal(old, new);
-        if (old)
-            g_variant_dict_insert_value(&plan, *key, old);
-    }
-    return g_variant_ref_sink(g_variant_dict_end(&plan));
+static bool plan_needs_stop(const Sandbox *sandbox, const Plan *plan) {
+    return sandbox_is_up(sandbox) && !coded_equal(plan, sandbox->record->plan, FIXED_WHILE_RUNNING);
 }
 
 /* An approval was for the rules and paths that the sandbox had then, so a new plan asks again. */
-static bool planned_admit(const Sandbox *sandbox, const Request *request, GVariant *planned, GPtrArray *approved,
+static bool planned_admit(const Sandbox *sandbox, const Request *request, const Plan *plan, GPtrArray *approved,
                           GError **error) {
-    g_autoptr(GVariant) plan = dict_child(planned, "plan");
-    g_autofree char *home = sandbox_home(sandbox);
+
+    const char *home = sandbox_home(sandbox);
     g_autoptr(GPtrArray) wanted = weakenings_of(plan, home);
     return weakenings_admit(request, wanted, approved, error);
 }
@@ -271,55 +250,53 @@ static bool lists_differ(GVariant *before, GVariant *now, const char *key) {
     return !g_strv_equal((const char *const *)old, (const char *const *)new);
 }
 
-static void hiding_warn(const Sandbox *sandbox, GVariant *before, GVariant *plan, GPtrArray *notices) {
-    g_autoptr(GVariant) earlier = dict_child(before, "plan");
-    g_autoptr(GVariant) old_git = dict_child(earlier, "git");
-    g_autoptr(GVariant) new_git = dict_child(plan, "git");
-    if (sandbox_is_reviewed(sandbox) &&
-        (lists_differ(earlier, plan, "patterns") || lists_differ(old_git, new_git, "top-patterns")))
+static void hiding_warn(const Sandbox *sandbox, const Plan *earlier, const Plan *plan, GPtrArray *notices) {
+    bool changed =
+        !coded_equal(earlier, plan, STRV("patterns")) || lists_differ(earlier->git, plan->git, "top-patterns");
+    if (changed && sandbox_is_reviewed(sandbox))
         list_add(
             notices,
             "Hide= has changed, but the reviewed copy keeps the files that it has: make a new sandbox to hide them");
 }
 
-static bool plan_replace(Sandbox *sandbox, const Request *request, GVariant *planned, bool afresh, GPtrArray *notices,
-                         GError **error) {
-    g_autoptr(GVariant) seen = dict_child(planned, "project");
-    g_autoptr(GVariant) first = afresh ? plan_merge(sandbox, planned) : plan_tighten(sandbox, planned);
-    bool differs = false;
-    g_variant_unref(plan_while_running(sandbox, first, &differs));
-    if (differs && sandbox_is_up(sandbox) && !limits_is_populated(sandbox) &&
-        !sandbox_stop_locked(sandbox, request->caller, "project", error))
+static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposal *proposal, bool afresh,
+                         GPtrArray *notices, GError **error) {
+    Record *record = sandbox->record;
+    GVariant *seen = proposal->project;
+    g_autoptr(Plan) first = plan_follow(sandbox, proposal, afresh);
+    bool stops = plan_needs_stop(sandbox, first) && !sandbox_has_processes(sandbox);
+    if (stops && !sandbox_stop_locked(sandbox, request->caller, "project", error))
         return false;
     /* Again, since a stop ends some rules. */
-    g_autoptr(GVariant) plan = afresh ? plan_merge(sandbox, planned) : plan_tighten(sandbox, planned);
-    g_autoptr(GVariant) partial = plan_while_running(sandbox, plan, &differs);
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    bool deferred = differs && sandbox_is_up(sandbox);
-    if (!rules_check(rules, error))
+    g_autoptr(Plan) plan = plan_follow(sandbox, proposal, afresh);
+    if (!rules_check(plan->rules, error))
         return false;
+
+    g_autoptr(Record) before = coded_copy(record);
+    bool deferred = plan_needs_stop(sandbox, plan);
+    Plan *in_force = coded_copy(plan);
+    if (deferred)
+        coded_assign(in_force, record->plan, FIXED_WHILE_RUNNING);
     replan_remember_writable(sandbox);
+    record_take_plan(record, in_force);
     /* A shorter timer must not catch the sandbox that its owner is about to start. */
-    if (dict_number(before, "stopped-at") > 0)
-        sandbox_update(sandbox, "stopped-at", value_number((guint64)g_get_real_time()));
-    sandbox_update(sandbox, "plan", deferred ? partial : plan, "template",
-                   value_text(afresh ? dict_string(planned, "template") : NULL), "project",
-                   dict_with(seen, "deferred",
-                             value_text(!deferred ? NULL
-                                        : afresh  ? "afresh"
-                                                  : "tighten"),
-                             "seen", value_flag(!afresh), NULL));
-    settings_merge(sandbox, planned, !afresh);
+    if (record->stopped_at > 0)
+        record->stopped_at = g_get_real_time();
+    if (afresh)
+        string_set(&record->template, proposal->template);
+    const char *left = afresh ? "afresh" : "tighten";
+    value_set(&record->project,
+              dict_with(seen, "deferred", value_text(deferred ? left : NULL), "seen", value_flag(!afresh), NULL));
+    settings_merge(sandbox, proposal, !afresh);
     if (!change_commit(sandbox, before, true, error))
         return false;
     audit(
         sandbox, EVENT_RULES,
         dict_new("caller-uid", value_number(request->caller->uid), "hash", value_text(dict_string(seen, "hash")), NULL),
         "follows " PROJECT_FILE ", %s", dict_flag(seen, "trusted") ? "which is trusted" : "as far as it tightens");
-    rules_warn(sandbox, rules, notices);
-    hiding_warn(sandbox, before, plan, notices);
-    if (afresh && dict_has(planned, "image-name") && !root_goes_by(sandbox, dict_string(planned, "image-name")))
+    rules_warn(sandbox, plan->rules, notices);
+    hiding_warn(sandbox, before->plan, plan, notices);
+    if (afresh && proposal->image_name && !root_goes_by(sandbox, proposal->image_name))
         list_add(notices, "Image= has changed, but a sandbox keeps its root: make a new one to use that image");
     if (deferred)
         list_add(notices, "the rules of " PROJECT_FILE
@@ -329,22 +306,23 @@ static bool plan_replace(Sandbox *sandbox, const Request *request, GVariant *pla
 
 /* The planner and polkit can take minutes, so they come before the lock, which the timers need. */
 static bool replan(Sandbox *sandbox, const Request *request, bool afresh, GPtrArray *notices, GError **error) {
-    g_autoptr(GVariant) present = dict_child(sandbox->record, "plan");
+    g_autoptr(Plan) present = coded_ref(sandbox->record->plan);
     g_autoptr(GPtrArray) approved = list_new();
-    g_autoptr(GVariant) planned =
-        policy_check_present(error) ? replan_ask(sandbox, request, sandbox_workspace(sandbox), error) : NULL;
-    g_autoptr(GVariant) settings = dict_child(planned, "settings");
-    if (!planned || !limits_check(settings, error) ||
-        (afresh && !planned_admit(sandbox, request, planned, approved, error)))
+    if (!policy_check_present(error))
         return false;
+    g_autoptr(Proposal) proposal = replan_ask(sandbox, request, sandbox_workspace(sandbox), error);
+    if (!proposal || !limits_check(proposal->settings, error))
+        return false;
+    if (afresh && !planned_admit(sandbox, request, proposal->plan, approved, error))
+        return false;
+
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autoptr(GVariant) now = dict_child(sandbox->record, "plan");
     if (!sandbox_check_usable(sandbox, error))
         return false;
-    if (!g_variant_equal(present, now))
+    if (!coded_equal(present, sandbox->record->plan, NULL))
         return error_set(error, ERROR_BUSY, "the sandbox was changed meanwhile: try again");
     weakenings_record(sandbox, approved);
-    return plan_replace(sandbox, request, planned, afresh, notices, error);
+    return plan_replace(sandbox, request, proposal, afresh, notices, error);
 }
 
 static bool key_differs(GVariant *before, GVariant *now, const char *key) {
@@ -353,7 +331,7 @@ static bool key_differs(GVariant *before, GVariant *now, const char *key) {
 
 static bool project_follow(Sandbox *sandbox, const Request *request, GVariant *project, GPtrArray *notices,
                            GError **error) {
-    g_autoptr(GVariant) before = dict_child(sandbox->record, "project");
+    GVariant *before = sandbox->record->project;
     g_autoptr(GError) failure = NULL;
     /* A sandbox can change which folder is the top, by making a repository, but not what is trusted there. */
     bool top_trust_changed = !key_differs(before, project, "top") && key_differs(before, project, "top-trusted-hash");
@@ -361,9 +339,10 @@ static bool project_follow(Sandbox *sandbox, const Request *request, GVariant *p
                   str_equal(dict_string(before, "deferred"), "afresh");
     bool same = !afresh && !dict_has(before, "deferred") && !key_differs(before, project, "hash") &&
                 !key_differs(before, project, "top-hash") && !key_differs(before, project, "top-trusted-hash");
+    bool revoked = dict_has(before, "trusted-hash") && !dict_has(project, "trusted-hash");
     if (same || replan(sandbox, request, afresh, notices, &failure))
         return true;
-    if (dict_has(before, "trusted-hash") && !dict_has(project, "trusted-hash"))
+    if (revoked)
         return error_set(error, ERROR_CONFLICT,
                          "the sandbox still has what you no longer trust, and cannot follow " PROJECT_FILE ": %s",
                          failure->message);

@@ -4,15 +4,16 @@
 #pragma once
 
 #include "service/model/request.h"
+#include "service/ops/planner.h"
 
 /* project is the present state of those files, and of the owner's git settings, which it follows too. A failure
  * mostly adds a notice, so that the sandbox can still be used. */
 bool replan_follow_project(Sandbox *sandbox, const Request *request, GVariant *project, GPtrArray *notices,
                            GError **error);
 /* The planner's checked reply for the sandbox, as if it were made now for that workspace. */
-GVariant *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error);
+Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error);
 /* Puts such a reply for a workspace that has moved in the record, without storing it. */
-bool replan_adopt_moved(Sandbox *sandbox, GVariant *planned, const char *from, const char *to, GError **error);
+bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *from, const char *to, GError **error);
 /* Notes that the owner took away a rule of that kind, or a "share". */
 void replan_withdraw(Sandbox *sandbox, const char *kind, const char *text);
 bool replan_is_withdrawn(const Sandbox *sandbox, const char *kind, const char *text);

@@ -1,56 +1,19 @@
 #include "service/ops/review.h"
 
-#include "common/base/path.h"
-#include "common/base/text.h"
-#include "service/lifecycle/monitor.h"
+#include "service/backend/freeze.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
-#include "service/ops/base.h"
+#include "service/model/usage.h"
 #include "service/ops/direct.h"
-#include "service/ops/review-job.h"
-#include "service/policy/admission.h"
+#include "service/storage/base.h"
+#include "service/storage/disk.h"
+#include "service/storage/review-job.h"
 #include "service/storage/tree.h"
 
 #include <sys/mman.h>
 
-#define PATHS_LIMIT 10000
-
-bool reviewed_check(const Sandbox *sandbox, GError **error) {
-    g_autoptr(GVariant) work = tree_get(sandbox, "work");
-    return sandbox_check_usable(sandbox, error) &&
-           (work ||
-            error_set(error, ERROR_CONFLICT,
-                      "'%s' shares its workspace directly, so its changes are in the project already; --review makes a "
-                      "sandbox that keeps them apart",
-                      sandbox->name));
-}
-
-bool apply_is_interrupted(const Sandbox *sandbox) {
-    g_auto(GStrv) layers = dict_strings(sandbox->record, "applying");
-    return layers[0] != NULL;
-}
-
-/* Outside the workspace, the caller's folder means nothing here. */
-GVariant *paths_settle(const char *workspace, GVariant *options, GError **error) {
-    const char *directory = dict_string(options, "directory");
-    g_auto(GStrv) given = dict_strings(options, "paths");
-    g_autoptr(GPtrArray) paths = list_new();
-    for (char **path = given; *path; path++) {
-        g_autofree char *whole = g_canonicalize_filename(
-            *path, path_is_clean(directory) && path_within(directory, workspace) ? directory : workspace);
-        g_autofree char *shown = text_quote(*path);
-        if (paths->len >= PATHS_LIMIT || !path_within(whole, workspace)) {
-            error_format(error, ERROR_INVALID,
-                         paths->len >= PATHS_LIMIT ? "%s is one path too many" : "%s is outside the workspace", shown);
-            return NULL;
-        }
-        list_add(paths, whole + MIN(strlen(whole), strlen(workspace) + 1));
-    }
-    return value_bytes_list(list_strv(paths));
-}
-
 void review_audit(Sandbox *sandbox, Event event, const char *verb, const Request *request, GVariant *reply) {
-    monitor_touch(sandbox);
+    usage_touch(sandbox);
     timers_sync(sandbox);
     audit(sandbox, event,
           dict_new("caller-uid", value_number(request->caller->uid), "count", value_number(dict_number(reply, "count")),
@@ -69,9 +32,9 @@ static int shown_open(const Sandbox *sandbox, GVariant *options) {
 
 /* Against its base, or against another sandbox if that is given. */
 static GVariant *diff_run(Sandbox *sandbox, Sandbox *other, const Request *request, Fds *fds, GError **error) {
-    g_autoptr(Stillness) still = stillness_begin(sandbox, error);
-    g_autoptr(Stillness) other_still = still && other && other != sandbox ? stillness_begin(other, error) : NULL;
-    if (!still || (other && other != sandbox && !other_still))
+    g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
+    g_autoptr(Freeze) other_frozen = frozen && other && other != sandbox ? freeze_begin(other, error) : NULL;
+    if (!frozen || (other && other != sandbox && !other_frozen))
         return NULL;
     /* On a full disk the owner still gets to see their work. */
     if (!other)
@@ -81,8 +44,8 @@ static GVariant *diff_run(Sandbox *sandbox, Sandbox *other, const Request *reque
         error_format_errno(error, "cannot hold the patch");
         return NULL;
     }
-    g_autoptr(GVariant) ours = tree_get(sandbox, "work");
-    g_autoptr(GVariant) theirs = other ? tree_get(other, "work") : NULL;
+    const Tree *ours = record_tree(sandbox->record, "work");
+    const Tree *theirs = other ? record_tree(other->record, "work") : NULL;
     auto_fd int shown = other ? -1 : shown_open(sandbox, request->options);
     g_auto(Fds) passed = {0};
     GVariant *out = fds_copy(&passed, patch);
@@ -123,37 +86,10 @@ GVariant *review_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError
     return diff_run(sandbox, name ? other : NULL, request, fds, error);
 }
 
-/* What a reviewed workspace holds that its project doesn't, by name alone. */
-static GVariant *review_survey(Sandbox *sandbox, GError **error) {
-    g_autoptr(Stillness) still = settled_check(sandbox, error) ? stillness_begin(sandbox, error) : NULL;
-    if (!still)
-        return NULL;
-    base_follow(sandbox, NULL, NULL);
-    return review_job_run(sandbox, NULL, "diff", dict_new("names-only", value_flag(true), NULL), NULL, error);
-}
-
-bool review_check_applied(Sandbox *sandbox, GError **error) {
-    g_autoptr(GVariant) work = tree_get(sandbox, "work");
-    if (sandbox->state == STATE_REMOVED || dict_has(sandbox->record, "verifies"))
-        return true;
-    if (!work)
-        return direct_check_applied(sandbox, error);
-    g_autoptr(GVariant) reply = review_survey(sandbox, error);
-    g_autoptr(GPtrArray) commits = dict_children(reply, "commits");
-    if (!reply)
-        return error_prefix(
-            error, "'%s' may have changes that were never applied, so only --force removes it: ", sandbox->name);
-    return (dict_number(reply, "count") == 0 && commits->len == 0) || dict_flag(reply, "committed") ||
-           error_set(error, ERROR_BUSY,
-                     "'%s' has %s that were never applied: see `sandboxctl diff %s`, and apply or discard them, or add "
-                     "--force",
-                     sandbox->name, dict_number(reply, "count") ? "changes" : "commits", sandbox->name);
-}
-
 /* Holds it still, with a base that is in step. */
-static Stillness *review_settle(Sandbox *sandbox, const Request *request, GError **error) {
-    g_autoptr(Stillness) still = settled_check(sandbox, error) ? stillness_begin(sandbox, error) : NULL;
-    return still && base_follow(sandbox, request, error) ? g_steal_pointer(&still) : NULL;
+static Freeze *review_settle(Sandbox *sandbox, const Request *request, GError **error) {
+    g_autoptr(Freeze) frozen = settled_check(sandbox, error) ? freeze_begin(sandbox, error) : NULL;
+    return frozen && base_follow(sandbox, request, error) ? g_steal_pointer(&frozen) : NULL;
 }
 
 /* Without what is only for the record. */
@@ -167,15 +103,15 @@ static GVariant *result_trim(GVariant *reply) {
 GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **error) {
     if (!sandbox_is_reviewed(sandbox))
         return sandbox_check_usable(sandbox, error) ? direct_discard(sandbox, request, error) : NULL;
-    g_autoptr(Stillness) still = review_settle(sandbox, request, error);
-    if (!still)
+    g_autoptr(Freeze) frozen = review_settle(sandbox, request, error);
+    if (!frozen)
         return NULL;
     g_autoptr(GVariant) reply =
         review_job_write(sandbox, request, "discard", dict_new("names-only", value_flag(true), NULL), error);
     if (!reply)
         return NULL;
     g_auto(GStrv) marks = dict_strings(reply, "marks");
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     marks_add(sandbox, (const char *const *)marks);
     if (!review_commit(sandbox, before, error))
         return NULL;
@@ -186,20 +122,20 @@ GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **erro
 GVariant *review_sync(Sandbox *sandbox, const Request *request, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (!settled_check(sandbox, error) || !admission_check_room(sandbox->owner, error))
+    if (!settled_check(sandbox, error) || !quota_check_room(sandbox->owner, error))
         return NULL;
-    g_autoptr(Stillness) still = review_settle(sandbox, request, error);
-    if (!still)
+    g_autoptr(Freeze) frozen = review_settle(sandbox, request, error);
+    if (!frozen)
         return NULL;
-    g_autoptr(GVariant) work = tree_get(sandbox, "work");
+    gint64 copied_at = record_tree(sandbox->record, "work")->copied_at;
     g_auto(Advance) advance = advance_begin(sandbox);
-    GVariant *extra = dict_new("next", advance.view, "copied-at", value_number(dict_number(work, "copied-at")), NULL);
+    GVariant *extra = dict_new("next", advance.view, "copied-at", value_number((guint64)copied_at), NULL);
     g_autoptr(GVariant) reply = review_job_write(sandbox, request, "sync", extra, error);
     if (!reply)
         return NULL;
     g_autoptr(GPtrArray) conflicts = dict_children(reply, "conflicts");
     g_auto(GStrv) marks = dict_strings(reply, "marks");
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (conflicts->len > 0)
         base_set_histories(sandbox, reply);
     else if (!base_adopt(sandbox, &advance, reply, error))
@@ -215,7 +151,7 @@ GVariant *review_sync(Sandbox *sandbox, const Request *request, GError **error) 
 bool review_acknowledge(Sandbox *sandbox, const Request *request, GError **error) {
     g_auto(GStrv) ids = dict_strings(request->options, "commits");
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     if (!reviewed_check(sandbox, error))
         return false;
     marks_add(sandbox, (const char *const *)ids);
@@ -226,8 +162,8 @@ bool review_acknowledge(Sandbox *sandbox, const Request *request, GError **error
 }
 
 GVariant *review_rebuild(Sandbox *sandbox, const Request *request, GError **error) {
-    g_autoptr(Stillness) still = review_settle(sandbox, request, error);
-    if (!still)
+    g_autoptr(Freeze) frozen = review_settle(sandbox, request, error);
+    if (!frozen)
         return NULL;
     g_auto(Advance) advance = advance_begin(sandbox);
     g_autoptr(GVariant) reply =

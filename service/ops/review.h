@@ -13,14 +13,6 @@ bool review_acknowledge(Sandbox *sandbox, const Request *request, GError **error
 /* The caller holds the lock for these. */
 
 GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **error);
-/* Fails if removing the sandbox would lose a change or a commit, or if that can't be known. */
-bool review_check_applied(Sandbox *sandbox, GError **error);
 /* The layers of its base with its diff on top, under a LayerHold. The result is the diff's, with "layers". */
 GVariant *review_rebuild(Sandbox *sandbox, const Request *request, GError **error);
-/* Fails for a workspace that is shared directly. */
-bool reviewed_check(const Sandbox *sandbox, GError **error);
 void review_audit(Sandbox *sandbox, Event event, const char *verb, const Request *request, GVariant *reply);
-bool apply_is_interrupted(const Sandbox *sandbox);
-
-/* A request's "paths", relative to the workspace. Floating; NULL for one that lies outside. */
-GVariant *paths_settle(const char *workspace, GVariant *options, GError **error);

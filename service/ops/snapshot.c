@@ -6,9 +6,9 @@
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
-#include "service/ops/review.h"
+#include "service/ops/capture.h"
 #include "service/ops/trash.h"
-#include "service/policy/admission.h"
+#include "service/storage/disk.h"
 #include "service/storage/trash-care.h"
 #include "service/storage/tree.h"
 
@@ -17,32 +17,34 @@
 /* Of the states before earlier restores. They don't count towards the other limit. */
 #define SUPERSEDED_LIMIT 32
 
+static Snapshot *snapshot_at(GPtrArray *snapshots, unsigned index) {
+    return snapshots->pdata[index];
+}
+
 static int snapshot_index(GPtrArray *snapshots, const char *label) {
     for (unsigned i = 0; i < snapshots->len; i++)
-        if (str_equal(dict_string(snapshots->pdata[i], "label"), label))
+        if (str_equal(snapshot_at(snapshots, i)->label, label))
             return (int)i;
     return -1;
 }
 
-GVariant *snapshot_find(const Sandbox *sandbox, const char *label, GError **error) {
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+Snapshot *snapshot_find(const Sandbox *sandbox, const char *label, GError **error) {
+    GPtrArray *snapshots = sandbox->record->snapshots;
     g_autofree char *shown = text_quote(label);
     int index = snapshot_index(snapshots, label);
     if (sandbox_check_usable(sandbox, error) && index < 0)
         error_format(error, ERROR_NOT_FOUND, "'%s' has no snapshot %s; `sandboxctl snapshots %s` lists those it has",
                      sandbox->name, shown, sandbox->name);
-    return index < 0 || sandbox->state == STATE_REMOVED ? NULL : g_variant_ref(snapshots->pdata[index]);
+    return index < 0 || sandbox->state == STATE_REMOVED ? NULL : coded_ref(snapshots->pdata[index]);
 }
 
-static GVariant *snapshot_describe(GVariant *snapshot) {
-    g_autoptr(GPtrArray) trees = dict_children(snapshot, "trees");
-    return dict_new("label", value_text(dict_string(snapshot, "label")), "created",
-                    value_number(dict_number(snapshot, "created")), "workspace", value_flag(trees_have_project(trees)),
-                    NULL);
+static GVariant *snapshot_describe(const Snapshot *snapshot) {
+    return dict_new("label", value_text(snapshot->label), "created", value_number(snapshot->created), "workspace",
+                    value_flag(trees_hold_project(snapshot->trees)), NULL);
 }
 
 GVariant *snapshots_describe(const Sandbox *sandbox) {
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    GPtrArray *snapshots = sandbox->record->snapshots;
     g_autoptr(GPtrArray) rows = dicts_new();
     for (unsigned i = 0; i < snapshots->len; i++)
         dicts_add(rows, snapshot_describe(snapshots->pdata[i]));
@@ -50,16 +52,16 @@ GVariant *snapshots_describe(const Sandbox *sandbox) {
 }
 
 static GVariant *snapshot_add(Sandbox *sandbox, const char *label, GError **error) {
-    g_autoptr(GPtrArray) trees = trees_capture(sandbox, false, error);
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    GPtrArray *trees = trees_capture(sandbox, false, error);
     layers_collect(sandbox->owner);
     if (!trees)
         return NULL;
-    dicts_add(snapshots,
-              dict_new("label", value_text(label), "created", value_number((guint64)(g_get_real_time() / SECONDS)),
-                       "trees", dicts_pack(trees), NULL));
-    sandbox_update(sandbox, "snapshots", dicts_pack(snapshots));
-    return g_variant_ref_sink(snapshot_describe(snapshots->pdata[snapshots->len - 1]));
+    Snapshot *snapshot = coded_new(&snapshot_schema);
+    snapshot->label = g_strdup(label);
+    snapshot->created = (guint64)(g_get_real_time() / SECONDS);
+    list_take(&snapshot->trees, trees);
+    g_ptr_array_add(sandbox->record->snapshots, snapshot);
+    return g_variant_ref_sink(snapshot_describe(snapshot));
 }
 
 static void snapshot_audit(Sandbox *sandbox, const Caller *caller, const char *action, const char *label) {
@@ -72,16 +74,16 @@ static void snapshot_audit(Sandbox *sandbox, const Caller *caller, const char *a
 static unsigned superseded_count(GPtrArray *snapshots) {
     unsigned count = 0;
     for (unsigned i = 0; i < snapshots->len; i++)
-        count += dict_flag(snapshots->pdata[i], "superseded");
+        count += snapshot_at(snapshots, i)->superseded;
     return count;
 }
 
 static char *label_choose(const Sandbox *sandbox, const char *given, GError **error) {
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    GPtrArray *snapshots = sandbox->record->snapshots;
     guint64 highest = 0;
     guint64 number = 0;
     for (unsigned i = 0; i < snapshots->len; i++)
-        if (text_to_number(dict_string(snapshots->pdata[i], "label"), G_MAXINT64, &number))
+        if (text_to_number(snapshot_at(snapshots, i)->label, G_MAXINT64, &number))
             highest = MAX(highest, number);
     if (snapshots->len - superseded_count(snapshots) >= SNAPSHOTS_LIMIT)
         error_format(error, ERROR_LIMIT, "'%s' has %d snapshots, which is the limit: delete some", sandbox->name,
@@ -101,8 +103,8 @@ static char *label_choose(const Sandbox *sandbox, const char *given, GError **er
 GVariant *snapshot_take(Sandbox *sandbox, const char *given, const Caller *caller, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autofree char *label = admission_check_room(sandbox->owner, error) ? label_choose(sandbox, given, error) : NULL;
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autofree char *label = quota_check_room(sandbox->owner, error) ? label_choose(sandbox, given, error) : NULL;
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     g_autoptr(GVariant) taken = label ? snapshot_add(sandbox, label, error) : NULL;
     if (!taken || !store_commit(sandbox, before, error))
         return NULL;
@@ -112,38 +114,39 @@ GVariant *snapshot_take(Sandbox *sandbox, const char *given, const Caller *calle
 
 /* If two snapshots are before-restore, the older gets the next numbered label, which is returned. */
 static char *before_restore_relabel(Sandbox *sandbox) {
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    GPtrArray *snapshots = sandbox->record->snapshots;
     int index = snapshot_index(snapshots, BEFORE_RESTORE);
     guint64 highest = 0;
     if (index == (int)snapshots->len - 1)
         return NULL;
     for (unsigned i = 0; i < snapshots->len; i++) {
-        const char *label = dict_string(snapshots->pdata[i], "label");
+        const char *label = snapshot_at(snapshots, i)->label;
         guint64 number = 0;
         if (g_str_has_prefix(label, BEFORE_RESTORE "-") &&
             text_to_number(label + strlen(BEFORE_RESTORE "-"), G_MAXINT64, &number))
             highest = MAX(highest, number);
     }
     char *label = g_strdup_printf(BEFORE_RESTORE "-%" G_GUINT64_FORMAT, highest + 1);
-    g_autoptr(GVariant) old = snapshots->pdata[index];
-    snapshots->pdata[index] =
-        g_variant_ref_sink(dict_with(old, "label", value_text(label), "superseded", value_flag(true), NULL));
-    sandbox_update(sandbox, "snapshots", dicts_pack(snapshots));
+    g_autoptr(Snapshot) old = snapshots->pdata[index];
+    Snapshot *relabelled = coded_copy(old);
+    string_set(&relabelled->label, label);
+    relabelled->superseded = true;
+    snapshots->pdata[index] = relabelled;
     return label;
 }
 
 /* A program may restore any number of times, so past the limit the oldest of those states goes to the trash. */
 static bool superseded_thin(Sandbox *sandbox, const Caller *caller, GError **error) {
-    g_autoptr(GPtrArray) snapshots = dict_children(sandbox->record, "snapshots");
+    GPtrArray *snapshots = sandbox->record->snapshots;
     unsigned oldest = 0;
     if (superseded_count(snapshots) <= SUPERSEDED_LIMIT)
         return true;
-    while (!dict_flag(snapshots->pdata[oldest], "superseded"))
+    while (!snapshot_at(snapshots, oldest)->superseded)
         oldest++;
-    if (!trash_put_snapshot(sandbox, snapshots->pdata[oldest], caller, error))
+    g_autoptr(Snapshot) snapshot = coded_ref(snapshots->pdata[oldest]);
+    if (!trash_put_snapshot(sandbox, snapshot, caller, error))
         return false;
-    g_ptr_array_remove_index(snapshots, oldest);
-    sandbox_update(sandbox, "snapshots", dicts_pack(snapshots));
+    g_ptr_array_remove(sandbox->record->snapshots, snapshot);
     trash_care_now(sandbox->owner);
     return true;
 }
@@ -151,18 +154,18 @@ static bool superseded_thin(Sandbox *sandbox, const Caller *caller, GError **err
 /* One write of the record swaps every tree, so a crash leaves all the old ones or all the new. */
 static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *trees, const Caller *caller,
                                GError **error) {
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
     g_autoptr(GVariant) kept = snapshot_add(sandbox, BEFORE_RESTORE, error);
     if (!kept)
         return NULL;
     g_autofree char *earlier = before_restore_relabel(sandbox);
     if (!superseded_thin(sandbox, caller, error)) {
-        sandbox_set_record(sandbox, before);
+        sandbox_roll_back(sandbox, before);
         return NULL;
     }
     for (unsigned i = 0; i < trees->len; i++)
-        tree_put(sandbox, dict_string(trees->pdata[i], "name"), tree_renewed(trees->pdata[i]));
-    sandbox_update(sandbox, "stopped-at", value_number((guint64)g_get_real_time()));
+        tree_install(sandbox, trees->pdata[i]);
+    sandbox->record->stopped_at = g_get_real_time();
     if (!store_commit(sandbox, before, error))
         return NULL;
     snapshot_audit(sandbox, caller, "restored", label);
@@ -176,8 +179,8 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *t
 GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *caller, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autoptr(GVariant) snapshot = snapshot_find(sandbox, label, error);
-    g_autoptr(GPtrArray) trees = dict_children(snapshot, "trees");
+    g_autoptr(Snapshot) snapshot = snapshot_find(sandbox, label, error);
+
     bool applying = apply_is_interrupted(sandbox);
     bool was_up = sandbox_is_up(sandbox);
     if (!snapshot)
@@ -190,7 +193,7 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
     }
     if (!sandbox_stop_locked(sandbox, caller, "restore", error) || !sandbox_restore_locked(sandbox, error))
         return NULL;
-    g_autoptr(GVariant) kept = snapshot_swap(sandbox, label, trees, caller, error);
+    g_autoptr(GVariant) kept = snapshot_swap(sandbox, label, snapshot->trees, caller, error);
     if (!kept)
         g_prefix_error(error, "not restored, and no file has changed: ");
     if (was_up && !sandbox_start_locked(sandbox, caller, -1, kept ? error : NULL) && kept) {
@@ -203,13 +206,12 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
 bool snapshot_remove(Sandbox *sandbox, const char *label, const Caller *caller, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) snapshot = snapshot_find(sandbox, label, error);
-    g_autoptr(GVariant) before = g_variant_ref(sandbox->record);
-    g_autoptr(GPtrArray) snapshots = dict_children(before, "snapshots");
+    g_autoptr(Snapshot) snapshot = snapshot_find(sandbox, label, error);
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+
     if (!snapshot)
         return false;
-    g_ptr_array_remove_index(snapshots, (unsigned)snapshot_index(snapshots, label));
-    sandbox_update(sandbox, "snapshots", dicts_pack(snapshots));
+    g_ptr_array_remove(sandbox->record->snapshots, snapshot);
     if (!store_commit(sandbox, before, error))
         return false;
     snapshot_audit(sandbox, caller, "deleted", label);
@@ -225,7 +227,7 @@ bool home_save(Sandbox *sandbox, const char *name, const Caller *caller, GError 
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autofree char *key = home_key(name);
-    g_autoptr(GVariant) seed = name_check("template", name, error) && admission_check_room(sandbox->owner, error)
+    g_autoptr(GVariant) seed = name_check("template", name, error) && quota_check_room(sandbox->owner, error)
                                    ? seed_capture(sandbox, error)
                                    : NULL;
     layers_collect(sandbox->owner);

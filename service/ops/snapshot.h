@@ -10,8 +10,8 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
 bool snapshot_remove(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
 /* A floating aa{sv}, oldest first. */
 GVariant *snapshots_describe(const Sandbox *sandbox);
-/* The stored snapshot, with its "trees". */
-GVariant *snapshot_find(const Sandbox *sandbox, const char *label, GError **error);
+/* A reference. */
+Snapshot *snapshot_find(const Sandbox *sandbox, const char *label, GError **error);
 
 bool home_save(Sandbox *sandbox, const char *name, const Caller *caller, GError **error);
 bool home_forget(uid_t owner, const char *name, GError **error);

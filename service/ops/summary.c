@@ -1,10 +1,8 @@
 #include "service/ops/summary.h"
 
 #include "common/protocol/verifications.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/ops/review-job.h"
-#include "service/ops/review.h"
-#include "service/storage/tree.h"
+#include "service/backend/backend.h"
+#include "service/storage/review-job.h"
 
 #define LIST_PATIENCE (1 * SECONDS)
 #define QUEUE_PATIENCE (120 * SECONDS)
@@ -12,10 +10,11 @@
 /* One user gets half of them. */
 #define COUNTS_AT_ONCE 4
 #define STRIDE 64
+#define HASH_SIZE 65
 
 /* While all of this stays the same, nothing has written to the workspace or moved its base. */
 typedef struct {
-    GVariant *record; /* every update makes a new one */
+    unsigned revision;
     State state;
     guint64 last_process;
     guint64 cpu;
@@ -28,27 +27,20 @@ struct Summary {
     bool counted;
     guint64 changes;
     guint64 commits;
-    char *hash; /* only if there is a verification to hold it against */
+    char hash[HASH_SIZE]; /* empty unless there is a verification to hold it against */
 
     gint64 wanted_at; /* 0 unless a count is under way */
     FiberCond ended;
 };
 
-void summary_free(Summary *summary) {
-    g_clear_pointer(&summary->version.record, g_variant_unref);
-    g_free(summary->hash);
-    g_free(summary);
-}
-
 static bool sandbox_has_summary(const Sandbox *sandbox) {
     return sandbox_is_reviewed(sandbox) && sandbox_check_usable(sandbox, NULL) && sandbox->state != STATE_NEW &&
-           !dict_has(sandbox->record, "verifies");
+           !sandbox->record->verifies;
 }
 
-/* It borrows the record. */
 static Version version_read(const Sandbox *sandbox) {
-    return (Version){sandbox->record, sandbox->state, sandbox->last_process,
-                     sandbox_is_up(sandbox) ? limits_read(sandbox, "cpu.stat", "usage_usec") : 0};
+    return (Version){sandbox->revision, sandbox->state, sandbox->last_process,
+                     sandbox_is_up(sandbox) ? backend_of(sandbox)->cpu_time(sandbox) : 0};
 }
 
 /* A sandbox that is at work has none that is current for long, so one that began after the question will do. */
@@ -60,7 +52,7 @@ static bool summary_answers(const Sandbox *sandbox, gint64 asked_at) {
         return true;
     Version now = version_read(sandbox);
     const Version *then = &summary->version;
-    return now.record == then->record && now.state == then->state && now.last_process == then->last_process &&
+    return now.revision == then->revision && now.state == then->state && now.last_process == then->last_process &&
            now.cpu == then->cpu;
 }
 
@@ -71,20 +63,17 @@ static void summary_count(Sandbox *sandbox) {
     Summary *summary = sandbox->summary;
     gint64 began_at = g_get_monotonic_time();
     Version version = version_read(sandbox);
-    g_variant_ref(version.record);
-    bool needs_hash = dict_has(sandbox->record, "verifications");
+    bool needs_hash = sandbox->record->verifications->len > 0;
     g_autoptr(GVariant) names = review_job_glance(sandbox, true);
     g_autoptr(GVariant) whole = names && needs_hash ? review_job_glance(sandbox, false) : NULL;
     g_autoptr(GPtrArray) commits = dict_children(names, "commits");
-    g_clear_pointer(&summary->version.record, g_variant_unref);
-    g_free(summary->hash);
     summary->version = version;
     summary->began_at = began_at;
     summary->good_until = names && (whole || !needs_hash) ? DEADLINE_NEVER : deadline_in(RETRY_DELAY);
     summary->counted = names != NULL;
     summary->changes = dict_number(names, "count");
     summary->commits = commits->len;
-    summary->hash = g_strdup(dict_string(whole, "hash"));
+    g_strlcpy(summary->hash, whole ? dict_string(whole, "hash") : "", sizeof summary->hash);
 }
 
 /* It never holds a place while it waits for the lock, or the lock while it waits for a place. */
@@ -144,8 +133,8 @@ GVariant *summary_add(const Sandbox *sandbox, GVariant *description, gint64 aske
         return description;
     g_autoptr(GVariant) held = g_variant_ref_sink(description);
     const Summary *summary = summary_answers(sandbox, asked_at) && sandbox->summary->counted ? sandbox->summary : NULL;
-    const char *hash = summary ? summary->hash : NULL;
-    g_autoptr(GPtrArray) runs = verifications_mark(sandbox->record, hash);
+    const char *hash = summary && *summary->hash ? summary->hash : NULL;
+    g_autoptr(GPtrArray) runs = verifications_mark(sandbox->record->verifications, hash);
     GVariant *last = runs->len > 0 ? runs->pdata[runs->len - 1] : NULL;
     return dict_with(held, "changes", summary ? value_number(summary->changes) : NULL, "new-commits",
                      summary ? value_number(summary->commits) : NULL, "verified",

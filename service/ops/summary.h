@@ -8,4 +8,3 @@
 void summaries_refresh(GPtrArray *sandboxes, gint64 asked_at);
 /* Sinks description, and gives a floating one with what is known. */
 GVariant *summary_add(const Sandbox *sandbox, GVariant *description, gint64 asked_at);
-void summary_free(Summary *summary);

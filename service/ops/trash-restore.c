@@ -4,11 +4,10 @@
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
+#include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/net/ports.h"
-#include "service/net/rules.h"
-#include "service/ops/base.h"
-#include "service/ops/image-roots.h"
+#include "service/ops/take-back.h"
 #include "service/ops/trash.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
@@ -20,7 +19,7 @@ static bool policy_admit(Sandbox *sandbox, const Request *request, GError **erro
     if (!policy_check_present(error) || !weakenings_admit(request, weakenings, approved, error))
         return false;
     weakenings_record(sandbox, approved);
-    return admission_check_template(dict_string(sandbox->record, "template"), error) && root_admit(sandbox, error);
+    return admission_check_template(sandbox->record->template, error) && root_admit(sandbox, error);
 }
 
 /* A part of a sandbox comes back beside that sandbox, so it is named as a fork would be. */
@@ -57,7 +56,7 @@ static const Sandbox *port_holder(uid_t owner, guint16 host_port) {
 
 static void ports_yield(Sandbox *sandbox, GPtrArray *notices) {
     g_autoptr(GPtrArray) rules = rules_own(sandbox);
-    g_autoptr(GPtrArray) none = dicts_new();
+
     for (unsigned i = rules->len; i-- > 0;) {
         guint16 host_port = 0;
         guint16 port = 0;
@@ -71,36 +70,40 @@ static void ports_yield(Sandbox *sandbox, GPtrArray *notices) {
         g_ptr_array_remove_index(rules, i);
     }
     rules_store(sandbox, rules);
-    sandbox_update(sandbox, "ports", dicts_pack(none));
+    g_ptr_array_set_size(sandbox->record->ports, 0);
 }
 
 /* Commands without a name must go on meaning the sandbox that they mean now. */
 static void folder_yield(Sandbox *sandbox, GPtrArray *notices) {
     const Sandbox *resident = sandboxes_find_folder(sandbox->owner, sandbox_workspace(sandbox), NULL);
-    if (!resident || sandbox_is_ephemeral(sandbox) || dict_flag(sandbox->record, "aside"))
+    if (!resident || sandbox_is_ephemeral(sandbox) || sandbox->record->aside)
         return;
-    if (dict_flag(resident->record, "unnamed") && !dict_flag(sandbox->record, "unnamed"))
+    if (resident->record->unnamed && !sandbox->record->unnamed)
         return;
     g_ptr_array_add(notices,
                     g_strdup_printf("'%s' stays its folder's sandbox, so use this one by name", resident->name));
-    sandbox_update(sandbox, "aside", value_flag(true));
+    sandbox->record->aside = true;
 }
 
 static void record_renew(Sandbox *sandbox, const TrashEntry *entry, const char *name, GPtrArray *notices) {
-    guint64 now = (guint64)g_get_real_time();
+    gint64 now = g_get_real_time();
     rules_end_run(sandbox);
     ports_yield(sandbox, notices);
     folder_yield(sandbox, notices);
-    if (sandbox_is_ephemeral(sandbox))
-        sandbox_update(sandbox, "ephemeral", value_flag(false), "aside", value_flag(true));
+    if (sandbox_is_ephemeral(sandbox)) {
+        sandbox->record->ephemeral = false;
+        sandbox->record->aside = true;
+    }
     /* The placeholders that its files may have were derived from its ID. */
-    if (!dict_has(sandbox->record, "salt"))
-        sandbox_update(sandbox, "salt", value_text(entry->id));
+    if (!sandbox->record->salt)
+        string_set(&sandbox->record->salt, entry->id);
     /* The next daemon would take it for a creation that was interrupted. */
-    if (!dict_has(sandbox->record, "started-at"))
-        sandbox_update(sandbox, "started-at", value_number(now));
+    if (!sandbox->record->started_at)
+        sandbox->record->started_at = now;
     /* Its timers start afresh, or one might delete it at once. */
-    sandbox_update(sandbox, "name", value_text(name), "stopped-at", value_number(now), "paused", value_text(""));
+    string_set(&sandbox->record->name, name);
+    sandbox->record->stopped_at = now;
+    string_set(&sandbox->record->paused, "");
 }
 
 static void restore_audit(Sandbox *sandbox, const TrashEntry *entry, const Caller *caller) {
@@ -111,13 +114,12 @@ static void restore_audit(Sandbox *sandbox, const TrashEntry *entry, const Calle
 }
 
 /* The record is written while the folder is still in the trash, so a crash leaves either the entry or the sandbox. */
-static bool sandbox_move_back(Sandbox *sandbox, TrashEntry *entry, const char *name, GError **error) {
+static bool sandbox_move_back(Sandbox *sandbox, TrashEntry *entry, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    g_autoptr(GVariant) record = g_variant_ref(sandbox->record);
-    sandbox_join(sandbox, name, record, STATE_NEW);
+    sandbox_join(sandbox, STATE_NEW);
     /* Its files count as the entry's until they have moved. */
     sandbox->usage.disk = 0;
-    if (!store_write_record(entry->folder, record, error) || !trash_take(entry, sandbox->folder, error)) {
+    if (!store_write_record(entry->folder, sandbox->record, error) || !trash_take(entry, sandbox->folder, error)) {
         sandbox_enter(sandbox, STATE_REMOVED);
         return false;
     }
@@ -133,11 +135,11 @@ static bool sandbox_move_back(Sandbox *sandbox, TrashEntry *entry, const char *n
     return true;
 }
 
-static Sandbox *whole_restore(TrashEntry *entry, GVariant *record, const Request *request, GPtrArray *notices,
+static Sandbox *whole_restore(TrashEntry *entry, Record *record, const Request *request, GPtrArray *notices,
                               GError **error) {
     g_autofree char *id = id_generate();
     g_autoptr(Sandbox) sandbox = sandbox_blank(entry->owner, id);
-    sandbox_set_record(sandbox, record);
+    sandbox_take_record(sandbox, coded_ref(record));
     if (!policy_admit(sandbox, request, error) || !admission_check_count(entry->owner, error)) {
         g_prefix_error(error, "'%s' stays in the trash: ", entry->name);
         return NULL;
@@ -147,11 +149,11 @@ static Sandbox *whole_restore(TrashEntry *entry, GVariant *record, const Request
     if (!name)
         return NULL;
     record_renew(sandbox, entry, name, notices);
-    if (!sandbox_move_back(sandbox, entry, name, error))
+    if (!sandbox_move_back(sandbox, entry, error))
         return NULL;
     if (entry->undone > 0)
         base_take_back(sandbox, entry->undone);
-    const char *template = dict_string(sandbox->record, "template");
+    const char *template = sandbox->record->template;
     audit(sandbox, EVENT_CREATE,
           dict_new("template", value_text(template), "workspace", value_bytes(sandbox_workspace(sandbox)), NULL),
           "created from the trash for %s", sandbox_workspace(sandbox));
@@ -170,7 +172,7 @@ static Sandbox *damaged_restore(TrashEntry *entry, const GError *damage, GPtrArr
 
 static Sandbox *entry_restore(TrashEntry *entry, const Request *request, GPtrArray *notices, GError **error) {
     g_autoptr(GError) damage = NULL;
-    g_autoptr(GVariant) record = store_read_record(entry->folder, &damage);
+    g_autoptr(Record) record = store_read_record(entry->folder, &damage);
     entry->restoring = true;
     Sandbox *sandbox =
         record ? whole_restore(entry, record, request, notices, error) : damaged_restore(entry, damage, notices, error);

@@ -3,59 +3,35 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "service/backend/freeze.h"
 #include "service/model/store.h"
+#include "service/ops/capture.h"
 #include "service/ops/derive.h"
 #include "service/ops/review.h"
-#include "service/ops/trash-holds.h"
 #include "service/storage/disk.h"
 #include "service/storage/trash-care.h"
+#include "service/storage/trash-holds.h"
 #include "service/storage/tree.h"
 
 #include <sys/stat.h>
 
-/* A throwaway's files were never meant to stay, unless it has a copy of the project to work in. */
-static bool sandbox_is_worth_keeping(const Sandbox *sandbox) {
-    if (sandbox->state == STATE_NEW || !sandbox_is_durable(sandbox))
-        return false;
-    return !sandbox_is_ephemeral(sandbox) || dict_has(sandbox->record, "snapshots") || disk_has_files(sandbox);
-}
-
-bool trash_put_sandbox(Sandbox *sandbox, TrashKind kind, GError **error) {
-    bool damaged = sandbox->state == STATE_DAMAGED;
-    if (!sandbox_is_worth_keeping(sandbox))
-        return store_throw_away(sandbox->folder, error);
-    g_free(sandbox->dropped);
-    sandbox->dropped = holds_of_sandbox(sandbox);
-    if (!trash_is_enabled())
-        return store_throw_away(sandbox->folder, error);
-    g_autofree char *caches = g_build_filename(sandbox->folder, "caches", NULL);
-    store_throw_away(caches, NULL);
-    /* A full disk must not keep a sandbox from being removed. The stored record then only lacks the stop. */
-    if (!damaged)
-        store_save(sandbox, NULL);
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->saving);
-    g_autoptr(TrashEntry) entry =
-        trash_entry_new(sandbox->owner, sandbox->id, sandbox->name, kind, damaged ? NULL : sandbox->record);
-    trash_entry_set_holds(entry, sandbox->dropped);
-    if (trash_add(entry, sandbox->folder, error))
-        return true;
-    return error_prefix(error, "not removed (--purge deletes it for good): ");
-}
-
 /* A sandbox that nobody can find: a stopped fork that lies on trees. Without a home among them, it has a new one. */
 static Sandbox *fork_outline(const Sandbox *parent, GPtrArray *trees) {
+    Record *record = derive_fork_record(parent);
+    record->name = g_strdup(parent->name);
+    record->parent = g_strdup(parent->name);
+    record->aside = true;
+    record->reviewed = parent->record->reviewed;
+    record->no_checkpoints = parent->record->no_checkpoints;
+    record->started_at = g_get_real_time();
+    record->created = (guint64)(record->started_at / SECONDS);
+
     g_autofree char *id = id_generate();
-    guint64 now = (guint64)g_get_real_time();
     Sandbox *outline = sandbox_blank(parent->owner, id);
-    g_autoptr(GVariant) inherited = derive_fork_record(parent);
-    g_autoptr(GVariant) no_checkpoints = dict_lookup(parent->record, "no-checkpoints", "b");
-    sandbox_set_record(outline, inherited);
-    sandbox_update(outline, "name", value_text(parent->name), "parent", value_text(parent->name), "aside",
-                   value_flag(true), "reviewed", value_flag(sandbox_is_reviewed(parent)), "no-checkpoints",
-                   no_checkpoints, "created", value_number(now / SECONDS), "started-at", value_number(now));
-    derive_sow(outline);
+    sandbox_take_record(outline, record);
+    derive_seed_trees(outline);
     for (unsigned i = 0; i < trees->len; i++)
-        tree_put(outline, dict_string(trees->pdata[i], "name"), tree_renewed(trees->pdata[i]));
+        tree_install(outline, trees->pdata[i]);
     return outline;
 }
 
@@ -70,7 +46,7 @@ static bool private_copy(Sandbox *sandbox, const char *draft, GError **error) {
 }
 
 static bool draft_fill(Sandbox *sandbox, const Sandbox *outline, TrashKind kind, const char *draft, GError **error) {
-    g_autoptr(GVariant) layered = tree_get(outline, "home");
+    const Tree *layered = record_tree(outline->record, "home");
     g_autofree char *home = g_build_filename(draft, "home", NULL);
     if (!layered && mkdir(home, 0700) < 0)
         return error_errno(error, "cannot make %s", home);
@@ -102,12 +78,12 @@ static void part_audit(Sandbox *sandbox, const TrashEntry *entry, const Caller *
           "put in the trash: %s", entry->holds);
 }
 
-bool trash_put_snapshot(Sandbox *sandbox, GVariant *snapshot, const Caller *caller, GError **error) {
+bool trash_put_snapshot(Sandbox *sandbox, const Snapshot *snapshot, const Caller *caller, GError **error) {
     if (!trash_is_enabled())
         return true;
-    g_autoptr(GPtrArray) trees = dict_children(snapshot, "trees");
-    g_autofree char *holds = g_strdup_printf("the snapshot '%s'", dict_string(snapshot, "label"));
-    g_autoptr(TrashEntry) entry = part_put(sandbox, trees, TRASH_RESTORE, holds, error);
+
+    g_autofree char *holds = g_strdup_printf("the snapshot '%s'", snapshot->label);
+    g_autoptr(TrashEntry) entry = part_put(sandbox, snapshot->trees, TRASH_RESTORE, holds, error);
     if (entry)
         part_audit(sandbox, entry, caller);
     return entry != NULL;
@@ -134,8 +110,8 @@ static TrashEntry *changes_put(Sandbox *sandbox, GError **error) {
 /* *entry is set if there is one, also on failure. The commands stand still from the copy to the end of the discard. */
 static GVariant *discard_keeping(Sandbox *sandbox, const Request *request, TrashEntry **entry, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
-    g_autoptr(Stillness) still = stillness_begin(sandbox, error);
-    if (!still)
+    g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
+    if (!frozen)
         return NULL;
     if (!dict_flag(request->options, "purge") && trash_is_enabled() && changes_may_exist(sandbox)) {
         *entry = changes_put(sandbox, error);

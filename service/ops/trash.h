@@ -6,10 +6,8 @@
 
 /* The caller holds the sandbox's lock for these. After the first two, it calls trash_care_now(). */
 
-/* Moves the folder of a sandbox that is down to the trash, or if it isn't one to keep, to the deletion queue. */
-bool trash_put_sandbox(Sandbox *sandbox, TrashKind kind, GError **error);
 /* Keeps a snapshot that the sandbox is about to lose. */
-bool trash_put_snapshot(Sandbox *sandbox, GVariant *snapshot, const Caller *caller, GError **error);
+bool trash_put_snapshot(Sandbox *sandbox, const Snapshot *snapshot, const Caller *caller, GError **error);
 /* review_discard(), after the changes have been put in the trash, unless the request has "purge". */
 GVariant *trash_discard(Sandbox *sandbox, const Request *request, GError **error);
 

@@ -4,13 +4,13 @@
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
 #include "service/model/audit.h"
-#include "service/ops/base.h"
-#include "service/ops/checkpoint.h"
-#include "service/ops/review.h"
-#include "service/ops/writers.h"
+#include "service/model/project.h"
+#include "service/ops/take-back.h"
 #include "service/storage/checkpoint-care.h"
+#include "service/storage/checkpoint.h"
+#include "service/storage/review-job.h"
 #include "service/storage/trash-store.h"
-#include "service/storage/tree.h"
+#include "service/storage/writers.h"
 
 #include <sys/mman.h>
 
@@ -94,7 +94,7 @@ static bool subject_lock(Subject *subject, const Request *request, GError **erro
     CheckpointStore *store = subject->store;
     subject->held = fiber_lock(&store->lock);
     if (checkpoint_latest(store))
-        checkpoint_store_adopt_caller(store, store->user, request->caller);
+        checkpoint_store_adopt_caller(store, (guint32)dict_number(store->user, "gid"), request->caller);
     return checkpoint_store_verify(store, error);
 }
 
@@ -102,7 +102,7 @@ static bool subject_check_any(const Subject *subject, GError **error) {
     if (checkpoint_latest(subject->store))
         return true;
     g_autofree char *shown = text_quote(subject->store->workspace);
-    if (subject->sandbox && dict_flag(subject->sandbox->record, "no-checkpoints"))
+    if (subject->sandbox && subject->sandbox->record->no_checkpoints)
         return error_set(error, ERROR_NOT_FOUND, "%s has no checkpoints: '%s' was made with --no-checkpoints", shown,
                          subject->sandbox->name);
     return error_set(error, ERROR_NOT_FOUND,
@@ -346,7 +346,8 @@ static GVariant *subject_diff(Subject *subject, const Request *request, Fds *fds
     if (!paths)
         return NULL;
     g_auto(Fds) passed = {0};
-    g_autoptr(GVariant) hidden = sandbox ? dict_lookup(sandbox->record, "hidden", NULL) : NULL;
+    g_autoptr(GVariant) hidden =
+        sandbox ? g_variant_ref_sink(value_bytes_list(list_strv(sandbox->record->hidden))) : NULL;
     GVariant *extra = dict_new("since", value_text(since->state), "paths", paths, "out", fds_copy(&passed, patch),
                                "project", sandbox ? project_about(sandbox) : NULL, "hidden", hidden, NULL);
     g_autoptr(GVariant) reply = checkpoint_job_run(subject->store, PROGRAM_UNDO, "diff", extra, &passed, error);

@@ -1,11 +1,14 @@
 #include "service/policy/admission.h"
 
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/protocol/image.h"
 #include "common/rules/verdict.h"
-#include "service/backend/namespaces/cgroup.h"
-#include "service/ops/image-roots.h"
-#include "service/ops/shares.h"
+#include "service/backend/backend.h"
 #include "service/policy/policy.h"
-#include "service/storage/disk.h"
+
+#define PUBLISHED_LIMIT 64
+#define CREDENTIALS_LIMIT 64
 
 const char *weakening_of_rule(GVariant *rule) {
     Rule parsed;
@@ -17,24 +20,24 @@ const char *weakening_of_rule(GVariant *rule) {
     return reaches_host ? "host-port" : NULL;
 }
 
-GPtrArray *weakenings_of(GVariant *plan, const char *home) {
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_autoptr(GPtrArray) rules = dict_children(plan, "rules");
+GPtrArray *weakenings_of(const Plan *plan, const char *home) {
     GPtrArray *found = list_new();
-    for (unsigned i = 0; i < shares->len; i++)
-        if (share_exposes(shares->pdata[i], home))
+    for (unsigned i = 0; i < plan->shares->len; i++)
+        if (share_exposes(plan->shares->pdata[i], home))
             list_add_unique(found, "unsafe-paths");
-    if (mode_of(plan) == MODE_OPEN)
+    if (plan_mode(plan) == MODE_OPEN)
         list_add(found, "open-network");
-    g_auto(GStrv) devices = dict_strings(plan, "device");
-    if (devices[0])
+    if (plan->devices->len > 0)
         list_add(found, "devices");
-    for (const char *const *flag = STRV("gpu", "nested"); *flag; flag++)
-        if (dict_flag(plan, *flag))
-            list_add(found, *flag);
-    for (unsigned i = 0; i < rules->len; i++)
-        if (weakening_of_rule(rules->pdata[i]))
-            list_add_unique(found, weakening_of_rule(rules->pdata[i]));
+    if (plan->gpu)
+        list_add(found, "gpu");
+    if (plan->nested)
+        list_add(found, "nested");
+    for (unsigned i = 0; i < plan->rules->len; i++) {
+        const char *weakening = weakening_of_rule(plan->rules->pdata[i]);
+        if (weakening)
+            list_add_unique(found, weakening);
+    }
     return found;
 }
 
@@ -59,32 +62,30 @@ bool weakenings_admit(const Request *request, GPtrArray *weakenings, GPtrArray *
 }
 
 void weakenings_record(Sandbox *sandbox, GPtrArray *approved) {
-    g_auto(GStrv) earlier = dict_strings(sandbox->record, "approved");
-    for (char **name = earlier; *name; name++)
-        list_add_unique(approved, *name);
-    sandbox_update(sandbox, "approved", value_texts(list_strv(approved)));
+    for (const char *const *name = list_strv(approved); *name; name++)
+        list_add_unique(sandbox->record->approved, *name);
 }
 
 char *weakening_withheld(const Sandbox *sandbox, const char *weakening) {
-    g_auto(GStrv) approved = dict_strings(sandbox->record, "approved");
+
     g_autofree char *forbidden = policy_origin("Forbid", weakening);
     g_autofree char *needs_admin = policy_origin("AdminOnly", weakening);
     if (forbidden)
         return g_strdup_printf("the administrator's policy forbids %s (%s)", weakening, forbidden);
-    if (needs_admin && !g_strv_contains((const char *const *)approved, weakening))
+    if (needs_admin && !list_has(sandbox->record->approved, weakening))
         return g_strdup_printf("%s needs an administrator's approval (%s)", weakening, needs_admin);
     return NULL;
 }
 
 GVariant *admission_extras(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) devices = g_variant_lookup_value(plan, "device", NULL);
+    const Plan *plan = sandbox->record->plan;
+
     g_autofree char *no_devices = weakening_withheld(sandbox, "devices");
     g_autofree char *no_gpu = weakening_withheld(sandbox, "gpu");
     g_autofree char *no_nesting = weakening_withheld(sandbox, "nested");
-    return g_variant_ref_sink(dict_new("device", no_devices ? NULL : devices, "gpu",
-                                       value_flag(dict_flag(plan, "gpu") && !no_gpu), "nested",
-                                       value_flag(dict_flag(plan, "nested") && !no_nesting), NULL));
+    return g_variant_ref_sink(dict_new("device", no_devices ? NULL : value_bytes_list(list_strv(plan->devices)), "gpu",
+                                       value_flag(plan->gpu && !no_gpu), "nested",
+                                       value_flag(plan->nested && !no_nesting), NULL));
 }
 
 bool admission_check_settings(GVariant *options, GError **error) {
@@ -98,15 +99,6 @@ bool admission_check_settings(GVariant *options, GError **error) {
                          SETTING_NAMES[setting], most, origin);
     }
     return given != NULL;
-}
-
-static bool room_check(uid_t owner, GError **error) {
-    g_autofree char *room = size_format(policy_number("UserDiskMax"));
-    return disk_user_excess(owner) == 0 ||
-           error_set(error, ERROR_LIMIT,
-                     "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
-                     "remove some",
-                     room);
 }
 
 bool admission_check_template(const char *template, GError **error) {
@@ -130,15 +122,6 @@ bool admission_check_count(uid_t owner, GError **error) {
     return true;
 }
 
-bool admission_check_new(uid_t owner, GError **error) {
-    return admission_check_count(owner, error) && room_check(owner, error);
-}
-
-bool admission_check_room(uid_t owner, GError **error) {
-    disk_measure_user(owner);
-    return room_check(owner, error);
-}
-
 bool admission_check_start(const Sandbox *sandbox, GError **error) {
     static const struct {
         const char *key;
@@ -150,9 +133,11 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
                       {"UserTasksMax", SETTING_TASKS}};
     if (!policy_check_present(error) || !root_admit(sandbox, error))
         return false;
+    if (!backend_check(backend_of(sandbox), sandbox->record, error))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         g_autofree char *origin = policy_origin(controlled[i].key, NULL);
-        if (policy_number(controlled[i].key) != QUANTITY_NONE && !limits_can_enforce(controlled[i].setting))
+        if (policy_number(controlled[i].key) != QUANTITY_NONE && !backend_default()->can_limit(controlled[i].setting))
             return error_set(error, ERROR_UNSUPPORTED,
                              "the administrator's policy sets %s= (%s), and this machine lacks the cgroup v2 "
                              "controller to enforce it",
@@ -167,4 +152,85 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
 bool admission_limit_user(uid_t owner, GError **error) {
     UnitLimits totals = {policy_number("UserMemoryMax"), QUANTITY_NONE, policy_number("UserTasksMax")};
     return units_set_user_limits(owner, &totals, error);
+}
+
+GPtrArray *sandbox_weakenings(const Sandbox *sandbox) {
+    return weakenings_of(sandbox->record->plan, sandbox_home(sandbox));
+}
+
+bool share_exposes(const Share *share, const char *home) {
+    return share->exposes || share_is_unsafe(share->path, home);
+}
+
+bool share_check(const Share *share, const char *home, GVariant *options, GError **error) {
+    const char *path = share->path;
+    const char *exposed = share->exposes;
+    if (!path_is_clean(path))
+        return error_set(error, ERROR_INVALID, "a shared path is too long");
+    if (!share_exposes(share, home) || dict_flag(options, "allow-unsafe-paths"))
+        return true;
+    g_autofree char *shown = text_quote(path);
+    g_autofree char *place = exposed && !path_within(path, exposed) ? text_quote(exposed) : NULL;
+    return error_set(error, ERROR_DENIED,
+                     "sharing %s would expose keys or host services%s%s: choose a project's folder, or add "
+                     "--allow-unsafe-paths if you mean it",
+                     shown, place ? ", such as those in " : "", place ? place : "");
+}
+
+bool images_admit_any(GError **error) {
+    g_autoptr(GPtrArray) values = policy_values("Images");
+    g_autofree char *origin = policy_origin("Images", NULL);
+    bool any = values->len == 0;
+    for (unsigned i = 0; i < values->len; i++)
+        any = any || text_is_digest(dict_string(values->pdata[i], "value"));
+    return policy_check_present(error) &&
+           (any || error_set(error, ERROR_DENIED, "the administrator's policy forbids images (%s)", origin));
+}
+
+bool image_admit(GVariant *image, GError **error) {
+    g_autofree char *origin = policy_origin("Images", NULL);
+    g_auto(GStrv) digests = dict_strings(image, "digests");
+    bool listed = !origin;
+    for (char **digest = digests; !listed && *digest; digest++) {
+        g_autofree char *line = policy_origin("Images", *digest);
+        listed = line != NULL;
+    }
+    return images_admit_any(error) &&
+           (listed || error_set(error, ERROR_DENIED,
+                                "the administrator's policy does not permit the image %s (%s): `sandboxctl policy "
+                                "show` lists those that it does",
+                                dict_string(image, "digest"), origin));
+}
+
+bool root_admit(const Sandbox *sandbox, GError **error) {
+    if (!sandbox->record->image)
+        return true;
+    return image_admit(sandbox->record->image, error);
+}
+
+bool rules_check(GPtrArray *rules, GError **error) {
+    unsigned published = 0;
+    unsigned credentials = 0;
+    if (rules->len > RULES_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d rules", RULES_LIMIT);
+    for (unsigned i = 0; i < rules->len; i++) {
+        const char *kind = dict_string(rules->pdata[i], "kind");
+        const char *text = dict_string(rules->pdata[i], "rule");
+        guint16 ports[2];
+        g_auto(Clause) clause = {0};
+        if (!kind || !text || !g_strv_contains(RULE_KINDS, kind) || dict_has(rules->pdata[i], "admin"))
+            return error_set(error, ERROR_INVALID, "a rule is malformed");
+        published += str_equal(kind, "publish");
+        bool lends = g_strv_contains(CREDENTIAL_KINDS, kind);
+        g_autofree char *settled = lends ? rule_settle(kind, text, error) : NULL;
+        credentials += lends;
+        if (lends                        ? !settled
+            : str_equal(kind, "publish") ? !publication_parse(text, &ports[0], &ports[1], error)
+                                         : !clause_parse(rules->pdata[i], &clause, error))
+            return false;
+    }
+    if (credentials > CREDENTIALS_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d secrets and ssh keys", CREDENTIALS_LIMIT);
+    return published <= PUBLISHED_LIMIT ||
+           error_set(error, ERROR_LIMIT, "a sandbox can publish at most %d ports", PUBLISHED_LIMIT);
 }

@@ -4,7 +4,8 @@
 #include "service/model/request.h"
 
 /* The weakenings that a plan has. */
-GPtrArray *weakenings_of(GVariant *plan, const char *home);
+GPtrArray *weakenings_of(const Plan *plan, const char *home);
+GPtrArray *sandbox_weakenings(const Sandbox *sandbox);
 /* The one that a rule's dictionary amounts to; NULL for most. */
 const char *weakening_of_rule(GVariant *rule);
 /* Asks polkit for each. Adds to approved those that an administrator agreed to. */
@@ -18,11 +19,20 @@ bool admission_check_settings(GVariant *options, GError **error);
 bool admission_check_template(const char *template, GError **error);
 /* Whether the owner may have one more sandbox. */
 bool admission_check_count(uid_t owner, GError **error);
-/* The same, and whether there is room for it. */
-bool admission_check_new(uid_t owner, GError **error);
-bool admission_check_room(uid_t owner, GError **error);
 bool admission_check_start(const Sandbox *sandbox, GError **error);
 /* Puts the totals on the user's slice. It waits. */
 bool admission_limit_user(uid_t owner, GError **error);
 /* The plan's "device", "gpu" and "nested", without what the policy withholds. */
 GVariant *admission_extras(const Sandbox *sandbox);
+/* Whether it holds keys, or sockets, which answer even on a read-only mount. */
+bool share_exposes(const Share *share, const char *home);
+/* Such a share needs the option "allow-unsafe-paths". */
+bool share_check(const Share *share, const char *home, GVariant *options, GError **error);
+/* Whether the policy permits any image at all. */
+bool images_admit_any(GError **error);
+/* Whether the administrator's policy permits it. */
+bool image_admit(GVariant *image, GError **error);
+/* Whether the policy still permits the sandbox's image, if it has one. */
+bool root_admit(const Sandbox *sandbox, GError **error);
+/* Checks a list that a worker made, or that is about to be stored. */
+bool rules_check(GPtrArray *rules, GError **error);

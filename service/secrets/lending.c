@@ -3,9 +3,9 @@
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
 #include "common/rules/known-secrets.h"
+#include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/model/workers.h"
-#include "service/net/rules.h"
 #include "service/secrets/vault.h"
 
 #define AGENTS_KEPT 4
@@ -53,20 +53,20 @@ bool lending_admit(uid_t owner, const Request *request, GPtrArray *rules, GError
 void lending_adopt_agent(Sandbox *sandbox, const Caller *caller, GVariant *options) {
     g_autoptr(GPtrArray) keys = rules_of_kind(sandbox, "ssh-key");
     g_autofree char *agent = keys->len > 0 && caller->uid == sandbox->owner ? agent_of(options) : NULL;
-    g_auto(GStrv) earlier = dict_strings(sandbox->record, "ssh-agents");
+    const char *const *earlier = list_strv(sandbox->record->ssh_agents);
     g_autoptr(GPtrArray) agents = list_new();
     if (!agent || str_equal(agent, earlier[0]))
         return;
     list_add(agents, agent);
-    for (char **path = earlier; *path && agents->len < AGENTS_KEPT; path++)
+    for (const char *const *path = earlier; *path && agents->len < AGENTS_KEPT; path++)
         list_add_unique(agents, *path);
-    sandbox_update(sandbox, "ssh-agents", value_bytes_list(list_strv(agents)));
+    list_take(&sandbox->record->ssh_agents, g_steal_pointer(&agents));
     if (sandbox->state != STATE_NEW)
         store_save_soon(sandbox);
 }
 
 const char *lending_salt(const Sandbox *sandbox) {
-    return dict_has(sandbox->record, "salt") ? dict_string(sandbox->record, "salt") : sandbox->id;
+    return sandbox->record->salt != NULL ? sandbox->record->salt : sandbox->id;
 }
 
 static const KnownSecret *shape_of(GVariant *entry) {
@@ -137,8 +137,7 @@ void lending_add_variables(const Sandbox *sandbox, GPtrArray *env) {
 }
 
 static GString *npmrc_begin(const Sandbox *sandbox) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) files = dict_children(plan, "files");
+    GPtrArray *files = sandbox->record->plan->files;
     for (unsigned i = 0; i < files->len; i++)
         if (str_equal(dict_string(files->pdata[i], "path"), "/etc/npmrc"))
             return g_string_new(dict_string(files->pdata[i], "text"));
@@ -147,9 +146,8 @@ static GString *npmrc_begin(const Sandbox *sandbox) {
 
 /* The owner's own settings that work only with a key. */
 static void key_settings_include(const Sandbox *sandbox, GPtrArray *keys, GString *text) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GVariant) git = dict_child(plan, "git");
-    const char *signer = dict_string(git, "signer");
+
+    const char *signer = dict_string(sandbox->record->plan->git, "signer");
     if (keys->len == 0)
         return;
     g_string_append(text, "[include]\n\tpath = " GIT_WITH_KEY_CONFIG "\n");

@@ -1,7 +1,7 @@
 #include "service/secrets/values.h"
 
+#include "service/model/project.h"
 #include "service/model/workers.h"
-#include "service/ops/planner.h"
 
 #include <sys/mman.h>
 
@@ -50,8 +50,8 @@ static Cached *cached_get(uid_t owner, GVariant *entry) {
 static int value_read(uid_t owner, GVariant *entry, GError **error) {
     auto_fd int file = memfd_create("secret", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     g_auto(Fds) fds = {0};
-    GVariant *request = dict_with(entry, "uid", value_number(owner), "untrusted", planner_untrusted(owner), "out",
-                                  fds_copy(&fds, file), NULL);
+    GVariant *request = dict_with(entry, "uid", value_number(owner), "untrusted", sandboxes_writable_folders(owner),
+                                  "out", fds_copy(&fds, file), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = "secret-read", .user = owner, .request = request, .fds = &fds, .timeout = PATIENCE}, error);
     /* Several gateways will have it. */

@@ -1,10 +1,9 @@
 #include "service/storage/disk.h"
 
-#include "service/backend/namespaces/cgroup.h"
-#include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/process.h"
 #include "service/model/audit.h"
 #include "service/model/workers.h"
+#include "service/policy/admission.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 #include "service/storage/checkpoint-store.h"
 #include "service/storage/layers.h"
@@ -61,12 +60,12 @@ void disk_measure(Sandbox *sandbox) {
 }
 
 bool disk_has_files(const Sandbox *sandbox) {
-    g_autoptr(GPtrArray) trees = dict_children(sandbox->record, "trees");
+    GPtrArray *trees = sandbox->record->trees;
     g_autoptr(GPtrArray) folders = list_new();
     g_ptr_array_add(folders, g_build_filename(sandbox->folder, "home", NULL));
     for (unsigned i = 0; i < trees->len; i++)
         g_ptr_array_add(folders,
-                        g_build_filename(sandbox->folder, dict_string(trees->pdata[i], "upper"), "data", NULL));
+                        g_build_filename(sandbox->folder, ((const Tree *)trees->pdata[i])->upper, "data", NULL));
     g_autoptr(GVariant) reply = folders_walk(sandbox->owner, list_strv(folders), NULL);
     return !dict_flag(reply, "whole") || dict_number(reply, "files") > 0;
 }
@@ -182,7 +181,7 @@ void disk_tolerate(Sandbox *sandbox) {
     volumes_usage(sandbox->owner)->disk_misses = 0;
 }
 
-void disk_enforce(Sandbox *sandbox) {
+char *disk_check_limit(Sandbox *sandbox) {
     Usage *usage = &sandbox->usage;
     trash_shed(sandbox->owner);
     guint64 excess = disk_excess(sandbox);
@@ -191,19 +190,36 @@ void disk_enforce(Sandbox *sandbox) {
         disk_is_limited(sandbox) && MAX(usage->disk_misses, volumes_usage(sandbox->owner)->disk_misses) >= MISSES_LIMIT;
     usage->disk_tolerated = excess == 0 ? 0 : MIN(usage->disk_tolerated, excess + TIDYING_ROOM);
     if (sandbox->state != STATE_RUNNING || (excess <= usage->disk_tolerated && !unmeasurable))
-        return;
+        return NULL;
     disk_tolerate(sandbox);
     /* Nothing is left that could write, or be lost. */
-    if (!limits_is_populated(sandbox))
-        return;
+    if (!sandbox_has_processes(sandbox))
+        return NULL;
     guint64 own = sandbox_setting(sandbox, SETTING_DISK);
     bool total = own == QUANTITY_NONE || (usage->disk <= own && !unmeasurable);
     guint64 limit = total ? policy_number("UserDiskMax") : own;
     g_autofree char *shown = size_format(limit);
-    g_autofree char *line = g_strdup_printf("limit %s %" G_GUINT64_FORMAT "\n", total ? "user-disk" : "disk", limit);
+
     audit(sandbox, EVENT_LIMIT, dict_new("limit", value_text(total ? "user-disk" : "disk"), NULL),
           total ? "its owner stores more than the %s that the policy allows" : "stores more than its disk limit of %s",
           shown);
-    sandbox_pause_locked(sandbox, NULL, "disk", NULL);
-    processes_tell(sandbox, line);
+    return g_strdup_printf("limit %s %" G_GUINT64_FORMAT "\n", total ? "user-disk" : "disk", limit);
+}
+
+static bool room_check(uid_t owner, GError **error) {
+    g_autofree char *room = size_format(policy_number("UserDiskMax"));
+    return disk_user_excess(owner) == 0 ||
+           error_set(error, ERROR_LIMIT,
+                     "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
+                     "remove some",
+                     room);
+}
+
+bool quota_check_new(uid_t owner, GError **error) {
+    return admission_check_count(owner, error) && room_check(owner, error);
+}
+
+bool quota_check_room(uid_t owner, GError **error) {
+    disk_measure_user(owner);
+    return room_check(owner, error);
 }

@@ -1,4 +1,4 @@
-/* What a sandbox, and its owner in all, store; and the pause that holds them to their limits. */
+/* What a sandbox, and its owner in all, store; and whether that is within their limits. */
 #pragma once
 
 #include "service/model/sandbox.h"
@@ -20,5 +20,8 @@ guint64 disk_user_excess(uid_t owner);
 guint64 disk_user_room(uid_t owner);
 /* Lets the owner in to tidy up: only further growth pauses the sandbox. */
 void disk_tolerate(Sandbox *sandbox);
-/* The caller holds the lock. */
-void disk_enforce(Sandbox *sandbox);
+/* If the sandbox must be paused, returns the line for its commands' clients. The caller holds the lock. */
+char *disk_check_limit(Sandbox *sandbox);
+/* The same, and whether there is room for it. */
+bool quota_check_new(uid_t owner, GError **error);
+bool quota_check_room(uid_t owner, GError **error);

@@ -2,7 +2,6 @@
 
 #include "common/protocol/image.h"
 #include "service/model/audit.h"
-#include "service/policy/policy.h"
 #include "service/storage/layers.h"
 
 #define NAME_KEY "image-"
@@ -45,31 +44,6 @@ GVariant *image_find(uid_t owner, const char *reference, GError **error) {
                      "you have no image '%s': get it with `sandboxctl image pull %s%s`, or `sandboxctl image import`",
                      reference, digest == reference ? "REPOSITORY@" : "", reference);
     return image;
-}
-
-bool images_admit_any(GError **error) {
-    g_autoptr(GPtrArray) values = policy_values("Images");
-    g_autofree char *origin = policy_origin("Images", NULL);
-    bool any = values->len == 0;
-    for (unsigned i = 0; i < values->len; i++)
-        any = any || text_is_digest(dict_string(values->pdata[i], "value"));
-    return policy_check_present(error) &&
-           (any || error_set(error, ERROR_DENIED, "the administrator's policy forbids images (%s)", origin));
-}
-
-bool image_admit(GVariant *image, GError **error) {
-    g_autofree char *origin = policy_origin("Images", NULL);
-    g_auto(GStrv) digests = dict_strings(image, "digests");
-    bool listed = !origin;
-    for (char **digest = digests; !listed && *digest; digest++) {
-        g_autofree char *line = policy_origin("Images", *digest);
-        listed = line != NULL;
-    }
-    return images_admit_any(error) &&
-           (listed || error_set(error, ERROR_DENIED,
-                                "the administrator's policy does not permit the image %s (%s): `sandboxctl policy "
-                                "show` lists those that it does",
-                                dict_string(image, "digest"), origin));
 }
 
 GVariant *image_layers_find(uid_t owner, const char *digest) {

@@ -8,13 +8,9 @@
 
 /* By name, or for NAME@sha256:... and sha256:..., by digest alone. The error says how to get it. */
 GVariant *image_find(uid_t owner, const char *reference, GError **error);
-/* Whether the administrator's policy permits it. */
-bool image_admit(GVariant *image, GError **error);
 
 /* The rest is for the store itself. */
 
-/* Whether the policy permits any image at all. */
-bool images_admit_any(GError **error);
 /* Pins the image under its name, in place of any other. The caller holds the layers, and has synced them. */
 bool image_store(uid_t owner, GVariant *image, GError **error);
 /* The layers that still have an image of that digest, as "as"; NULL if none do. */

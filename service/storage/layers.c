@@ -152,27 +152,42 @@ bool pin_set(uid_t owner, const char *key, GVariant *given, GError **error) {
     return true;
 }
 
-/* Wherever a record has a list of layers, it has it under one of these keys. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the record */
-static void layers_mark(GVariant *dict, GHashTable *used) {
-    for (const char *const *key = STRV("layers", "base", "earlier-base", "seed", "applying"); *key; key++) {
+/* Each marks the layers that its argument names. */
+static void names_mark(GPtrArray *names, GHashTable *used) {
+    for (unsigned i = 0; i < names->len; i++)
+        g_hash_table_add(used, g_strdup(names->pdata[i]));
+}
+
+/* For a pin or an image. */
+static void stack_mark(GVariant *dict, GHashTable *used) {
+    for (const char *const *key = STRV("layers", "seed"); *key; key++) {
         g_auto(GStrv) names = dict_strings(dict, *key);
         for (char **name = names; *name; name++)
             g_hash_table_add(used, g_strdup(*name));
     }
-    g_autoptr(GVariant) image = g_variant_lookup_value(dict, "image", G_VARIANT_TYPE_VARDICT);
-    if (image)
-        layers_mark(image, used);
-    for (const char *const *key = STRV("trees", "snapshots"); *key; key++) {
-        g_autoptr(GPtrArray) children = dict_children(dict, *key);
-        for (unsigned i = 0; i < children->len; i++)
-            layers_mark(children->pdata[i], used);
+}
+
+static void trees_mark(GPtrArray *trees, GHashTable *used) {
+    for (unsigned i = 0; i < trees->len; i++) {
+        const Tree *tree = trees->pdata[i];
+        names_mark(tree->layers, used);
+        names_mark(tree->base, used);
+        names_mark(tree->earlier_base, used);
     }
 }
 
-GStrv layers_named_by(GVariant *record) {
+static void record_mark(const Record *record, GHashTable *used) {
+    names_mark(record->seed, used);
+    names_mark(record->applying, used);
+    stack_mark(record->image, used);
+    trees_mark(record->trees, used);
+    for (unsigned i = 0; i < record->snapshots->len; i++)
+        trees_mark(((const Snapshot *)record->snapshots->pdata[i])->trees, used);
+}
+
+GStrv layers_named_by(const Record *record) {
     g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    layers_mark(record, used);
+    record_mark(record, used);
     g_autofree char **names = (char **)g_hash_table_get_keys_as_array(used, NULL);
     return g_strdupv(names);
 }
@@ -197,10 +212,12 @@ static void pins_mark(GVariant *pins, bool lasting, GHashTable *used) {
         g_autoptr(GVariant) image = dict_child(pin, "image");
         g_auto(GStrv) below = dict_strings(image, "layers");
         guint64 expires = dict_number(pin, "expires");
-        if (lasting ? expires == PIN_FOREVER
-                    : expires > (guint64)(g_get_real_time() / SECONDS) &&
-                          (!below[0] || g_hash_table_contains(used, below[0])))
-            layers_mark(pin, used);
+        bool cached =
+            expires > (guint64)(g_get_real_time() / SECONDS) && (!below[0] || g_hash_table_contains(used, below[0]));
+        if (lasting ? expires != PIN_FOREVER : !cached)
+            continue;
+        stack_mark(pin, used);
+        stack_mark(image, used);
     }
 }
 
@@ -212,7 +229,7 @@ static GHashTable *layers_in_use(const LayerHold *account, const TrashEntry *exc
         const Sandbox *sandbox = sandboxes->pdata[i];
         if (sandbox->state == STATE_DAMAGED)
             return NULL;
-        layers_mark(sandbox->record, used);
+        record_mark(sandbox->record, used);
     }
     if (!trash_mark(account->owner, except, used))
         return NULL;

@@ -15,7 +15,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LayerHold, layers_release)
 /* Deletes what is unused, now or when the last hold ends. */
 void layers_collect(uid_t owner);
 void layers_collect_all(void);
-GStrv layers_named_by(GVariant *record);
+GStrv layers_named_by(const Record *record);
 /* Their paths. */
 GPtrArray *layers_kept_only_by(const TrashEntry *entry);
 /* Notes the layers of an entry that has left the trash. names may be NULL. */

@@ -1,6 +1,5 @@
 #include "service/storage/trash-care.h"
 
-#include "service/lifecycle/lifecycle.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
 #include "service/policy/policy.h"

@@ -19,7 +19,7 @@ const char *const TRASH_KIND_NAMES[TRASH_KINDS] = {"rm", "run", "discard", "rest
 /* Of all users, oldest first. */
 static GPtrArray *entries;
 
-TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, TrashKind kind, GVariant *record) {
+TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, TrashKind kind, const Record *record) {
     TrashEntry *entry = g_rc_box_new0(TrashEntry);
     entry->owner = owner;
     entry->id = g_strdup(id);
@@ -28,7 +28,7 @@ TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, Trash
     entry->kind = kind;
     entry->time = g_get_real_time();
     entry->holds = g_strdup("its files");
-    entry->workspace = g_strdup(dict_string(record, "workspace"));
+    entry->workspace = record ? g_strdup(record->workspace) : NULL;
     entry->layers = record ? layers_named_by(record) : NULL;
     return entry;
 }
@@ -82,8 +82,8 @@ static void note_read(TrashEntry *entry) {
 }
 
 static void entry_load(uid_t owner, const char *id, const char *folder) {
-    g_autoptr(GVariant) record = store_read_record(folder, NULL);
-    g_autofree char *name = record ? g_strdup(dict_string(record, "name")) : g_strconcat("damaged-", id, NULL);
+    g_autoptr(Record) record = store_read_record(folder, NULL);
+    g_autofree char *name = record ? g_strdup(record->name) : g_strconcat("damaged-", id, NULL);
     TrashEntry *entry = trash_entry_new(owner, id, name, TRASH_RM, record);
     struct stat st;
     /* Without a note, the rename tells the time. */

@@ -33,7 +33,7 @@ typedef struct {
 } TrashEntry;
 
 /* One that is not in the trash yet. record is NULL if it is damaged. */
-TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, TrashKind kind, GVariant *record);
+TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, TrashKind kind, const Record *record);
 TrashEntry *trash_entry_ref(TrashEntry *entry);
 void trash_entry_unref(TrashEntry *entry);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TrashEntry, trash_entry_unref)

@@ -29,9 +29,7 @@ static GPtrArray *volume_users(GPtrArray *sandboxes, const char *name) {
     GPtrArray *users = list_new();
     for (unsigned i = 0; i < sandboxes->len; i++) {
         const Sandbox *sandbox = sandboxes->pdata[i];
-        g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-        g_auto(GStrv) uses = dict_strings(plan, "volume");
-        for (char **use = uses; *use; use++)
+        for (const char *const *use = list_strv(sandbox->record->plan->volumes); *use; use++)
             if (g_str_has_prefix(*use, prefix))
                 list_add_unique(users, sandbox->name);
     }
@@ -69,7 +67,7 @@ bool volume_remove(uid_t owner, const char *name, GError **error) {
                          (const char *)users->pdata[0]);
     for (unsigned i = 0; i < sandboxes->len; i++) {
         const Sandbox *sandbox = sandboxes->pdata[i];
-        if (sandbox->state == STATE_DAMAGED && access(sandbox->units.run_folder, F_OK) == 0)
+        if (sandbox->state == STATE_DAMAGED && access(sandbox->run_folder, F_OK) == 0)
             return error_set(error, ERROR_BUSY, "'%s' still runs, and may be using the volume: stop it first",
                              sandbox->name);
     }
@@ -92,19 +90,22 @@ GVariant *volumes_describe(uid_t owner) {
     return dicts_pack(volumes);
 }
 
+static bool place_is_taken(const Plan *plan, GPtrArray *stored, const char *path) {
+    for (unsigned i = 0; i < stored->len; i++)
+        if (str_equal(dict_string(stored->pdata[i], "path"), path))
+            return true;
+    return share_find(plan->shares, path) != NULL;
+}
+
 bool volumes_collect(const Sandbox *sandbox, GPtrArray *stored, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(sandbox->record, "plan");
-    g_autoptr(GPtrArray) shares = dict_children(plan, "shares");
-    g_auto(GStrv) uses = dict_strings(plan, "volume");
-    for (char **text = uses; *text; text++) {
+    const Plan *plan = sandbox->record->plan;
+    for (const char *const *text = list_strv(plan->volumes); *text; text++) {
         VolumeUse use;
         if (!volume_use_parse(*text, NULL, &use, error) || !volume_check(sandbox->owner, use.name, error))
             return false;
-        for (unsigned i = 0; i < stored->len + shares->len; i++)
-            if (str_equal(dict_string(i < shares->len ? shares->pdata[i] : stored->pdata[i - shares->len], "path"),
-                          use.path))
-                return error_set(error, ERROR_CONFLICT, "something else is mounted where the volume '%s' would go",
-                                 use.name);
+        if (place_is_taken(plan, stored, use.path))
+            return error_set(error, ERROR_CONFLICT, "something else is mounted where the volume '%s' would go",
+                             use.name);
         g_autofree char *source = volume_path(sandbox->owner, use.name);
         dicts_add(stored, dict_new("source", value_bytes(source), "path", value_bytes(use.path), "writable",
                                    value_flag(!use.read_only), NULL));

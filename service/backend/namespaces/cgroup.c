@@ -1,6 +1,6 @@
 #include "service/backend/namespaces/cgroup.h"
 
-#include "service/backend/namespaces/link.h"
+#include "service/backend/link.h"
 
 #define FILE_LIMIT ((size_t)1 << 20)
 #define FREEZE_PATIENCE (10 * SECONDS)
@@ -14,12 +14,13 @@ static const struct {
     {SETTING_MEMORY, "memory", "memory.max"}, {SETTING_CPUS, "cpu", "cpu.max"}, {SETTING_TASKS, "pids", "pids.max"}};
 
 static GString *group_read(const Sandbox *sandbox, const char *file) {
-    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, file) : NULL;
+    g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), file) : NULL;
     errno = ENOENT;
     return path ? file_read(AT_FDCWD, path, FILE_LIMIT) : NULL;
 }
 
-guint64 limits_read(const Sandbox *sandbox, const char *file, const char *key) {
+/* The number after key in one of the group's files, or with NULL, the file's only number. 0 if there is none. */
+guint64 cgroup_read(const Sandbox *sandbox, const char *file, const char *key) {
     g_autoptr(GString) text = group_read(sandbox, file);
     g_autofree char *start = g_strconcat("\n", key, " ", NULL);
     const char *line = text ? strstr(g_string_prepend_c(text, '\n')->str, start) : NULL;
@@ -28,8 +29,8 @@ guint64 limits_read(const Sandbox *sandbox, const char *file, const char *key) {
 
 /* That file of each command's scope; NULL if they can't be listed. The spare child is no command. */
 static GPtrArray *scopes_list(const Sandbox *sandbox, const char *file) {
-    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, "") : NULL;
-    g_autofree char *spare = unit_scope_name(&sandbox->units, sandbox->spare);
+    g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), "") : NULL;
+    g_autofree char *spare = unit_scope_name(&sandbox->units, spare_of(sandbox));
     g_autoptr(GDir) group = path ? g_dir_open(path, 0, NULL) : NULL;
     GPtrArray *files = group ? list_new() : NULL;
     for (const char *name; group && (name = g_dir_read_name(group));)
@@ -51,9 +52,9 @@ static GPtrArray *scopes_read(const Sandbox *sandbox, const char *file) {
     return all;
 }
 
-guint64 limits_read_memory(const Sandbox *sandbox) {
-    if (limits_can_enforce(SETTING_MEMORY))
-        return limits_read(sandbox, "memory.current", NULL);
+guint64 cgroup_memory(const Sandbox *sandbox) {
+    if (cgroup_can_limit(SETTING_MEMORY))
+        return cgroup_read(sandbox, "memory.current", NULL);
     g_autoptr(GPtrArray) pids = scopes_read(sandbox, "cgroup.procs");
     guint64 pages = 0;
     for (unsigned i = 0; i < MIN(pids->len, COUNTED_PROCESSES_LIMIT); i++) {
@@ -64,19 +65,29 @@ guint64 limits_read_memory(const Sandbox *sandbox) {
     return pages * (guint64)sysconf(_SC_PAGESIZE);
 }
 
-guint64 limits_read_tasks(const Sandbox *sandbox) {
-    g_autoptr(GPtrArray) threads = limits_can_enforce(SETTING_TASKS) ? NULL : scopes_read(sandbox, "cgroup.threads");
-    guint64 tasks = threads ? threads->len : limits_read(sandbox, "pids.current", NULL);
-    return tasks - (!threads && tasks > 0 && sandbox->spare);
+guint64 cgroup_tasks(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) threads = cgroup_can_limit(SETTING_TASKS) ? NULL : scopes_read(sandbox, "cgroup.threads");
+    guint64 tasks = threads ? threads->len : cgroup_read(sandbox, "pids.current", NULL);
+    return tasks - (!threads && tasks > 0 && spare_of(sandbox));
 }
 
-guint64 limits_read_refused_tasks(const Sandbox *sandbox) {
+/* It can go down, as scopes end. */
+static guint64 refused_tasks_count(const Sandbox *sandbox) {
     /* Before Linux 6.11 this is counted only where the fork was tried. */
-    g_autoptr(GPtrArray) lines = limits_can_enforce(SETTING_TASKS) ? scopes_read(sandbox, "pids.events") : list_new();
-    guint64 count = limits_read(sandbox, "pids.events", "max");
+    g_autoptr(GPtrArray) lines = cgroup_can_limit(SETTING_TASKS) ? scopes_read(sandbox, "pids.events") : list_new();
+    guint64 count = cgroup_read(sandbox, "pids.events", "max");
     for (unsigned i = 0; i < lines->len; i++)
         count += g_ascii_strtoull((const char *)lines->pdata[i] + strlen("max"), NULL, 10);
     return count;
+}
+
+LimitHits cgroup_limit_hits(const Sandbox *sandbox) {
+    return (LimitHits){cgroup_read(sandbox, "memory.events.local", "oom"),
+                       cgroup_read(sandbox, "memory.events", "oom_kill"), refused_tasks_count(sandbox)};
+}
+
+guint64 cgroup_cpu_time(const Sandbox *sandbox) {
+    return cgroup_read(sandbox, "cpu.stat", "usage_usec");
 }
 
 /* When in doubt, it is. A group that is removed between opening and reading gives ENODEV. */
@@ -85,27 +96,17 @@ static bool group_is_populated(const Sandbox *sandbox, const char *events) {
     return text ? !strstr(text->str, "populated 0") : errno != ENOENT && errno != ENODEV;
 }
 
-bool limits_is_populated(const Sandbox *sandbox) {
+bool cgroup_is_populated(const Sandbox *sandbox) {
     if (!group_is_populated(sandbox, "cgroup.events"))
         return false;
-    g_autoptr(GPtrArray) files = sandbox->spare ? scopes_list(sandbox, "cgroup.events") : NULL;
+    g_autoptr(GPtrArray) files = spare_of(sandbox) ? scopes_list(sandbox, "cgroup.events") : NULL;
     for (unsigned i = 0; files && i < files->len; i++)
         if (group_is_populated(sandbox, files->pdata[i]))
             return true;
     return !files;
 }
 
-UnitLimits limits_of(const Sandbox *sandbox) {
-    return (UnitLimits){sandbox_setting(sandbox, SETTING_MEMORY), sandbox_setting(sandbox, SETTING_CPUS),
-                        sandbox_setting(sandbox, SETTING_TASKS)};
-}
-
-bool limits_apply(const Sandbox *sandbox, GError **error) {
-    UnitLimits limits = limits_of(sandbox);
-    return !sandbox_is_up(sandbox) || units_set_limits(&sandbox->units, &limits, error);
-}
-
-bool limits_can_enforce(Setting setting) {
+bool cgroup_can_limit(Setting setting) {
     static GStrv available;
     g_autoptr(GString) text = available ? NULL : file_read(AT_FDCWD, "/sys/fs/cgroup/cgroup.controllers", FILE_LIMIT);
     if (text)
@@ -116,52 +117,35 @@ bool limits_can_enforce(Setting setting) {
     return true;
 }
 
-static bool chosen_check(GVariant *settings, const Sandbox *running, GError **error) {
-    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
-        const char *name = SETTING_NAMES[controlled[i].setting];
-        if (!dict_has(settings, name) || dict_number(settings, name) == QUANTITY_NONE)
-            continue;
-        if (!limits_can_enforce(controlled[i].setting) ||
-            (running && limits_read(running, controlled[i].file, NULL) == 0))
-            return error_set(
-                error, ERROR_UNSUPPORTED,
-                "--%s cannot be enforced, because the cgroup v2 controller '%s' is not available on this machine: "
-                "leave the limit out, or set it to unlimited",
-                name, controlled[i].controller);
-    }
+bool cgroup_has_limit(const Sandbox *sandbox, Setting setting) {
+    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++)
+        if (controlled[i].setting == setting)
+            return cgroup_can_limit(setting) && cgroup_read(sandbox, controlled[i].file, NULL) != 0;
     return true;
 }
 
-bool limits_check(GVariant *settings, GError **error) {
-    return chosen_check(settings, NULL, error);
-}
-
-bool limits_verify(const Sandbox *sandbox, GError **error) {
-    g_autoptr(GVariant) settings = dict_child(sandbox->record, "settings");
-    return chosen_check(settings, sandbox, error);
-}
-
-GPtrArray *limits_unenforced(const Sandbox *sandbox) {
-    GPtrArray *names = list_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
-        Setting setting = controlled[i].setting;
-        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE && !limits_can_enforce(setting))
-            list_add(names, SETTING_NAMES[setting]);
-    }
-    return names;
+bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
+    BackendState *state = sandbox->backend_state;
+    if (memcmp(limits, &state->limits, sizeof *limits) == 0)
+        return true;
+    state->limits = (UnitLimits){0};
+    if (!units_set_limits(&sandbox->units, limits, error))
+        return false;
+    state->limits = *limits;
+    return true;
 }
 
 /* Written directly: what systemd's FreezeUnit does, it undoes whenever a unit in the slice stops. */
 static bool freezer_write(const Sandbox *sandbox, const char *value, GError **error) {
-    if (!sandbox->init)
+    if (!init_of(sandbox))
         return error_set(error, ERROR_FAILED, "the sandbox's init has exited: try again");
-    g_autofree char *path = link_cgroup_file(sandbox->init, "cgroup.freeze");
+    g_autofree char *path = link_cgroup_file(init_of(sandbox), "cgroup.freeze");
     auto_fd int fd = open(path, O_WRONLY | O_CLOEXEC);
     return (fd >= 0 && fd_write_all(fd, value, 1)) || error_errno(error, "cannot use the cgroup freezer");
 }
 
 static int events_open(const Sandbox *sandbox) {
-    g_autofree char *path = sandbox->init ? link_cgroup_file(sandbox->init, "cgroup.events") : NULL;
+    g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), "cgroup.events") : NULL;
     return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
@@ -174,15 +158,16 @@ static int events_frozen(int events) {
 static void freezer_guard(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     auto_fd int events = events_open(sandbox);
-    for (int frozen;
-         sandbox->frozen && sandbox_is_up(sandbox) && sandbox->init && (frozen = events_frozen(events)) >= 0;) {
+    for (int frozen; sandbox->backend_state->frozen && sandbox_is_up(sandbox) && init_of(sandbox) &&
+                     (frozen = events_frozen(events)) >= 0;) {
         if (!frozen)
             freezer_write(sandbox, "1", NULL);
         fiber_wait_fd(events, POLLPRI, frozen ? deadline_in(600 * SECONDS) : deadline_in(SECONDS));
     }
 }
 
-bool freezer_freeze(Sandbox *sandbox, GError **error) {
+/* From then on, for as long as the sandbox is to stand still, a thaw by systemd is undone. */
+bool cgroup_freeze(Sandbox *sandbox, GError **error) {
     auto_fd int events = events_open(sandbox);
     if (!freezer_write(sandbox, "1", error))
         return false;
@@ -190,12 +175,14 @@ bool freezer_freeze(Sandbox *sandbox, GError **error) {
     for (gint64 deadline = deadline_in(FREEZE_PATIENCE);
          events_frozen(events) == 0 && fiber_wait_fd(events, POLLPRI, deadline);)
         continue;
-    sandbox->frozen = true;
+    sandbox->backend_state->frozen = true;
     fiber_spawn(freezer_guard, sandbox_ref(sandbox));
     return true;
 }
 
-bool freezer_thaw(Sandbox *sandbox, GError **error) {
-    sandbox->frozen = false;
-    return !sandbox->init || freezer_write(sandbox, "0", error);
+bool cgroup_thaw(Sandbox *sandbox, GError **error) {
+    if (!init_of(sandbox))
+        return true;
+    sandbox->backend_state->frozen = false;
+    return freezer_write(sandbox, "0", error);
 }

@@ -1,0 +1,35 @@
+#include "service/backend/backend.h"
+
+#include "service/backend/namespaces/namespaces.h"
+
+const Backend *backend_default(void) {
+    return &namespaces_backend;
+}
+
+const Backend *backend_of(const Sandbox *sandbox) {
+    return backend_default();
+}
+
+bool backend_check(const Backend *backend, const Record *record, GError **error) {
+    const struct {
+        Feature feature;
+        bool wanted;
+        const char *option;
+    } needs[] = {{FEATURE_IMAGE, record->image != NULL, "--image"},
+                 {FEATURE_DEVICES, record->plan->devices->len > 0, "--device"},
+                 {FEATURE_GPU, record->plan->gpu, "--gpu"},
+                 {FEATURE_NESTED, record->plan->nested, "--nested"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(needs); i++)
+        if (needs[i].wanted && !(backend->features & needs[i].feature))
+            return error_set(error, ERROR_UNSUPPORTED, "isolation by %s does not offer %s: leave that option out",
+                             backend->name, needs[i].option);
+    return true;
+}
+
+bool sandbox_has_runtime(const Sandbox *sandbox) {
+    return backend_of(sandbox)->contact(sandbox) != CONTACT_NONE;
+}
+
+bool sandbox_has_processes(const Sandbox *sandbox) {
+    return backend_of(sandbox)->has_processes(sandbox);
+}

@@ -1,9 +1,0 @@
-/* Which of a sandbox's shared folders its guard looks after. */
-#pragma once
-
-#include "service/model/sandbox.h"
-
-/* Dictionaries of "path", "writable" and "covered"; none if it needs no guard. */
-GPtrArray *guard_roots(const Sandbox *sandbox);
-/* The plan's shares, without the read-only mounts over git's settings and hooks that a stored plan can have. */
-GPtrArray *shares_in_force(const Sandbox *sandbox);

@@ -1,0 +1,25 @@
+/* The table of a sandbox's running commands, and the notes that each has collected for its clients. */
+#pragma once
+
+#include "service/model/sandbox.h"
+
+typedef struct {
+    guint64 own_memory;
+    guint64 killed;
+    guint64 tasks;
+} LimitHits;
+
+typedef struct {
+    guint64 id;
+    GVariant *about;
+    LimitHits hits; /* when it began */
+    bool exited;    /* and its result is being stored */
+    GPtrArray *notes;
+    bool more_notes;
+} Process;
+
+GHashTable *process_table_new(void);
+/* Adds a line to what the clients of all running commands are told at the end. */
+void processes_note(Sandbox *sandbox, const char *line);
+/* The same for a file that the screen has refused. */
+void processes_note_screened(Sandbox *sandbox, const char *path);

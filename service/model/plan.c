@@ -1,0 +1,66 @@
+#include "service/model/plan.h"
+
+static const Field identity_fields[] = {
+    {"uid", FIELD_NUMBER, offsetof(Identity, uid), .required = true},
+    {"gid", FIELD_NUMBER, offsetof(Identity, gid), .required = true},
+    {"groups", FIELD_VALUE, offsetof(Identity, groups)},
+    {"name", FIELD_TEXT, offsetof(Identity, name)},
+    {"home", FIELD_BYTES, offsetof(Identity, home), .required = true},
+    {"shell", FIELD_BYTES, offsetof(Identity, shell)},
+    {"block", FIELD_NUMBER, offsetof(Identity, block)},
+    {NULL},
+};
+const Schema identity_schema = {sizeof(Identity), identity_fields};
+
+static const Field share_fields[] = {
+    {"path", FIELD_BYTES, offsetof(Share, path), .required = true},
+    {"writable", FIELD_FLAG, offsetof(Share, writable)},
+    {"optional", FIELD_FLAG, offsetof(Share, optional)},
+    {"origin", FIELD_TEXT, offsetof(Share, origin)},
+    {"exposes", FIELD_BYTES, offsetof(Share, exposes)},
+    {NULL},
+};
+const Schema share_schema = {sizeof(Share), share_fields};
+
+static const Field plan_fields[] = {
+    {"shares", FIELD_STRUCTS, offsetof(Plan, shares), .schema = &share_schema},
+    {"volume", FIELD_BYTES_LIST, offsetof(Plan, volumes)},
+    {"caches", FIELD_DICTS, offsetof(Plan, caches)},
+    {"hide", FIELD_BYTES_LIST, offsetof(Plan, hide)},
+    {"patterns", FIELD_BYTES_LIST, offsetof(Plan, patterns)},
+    {"git", FIELD_DICT, offsetof(Plan, git)},
+    {"agents", FIELD_BYTES, offsetof(Plan, agents)},
+    {"network", FIELD_TEXT, offsetof(Plan, network)},
+    {"rules", FIELD_DICTS, offsetof(Plan, rules)},
+    {"certificates", FIELD_BYTES_LIST, offsetof(Plan, certificates)},
+    {"env", FIELD_BYTES_LIST, offsetof(Plan, env)},
+    {"plain-env", FIELD_BYTES_LIST, offsetof(Plan, plain_env)},
+    {"files", FIELD_DICTS, offsetof(Plan, files)},
+    {"seeds", FIELD_DICTS, offsetof(Plan, seeds)},
+    {"home", FIELD_TEXT, offsetof(Plan, saved_home)},
+    {"setup", FIELD_BYTES_LIST, offsetof(Plan, setup)},
+    {"on-create", FIELD_BYTES_LIST, offsetof(Plan, on_create)},
+    {"device", FIELD_BYTES_LIST, offsetof(Plan, devices)},
+    {"gpu", FIELD_FLAG, offsetof(Plan, gpu)},
+    {"nested", FIELD_FLAG, offsetof(Plan, nested)},
+    {NULL},
+};
+const Schema plan_schema = {sizeof(Plan), plan_fields};
+
+int share_index(GPtrArray *shares, const char *path) {
+    for (unsigned i = 0; i < shares->len; i++)
+        if (str_equal(((const Share *)shares->pdata[i])->path, path))
+            return (int)i;
+    return -1;
+}
+
+const Share *share_find(GPtrArray *shares, const char *path) {
+    int index = share_index(shares, path);
+    return index < 0 ? NULL : shares->pdata[index];
+}
+
+Mode plan_mode(const Plan *plan) {
+    Mode mode = MODE_NONE;
+    mode_parse(plan->network ? plan->network : "allowlist", &mode, NULL);
+    return mode;
+}
