@@ -3,8 +3,8 @@
 #include "cli/notes.h"
 #include "cli/question.h"
 #include "cli/terminal-filter.h"
-#include "common/base/text.h"
 #include "common/client/daemon.h"
+#include "common/protocol/exit-line.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -249,8 +249,7 @@ static void session_suspend(const Session *session, bool whole_job) {
 }
 
 static void line_handle(Session *session, const char *line) {
-    g_auto(GStrv) words = g_strsplit(line, " ", 3);
-    guint64 status = 0;
+    ExitLine ending;
     if (str_equal(line, "stopped")) {
         g_usleep(50 * MSEC); /* lets the command's last output, which may restore the screen, get through */
         if (on_terminal[STDIN_FILENO])
@@ -262,9 +261,9 @@ static void line_handle(Session *session, const char *line) {
     } else if (g_str_has_prefix(line, "cut ") || g_str_has_prefix(line, "limit disk ") ||
                g_str_has_prefix(line, "limit user-disk ") || g_str_has_prefix(line, "waiting ")) {
         note_print_now(line, is_raw);
-    } else if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &status)) {
-        session->status = (int)status;
-        if (str_equal(words[2], "timeout"))
+    } else if (exit_line_parse(line, &ending)) {
+        session->status = ending.status;
+        if (str_equal(ending.reason, "timeout"))
             list_add(session->notes, "timeout");
     } else {
         list_add(session->notes, line);

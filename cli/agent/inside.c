@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/client/daemon.h"
+#include "common/protocol/exit-line.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -58,9 +59,9 @@ GString *inside_run(GVariant *sandbox, const char *const *argv, GPtrArray *env, 
         input ? g_string_new_len(g_variant_get_data(input), (gssize)g_variant_get_size(input)) : g_string_new(NULL);
     g_autoptr(GString) output = g_string_new(NULL);
     g_autoptr(GString) errors = g_string_new(NULL);
-    g_autoptr(GString) control = g_string_new("\n");
+    g_autoptr(GString) control = g_string_new(NULL);
     streams_serve(process, &fds, (GString *const[]){sent, output, errors, control});
-    if (strstr(control->str, "\nexit 0 "))
+    if (exit_status_find(control->str) == 0)
         return g_steal_pointer(&output);
     error_format(error, ERROR_FAILED, "in the sandbox '%s': %.500s", dict_string(sandbox, "name"),
                  errors->len ? g_strchomp(errors->str) : "it failed without a message");

@@ -1,9 +1,9 @@
 #include "cli/mcp/command.h"
 
 #include "cli/notes.h"
-#include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/exit-line.h"
 
 #include <poll.h>
 
@@ -91,11 +91,11 @@ static void control_interpret(const char *heard, GVariant *sandbox, Outcome *out
     bool denied = false;
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) words = g_strsplit(*line, " ", 4);
-        guint64 status = 0;
+        ExitLine ending;
         denied = denied || str_equal(words[0], "denied");
-        if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &status)) {
-            outcome->status = (int)status;
-            outcome->timed_out = str_equal(words[2], "timeout");
+        if (exit_line_parse(*line, &ending)) {
+            outcome->status = ending.status;
+            outcome->timed_out = str_equal(ending.reason, "timeout");
         } else if (str_equal(words[0], "waiting") && g_strv_length(words) >= 3) {
             print_message("the user was asked about %s%s%s", words[2], words[3] ? " " : "", words[3] ? words[3] : "");
         } else {

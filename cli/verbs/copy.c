@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/exit-line.h"
 #include "common/protocol/layout.h"
 
 #include <json.h>
@@ -79,10 +80,9 @@ static int side_wait(const Side *side) {
             g_string_append_c(line, c);
             continue;
         }
-        g_auto(GStrv) words = g_strsplit(line->str, " ", 3);
-        guint64 number = 0;
-        if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &number))
-            return (int)number;
+        ExitLine ending;
+        if (exit_line_parse(line->str, &ending))
+            return ending.status;
         g_string_truncate(line, 0);
     }
     return -1;

@@ -2,6 +2,7 @@
 #include "cli/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/exit-line.h"
 #include "common/protocol/finding.h"
 
 /* Looks a name up, which takes the gateway, and then ends. */
@@ -12,10 +13,13 @@ static bool probe_run(GVariant *sandbox, GError **error) {
     g_auto(Fds) fds = {0};
     g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", value_bytes_list(STRV("/bin/sh", "-c", PROBE)),
                                                dict_new("timeout", value_number(PROBE_TIMEOUT), NULL), &fds, error);
-    auto_fd int control = process ? fds_take(&fds, process, "control") : -1;
-    g_autoptr(GString) lines = process ? fd_read_all(control, 65536) : NULL;
-    return process && ((lines && strstr(lines->str, "exit 0 ")) ||
-                       error_set(error, ERROR_FAILED, "`" PROBE "` fails inside; see `journalctl -u 'sandbox-*'`"));
+    if (!process)
+        return false;
+    auto_fd int control = fds_take(&fds, process, "control");
+    g_autoptr(GString) lines = fd_read_all(control, 65536);
+    if (!lines || exit_status_find(lines->str) != 0)
+        return error_set(error, ERROR_FAILED, "`" PROBE "` fails inside; see `journalctl -u 'sandbox-*'`");
+    return true;
 }
 
 static bool trial_run(GError **error) {

@@ -4,8 +4,8 @@ client_sources = files('client.c', 'communicate.c', 'error.c', 'events.c', 'proc
 
 glib_library = shared_library(
   'sandboxd-glib', client_sources, 'request.c', version: '0.1.0', install: true,
-  c_args: '-DG_LOG_DOMAIN="Sandboxd"', dependencies: [client_gio, client_gio_unix], link_depends: 'symbols.map',
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'symbols.map')
+  c_args: '-DG_LOG_DOMAIN="Sandboxd"', dependencies: [client_gio, client_gio_unix, exit_line_library],
+  link_depends: 'symbols.map', link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'symbols.map')
 install_headers('sandboxd-glib.h')
 
 import('pkgconfig').generate(glib_library, description: 'GIO client library for sandboxd', requires: 'gio-2.0')

@@ -1,4 +1,5 @@
 /* A command's pipes and its control socket. None of this needs the bus or the daemon. */
+#include "common/protocol/exit-line.h"
 #include "private.h"
 
 #include <gio/gunixinputstream.h>
@@ -198,10 +199,10 @@ gboolean sandboxd_process_resize(SandboxdProcess *self, guint16 rows, guint16 co
 
 static void line_take(SandboxdProcess *self, const char *line) {
     g_autofree char *text = g_utf8_make_valid(line, -1);
-    g_auto(GStrv) words = g_strsplit(text, " ", 4);
-    if (g_strv_length(words) >= 3 && g_str_equal(words[0], "exit")) {
-        self->status = (int)g_ascii_strtoll(words[1], NULL, 10);
-        self->reason = g_strdup(words[2]);
+    ExitLine ending;
+    if (exit_line_parse(text, &ending)) {
+        self->status = ending.status;
+        self->reason = g_strdup(ending.reason);
     } else if (!g_str_equal(text, "detached")) {
         g_signal_emit(self, notice_signal, 0, text);
     }

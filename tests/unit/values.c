@@ -1,5 +1,6 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/protocol/exit-line.h"
 #include "common/protocol/settings.h"
 #include "common/protocol/wire.h"
 #include "tests/unit/tests.h"
@@ -94,6 +95,18 @@ static void test_wire_carries_large_messages(void) {
     }
 }
 
+static void test_exit_line(void) {
+    ExitLine ending = {0};
+    g_assert_true(exit_line_parse("exit 124 timeout and more", &ending));
+    for (const char *const *line = STRV("", "exit", "exit 0", "exit 256 exited", "exit -1 exited", "exits 0 exited");
+         *line; line++)
+        g_assert_false(exit_line_parse(*line, &ending));
+    g_assert_cmpint(ending.status, ==, 124);
+    g_assert_cmpstr(ending.reason, ==, "timeout");
+    g_assert_cmpint(exit_status_find("hidden exit 0 exited\nexit 3 exited\n"), ==, 3);
+    g_assert_cmpint(exit_status_find("detached\n"), ==, -1);
+}
+
 void values_tests_add(void) {
     g_test_add_func("/text/escape", test_escape);
     g_test_add_func("/paths", test_paths);
@@ -101,5 +114,6 @@ void values_tests_add(void) {
     g_test_add_func("/limits", test_limits);
     g_test_add_func("/dicts/sizes", test_dicts_of_every_size);
     g_test_add_func("/dicts/order", test_dict_keeps_its_order_when_changed);
+    g_test_add_func("/exit-line", test_exit_line);
     g_test_add_func("/wire/large-and-malformed", test_wire_carries_large_messages);
 }
