@@ -15,18 +15,21 @@ bool ini_blame(GError **error, const char *path, unsigned line) {
     return error_prefix(error, "%s:%u: ", shown, line);
 }
 
+static bool has_utf16_mark(const GString *raw) {
+    return g_str_has_prefix(raw->str, "\xfe\xff") || g_str_has_prefix(raw->str, "\xff\xfe");
+}
+
+/* As UTF-8 without a byte order mark. NULL if it holds a NUL, or is malformed UTF-16. */
 static char *text_decode(const GString *raw) {
-    bool big = raw->len >= 2 && memcmp(raw->str, "\xfe\xff", 2) == 0;
-    if (!big && !(raw->len >= 2 && memcmp(raw->str, "\xff\xfe", 2) == 0))
-        return strlen(raw->str) < raw->len ? NULL
-                                           : g_strdup(raw->str + (g_str_has_prefix(raw->str, "\xef\xbb\xbf") ? 3 : 0));
-    size_t count = raw->len / 2 - 1;
-    g_autofree gunichar2 *units = g_new0(gunichar2, count + 1);
-    const guint8 *bytes = (const guint8 *)raw->str + 2;
-    for (size_t i = 0; i < count; i++)
-        if ((units[i] = (gunichar2)(bytes[2 * i + !big] << 8 | bytes[2 * i + big])) == 0)
-            return NULL;
-    return g_utf16_to_utf8(units, -1, NULL, NULL, NULL);
+    if (has_utf16_mark(raw)) {
+        gsize size = 0;
+        gsize whole_units = raw->len - raw->len % 2;
+        g_autofree char *text = g_convert(raw->str, (gssize)whole_units, "UTF-8", "UTF-16", NULL, &size, NULL);
+        return text && strlen(text) == size ? g_steal_pointer(&text) : NULL;
+    }
+    if (strlen(raw->str) < raw->len)
+        return NULL;
+    return g_strdup(raw->str + (g_str_has_prefix(raw->str, "\xef\xbb\xbf") ? 3 : 0));
 }
 
 GString *ini_read_bytes(const char *path, GError **error) {
