@@ -58,8 +58,8 @@ static const Tool tools[] = {
     {"list_snapshots", "Lists the sandbox's snapshots, oldest first.", EFFECT_READS, action_list_snapshots,
      PARAMETERS(END)},
     {"restore",
-     "Ends the sandbox's processes, and goes back to a snapshot. What it had until then replaces the snapshot "
-     "before-restore.",
+     "Ends the sandbox's processes, and goes back to a snapshot. What it had until then is kept as the snapshot "
+     "before-restore. Older snapshots with that label become before-restore-1, before-restore-2 and so on.",
      EFFECT_CHANGES, action_restore, PARAMETERS(WORD("label", true, NAME_LIMIT, "The snapshot"), END)},
     {"fork",
      "Makes an independent copy of the sandbox with the same rules, to try something in. Gives its name, which every "
