@@ -43,16 +43,18 @@ static GVariant *existing_find(const char *name, const char *workspace) {
     return meant ? g_steal_pointer(&found) : NULL;
 }
 
-/* An agent that was mounted, and then uninstalled, keeps the sandbox from starting. */
-static void gone_explain(GVariant *sandbox, GError *error) {
+/* An agent that was mounted, and then uninstalled, keeps the sandbox from starting. So does a missing workspace, but
+ * that error has advice of its own. */
+static void missing_share_explain(GVariant *sandbox, GError **error) {
+    if (!error_is(*error, ERROR_NOT_FOUND) || workspace_is_missing(sandbox))
+        return;
     g_auto(GStrv) paths = dict_strings(sandbox, "read-only");
     for (char **path = paths; *path; path++) {
-        g_autofree char *shown = text_quote(*path);
-        if (access(*path, F_OK) == 0 || !strstr(error->message, shown))
+        if (access(*path, F_OK) == 0)
             continue;
         g_autofree char *words = text_command(STRV(dict_string(sandbox, "name"), *path));
-        g_autofree char *cause = error->message;
-        error->message = g_strdup_printf("%s; `sandboxctl unmount %s` goes without it", cause, words);
+        g_autoptr(GError) cause = g_steal_pointer(error);
+        error_format(error, ERROR_NOT_FOUND, "%s; `sandboxctl unmount %s` goes without it", cause->message, words);
         return;
     }
 }
@@ -69,9 +71,11 @@ static GVariant *sandbox_obtain(const Arguments *arguments, GError **error) {
     GVariant *sandbox = sandbox_create(
         arguments, dict_with(given, "template", value_text(template), "reason", value_text("agent"), NULL), NULL,
         error);
-    if (!sandbox)
-        gone_explain(existing, *error);
-    if (sandbox && template)
+    if (!sandbox) {
+        missing_share_explain(existing, error);
+        return NULL;
+    }
+    if (template)
         print_message("the project has %s, so '%s' has the template %s; --template chooses another", reason,
                       dict_string(sandbox, "name"), template);
     return sandbox;
@@ -87,6 +91,11 @@ static bool launch_refresh(Launch *launch, GError **error) {
     return (launch->inherited = inside_environment(current, error)) != NULL;
 }
 
+static void sandbox_purge(GVariant *sandbox) {
+    GVariant *reply = sandbox_call(sandbox, "Remove", NULL, dict_new("purge", value_flag(true), NULL), NULL, NULL);
+    g_clear_pointer(&reply, g_variant_unref);
+}
+
 /* Before anything is lent, so that a missing agent changes nothing. */
 static bool launch_find(Launch *launch, GError **error) {
     /* A new sandbox's template may have made more folders writable. */
@@ -97,13 +106,13 @@ static bool launch_find(Launch *launch, GError **error) {
         return false;
     g_string_assign(launch->path, variable_get(env, "PATH") ? variable_get(env, "PATH") : DEFAULT_PATH);
     g_autofree char *program = program_provide(&launch->agent, launch->sandbox, launch->untrusted, launch->path, error);
-    g_autoptr(GVariant) removed =
-        !program && dict_flag(launch->sandbox, "is-new")
-            ? sandbox_call(launch->sandbox, "Remove", NULL, dict_new("purge", value_flag(true), NULL), NULL, NULL)
-            : NULL;
-    if (program)
-        list_add(launch->argv, program);
-    return program != NULL;
+    if (!program) {
+        if (dict_flag(launch->sandbox, "is-new"))
+            sandbox_purge(launch->sandbox);
+        return false;
+    }
+    list_add(launch->argv, program);
+    return true;
 }
 
 static void words_add(GPtrArray *list, const char *const *words) {
@@ -149,24 +158,38 @@ static int launch_run(Launch *launch, GError **error) {
                        error);
 }
 
-static bool name_is_given(const char *name, GError **error) {
-    g_autoptr(GPtrArray) names = name ? list_new() : agents_list();
-    g_autofree char *known = g_strjoinv(", ", (char **)list_strv(names));
-    return name || error_set(error, ERROR_INVALID, "name an agent: one of %s", known);
+/* Loads the agent, and leaves a running sandbox that has its program and can reach its hosts. */
+static bool launch_set_up(Launch *launch, const char *name, GError **error) {
+    const Arguments *arguments = &launch->arguments;
+    launch->untrusted = host_untrusted(arguments, error);
+    if (!launch->untrusted)
+        return false;
+    if (!agent_load(&launch->agent, name, launch->untrusted, error))
+        return false;
+    launch->sandbox = sandbox_obtain(arguments, error);
+    if (!launch->sandbox)
+        return false;
+    if (!launch_find(launch, error))
+        return false;
+    if (!access_grant(&launch->agent, launch->sandbox, arguments_flag(arguments, OPTION_SIGN_IN), error))
+        return false;
+    return launch_refresh(launch, error);
 }
 
 int verb_agent(const Arguments *arguments, GError **error) {
     const char *name = arguments_name(arguments);
-    bool signs_in = arguments_flag(arguments, OPTION_SIGN_IN);
+    if (!name) {
+        g_autoptr(GPtrArray) names = agents_list();
+        g_autofree char *known = g_strjoinv(", ", (char **)list_strv(names));
+        error_format(error, ERROR_INVALID, "name an agent: one of %s", known);
+        return STATUS_FAILURE;
+    }
     g_auto(Launch) launch = {*arguments, .env = list_new(), .path = g_string_new(NULL), .argv = list_new()};
     launch.arguments.names = list_new();
-    words_add(launch.arguments.names, name ? list_strv(arguments->names) + 1 : NULL);
-    if (!name_is_given(name, error) || !(launch.untrusted = host_untrusted(arguments, error)) ||
-        !agent_load(&launch.agent, name, launch.untrusted, error) ||
-        !(launch.sandbox = sandbox_obtain(&launch.arguments, error)) || !launch_find(&launch, error) ||
-        !access_grant(&launch.agent, launch.sandbox, signs_in, error) || !launch_refresh(&launch, error))
+    words_add(launch.arguments.names, list_strv(arguments->names) + 1);
+    if (!launch_set_up(&launch, name, error))
         return STATUS_FAILURE;
-    if (!signs_in)
+    if (!arguments_flag(arguments, OPTION_SIGN_IN))
         access_advise(&launch.agent, launch.inherited);
     home_furnish(&launch.agent, launch.sandbox, launch.untrusted);
     launch_compose(&launch);

@@ -259,6 +259,17 @@ def test_missing_agent_changes_nothing(alice):
     assert alice.ctl("agent", "copilot", "own", "--template", "own").stdout == "--allow-all\n"
 
 
+def test_share_that_is_gone_is_explained(alice):
+    define(alice)
+    tool = alice.write("tools/tool", "")
+    alice.start("project", "--read-only", tool)
+    alice.ctl("stop")
+    tool.unlink()
+    assert f"`sandboxctl unmount project {tool}` goes without it" in alice.refused("agent", "mine", "--", "true")
+    alice.ctl("unmount", "project", tool)
+    mine(alice, "true")
+
+
 def test_instructions_go_in_and_credentials_do_not(alice):
     define(alice, "Copy=~/.mine/RULES.md ~/.mine/skills ~/.mine/settings.json ~/.mine/linked ~/.mine/absent")
     for name in "RULES.md", "skills/auth/SKILL.md", "skills/auth/tokens.py":
