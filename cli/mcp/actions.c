@@ -4,8 +4,8 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/file-jobs.h"
 #include "common/protocol/layout.h"
-#include "helpers/files/single.h"
 
 #include <sys/stat.h>
 

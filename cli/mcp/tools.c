@@ -3,7 +3,7 @@
 #include "cli/mcp/actions.h"
 #include "common/base/bytes.h"
 #include "common/base/text.h"
-#include "helpers/files/single.h"
+#include "common/protocol/file-jobs.h"
 
 #define PATH_LIMIT 4095
 #define COMMAND_LIMIT 65536

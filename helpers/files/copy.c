@@ -3,9 +3,10 @@
 #include "helpers/files/files.h"
 #include "helpers/files/tree.h"
 
+#include <pthread.h>
 #include <signal.h>
 
-bool job_pack(const char *path, const char *name, GError **error) {
+static bool path_pack(const char *path, const char *name, int output, GError **error) {
     auto_fd int top = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat st;
     if (top < 0 || fstat(top, &st) < 0)
@@ -13,8 +14,12 @@ bool job_pack(const char *path, const char *name, GError **error) {
     if (S_ISSOCK(st.st_mode) || S_ISCHR(st.st_mode) || S_ISBLK(st.st_mode))
         return error_set(error, ERROR_INVALID, "a device or a socket cannot be copied");
     g_autoptr(Walk) walk = walk_new(top, name, false);
-    g_autoptr(Stream) stream = stream_new_writer(STDOUT_FILENO, false, error);
+    g_autoptr(Stream) stream = stream_new_writer(output, false, error);
     return stream && tree_pack(walk, stream, error);
+}
+
+bool job_pack(const char *path, const char *name, GError **error) {
+    return path_pack(path, name, STDOUT_FILENO, error);
 }
 
 bool job_unpack(const char *path, const char *name, GError **error) {
@@ -43,4 +48,60 @@ bool job_unpack(const char *path, const char *name, GError **error) {
                                .folder_only = str_equal(name, ".") || (!into && g_str_has_suffix(path, "/"))};
     g_autoptr(Stream) stream = stream_new_reader(STDIN_FILENO, false, error);
     return stream && tree_unpack(stream, &destination, error);
+}
+
+/* The half of tree_copy() that has a thread of its own. */
+typedef struct {
+    const char *path;
+    const char *name;
+    int output; /* which it closes */
+    GError *error;
+} Packer;
+
+static void *packer_main(void *data) {
+    Packer *packer = data;
+    path_pack(packer->path, packer->name, packer->output, &packer->error);
+    fd_close(&packer->output);
+    return NULL;
+}
+
+static bool pipe_unpack(int input, const Destination *destination, GError **error) {
+    g_autoptr(Stream) stream = stream_new_reader(input, false, error);
+    if (!stream || !tree_unpack(stream, destination, error))
+        return false;
+    /* The packer may still be writing the archive's padding. */
+    char padding[4096];
+    while (read(input, padding, sizeof padding) > 0)
+        continue;
+    return true;
+}
+
+bool tree_copy(const char *path, const char *folder, const char *name, GError **error) {
+    auto_fd int parent = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (parent < 0)
+        return path_fail("open the folder", folder, error);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return path_fail("copy", path, error);
+    auto_fd int input = ends[0];
+    Packer packer = {.path = path, .name = name, .output = ends[1]};
+    pthread_t thread;
+    (void)signal(SIGPIPE, SIG_IGN);
+    errno = pthread_create(&thread, NULL, packer_main, &packer);
+    if (errno != 0) {
+        fd_close(&packer.output);
+        return path_fail("copy", path, error);
+    }
+
+    g_autoptr(GError) unpack_error = NULL;
+    bool unpacked = pipe_unpack(input, &(Destination){.parent = parent, .name = name, .expected = name}, &unpack_error);
+    fd_close(&input);
+    pthread_join(thread, NULL);
+    g_autoptr(GError) pack_error = packer.error;
+    /* When one half fails, so does the other. An errno marks the cause. */
+    if (pack_error && !failure_has_errno(unpack_error))
+        return error_move(error, &pack_error);
+    if (!unpacked)
+        return error_move(error, &unpack_error);
+    return true;
 }

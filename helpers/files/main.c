@@ -1,7 +1,8 @@
-/* sandbox-files: copies, watches and archives trees. It never sets a locale, so names stay bytes. */
+/* sandbox-files: reads, writes, copies, watches and archives files. It never sets a locale, so names stay bytes. */
 #include "common/base/text.h"
 #include "common/protocol/progress.h"
 #include "common/protocol/wire.h"
+#include "helpers/files/entries.h"
 #include "helpers/files/files.h"
 #include "helpers/files/single.h"
 #include "helpers/files/sshd.h"
@@ -44,10 +45,41 @@ static char *home_expand(const char *path) {
     return at_home ? g_strconcat(g_get_home_dir(), path + 1, NULL) : g_strdup(path);
 }
 
+static bool move_run(const char *path, const char *new_path, GError **error) {
+    g_autofree char *expanded = home_expand(new_path);
+    return job_move(path, expanded, error);
+}
+
+/* A job whose exit status is an errno. It has one of the two functions. */
+typedef struct {
+    const char *name;
+    bool (*run)(const char *path, GError **error);
+    bool (*run_with)(const char *path, const char *argument, GError **error);
+} ErrnoJob;
+
+static const ErrnoJob errno_jobs[] = {
+    {"cat", .run = job_cat},       {"replace", .run_with = job_replace},
+    {"stat", .run = job_stat},     {"find", .run_with = job_find},
+    {"mkdir", .run = job_mkdir},   {"move", .run_with = move_run},
+    {"remove", .run = job_remove}, {"remove-tree", .run = job_remove_tree},
+    {"watch", .run = job_watch},
+};
+
+static const ErrnoJob *errno_job_find(int argc, char **argv) {
+    for (const ErrnoJob *job = errno_jobs; job < errno_jobs + G_N_ELEMENTS(errno_jobs); job++)
+        if (argc == (job->run ? 3 : 4) && str_equal(argv[1], job->name))
+            return job;
+    return NULL;
+}
+
+static int errno_job_run(const ErrnoJob *job, char **argv, GError **error) {
+    g_autofree char *path = home_expand(argv[2]);
+    bool ok = job->run ? job->run(path, error) : job->run_with(path, argv[3], error);
+    return ok ? EXIT_SUCCESS : failure_status(*error);
+}
+
 static bool command_run(int argc, char **argv, GError **error) {
     g_autofree char *path = argc > 2 ? home_expand(argv[2]) : NULL;
-    if (argc == 3 && str_equal(argv[1], "watch"))
-        return job_watch(path, error);
     if (argc == 3 && str_equal(argv[1], "sshd"))
         return job_sshd(argv[2], error);
     if (argc == 2 && str_equal(argv[1], "furnish"))
@@ -72,16 +104,24 @@ static bool command_run(int argc, char **argv, GError **error) {
     return result != NULL;
 }
 
+static int job_dispatch(int argc, char **argv, GError **error) {
+    const ErrnoJob *job = errno_job_find(argc, argv);
+    if (job)
+        return errno_job_run(job, argv, error);
+    g_autoptr(Wire) request = argc == 1 ? wire_receive(DAEMON_FD) : NULL;
+    bool ok = request ? daemon_serve(request) : command_run(argc, argv, error);
+    return ok ? EXIT_SUCCESS : STATUS_FAILURE;
+}
+
 int main(int argc, char **argv) {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Wire) request = argc == 1 ? wire_receive(DAEMON_FD) : NULL;
     umask(077);
-    bool ok = request ? daemon_serve(request) : command_run(argc, argv, &error);
+    int status = job_dispatch(argc, argv, &error);
     if (error) {
         g_autofree char *shown = text_escape(error->message);
         (void)fprintf(stderr, "%s\n", shown);
     }
     (void)fflush(stdout);
     /* Exit handlers may expect to trace this process, which a sandbox need not allow. */
-    _exit(ok ? EXIT_SUCCESS : STATUS_FAILURE);
+    _exit(status);
 }

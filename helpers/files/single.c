@@ -1,26 +1,68 @@
 #include "helpers/files/single.h"
 
 #include "common/base/text.h"
-#include "helpers/files/stream.h"
+#include "common/protocol/file-jobs.h"
+#include "helpers/files/draft.h"
+#include "helpers/files/failure.h"
 
 #include <sys/stat.h>
 
+/* As many as the kernel follows. */
+#define LINKS_LIMIT 40
+#define COPY_SIZE 65536
+
 static bool count_parse(const char *text, guint64 *count, GError **error) {
-    return text_to_number(text, G_MAXINT64, count) || error_set(error, ERROR_INVALID, "%s is not a number", text);
+    if (!text_to_number(text, G_MAXINT64, count))
+        return error_set(error, ERROR_INVALID, "%s is not a number", text);
+    return true;
 }
 
 static bool regular_check(const char *path, const struct stat *st, GError **error) {
-    return S_ISREG(st->st_mode) ||
-           error_set(error, ERROR_INVALID, "%s is %s", path, S_ISDIR(st->st_mode) ? "a folder" : "not a regular file");
+    if (S_ISDIR(st->st_mode))
+        return path_refuse(EISDIR, path, "is a folder", error);
+    if (!S_ISREG(st->st_mode))
+        return error_set(error, ERROR_INVALID, "%s is not a regular file", path);
+    return true;
+}
+
+/* For reading. It doesn't wait for a FIFO's writer. */
+static int regular_open(const char *path, struct stat *st, GError **error) {
+    auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, st) < 0) {
+        path_fail("read", path, error);
+        return -1;
+    }
+    return regular_check(path, st, error) ? fd_steal(&fd) : -1;
+}
+
+/* Returns how many bytes there were, or -1 with errno set. */
+static gint64 stream_copy(int from, int to) {
+    char chunk[COPY_SIZE];
+    for (gint64 total = 0;;) {
+        ssize_t size = read(from, chunk, sizeof chunk);
+        if (size == 0)
+            return total;
+        if (size < 0 || !fd_write_all(to, chunk, (size_t)size))
+            return -1;
+        total += size;
+    }
+}
+
+bool job_cat(const char *path, GError **error) {
+    struct stat st;
+    auto_fd int fd = regular_open(path, &st, error);
+    if (fd < 0)
+        return false;
+    if (stream_copy(fd, STDOUT_FILENO) < 0)
+        return path_fail("read", path, error);
+    return true;
 }
 
 bool job_read(const char *path, const char *offset, GError **error) {
-    auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat st;
     guint64 start = 0;
-    if (fd < 0 || fstat(fd, &st) < 0)
-        return path_fail("read", path, error);
-    if (!regular_check(path, &st, error) || !count_parse(offset, &start, error))
+    auto_fd int fd = regular_open(path, &st, error);
+    if (fd < 0 || !count_parse(offset, &start, error))
         return false;
     g_autofree char *data = g_malloc(READ_LIMIT);
     size_t size = 0;
@@ -33,17 +75,14 @@ bool job_read(const char *path, const char *offset, GError **error) {
 }
 
 static bool rename_over(const char *path, const GString *data, mode_t mode) {
-    g_autofree char *folder = g_path_get_dirname(path);
-    g_autofree char *draft = g_build_filename(folder, ".sandbox-XXXXXX", NULL);
-    auto_fd int fd = g_mkdir_with_parents(folder, 0755) < 0 ? -1 : g_mkstemp(draft);
-    if (fd < 0)
+    g_auto(Draft) draft = {0};
+    if (!draft_open(&draft, path))
         return false;
-    if (fd_write_all(fd, data->str, data->len) && fchmod(fd, mode) == 0 && fsync(fd) == 0 && rename(draft, path) == 0)
-        return true;
-    int failure = errno;
-    unlink(draft);
-    errno = failure;
-    return false;
+    if (!fd_write_all(draft.fd, data->str, data->len))
+        return false;
+    if (fsync(draft.fd) < 0)
+        return false;
+    return draft_commit(&draft, mode);
 }
 
 static bool overwrite(const char *path, const GString *data) {
@@ -62,17 +101,66 @@ bool job_write(const char *path, const char *size, GError **error) {
     if (g_str_has_suffix(path, "/"))
         return error_set(error, ERROR_INVALID, "%s names a folder", path);
     umask(022);
-    if (lstat(path, &st) < 0)
-        return (errno == ENOENT && rename_over(path, data, 0644)) || path_fail("write", path, error);
+    if (lstat(path, &st) < 0) {
+        if (errno != ENOENT || !rename_over(path, data, 0644))
+            return path_fail("write", path, error);
+        return true;
+    }
     g_autofree char *real = realpath(path, NULL);
     if (!real || stat(real, &st) < 0 || access(real, W_OK) < 0)
         return path_fail("write", path, error);
     if (!regular_check(path, &st, error))
         return false;
+    if (rename_over(real, data, st.st_mode & 0777))
+        return true;
     /* A file that is shared by itself, or whose folder is read-only, can only be changed in place. */
-    return rename_over(real, data, st.st_mode & 0777) ||
-           ((errno == EBUSY || errno == EACCES || errno == EROFS) && overwrite(real, data)) ||
-           path_fail("write", path, error);
+    bool in_place = errno == EBUSY || errno == EACCES || errno == EROFS;
+    if (!in_place || !overwrite(real, data))
+        return path_fail("write", path, error);
+    return true;
+}
+
+/* Where path leads, even if nothing is there yet. */
+static char *links_follow(const char *path) {
+    char *current = g_strdup(path);
+    for (int i = 0; i < LINKS_LIMIT; i++) {
+        g_autofree char *target = g_file_read_link(current, NULL);
+        if (!target)
+            break;
+        g_autofree char *folder = g_path_get_dirname(current);
+        g_free(current);
+        current = g_path_is_absolute(target) ? g_strdup(target) : g_build_filename(folder, target, NULL);
+    }
+    return current;
+}
+
+bool job_replace(const char *path, const char *size, GError **error) {
+    guint64 expected = 0;
+    if (!count_parse(size, &expected, error))
+        return false;
+    struct stat st;
+    bool exists = stat(path, &st) == 0;
+    if (!exists && errno != ENOENT)
+        return path_fail("write", path, error);
+    if (exists && !regular_check(path, &st, error))
+        return false;
+    if (g_str_has_suffix(path, "/"))
+        return path_refuse(EISDIR, path, "names a folder", error);
+
+    umask(022);
+    g_autofree char *real = links_follow(path);
+    g_auto(Draft) draft = {0};
+    if (!draft_open(&draft, real))
+        return path_fail("write", path, error);
+    gint64 copied = stream_copy(STDIN_FILENO, draft.fd);
+    if (copied < 0)
+        return path_fail("write", path, error);
+    /* The input also ends when the client is interrupted. */
+    if ((guint64)copied != expected)
+        return error_set(error, ERROR_FAILED, "the contents did not arrive whole, so %s is unchanged", path);
+    if (!draft_commit(&draft, exists ? st.st_mode & 07777 : 0644))
+        return path_fail("write", path, error);
+    return true;
 }
 
 static void entry_print(const char *folder, const char *name) {

@@ -180,13 +180,6 @@ char *entry_path(Entry *entry) {
     return path ? g_strndup(path, strlen(path) - g_str_has_suffix(path, "/")) : g_strdup("");
 }
 
-bool path_fail(const char *verb, const char *path, GError **error) {
-    int saved = errno;
-    g_autofree char *shown = text_quote(path);
-    errno = saved;
-    return error_errno(error, "cannot %s %s", verb, shown);
-}
-
 bool keeps_overlay_marks;
 
 bool xattr_is_kept(const char *name) {

@@ -2,7 +2,7 @@
  * libarchive 3.6 cannot turn on zstd's checksum, so a digest follows in a frame that other readers skip. */
 #pragma once
 
-#include "common/base/util.h"
+#include "helpers/files/failure.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -46,8 +46,6 @@ bool stream_fail(Stream *stream, GError **error);
 char *entry_path(Entry *entry);
 /* NULL if it has none of that name. */
 const void *entry_xattr(Entry *entry, const char *name, size_t *size);
-/* Sets an error from errno about a path that may be very long, and returns false. */
-bool path_fail(const char *verb, const char *path, GError **error);
 /* The rest (trusted.*, security.*) would grant privilege. ACLs travel in the kernel's own form. */
 bool xattr_is_kept(const char *name);
 /* Set only for the daemon's archive of an upper layer, whose marks for deleted and renamed files must come back. */

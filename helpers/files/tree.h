@@ -18,3 +18,6 @@ typedef struct {
 
 /* Writes nothing but the destination's name and what lies below it, whatever the stream says. */
 bool tree_unpack(Stream *stream, const Destination *destination, GError **error);
+
+/* Packs path, and unpacks it as name in folder. */
+bool tree_copy(const char *path, const char *folder, const char *name, GError **error);

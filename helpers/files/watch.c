@@ -1,6 +1,6 @@
 /* Reports changes below a path. inotify watches single folders, so each gets a watch as it appears. */
+#include "helpers/files/failure.h"
 #include "helpers/files/files.h"
-#include "helpers/files/stream.h"
 
 #include <sys/inotify.h>
 #include <sys/stat.h>

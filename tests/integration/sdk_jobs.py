@@ -5,6 +5,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import errno
 import inspect
 import os
 import random
@@ -165,6 +166,47 @@ def files():
                 call()
         files.remove("a", recursive=True)
         assert not os.path.exists("a")
+
+
+def file_failures():
+    with Sandbox.create() as box:
+        files = box.files
+        box.run("mkdir -p full/sub shut; echo x >full/sub/x; echo x >file; ln -s loop loop; chmod 0 shut", check=True)
+        for number, call in ((errno.EEXIST, lambda: files.make_dir("file")), (errno.ENOTDIR, lambda: files.make_dir("file/a")),
+                             (errno.ENOTEMPTY, lambda: files.remove("full")), (errno.ENOENT, lambda: files.remove("no")),
+                             (errno.ENOENT, lambda: files.remove("no", recursive=True)), (errno.ENOENT, lambda: files.list("no")),
+                             (errno.EIO, lambda: files.remove("full/.", recursive=True)),
+                             (errno.EACCES, lambda: files.list("shut")), (errno.EACCES, lambda: files.list(depth=2)),
+                             (errno.ELOOP, lambda: files.write("loop", "")), (errno.EROFS, lambda: files.write("/usr/x", "")),
+                             (errno.ENOENT, lambda: files.rename("no", "/tmp/no")),
+                             (errno.EISDIR, lambda: files.rename("file", "full")),
+                             (errno.EINVAL, lambda: files.rename("~", "full/home"))):
+            with raises(OSError) as caught:
+                call()
+            assert caught[0].errno == number, caught
+        assert [entry.name for entry in files.list()] == ["file", "full", "loop", "shut"] and files.exists("full/sub/x")
+        files.remove("shut", recursive=True)
+
+
+def file_moves():
+    with Sandbox.create() as box:
+        files, data = box.files, random.randbytes(1 << 20)
+        files.write("tree/sub/data", data)
+        box.run("chmod 750 tree/sub; ln -s sub/data tree/link; ln -s made/later dangling; ln -s tree alias", check=True)
+        before = [(entry.name, entry.type, entry.mode, entry.target) for entry in files.list("alias", depth=9)]
+        files.write("/tmp/taken/file", "")
+        with raises(OSError) as caught:
+            files.rename("tree", "/tmp/taken")
+        assert caught[0].errno == errno.ENOTEMPTY and not [e for e in files.list("/tmp") if e.name.startswith(".sandbox-")]
+        files.rename("tree", "~/moved")
+        assert [(entry.name, entry.type, entry.mode, entry.target) for entry in files.list("~/moved/", depth=9)] == before
+        files.rename("~/moved/sub/data", "/tmp/taken/file")
+        assert files.read_bytes("/tmp/taken/file") == data and not files.exists("tree") and not files.list("~/moved/sub")
+
+        files.write("dangling", "through the link")
+        files.rename("dangling", "alias")
+        files.remove("alias", recursive=True)
+        assert files.read("made/later") == "through the link" and files.get_info("made").mode == 0o755
 
 
 def watching():

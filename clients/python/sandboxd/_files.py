@@ -1,13 +1,14 @@
-"""A sandbox's files. Ordinary commands inside do the work, so they reach only what the sandbox can.
+"""A sandbox's files. sandbox-files does the work, as an ordinary command inside, so it reaches only what the sandbox can.
 
-The sandbox can forge what those commands print. So answers are bounded, and names are checked.
+common/protocol/file-jobs.h describes its jobs. The sandbox can forge what they print. So answers are bounded, and names are
+checked.
 """
 import builtins
 import contextlib
 import errno
 import os
 import re
-import shlex
+import stat
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -25,29 +26,11 @@ MAX_SIZE = 64 << 20
 _PATIENCE = 600
 _MESSAGE_LIMIT = 4096
 _RECORD_LIMIT = 1 << 16
-_ENV = {"LC_ALL": "C", "PATH": "/usr/bin:/bin"}
-_TYPES: dict[bytes, Literal["file", "dir", "link"]] = {b"f": "file", b"d": "dir", b"l": "link"}
-_FORMAT = r"-printf '%y %s %m %T@/%P\0%l\0'"
-_ENTRY = re.compile(rb"(.) (\d{1,20}) ([0-7]{1,4}) (-?\d{1,20}(?:\.\d{1,20})?)/([^\0]*)\0([^\0]*)\0")
-# As the C locale words them, which this process may not be using.
-_CAUSES = {"No such file or directory": errno.ENOENT, "Permission denied": errno.EACCES, "Is a directory": errno.EISDIR,
-           "Not a directory": errno.ENOTDIR, "File exists": errno.EEXIST, "Directory not empty": errno.ENOTEMPTY,
-           "Read-only file system": errno.EROFS, "No space left on device": errno.ENOSPC,
-           "Operation not permitted": errno.EPERM, "Device or resource busy": errno.EBUSY,
-           "Too many levels of symbolic links": errno.ELOOP, "File name too long": errno.ENAMETOOLONG}
-
-# Opening a FIFO would wait for ever.
-_REGULAR = """[ ! -d "$f" ] || { echo Is a directory >&2; exit 1; }
-[ -f "$f" ] || [ ! -e "$f" ] || { echo Not a regular file >&2; exit 1; }
-"""
-# The size shows that the input ended because it was complete, and not because we were interrupted.
-_WRITE = """f=$(realpath -m -- "$f" && echo .); f=${f%??}
-[ -e "${f%/*}/." ] || mkdir -p -- "${f%/*}"
-t=$(mktemp -- "${f%/*}/.sandbox-XXXXXXXX"); trap 'rm -f -- "$t"' EXIT; trap 'exit 1' TERM
-cat >"$t"; [ "$(stat -c %s -- "$t")" = "$size" ]
-if [ -e "$f" ]; then chmod --reference="$f" -- "$t"; else chmod 644 -- "$t"; fi
-mv -fT -- "$t" "$f"
-"""
+_PROGRAM = "/.sandbox/files"
+# The exit status for a job that the program doesn't have. Lower ones are errno values.
+_UNKNOWN_JOB = 125
+_TYPES: dict[int, Literal["file", "dir", "link"]] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
+_ENTRY = re.compile(rb"([01]?[0-7]{1,5}) (\d{1,20}) (-?\d{1,20}\.\d{9})/([^\0]*)\0([^\0]*)\0")
 
 
 def _checked(path: Path) -> str:
@@ -55,14 +38,6 @@ def _checked(path: Path) -> str:
     if not name:
         raise InvalidError("the path is empty; '.' is the workspace")
     return name
-
-
-def _word(path: Path) -> str:
-    """The path for a script, in a form that no program takes for an option."""
-    name = _checked(path)
-    if name == "~" or name.startswith("~/"):
-        return '"$HOME"' + shlex.quote(name[1:])
-    return shlex.quote(name if name.startswith("/") else f"./{name}")
 
 
 def _below(path: Path, relative: str) -> str | None:
@@ -79,11 +54,12 @@ def _entries(path: Path, listing: bytes) -> list[FileInfo]:
     found, at = [], 0
     while at < len(listing):
         entry = _ENTRY.match(listing, at)
-        if not entry or not (whole := _below(path, os.fsdecode(entry[5]))):
+        if not entry or not (whole := _below(path, os.fsdecode(entry[4]))):
             raise SandboxError(f"the sandbox has forged the listing of {os.fspath(path)!r}")
-        found.append(FileInfo(name=PurePosixPath(whole).name, path=whole, type=_TYPES.get(entry[1], "other"),
-                              size=int(entry[2]), mode=int(entry[3], 8), modified=float(entry[4]),
-                              target=os.fsdecode(entry[6]) if entry[1] == b"l" else None))
+        mode = int(entry[1], 8)
+        found.append(FileInfo(name=PurePosixPath(whole).name, path=whole, type=_TYPES.get(stat.S_IFMT(mode), "other"),
+                              size=int(entry[2]), mode=stat.S_IMODE(mode), modified=float(entry[3]),
+                              target=os.fsdecode(entry[5]) if stat.S_ISLNK(mode) else None))
         at = entry.end()
     return found
 
@@ -111,15 +87,18 @@ class _Helper:
         return piece is not None
 
     def _check(self) -> None:
-        status, reason = self.channel.notes.exit or (None, None)
+        status, reason = self.channel.notes.exit or (-1, "")
         if status == 0 or self.channel.abandoned:
             return
         if reason != "exited":
             what = "timed out" if reason == "timeout" else "was cut short: the sandbox has stopped, or killed it"
             raise SandboxError(f"the work on {self._path!r} {what}")
-        said = self._said.decode(errors="replace").strip()
-        cause = said.rpartition(": ")[2]
-        raise OSError(_CAUSES.get(cause, errno.EIO), cause if cause in _CAUSES else shown(said), self._path)
+        if status < _UNKNOWN_JOB and status != errno.EIO:
+            raise OSError(status, os.strerror(status), self._path)
+        said = shown(self._said.decode(errors="replace").strip())
+        if status == _UNKNOWN_JOB:
+            said += " (if the sandbox has been running since before an upgrade, stop it and try again)"
+        raise OSError(errno.EIO, said, self._path)
 
 
 class AsyncWatcher:
@@ -192,9 +171,9 @@ class AsyncFiles:
     def __init__(self, sandbox: Remote) -> None:
         self._sandbox = sandbox
 
-    async def _run(self, script: str, path: Path, data: bytes = b"", limit: int = MAX_SIZE) -> bytes:
-        argv = ["/bin/sh", "-ec", f"f={_word(path)}; {script}"]
-        helper = _Helper(Channel(await execute(self._sandbox, argv, env=_ENV, timeout=_PATIENCE)), path)
+    async def _run(self, job: str, path: Path, *arguments: str, data: bytes = b"", limit: int = MAX_SIZE) -> bytes:
+        argv = [_PROGRAM, job, _checked(path), *arguments]
+        helper = _Helper(Channel(await execute(self._sandbox, argv, timeout=_PATIENCE)), path)
         with contextlib.closing(helper.channel):
             helper.channel.post(data, last=True)
             while await helper.advance():
@@ -204,7 +183,7 @@ class AsyncFiles:
 
     async def read_bytes(self, path: Path, *, max_size: int = MAX_SIZE) -> bytes:
         """A file's contents."""
-        return await self._run(_REGULAR + 'exec cat -- "$f"', path, limit=max_size)
+        return await self._run("cat", path, limit=max_size)
 
     async def read(self, path: Path, *, max_size: int = MAX_SIZE) -> str:
         """A file's contents, which must be UTF-8."""
@@ -216,18 +195,18 @@ class AsyncFiles:
     async def write(self, path: Path, data: str | bytes) -> None:
         """Replaces a file whole or not at all, keeping its mode. It makes the folders above it."""
         data = as_bytes(data)
-        await self._run(f"size={memoryview(data).nbytes}; {_REGULAR}{_WRITE}", path, data)
+        await self._run("replace", path, str(memoryview(data).nbytes), data=data)
 
     async def list(self, path: Path = ".", *, depth: int = 1, max_size: int = MAX_SIZE) -> builtins.list[FileInfo]:
         """What a folder holds, sorted by path. Links in it are not followed."""
         if depth < 1:
             raise InvalidError("depth must be 1 or more")
-        listing = await self._run(f'exec find "$f/" -mindepth 1 -maxdepth {depth:d} {_FORMAT}', path, limit=max_size)
+        listing = await self._run("find", path, f"{depth:d}", limit=max_size)
         return sorted(_entries(path, listing), key=lambda entry: entry.path)
 
     async def get_info(self, path: Path) -> FileInfo:
         """Describes one file, folder or link."""
-        found = _entries(path, await self._run(f'exec find "$f" -maxdepth 0 {_FORMAT}', path, limit=_RECORD_LIMIT))
+        found = _entries(path, await self._run("stat", path, limit=_RECORD_LIMIT))
         if len(found) != 1:
             raise SandboxError(f"the sandbox has forged the description of {os.fspath(path)!r}")
         return found[0]
@@ -242,19 +221,19 @@ class AsyncFiles:
 
     async def make_dir(self, path: Path) -> None:
         """Makes a folder and those above it, unless it exists."""
-        await self._run('exec mkdir -p -- "$f"', path)
+        await self._run("mkdir", path)
 
     async def rename(self, path: Path, new_path: Path) -> None:
         """Moves a file or a folder. It replaces a file at `new_path`."""
-        await self._run(f'exec mv -fT -- "$f" {_word(new_path)}', path)
+        await self._run("move", path, _checked(new_path))
 
     async def remove(self, path: Path, *, recursive: bool = False) -> None:
         """Deletes a file, a link or an empty folder; with `recursive`, any folder."""
-        await self._run(f'exec rm {"-r" if recursive else "-d"} -- "$f"', path)
+        await self._run("remove-tree" if recursive else "remove", path)
 
     async def watch(self, path: Path = ".") -> AsyncWatcher:
         """Watches a file, or a folder with all below it. Whatever changes after this returns is reported."""
-        channel = Channel(await execute(self._sandbox, ["/.sandbox/files", "watch", _checked(path)]))
+        channel = Channel(await execute(self._sandbox, [_PROGRAM, "watch", _checked(path)]))
         watcher = AsyncWatcher(_Helper(channel, path), path)
         try:
             await watcher._begin()
