@@ -3,21 +3,22 @@ built = static_library('terminal-filter', 'terminal-filter.c', dependencies: bas
 terminal_filter = declare_dependency(link_with: built, dependencies: base_library)
 
 executable('sandboxctl', dependencies: [client_library, system_library, terminal_filter], install: true, sources: files(
-  'arguments.c', 'job.c', 'main.c', 'notes.c', 'question.c', 'session.c',
+  'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'notes.c', 'question.c', 'session.c',
   'agent/access.c', 'agent/agent.c', 'agent/callback.c', 'agent/copy.c', 'agent/file.c', 'agent/host.c',
   'agent/inside.c', 'agent/note.c', 'agent/program.c', 'agent/sign-in.c',
-  'import/claude.c', 'import/draft.c', 'import/hosts.c', 'import/import.c', 'import/json.c', 'import/paths.c',
-  'import/srt.c',
+  'completion/complete.c',
+  'image/image.c', 'image/pull.c', 'image/scratch.c',
+  'import/claude.c', 'import/draft.c', 'import/hosts.c', 'import/json.c', 'import/paths.c', 'import/srt.c',
   'import/devcontainer/commands.c', 'import/devcontainer/devcontainer.c', 'import/devcontainer/environment.c',
   'import/devcontainer/ports.c', 'import/devcontainer/text.c',
   'mcp/actions.c', 'mcp/call.c', 'mcp/command.c', 'mcp/mcp.c', 'mcp/rpc.c', 'mcp/tools.c',
   'report/gaps.c', 'report/gather.c', 'report/html.c', 'report/log.c', 'report/markup.c', 'report/patch.c',
   'report/report.c', 'report/summary.c', 'report/view.c',
   'ssh/client.c', 'ssh/config.c', 'ssh/proxy.c',
-  'verbs/apply.c', 'verbs/changes.c', 'verbs/complete.c', 'verbs/copy.c', 'verbs/diff.c', 'verbs/discard.c',
-  'verbs/doctor.c', 'verbs/image.c', 'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c', 'verbs/processes.c',
-  'verbs/project.c', 'verbs/pull.c', 'verbs/requests.c', 'verbs/run.c', 'verbs/scratch.c', 'verbs/secret.c',
-  'verbs/show.c', 'verbs/snapshots.c', 'verbs/status.c', 'verbs/trash.c', 'verbs/undo.c', 'verbs/verify.c'))
+  'verbs/apply.c', 'verbs/changes.c', 'verbs/copy.c', 'verbs/diff.c', 'verbs/discard.c', 'verbs/doctor.c',
+  'verbs/import.c', 'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c', 'verbs/processes.c', 'verbs/project.c',
+  'verbs/requests.c', 'verbs/run.c', 'verbs/secret.c', 'verbs/show.c', 'verbs/snapshots.c', 'verbs/status.c',
+  'verbs/table.c', 'verbs/trash.c', 'verbs/undo.c', 'verbs/verify.c'))
 
 install_data('completion/sandboxctl.bash', rename: 'sandboxctl',
              install_dir: get_option('datadir') / 'bash-completion/completions')

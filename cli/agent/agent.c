@@ -1,13 +1,14 @@
-/* The verb agent. It makes only the calls that a user could make with start, set, mount and exec. */
+#include "cli/agent/agent.h"
+
 #include "cli/agent/access.h"
 #include "cli/agent/copy.h"
 #include "cli/agent/host.h"
 #include "cli/agent/inside.h"
 #include "cli/agent/program.h"
 #include "cli/agent/sign-in.h"
+#include "cli/create.h"
+#include "cli/exec.h"
 #include "cli/job.h"
-#include "cli/verbs.h"
-#include "cli/verbs/run.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

@@ -1,8 +1,8 @@
-/* The verb mcp: a Model Context Protocol server for one sandbox, and the forks that it makes of it. */
+#include "cli/mcp/mcp.h"
+
+#include "cli/create.h"
 #include "cli/mcp/call.h"
 #include "cli/mcp/rpc.h"
-#include "cli/verbs.h"
-#include "cli/verbs/run.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

@@ -1,9 +1,9 @@
-/* sandboxctl report: what a sandbox was allowed, and what it did. */
+#include "cli/report/report.h"
+
 #include "cli/report/gather.h"
 #include "cli/report/html.h"
 #include "cli/report/summary.h"
 #include "cli/report/view.h"
-#include "cli/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

@@ -1,6 +1,5 @@
 /* The verb ssh-config. Our settings have a file of their own, and the user's file gains one line. */
 #include "cli/ssh/ssh.h"
-#include "cli/verbs.h"
 #include "common/client/print.h"
 
 #include <sys/file.h>

@@ -1,7 +1,6 @@
 /* The verb ssh-proxy: ssh's ProxyCommand. It joins ssh to an sshd that runs inside as an ordinary command. */
 #include "cli/session.h"
 #include "cli/ssh/ssh.h"
-#include "cli/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/protocol/layout.h"

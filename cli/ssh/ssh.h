@@ -1,9 +1,12 @@
-/* What the verbs ssh-config and ssh-proxy share. */
+/* The verbs ssh-config and ssh-proxy, and what they share. */
 #pragma once
 
-#include "common/base/util.h"
+#include "cli/arguments.h"
 
 #define SSH_SUFFIX ".sandbox"
+
+int verb_ssh_config(const Arguments *arguments, GError **error);
+int verb_ssh_proxy(const Arguments *arguments, GError **error);
 
 /* A path below the user's ~/.ssh. */
 char *ssh_path(const char *name);

@@ -1,6 +1,6 @@
 /* The verbs that move changes between a reviewed workspace and the project: apply and sync. */
-#include "cli/verbs.h"
 #include "cli/verbs/changes.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 

@@ -1,6 +1,6 @@
 /* The verbs cp and watch. sandbox-files does the work: inside a sandbox as an ordinary command, so it reaches only
  * what the sandbox can, and on the host as the caller. Whatever comes from inside is untrusted. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

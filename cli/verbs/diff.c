@@ -1,7 +1,7 @@
 /* The verb diff. */
-#include "cli/verbs.h"
 #include "cli/verbs/changes.h"
 #include "cli/verbs/undo.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

@@ -1,6 +1,6 @@
 /* `sandboxctl discard`: takes a sandbox's changes back. */
-#include "cli/verbs.h"
 #include "cli/verbs/trash.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 

@@ -1,5 +1,5 @@
 /* sandboxctl doctor: the daemon's findings about the machine, and then a real sandbox. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/protocol/exit-line.h"

@@ -1,7 +1,7 @@
 /* The verbs that change a sandbox or a volume. An error in any of them makes the status STATUS_FAILURE. */
 #include "cli/job.h"
-#include "cli/verbs.h"
 #include "cli/verbs/trash.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

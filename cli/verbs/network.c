@@ -1,7 +1,7 @@
 /* The verbs for rules and ports: allow, deny, revoke, publish, unpublish, ports and net. */
 #include "cli/job.h"
-#include "cli/verbs.h"
 #include "cli/verbs/project.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

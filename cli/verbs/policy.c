@@ -1,6 +1,6 @@
 /* sandboxctl policy: show, check, suggest and import. */
-#include "cli/import/import.h"
-#include "cli/verbs.h"
+#include "cli/verbs/import.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/rules/web-rule.h"

@@ -1,6 +1,6 @@
 /* The verbs for commands that run without us: ps, attach, logs, wait and kill. */
 #include "cli/session.h"
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

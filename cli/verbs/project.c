@@ -1,6 +1,6 @@
 #include "cli/verbs/project.h"
 
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/ini.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

@@ -1,5 +1,5 @@
 /* The verbs for connections that wait for an answer: requests, approve and reject. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 

@@ -1,5 +1,5 @@
 /* sandboxctl secret: set, list, rm and import. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/rules/known-secrets.h"

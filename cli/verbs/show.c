@@ -1,5 +1,5 @@
 /* The verbs that list things: list, templates and log. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

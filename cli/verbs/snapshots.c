@@ -1,6 +1,6 @@
 /* The verbs that keep and copy sandboxes: snapshot, snapshots, restore, fork and template. */
 #include "cli/job.h"
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/ini.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

@@ -1,5 +1,5 @@
 /* The verbs that show how sandboxes are doing: status and top. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/protocol/settings.h"

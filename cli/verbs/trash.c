@@ -1,7 +1,7 @@
 /* `sandboxctl trash`: lists, restores and deletes what rm, discard and `run --review` have thrown away. */
 #include "cli/verbs/trash.h"
 
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/quantity.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

@@ -1,7 +1,7 @@
 /* The verbs for a directly shared workspace's checkpoints: checkpoints and undo. */
 #include "cli/verbs/undo.h"
 
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"

@@ -1,6 +1,6 @@
 /* `sandboxctl verify`: runs a command on a sandbox's diff alone. */
-#include "cli/verbs.h"
-#include "cli/verbs/run.h"
+#include "cli/exec.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"

@@ -1,3 +1,4 @@
+/* The verbs of this folder. One that takes several files, such as agent, has a folder and a header of its own. */
 #pragma once
 
 #include "cli/arguments.h"
@@ -5,7 +6,6 @@
 int verb_start(const Arguments *arguments, GError **error);
 int verb_run(const Arguments *arguments, GError **error);
 int verb_exec(const Arguments *arguments, GError **error);
-int verb_agent(const Arguments *arguments, GError **error);
 
 int verb_ps(const Arguments *arguments, GError **error);
 int verb_attach(const Arguments *arguments, GError **error);
@@ -19,7 +19,6 @@ int verb_archive(const Arguments *arguments, GError **error);
 int verb_set(const Arguments *arguments, GError **error);
 int verb_mount(const Arguments *arguments, GError **error);
 int verb_unmount(const Arguments *arguments, GError **error);
-int verb_image(const Arguments *arguments, GError **error);
 int verb_volume(const Arguments *arguments, GError **error);
 int verb_stop(const Arguments *arguments, GError **error);
 int verb_rm(const Arguments *arguments, GError **error);
@@ -51,14 +50,9 @@ int verb_restore(const Arguments *arguments, GError **error);
 int verb_fork(const Arguments *arguments, GError **error);
 int verb_template(const Arguments *arguments, GError **error);
 int verb_verify(const Arguments *arguments, GError **error);
-int verb_report(const Arguments *arguments, GError **error);
 
 int verb_cp(const Arguments *arguments, GError **error);
 int verb_watch(const Arguments *arguments, GError **error);
-
-int verb_mcp(const Arguments *arguments, GError **error);
-int verb_ssh_config(const Arguments *arguments, GError **error);
-int verb_ssh_proxy(const Arguments *arguments, GError **error);
 
 int verb_status(const Arguments *arguments, GError **error);
 int verb_list(const Arguments *arguments, GError **error);
@@ -66,7 +60,3 @@ int verb_top(const Arguments *arguments, GError **error);
 int verb_templates(const Arguments *arguments, GError **error);
 int verb_log(const Arguments *arguments, GError **error);
 int verb_doctor(const Arguments *arguments, GError **error);
-
-/* For the shells: prints what the last of words, which follow "sandboxctl", can become, a line each. The line ":files"
- * asks for the shell's own file names. */
-void completions_print(const Verb *verbs, size_t count, char **words);

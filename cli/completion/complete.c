@@ -1,6 +1,7 @@
-/* Completion for bash, zsh and fish, from the same tables as the parser and the help. */
+#include "cli/completion/complete.h"
+
 #include "cli/agent/file.h"
-#include "cli/verbs.h"
+#include "cli/verbs/table.h"
 #include "cli/verbs/undo.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
@@ -106,11 +107,15 @@ static void offer_for_verb(const Verb *verb, char **words) {
         offer_word(verb, before, *words);
 }
 
-void completions_print(const Verb *verbs, size_t count, char **words) {
-    for (const Verb *verb = verbs; words[0] && verb < verbs + count; verb++) {
-        if (!words[1])
-            offer(STRV(verb->name), words[0]);
-        else if (str_equal(verb->name, words[0]))
-            offer_for_verb(verb, words + 1);
+void completions_print(char **words) {
+    if (!words[0])
+        return;
+    if (!words[1]) {
+        g_autoptr(GPtrArray) names = verbs_list();
+        offer(list_strv(names), words[0]);
+        return;
     }
+    const Verb *verb = verb_find(words[0]);
+    if (verb)
+        offer_for_verb(verb, words + 1);
 }

@@ -1,13 +1,12 @@
-/* The verb image: import, pull, list and rm. */
-#include "common/protocol/image.h"
+#include "cli/image/image.h"
 
+#include "cli/image/pull.h"
+#include "cli/image/scratch.h"
 #include "cli/job.h"
-#include "cli/verbs.h"
-#include "cli/verbs/pull.h"
-#include "cli/verbs/scratch.h"
 #include "common/base/quantity.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/image.h"
 
 #include <sys/stat.h>
 

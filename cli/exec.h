@@ -1,13 +1,8 @@
-/* What the verbs that create a sandbox and run something in it share. */
+/* Runs the command of a verb's arguments in a sandbox, on our own streams or in the background. */
 #pragma once
 
 #include "cli/arguments.h"
-#include "common/protocol/busvalue.h"
 
-/* The floating options of Create, from those of start. */
-GVariant *creation_options(const Arguments *arguments, bool ephemeral);
-/* Sinks options, and prints the notices. */
-GVariant *sandbox_create(const Arguments *arguments, GVariant *options, Fds *lease, GError **error);
 /* Runs the command, or without one, the user's shell. Sinks env, which may be NULL. */
 int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, guint64 timeout, GError **error);
 /* --env K stands for K with the caller's value. Floating. */

@@ -1,6 +1,6 @@
-#include "cli/verbs/pull.h"
+#include "cli/image/pull.h"
 
-#include "cli/verbs/scratch.h"
+#include "cli/image/scratch.h"
 #include "common/protocol/image.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "cli/verbs/scratch.h"
+#include "cli/image/scratch.h"
 
 #include <ftw.h>
 #include <signal.h>

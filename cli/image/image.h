@@ -1,0 +1,6 @@
+/* The verb image: import, pull, list and rm. */
+#pragma once
+
+#include "cli/arguments.h"
+
+int verb_image(const Arguments *arguments, GError **error);
