@@ -1,4 +1,4 @@
-/* Turns another sandbox's settings into a template. */
+/* `sandboxctl policy import`: turns another sandbox's settings into a template. */
 #pragma once
 
 #include "common/base/util.h"

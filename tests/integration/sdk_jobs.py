@@ -172,15 +172,15 @@ def file_failures():
     with Sandbox.create() as box:
         files = box.files
         box.run("mkdir -p full/sub shut; echo x >full/sub/x; echo x >file; ln -s loop loop; chmod 0 shut", check=True)
-        for number, call in ((errno.EEXIST, lambda: files.make_dir("file")), (errno.ENOTDIR, lambda: files.make_dir("file/a")),
-                             (errno.ENOTEMPTY, lambda: files.remove("full")), (errno.ENOENT, lambda: files.remove("no")),
-                             (errno.ENOENT, lambda: files.remove("no", recursive=True)), (errno.ENOENT, lambda: files.list("no")),
-                             (errno.EIO, lambda: files.remove("full/.", recursive=True)),
-                             (errno.EACCES, lambda: files.list("shut")), (errno.EACCES, lambda: files.list(depth=2)),
-                             (errno.ELOOP, lambda: files.write("loop", "")), (errno.EROFS, lambda: files.write("/usr/x", "")),
-                             (errno.ENOENT, lambda: files.rename("no", "/tmp/no")),
-                             (errno.EISDIR, lambda: files.rename("file", "full")),
-                             (errno.EINVAL, lambda: files.rename("~", "full/home"))):
+        for number, call in (
+                (errno.EEXIST, lambda: files.make_dir("file")), (errno.ENOTDIR, lambda: files.make_dir("file/a")),
+                (errno.ENOTEMPTY, lambda: files.remove("full")), (errno.ENOENT, lambda: files.remove("no")),
+                (errno.ENOENT, lambda: files.remove("no", recursive=True)), (errno.ENOENT, lambda: files.list("no")),
+                (errno.EIO, lambda: files.remove("full/.", recursive=True)),
+                (errno.EACCES, lambda: files.list("shut")), (errno.EACCES, lambda: files.list(depth=2)),
+                (errno.ELOOP, lambda: files.write("loop", "")), (errno.EROFS, lambda: files.write("/usr/x", "")),
+                (errno.ENOENT, lambda: files.rename("no", "/tmp/no")), (errno.EISDIR, lambda: files.rename("file", "full")),
+                (errno.EINVAL, lambda: files.rename("~", "full/home"))):
             with raises(OSError) as caught:
                 call()
             assert caught[0].errno == number, caught
