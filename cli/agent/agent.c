@@ -50,14 +50,17 @@ static void missing_share_explain(GVariant *sandbox, GError **error) {
     if (!error_is(*error, ERROR_NOT_FOUND) || workspace_is_missing(sandbox))
         return;
     g_auto(GStrv) paths = dict_strings(sandbox, "read-only");
+    g_autoptr(GString) commands = g_string_new(NULL);
     for (char **path = paths; *path; path++) {
         if (access(*path, F_OK) == 0)
             continue;
         g_autofree char *words = text_command(STRV(dict_string(sandbox, "name"), *path));
-        g_autoptr(GError) cause = g_steal_pointer(error);
-        error_format(error, ERROR_NOT_FOUND, "%s; `sandboxctl unmount %s` goes without it", cause->message, words);
-        return;
+        g_string_append_printf(commands, "%s`sandboxctl unmount %s`", commands->len > 0 ? " and " : "", words);
     }
+    if (commands->len == 0)
+        return;
+    g_autoptr(GError) cause = g_steal_pointer(error);
+    error_format(error, ERROR_NOT_FOUND, "%s; to go without what is missing, run %s", cause->message, commands->str);
 }
 
 static GVariant *sandbox_obtain(const Arguments *arguments, GError **error) {

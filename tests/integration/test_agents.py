@@ -265,7 +265,7 @@ def test_share_that_is_gone_is_explained(alice):
     alice.start("project", "--read-only", tool)
     alice.ctl("stop")
     tool.unlink()
-    assert f"`sandboxctl unmount project {tool}` goes without it" in alice.refused("agent", "mine", "--", "true")
+    assert f"run `sandboxctl unmount project {tool}`" in alice.refused("agent", "mine", "--", "true")
     alice.ctl("unmount", "project", tool)
     mine(alice, "true")
 
