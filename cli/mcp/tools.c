@@ -3,7 +3,7 @@
 #include "cli/mcp/actions.h"
 #include "common/base/bytes.h"
 #include "common/base/text.h"
-#include "helpers/files/single.h"
+#include "common/protocol/file-jobs.h"
 
 #define PATH_LIMIT 4095
 #define COMMAND_LIMIT 65536
@@ -58,8 +58,8 @@ static const Tool tools[] = {
     {"list_snapshots", "Lists the sandbox's snapshots, oldest first.", EFFECT_READS, action_list_snapshots,
      PARAMETERS(END)},
     {"restore",
-     "Ends the sandbox's processes, and goes back to a snapshot. What it had until then replaces the snapshot "
-     "before-restore.",
+     "Ends the sandbox's processes, and goes back to a snapshot. What it had until then is kept as the snapshot "
+     "before-restore. Older snapshots with that label become before-restore-1, before-restore-2 and so on.",
      EFFECT_CHANGES, action_restore, PARAMETERS(WORD("label", true, NAME_LIMIT, "The snapshot"), END)},
     {"fork",
      "Makes an independent copy of the sandbox with the same rules, to try something in. Gives its name, which every "

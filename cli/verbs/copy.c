@@ -1,10 +1,11 @@
 /* The verbs cp and watch. sandbox-files does the work: inside a sandbox as an ordinary command, so it reaches only
  * what the sandbox can, and on the host as the caller. Whatever comes from inside is untrusted. */
-#include "cli/verbs.h"
+#include "cli/verbs/verbs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/exit-line.h"
 #include "common/protocol/layout.h"
 
 #include <json.h>
@@ -79,10 +80,9 @@ static int side_wait(const Side *side) {
             g_string_append_c(line, c);
             continue;
         }
-        g_auto(GStrv) words = g_strsplit(line->str, " ", 3);
-        guint64 number = 0;
-        if (str_equal(words[0], "exit") && text_to_number(words[1], 255, &number))
-            return (int)number;
+        ExitLine ending;
+        if (exit_line_parse(line->str, &ending))
+            return ending.status;
         g_string_truncate(line, 0);
     }
     return -1;
