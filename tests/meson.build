@@ -3,7 +3,7 @@ test('unit', executable(
   'unit-tests', dependencies: [fuzzed, ruleset_library, service_library],
   c_args: '-DCORPUS_FOLDER="@0@"'.format(meson.current_source_dir() / 'fuzz/corpus'),
   sources: files(
-    'fuzz/targets.c',
+    'fuzz/targets.c', 'unit/codec.c', 'unit/model.c',
     'unit/corpus.c', 'unit/files.c', 'unit/main.c', 'unit/network.c', 'unit/rules.c', 'unit/values.c', 'unit/web.c')))
 # Only clang can link it: see tests/fuzz/run.
 executable('fuzzer', 'fuzz/main.c', 'fuzz/targets.c', dependencies: fuzzed, link_args: '-fsanitize=fuzzer',

@@ -23,10 +23,9 @@ GVariant *dict_new(const char *key, ...) {
     return dict_from_entries(entries);
 }
 
-/* An entry's bytes start with its key. */
 static bool entry_is(GVariant *entry, const char *key) {
-    size_t length = strlen(key) + 1;
-    return g_variant_get_size(entry) >= length && memcmp(g_variant_get_data(entry), key, length) == 0;
+    g_autoptr(GVariant) name = g_variant_get_child_value(entry, 0);
+    return str_equal(g_variant_get_string(name, NULL), key);
 }
 
 /* Entries that stay are taken over whole, which is several times faster than a GVariantDict. */
@@ -69,39 +68,12 @@ GVariant *value_bytes_list(const char *const *list) {
     return list ? g_variant_new_bytestring_array(list, -1) : NULL;
 }
 
-/* GVariant's offsets are little-endian, and as wide as the size of their container needs. */
-static size_t offset_read(const guchar *at, size_t width) {
-    size_t offset = 0;
-    while (width-- > 0)
-        offset = offset << 8 | at[width];
-    return offset;
-}
-
-/* The key's index, or -1. g_variant_lookup_value() makes two objects of each entry that it passes, which was most of
- * the daemon's time. An array ends with the offsets of its entries' ends, and each entry starts with its key. */
-static gssize dict_find(const guchar *data, size_t size, const char *key) {
-    size_t width = size <= G_MAXUINT8 ? 1 : size <= G_MAXUINT16 ? 2 : size <= G_MAXUINT32 ? 4 : 8;
-    size_t table = size > 0 ? offset_read(data + size - width, width) : 0;
-    size_t length = strlen(key) + 1;
-    size_t start = 0;
-    for (size_t i = 0; table < size && i < (size - table) / width; i++) {
-        if (start < table && length <= table - start && memcmp(data + start, key, length) == 0)
-            return (gssize)i;
-        start = (offset_read(data + table + i * width, width) + 7) & ~(size_t)7;
-    }
-    return -1;
-}
-
 GVariant *dict_lookup(GVariant *dict, const char *key, const char *type) {
-    /* Once it is flat, its children point into its own bytes, and so do the strings that we hand out. */
-    const guchar *data = dict && g_variant_is_of_type(dict, G_VARIANT_TYPE_VARDICT) ? g_variant_get_data(dict) : NULL;
-    gssize index = data ? dict_find(data, g_variant_get_size(dict), key) : -1;
-    if (index < 0 || (size_t)index >= g_variant_n_children(dict))
+    if (!dict || !g_variant_is_of_type(dict, G_VARIANT_TYPE_VARDICT))
         return NULL;
-    g_autoptr(GVariant) entry = g_variant_get_child_value(dict, (size_t)index);
-    g_autoptr(GVariant) boxed = g_variant_get_child_value(entry, 1);
-    g_autoptr(GVariant) value = g_variant_get_variant(boxed);
-    return !type || str_equal(g_variant_get_type_string(value), type) ? g_steal_pointer(&value) : NULL;
+    /* Once it is flat, its children point into its own bytes, and so do the strings that we hand out. */
+    g_variant_get_data(dict);
+    return g_variant_lookup_value(dict, key, type ? G_VARIANT_TYPE(type) : NULL);
 }
 
 bool dict_has(GVariant *dict, const char *key) {

@@ -1,4 +1,4 @@
-/* a{sv} dictionaries, the one container for bus options, wire messages and records. */
+/* a{sv} dictionaries, the container for bus options, wire messages and stored files. */
 #pragma once
 
 #include "common/base/util.h"

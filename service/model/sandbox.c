@@ -32,6 +32,10 @@ const char *state_name(State state) {
     return states[state].name;
 }
 
+bool state_can_become(State state, State next) {
+    return states[state].next & TO(next);
+}
+
 static void sandbox_clear(void *data) {
     Sandbox *sandbox = data;
     g_hash_table_unref(sandbox->processes);
@@ -100,7 +104,7 @@ Sandbox *sandbox_new(uid_t owner, const char *id, Record *record, State state) {
 }
 
 void sandbox_enter(Sandbox *sandbox, State state) {
-    g_assert(states[sandbox->state].next & TO(state));
+    g_assert(state_can_become(sandbox->state, state));
     sandbox->state = state;
     audit_state(sandbox);
     if (state == STATE_REMOVED)

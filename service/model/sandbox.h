@@ -133,6 +133,7 @@ void sandbox_unref(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_unref)
 
 const char *state_name(State state);
+bool state_can_become(State state, State next);
 /* The only way that a state changes. */
 void sandbox_enter(Sandbox *sandbox, State state);
 /* Puts back a copy of its record, after a change that failed. */

@@ -1,6 +1,7 @@
 #include "service/ops/prepare.h"
 
 #include "common/base/text.h"
+#include "common/protocol/exit-line.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/process.h"
 #include "service/model/store.h"
@@ -45,8 +46,9 @@ static bool command_run(Sandbox *builder, const Caller *caller, const Operation 
     fd_close(&input);
     stream_drain(output, operation, said);
     stream_drain(control, operation, lines);
-    const char *ending = g_strrstr(lines->str, "\nexit ");
-    guint64 status = ending ? g_ascii_strtoull(ending + strlen("\nexit "), NULL, 10) : STATUS_FAILURE;
+    int status = exit_status_find(lines->str);
+    if (status < 0)
+        status = STATUS_FAILURE;
     g_autofree char *shown = text_quote(line);
     g_autofree char *tail = text_escape(g_strdelimit(g_strstrip(said->str), "\n", '|'));
     if (operation->cancelled)

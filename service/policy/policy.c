@@ -1,5 +1,6 @@
 #include "service/policy/policy.h"
 
+#include "common/base/codec.h"
 #include "service/policy/policy-file.h"
 
 #define KEPT_NAME "policy"
@@ -38,6 +39,12 @@ static void kept_write(GVariant *good) {
         g_message("%s", error->message);
 }
 
+void policy_enforce(GVariant *read) {
+    value_set(&policy, read);
+    for (Setting setting = 0; setting < SETTINGS; setting++)
+        ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
+}
+
 bool policy_load(GError **error) {
     g_autoptr(GPtrArray) problems = list_new();
     g_autoptr(GVariant) last = policy ? g_steal_pointer(&policy) : kept_read();
@@ -48,19 +55,18 @@ bool policy_load(GError **error) {
         guint64 since = deleting == QUANTITY_NONE                   ? 0
                         : deleting == number_in(last, "AutoDelete") ? dict_number(last, "deleting-since")
                                                                     : (guint64)g_get_real_time();
-        policy = g_variant_ref_sink(dict_with(fresh, "deleting-since", value_number(since), NULL));
+        policy_enforce(dict_with(fresh, "deleting-since", value_number(since), NULL));
         if (last ? !g_variant_equal(policy, last) : !policy_is_empty(policy))
             kept_write(policy);
     } else {
         /* Having had no policy is not having had a good one: the first file is meant to restrict. */
-        policy = last && !policy_is_empty(last) ? g_steal_pointer(&last) : NULL;
+        policy_enforce(last && !policy_is_empty(last) ? last : NULL);
         /* Every user is told, and a line that ran into Proxy= would quote its password. */
         g_autoptr(GRegex) login = g_regex_new("[^ ']*:[^ ']*@", G_REGEX_RAW, 0, NULL);
         g_autofree char *first = g_regex_replace_literal(login, problems->pdata[0], -1, 0, "...@", 0, NULL);
         problem = g_strconcat(first, problems->len > 1 ? " (`sandboxd --check-config` lists more)" : "", NULL);
     }
-    for (Setting setting = 0; setting < SETTINGS; setting++)
-        ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
+
     return fresh ||
            error_set(error, ERROR_INVALID, "%s; %s", problem,
                      policy ? "the last good policy stays in force" : "no sandbox starts until that is mended");

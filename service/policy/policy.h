@@ -5,6 +5,8 @@
 
 /* Reads the files. If they are broken, the last good policy stays in force, also from before a reboot. */
 bool policy_load(GError **error);
+/* Puts in force what policy_read() gave, or NULL for a broken one. Sinks it. */
+void policy_enforce(GVariant *read);
 /* Fails if the files are broken and there is no good policy to fall back on. */
 bool policy_check_present(GError **error);
 /* Whether there is a policy at all, good or broken. */

@@ -2,8 +2,10 @@
 
 #include "common/base/util.h"
 
+void codec_tests_add(void);
 void corpus_tests_add(void);
 void files_tests_add(void);
+void model_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);
 void values_tests_add(void);
