@@ -40,7 +40,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         chunked = self.headers["Transfer-Encoding"] == "chunked"
         self.body = b"".join(self.chunks()) if chunked else self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.site.seen.append(types.SimpleNamespace(method=self.command, path=self.path, key=self.key(), body=self.body,
-                                                    chunked=chunked))
+                                                    chunked=chunked, headers=self.headers))
         if self.site.key and self.key() != self.site.key:
             self.reply(401, b"{}", {"WWW-Authenticate": 'Basic realm="test"'})
         else:

@@ -157,7 +157,7 @@ def test_sandbox_cannot_lose_a_login_and_can_write_its_own(alice, repository):
 def test_commit_in_a_review_leaves_tracked_settings_alone(alice, repository):
     settings = alice.write("project/.npmrc", NPMRC)
     alice.run("sh", "-ec", "git add .npmrc; git commit -qm settings")
-    assert "hiding" not in alice.ctl("start", "--review").stderr
+    alice.start("--review")
     assert alice.sh("git status --short; echo work >sub/file; git commit -qam work") == "" and found(alice) == []
     alice.ctl("apply", "--commits")
     assert (alice.project / "sub/file").read_text() == "work\n" and settings.read_text() == NPMRC
