@@ -1,8 +1,23 @@
 /* sandbox-gateway: a sandbox's resolver and its only way out. Its listening sockets, passed by systemd, belong to
- * the sandbox's network namespace; the process, and so every socket that it makes, belongs to the host's. */
-#include "common/base/fiber.h"
+ * the sandbox's network namespace; the process, and so every socket that it makes, belongs to the host's.
+ *
+ * This file acts on the daemon's messages. Each folder calls only those after it in this list:
+ *
+ *   serve/    what clients connect to: DNS, the relay, published ports and the ssh agent
+ *   inspect/  connections whose HTTP requests are read, checked and given their secrets
+ *   reach/    resolving a host and dialling it, directly or through a proxy
+ *   passage/  one connection: its verdict, its first bytes, and the questions for the owner
+ *   base/     the policy, the connection to the daemon, sockets and listeners */
 #include "common/protocol/network.h"
-#include "helpers/gateway/gateway.h"
+#include "helpers/gateway/base/daemon.h"
+#include "helpers/gateway/base/policy.h"
+#include "helpers/gateway/inspect/secrets.h"
+#include "helpers/gateway/passage/ask.h"
+#include "helpers/gateway/serve/agent.h"
+#include "helpers/gateway/serve/dns.h"
+#include "helpers/gateway/serve/publish.h"
+#include "helpers/gateway/serve/recheck.h"
+#include "helpers/gateway/serve/relay.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,28 +25,63 @@
 
 static int socket_count;
 
-static void sockets_serve(void) {
-    for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + socket_count; fd++) {
-        guint64 netns = 0;
-        socklen_t size = sizeof netns;
-        /* Serving any other namespace would lend it this sandbox's rules. */
-        if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &netns, &size) < 0 || netns != policy.netns ||
-            !fd_set_nonblocking(fd)) {
-            g_printerr("a socket is not in the sandbox's network namespace\n");
-            _exit(EXIT_FAILURE);
-        }
-        if (sd_is_socket(fd, AF_UNSPEC, SOCK_DGRAM, -1) > 0) {
-            fiber_spawn(dns_serve_datagrams, GINT_TO_POINTER(fd));
-            continue;
-        }
-        if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, 1, NETWORK_RELAY_PORT) > 0)
-            listener_start(fd, relay_serve, 0, RELAY_CLIENTS_LIMIT);
-        else
-            listener_start(fd, dns_serve_stream, 0, CLIENTS_LIMIT);
+static bool socket_is_in_sandbox(int fd) {
+    guint64 netns = 0;
+    socklen_t size = sizeof netns;
+    if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &netns, &size) < 0)
+        return false;
+    return netns == policy.netns;
+}
+
+static void socket_serve(int fd) {
+    /* Serving any other namespace would lend it this sandbox's rules. */
+    if (!socket_is_in_sandbox(fd)) {
+        g_printerr("a socket is not in the sandbox's network namespace\n");
+        _exit(EXIT_FAILURE);
     }
+    if (!fd_set_nonblocking(fd)) {
+        g_printerr("cannot use a socket: %s\n", strerror(errno));
+        _exit(EXIT_FAILURE);
+    }
+    if (sd_is_socket(fd, AF_UNSPEC, SOCK_DGRAM, -1) > 0)
+        dns_start_udp(fd);
+    else if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, 1, NETWORK_RELAY_PORT) > 0)
+        relay_start(fd);
+    else
+        dns_start_tcp(fd);
+}
+
+static void policy_apply(Wire *message) {
+    static bool serving;
+    g_autoptr(GError) error = NULL;
+    if (!policy_load(message, &error)) {
+        g_printerr("cannot use the policy: %s\n", error->message);
+        _exit(EXIT_FAILURE);
+    }
+    /* Clients wait in the sockets' queues until the first policy has come. */
+    if (!serving) {
+        for (int i = 0; i < socket_count; i++)
+            socket_serve(SD_LISTEN_FDS_START + i);
+        serving = true;
+    }
+    passages_recheck();
+    questions_recheck();
+    secrets_recheck();
+    agent_follow(message);
+    GVariant *published = publications_apply(message->body);
+    guint64 generation = dict_number(message->body, "generation");
+    daemon_tell("applied", dict_new("generation", value_number(generation), "published", published, NULL));
+}
+
+static void message_handle(Wire *message) {
+    if (wire_is(message, "policy"))
+        policy_apply(message);
+    else if (wire_is(message, "answer"))
+        question_answer(message->body);
 }
 
 int main(void) {
+    static const DaemonEvents events = {.connected = questions_repeat, .received = message_handle};
     socket_count = sd_listen_fds(true);
     if (socket_count <= 0) {
         g_printerr("sandbox-gateway is started by sandboxd; see sandboxctl --help\n");
@@ -39,7 +89,7 @@ int main(void) {
     }
     (void)signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-    daemon_follow(sockets_serve);
+    daemon_follow(&events);
     for (;;)
         g_main_context_iteration(NULL, true);
 }

@@ -10,9 +10,10 @@ endif
 # What reads untrusted bytes and needs no connection, so that it can be tested alone.
 needs = [system_library, zlib]
 built = static_library('gateway-parsers', dependencies: needs, sources: files(
-  'agent-message.c', 'dns-message.c', 'sniff.c',
+  'serve/agent-message.c', 'serve/dns-message.c',
   'inspect/buffer.c', 'inspect/credentials.c', 'inspect/head.c', 'inspect/push.c', 'inspect/response.c',
-  'inspect/scrub.c'))
+  'inspect/scrub.c',
+  'passage/sniff.c'))
 gateway_parsers = declare_dependency(link_with: built, dependencies: needs)
 
 executable(
@@ -20,7 +21,11 @@ executable(
   dependencies: [gateway_parsers, certificate_library, llhttp, dependency('libssl'),
                  dependency('libnghttp2', version: '>= 1.47')],
   sources: files(
-    'agent.c', 'ask.c', 'daemon.c', 'dial.c', 'dns.c', 'listener.c', 'lookup.c', 'main.c', 'passage.c', 'policy.c',
-    'publish.c', 'pump.c', 'quota.c', 'reach.c', 'relay.c', 'socket.c', 'upstream.c',
+    'main.c',
+    'serve/agent.c', 'serve/dns.c', 'serve/publish.c', 'serve/pump.c', 'serve/recheck.c', 'serve/relay.c',
     'inspect/channel.c', 'inspect/exchange.c', 'inspect/http1-reader.c', 'inspect/http1.c', 'inspect/http2-session.c',
-    'inspect/http2.c', 'inspect/inspection.c', 'inspect/registry.c', 'inspect/secrets.c', 'inspect/tls.c'))
+    'inspect/http2.c', 'inspect/inspection.c', 'inspect/registry.c', 'inspect/run.c', 'inspect/secrets.c',
+    'inspect/tls.c',
+    'reach/dial.c', 'reach/lookup.c', 'reach/reach.c', 'reach/upstream.c',
+    'passage/ask.c', 'passage/opening.c', 'passage/passage.c',
+    'base/daemon.c', 'base/listener.c', 'base/policy.c', 'base/quota.c', 'base/socket.c'))

@@ -1,6 +1,6 @@
 #include "common/rules/standin.h"
-#include "helpers/gateway/dns-message.h"
-#include "helpers/gateway/sniff.h"
+#include "helpers/gateway/passage/sniff.h"
+#include "helpers/gateway/serve/dns-message.h"
 #include "tests/unit/tests.h"
 
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 #include "common/protocol/layout.h"
 #include "common/rules/web-verdict.h"
-#include "helpers/gateway/agent-message.h"
 #include "helpers/gateway/inspect/push.h"
 #include "helpers/gateway/inspect/scrub.h"
+#include "helpers/gateway/serve/agent-message.h"
 #include "tests/unit/tests.h"
 
 #define KEY "sk-dummy-5d0c9a4e71b3f2868c/+Zq"

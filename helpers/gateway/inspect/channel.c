@@ -1,7 +1,7 @@
 #include "helpers/gateway/inspect/channel.h"
 
 #include "common/base/fiber.h"
-#include "helpers/gateway/socket.h"
+#include "helpers/gateway/base/socket.h"
 
 #include <openssl/err.h>
 

@@ -2,7 +2,7 @@
  * deadline. */
 #pragma once
 
-#include "helpers/gateway/passage.h"
+#include "helpers/gateway/passage/passage.h"
 
 #include <openssl/ssl.h>
 

@@ -3,11 +3,12 @@
 #include "common/base/budget.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
-#include "helpers/gateway/ask.h"
+#include "helpers/gateway/base/daemon.h"
 #include "helpers/gateway/inspect/credentials.h"
 #include "helpers/gateway/inspect/push.h"
 #include "helpers/gateway/inspect/registry.h"
-#include "helpers/gateway/pump.h"
+#include "helpers/gateway/passage/ask.h"
+#include "helpers/gateway/passage/opening.h"
 
 /* Each use is logged by itself, so faster ones wait. */
 #define USES_BURST 2000
@@ -289,10 +290,29 @@ static bool admission_try(Exchange *exchange) {
     return true;
 }
 
+static bool exchange_may_stay(const Exchange *exchange) {
+    if (!exchange->admitted)
+        return true;
+    const Passage *passage = exchange->inspection->passage;
+    if (exchange->unfenced)
+        return !passage_needs_inspection(passage);
+    g_autoptr(GPtrArray) secrets = secrets_for(passage->host, passage->port);
+    for (unsigned i = 0; i < exchange->used->len; i++)
+        if (!g_ptr_array_find(secrets, exchange->used->pdata[i], NULL))
+            return false;
+    /* It was not checked, and its response isn't searched, for a secret that came later. */
+    for (unsigned i = 0; i < secrets->len; i++)
+        if (!g_ptr_array_find(exchange->secrets, secrets->pdata[i], NULL))
+            return false;
+    return exchange_verdict(exchange).outcome == OUTCOME_ALLOW;
+}
+
 bool exchange_admit(Exchange *exchange) {
     if (exchange->unfenced) {
         exchange->admitted = true;
-        return exchange_may_stay(exchange) || exchange_refuse(exchange, "withdrawn", NULL);
+        if (!exchange_may_stay(exchange))
+            return exchange_refuse(exchange, "withdrawn", NULL);
+        return true;
     }
     for (bool settled = false; !settled;) {
         unsigned changes = policy.changes;
@@ -335,19 +355,9 @@ bool exchange_respond(Exchange *exchange, Head *response, bool has_body) {
            exchange_refuse(exchange, "response", "it is compressed in a way that hides an echo of the key");
 }
 
-bool exchange_may_stay(const Exchange *exchange) {
-    if (!exchange->admitted)
-        return true;
-    const Passage *passage = exchange->inspection->passage;
-    if (exchange->unfenced)
-        return !passage_needs_inspection(passage);
-    g_autoptr(GPtrArray) secrets = secrets_for(passage->host, passage->port);
-    for (unsigned i = 0; i < exchange->used->len; i++)
-        if (!g_ptr_array_find(secrets, exchange->used->pdata[i], NULL))
+bool exchanges_may_stay(const Inspection *inspection) {
+    for (GList *link = inspection->exchanges.head; link; link = link->next)
+        if (!exchange_may_stay(link->data))
             return false;
-    /* It was not checked, and its response isn't searched, for a secret that came later. */
-    for (unsigned i = 0; i < secrets->len; i++)
-        if (!g_ptr_array_find(exchange->secrets, secrets->pdata[i], NULL))
-            return false;
-    return exchange_verdict(exchange).outcome == OUTCOME_ALLOW;
+    return true;
 }

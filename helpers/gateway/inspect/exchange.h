@@ -42,4 +42,5 @@ bool exchange_refuse(Exchange *exchange, const char *reason, const char *detail)
 /* When inspection_open() has failed. Always returns false. */
 bool exchange_give_up(Exchange *exchange);
 
-bool exchange_may_stay(const Exchange *exchange);
+/* Whether the rules still allow every request that is under way. */
+bool exchanges_may_stay(const Inspection *inspection);

@@ -1,9 +1,9 @@
-/* Relays HTTP/1. Each message is parsed and written again, so the server sees only the framing that we understood. The
- * connection's fiber carries the requests, and another one each response. */
+#include "helpers/gateway/inspect/http1.h"
+
 #include "common/base/fiber.h"
+#include "helpers/gateway/base/socket.h"
 #include "helpers/gateway/inspect/exchange.h"
 #include "helpers/gateway/inspect/http1-reader.h"
-#include "helpers/gateway/socket.h"
 
 #define SWITCHING_PROTOCOLS 101
 #define CLIENT_CHECK (2 * SECONDS)
@@ -21,7 +21,7 @@ typedef struct {
     bool responding; /* the response's fiber runs */
     bool answered;   /* the response's head has come */
     bool tunnel;
-    bool deaf; /* the server takes no more of the request */
+    bool discarding; /* the server takes no more of the request */
     bool closing;
     bool failed;
     FiberCond changed;
@@ -183,11 +183,11 @@ static void response_main(void *data) {
 
 static bool server_prepare(Relay *relay) {
     Channel *server = relay->responses.channel;
-    if (server && !relay->deaf && buffer_size(&relay->responses.input) == 0 && channel_is_quiet(server))
+    if (server && !relay->discarding && buffer_size(&relay->responses.input) == 0 && channel_is_quiet(server))
         return true;
     inspection_close(relay->inspection, server);
     reader_clear(&relay->responses);
-    relay->deaf = false;
+    relay->discarding = false;
     relay->responses.channel = inspection_open(relay->inspection);
     return relay->responses.channel || exchange_give_up(&relay->exchange);
 }
@@ -265,7 +265,7 @@ static bool request_carry(Relay *relay) {
     fiber_spawn(response_main, relay);
     for (;;) {
         body_write(&out, &reader->body, relay->chunked, reader->complete ? &(Head){0} : NULL);
-        relay->deaf = relay->deaf || !buffer_send(&out, relay->responses.channel);
+        relay->discarding = relay->discarding || !buffer_send(&out, relay->responses.channel);
         buffer_clear(&out);
         if (reader->complete)
             return true;

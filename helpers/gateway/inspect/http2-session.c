@@ -1,8 +1,8 @@
 #include "helpers/gateway/inspect/http2-session.h"
 
+#include "helpers/gateway/base/socket.h"
 #include "helpers/gateway/inspect/buffer.h"
 #include "helpers/gateway/inspect/credentials.h"
-#include "helpers/gateway/socket.h"
 
 #define STREAMS_LIMIT 128
 /* A client is near, and a server far. */

@@ -1,4 +1,5 @@
-/* Relays HTTP/2, stream by stream. A window opens only as the other side takes the data, so little is ever held. */
+#include "helpers/gateway/inspect/http2.h"
+
 #include "helpers/gateway/inspect/exchange.h"
 #include "helpers/gateway/inspect/http2-session.h"
 
@@ -28,7 +29,7 @@ typedef struct {
 
     Buffer up;
     bool up_ended;
-    bool deaf; /* nobody takes the rest of the request */
+    bool discarding; /* nobody takes the rest of the request */
 
     bool answered;
     Buffer down;
@@ -72,7 +73,7 @@ static void stream_consume(Session *session, int32_t id, size_t size) {
 }
 
 static void upload_discard(Stream *stream) {
-    stream->deaf = true;
+    stream->discarding = true;
     stream_consume(stream->bridge->client, stream->client_id, buffer_size(&stream->up));
     buffer_clear(&stream->up);
 }
@@ -89,7 +90,7 @@ static ssize_t upload_provide(nghttp2_session *nghttp2, int32_t id, guint8 *into
     Stream *stream = source->ptr;
     size = buffer_take(&stream->up, into, size);
     stream_consume(stream->bridge->client, stream->client_id, size);
-    if (stream->up_ended && !stream->deaf && buffer_size(&stream->up) == 0)
+    if (stream->up_ended && !stream->discarding && buffer_size(&stream->up) == 0)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
     return size > 0 || (*flags & NGHTTP2_DATA_FLAG_EOF) ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
 }
@@ -281,11 +282,11 @@ static void on_client_head(void *data, Head *head, bool last) {
 static void on_client_data(void *data, const guint8 *bytes, size_t size) {
     Stream *stream = data;
     buffer_add(&stream->up, bytes, size);
-    if (!stream->deaf && buffers_size() > HELD_LIMIT) {
+    if (!stream->discarding && buffers_size() > HELD_LIMIT) {
         session_stop(stream->bridge->client);
-        stream->deaf = true;
+        stream->discarding = true;
     }
-    if (stream->deaf)
+    if (stream->discarding)
         upload_discard(stream);
     fiber_cond_broadcast(&stream->arrived);
     stream_resume(stream->server, stream->server_id);
@@ -293,7 +294,7 @@ static void on_client_data(void *data, const guint8 *bytes, size_t size) {
 
 static void on_client_end(void *data) {
     Stream *stream = data;
-    stream->up_ended = !stream->deaf;
+    stream->up_ended = !stream->discarding;
     fiber_cond_broadcast(&stream->arrived);
     stream_resume(stream->server, stream->server_id);
 }

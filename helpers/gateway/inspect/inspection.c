@@ -1,11 +1,8 @@
 #include "helpers/gateway/inspect/inspection.h"
 
 #include "common/base/fiber.h"
-#include "helpers/gateway/inspect/exchange.h"
-#include "helpers/gateway/reach.h"
-#include "helpers/gateway/socket.h"
-
-#define TLS_HANDSHAKE 22
+#include "helpers/gateway/base/socket.h"
+#include "helpers/gateway/reach/reach.h"
 
 void inspection_close(Inspection *inspection, Channel *server) {
     if (!server)
@@ -16,10 +13,21 @@ void inspection_close(Inspection *inspection, Channel *server) {
     g_free(server);
 }
 
+/* The passage may be cut while it connects. */
+static bool server_reach(Passage *passage) {
+    if (passage->cut)
+        return false;
+    if (passage->server >= 0)
+        return true;
+    if (!passage_connect(passage))
+        return false;
+    return !passage->cut;
+}
+
 static Channel *server_dial(Inspection *inspection, unsigned versions) {
     Passage *passage = inspection->passage;
     inspection->failure = "unreachable";
-    if (passage->cut || (passage->server < 0 && !passage_connect(passage)) || passage->cut) {
+    if (!server_reach(passage)) {
         fd_close(&passage->server);
         return NULL;
     }
@@ -52,45 +60,15 @@ Channel *inspection_open(Inspection *inspection) {
 }
 
 /* If the server fails, the client's handshake goes on, so that its request can be told why. */
-static Version version_choose(unsigned offered, void *data) {
-    Inspection *inspection = data;
+Version inspection_choose_version(Inspection *inspection, unsigned offered) {
     if (!inspection->spare)
         inspection->spare = server_dial(inspection, offered);
-    return inspection->spare ? tls_version(inspection->spare) : offered & VERSION_HTTP1 ? VERSION_HTTP1 : VERSION_HTTP2;
-}
-
-bool inspection_may_stay(Inspection *inspection) {
-    for (GList *link = inspection->exchanges.head; link; link = link->next)
-        if (!exchange_may_stay(link->data))
-            return false;
-    return true;
+    if (inspection->spare)
+        return tls_version(inspection->spare);
+    return offered & VERSION_HTTP1 ? VERSION_HTTP1 : VERSION_HTTP2;
 }
 
 void inspection_cut(Inspection *inspection) {
     for (GList *link = inspection->servers.head; link; link = link->next)
         socket_cut(((Channel *)link->data)->fd);
-}
-
-static bool inspection_serve(Inspection *inspection, bool secure) {
-    inspection->passage->inspection = inspection;
-    bool clean = (!secure || tls_accept(&inspection->client, version_choose, inspection)) &&
-                 (tls_version(&inspection->client) == VERSION_HTTP2 ? http2_run : http1_run)(inspection);
-    inspection_close(inspection, inspection->spare);
-    SSL_free(inspection->client.tls);
-    inspection->passage->inspection = NULL;
-    return clean;
-}
-
-bool inspection_run(Passage *passage) {
-    Inspection inspection = {passage, {passage, passage->client}};
-    guint8 first = 0;
-    passage->inspection = &inspection;
-    socket_tune(passage->client);
-    fiber_wait_fd(passage->client, POLLIN, DEADLINE_NEVER);
-    return inspection_serve(&inspection, recv(passage->client, &first, 1, MSG_PEEK) == 1 && first == TLS_HANDSHAKE);
-}
-
-bool inspection_run_plain(Passage *passage, GByteArray *opening, bool http2) {
-    Inspection inspection = {passage, {passage, passage->client, .clear_http2 = http2, .opening = opening}};
-    return inspection_serve(&inspection, false);
 }

@@ -13,17 +13,10 @@ struct Inspection {
     const char *failure; /* why the server could not be reached */
 };
 
-/* As pump_run(). */
-bool inspection_run(Passage *passage);
-/* For plain HTTP to any host, once its opening has been read. */
-bool inspection_run_plain(Passage *passage, GByteArray *opening, bool http2);
-/* Whether the rules still allow every request that is under way. */
-bool inspection_may_stay(Inspection *inspection);
-void inspection_cut(Inspection *inspection);
-
 /* A channel to the server, verified if the client speaks TLS. NULL on failure. One fiber at a time may call it. */
 Channel *inspection_open(Inspection *inspection);
 void inspection_close(Inspection *inspection, Channel *server);
-
-bool http1_run(Inspection *inspection);
-bool http2_run(Inspection *inspection);
+/* Dials the server during the client's handshake, to learn which of the offered versions it speaks. */
+Version inspection_choose_version(Inspection *inspection, unsigned offered);
+/* Resets every connection to the server. */
+void inspection_cut(Inspection *inspection);

@@ -1,6 +1,7 @@
 #include "helpers/gateway/inspect/secrets.h"
 
-#include "helpers/gateway/gateway.h"
+#include "helpers/gateway/base/daemon.h"
+#include "helpers/gateway/base/policy.h"
 
 /* A password manager may be asking for its password. */
 #define PATIENCE (90 * SECONDS)
@@ -65,7 +66,7 @@ void secret_doubt(Secret *secret) {
     secret->doubted = true;
 }
 
-void secrets_review(void) {
+void secrets_recheck(void) {
     g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
     secrets = secrets ? secrets : g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < policy.rules->clauses->len; i++) {

@@ -20,4 +20,4 @@ bool secret_fetch(Secret *secret);
 /* The server has refused it, so a command may have a newer one. */
 void secret_doubt(Secret *secret);
 /* After the rules have changed. */
-void secrets_review(void);
+void secrets_recheck(void);

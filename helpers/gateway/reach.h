@@ -1,7 +1,0 @@
-/* Connects an admitted passage to its server, directly or through the proxy. */
-#pragma once
-
-#include "helpers/gateway/passage.h"
-
-/* Sets passage->server, and reports a failure. */
-bool passage_connect(Passage *passage);
