@@ -1,13 +1,22 @@
 /* sandbox-init: PID 1 of a sandbox. It starts as root, builds the confinement that the daemon describes, gives up
- * every privilege, and from then on forks the commands and carries their streams. */
-#include "common/base/util.h"
-#include "helpers/init/calls.h"
-#include "helpers/init/command.h"
-#include "helpers/init/daemon.h"
-#include "helpers/init/guard.h"
-#include "helpers/init/loop.h"
-#include "helpers/init/screen.h"
-#include "helpers/init/spare.h"
+ * every privilege, and from then on forks the commands and carries their streams. It has three parts, each of which
+ * calls only those after it:
+ *
+ *   confine/  builds the root, loads the seccomp filter, and judges opens and repeated calls
+ *   session/  talks to the daemon and the clients, and keeps output and exit statuses
+ *   spawn/    forks, signals and reaps the commands, and holds their terminals */
+#include "helpers/init/base/loop.h"
+#include "helpers/init/confine/calls.h"
+#include "helpers/init/confine/children.h"
+#include "helpers/init/confine/confine.h"
+#include "helpers/init/confine/guard.h"
+#include "helpers/init/confine/screen.h"
+#include "helpers/init/dispatch.h"
+#include "helpers/init/session/command.h"
+#include "helpers/init/session/daemon.h"
+#include "helpers/init/session/lease.h"
+#include "helpers/init/spawn/processes.h"
+#include "helpers/init/spawn/spawn.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -23,8 +32,32 @@ static bool signals_read(int signals) {
     /* Commands share our uid and can signal us. Only a sender outside has no PID here, and only kill() can't fake
      * that. */
     for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
-        stop = stop || (info.ssi_signo == SIGTERM && info.ssi_code == SI_USER && info.ssi_pid == 0);
+        if (info.ssi_signo == SIGTERM && info.ssi_code == SI_USER && info.ssi_pid == 0)
+            stop = true;
     return stop;
+}
+
+static void parts_prepare(void) {
+    confine_prepare();
+    daemon_prepare();
+    lease_prepare();
+    /* This pauses and resumes streams, so it comes before spawn says which it waits for. */
+    commands_prepare();
+    processes_prepare();
+}
+
+static void parts_dispatch(void) {
+    screen_dispatch();
+    daemon_dispatch();
+    spare_reap();
+    processes_reap();
+    /* These come between the reaping and the report of an exit, so that the exit follows what led to it. */
+    confine_report_blocked();
+    lease_dispatch();
+    commands_read();
+    processes_dispatch();
+    commands_dispatch();
+    calls_dispatch();
 }
 
 static void serve(int signals) {
@@ -32,44 +65,53 @@ static void serve(int signals) {
     while (leave_at == DEADLINE_NEVER || (commands_count_clients() > 0 && !deadline_passed(leave_at))) {
         loop_want(signals, POLLIN);
         loop_wake_at(leave_at);
-        daemon_prepare();
-        commands_prepare();
-        spare_prepare();
-        calls_prepare();
-        guard_prepare();
-        screen_want();
+        parts_prepare();
         loop_wait();
 
-        bool stop = (loop_ready(signals) && signals_read(signals)) || guard_is_gone();
-        if (stop && leave_at == DEADLINE_NEVER) {
-            kill(-1, SIGKILL);
+        bool stop = false;
+        if (loop_ready(signals))
+            stop = signals_read(signals);
+        if (leave_at == DEADLINE_NEVER && (stop || guard_is_gone())) {
+            spawn_kill_all();
             guard_let_go();
-            daemon_refuse_commands();
+            dispatch_refuse_commands();
             leave_at = deadline_in(FAREWELL);
         }
-        screen_dispatch();
-        daemon_dispatch();
-        spare_reap();
-        commands_reap();
-        daemon_report();
-        commands_dispatch();
-        calls_dispatch();
+        parts_dispatch();
     }
 }
 
-static bool init_run(const char *socket_path, int *ready, GError **error) {
+/* Returns a signalfd, or -1. */
+static int signals_open(void) {
     sigset_t mask;
     sigemptyset(&mask);
     sigaddset(&mask, SIGCHLD);
     sigaddset(&mask, SIGTERM);
-    auto_fd int signals = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (signals < 0 || sigprocmask(SIG_BLOCK, &mask, NULL) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
-        return error_errno(error, "cannot set up signals");
-    /* The inherited stdin is the host's /dev/null. */
+    if (sigprocmask(SIG_BLOCK, &mask, NULL) < 0)
+        return -1;
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return -1;
+    return signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* The inherited one is the host's /dev/null. */
+static bool stdin_replace(void) {
     int ends[2];
-    if (pipe(ends) < 0 || dup2(ends[0], STDIN_FILENO) < 0 || close(ends[0]) < 0 || close(ends[1]) < 0)
+    if (pipe(ends) < 0)
+        return false;
+    auto_fd int reader = ends[0];
+    close(ends[1]);
+    return dup2(reader, STDIN_FILENO) >= 0;
+}
+
+static bool init_run(const char *socket_path, int *ready, GError **error) {
+    auto_fd int signals = signals_open();
+    if (signals < 0)
+        return error_errno(error, "cannot set up signals");
+    if (!stdin_replace())
         return error_errno(error, "cannot replace stdin");
-    if (!daemon_listen(socket_path, error))
+    processes_init(&children_supplier);
+    if (!dispatch_begin(socket_path, error))
         return false;
     if (!fd_write_all(*ready, "", 1))
         return error_errno(error, "cannot report readiness");
@@ -95,7 +137,9 @@ static bool init_start(const char *socket_path, GError **error) {
     /* This process exits, so that no privileged one stays behind, and systemd takes init for the main process. */
     char byte = 0;
     close(ready[1]);
-    return read(ready[0], &byte, 1) == 1 || error_set(error, ERROR_FAILED, "init did not start");
+    if (read(ready[0], &byte, 1) != 1)
+        return error_set(error, ERROR_FAILED, "init did not start");
+    return true;
 }
 
 int main(int argc, char **argv) {

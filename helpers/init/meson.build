@@ -1,7 +1,16 @@
+# It needs no process, so that it can be tested alone.
+built = static_library('spawn-events', 'spawn/event.c', dependencies: system_library)
+spawn_events = declare_dependency(link_with: built, dependencies: system_library)
+
 executable(
   'sandbox-init', install: true, install_dir: libexec,
-  dependencies: [system_library, dependency('libseccomp'), dependency('libmnl')],
+  dependencies: [spawn_events, dependency('libseccomp'), dependency('libmnl')],
   sources: files(
-    'calls.c', 'child.c', 'client.c', 'command.c', 'daemon.c', 'guard.c', 'image-files.c', 'image.c', 'kernel-views.c',
-    'linger.c', 'loop.c', 'main.c', 'modes.c', 'netns.c', 'output.c', 'public-files.c', 'removal.c', 'root.c',
-    'screen.c', 'set-id.c', 'spare.c', 'syscalls.c'))
+    'dispatch.c', 'main.c',
+    'base/loop.c',
+    'confine/calls.c', 'confine/children.c', 'confine/confine.c', 'confine/guard.c', 'confine/image-files.c',
+    'confine/image.c', 'confine/kernel-views.c', 'confine/netns.c', 'confine/public-files.c', 'confine/removal.c',
+    'confine/root.c', 'confine/screen.c', 'confine/set-id.c', 'confine/syscalls.c',
+    'session/client.c', 'session/command.c', 'session/daemon.c', 'session/lease.c', 'session/modes.c',
+    'session/output.c', 'session/requests.c',
+    'spawn/child.c', 'spawn/linger.c', 'spawn/processes.c', 'spawn/streams.c'))

@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
     files_tests_add();
     network_tests_add();
     rules_tests_add();
+    spawn_tests_add();
     values_tests_add();
     web_tests_add();
     return g_test_run();

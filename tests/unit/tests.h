@@ -6,6 +6,7 @@ void corpus_tests_add(void);
 void files_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);
+void spawn_tests_add(void);
 void values_tests_add(void);
 void web_tests_add(void);
 

@@ -1,0 +1,138 @@
+#include "helpers/init/confine/netns.h"
+
+#include "common/base/dict.h"
+#include "common/protocol/network.h"
+#include "common/rules/address.h"
+#include "helpers/init/session/daemon.h"
+
+#include <libmnl/libmnl.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_log.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+
+#define BUFFER_SIZE 8192
+#define LOOPBACK_INDEX 1
+
+typedef union {
+    struct nlmsghdr header;
+    char bytes[BUFFER_SIZE];
+} Buffer;
+
+static struct nlmsghdr *request_start(Buffer *buffer, guint16 type, guint16 flags) {
+    memset(buffer, 0, sizeof *buffer);
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    request->nlmsg_type = type;
+    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+    return request;
+}
+
+static bool request_send(int netlink, Buffer *buffer) {
+    if (send(netlink, buffer, buffer->header.nlmsg_len, 0) < 0)
+        return false;
+    ssize_t size = recv(netlink, buffer, sizeof *buffer, 0);
+    return size > 0 && mnl_cb_run(buffer, (size_t)size, 0, 0, NULL, NULL) >= 0;
+}
+
+static bool route_everything(int netlink, const char *own) {
+    Address address;
+    Buffer buffer;
+    address_parse(own, &address);
+    bool v4 = address_is_ipv4(&address);
+    guint8 family = v4 ? AF_INET : AF_INET6;
+    size_t size = v4 ? 4 : 16;
+    const guint8 *bytes = address.bytes + (v4 ? IPV4_OFFSET : 0);
+
+    struct nlmsghdr *request = request_start(&buffer, RTM_NEWADDR, NLM_F_CREATE);
+    *(struct ifaddrmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg)) =
+        (struct ifaddrmsg){.ifa_family = family,
+                           .ifa_prefixlen = (guint8)(size * 8),
+                           .ifa_flags = IFA_F_NODAD,
+                           .ifa_index = LOOPBACK_INDEX};
+    mnl_attr_put(request, IFA_LOCAL, size, bytes);
+    if (!request_send(netlink, &buffer))
+        return false;
+
+    /* IPv6 turns an ordinary route through loopback into "unreachable". */
+    request = request_start(&buffer, RTM_NEWROUTE, NLM_F_CREATE);
+    *(struct rtmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct rtmsg)) =
+        (struct rtmsg){.rtm_family = family,
+                       .rtm_table = RT_TABLE_MAIN,
+                       .rtm_protocol = RTPROT_STATIC,
+                       .rtm_scope = RT_SCOPE_LINK,
+                       .rtm_type = v4 ? RTN_UNICAST : RTN_LOCAL};
+    mnl_attr_put_u32(request, RTA_OIF, LOOPBACK_INDEX);
+    mnl_attr_put(request, RTA_PREFSRC, size, bytes);
+    return request_send(netlink, &buffer);
+}
+
+static bool log_subscribe(int netlink) {
+    Buffer buffer;
+    struct nlmsghdr *request = request_start(&buffer, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0);
+    *(struct nfgenmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct nfgenmsg)) =
+        (struct nfgenmsg){.version = NFNETLINK_V0, .res_id = htons(NETWORK_LOG_GROUP)};
+    struct nfulnl_msg_config_cmd bind = {.command = NFULNL_CFG_CMD_BIND};
+    struct nfulnl_msg_config_mode mode = {.copy_range = htonl(64), .copy_mode = NFULNL_COPY_PACKET};
+    mnl_attr_put(request, NFULA_CFG_CMD, sizeof bind, &bind);
+    mnl_attr_put(request, NFULA_CFG_MODE, sizeof mode, &mode);
+    return request_send(netlink, &buffer) && fd_set_nonblocking(netlink);
+}
+
+static bool netns_prepare(int log, GError **error) {
+    auto_fd int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (routes < 0 || !route_everything(routes, NETWORK_OWN_IPV4))
+        return error_errno(error, "cannot route IPv4");
+    /* Where the kernel has IPv6 switched off, there is nothing to route. */
+    if (!route_everything(routes, NETWORK_OWN_IPV6) && errno != EACCES && errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
+        return error_errno(error, "cannot route IPv6");
+    return (log >= 0 && log_subscribe(log)) ||
+           error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
+}
+
+int netns_setup(GError **error) {
+    auto_fd int log = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    return netns_prepare(log, error) ? fd_steal(&log) : -1;
+}
+
+static void packet_report(const guint8 *packet, size_t size) {
+    Address address;
+    size_t header = 0;
+    guint8 protocol = 0;
+    if (size >= sizeof(struct iphdr) && packet[0] >> 4 == 4) {
+        address = address_from_ipv4(packet + offsetof(struct iphdr, daddr));
+        protocol = packet[offsetof(struct iphdr, protocol)];
+        header = (size_t)(packet[0] & 0xf) * 4;
+    } else if (size >= sizeof(struct ip6_hdr) && packet[0] >> 4 == 6) {
+        memcpy(address.bytes, packet + offsetof(struct ip6_hdr, ip6_dst), sizeof address.bytes);
+        protocol = packet[offsetof(struct ip6_hdr, ip6_nxt)];
+        header = sizeof(struct ip6_hdr);
+    } else {
+        return;
+    }
+    bool has_port = (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP) && size >= header + 4;
+    guint64 port = has_port ? (guint64)packet[header + 2] << 8 | packet[header + 3] : 0;
+    const char *name = protocol == IPPROTO_TCP ? "tcp" : protocol == IPPROTO_UDP ? "udp" : "ip";
+    g_autofree char *text = address_format(&address);
+    daemon_notify("blocked", dict_new("address", value_text(text), "port", value_number(port), "protocol",
+                                      value_text(name), NULL));
+}
+
+static int attribute_read(const struct nlattr *attribute, void *data) {
+    if (mnl_attr_get_type(attribute) == NFULA_PAYLOAD)
+        packet_report(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
+    return MNL_CB_OK;
+}
+
+static int message_read(const struct nlmsghdr *message, void *data) {
+    return mnl_attr_parse(message, sizeof(struct nfgenmsg), attribute_read, NULL);
+}
+
+void netns_report_blocked(int log) {
+    Buffer buffer;
+    /* The ruleset limits the rate, so this ends. ENOBUFS only says that some were lost. */
+    for (ssize_t size; (size = recv(log, &buffer, sizeof buffer, 0)) > 0 || errno == ENOBUFS;)
+        if (size > 0)
+            mnl_cb_run(&buffer, (size_t)size, 0, 0, message_read, NULL);
+}

@@ -1,0 +1,19 @@
+/* Init's end of the connection with the daemon, which may go away and come back at any time. */
+#pragma once
+
+#include "common/protocol/wire.h"
+
+/* Fills in the reply's body and descriptors, if it has any. */
+typedef bool (*RequestHandler)(Wire *request, Wire *reply, GError **error);
+
+/* Every request goes to handle. on_disconnect is called when a daemon has gone, or another has taken its place. */
+bool daemon_listen(const char *path, RequestHandler handle, void (*on_disconnect)(void), GError **error);
+/* Call it after entering a user namespace, in which the daemon has another uid. */
+void daemon_update_uid(void);
+bool daemon_is_connected(void);
+/* Sends an event, and sinks its body. False if no daemon got it. */
+bool daemon_notify(const char *type, GVariant *body);
+/* Answers a request with an error after which init can't go on. */
+G_GNUC_NORETURN void daemon_fail_and_exit(const Wire *request, const GError *error);
+void daemon_prepare(void);
+void daemon_dispatch(void);
