@@ -8,6 +8,7 @@ void files_tests_add(void);
 void model_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);
+void spawn_tests_add(void);
 void values_tests_add(void);
 void web_tests_add(void);
 
