@@ -4,7 +4,8 @@ test('unit', executable(
   c_args: '-DCORPUS_FOLDER="@0@"'.format(meson.current_source_dir() / 'fuzz/corpus'),
   sources: files(
     'fuzz/targets.c',
-    'unit/corpus.c', 'unit/files.c', 'unit/main.c', 'unit/network.c', 'unit/rules.c', 'unit/values.c', 'unit/web.c')))
+    'unit/corpus.c', 'unit/dispatch.c', 'unit/files.c', 'unit/main.c', 'unit/network.c', 'unit/rules.c',
+    'unit/values.c', 'unit/web.c')))
 # Only clang can link it: see tests/fuzz/run.
 executable('fuzzer', 'fuzz/main.c', 'fuzz/targets.c', dependencies: fuzzed, link_args: '-fsanitize=fuzzer',
            build_by_default: false)

@@ -1,21 +1,24 @@
 #include "common/protocol/tasks.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
-void tasks_serve(const char *program, const Task *tasks, bool (*prepare)(const Wire *request)) {
-    GError *error = NULL;
-    Wire *request = wire_receive(TASK_FD);
-    if (!request || fcntl(TASK_FD, F_SETFD, FD_CLOEXEC) < 0 || (prepare && !prepare(request))) {
-        g_printerr("%s is started by sandboxd; see sandboxctl --help\n", program);
-        _exit(EXIT_FAILURE);
-    }
-    (void)signal(SIGPIPE, SIG_IGN);
-    while (tasks->name && !wire_is(request, tasks->name))
-        tasks++;
-    if (!tasks->name)
-        error_format(&error, ERROR_UNSUPPORTED, "%s cannot do '%s': restart sandboxd", program, request->type);
-    GVariant *result = tasks->name ? tasks->run(request, &error) : NULL;
-    bool sent = result ? wire_send(TASK_FD, "reply", 0, result, NULL) : wire_send_error(TASK_FD, 0, error);
-    /* Exit handlers may expect to inspect this process, which stopped being possible when it changed its user. */
-    _exit(sent ? EXIT_SUCCESS : EXIT_FAILURE);
+bool task_enter_scope(void) {
+    static bool entered;
+    if (entered)
+        return true;
+    if (!wire_send(TASK_FD, "scope", 0, NULL, NULL))
+        return false;
+    g_autoptr(Wire) answer = wire_receive(TASK_FD);
+    entered = answer != NULL;
+    return entered;
+}
+
+bool task_end_with_daemon(GError **error) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return error_errno(error, "cannot watch the daemon");
+    if (poll(&(struct pollfd){.fd = TASK_FD}, 1, 0) != 0)
+        return error_set(error, ERROR_CANCELLED, "the daemon has gone");
+    return true;
 }

@@ -1,15 +1,13 @@
-/* The frame of a program that does one job for the daemon, and exits. */
+/* How a program that does one job talks to the daemon that started it. The daemon passes it a socket, sends one request
+ * there, and waits for the reply. common/system/dispatch.h takes the request and sends the reply. */
 #pragma once
 
 #include "common/protocol/wire.h"
 
 #define TASK_FD 3
 
-typedef struct {
-    const char *name;
-    /* Returns the body of the reply, or NULL. */
-    GVariant *(*run)(Wire *request, GError **error);
-} Task;
-
-/* tasks ends with a NULL name. If prepare, which may be NULL, returns false, the job isn't done. */
-G_NORETURN void tasks_serve(const char *program, const Task *tasks, bool (*prepare)(const Wire *request));
+/* Has the daemon move this process into the user's own slice, and waits until it has. */
+bool task_enter_scope(void);
+/* Has the kernel kill this process when the daemon ends, and fails if it has ended already. The kernel forgets this at
+ * each change of user. */
+bool task_end_with_daemon(GError **error);

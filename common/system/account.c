@@ -35,8 +35,13 @@ static char *home_of(const struct passwd *account) {
 }
 
 GVariant *account_lookup(GVariant *request, GError **error) {
-    uid_t uid = (uid_t)dict_number(request, "uid");
-    const struct passwd *account = dict_has(request, "uid") ? getpwuid(uid) : NULL;
+    g_autoptr(GVariant) number = dict_lookup(request, "uid", "t");
+    if (!number) {
+        error_format(error, ERROR_DENIED, "the request names no user");
+        return NULL;
+    }
+    uid_t uid = (uid_t)g_variant_get_uint64(number);
+    const struct passwd *account = getpwuid(uid);
     g_autoptr(GArray) groups = account ? groups_of(request, account) : NULL;
     if (!groups || groups->len == 0) {
         error_format(error, ERROR_DENIED, "user %u is not in the user database", uid);
@@ -52,6 +57,24 @@ GVariant *account_lookup(GVariant *request, GError **error) {
         "uid", value_number(uid), "gid", value_number(gid), "groups",
         g_variant_new_fixed_array(G_VARIANT_TYPE_UINT32, groups->data, groups->len, sizeof(gid_t)), "name",
         value_text(account->pw_name), "home", value_bytes(home), "shell", value_bytes(account->pw_shell), NULL));
+}
+
+GVariant *account_given(GVariant *request, GError **error) {
+    GVariant *user = dict_lookup(request, "user", "a{sv}");
+    if (!user)
+        error_format(error, ERROR_DENIED, "the request names no user");
+    return user;
+}
+
+GVariant *account_refresh(GVariant *request, GError **error) {
+    g_autoptr(GVariant) given = account_given(request, error);
+    if (!given)
+        return NULL;
+    g_autoptr(GVariant) now = account_lookup(request, error);
+    if (!now)
+        return NULL;
+    g_autoptr(GVariant) groups = dict_lookup(now, "groups", "au");
+    return g_variant_ref_sink(dict_with(given, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
 }
 
 char *account_passwd(GVariant *user) {

@@ -16,14 +16,25 @@ static bool capabilities_set(guint32 effective, guint32 permitted) {
     return syscall(SYS_capset, &header, data) == 0;
 }
 
-static bool groups_take(GVariant *user, GError **error) {
-    g_autoptr(GVariant) list = g_variant_lookup_value(user, "groups", G_VARIANT_TYPE("au"));
+bool privilege_check_user(GVariant *user, GError **error) {
+    g_autoptr(GVariant) uid = dict_lookup(user, "uid", "t");
+    g_autoptr(GVariant) gid = dict_lookup(user, "gid", "t");
+    g_autoptr(GVariant) groups = dict_lookup(user, "groups", "au");
     /* A missing number would read as 0, which is root. */
-    if (!list || !dict_has(user, "uid") || !dict_has(user, "gid"))
+    if (!uid || !gid || !groups)
         return error_set(error, ERROR_FAILED, "the owner's identity is incomplete");
+    return true;
+}
+
+static bool groups_take(GVariant *user, GError **error) {
+    if (!privilege_check_user(user, error))
+        return false;
+    g_autoptr(GVariant) list = dict_lookup(user, "groups", "au");
     gsize count = 0;
     const gid_t *groups = g_variant_get_fixed_array(list, &count, sizeof(gid_t));
-    return setgroups(count, groups) == 0 || error_errno(error, "cannot take the user's groups");
+    if (setgroups(count, groups) < 0)
+        return error_errno(error, "cannot take the user's groups");
+    return true;
 }
 
 static bool identity_take(GVariant *user, GError **error) {
@@ -46,7 +57,9 @@ bool privilege_drop_in(GVariant *user, int namespace, GError **error) {
     /* Without NOROOT, uid 0 is granted capabilities at each exec. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
         return error_errno(error, "cannot lock the secure bits");
-    return identity_take(user, error) && (capabilities_set(0, 0) || error_errno(error, "cannot drop capabilities"));
+    if (!identity_take(user, error))
+        return false;
+    return privilege_renounce(error);
 }
 
 bool privilege_drop(GVariant *user, GError **error) {
@@ -56,16 +69,24 @@ bool privilege_drop(GVariant *user, GError **error) {
 bool privilege_lower(GVariant *user, GError **error) {
     if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0)
         return error_errno(error, "cannot keep capabilities in reserve");
-    return groups_take(user, error) && identity_take(user, error) && privilege_raise(false, error);
+    if (!groups_take(user, error))
+        return false;
+    if (!identity_take(user, error))
+        return false;
+    return privilege_raise(false, error);
 }
 
 bool privilege_raise(bool raised, GError **error) {
     guint32 admin = CAP_TO_MASK(CAP_SYS_ADMIN);
-    return capabilities_set(raised ? admin : 0, admin) || error_errno(error, "cannot change capabilities");
+    if (!capabilities_set(raised ? admin : 0, admin))
+        return error_errno(error, "cannot change capabilities");
+    return true;
 }
 
 bool privilege_renounce(GError **error) {
-    return capabilities_set(0, 0) || error_errno(error, "cannot drop capabilities");
+    if (!capabilities_set(0, 0))
+        return error_errno(error, "cannot drop capabilities");
+    return true;
 }
 
 bool privilege_borrow(GVariant *user) {

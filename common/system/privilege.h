@@ -3,7 +3,8 @@
 
 #include "common/base/util.h"
 
-/* user is a dictionary with "uid", "gid" and "groups". */
+/* user is a dictionary with "uid", "gid" and "groups". This fails if it lacks one. */
+bool privilege_check_user(GVariant *user, GError **error);
 
 /* For good: no capability remains or can return, and the process can't be traced or dumped. */
 bool privilege_drop(GVariant *user, GError **error);

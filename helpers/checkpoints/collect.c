@@ -58,10 +58,9 @@ static guint64 pack_trim(int store, const char *name, GArray *ranges, unsigned *
     return fstat(pack, &st) == 0 ? (guint64)st.st_blocks * 512 : 0;
 }
 
-GVariant *job_collect(Wire *request, GError **error) {
+GVariant *job_collect(JobContext *job, GError **error) {
     g_auto(Session) session;
-    if (!session_begin(&session, request, false, error))
-        return NULL;
+    session_begin(&session, job, false);
     g_autoptr(GHashTable) listings = blobs_new();
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(Range));
     Marks marks = {listings, ranges};
@@ -105,15 +104,14 @@ static bool entry_check(const char *path, const Entry *entry, void *data) {
     return !check->damaged;
 }
 
-GVariant *job_verify(Wire *request, GError **error) {
+GVariant *job_verify(JobContext *job, GError **error) {
     g_auto(Session) session;
-    if (!session_begin(&session, request, false, error))
-        return NULL;
-    g_auto(GStrv) states = dict_strings(request->body, "states");
+    session_begin(&session, job, false);
+    g_auto(GStrv) states = dict_strings(job->request, "states");
     g_autoptr(GPtrArray) damaged = list_new();
     for (char **text = states; *text; text++) {
         Entry state = state_parse(*text);
-        Check check = {session.packs, dict_number(request->body, "unsynced"), false};
+        Check check = {session.packs, dict_number(job->request, "unsynced"), false};
         if (entry_check("", &state, &check) && !tree_walk(session.packs, &state, entry_check, &check))
             check.damaged = true;
         if (check.damaged)

@@ -161,19 +161,20 @@ static GVariant *changes_report(Diff *diff, int out, GError **error) {
                     "hash", value_text(hash), "lost", dicts_pack(diff->lost), NULL);
 }
 
-GVariant *job_diff(Wire *request, GError **error) {
-    auto_fd int out = wire_take_fd(request, "out");
-    g_autoptr(GVariant) about = dict_child(request->body, "project");
+GVariant *job_diff(JobContext *job, GError **error) {
+    auto_fd int out = wire_take_fd(job->message, "out");
+    g_autoptr(GVariant) about = dict_child(job->request, "project");
     g_auto(Session) session;
     g_autoptr(GPtrArray) uncovered = dicts_new();
     Scan scan = {.thorough = true, .uncovered = uncovered};
-    if (!session_begin(&session, request, false, error) || !risks_load(about, error))
+    session_begin(&session, job, false);
+    if (!risks_load(about, error))
         return NULL;
     session_ask_for_scope(&session);
     if (!scan_run(&session, &scan, error))
         return NULL;
-    g_auto(GStrv) paths = dict_strings(request->body, "paths");
-    Entry since = state_parse(dict_string(request->body, "since"));
+    g_auto(GStrv) paths = dict_strings(job->request, "paths");
+    Entry since = state_parse(dict_string(job->request, "since"));
     Entry was = tree_lookup(session.packs, &since, AREA_WORKSPACE);
     Entry is = tree_lookup(session.packs, &scan.state, AREA_WORKSPACE);
     g_autoptr(GPtrArray) lost = dicts_new();
@@ -185,7 +186,7 @@ GVariant *job_diff(Wire *request, GError **error) {
         return NULL;
     }
     auto_fd int top = session_open_area(&session, AREA_WORKSPACE);
-    g_auto(GStrv) listed = dict_strings(request->body, "hidden");
+    g_auto(GStrv) listed = dict_strings(job->request, "hidden");
     g_autoptr(GHashTable) hidden = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) contents = blobs_new();
     g_autoptr(GHashTable) inodes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);

@@ -1,16 +1,15 @@
 /* sandbox-checkpoint: takes a checkpoint, or tidies a folder's store, for the daemon. */
-#include "common/protocol/tasks.h"
+#include "common/system/account.h"
 #include "helpers/checkpoints/jobs.h"
 #include "helpers/checkpoints/scan.h"
 
 #include <sys/statvfs.h>
 
-static GVariant *job_take(Wire *request, GError **error) {
+static GVariant *job_take(JobContext *job, GError **error) {
     g_auto(Session) session;
-    if (!session_begin(&session, request, true, error))
-        return NULL;
+    session_begin(&session, job, true);
     g_autoptr(GPtrArray) uncovered = dicts_new();
-    Scan scan = {dict_flag(request->body, "thorough"), dict_number(request->body, "room"), .uncovered = uncovered};
+    Scan scan = {dict_flag(job->request, "thorough"), dict_number(job->request, "room"), .uncovered = uncovered};
     struct statvfs disk;
     if (fstatvfs(session.store, &disk) == 0)
         scan.room = MIN(scan.room, (guint64)disk.f_bavail * disk.f_frsize);
@@ -22,7 +21,13 @@ static GVariant *job_take(Wire *request, GError **error) {
                     NULL);
 }
 
+static const JobSpec jobs[] = {
+    {"take", RUN_AS_OWNER, account_given, root_open_store, job_take},
+    {"collect", RUN_AS_OWNER, account_given, root_open_store, job_collect},
+    {"verify", RUN_AS_OWNER, account_given, root_open_store, job_verify},
+    {NULL},
+};
+
 int main(void) {
-    static const Task jobs[] = {{"take", job_take}, {"collect", job_collect}, {"verify", job_verify}, {NULL}};
-    tasks_serve("sandbox-checkpoint", jobs, NULL);
+    dispatch_serve(&(JobProgram){"sandbox-checkpoint", jobs, .ends_with_daemon = true});
 }

@@ -1,35 +1,26 @@
 #include "helpers/checkpoints/session.h"
 
-#include "common/protocol/tasks.h"
-#include "common/system/privilege.h"
 #include "common/trees/folder.h"
 
 #include <linux/openat2.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
 
-bool session_begin(Session *session, Wire *request, bool stores, GError **error) {
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
-    g_autoptr(GVariant) about = dict_child(request->body, "project");
-    g_auto(GStrv) states = dict_strings(request->body, "states");
+bool root_open_store(JobContext *job, GError **error) {
+    job->folder = open(dict_string(job->request, "store"), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (job->folder < 0)
+        return error_errno(error, "cannot open the checkpoints");
+    return true;
+}
+
+void session_begin(Session *session, JobContext *job, bool stores) {
+    g_autoptr(GVariant) about = dict_child(job->request, "project");
+    g_auto(GStrv) states = dict_strings(job->request, "states");
     *session =
-        (Session){.request = request->body, .workspace = dict_string(request->body, "workspace"), .stores = stores};
-    session->store = open(dict_string(request->body, "store"), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int failure = errno;
-    session->packs = packs_new(session->store, dict_number(request->body, "pack"), !stores);
+        (Session){.request = job->request, .workspace = dict_string(job->request, "workspace"), .stores = stores};
+    session->store = fd_steal(&job->folder);
+    session->packs = packs_new(session->store, dict_number(job->request, "pack"), !stores);
     session->project = project_new(about);
     history_init(&session->history, session->packs, (const char *const *)states);
-    errno = failure;
-    if (session->store < 0)
-        return error_errno(error, "cannot open the checkpoints");
-    if (!privilege_drop(user, error))
-        return false;
-    /* The next daemon must find nothing writing. A change of user would forget this signal. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&(struct pollfd){.fd = TASK_FD}, 1, 0) != 0)
-        return error_set(error, ERROR_CANCELLED, "the daemon has gone");
     mounts_fence();
-    return true;
 }
 
 void session_clear(Session *session) {

@@ -1,7 +1,7 @@
 /* What every job begins with. Root opens the folder's store, and nothing else: then the process becomes the owner. */
 #pragma once
 
-#include "common/protocol/wire.h"
+#include "common/system/dispatch.h"
 #include "common/trees/project.h"
 #include "helpers/checkpoints/history.h"
 
@@ -16,8 +16,9 @@ typedef struct {
     int scope_asked;
 } Session;
 
-/* Clear it whatever this returns. */
-bool session_begin(Session *session, Wire *request, bool stores, GError **error);
+/* The root step of every job. */
+bool root_open_store(JobContext *job, GError **error);
+void session_begin(Session *session, JobContext *job, bool stores);
 /* Waits for the scope, if one was asked for. */
 void session_clear(Session *session);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Session, session_clear)

@@ -176,13 +176,14 @@ static GVariant *areas_describe(const Session *session, GPtrArray *areas) {
                     git_changes_describe(session, areas), "git-spared", dicts_pack(kept), NULL);
 }
 
-GVariant *job_plan(Wire *request, GError **error) {
+GVariant *job_plan(JobContext *job, GError **error) {
     g_auto(Session) session;
     g_autoptr(GPtrArray) uncovered = dicts_new();
     Scan scan = {.thorough = true, .uncovered = uncovered};
-    if (!session_begin(&session, request, false, error) || !scan_run(&session, &scan, error))
+    session_begin(&session, job, false);
+    if (!scan_run(&session, &scan, error))
         return NULL;
-    g_auto(GStrv) candidates = dict_strings(request->body, "candidates");
+    g_auto(GStrv) candidates = dict_strings(job->request, "candidates");
     g_autoptr(GPtrArray) areas = g_ptr_array_new();
     for (unsigned i = g_strv_length(candidates); i-- > 0;) {
         Entry target = state_parse(candidates[i]);
@@ -190,7 +191,7 @@ GVariant *job_plan(Wire *request, GError **error) {
         areas = areas_compare(&session, &target, &scan.state, error);
         if (!areas)
             return NULL;
-        bool differs = areas_differ(&session, areas, dict_flag(request->body, "exactly"));
+        bool differs = areas_differ(&session, areas, dict_flag(job->request, "exactly"));
         for (unsigned j = 0; !differs && j < areas->len; j++)
             g_ptr_array_set_size(((Area *)areas->pdata[j])->differences, 0);
         /* The loss is what the user wants undone, and an older checkpoint would take back something else. */
@@ -201,12 +202,11 @@ GVariant *job_plan(Wire *request, GError **error) {
     return dict_new("changes", areas_describe(&session, areas), NULL);
 }
 
-GVariant *job_restore(Wire *request, GError **error) {
+GVariant *job_restore(JobContext *job, GError **error) {
     g_auto(Session) session;
-    if (!session_begin(&session, request, false, error))
-        return NULL;
+    session_begin(&session, job, false);
     session_ask_for_scope(&session);
-    Entry target = state_parse(dict_string(request->body, "target"));
+    Entry target = state_parse(dict_string(job->request, "target"));
     Entry present = history_latest(&session.history);
     g_autoptr(GPtrArray) areas = areas_compare(&session, &target, &present, error);
     if (!areas)

@@ -1,16 +1,14 @@
 #include "helpers/images/confine.h"
 
-#include "common/protocol/progress.h"
+#include "common/protocol/tasks.h"
 #include "common/system/privilege.h"
 
 #include <grp.h>
 #include <iconv.h>
 #include <linux/capability.h>
 #include <openssl/evp.h>
-#include <poll.h>
 #include <sched.h>
 #include <seccomp.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -65,8 +63,10 @@ bool confine_to(int folder, int namespace, GError **error) {
         setresuid(0, 0, 0) < 0 || fchdir(folder) < 0 || chroot(".") < 0 || !capabilities_narrow() ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(error, "cannot confine the unpacker");
-    /* Only now, since a change of user forgets the signal. The next daemon must find nothing writing. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&(struct pollfd){.fd = DAEMON_FD}, 1, 0) != 0)
-        return error_set(error, ERROR_CANCELLED, "the daemon has gone");
-    return calls_narrow() || error_errno(error, "cannot filter the unpacker's system calls");
+    /* Again, since a change of user forgets the signal. The next daemon must find nothing writing. */
+    if (!task_end_with_daemon(error))
+        return false;
+    if (!calls_narrow())
+        return error_errno(error, "cannot filter the unpacker's system calls");
+    return true;
 }

@@ -1,8 +1,7 @@
 /* sandbox-image: unpacks one untrusted image into a new layer, for the daemon. */
 #include "common/protocol/progress.h"
-#include "common/protocol/tasks.h"
 #include "common/system/account.h"
-#include "common/system/privilege.h"
+#include "common/system/dispatch.h"
 #include "common/system/userns.h"
 #include "helpers/images/apt.h"
 #include "helpers/images/confine.h"
@@ -22,19 +21,18 @@ static int target_make(const char *path, guint32 block, GError **error) {
     return folder;
 }
 
-/* Root makes the namespace and the folder, and the caller opens the source. Neither reads it. */
-static GHashTable *import_prepare(GVariant *request, GError **error) {
-    guint32 block = (guint32)dict_number(request, "block");
-    g_autoptr(GVariant) account = account_lookup(request, error);
-    if (!account)
-        return NULL;
-    g_autoptr(GVariant) user = g_variant_ref_sink(dict_with(account, "block", value_number(block), NULL));
+/* Leaves the new layer as the folder, and the descriptor of the image's user namespace. */
+static bool root_make_layer(JobContext *job, GError **error) {
+    guint32 block = (guint32)dict_number(job->request, "block");
+    g_autoptr(GVariant) user = g_variant_ref_sink(dict_with(job->owner, "block", value_number(block), NULL));
     auto_fd int namespace = userns_for_image(user, error);
-    auto_fd int target = namespace < 0 ? -1 : target_make(dict_string(request, "target"), block, error);
-    g_autoptr(GHashTable) blobs =
-        target >= 0 && privilege_lower(user, error) ? source_open(dict_string(request, "source"), error) : NULL;
-    umask(0);
-    return blobs && confine_to(target, namespace, error) ? g_steal_pointer(&blobs) : NULL;
+    if (namespace < 0)
+        return false;
+    job->folder = target_make(dict_string(job->request, "target"), block, error);
+    if (job->folder < 0)
+        return false;
+    job->prepared = g_memdup2(&(int){fd_steal(&namespace)}, sizeof(int));
+    return true;
 }
 
 static bool layer_apply(const Layer *layer, Tally *tally, GError **error) {
@@ -106,19 +104,32 @@ static GVariant *root_describe(const Manifest *manifest) {
                     value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), NULL);
 }
 
-static GVariant *job_import(Wire *request, GError **error) {
-    g_autoptr(GHashTable) blobs = import_prepare(request->body, error);
-    g_autoptr(Manifest) manifest = manifest_new();
+/* Opens the source with the owner's rights, and spends the reserve on confining the process, all before reading it. */
+static GVariant *job_import(JobContext *job, GError **error) {
+    g_autofree int *prepared = job->prepared;
+    auto_fd int namespace = *prepared;
+    g_autoptr(GHashTable) blobs = source_open(dict_string(job->request, "source"), error);
     if (!blobs)
         return NULL;
+    umask(0);
+    if (!confine_to(job->folder, namespace, error))
+        return NULL;
+    fd_close(&job->folder);
+    fd_close(&namespace);
+    g_autoptr(Manifest) manifest = manifest_new();
     progress_connect(DAEMON_FD);
     const Blob *file = g_hash_table_lookup(blobs, SOURCE_WHOLE);
-    if (file ? file_apply(manifest, file, request->body, error) : layers_apply(manifest, blobs, request->body, error))
+    if (file ? file_apply(manifest, file, job->request, error) : layers_apply(manifest, blobs, job->request, error))
         return root_describe(manifest);
     g_prefix_error(error, "cannot import the image: ");
     return NULL;
 }
 
+static const JobSpec jobs[] = {
+    {"import", RUN_AS_OWNER_WITH_RESERVE, account_lookup, root_make_layer, job_import},
+    {NULL},
+};
+
 int main(void) {
-    tasks_serve("sandbox-image", (const Task[]){{"import", job_import}, {NULL}}, NULL);
+    dispatch_serve(&(JobProgram){"sandbox-image", jobs, .ends_with_daemon = true});
 }

@@ -16,23 +16,24 @@ static bool host_has_own_anchors(void) {
     return false;
 }
 
-static void variable_set(Plan *plan, const char *name, const char *fallback) {
-    const char *chosen = plan_getenv(plan, name);
+static void variable_set(Planner *planner, const char *name, const char *fallback) {
+    const char *chosen = planner_getenv(planner, name);
     g_autofree char *own =
-        chosen && !g_strv_contains(CERTIFICATE_BUNDLES, chosen) ? registry_share_certificates(plan, chosen) : NULL;
-    registry_setenv(plan, name, own ? own : fallback);
+        chosen && !g_strv_contains(CERTIFICATE_BUNDLES, chosen) ? registry_share_certificates(planner, chosen) : NULL;
+    registry_setenv(planner, name, own ? own : fallback);
 }
 
-void certificates_add(Plan *plan) {
+void certificates_add(Planner *planner) {
     const char *const *bundle = CERTIFICATE_BUNDLES;
     while (*bundle && access(*bundle, R_OK) < 0)
         bundle++;
-    const char *inside = plan->image && *bundle ? BUNDLE_INSIDE : *bundle;
-    plan->origin = "your certificates";
-    variable_set(plan, "SSL_CERT_FILE", inside);
-    variable_set(plan, "NODE_EXTRA_CA_CERTS", inside);
+    const char *inside = planner->image && *bundle ? BUNDLE_INSIDE : *bundle;
+    planner->origin = "your certificates";
+    variable_set(planner, "SSL_CERT_FILE", inside);
+    variable_set(planner, "NODE_EXTRA_CA_CERTS", inside);
     /* This one overrides what a program or pip's settings choose, so it is set only where it is needed. */
-    variable_set(plan, "REQUESTS_CA_BUNDLE", host_has_own_anchors() && !plan->pip_has_certificates ? inside : NULL);
-    variable_set(plan, "CURL_CA_BUNDLE", plan->image ? inside : NULL);
-    variable_set(plan, "GIT_SSL_CAINFO", plan->image ? inside : NULL);
+    variable_set(planner, "REQUESTS_CA_BUNDLE",
+                 host_has_own_anchors() && !planner->pip_has_certificates ? inside : NULL);
+    variable_set(planner, "CURL_CA_BUNDLE", planner->image ? inside : NULL);
+    variable_set(planner, "GIT_SSL_CAINFO", planner->image ? inside : NULL);
 }

@@ -4,22 +4,14 @@
 #include "common/protocol/settings.h"
 #include "common/rules/resolve.h"
 #include "common/system/never.h"
-#include "common/system/privilege.h"
 #include "common/system/public.h"
 #include "common/system/screen.h"
 #include "common/trees/project.h"
-#include "helpers/worker/worker.h"
+#include "helpers/planner/jobs.h"
 
-static bool user_become(Wire *request, GError **error) {
-    g_autoptr(GVariant) user = account_lookup(request->body, error);
-    return user && privilege_drop(user, error);
-}
-
-GVariant *job_resolve(Wire *request, GError **error) {
+GVariant *job_resolve(JobContext *job, GError **error) {
     int failure = 0;
-    if (!user_become(request, error))
-        return NULL;
-    g_autoptr(GArray) addresses = name_resolve(dict_string(request->body, "name"), &failure);
+    g_autoptr(GArray) addresses = name_resolve(dict_string(job->request, "name"), &failure);
     g_autoptr(GPtrArray) texts = list_new();
     for (unsigned i = 0; addresses && i < addresses->len; i++)
         g_ptr_array_add(texts, address_format(&g_array_index(addresses, Address, i)));
@@ -105,16 +97,14 @@ static GVariant *path_explain(GVariant *plan, GPtrArray *never, const char *path
     return access_describe(path, "none", "it is not shared", NULL);
 }
 
-GVariant *job_explain_path(Wire *request, GError **error) {
-    g_autoptr(GVariant) plan = dict_child(request->body, "plan");
-    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
-    g_autoptr(GVariant) about = dict_child(request->body, "project");
-    const char *home = dict_string(request->body, "home");
-    if (!user_become(request, error))
-        return NULL;
+GVariant *job_explain_path(JobContext *job, GError **error) {
+    g_autoptr(GVariant) plan = dict_child(job->request, "plan");
+    g_autoptr(GVariant) policy = dict_child(job->request, "policy");
+    g_autoptr(GVariant) about = dict_child(job->request, "project");
+    const char *home = dict_string(job->request, "home");
     g_autoptr(GPtrArray) never = never_expand(policy, home);
-    g_autofree char *path = path_settle(dict_string(request->body, "path"));
+    g_autofree char *path = path_settle(dict_string(job->request, "path"));
     if (project_would_hide(about, path))
         return access_describe(path, "none", "it is hidden", NULL);
-    return path_explain(plan, never, path, home, dict_flag(request->body, "image"));
+    return path_explain(plan, never, path, home, dict_flag(job->request, "image"));
 }

@@ -1,6 +1,8 @@
+# The unit tests and the fuzzer link this too.
 planner_library = declare_dependency(dependencies: trees_library, link_with: static_library(
   'planner', dependencies: trees_library, sources: files(
-    'certificates.c', 'explain.c', 'image.c', 'plan-parts.c', 'plan.c', 'project.c', 'registry-npm.c',
+    'certificates.c', 'explain.c', 'image.c', 'plan.c', 'planner.c', 'project.c', 'registry-npm.c',
     'registry-tools.c', 'registry.c', 'secret-registry.c', 'ssh.c', 'template-keys.c', 'template.c', 'toolchain.c',
     'git/carry.c', 'git/conditions.c', 'git/git.c', 'git/needs.c', 'git/repository.c', 'git/settings.c',
     'git/signing.c', 'git/treatments.c')))
+executable('sandbox-planner', 'main.c', dependencies: planner_library, install: true, install_dir: libexec)

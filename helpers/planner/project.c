@@ -4,8 +4,8 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "helpers/planner/jobs.h"
 #include "helpers/planner/template.h"
-#include "helpers/worker/worker.h"
 
 #include <linux/openat2.h>
 
@@ -28,15 +28,15 @@ static void project_clear(Project *project) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Project, project_clear)
 
-static GString *vouched_read(const Plan *plan, const char *folder) {
+static GString *vouched_read(const Planner *planner, const char *folder) {
     g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
-    return file_read(plan->trusted_projects, key, INI_LIMIT);
+    return file_read(planner->trusted_projects, key, INI_LIMIT);
 }
 
-static bool project_read(const Plan *plan, const char *folder, Project *project, GError **error) {
+static bool project_read(const Planner *planner, const char *folder, Project *project, GError **error) {
     *project = (Project){.folder = folder,
                          .path = g_build_filename(folder, PROJECT_FILE, NULL),
-                         .vouched = vouched_read(plan, folder),
+                         .vouched = vouched_read(planner, folder),
                          .ignored = list_new()};
     g_autofree char *shown = text_escape(project->path);
     /* Or a sandbox could have us read, and quote, any file of the user's. */
@@ -157,7 +157,7 @@ static bool project_apply(Template *template, const Project *project, GError **e
         if (!names)
             return ini_blame(error, project->path, entry->line);
     }
-    if (!entries || (!template->plan->template && !template_choose(template, "base", error)))
+    if (!entries || (!template->planner->template && !template_choose(template, "base", error)))
         return false;
     template->base = template->folder;
     for (unsigned i = 0; i < entries->len; i++) {
@@ -171,7 +171,7 @@ static bool project_apply(Template *template, const Project *project, GError **e
 /* Takes the restrictions from a file as it was when trusted, with those of the templates that it extended. */
 static void trusted_tighten(Template *template, const Project *project) {
     g_autofree char *path = g_strconcat("the trusted ", project->path, NULL);
-    g_auto(Template) trusted = template_new(template->plan);
+    g_auto(Template) trusted = template_new(template->planner);
     trusted.folder = template->folder;
     text_tighten(template, project->vouched, path, NULL, NULL);
     project_apply(&trusted, &(Project){.path = path, .text = project->vouched}, NULL);
@@ -207,34 +207,34 @@ static bool project_tighten(Template *template, const Project *project, GError *
 }
 
 /* The top of the repository, if the workspace is a subfolder of it. */
-static const char *top_folder(const Plan *plan) {
-    return plan->repository && !str_equal(plan->top, plan->workspace) ? plan->top : NULL;
+static const char *top_folder(const Planner *planner) {
+    return planner->repository && !str_equal(planner->top, planner->workspace) ? planner->top : NULL;
 }
 
 /* Every pattern that hides, also from a line that has exceptions. */
-static void top_patterns_take(Plan *plan, const Template *top, const Project *project) {
+static void top_patterns_take(Planner *planner, const Template *top, const Project *project) {
     g_autoptr(GPtrArray) entries = project->text ? entries_parse(project->text, project->path, NULL) : NULL;
     for (unsigned i = 0; i < top->lists[KEY_HIDE]->len; i++)
-        list_add_unique(plan->top_patterns, dict_string(top->lists[KEY_HIDE]->pdata[i], "word"));
+        list_add_unique(planner->top_patterns, dict_string(top->lists[KEY_HIDE]->pdata[i], "word"));
     for (unsigned i = 0; entries && i < entries->len; i++) {
         const IniEntry *entry = entries->pdata[i];
         g_autoptr(GPtrArray) words = str_equal(entry->key, "Hide") ? ini_words(entry->value, NULL) : NULL;
         for (unsigned j = 0; words && j < words->len; j++)
             if (*(const char *)words->pdata[j] != '!')
-                list_add_unique(plan->top_patterns, words->pdata[j]);
+                list_add_unique(planner->top_patterns, words->pdata[j]);
     }
 }
 
 /* A folder above the workspace stands for the workspace. The rest of the work tree is read-only anyway. */
 static void top_paths_take(Template *template, const Template *top) {
-    const Plan *plan = template->plan;
+    const Planner *planner = template->planner;
     for (unsigned i = 0; i < top->lists[KEY_READ_ONLY]->len; i++) {
         const char *word = dict_string(top->lists[KEY_READ_ONLY]->pdata[i], "word");
         const char *origin = dict_string(top->lists[KEY_READ_ONLY]->pdata[i], "origin");
         const char *path = word + (*word == '-');
-        if (path_within(plan->workspace, path))
-            template_add_word(template, KEY_READ_ONLY, plan->workspace, origin);
-        else if (plan_shows(plan, path) || path_within(path, plan->repository))
+        if (path_within(planner->workspace, path))
+            template_add_word(template, KEY_READ_ONLY, planner->workspace, origin);
+        else if (planner_shows(planner, path) || path_within(path, planner->repository))
             template_add_word(template, KEY_READ_ONLY, word, origin);
     }
 }
@@ -247,7 +247,7 @@ static void top_origin_take(Template *template, const Template *top, const char 
 
 /* It comes last, so that the workspace's own file can't take its restrictions back. */
 static bool top_tighten(Template *template, const Project *project, GError **error) {
-    g_auto(Template) top = template_new(template->plan);
+    g_auto(Template) top = template_new(template->planner);
     top.folder = project->folder;
     top.mode = template->mode;
     memcpy(top.settings, template->settings, sizeof top.settings);
@@ -261,7 +261,7 @@ static bool top_tighten(Template *template, const Project *project, GError **err
         list_add(denied, rule);
     }
     top_paths_take(template, &top);
-    top_patterns_take(template->plan, &top, project);
+    top_patterns_take(template->planner, &top, project);
     template->mode = top.mode;
     top_origin_take(template, &top, "network");
     for (Setting setting = 0; setting < SETTINGS; setting++) {
@@ -272,10 +272,10 @@ static bool top_tighten(Template *template, const Project *project, GError **err
 }
 
 /* Trust follows a move if the file is the very one that was trusted, and means the same in its new place. */
-static void trust_follow(const Plan *plan, Project *project) {
-    if (!plan->moved_from || project->vouched || !project->text)
+static void trust_follow(const Planner *planner, Project *project) {
+    if (!planner->moved_from || project->vouched || !project->text)
         return;
-    g_autoptr(GString) vouched = vouched_read(plan, plan->moved_from);
+    g_autoptr(GString) vouched = vouched_read(planner, planner->moved_from);
     g_autoptr(GPtrArray) entries = entries_parse(project->text, project->path, NULL);
     if (!vouched || !entries || !g_string_equal(vouched, project->text))
         return;
@@ -320,34 +320,34 @@ static GVariant *project_describe(const Project *project) {
 }
 
 /* Sets plan->project, from the workspace's file and the top's, which may be empty. */
-static void projects_describe(Plan *plan, const Project *project, bool readable, const Project *top,
+static void projects_describe(Planner *planner, const Project *project, bool readable, const Project *top,
                               bool top_readable) {
     g_autoptr(GVariant) described = project_describe(project);
     g_autofree char *top_hash = top_readable ? text_hash(top->text) : g_strdup("unreadable");
     g_autofree char *top_vouched = text_hash(top->vouched);
-    plan->project = g_variant_ref_sink(dict_with(described, "hash", value_text(readable ? NULL : "unreadable"),
-                                                 "trust-moves", project->trust_moves ? value_flag(true) : NULL, "top",
-                                                 value_bytes(top->folder), "top-hash", value_text(top_hash),
-                                                 "top-trusted-hash", value_text(top_vouched), NULL));
+    planner->project = g_variant_ref_sink(dict_with(described, "hash", value_text(readable ? NULL : "unreadable"),
+                                                    "trust-moves", project->trust_moves ? value_flag(true) : NULL,
+                                                    "top", value_bytes(top->folder), "top-hash", value_text(top_hash),
+                                                    "top-trusted-hash", value_text(top_vouched), NULL));
 }
 
-void project_examine(Plan *plan) {
+void project_examine(Planner *planner) {
     g_auto(Project) project;
     g_auto(Project) top = {0};
-    bool readable = project_read(plan, plan->workspace, &project, NULL);
-    bool top_readable = !top_folder(plan) || project_read(plan, plan->top, &top, NULL);
-    projects_describe(plan, &project, readable, &top, top_readable);
+    bool readable = project_read(planner, planner->workspace, &project, NULL);
+    bool top_readable = !top_folder(planner) || project_read(planner, planner->top, &top, NULL);
+    projects_describe(planner, &project, readable, &top, top_readable);
 }
 
-bool templates_apply(Plan *plan, const char *name, GError **error) {
-    g_auto(Template) template = template_new(plan);
+bool templates_apply(Planner *planner, const char *name, GError **error) {
+    g_auto(Template) template = template_new(planner);
     g_auto(Project) project;
     g_auto(Project) top = {0};
-    if (!project_read(plan, plan->workspace, &project, error))
+    if (!project_read(planner, planner->workspace, &project, error))
         return false;
-    if (top_folder(plan) && !project_read(plan, plan->top, &top, error))
+    if (top_folder(planner) && !project_read(planner, planner->top, &top, error))
         return false;
-    trust_follow(plan, &project);
+    trust_follow(planner, &project);
     bool trusted = project_is_trusted(&project);
     if ((name || !trusted) && !template_choose(&template, name ? name : "base", error)) {
         if (!name && project.text)
@@ -359,31 +359,32 @@ bool templates_apply(Plan *plan, const char *name, GError **error) {
     if (top.folder && !top_tighten(&template, &top, error))
         return false;
     template_commit(&template);
-    projects_describe(plan, &project, true, &top, true);
+    projects_describe(planner, &project, true, &top, true);
     return true;
 }
 
 /* A file that would fail once it is trusted is refused now. */
-GVariant *job_project(Wire *request, GError **error) {
-    g_auto(Plan) plan;
+GVariant *job_project(JobContext *job, GError **error) {
+    g_auto(Planner) planner;
+    planner_init(&planner, job);
     g_auto(Project) project = {0};
-    g_autoptr(GVariant) options = dict_child(request->body, "options");
-    if (!plan_begin(&plan, request, error) || !plan_set_workspace(&plan, options, error))
+    g_autoptr(GVariant) options = dict_child(job->request, "options");
+    if (!planner_set_workspace(&planner, options, error))
         return NULL;
     if (dict_flag(options, "revoke"))
-        return dict_new("workspace", value_bytes(plan.workspace), NULL);
-    if (!project_read(&plan, plan.workspace, &project, error))
+        return dict_new("workspace", value_bytes(planner.workspace), NULL);
+    if (!project_read(&planner, planner.workspace, &project, error))
         return NULL;
     if (!project.text) {
-        g_autofree char *shown = text_quote(plan.workspace);
+        g_autofree char *shown = text_quote(planner.workspace);
         error_format(error, ERROR_NOT_FOUND, "%s has no " PROJECT_FILE, shown);
         return NULL;
     }
-    g_auto(Template) trusted = template_new(&plan);
-    g_auto(Template) untrusted = template_new(&plan);
+    g_auto(Template) trusted = template_new(&planner);
+    g_auto(Template) untrusted = template_new(&planner);
     g_auto(GStrv) lines = ini_split_lines(project.text, project.path, error);
     /* Which template it will be used with is not known yet. */
-    plan.template = g_strdup("");
+    planner.template = g_strdup("");
     if (!lines || !project_apply(&trusted, &project, error) ||
         !text_tighten(&untrusted, project.text, project.path, project.ignored, error))
         return NULL;
@@ -391,7 +392,7 @@ GVariant *job_project(Wire *request, GError **error) {
     g_auto(GStrv) earlier = project.vouched ? ini_split_lines(project.vouched, project.path, NULL) : NULL;
     return dict_with(
         described, "text", g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, project.text->str, project.text->len, 1),
-        "trusted-lines", value_bytes_list((const char *const *)earlier), "workspace", value_bytes(plan.workspace),
+        "trusted-lines", value_bytes_list((const char *const *)earlier), "workspace", value_bytes(planner.workspace),
         "path", value_bytes(project.path), "lines", value_bytes_list((const char *const *)lines), "widens",
         value_texts(list_strv(project.ignored)), NULL);
 }

@@ -9,15 +9,15 @@
 
 #define CERTIFICATES_LIMIT ((size_t)4 << 20)
 
-static void (*const adders[])(Plan *plan) = {registry_add_pypi, registry_add_npm, registry_add_crates, registry_add_go,
-                                             registry_add_apt};
+static void (*const adders[])(Planner *planner) = {registry_add_pypi, registry_add_npm, registry_add_crates,
+                                                   registry_add_go, registry_add_apt};
 
-void registry_add(Plan *plan, const char *word) {
-    plan->alias = word;
+void registry_add(Planner *planner, const char *word) {
+    planner->alias = word;
     for (size_t i = 0; i < G_N_ELEMENTS(adders); i++)
         if (str_equal(word, REGISTRY_NAMES[i]))
-            adders[i](plan);
-    plan->alias = NULL;
+            adders[i](planner);
+    planner->alias = NULL;
 }
 
 /* Puts ADDRESS_TOKEN in the place of each. Returns the path up to the part after the first, below which the gateway may
@@ -40,7 +40,7 @@ static char *tokens_replace(GString *address) {
     return g_strndup(path, (size_t)(next - path) + strcspn(next, "/"));
 }
 
-char *registry_allow(Plan *plan, const char *url) {
+char *registry_allow(Planner *planner, const char *url) {
     /* People put a bare @ in a password, so the last one before the path ends the credentials. */
     const char *scheme_end = url ? strstr(url, "://") : NULL;
     if (!scheme_end)
@@ -59,30 +59,30 @@ char *registry_allow(Plan *plan, const char *url) {
         return NULL;
     g_autoptr(GString) address = g_string_new_len(plain, (gssize)strcspn(plain, "?#"));
     g_autofree char *token_path = tokens_replace(address);
-    plan->has_address_token |= token_path != NULL;
+    planner->has_address_token |= token_path != NULL;
     if (at || token_path || g_uri_get_query(uri))
-        plan_notice(plan, "your login for the registry %s stays outside the sandbox", text);
+        planner_notice(planner, "your login for the registry %s stays outside the sandbox", text);
     if (str_equal(rule.host, "localhost") ||
         (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK))
-        plan_notice(plan, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
+        planner_notice(planner, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
     g_autofree char *spelled = rule_format(&rule);
-    plan->base_path = strchr(strstr(address->str, "://") + strlen("://"), '/');
-    plan->token_path = token_path;
-    plan_add_rule(plan, "allow", spelled);
-    plan->base_path = plan->token_path = NULL;
+    planner->base_path = strchr(strstr(address->str, "://") + strlen("://"), '/');
+    planner->token_path = token_path;
+    planner_add_rule(planner, "allow", spelled);
+    planner->base_path = planner->token_path = NULL;
     return g_strdup(address->str);
 }
 
-char *registry_share_certificates(Plan *plan, const char *path) {
+char *registry_share_certificates(Planner *planner, const char *path) {
     g_autofree char *full =
-        path && g_str_has_prefix(path, "~/") ? g_strconcat(plan->home, path + 1, NULL) : g_strdup(path);
-    g_autofree char *real = full ? plan_resolve(plan, full, NULL) : NULL;
+        path && g_str_has_prefix(path, "~/") ? g_strconcat(planner->home, path + 1, NULL) : g_strdup(path);
+    g_autofree char *real = full ? planner_resolve(planner, full, NULL) : NULL;
     g_autoptr(GString) text = real ? file_read(AT_FDCWD, real, CERTIFICATES_LIMIT) : NULL;
     if (!text || !strstr(text->str, "BEGIN CERTIFICATE") || strstr(text->str, "PRIVATE KEY") || strchr(real, '\n'))
         return NULL;
-    list_add_unique(plan->certificates, real);
-    if (!plan_shows(plan, real))
-        plan_share(plan, real, SHARE_OPTIONAL);
+    list_add_unique(planner->certificates, real);
+    if (!planner_shows(planner, real))
+        planner_share(planner, real, SHARE_OPTIONAL);
     return g_steal_pointer(&real);
 }
 
@@ -95,8 +95,8 @@ static char *value_unquote(const char *value) {
     return close ? g_strndup(value + 1, (size_t)(close - value - 1)) : g_strdup(value);
 }
 
-void registry_read_settings(Plan *plan, const char *path, GHashTable *values) {
-    g_autofree char *real = path ? plan_resolve(plan, path, NULL) : NULL;
+void registry_read_settings(Planner *planner, const char *path, GHashTable *values) {
+    g_autofree char *real = path ? planner_resolve(planner, path, NULL) : NULL;
     g_auto(GStrv) lines = real ? ini_read_lines(real, NULL) : NULL;
     g_autofree char *section = g_strdup("");
     g_autofree char *key = NULL;
@@ -125,7 +125,7 @@ void registry_read_settings(Plan *plan, const char *path, GHashTable *values) {
     }
 }
 
-void registry_setenv(Plan *plan, const char *name, const char *value) {
+void registry_setenv(Planner *planner, const char *name, const char *value) {
     if (value)
-        g_ptr_array_insert(plan->env, 0, g_strconcat(name, "=", value, NULL));
+        g_ptr_array_insert(planner->env, 0, g_strconcat(name, "=", value, NULL));
 }

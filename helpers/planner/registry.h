@@ -1,21 +1,21 @@
 /* What the readers of each package manager's settings share. */
 #pragma once
 
-#include "helpers/planner/plan.h"
+#include "helpers/planner/planner.h"
 
 /* Allows the host of a registry's URL, and returns the URL without credentials. NULL if it is no web address. */
-char *registry_allow(Plan *plan, const char *url);
+char *registry_allow(Planner *planner, const char *url);
 /* Shares a file of trusted certificates, unless it holds a key as well. Returns its path inside, or NULL. */
-char *registry_share_certificates(Plan *plan, const char *path);
+char *registry_share_certificates(Planner *planner, const char *path);
 /* Adds the settings in an INI-like or simple TOML file to values, as "section.key". A file that is missing, or that a
  * sandbox could have written, is skipped. */
-void registry_read_settings(Plan *plan, const char *path, GHashTable *values);
+void registry_read_settings(Planner *planner, const char *path, GHashTable *values);
 GHashTable *registry_settings_new(void);
 /* Sets a variable inside, unless the template does. */
-void registry_setenv(Plan *plan, const char *name, const char *value);
+void registry_setenv(Planner *planner, const char *name, const char *value);
 
-void registry_add_pypi(Plan *plan);
-void registry_add_npm(Plan *plan);
-void registry_add_crates(Plan *plan);
-void registry_add_go(Plan *plan);
-void registry_add_apt(Plan *plan);
+void registry_add_pypi(Planner *planner);
+void registry_add_npm(Planner *planner);
+void registry_add_crates(Planner *planner);
+void registry_add_go(Planner *planner);
+void registry_add_apt(Planner *planner);

@@ -1,28 +1,28 @@
 /* The hosts of the npm and pypi secrets: the registries that the user's own tools are set up for. */
+#include "helpers/planner/jobs.h"
 #include "helpers/planner/registry.h"
-#include "helpers/worker/worker.h"
 
 #define PYPI_UPLOAD "https://upload.pypi.org/legacy/"
 
-static char *setting_find(const Plan *plan, const char *file, const char *prefix) {
+static char *setting_find(const Planner *planner, const char *file, const char *prefix) {
     g_autofree char *start = g_strconcat("\n", prefix, NULL);
-    for (unsigned i = 0; i < plan->files->len; i++) {
-        g_autofree char *text = g_strconcat("\n", dict_string(plan->files->pdata[i], "text"), NULL);
-        const char *line = str_equal(dict_string(plan->files->pdata[i], "path"), file) ? strstr(text, start) : NULL;
+    for (unsigned i = 0; i < planner->files->len; i++) {
+        g_autofree char *text = g_strconcat("\n", dict_string(planner->files->pdata[i], "text"), NULL);
+        const char *line = str_equal(dict_string(planner->files->pdata[i], "path"), file) ? strstr(text, start) : NULL;
         if (line)
             return g_strndup(line + strlen(start), strcspn(line + strlen(start), "\n"));
     }
     return NULL;
 }
 
-static char *upload_find(Plan *plan) {
+static char *upload_find(Planner *planner) {
     g_autoptr(GHashTable) values = registry_settings_new();
-    g_autofree char *own = g_build_filename(plan->home, ".pypirc", NULL);
-    const char *chosen = plan_getenv(plan, "TWINE_REPOSITORY");
+    g_autofree char *own = g_build_filename(planner->home, ".pypirc", NULL);
+    const char *chosen = planner_getenv(planner, "TWINE_REPOSITORY");
     for (const char *const *variable = STRV("TWINE_REPOSITORY_URL", "UV_PUBLISH_URL"); *variable; variable++)
-        if (plan_getenv(plan, *variable))
-            return g_strdup(plan_getenv(plan, *variable));
-    registry_read_settings(plan, own, values);
+        if (planner_getenv(planner, *variable))
+            return g_strdup(planner_getenv(planner, *variable));
+    registry_read_settings(planner, own, values);
     g_autofree char *key = g_strconcat(chosen ? chosen : "pypi", ".repository", NULL);
     g_autoptr(GList) keys = g_hash_table_get_keys(values);
     const char *url = g_hash_table_lookup(values, key);
@@ -38,23 +38,22 @@ static char *upload_find(Plan *plan) {
 }
 
 /* Only the main registry: a scope's, or an extra index, has a login of its own. */
-GVariant *job_secret_registry(Wire *request, GError **error) {
-    g_auto(Plan) plan;
-    g_autoptr(GVariant) options = dict_child(request->body, "options");
+GVariant *job_secret_registry(JobContext *job, GError **error) {
+    g_auto(Planner) planner;
+    planner_init(&planner, job);
+    g_autoptr(GVariant) options = dict_child(job->request, "options");
     bool npm = str_equal(dict_string(options, "kind"), "npm");
-    if (!plan_begin(&plan, request, error))
-        return NULL;
-    registry_add(&plan, npm ? "@npm" : "@pypi");
-    g_autofree char *index =
-        npm ? setting_find(&plan, "/etc/npmrc", "registry=") : setting_find(&plan, "/etc/pip.conf", "index-url = ");
-    g_autofree char *target = npm ? NULL : upload_find(&plan);
-    g_ptr_array_set_size(plan.rules, 0);
+    registry_add(&planner, npm ? "@npm" : "@pypi");
+    g_autofree char *index = npm ? setting_find(&planner, "/etc/npmrc", "registry=")
+                                 : setting_find(&planner, "/etc/pip.conf", "index-url = ");
+    g_autofree char *target = npm ? NULL : upload_find(&planner);
+    g_ptr_array_set_size(planner.rules, 0);
     /* The public index needs no login. */
-    g_autofree char *registry = index && !strstr(index, "://pypi.org/") ? registry_allow(&plan, index) : NULL;
-    g_autofree char *upload = registry_allow(&plan, target);
+    g_autofree char *registry = index && !strstr(index, "://pypi.org/") ? registry_allow(&planner, index) : NULL;
+    g_autofree char *upload = registry_allow(&planner, target);
     g_autoptr(GPtrArray) hosts = list_new();
-    for (unsigned i = 0; i < plan.rules->len; i++)
-        list_add(hosts, dict_string(plan.rules->pdata[i], "rule"));
+    for (unsigned i = 0; i < planner.rules->len; i++)
+        list_add(hosts, dict_string(planner.rules->pdata[i], "rule"));
     return dict_new("hosts", value_texts(list_strv(hosts)), "registry", value_text(registry), "upload",
                     value_text(upload), NULL);
 }

@@ -2,8 +2,9 @@
 #include "common/base/bytes.h"
 #include "common/protocol/ssh-agent.h"
 #include "common/rules/rule.h"
-#include "helpers/planner/plan.h"
-#include "helpers/worker/worker.h"
+#include "common/system/user-program.h"
+#include "helpers/planner/jobs.h"
+#include "helpers/planner/planner.h"
 
 #include <sys/un.h>
 
@@ -84,13 +85,12 @@ static GVariant *signature_ask(int agent, GVariant *about, const char *fingerpri
 }
 
 /* With "sign", a signature; otherwise the keys. "sockets" has the agents of the user's latest logins. */
-GVariant *job_ssh(Wire *request, GError **error) {
-    g_auto(Plan) plan;
-    if (!plan_begin(&plan, request, error))
-        return NULL;
-    g_autoptr(GVariant) about = dict_child(request->body, "sign");
-    g_auto(GStrv) sockets = dict_strings(request->body, "sockets");
-    g_auto(GStrv) given = dict_strings(request->body, "fingerprints");
+GVariant *job_ssh(JobContext *job, GError **error) {
+    g_auto(Planner) planner;
+    planner_init(&planner, job);
+    g_autoptr(GVariant) about = dict_child(job->request, "sign");
+    g_auto(GStrv) sockets = dict_strings(job->request, "sockets");
+    g_auto(GStrv) given = dict_strings(job->request, "fingerprints");
     g_autofree char *signer = dict_has(about, "key") ? fingerprint_of(dict_blob(about, "key")) : NULL;
     g_autoptr(GPtrArray) wanted = list_new();
     g_autoptr(GPtrArray) keys = dicts_new();
@@ -116,22 +116,21 @@ GVariant *job_ssh(Wire *request, GError **error) {
 }
 
 /* The user's own lines for the hosts that the sandbox may reach, so that ssh inside need not trust on first use. */
-GVariant *job_known_hosts(Wire *request, GError **error) {
-    g_auto(Plan) plan;
-    if (!plan_begin(&plan, request, error))
-        return NULL;
-    g_auto(GStrv) rules = dict_strings(request->body, "hosts");
-    g_autofree char *own = g_build_filename(plan.home, ".ssh/known_hosts", NULL);
+GVariant *job_known_hosts(JobContext *job, GError **error) {
+    g_auto(Planner) planner;
+    planner_init(&planner, job);
+    g_auto(GStrv) rules = dict_strings(job->request, "hosts");
+    g_autofree char *own = g_build_filename(planner.home, ".ssh/known_hosts", NULL);
     g_autoptr(GString) lines = g_string_new(NULL);
     for (const char *const *file = STRV(own, "/etc/ssh/ssh_known_hosts"); *file; file++) {
-        g_autofree char *real = plan_resolve(&plan, *file, NULL);
+        g_autofree char *real = planner_resolve(&planner, *file, NULL);
         Rule rule;
         for (unsigned i = 0; real && rules[i] && i < HOSTS_LIMIT && rule_parse(rules[i], &rule, NULL); i++) {
             g_autofree char *host = rule.kind == RULE_RANGE ? address_format(&rule.range.base) : g_strdup(rule.host);
             g_autofree char *name =
                 rule.port == 0 || rule.port == SSH_PORT ? g_strdup(host) : g_strdup_printf("[%s]:%u", host, rule.port);
             g_autoptr(GString) found =
-                plan_ask(STRV("/usr/bin/ssh-keygen", "-q", "-F", name, "-f", real), STRV("LC_ALL=C"));
+                user_program_run(STRV("/usr/bin/ssh-keygen", "-q", "-F", name, "-f", real), STRV("LC_ALL=C"));
             g_string_append(lines, found ? found->str : "");
         }
     }

@@ -12,9 +12,9 @@
          "Hide", "Cache", "Setup", "OnCreate", SETTING_FILE_KEYS, "Home", "Image", "Network", "Extends",               \
          "Description")
 
-Template template_new(Plan *plan) {
-    Template template = {.plan = plan,
-                         .folder = plan->workspace,
+Template template_new(Planner *planner) {
+    Template template = {.planner = planner,
+                         .folder = planner->workspace,
                          .open = list_new(),
                          .loaded = list_new(),
                          .mode = MODE_ALLOWLIST,
@@ -36,12 +36,12 @@ void template_clear(Template *template) {
 }
 
 /* Any other % stays as it is, because values are full of them: URLs, prompts, formats. */
-static char *specifiers_expand(const Plan *plan, const char *word) {
+static char *specifiers_expand(const Planner *planner, const char *word) {
     GString *text = g_string_new(NULL);
     for (; *word; word++) {
         const char *value = word[0] != '%'   ? NULL
-                            : word[1] == 'h' ? plan->home
-                            : word[1] == 'u' ? dict_string(plan->user, "name")
+                            : word[1] == 'h' ? planner->home
+                            : word[1] == 'u' ? dict_string(planner->user, "name")
                             : word[1] == '%' ? "%"
                                              : NULL;
         g_string_append_len(text, value ? value : word, value ? -1 : 1);
@@ -53,17 +53,17 @@ static char *specifiers_expand(const Plan *plan, const char *word) {
 static char *search_path_check(const Template *template, const char *word, GError **error) {
     g_autofree char *shown = text_quote(word);
     if (g_str_has_prefix(word, "~/"))
-        return g_strconcat(template->plan->home, word + 1, NULL);
+        return g_strconcat(template->planner->home, word + 1, NULL);
     if (word[0] == '/' || template->base)
         return word[0] == '/' ? g_strdup(word) : g_canonicalize_filename(word, template->base);
     error_format(error, ERROR_INVALID, "%s is not an absolute path", shown);
     return NULL;
 }
 
-static char *cache_path_check(const Plan *plan, const char *word, GError **error) {
+static char *cache_path_check(const Planner *planner, const char *word, GError **error) {
     g_autofree char *shown = text_quote(word);
-    g_autofree char *path = g_str_has_prefix(word, "~/") ? g_strconcat(plan->home, word + 1, NULL) : g_strdup(word);
-    if (path_is_clean(path) && path_within(path, plan->home) && !str_equal(path, plan->home))
+    g_autofree char *path = g_str_has_prefix(word, "~/") ? g_strconcat(planner->home, word + 1, NULL) : g_strdup(word);
+    if (path_is_clean(path) && path_within(path, planner->home) && !str_equal(path, planner->home))
         return g_steal_pointer(&path);
     error_format(error, ERROR_INVALID, "%s is not a folder in your home, such as ~/.cache/pip", shown);
     return NULL;
@@ -73,7 +73,7 @@ static char *cache_path_check(const Plan *plan, const char *word, GError **error
 static char *shared_path_check(const Template *template, const char *word, GError **error) {
     bool optional = word[0] == '-';
     g_autoptr(GError) failure = NULL;
-    g_autofree char *real = plan_resolve_chosen(template->plan, word + optional, template->base, &failure);
+    g_autofree char *real = planner_resolve_chosen(template->planner, word + optional, template->base, &failure);
     if (real || (optional && error_is(failure, ERROR_NOT_FOUND)))
         return real ? g_strconcat(optional ? "-" : "", real, NULL) : g_strdup("");
     g_propagate_error(error, g_steal_pointer(&failure));
@@ -82,25 +82,25 @@ static char *shared_path_check(const Template *template, const char *word, GErro
 
 /* Returns the word as it goes into the plan, or an empty one if nothing does. */
 static char *word_check(const Template *template, ListKey key, const char *word, GError **error) {
-    const Plan *plan = template->plan;
-    g_autofree char *expanded = specifiers_expand(plan, word);
-    g_autofree char *passed = key == KEY_PASS ? g_strconcat(word, "=", plan_getenv(plan, word), NULL) : NULL;
+    const Planner *planner = template->planner;
+    g_autofree char *expanded = specifiers_expand(planner, word);
+    g_autofree char *passed = key == KEY_PASS ? g_strconcat(word, "=", planner_getenv(planner, word), NULL) : NULL;
     VolumeUse use;
     switch (key) {
     case KEY_VOLUME:
-        return volume_use_parse(expanded, plan->home, &use, error) ? volume_use_format(&use) : NULL;
+        return volume_use_parse(expanded, planner->home, &use, error) ? volume_use_format(&use) : NULL;
     case KEY_ENVIRONMENT:
         return assignment_check(expanded, error) || error_prefix(error, "a value with spaces needs quotes; ")
                    ? g_steal_pointer(&expanded)
                    : NULL;
     case KEY_PASS:
-        return assignment_check(passed, error) ? g_strdup(plan_getenv(plan, word) ? passed : "") : NULL;
+        return assignment_check(passed, error) ? g_strdup(planner_getenv(planner, word) ? passed : "") : NULL;
     case KEY_SEARCH_PATH:
         return search_path_check(template, expanded, error);
     case KEY_HIDE:
         return g_strdup(word);
     case KEY_CACHE:
-        return cache_path_check(plan, expanded, error);
+        return cache_path_check(planner, expanded, error);
     case KEY_READ_ONLY:
     case KEY_READ_WRITE:
         return shared_path_check(template, expanded, error);
@@ -202,44 +202,44 @@ GVariant *template_words(const Template *template, ListKey key) {
     return value_texts(list_strv(words));
 }
 
-static void word_commit(Plan *plan, ListKey key, const char *word) {
+static void word_commit(Planner *planner, ListKey key, const char *word) {
     bool optional = word[0] == '-';
     if (key == KEY_PASS)
-        list_add(plan->passed, word);
+        list_add(planner->passed, word);
     if (key <= KEY_SSH_KEY)
-        plan_add_rule(plan, RULE_KINDS[key], word);
+        planner_add_rule(planner, RULE_KINDS[key], word);
     else if (key == KEY_VOLUME)
-        list_add_unique(plan->volumes, word);
+        list_add_unique(planner->volumes, word);
     else if (key == KEY_ON_CREATE)
-        list_add(plan->on_create, word);
+        list_add(planner->on_create, word);
     else if (key >= KEY_HIDE)
-        list_add(key == KEY_HIDE ? plan->patterns : key == KEY_CACHE ? plan->caches : plan->setup, word);
+        list_add(key == KEY_HIDE ? planner->patterns : key == KEY_CACHE ? planner->caches : planner->setup, word);
     else if (key == KEY_SEARCH_PATH)
-        list_add_unique(plan->search_path, word);
+        list_add_unique(planner->search_path, word);
     else if (key == KEY_ENVIRONMENT || key == KEY_PASS)
-        assignments_set(plan->env, word);
+        assignments_set(planner->env, word);
     else
-        plan_share(plan, word + optional,
-                   (key == KEY_READ_WRITE ? SHARE_WRITABLE : 0) | (optional ? SHARE_OPTIONAL : 0));
+        planner_share(planner, word + optional,
+                      (key == KEY_READ_WRITE ? SHARE_WRITABLE : 0) | (optional ? SHARE_OPTIONAL : 0));
 }
 
 void template_commit(Template *template) {
-    Plan *plan = template->plan;
+    Planner *planner = template->planner;
     /* A path on both lists ends up read-only, since the first share of a path counts. */
     for (ListKey key = 0; key < LIST_KEYS; key++) {
         for (unsigned i = 0; i < template->lists[key]->len; i++) {
-            plan->origin = dict_string(template->lists[key]->pdata[i], "origin");
-            word_commit(plan, key, dict_string(template->lists[key]->pdata[i], "word"));
+            planner->origin = dict_string(template->lists[key]->pdata[i], "origin");
+            word_commit(planner, key, dict_string(template->lists[key]->pdata[i], "word"));
         }
     }
-    plan->origin = NULL;
+    planner->origin = NULL;
     g_auto(GVariantDict) settings = G_VARIANT_DICT_INIT(NULL);
     for (Setting setting = 0; setting < SETTINGS; setting++)
         if (template->settings[setting] != 0)
             g_variant_dict_insert_value(&settings, SETTING_NAMES[setting], value_number(template->settings[setting]));
-    plan->settings = g_variant_ref_sink(g_variant_dict_end(&settings));
-    plan->origins = g_variant_ref_sink(g_variant_dict_end(template->origins));
-    plan->mode = template->mode;
-    plan->saved_home = g_strdup(template->home);
-    plan->image_name = g_strdup(template->image);
+    planner->settings = g_variant_ref_sink(g_variant_dict_end(&settings));
+    planner->origins = g_variant_ref_sink(g_variant_dict_end(template->origins));
+    planner->mode = template->mode;
+    planner->saved_home = g_strdup(template->home);
+    planner->image_name = g_strdup(template->image);
 }

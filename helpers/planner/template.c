@@ -8,31 +8,31 @@
 #define NAMES_LIMIT 4096
 
 /* With a list of permitted names, a user's own file of such a name would get round it. */
-static int folder_first(const Plan *plan) {
-    return dict_has(plan->policy, "templates") ? 1 : 0;
+static int folder_first(const Planner *planner) {
+    return dict_has(planner->policy, "templates") ? 1 : 0;
 }
 
-static bool name_is_permitted(const Plan *plan, const char *name) {
-    g_auto(GStrv) permitted = dict_strings(plan->policy, "templates");
-    return !dict_has(plan->policy, "templates") || g_strv_contains((const char *const *)permitted, name);
+static bool name_is_permitted(const Planner *planner, const char *name) {
+    g_auto(GStrv) permitted = dict_strings(planner->policy, "templates");
+    return !dict_has(planner->policy, "templates") || g_strv_contains((const char *const *)permitted, name);
 }
 
 /* Earlier folders win. */
-static char *folder_get(const Plan *plan, int index) {
+static char *folder_get(const Planner *planner, int index) {
     if (index == 0)
-        return plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "sandboxd/templates");
+        return planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/templates");
     return g_strdup(index == 1 ? CONFIG_FOLDER "/templates" : DATA_FOLDER "/templates");
 }
 
-static GPtrArray *names_list(const Plan *plan) {
+static GPtrArray *names_list(const Planner *planner) {
     GPtrArray *names = list_new();
-    for (int index = folder_first(plan); index < FOLDERS; index++) {
-        g_autofree char *path = folder_get(plan, index);
+    for (int index = folder_first(planner); index < FOLDERS; index++) {
+        g_autofree char *path = folder_get(planner, index);
         g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
         for (const char *file; folder && names->len < NAMES_LIMIT && (file = g_dir_read_name(folder));) {
             g_autofree char *name =
                 g_str_has_suffix(file, ".conf") ? g_strndup(file, strlen(file) - strlen(".conf")) : NULL;
-            if (name && text_is_name(name) && name_is_permitted(plan, name))
+            if (name && text_is_name(name) && name_is_permitted(planner, name))
                 list_add_unique(names, name);
         }
     }
@@ -45,15 +45,15 @@ static char *template_find(const Template *template, const char *name, GError **
     bool circular = false;
     if (!name_check("template", name, error))
         return NULL;
-    for (int index = folder_first(template->plan); index < FOLDERS; index++) {
-        g_autofree char *folder = folder_get(template->plan, index);
+    for (int index = folder_first(template->planner); index < FOLDERS; index++) {
+        g_autofree char *folder = folder_get(template->planner, index);
         g_autofree char *path = g_strdup_printf("%s/%s.conf", folder, name);
         if (list_has(template->open, path))
             circular = true;
         else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return g_steal_pointer(&path);
     }
-    g_autoptr(GPtrArray) names = names_list(template->plan);
+    g_autoptr(GPtrArray) names = names_list(template->planner);
     const char *nearest = text_nearest(name, list_strv(names));
     if (circular)
         error_format(error, ERROR_INVALID, "the template '%s' extends itself", name);
@@ -84,7 +84,7 @@ static bool template_load(Template *template, const char *name, GError **error) 
     if (template->loaded->len >= TEMPLATES_LIMIT)
         return error_set(error, ERROR_LIMIT, "more than %d templates extend each other", TEMPLATES_LIMIT);
     g_autoptr(GPtrArray) entries = ini_read(path, error);
-    g_autofree char *trusted = plan_resolve(template->plan, path, NULL);
+    g_autofree char *trusted = planner_resolve(template->planner, path, NULL);
     if (!entries)
         return false;
     if (!trusted && !g_str_has_prefix(path, DATA_FOLDER "/")) {
@@ -111,23 +111,23 @@ static bool template_load(Template *template, const char *name, GError **error) 
 }
 
 bool template_choose(Template *template, const char *name, GError **error) {
-    g_auto(GStrv) permitted = dict_strings(template->plan->policy, "templates");
+    g_auto(GStrv) permitted = dict_strings(template->planner->policy, "templates");
     g_autofree char *joined = g_strjoinv(", ", permitted);
     g_autofree char *shown = text_quote(name);
-    if (!name_is_permitted(template->plan, name))
+    if (!name_is_permitted(template->planner, name))
         return error_set(error, ERROR_DENIED,
                          "the administrator's policy does not permit the template %s: choose one of %s with --template",
                          shown, joined);
-    if (!template->plan->template)
-        template->plan->template = g_strdup(name);
+    if (!template->planner->template)
+        template->planner->template = g_strdup(name);
     return template_load(template, name, error);
 }
 
-GVariant *templates_list(Plan *plan) {
-    g_autoptr(GPtrArray) names = names_list(plan);
+GVariant *templates_list(Planner *planner) {
+    g_autoptr(GPtrArray) names = names_list(planner);
     g_autoptr(GPtrArray) templates = dicts_new();
     for (const char *const *name = list_strv(names); *name; name++) {
-        g_auto(Template) template = template_new(plan);
+        g_auto(Template) template = template_new(planner);
         g_autoptr(GError) error = NULL;
         g_autofree char *path = template_find(&template, *name, NULL);
         template_load(&template, *name, &error);

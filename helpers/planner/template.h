@@ -3,7 +3,7 @@
 
 #include "common/base/ini.h"
 #include "common/protocol/settings.h"
-#include "helpers/planner/plan.h"
+#include "helpers/planner/planner.h"
 
 /* Those up to KEY_SSH_KEY are in the order of RULE_KINDS. */
 typedef enum {
@@ -29,7 +29,7 @@ typedef enum {
 } ListKey;
 
 typedef struct {
-    Plan *plan;
+    Planner *planner;
     const char *folder;          /* of the project's file */
     const char *base;            /* where relative paths start; NULL where there are none */
     GPtrArray *lists[LIST_KEYS]; /* dictionaries: word, origin */
@@ -43,7 +43,7 @@ typedef struct {
     GVariantDict *origins;
 } Template;
 
-Template template_new(Plan *plan);
+Template template_new(Planner *planner);
 void template_clear(Template *template);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Template, template_clear)
 

@@ -6,7 +6,7 @@
 #include "common/system/writable.h"
 #include "common/trees/named.h"
 #include "common/trees/project.h"
-#include "helpers/planner/plan.h"
+#include "helpers/planner/planner.h"
 
 #include <glob.h>
 #include <sys/stat.h>
@@ -28,21 +28,21 @@ static const struct {
     {"pkg/tool", "pkg"}, {"pkg/tool", "src"}, {"conda-meta", "ssl"}, {"release", "conf"}, {"boot", "conf"}};
 
 typedef struct {
-    Plan *plan;
+    Planner *planner;
     GPtrArray *links;    /* on the way to something shared */
     GPtrArray *programs; /* to be followed */
     GPtrArray *unfollowed;
 } Toolchain;
 
-static bool is_in_home(const Plan *plan, const char *path) {
-    return path_within(path, plan->home) && !str_equal(path, plan->home);
+static bool is_in_home(const Planner *planner, const char *path) {
+    return path_within(path, planner->home) && !str_equal(path, planner->home);
 }
 
 /* Shares where path leads, if that is in the home. Returns the real path. */
 static char *toolchain_share(Toolchain *toolchain, const char *path) {
-    char *real = plan_resolve(toolchain->plan, path, toolchain->links);
-    if (real && is_in_home(toolchain->plan, real) && !plan_shows(toolchain->plan, real))
-        plan_share(toolchain->plan, real, SHARE_OPTIONAL);
+    char *real = planner_resolve(toolchain->planner, path, toolchain->links);
+    if (real && is_in_home(toolchain->planner, real) && !planner_shows(toolchain->planner, real))
+        planner_share(toolchain->planner, real, SHARE_OPTIONAL);
     return real;
 }
 
@@ -76,12 +76,12 @@ static bool index_has(const char *top, const char *path) {
 
 /* The work tree that a bin folder is a part of; NULL if it has only been installed in one, as a virtual environment or
  * a version of nvm is. */
-static char *work_tree_of(const Plan *plan, const char *folder) {
+static char *work_tree_of(const Planner *planner, const char *folder) {
     g_autofree char *prefix = g_path_get_dirname(folder);
-    for (const char *const *mark = WORK_TREE_MARKS; is_in_home(plan, prefix) && *mark; mark++)
+    for (const char *const *mark = WORK_TREE_MARKS; is_in_home(planner, prefix) && *mark; mark++)
         if (folder_has(prefix, *mark))
             return g_steal_pointer(&prefix);
-    for (char *top = prefix; is_in_home(plan, top); *strrchr(top, '/') = '\0')
+    for (char *top = prefix; is_in_home(planner, top); *strrchr(top, '/') = '\0')
         if (folder_has(top, ".git"))
             return index_has(top, folder) ? g_steal_pointer(&prefix) : NULL;
     return NULL;
@@ -94,7 +94,7 @@ static void programs_list(Toolchain *toolchain, const char *folder) {
 }
 
 static void installation_share(Toolchain *toolchain, const char *prefix) {
-    g_autofree char *local = g_build_filename(toolchain->plan->home, ".local", NULL);
+    g_autofree char *local = g_build_filename(toolchain->planner->home, ".local", NULL);
     /* ~/.local/share holds every desktop program's data, keyrings included. */
     for (const char *const *part = str_equal(prefix, local) ? STRV("lib") : PREFIX_PARTS; *part; part++)
         part_share(toolchain, prefix, *part);
@@ -105,23 +105,23 @@ static void installation_share(Toolchain *toolchain, const char *prefix) {
 
 /* Of a work tree, only a folder that is on PATH itself is shared. */
 static void bin_share(Toolchain *toolchain, const char *folder, bool on_path) {
-    Plan *plan = toolchain->plan;
-    if (plan_shows(plan, folder))
+    Planner *planner = toolchain->planner;
+    if (planner_shows(planner, folder))
         return;
     g_autofree char *prefix = g_path_get_dirname(folder);
-    g_autofree char *work_tree = work_tree_of(plan, folder);
+    g_autofree char *work_tree = work_tree_of(planner, folder);
     /* Without a lib folder it is no installation: ~/go/src, beside ~/go/bin, holds the user's projects. */
-    bool installed = g_str_has_suffix(folder, "/bin") && is_in_home(plan, prefix) && folder_has(prefix, "lib");
+    bool installed = g_str_has_suffix(folder, "/bin") && is_in_home(planner, prefix) && folder_has(prefix, "lib");
     if (on_path || !work_tree) {
-        plan_share(plan, folder, SHARE_OPTIONAL);
+        planner_share(planner, folder, SHARE_OPTIONAL);
         programs_list(toolchain, folder);
     }
     if (installed && !work_tree)
         installation_share(toolchain, prefix);
     g_autofree char *option = installed && work_tree ? text_command(STRV("--read-only", prefix)) : NULL;
     if (option)
-        plan_notice(plan, "%s is a work tree, so its programs go without the rest of it; %s shares that", prefix,
-                    option);
+        planner_notice(planner, "%s is a work tree, so its programs go without the rest of it; %s shares that", prefix,
+                       option);
 }
 
 static char *interpreter_of(const char *program) {
@@ -137,26 +137,27 @@ static char *interpreter_of(const char *program) {
 static void environment_share(Toolchain *toolchain, const char *program) {
     g_autofree char *folder = g_path_get_dirname(program);
     g_autofree char *marker = g_build_filename(folder, "..", "pyvenv.cfg", NULL);
-    g_autofree char *real = access(marker, F_OK) == 0 ? plan_resolve(toolchain->plan, folder, toolchain->links) : NULL;
-    if (real && is_in_home(toolchain->plan, real))
+    g_autofree char *real =
+        access(marker, F_OK) == 0 ? planner_resolve(toolchain->planner, folder, toolchain->links) : NULL;
+    if (real && is_in_home(toolchain->planner, real))
         bin_share(toolchain, real, false);
 }
 
 /* The link itself is shared, so it works if what it leads to is there anyway. */
-static void unfollowed_tell(Plan *plan, const char *link) {
+static void unfollowed_tell(Planner *planner, const char *link) {
     g_autofree char *real = realpath(link, NULL);
-    if (!real || plan_shows(plan, real) || !is_in_home(plan, real) ||
-        !writable_link_leaves(plan->once_writable, link, real))
+    if (!real || planner_shows(planner, real) || !is_in_home(planner, real) ||
+        !writable_link_leaves(planner->once_writable, link, real))
         return;
-    plan_notice(plan,
-                "%s leads nowhere inside, since a sandbox may have made that link; check where it leads, and "
-                "share that with --read-only",
-                link);
+    planner_notice(planner,
+                   "%s leads nowhere inside, since a sandbox may have made that link; check where it leads, and "
+                   "share that with --read-only",
+                   link);
 }
 
 static void program_follow(Toolchain *toolchain, const char *program) {
-    Plan *plan = toolchain->plan;
-    g_autofree char *real = plan_resolve(plan, program, NULL);
+    Planner *planner = toolchain->planner;
+    g_autofree char *real = planner_resolve(planner, program, NULL);
     struct stat st;
     if (!real)
         list_add(toolchain->unfollowed, program);
@@ -169,15 +170,15 @@ static void program_follow(Toolchain *toolchain, const char *program) {
     if (modules) {
         g_autofree char *packages = g_strndup(real, (size_t)(modules - real));
         toolchain_share_below(toolchain, packages, "node_modules");
-    } else if (g_str_has_suffix(folder, "/bin") && is_in_home(plan, folder)) {
+    } else if (g_str_has_suffix(folder, "/bin") && is_in_home(planner, folder)) {
         bin_share(toolchain, folder, false);
     }
     g_free(toolchain_share(toolchain, program));
     g_autofree char *interpreter = interpreter_of(real);
     /* A #! line is a link too. */
     g_autofree char *named =
-        interpreter && is_in_home(plan, interpreter) ? g_canonicalize_filename(interpreter, "/") : NULL;
-    if (named && !writable_link_leaves(plan->once_writable, real, named))
+        interpreter && is_in_home(planner, interpreter) ? g_canonicalize_filename(interpreter, "/") : NULL;
+    if (named && !writable_link_leaves(planner->once_writable, real, named))
         list_add_unique(toolchain->programs, named);
 }
 
@@ -200,7 +201,7 @@ static GPtrArray *patterns_expand(const char *root, const char *value) {
     return paths;
 }
 
-static bool manager_is_used(const Plan *plan, GPtrArray *programs, GPtrArray *folders) {
+static bool manager_is_used(const Planner *planner, GPtrArray *programs, GPtrArray *folders) {
     for (unsigned i = 0; i < programs->len; i++) {
         for (unsigned j = 0; j < folders->len; j++) {
             g_autofree char *path = g_build_filename(folders->pdata[j], programs->pdata[i], NULL);
@@ -216,15 +217,15 @@ static void manager_apply(Toolchain *toolchain, const IniEntry *entry, const cha
     for (unsigned i = 0; i < paths->len; i++) {
         if (str_equal(entry->key, "Share"))
             g_free(toolchain_share(toolchain, paths->pdata[i]));
-        g_autofree char *real = plan_resolve(toolchain->plan, paths->pdata[i], NULL);
+        g_autofree char *real = planner_resolve(toolchain->planner, paths->pdata[i], NULL);
         if (real && str_equal(entry->key, "Hide"))
-            list_add_unique(toolchain->plan->hide, real);
+            list_add_unique(toolchain->planner->hide, real);
     }
 }
 
 /* Version managers keep their tools far from the folder that is on PATH. */
 static bool managers_share(Toolchain *toolchain, GPtrArray *folders, GError **error) {
-    Plan *plan = toolchain->plan;
+    Planner *planner = toolchain->planner;
     g_autoptr(GPtrArray) entries = ini_read(MANAGERS_PATH, error);
     g_autofree char *root = NULL;
     bool used = false;
@@ -235,12 +236,12 @@ static bool managers_share(Toolchain *toolchain, GPtrArray *folders, GError **er
             used = false;
             g_clear_pointer(&root, g_free);
         } else if (str_equal(entry->key, "Programs")) {
-            used = manager_is_used(plan, words, folders);
+            used = manager_is_used(planner, words, folders);
         } else if (used && str_equal(entry->key, "Root") && words->len == 2) {
             g_free(root);
-            root = plan_user_path(plan, words->pdata[0], words->pdata[1], NULL);
-            if (plan_getenv(plan, words->pdata[0]))
-                g_ptr_array_insert(plan->env, 0, g_strconcat(words->pdata[0], "=", root, NULL));
+            root = planner_user_path(planner, words->pdata[0], words->pdata[1], NULL);
+            if (planner_getenv(planner, words->pdata[0]))
+                g_ptr_array_insert(planner->env, 0, g_strconcat(words->pdata[0], "=", root, NULL));
         } else if (root) {
             manager_apply(toolchain, entry, root);
         }
@@ -250,37 +251,38 @@ static bool managers_share(Toolchain *toolchain, GPtrArray *folders, GError **er
 
 /* Links in the home that nothing shared contains are made again in the private home. */
 static void links_seed(Toolchain *toolchain) {
-    Plan *plan = toolchain->plan;
+    Planner *planner = toolchain->planner;
     for (const char *const *link = list_strv(toolchain->links); *link; link++) {
         g_autofree char *target =
-            is_in_home(plan, *link) && !plan_shows(plan, *link) ? g_file_read_link(*link, NULL) : NULL;
+            is_in_home(planner, *link) && !planner_shows(planner, *link) ? g_file_read_link(*link, NULL) : NULL;
         if (target)
-            dicts_add(plan->seeds, dict_new("path", value_bytes(*link), "link", value_bytes(target), NULL));
+            dicts_add(planner->seeds, dict_new("path", value_bytes(*link), "link", value_bytes(target), NULL));
     }
 }
 
 /* Where a template moves Python's user folder, what the user installed on the host is found after the sandbox's own. */
-static void user_packages_seed(Plan *plan) {
-    const char *base = g_environ_getenv((char **)list_strv(plan->env), "PYTHONUSERBASE");
-    g_autofree char *local = g_build_filename(plan->home, ".local", NULL);
+static void user_packages_seed(Planner *planner) {
+    const char *base = g_environ_getenv((char **)list_strv(planner->env), "PYTHONUSERBASE");
+    g_autofree char *local = g_build_filename(planner->home, ".local", NULL);
     g_autoptr(GPtrArray) folders = patterns_expand(local, "lib/python*/site-packages");
     for (const char *const *folder = list_strv(folders); base && *folder; folder++) {
         g_autofree char *path = g_strconcat(base, *folder + strlen(local), "/host.pth", NULL);
-        if (plan_shows(plan, *folder))
-            dicts_add(plan->seeds, dict_new("path", value_bytes(path), "text", value_bytes(*folder), NULL));
+        if (planner_shows(planner, *folder))
+            dicts_add(planner->seeds, dict_new("path", value_bytes(path), "text", value_bytes(*folder), NULL));
     }
 }
 
-bool toolchain_add(Plan *plan, GError **error) {
+bool toolchain_add(Planner *planner, GError **error) {
     g_autoptr(GPtrArray) links = list_new();
     g_autoptr(GPtrArray) programs = list_new();
     g_autoptr(GPtrArray) in_home = list_new();
     g_autoptr(GPtrArray) unfollowed = list_new();
-    Toolchain toolchain = {plan, links, programs, unfollowed};
-    g_auto(GStrv) folders = g_strsplit(plan_getenv(plan, "PATH") ? plan_getenv(plan, "PATH") : "", ":", 256);
+    Toolchain toolchain = {planner, links, programs, unfollowed};
+    g_auto(GStrv) folders =
+        g_strsplit(planner_getenv(planner, "PATH") ? planner_getenv(planner, "PATH") : "", ":", 256);
     for (char **folder = folders; *folder; folder++) {
-        g_autofree char *real = plan_resolve(plan, *folder, links);
-        if (real && is_in_home(plan, real))
+        g_autofree char *real = planner_resolve(planner, *folder, links);
+        if (real && is_in_home(planner, real))
             list_add_unique(in_home, real);
     }
     if (!managers_share(&toolchain, in_home, error))
@@ -290,14 +292,14 @@ bool toolchain_add(Plan *plan, GError **error) {
     for (unsigned i = 0; i < programs->len && i < PROGRAMS_LIMIT; i++)
         program_follow(&toolchain, programs->pdata[i]);
     for (unsigned i = 0; i < MIN(unfollowed->len, UNFOLLOWED_TOLD); i++)
-        unfollowed_tell(plan, unfollowed->pdata[i]);
+        unfollowed_tell(planner, unfollowed->pdata[i]);
     links_seed(&toolchain);
-    user_packages_seed(plan);
+    user_packages_seed(planner);
 
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *real = **folder == '/' ? realpath(*folder, NULL) : NULL;
-        if (real && plan_shows(plan, real) && !strchr(real, ':'))
-            list_add_unique(plan->search_path, real);
+        if (real && planner_shows(planner, real) && !strchr(real, ':'))
+            list_add_unique(planner->search_path, real);
     }
     return true;
 }

@@ -5,6 +5,8 @@
 #include "common/trees/held.h"
 #include "helpers/trees/jobs.h"
 
+#include <git2.h>
+
 static bool held_is_named(const Held *held, const char *const *paths, bool exactly) {
     for (; *paths; paths++)
         if (path_below(held->path, *paths) && (!exactly || **paths))
@@ -30,16 +32,21 @@ static GPtrArray *changes_choose(GPtrArray *held, const char *const *paths) {
     return changes;
 }
 
-GVariant *job_held(Wire *request, GError **error) {
-    GVariant *body = request->body;
+/* A sandbox that has kept nothing private may have no store. */
+bool root_open_private_store(JobContext *job, GError **error) {
+    job->folder = open(dict_string(job->request, "store"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return true;
+}
+
+GVariant *job_held(JobContext *job, GError **error) {
+    GVariant *body = job->request;
     const char *action = dict_string(body, "action");
     g_autoptr(GVariant) about = dict_child(body, "project");
     g_auto(GStrv) named = dict_strings(body, "paths");
     const char *const *paths = (const char *const *)named;
-    auto_fd int out = wire_take_fd(request, "out");
-    auto_fd int store = open(dict_string(body, "store"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (!owner_become(request, error))
-        return NULL;
+    auto_fd int out = wire_take_fd(job->message, "out");
+    int store = job->folder;
+    git_libgit2_init();
     umask(0);
     g_autoptr(Project) project = project_new(about);
     g_autoptr(GPtrArray) held = held_list(store, project, dict_string(about, "workspace"));

@@ -1,9 +1,10 @@
 /* The jobs that make a layer. */
-#include "common/protocol/progress.h"
 #include "common/trees/folder.h"
 #include "common/trees/overlay.h"
 #include "helpers/trees/copy.h"
 #include "helpers/trees/jobs.h"
+
+#include <linux/openat2.h>
 
 /* The descriptors of a copy, which are opened as root. */
 typedef struct {
@@ -44,18 +45,32 @@ static Copy copy_between(int source, const Ends *ends) {
     return (Copy){source, ends->target, ends->index, ends->earlier, ends->earlier_index};
 }
 
+int real_open(const char *path, GError **error) {
+    int folder = file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (folder < 0)
+        path_error("open the project", path, error);
+    return folder;
+}
+
+/* Leaves the Ends. */
+bool root_make_layer(JobContext *job, GError **error) {
+    g_auto(Ends) ends;
+    if (!ends_open(&ends, dict_string(job->request, "target"), dict_string(job->request, "earlier"), true, error))
+        return false;
+    if (fchown(ends.target, (uid_t)dict_number(job->owner, "uid"), (gid_t)dict_number(job->owner, "gid")) < 0)
+        return error_errno(error, "cannot make a layer");
+    job->prepared = g_memdup2(&ends, sizeof ends);
+    ends = (Ends){-1, -1, -1, -1, -1};
+    return true;
+}
+
 /* Copies a project, with its owner's rights. The copy is on the disk at the end: a file that a power cut had emptied
  * would be the base of every diff and merge, and the sandbox could commit it. */
-GVariant *job_freeze(Wire *request, GError **error) {
-    GVariant *body = request->body;
-    g_autoptr(GVariant) user = dict_child(body, "user");
+GVariant *job_freeze(JobContext *job, GError **error) {
+    GVariant *body = job->request;
     g_autoptr(GVariant) about = dict_child(body, "project");
-    g_auto(Ends) ends;
-    if (!ends_open(&ends, dict_string(body, "target"), dict_string(body, "earlier"), true, error) ||
-        (fchown(ends.target, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0 &&
-         !error_errno(error, "cannot make a layer")) ||
-        !owner_become(request, error))
-        return NULL;
+    g_autofree Ends *prepared = job->prepared;
+    g_auto(Ends) ends = *prepared;
     auto_fd int source = real_open(dict_string(about, "workspace"), error);
     g_autoptr(Project) project = project_new(about);
     g_autoptr(GPtrArray) hidden = list_new();
@@ -169,8 +184,8 @@ static void flattened_share(GVariant *view, int seen, const char *target) {
 }
 
 /* Copies a plain "source" folder, or a view's upper layer, or with "flatten", all that the view shows. */
-GVariant *job_capture(Wire *request, GError **error) {
-    GVariant *body = request->body;
+GVariant *job_capture(JobContext *job, GError **error) {
+    GVariant *body = job->request;
     g_autoptr(GVariant) view = dict_child(body, "view");
     bool flatten = dict_flag(body, "flatten");
     g_autofree char *path = dict_has(body, "source") ? g_strdup(dict_string(body, "source"))
@@ -189,13 +204,14 @@ GVariant *job_capture(Wire *request, GError **error) {
 }
 
 /* Gives the daemon a read-only mount, to pass on. */
-GVariant *job_view(Wire *request, GError **error) {
+GVariant *job_view(JobContext *job, GError **error) {
     g_auto(Fds) fds = {0};
-    int mount = overlay_open(request->body, false, error);
+    int mount = overlay_open(job->request, false, error);
     if (mount < 0)
         return NULL;
-    return wire_send(DAEMON_FD, "mount", 0, dict_new("mount", fds_give(&fds, &mount), NULL), &fds) ||
-                   error_errno(error, "cannot pass a mount on")
-               ? dict_new(NULL)
-               : NULL;
+    if (!wire_send(TASK_FD, "mount", 0, dict_new("mount", fds_give(&fds, &mount), NULL), &fds)) {
+        error_format_errno(error, "cannot pass a mount on");
+        return NULL;
+    }
+    return dict_new(NULL);
 }

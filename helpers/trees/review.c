@@ -15,6 +15,8 @@
 #include "helpers/trees/shown.h"
 #include "helpers/trees/steps.h"
 
+#include <git2.h>
+
 #define IGNORED_PATHS_LISTED 1000
 
 void review_clear(Review *review) {
@@ -38,12 +40,30 @@ static bool settings_are_harmless(const void *data, const char *folder) {
     return repository_is_harmless(&review->views.work, folder);
 }
 
-bool review_begin(Review *review, Wire *request, bool writable, GError **error) {
-    GVariant *body = request->body;
-    *review = (Review){body, dict_child(body, "project"), .paths = dict_strings(body, "paths"),
+static bool views_mount(JobContext *job, bool writable, GError **error) {
+    g_autofree Views *views = g_new(Views, 1);
+    if (!views_open(views, job->message, writable, error)) {
+        views_clear(views);
+        return false;
+    }
+    job->prepared = g_steal_pointer(&views);
+    return true;
+}
+
+bool root_mount_views(JobContext *job, GError **error) {
+    return views_mount(job, false, error);
+}
+
+bool root_mount_writable_views(JobContext *job, GError **error) {
+    return views_mount(job, true, error);
+}
+
+bool review_begin(Review *review, JobContext *job, GError **error) {
+    GVariant *body = job->request;
+    g_autofree Views *views = g_steal_pointer(&job->prepared);
+    *review = (Review){body, dict_child(body, "project"), *views, .paths = dict_strings(body, "paths"),
                        .protected = dict_strings(body, "protected")};
-    if (!views_open(&review->views, request, writable, error) || !owner_become(request, error) ||
-        !risks_load(review->about, error))
+    if (!risks_load(review->about, error))
         return false;
     gitdirs_prepare(review->about);
     review->project = project_new(review->about);
@@ -108,11 +128,12 @@ static GVariant *review_describe(const Review *review, GPtrArray *files, GPtrArr
                     "conflicts", conflicts ? files_pack(conflicts) : NULL, NULL);
 }
 
-GVariant *job_diff(Wire *request, GError **error) {
+GVariant *job_diff(JobContext *job, GError **error) {
+    git_libgit2_init();
     g_auto(Review) review;
-    auto_fd int out = wire_take_fd(request, "out");
-    auto_fd int shown = wire_take_fd(request, "shown");
-    if (!review_begin(&review, request, false, error) || !changes_find(&review, error))
+    auto_fd int out = wire_take_fd(job->message, "out");
+    auto_fd int shown = wire_take_fd(job->message, "shown");
+    if (!review_begin(&review, job, error) || !changes_find(&review, error))
         return NULL;
     bool committed = false;
     g_autoptr(GPtrArray) commits = commits_find(&review, review.found.names_only ? &committed : NULL);
@@ -193,13 +214,14 @@ static GPtrArray *unseen_find(const Review *review, int shown, GPtrArray *commit
 }
 
 /* The first half of an apply: it touches nothing in the project. */
-GVariant *job_stage(Wire *request, GError **error) {
+GVariant *job_stage(JobContext *job, GError **error) {
+    git_libgit2_init();
     g_auto(Review) review;
-    auto_fd int journal = wire_take_fd(request, "journal");
-    auto_fd int shown = wire_take_fd(request, "shown");
+    auto_fd int journal = wire_take_fd(job->message, "journal");
+    auto_fd int shown = wire_take_fd(job->message, "shown");
     g_autoptr(GPtrArray) steps = changes_new();
     g_autoptr(GPtrArray) conflicts = dicts_new();
-    if (!review_begin(&review, request, false, error) || !changes_find(&review, error) || !paths_check(&review, error))
+    if (!review_begin(&review, job, error) || !changes_find(&review, error) || !paths_check(&review, error))
         return NULL;
     g_autoptr(GPtrArray) commits = commits_find(&review, NULL);
     if (!hash_check(&review, commits, error))
@@ -222,15 +244,22 @@ GVariant *job_stage(Wire *request, GError **error) {
     return dict_with(result, "unseen", unseen->len > 0 ? files_pack(unseen) : NULL, NULL);
 }
 
-GVariant *job_play(Wire *request, GError **error) {
-    g_autoptr(GVariant) about = dict_child(request->body, "project");
+GVariant *job_play(JobContext *job, GError **error) {
+    g_autoptr(GVariant) about = dict_child(job->request, "project");
     g_autoptr(GPtrArray) skipped = list_new();
-    auto_fd int journal = wire_take_fd(request, "journal");
-    g_autoptr(GPtrArray) steps = owner_become(request, error) ? journal_read(journal, error) : NULL;
-    auto_fd int real = steps ? real_open(dict_string(about, "workspace"), error) : -1;
-    if (real < 0 || !steps_play(steps, real, dict_flag(request->body, "undo") ? STEPS_BACKWARD : 0, skipped, error) ||
-        (steps->len > 0 && syncfs(real) < 0 && !error_errno(error, "cannot write the project to the disk")))
+    auto_fd int journal = wire_take_fd(job->message, "journal");
+    g_autoptr(GPtrArray) steps = journal_read(journal, error);
+    if (!steps)
         return NULL;
+    auto_fd int real = real_open(dict_string(about, "workspace"), error);
+    if (real < 0)
+        return NULL;
+    if (!steps_play(steps, real, dict_flag(job->request, "undo") ? STEPS_BACKWARD : 0, skipped, error))
+        return NULL;
+    if (steps->len > 0 && syncfs(real) < 0) {
+        error_format_errno(error, "cannot write the project to the disk");
+        return NULL;
+    }
     g_autoptr(GPtrArray) files = changes_describe(steps, false);
     guint64 count = files->len;
     return dict_new("count", value_number(count), "files", files_pack(files), "skipped",
@@ -250,9 +279,12 @@ static bool imports_plan(const Review *review, GPtrArray *histories, GPtrArray *
     return true;
 }
 
-GVariant *job_sync(Wire *request, GError **error) {
+GVariant *job_sync(JobContext *job, GError **error) {
+    git_libgit2_init();
     g_auto(Review) review;
-    auto_fd int real = review_begin(&review, request, true, error) ? real_open(review.views.work.real, error) : -1;
+    if (!review_begin(&review, job, error))
+        return NULL;
+    auto_fd int real = real_open(review.views.work.real, error);
     if (real < 0)
         return NULL;
     g_autoptr(GPtrArray) steps = changes_new();
@@ -262,7 +294,7 @@ GVariant *job_sync(Wire *request, GError **error) {
     int target = review.views.work.writable;
     review.found.new = real;
     review.found.hints = NULL;
-    review.found.copied_at = (gint64)dict_number(request->body, "copied-at");
+    review.found.copied_at = (gint64)dict_number(job->request, "copied-at");
     if (!compare_run(&review.found, error) || !merge_plan(review.found.changes, target, steps, conflicts, error) ||
         !imports_plan(&review, histories, conflicts, imports, error))
         return NULL;
@@ -283,9 +315,9 @@ GVariant *job_sync(Wire *request, GError **error) {
                      dicts_pack(histories), NULL);
 }
 
-GVariant *job_discard(Wire *request, GError **error) {
+GVariant *job_discard(JobContext *job, GError **error) {
     g_auto(Review) review;
-    if (!review_begin(&review, request, true, error))
+    if (!review_begin(&review, job, error))
         return NULL;
     review.found.new = review.views.work.writable;
     if (!changes_find(&review, error) || !paths_check(&review, error))
@@ -310,9 +342,9 @@ GVariant *job_discard(Wire *request, GError **error) {
 }
 
 /* The base with the diff, and nothing else that the sandbox did. */
-GVariant *job_rebuild(Wire *request, GError **error) {
+GVariant *job_rebuild(JobContext *job, GError **error) {
     g_auto(Review) review;
-    if (!review_begin(&review, request, false, error) || !changes_find(&review, error))
+    if (!review_begin(&review, job, error) || !changes_find(&review, error))
         return NULL;
     for (unsigned i = 0; i < review.found.changes->len; i++) {
         Change *change = review.found.changes->pdata[i];

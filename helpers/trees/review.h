@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/patch/compare.h"
+#include "common/system/dispatch.h"
 #include "helpers/trees/views.h"
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     Comparison found; /* the sandbox against its base, ready to run */
 } Review;
 
-/* Mounts the views, and becomes the owner. With writable, the job is to change the sandbox's workspace. */
-bool review_begin(Review *review, Wire *request, bool writable, GError **error);
+/* Takes over the views that the root step has mounted. Clear the review whatever this returns. */
+bool review_begin(Review *review, JobContext *job, GError **error);
 void review_clear(Review *review);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Review, review_clear)

@@ -92,14 +92,15 @@ static bool commit_has_state(const git_commit *commit, const char *prefix, const
                                 (size_t)git_blob_rawsize(blob));
 }
 
-GVariant *job_switched(Wire *request, GError **error) {
-    g_autoptr(GVariant) about = dict_child(request->body, "project");
-    if (!owner_become(request, error) || !risks_load(about, error))
+GVariant *job_switched(JobContext *job, GError **error) {
+    g_autoptr(GVariant) about = dict_child(job->request, "project");
+    if (!risks_load(about, error))
         return NULL;
+    git_libgit2_init();
     g_autoptr(GVariant) git = dict_child(about, "git");
-    g_autoptr(GVariant) baseline = dict_child(request->body, "baseline");
+    g_autoptr(GVariant) baseline = dict_child(job->request, "baseline");
     g_auto(GStrv) tips = dict_strings(baseline, "tips");
-    g_autoptr(GPtrArray) changes = dict_children(request->body, "changes");
+    g_autoptr(GPtrArray) changes = dict_children(job->request, "changes");
     g_autoptr(git_repository) repository = objects_open(dict_string(git, "common"));
     if (!repository) {
         error_format(error, ERROR_FAILED, "cannot open the repository's objects");
@@ -107,7 +108,7 @@ GVariant *job_switched(Wire *request, GError **error) {
     }
     g_autoptr(git_commit) from = commit_find(repository, dict_string(baseline, "head"));
     g_autoptr(git_commit) to =
-        old_commit_find(repository, dict_string(request->body, "head"), (const char *const *)tips);
+        old_commit_find(repository, dict_string(job->request, "head"), (const char *const *)tips);
     const char *prefix = dict_string(about, "workspace") + strlen(dict_string(git, "top"));
     prefix += *prefix == '/';
     g_autoptr(GPtrArray) switched = list_new();

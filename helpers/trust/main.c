@@ -2,7 +2,8 @@
  * certificates inside is covered with a copy that has the authority too, so no program needs a setting. */
 #include "common/certificate/certificate.h"
 #include "common/protocol/layout.h"
-#include "common/protocol/tasks.h"
+#include "common/system/account.h"
+#include "common/system/dispatch.h"
 #include "common/system/inside.h"
 #include "common/system/mount.h"
 #include "common/system/privilege.h"
@@ -183,24 +184,33 @@ static bool mounts_attach(const Trust *trust, Wire *request, GError **error) {
     return true;
 }
 
-static GVariant *job_furnish(Wire *request, GError **error) {
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
+static GVariant *job_furnish(JobContext *job, GError **error) {
     g_autoptr(GString) bundle = g_string_new(NULL);
+    g_autoptr(GString) authority = NULL;
     g_autoptr(GPtrArray) seen = list_new();
-    auto_fd int root = wire_take_fd(request, "root");
-    Trust trust = {dict_string(request->body, "folder"), user, root, NULL, bundle, seen};
-    bool inspects = dict_has(request->body, "authority");
-    g_autoptr(GString) authority =
-        inspects ? authority_get(trust.folder, dict_string(request->body, "authority"), error) : NULL;
-    trust.certificate = authority ? strstr(authority->str, "-----BEGIN CERTIFICATE") : NULL;
-    if (inspects &&
-        !(authority && anchors_store(&trust, request->body, error) && lists_cover(&trust, request->body, error)))
-        return NULL;
-    return mounts_attach(&trust, request, error) ? dict_new(NULL) : NULL;
+    auto_fd int root = wire_take_fd(job->message, "root");
+    Trust trust = {dict_string(job->request, "folder"), job->owner, root, NULL, bundle, seen};
+    if (dict_has(job->request, "authority")) {
+        authority = authority_get(trust.folder, dict_string(job->request, "authority"), error);
+        if (!authority)
+            return NULL;
+        trust.certificate = strstr(authority->str, "-----BEGIN CERTIFICATE");
+        if (!anchors_store(&trust, job->request, error))
+            return NULL;
+        if (!lists_cover(&trust, job->request, error))
+            return NULL;
+    }
+    return mounts_attach(&trust, job->message, error) ? dict_new(NULL) : NULL;
 }
+
+/* It goes back and forth between root's files and the owner's, whose rights it borrows to read each. */
+static const JobSpec jobs[] = {
+    {"furnish", RUN_AS_ROOT, account_given, .run = job_furnish},
+    {NULL},
+};
 
 int main(void) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     umask(022);
-    tasks_serve("sandbox-trust", (const Task[]){{"furnish", job_furnish}, {NULL}}, NULL);
+    dispatch_serve(&(JobProgram){"sandbox-trust", jobs});
 }

@@ -7,7 +7,7 @@
 #include "common/system/inside.h"
 #include "common/system/mount.h"
 #include "common/system/privilege.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <linux/openat2.h>
 #include <sys/fanotify.h>
@@ -76,16 +76,19 @@ static bool cover_make(const Covering *covering, GVariant *cover, int *target, b
     }
 }
 
-GVariant *job_cover(Wire *request, GError **error) {
-    g_autoptr(GPtrArray) covers = dict_children(request->body, "covers");
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
+bool root_enter_sandbox(JobContext *job, GError **error) {
+    job->folder = root_enter(job->message, error);
+    return job->folder >= 0;
+}
+
+GVariant *job_cover(JobContext *job, GError **error) {
+    g_autoptr(GPtrArray) covers = dict_children(job->request, "covers");
     g_autoptr(GPtrArray) made = dicts_new();
-    g_auto(GStrv) shared = dict_strings(request->body, "shared");
-    auto_fd int writes = wire_take_fd(request, "writes");
-    auto_fd int root = root_enter(request, error);
-    if (root < 0 || !privilege_lower(user, error) || !privilege_raise(true, error))
+    g_auto(GStrv) shared = dict_strings(job->request, "shared");
+    auto_fd int writes = wire_take_fd(job->message, "writes");
+    if (!privilege_raise(true, error))
         return NULL;
-    Covering covering = {request, root, writes, shared};
+    Covering covering = {job->message, job->folder, writes, shared};
     for (unsigned i = 0; i < covers->len; i++) {
         GVariant *cover = covers->pdata[i];
         const char *path = dict_string(cover, "path");

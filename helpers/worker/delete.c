@@ -1,7 +1,7 @@
 /* Deletes a folder that a sandbox filled. It follows no link and crosses no mount, and it holds one descriptor at a
  * time, so no depth of nesting defeats it. */
 #include "common/system/mount.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <dirent.h>
 #include <linux/openat2.h>
@@ -59,8 +59,8 @@ static bool folder_empty(int *folder) {
     }
 }
 
-GVariant *job_delete(Wire *request, GError **error) {
-    const char *path = dict_string(request->body, "path");
+GVariant *job_delete(JobContext *job, GError **error) {
+    const char *path = dict_string(job->request, "path");
     /* The owner may have kept a descriptor into the home, and can move folders while we are in them. In a mount of
      * its own, ".." stops at this folder wherever it leads. */
     auto_fd int folder = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);

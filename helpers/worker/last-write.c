@@ -1,7 +1,6 @@
 /* Finds when a file that a running sandbox can write was last changed. It works in the sandbox's own view of the files,
  * as the owner except in an image's root. It only examines entries, and follows no link. */
-#include "common/system/privilege.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <fts.h>
 #include <linux/openat2.h>
@@ -10,8 +9,9 @@
 
 #define KERNEL_VIEWS STRV("proc", "sysfs", "devpts", "mqueue", "cgroup2")
 
-/* Wall-clock times. */
+/* The times are the wall clock's. */
 typedef struct {
+    FILE *mounts;  /* the sandbox's table of them */
     gint64 enough; /* a change since then ends the search */
     gint64 latest;
 } Search;
@@ -38,28 +38,33 @@ static void mount_search(Search *search, int root, const char *path) {
     fts_close(walk);
 }
 
-GVariant *job_last_write(Wire *request, GError **error) {
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
-    auto_fd int root = wire_take_fd(request, "root");
+static FILE *mounts_open(int root) {
     auto_fd int table = file_open(root, "proc/1/mounts", O_RDONLY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
-    if (table < 0) {
-        error_format_errno(error, "cannot read the sandbox's mounts");
-        return NULL;
-    }
-    Search search = {.enough = (gint64)dict_number(request->body, "enough")};
+    FILE *mounts = table < 0 ? NULL : fdopen(table, "r");
+    if (mounts)
+        fd_steal(&table);
+    return mounts;
+}
+
+/* Leaves the sandbox's root as the folder, and a Search. */
+bool root_begin_search(JobContext *job, GError **error) {
+    job->folder = wire_take_fd(job->message, "root");
+    Search search = {.enough = (gint64)dict_number(job->request, "enough")};
+    search.mounts = mounts_open(job->folder);
+    if (!search.mounts)
+        return error_errno(error, "cannot read the sandbox's mounts");
     /* That is the sandbox's own layer, in which its root has folders that the owner can't read. */
-    if (dict_flag(request->body, "image"))
-        mount_search(&search, root, "/");
-    if (!privilege_drop(user, error))
-        return NULL;
-    FILE *mounts = fdopen(fd_steal(&table), "r");
-    if (!mounts) {
-        error_format_errno(error, "cannot read the sandbox's mounts");
-        return NULL;
-    }
-    for (struct mntent *mount; search.latest < search.enough && (mount = getmntent(mounts));)
+    if (dict_flag(job->request, "image"))
+        mount_search(&search, job->folder, "/");
+    job->prepared = g_memdup2(&search, sizeof search);
+    return true;
+}
+
+GVariant *job_last_write(JobContext *job, GError **error) {
+    g_autofree Search *search = job->prepared;
+    for (struct mntent *mount; search->latest < search->enough && (mount = getmntent(search->mounts));)
         if (hasmntopt(mount, MNTOPT_RW) && !g_strv_contains(KERNEL_VIEWS, mount->mnt_type))
-            mount_search(&search, root, mount->mnt_dir);
-    (void)fclose(mounts);
-    return dict_new("time", value_number((guint64)search.latest), NULL);
+            mount_search(search, job->folder, mount->mnt_dir);
+    (void)fclose(search->mounts);
+    return dict_new("time", value_number((guint64)search->latest), NULL);
 }

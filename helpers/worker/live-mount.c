@@ -3,7 +3,7 @@
 #include "common/system/inside.h"
 #include "common/system/mount.h"
 #include "common/system/screen.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <linux/openat2.h>
 #include <sched.h>
@@ -27,34 +27,38 @@ static int clone_check(int source, const char *path, GError **error) {
     return checked;
 }
 
-GVariant *job_attach(Wire *request, GError **error) {
-    const char *path = dict_string(request->body, "path");
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
-    g_autoptr(GVariant) own = g_variant_lookup_value(request->body, "own-mounts", G_VARIANT_TYPE("at"));
+GVariant *job_attach(JobContext *job, GError **error) {
+    const char *path = dict_string(job->request, "path");
+    g_autoptr(GVariant) own = g_variant_lookup_value(job->request, "own-mounts", G_VARIANT_TYPE("at"));
     g_autoptr(GArray) ids = g_array_new(false, false, sizeof(guint64));
     gsize count = 0;
     const void *values = own ? g_variant_get_fixed_array(own, &count, sizeof(guint64)) : NULL;
     g_array_append_vals(ids, values, (guint)count);
     umask(022);
-    auto_fd int source = wire_take_fd(request, "mount");
+    auto_fd int source = wire_take_fd(job->message, "mount");
     bool folder = mount_is_folder(source);
     auto_fd int checked = clone_check(source, path, error);
-    auto_fd int queue = wire_take_fd(request, "queue");
-    ScreenKind screen = (ScreenKind)dict_number(request->body, "screen");
-    if (checked >= 0 && screen != SCREEN_NONE &&
-        !screen_mark(queue, checked, screen, (uid_t)dict_number(user, "uid"))) {
+    if (checked < 0)
+        return NULL;
+    auto_fd int queue = wire_take_fd(job->message, "queue");
+    ScreenKind screen = (ScreenKind)dict_number(job->request, "screen");
+    if (screen != SCREEN_NONE && !screen_mark(queue, checked, screen, (uid_t)dict_number(job->owner, "uid"))) {
         error_format_errno(error, "cannot keep the credentials in it out");
         return NULL;
     }
-    auto_fd int root = checked < 0 ? -1 : root_enter(request, error);
+    auto_fd int root = root_enter(job->message, error);
     if (root < 0)
         return NULL;
     root_prepare(root, path, folder);
-    MountTree tree = {root, ids, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")};
+    MountTree tree = {root, ids, (uid_t)dict_number(job->owner, "uid"), (gid_t)dict_number(job->owner, "gid")};
     auto_fd int target = mount_point_open(&tree, path, folder, error);
-    return target >= 0 && (mount_move(checked, target) || error_errno(error, "cannot attach the mount"))
-               ? dict_new(NULL)
-               : NULL;
+    if (target < 0)
+        return NULL;
+    if (!mount_move(checked, target)) {
+        error_format_errno(error, "cannot attach the mount");
+        return NULL;
+    }
+    return dict_new(NULL);
 }
 
 static bool mount_remove(Wire *request, const char *path, GError **error) {
@@ -81,6 +85,6 @@ static bool mount_remove(Wire *request, const char *path, GError **error) {
     return true;
 }
 
-GVariant *job_detach(Wire *request, GError **error) {
-    return mount_remove(request, dict_string(request->body, "path"), error) ? dict_new(NULL) : NULL;
+GVariant *job_detach(JobContext *job, GError **error) {
+    return mount_remove(job->message, dict_string(job->request, "path"), error) ? dict_new(NULL) : NULL;
 }

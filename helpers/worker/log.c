@@ -1,6 +1,6 @@
 /* Copies one owner's audit entries from the journal to a pipe, as a JSON object a line. */
 #include "common/base/text.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <json.h>
 #include <poll.h>
@@ -67,20 +67,20 @@ static int journal_open(GVariant *request, sd_journal **journal) {
     return r < 0 ? r : sd_journal_get_fd(*journal);
 }
 
-GVariant *job_log(Wire *request, GError **error) {
+GVariant *job_log(JobContext *job, GError **error) {
     g_autoptr(sd_journal) journal = NULL;
-    auto_fd int out = wire_take_fd(request, "out");
-    int changes = journal_open(request->body, &journal);
-    gint64 deadline = dict_flag(request->body, "follow") ? DEADLINE_NEVER : deadline_in(ARRIVAL_PATIENCE);
+    auto_fd int out = wire_take_fd(job->message, "out");
+    int changes = journal_open(job->request, &journal);
+    gint64 deadline = dict_flag(job->request, "follow") ? DEADLINE_NEVER : deadline_in(ARRIVAL_PATIENCE);
     guint64 sent = 0;
     for (int r = changes; r >= 0; r = sd_journal_process(journal)) {
         while ((r = sd_journal_next(journal)) > 0)
-            if (!entry_write(journal, request->body, out, &sent))
+            if (!entry_write(journal, job->request, out, &sent))
                 return dict_new(NULL);
         if (r < 0)
             break;
-        struct pollfd fds[] = {{.fd = changes, .events = POLLIN}, {.fd = out}, {.fd = WORKER_FD}};
-        bool complete = deadline != DEADLINE_NEVER && sent >= dict_number(request->body, "until");
+        struct pollfd fds[] = {{.fd = changes, .events = POLLIN}, {.fd = out}, {.fd = TASK_FD}};
+        bool complete = deadline != DEADLINE_NEVER && sent >= dict_number(job->request, "until");
         if (complete || poll(fds, 3, deadline_timeout(deadline)) == 0 || fds[1].revents || fds[2].revents)
             return dict_new(NULL);
     }

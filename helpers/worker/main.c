@@ -1,45 +1,29 @@
-/* sandbox-worker: does one job for the daemon, and exits. Whatever can block on a user's file, the user database or
- * a large folder happens here. */
-#include "helpers/worker/worker.h"
+/* sandbox-worker: does one job for the daemon, and exits. It has the jobs that need root for at least one step, and
+ * that could block the daemon: on a user's file, a large folder, or another namespace. */
+#include "common/system/account.h"
+#include "helpers/worker/jobs.h"
 
 #include <sys/stat.h>
 
-static const Task jobs[] = {
-    {"plan", job_plan},
-    {"templates", job_templates},
-    {"mount", job_mount},
-    {"attach", job_attach},
-    {"cover", job_cover},
-    {"detach", job_detach},
-    {"measure", job_measure},
-    {"ruleset", job_ruleset},
-    {"delete", job_delete},
-    {"log", job_log},
-    {"survey", job_survey},
-    {"count-rejected", job_count_rejected},
-    {"rules", job_rules},
-    {"links", job_links},
-    {"project", job_project},
-    {"resolve", job_resolve},
-    {"explain-path", job_explain_path},
-    {"last-write", job_last_write},
-    {"sockets", job_sockets},
-    {"secret-seal", job_secret_seal},
-    {"secret-read", job_secret_read},
-    {"secret-registry", job_secret_registry},
-    {"ssh", job_ssh},
-    {"known-hosts", job_known_hosts},
+static const JobSpec jobs[] = {
+    {"survey", RUN_AS_OWNER, account_given, root_open_private_store, job_survey},
+    {"last-write", RUN_AS_OWNER, account_given, root_begin_search, job_last_write},
+    {"secret-read", RUN_AS_OWNER, account_lookup, root_decrypt_secret, job_secret_read},
+    {"mount", RUN_AS_OWNER_WITH_RESERVE, account_refresh, root_mount_storage, job_mount},
+    {"cover", RUN_AS_OWNER_WITH_RESERVE, account_given, root_enter_sandbox, job_cover},
+    {"attach", RUN_AS_ROOT, account_given, .run = job_attach},
+    {"detach", RUN_AS_ROOT, .run = job_detach},
+    {"measure", RUN_AS_ROOT, .run = job_measure},
+    {"delete", RUN_AS_ROOT, .run = job_delete},
+    {"ruleset", RUN_AS_ROOT, .run = job_ruleset},
+    {"count-rejected", RUN_AS_ROOT, .run = job_count_rejected},
+    {"sockets", RUN_AS_ROOT, .run = job_sockets},
+    {"secret-seal", RUN_AS_ROOT, .run = job_secret_seal},
+    {"log", RUN_AS_ROOT, .run = job_log},
     {NULL},
 };
 
-bool worker_enter_scope(void) {
-    static bool entered;
-    g_autoptr(Wire) answer = !entered && wire_send(WORKER_FD, "scope", 0, NULL, NULL) ? wire_receive(WORKER_FD) : NULL;
-    entered = entered || answer;
-    return entered;
-}
-
 int main(void) {
     umask(077);
-    tasks_serve("sandbox-worker", jobs, NULL);
+    dispatch_serve(&(JobProgram){"sandbox-worker", jobs});
 }

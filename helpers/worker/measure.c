@@ -1,13 +1,13 @@
 /* Adds up the disk space that a folder takes, as du does. It only examines entries, and follows no link. */
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <fts.h>
 #include <sys/stat.h>
 
-GVariant *job_measure(Wire *request, GError **error) {
+GVariant *job_measure(JobContext *job, GError **error) {
     g_autoptr(GHashTable) linked = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    g_auto(GStrv) paths = dict_strings(request->body, "paths");
-    g_auto(GStrv) skipped = dict_strings(request->body, "skip");
+    g_auto(GStrv) paths = dict_strings(job->request, "paths");
+    g_auto(GStrv) skipped = dict_strings(job->request, "skip");
     FTS *walk = fts_open(paths, FTS_PHYSICAL | FTS_XDEV, NULL);
     guint64 size = 0;
     guint64 files = 0;

@@ -4,17 +4,18 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "common/system/devices.h"
 #include "common/system/mount-table.h"
 #include "common/system/never.h"
 #include "common/system/privilege.h"
 #include "common/system/screen.h"
 #include "common/system/userns.h"
+#include "common/system/workspace.h"
 #include "common/system/writable.h"
 #include "common/trees/overlay.h"
 #include "common/trees/survey.h"
-#include "helpers/worker/devices.h"
+#include "helpers/worker/jobs.h"
 #include "helpers/worker/system.h"
-#include "helpers/worker/worker.h"
 
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -25,21 +26,26 @@ static int id_map = -1;
 /* For the automatic shares. */
 static int screen_map = -1;
 
+/* The mount ID of a reviewed workspace. */
+static guint64 workspace_id;
+
 /* Takes mount. The key, if there is one, tells init more about it. */
 static bool mount_pass(int mount, const char *path, const char *key, GVariant *value, GError **error) {
     g_auto(Fds) fds = {0};
     GVariant *handle = fds_give(&fds, &mount);
-    return wire_send(WORKER_FD, "mount", 0, dict_new("path", value_bytes(path), "mount", handle, key, value, NULL),
-                     &fds) ||
-           error_errno(error, "cannot pass its mount on");
+    GVariant *body = dict_new("path", value_bytes(path), "mount", handle, key, value, NULL);
+    if (!wire_send(TASK_FD, "mount", 0, body, &fds))
+        return error_errno(error, "cannot pass its mount on");
+    return true;
 }
 
 static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
     auto_fd int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
     if (mount < 0)
         return error_errno(error, "cannot make a mount of it");
-    return mount_map_ids(mount, writable && !own ? id_map : -1, error) &&
-           mount_pass(fd_steal(&mount), path, "own", value_flag(own), error);
+    if (!mount_map_ids(mount, writable && !own ? id_map : -1, error))
+        return false;
+    return mount_pass(fd_steal(&mount), path, "own", value_flag(own), error);
 }
 
 /* One that is optional is left out if it can't be screened. */
@@ -52,8 +58,11 @@ static bool screened_send(int source, const char *path, bool optional, GError **
         return error_errno(error, "cannot mount %s with an ID map or under an overlay", path);
     if (mount < 0)
         g_message("a mount that takes neither an ID map nor an overlay is left out: %s", strerror(errno));
-    return privilege_raise(false, error) &&
-           (mount < 0 || mount_pass(fd_steal(&mount), path, "screen", value_number(kind), error));
+    if (!privilege_raise(false, error))
+        return false;
+    if (mount < 0)
+        return true;
+    return mount_pass(fd_steal(&mount), path, "screen", value_number(kind), error);
 }
 
 static bool blank_send(const char *path, GError **error) {
@@ -68,7 +77,9 @@ static bool blank_send(const char *path, GError **error) {
     auto_fd int mount = made ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
     if (mount < 0)
         return error_errno(error, "cannot make a cover for %s", path);
-    return privilege_raise(false, error) && mount_pass(fd_steal(&mount), path, "blank", value_flag(true), error);
+    if (!privilege_raise(false, error))
+        return false;
+    return mount_pass(fd_steal(&mount), path, "blank", value_flag(true), error);
 }
 
 static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, GError **error) {
@@ -113,8 +124,11 @@ static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
         return optional;
     if (share_is_automatic(share))
         return screened_send(source, path, optional, error);
-    return privilege_raise(true, error) && mount_send(source, path, dict_flag(share, "writable"), false, error) &&
-           privilege_raise(false, error);
+    if (!privilege_raise(true, error))
+        return false;
+    if (!mount_send(source, path, dict_flag(share, "writable"), false, error))
+        return false;
+    return privilege_raise(false, error);
 }
 
 /* One that is unplugged must not keep the owner from their work, so it is left out. Returns the numbers of the rest. */
@@ -132,8 +146,13 @@ static GPtrArray *devices_send(GVariant *wanted, GPtrArray *never, GError **erro
             return NULL;
         /* A read-only mount of a device can still be written to, but not given another mode. */
         int mount = mount_clone(device, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
-        if (!(mount >= 0 || error_errno(error, "cannot make a mount of %s", *path)) ||
-            !mount_pass(mount, *path, NULL, NULL, error) || !privilege_raise(false, error))
+        if (mount < 0) {
+            error_format_errno(error, "cannot make a mount of %s", *path);
+            return NULL;
+        }
+        if (!mount_pass(mount, *path, NULL, NULL, error))
+            return NULL;
+        if (!privilege_raise(false, error))
             return NULL;
         g_ptr_array_add(numbers, device_number_path(device));
     }
@@ -153,14 +172,17 @@ static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
     return true;
 }
 
-static bool trees_send(GPtrArray *trees, guint64 *workspace_id, GError **error) {
+static bool trees_send(GPtrArray *trees, GError **error) {
     for (unsigned i = 0; i < trees->len; i++) {
         GVariant *tree = trees->pdata[i];
         int mount = id_map >= 0 && tree_is_project(tree) ? overlay_open_mapped(tree, id_map, error)
                                                          : overlay_open(tree, true, error);
-        *workspace_id = str_equal(dict_string(tree, "name"), "work") ? mount_id(mount) : *workspace_id;
-        if (mount < 0 || !mount_pass(mount, dict_string(tree, "path"), "own",
-                                     value_flag(str_equal(dict_string(tree, "name"), "home")), error))
+        if (mount < 0)
+            return false;
+        if (str_equal(dict_string(tree, "name"), "work"))
+            workspace_id = mount_id(mount);
+        if (!mount_pass(mount, dict_string(tree, "path"), "own",
+                        value_flag(str_equal(dict_string(tree, "name"), "home")), error))
             return false;
     }
     return true;
@@ -186,19 +208,6 @@ static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, con
         if (mount >= 0)
             mount_pass(mount, dict_string(cache, "path"), "screen", value_number(SCREEN_OVERLAY), NULL);
     }
-}
-
-/* The sandbox's private store, which only root can reach; -1 if it has none. */
-static int store_open(GVariant *about) {
-    return dict_has(about, "store") ? open(dict_string(about, "store"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-                                    : -1;
-}
-
-GVariant *job_survey(Wire *request, GError **error) {
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
-    g_autoptr(GVariant) about = dict_child(request->body, "survey");
-    auto_fd int store = store_open(about);
-    return privilege_drop(user, error) ? survey_run(about, store, error) : NULL;
 }
 
 /* The paths of the mounts that the owner chose. */
@@ -243,33 +252,38 @@ static GVariant *writable_list(GPtrArray *shares, const char *home) {
     return value_texts(list_strv(entries));
 }
 
-GVariant *job_mount(Wire *request, GError **error) {
-    g_autoptr(GVariant) user = dict_child(request->body, "user");
-    g_autoptr(GPtrArray) shares = dict_children(request->body, "shares");
-    g_autoptr(GPtrArray) stored = dict_children(request->body, "stored");
-    /* Groups change, so each start takes the ones that the user has then. */
-    g_autoptr(GVariant) now = account_lookup(request->body, error);
-    if (!now)
-        return NULL;
-    g_autoptr(GVariant) groups = g_variant_lookup_value(now, "groups", NULL);
-    g_autoptr(GVariant) current =
-        g_variant_ref_sink(dict_with(user, "groups", groups, "gid", value_number(dict_number(now, "gid")), NULL));
-    g_autoptr(GVariant) policy = dict_child(request->body, "policy");
-    g_autoptr(GVariant) about = dict_child(request->body, "survey");
-    g_autoptr(GPtrArray) trees = dict_children(request->body, "trees");
-    g_autoptr(GPtrArray) caches = dict_children(request->body, "caches");
-    auto_fd int store = store_open(about);
-    guint64 workspace_id = 0;
-    if (dict_has(user, "block") && (id_map = userns_without_blocks(error)) < 0)
-        return NULL;
-    g_autoptr(GVariant) extras = dict_child(request->body, "extras");
-    const char *home = dict_string(user, "home");
+/* Sends the mounts that come from the daemon's own folders: the home, volumes, layers and caches. */
+bool root_mount_storage(JobContext *job, GError **error) {
+    g_autoptr(GPtrArray) stored = dict_children(job->request, "stored");
+    g_autoptr(GPtrArray) trees = dict_children(job->request, "trees");
+    g_autoptr(GPtrArray) caches = dict_children(job->request, "caches");
+    g_autoptr(GVariant) policy = dict_child(job->request, "policy");
+    g_autoptr(GVariant) extras = dict_child(job->request, "extras");
+    if (!root_open_private_store(job, error))
+        return false;
+    if (dict_has(job->owner, "block")) {
+        id_map = userns_without_blocks(error);
+        if (id_map < 0)
+            return false;
+    }
     screen_map = screen_prepare(dict_flag(extras, "nested"));
-    if (!storage_send(stored, current, error) || !trees_send(trees, &workspace_id, error))
-        return NULL;
-    caches_send(caches, current, policy, home);
-    if (!privilege_lower(current, error))
-        return NULL;
+    if (!storage_send(stored, job->owner, error))
+        return false;
+    if (!trees_send(trees, error))
+        return false;
+    caches_send(caches, job->owner, policy, dict_string(job->owner, "home"));
+    return true;
+}
+
+/* Sends the mounts that come from the host's folders: shares, the system and devices. */
+GVariant *job_mount(JobContext *job, GError **error) {
+    g_autoptr(GPtrArray) shares = dict_children(job->request, "shares");
+    g_autoptr(GPtrArray) stored = dict_children(job->request, "stored");
+    g_autoptr(GPtrArray) trees = dict_children(job->request, "trees");
+    g_autoptr(GVariant) policy = dict_child(job->request, "policy");
+    g_autoptr(GVariant) about = dict_child(job->request, "survey");
+    g_autoptr(GVariant) extras = dict_child(job->request, "extras");
+    const char *home = dict_string(job->owner, "home");
     if (!workspace_check_present(dict_string(about, "workspace"), dict_string(about, "sandbox"), error))
         return NULL;
     g_autoptr(GPtrArray) never = never_expand(policy, home);
@@ -288,16 +302,21 @@ GVariant *job_mount(Wire *request, GError **error) {
         return NULL;
     g_auto(Homes) homes = homes_find(table, home);
     g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
-    if (dict_flag(request->body, "system") && !system_send(table, &homes, chosen, error))
+    if (dict_flag(job->request, "system") && !system_send(table, &homes, chosen, error))
         return NULL;
     g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
     if (!devices)
         return NULL;
-    bool surveys = dict_flag(about, "writable");
-    GVariant *survey = surveys && privilege_renounce(error) ? survey_run(about, store, error) : NULL;
-    return surveys && !survey
-               ? NULL
-               : dict_new("user", current, "writable", writable_list(shares, home), "hide",
-                          hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
-                          value_number(workspace_id), "device-numbers", value_texts(list_strv(devices)), NULL);
+    /* The survey reads what a sandbox has written. */
+    if (!privilege_renounce(error))
+        return NULL;
+    GVariant *survey = NULL;
+    if (dict_flag(about, "writable")) {
+        survey = survey_run(about, job->folder, error);
+        if (!survey)
+            return NULL;
+    }
+    return dict_new("user", job->owner, "writable", writable_list(shares, home), "hide",
+                    hidden_list(never, &homes, shares, home), "survey", survey, "workspace-mount",
+                    value_number(workspace_id), "device-numbers", value_texts(list_strv(devices)), NULL);
 }

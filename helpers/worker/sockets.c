@@ -1,7 +1,7 @@
 /* Which programs in a sandbox listen, and which one made a connection. */
 #include "common/base/text.h"
 #include "common/rules/address.h"
-#include "helpers/worker/worker.h"
+#include "helpers/worker/jobs.h"
 
 #include <glob.h>
 #include <netinet/tcp.h>
@@ -77,19 +77,19 @@ static void process_search(const char *pid, GHashTable *sockets, GPtrArray *foun
 }
 
 /* Only sockets that a command holds are listed, which leaves out the gateway's. */
-GVariant *job_sockets(Wire *request, GError **error) {
-    auto_fd int netns = wire_take_fd(request, "namespace");
+GVariant *job_sockets(JobContext *job, GError **error) {
+    auto_fd int netns = wire_take_fd(job->message, "namespace");
     g_autoptr(GHashTable) sockets =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_variant_unref);
     g_autoptr(GPtrArray) found = dicts_new();
-    g_autofree char *pattern = g_build_filename(dict_string(request->body, "cgroup"), "*.scope/cgroup.procs", NULL);
+    g_autofree char *pattern = g_build_filename(dict_string(job->request, "cgroup"), "*.scope/cgroup.procs", NULL);
     glob_t scopes = {0};
     if (setns(netns, CLONE_NEWNET) < 0) {
         error_format_errno(error, "cannot enter the sandbox's network namespace");
         return NULL;
     }
     for (const char *const *table = STRV("/proc/self/net/tcp", "/proc/self/net/tcp6"); *table; table++)
-        table_read(*table, dict_number(request->body, "source-port"), sockets);
+        table_read(*table, dict_number(job->request, "source-port"), sockets);
     for (size_t i = 0, any = glob(pattern, 0, NULL, &scopes) == 0; any && i < scopes.gl_pathc; i++) {
         g_autoptr(GString) text = file_read(AT_FDCWD, scopes.gl_pathv[i], PIDS_LIMIT);
         g_auto(GStrv) pids = g_strsplit(text ? g_strchomp(text->str) : "", "\n", -1);

@@ -14,10 +14,11 @@
 /* One that is stuck in a user's file system stays charged until it is gone. */
 #define WORKERS_PER_USER 64
 #define QUEUE_PATIENCE (30 * SECONDS)
-#define WORKER_PATH LIBEXEC_FOLDER "/sandbox-worker"
-/* A throwaway takes one each to plan, to mount and to look its workspace over. */
-#define READY_WORKERS 3
 #define READY_DELAY (80 * MSEC)
+/* The table in helpers/planner/main.c. */
+#define PLANNER_JOBS                                                                                                   \
+    STRV("plan", "rules", "links", "templates", "project", "resolve", "explain-path", "secret-registry", "ssh",        \
+         "known-hosts")
 
 typedef struct {
     uid_t user;
@@ -27,9 +28,17 @@ typedef struct {
     char *scope;
 } Worker;
 
+/* The processes of one program that have been started ahead, and wait for a job. */
+typedef struct {
+    const char *program;
+    unsigned wanted;
+    GQueue workers;
+} Ready;
+
+/* A new sandbox is planned once, or twice if it has an image. Then come its mounts, its ruleset and its survey. */
+static Ready ready[] = {{"sandbox-planner", 2}, {"sandbox-worker", 3}};
 static GHashTable *charges;
 static FiberCond refunded;
-static GQueue ready;
 static bool keeps_ready;
 static bool refill_pending;
 
@@ -76,6 +85,7 @@ static int worker_spawn(const char *program, int socket, pid_t *pid) {
 }
 
 static Worker *worker_new(const char *program, GError **error) {
+    g_autofree char *path = g_build_filename(LIBEXEC_FOLDER, program, NULL);
     int ends[2];
     pid_t pid = 0;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -84,36 +94,64 @@ static Worker *worker_new(const char *program, GError **error) {
     }
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
-    if (!fd_set_nonblocking(ours) || (errno = worker_spawn(program, theirs, &pid)) != 0) {
-        error_format_errno(error, "cannot run %s", program);
+    if (!fd_set_nonblocking(ours) || (errno = worker_spawn(path, theirs, &pid)) != 0) {
+        error_format_errno(error, "cannot run %s", path);
         return NULL;
     }
     return g_memdup2(&(Worker){.pid = pid, .socket = fd_steal(&ours)}, sizeof(Worker));
 }
 
+/* Starts one more process of the first program that is short of them. False if it has started none. */
+static bool ready_add(void) {
+    for (size_t i = 0; i < G_N_ELEMENTS(ready); i++) {
+        if (ready[i].workers.length >= ready[i].wanted)
+            continue;
+        Worker *worker = worker_new(ready[i].program, NULL);
+        if (worker) {
+            g_queue_push_tail(&ready[i].workers, worker);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void refill_main(void *unused) {
     fiber_sleep(READY_DELAY);
-    for (Worker *worker; keeps_ready && ready.length < READY_WORKERS && (worker = worker_new(WORKER_PATH, NULL));
-         fiber_yield())
-        g_queue_push_tail(&ready, worker);
+    while (keeps_ready && ready_add())
+        fiber_yield();
     refill_pending = false;
+}
+
+static void refill_schedule(void) {
+    if (!keeps_ready || refill_pending)
+        return;
+    refill_pending = true;
+    fiber_spawn(refill_main, NULL);
 }
 
 void workers_keep_ready(bool keep) {
     keeps_ready = keep;
-    if (keep && !refill_pending)
-        fiber_spawn(refill_main, NULL);
-    refill_pending = refill_pending || keep;
-    while (!keep && ready.length > 0)
-        worker_finish(g_queue_pop_head(&ready));
+    if (keep) {
+        refill_schedule();
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(ready); i++)
+        while (ready[i].workers.length > 0)
+            worker_finish(g_queue_pop_head(&ready[i].workers));
 }
 
-static Worker *ready_take(void) {
-    workers_keep_ready(keeps_ready);
-    while (ready.length > 0) {
-        g_autoptr(Worker) worker = g_queue_pop_head(&ready);
-        if (poll(&(struct pollfd){.fd = worker->socket, .events = POLLIN}, 1, 0) == 0)
-            return g_steal_pointer(&worker);
+/* NULL if no process of that program is waiting. */
+static Worker *ready_take(const char *program) {
+    for (size_t i = 0; i < G_N_ELEMENTS(ready); i++) {
+        if (!str_equal(ready[i].program, program))
+            continue;
+        refill_schedule();
+        while (ready[i].workers.length > 0) {
+            g_autoptr(Worker) worker = g_queue_pop_head(&ready[i].workers);
+            bool alive = poll(&(struct pollfd){.fd = worker->socket, .events = POLLIN}, 1, 0) == 0;
+            if (alive)
+                return g_steal_pointer(&worker);
+        }
     }
     return NULL;
 }
@@ -126,8 +164,10 @@ static Worker *worker_start(const char *program, uid_t user, GError **error) {
             return NULL;
         }
     }
-    Worker *worker = str_equal(program, WORKER_PATH) ? ready_take() : NULL;
-    if (!worker && !(worker = worker_new(program, error)))
+    Worker *worker = ready_take(program);
+    if (!worker)
+        worker = worker_new(program, error);
+    if (!worker)
         return NULL;
     worker->user = user;
     worker->charged = true;
@@ -158,7 +198,9 @@ static bool worker_move(Worker *worker, bool lasting, GError **error) {
 }
 
 static bool worker_confirm(Worker *worker, GError **error) {
-    return (wire_send(worker->socket, "reply", 0, NULL, NULL) || error_errno(error, "cannot answer a worker"));
+    if (!wire_send(worker->socket, "reply", 0, NULL, NULL))
+        return error_errno(error, "cannot answer a worker");
+    return true;
 }
 
 bool permission_await(Permission *permission, GError **error) {
@@ -204,12 +246,19 @@ static GVariant *worker_follow(Worker *worker, const Job *job, GError **error) {
     return NULL;
 }
 
+static const char *program_for(const Job *job) {
+    if (job->program)
+        return job->program;
+    return g_strv_contains(PLANNER_JOBS, job->name) ? "sandbox-planner" : "sandbox-worker";
+}
+
 GVariant *workers_run(const Job *job, GError **error) {
     Operation *operation = job->operation;
     g_autoptr(GVariant) request = g_variant_ref_sink(job->request);
-    g_autofree char *program = g_build_filename(LIBEXEC_FOLDER, job->program ? job->program : "sandbox-worker", NULL);
-    g_autoptr(Worker) worker = worker_start(program, job->user, error);
-    if (!worker || (job->program && !job->asks_for_scope && !worker_move(worker, true, error)))
+    g_autoptr(Worker) worker = worker_start(program_for(job), job->user, error);
+    if (!worker)
+        return NULL;
+    if (job->program && !job->asks_for_scope && !worker_move(worker, true, error))
         return NULL;
     if (!wire_send(worker->socket, job->name, 0, request, job->fds)) {
         error_format_errno(error, "cannot pass the request to a worker");

@@ -1,4 +1,5 @@
-/* Runs sandbox-worker, and waits for it in a fiber. */
+/* A worker is a process that does one job for the daemon, and exits. This starts one and waits for its reply in a
+ * fiber. Unless a job names another program, its name decides between sandbox-planner and sandbox-worker. */
 #pragma once
 
 #include "service/model/operation.h"
@@ -15,7 +16,7 @@ typedef struct {
     GVariant *request; /* sunk if floating */
     const Fds *fds;
     gint64 timeout;       /* 0 for none */
-    const char *program;  /* another program, which runs in a scope of the user's; NULL for sandbox-worker */
+    const char *program;  /* another program, which runs in a scope of the user's; may be NULL */
     bool asks_for_scope;  /* that program gets its scope only if it asks, which spares a short job the wait */
     Operation *operation; /* receives its progress, and can cancel it */
     GPtrArray *events;    /* receives the Wire messages that come before the reply */
@@ -26,7 +27,7 @@ typedef struct {
 bool permission_await(Permission *permission, GError **error);
 /* The body of the worker's reply. */
 GVariant *workers_run(const Job *job, GError **error);
-/* Whether a few wait for their jobs, since loading the program takes longer than most of those. */
+/* Whether a few planners and workers wait for their jobs, since loading a program takes longer than most of those. */
 void workers_keep_ready(bool keep);
 /* Deletes one of the daemon's own folders. */
 bool workers_delete(const char *path, GError **error);

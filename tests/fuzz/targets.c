@@ -15,17 +15,11 @@
 #include "helpers/gateway/inspect/scrub.h"
 #include "helpers/gateway/sniff.h"
 #include "helpers/planner/template.h"
-#include "helpers/worker/worker.h"
 
 #define KEY "sk-dummy-5d0c9a4e71b3f2868c/+Zq"
 
 /* libFuzzer keeps the input only for an abort, which GLib's assertions don't always end in. */
 #define require(condition) ((condition) ? (void)0 : (g_printerr("not so: %s\n", #condition), abort()))
-
-/* Reading a template runs no program. */
-bool worker_enter_scope(void) {
-    return false;
-}
 
 /* A message goes to a terminal. */
 static void message_check(const GError *error) {
@@ -39,12 +33,12 @@ static void template_run(Bytes input) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GVariant) user = g_variant_ref_sink(dict_new("name", value_text("user"), NULL));
     g_autoptr(GPtrArray) untrusted = list_new();
-    Plan plan = {.user = user,
-                 .home = "/nonexistent",
-                 .untrusted = untrusted,
-                 .once_writable = -1,
-                 .caller_env = (char **)STRV("A=b")};
-    g_auto(Template) template = template_new(&plan);
+    Planner planner = {.user = user,
+                       .home = "/nonexistent",
+                       .untrusted = untrusted,
+                       .once_writable = -1,
+                       .caller_env = (char **)STRV("A=b")};
+    g_auto(Template) template = template_new(&planner);
     g_auto(GStrv) lines = ini_split_lines(raw, "file", &error);
     g_autoptr(GPtrArray) entries = lines ? ini_parse(lines, "file", &error) : NULL;
     require(!entries != !error);

@@ -175,7 +175,7 @@ def failed_checks(user):
     return {found["name"]: f"{found['detail']}; {found['advice']}" for found in findings if found["status"] == "failed"}
 
 
-@pytest.mark.parametrize("program", ["sandbox-checkpoint", "sandbox-undo"])
+@pytest.mark.parametrize("program", ["sandbox-checkpoint", "sandbox-undo", "sandbox-planner"])
 def test_doctor_names_a_missing_program(alice, program):
     with replaced(PREFIX / "libexec/sandboxd" / program, None):
         assert f"{program} is missing; install sandboxd again" in failed_checks(alice)["installation"]

@@ -108,12 +108,14 @@ def test_the_administrator_sizes_the_pool(alice, policy, size):
 def test_no_pool_and_no_waiting_worker_at_size_zero(alice, policy):
     filled(alice)
     assert host("pgrep", "-x", "sandbox-worker")
+    assert host("pgrep", "-x", "sandbox-planner")
     policy("WarmSandboxes=0")
     eventually(lambda: not warm())
     alice.start()
     spare(alice.json("status")["id"], int(alice.detach("true")) + 1)
     assert not warm()
     eventually(lambda: not host("pgrep", "-x", "sandbox-worker", check=False))
+    eventually(lambda: not host("pgrep", "-x", "sandbox-planner", check=False))
 
 
 def test_an_unused_pool_goes_away(alice, policy):

@@ -4,6 +4,7 @@ int main(int argc, char **argv) {
     g_test_init(&argc, &argv, NULL);
     g_test_set_nonfatal_assertions();
     corpus_tests_add();
+    dispatch_tests_add();
     files_tests_add();
     network_tests_add();
     rules_tests_add();

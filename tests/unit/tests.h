@@ -3,6 +3,7 @@
 #include "common/base/util.h"
 
 void corpus_tests_add(void);
+void dispatch_tests_add(void);
 void files_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);

@@ -10,7 +10,7 @@
 #define SYSTEM_ATTRIBUTES "/etc/gitattributes"
 
 typedef struct {
-    Plan *plan;
+    Planner *planner;
     GString *text;       /* the file that is being written */
     bool in_force;       /* whether its conditions hold now */
     GString *defaults;   /* what goes before all of the user's settings */
@@ -29,17 +29,17 @@ static void setting_leave_out(const Carrier *carrier, const GitSetting *setting)
 /* Returns the path inside. */
 static char *file_generate(Carrier *carrier, const char *text) {
     char *path = g_strdup_printf(GIT_SETTINGS_INSIDE "/%u", ++carrier->files);
-    plan_add_file(carrier->plan, path, text);
+    planner_add_file(carrier->planner, path, text);
     return path;
 }
 
-static bool path_is_inside(const Plan *plan, const char *path) {
+static bool path_is_inside(const Planner *planner, const char *path) {
     g_autofree char *real = realpath(path, NULL);
-    return real && plan_shows(plan, path) && plan_shows(plan, real);
+    return real && planner_shows(planner, path) && planner_shows(planner, real);
 }
 
 /* The word of a shell command that names its program; NULL if only a shell could tell. */
-static char *command_program(const Plan *plan, const char *command) {
+static char *command_program(const Planner *planner, const char *command) {
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(command, NULL, &words, NULL))
         return NULL;
@@ -48,33 +48,33 @@ static char *command_program(const Plan *plan, const char *command) {
         word++;
     if (!*word || strpbrk(*word, "$`(){};|&<>"))
         return NULL;
-    return git_path_expand(plan, *word);
+    return git_path_expand(planner, *word);
 }
 
 /* A relative path is the repository's own program. */
-static bool program_is_inside(Plan *plan, const char *program) {
+static bool program_is_inside(Planner *planner, const char *program) {
     if (strchr(program, '/'))
-        return program[0] != '/' || path_is_inside(plan, program);
-    g_autofree char *own = g_strjoinv(":", (char **)list_strv(plan->search_path));
+        return program[0] != '/' || path_is_inside(planner, program);
+    g_autofree char *own = g_strjoinv(":", (char **)list_strv(planner->search_path));
     g_autofree char *all = g_strconcat(own, ":" DEFAULT_PATH, NULL);
     g_auto(GStrv) folders = g_strsplit(all, ":", -1);
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *path = g_build_filename(*folder, program, NULL);
         g_autofree char *real = **folder && access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
-        if (real && plan_shows(plan, real))
+        if (real && planner_shows(planner, real))
             return true;
     }
     return false;
 }
 
 /* The command's program, if that isn't known to be inside. With an image, few are. */
-static char *command_lacks(Plan *plan, const char *command) {
-    g_autofree char *program = git_value_is_boolean(command) ? NULL : command_program(plan, command);
-    return program && !program_is_inside(plan, program) ? g_steal_pointer(&program) : NULL;
+static char *command_lacks(Planner *planner, const char *command) {
+    g_autofree char *program = git_value_is_boolean(command) ? NULL : command_program(planner, command);
+    return program && !program_is_inside(planner, program) ? g_steal_pointer(&program) : NULL;
 }
 
 static void program_carry(const Carrier *carrier, const GitSetting *setting) {
-    g_autofree char *lacking = command_lacks(carrier->plan, setting->value);
+    g_autofree char *lacking = command_lacks(carrier->planner, setting->value);
     if (!lacking)
         git_setting_write(carrier->text, setting->key, setting->value);
     else if (setting->treatment == TREAT_PROGRAM)
@@ -82,7 +82,7 @@ static void program_carry(const Carrier *carrier, const GitSetting *setting) {
 }
 
 static void driver_carry(const Carrier *carrier, const GitSetting *setting) {
-    g_autofree char *lacking = carrier->plan->image ? NULL : command_lacks(carrier->plan, setting->value);
+    g_autofree char *lacking = carrier->planner->image ? NULL : command_lacks(carrier->planner, setting->value);
     git_setting_write(carrier->text, setting->key, setting->withheld ? "false" : setting->value);
     if (lacking && carrier->in_force)
         list_add_unique(carrier->missing, lacking);
@@ -102,9 +102,10 @@ static void filter_require(const Carrier *carrier, const GitSetting *setting) {
 }
 
 static void file_carry(Carrier *carrier, const GitSetting *setting) {
-    g_autofree char *path = git_path_expand(carrier->plan, setting->value);
-    bool outside = path[0] == '/' && g_file_test(path, G_FILE_TEST_IS_REGULAR) && !path_is_inside(carrier->plan, path);
-    g_autoptr(GString) text = outside ? git_file_read(carrier->plan, path) : NULL;
+    g_autofree char *path = git_path_expand(carrier->planner, setting->value);
+    bool outside =
+        path[0] == '/' && g_file_test(path, G_FILE_TEST_IS_REGULAR) && !path_is_inside(carrier->planner, path);
+    g_autoptr(GString) text = outside ? git_file_read(carrier->planner, path) : NULL;
     if (!outside) {
         git_setting_write(carrier->text, setting->key, setting->value);
         return;
@@ -119,37 +120,38 @@ static void file_carry(Carrier *carrier, const GitSetting *setting) {
 }
 
 /* Git passes over a hook whose link leads nowhere. */
-static void links_check(Plan *plan, const char *folder) {
+static void links_check(Planner *planner, const char *folder) {
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         g_autofree char *real = realpath(path, NULL);
         g_autofree char *option = real ? text_command(STRV("--read-only", real)) : NULL;
-        if (real && !plan_shows(plan, real))
-            plan_notice(plan, "git inside goes without %s, which is a link: add %s", path, option);
+        if (real && !planner_shows(planner, real))
+            planner_notice(planner, "git inside goes without %s, which is a link: add %s", path, option);
     }
 }
 
-static bool folder_is_shareable(const Plan *plan, const char *folder) {
-    return !share_is_unsafe(folder, plan->home) && !path_within(plan->workspace, folder);
+static bool folder_is_shareable(const Planner *planner, const char *folder) {
+    return !share_is_unsafe(folder, planner->home) && !path_within(planner->workspace, folder);
 }
 
 static void folder_carry(const Carrier *carrier, const GitSetting *setting) {
-    Plan *plan = carrier->plan;
-    g_autofree char *path = git_path_expand(plan, setting->value);
-    g_autofree char *real = plan_resolve(plan, path, NULL);
+    Planner *planner = carrier->planner;
+    g_autofree char *path = git_path_expand(planner, setting->value);
+    g_autofree char *real = planner_resolve(planner, path, NULL);
     git_setting_write(carrier->text, setting->key, real ? real : path);
     if (path[0] != '/' || !g_file_test(path, G_FILE_TEST_IS_DIR))
         return;
-    if (real && !plan_shows(plan, real) && folder_is_shareable(plan, real))
-        plan_share(plan, real, SHARE_OPTIONAL);
+    if (real && !planner_shows(planner, real) && folder_is_shareable(planner, real))
+        planner_share(planner, real, SHARE_OPTIONAL);
     if (!carrier->in_force)
         return;
     g_autofree char *option = text_command(STRV("--read-only", path));
-    if (!path_is_inside(plan, real ? real : path))
-        plan_notice(plan, "git inside goes without the folder of your %s: to share it, add %s", setting->key, option);
+    if (!path_is_inside(planner, real ? real : path))
+        planner_notice(planner, "git inside goes without the folder of your %s: to share it, add %s", setting->key,
+                       option);
     else if (real)
-        links_check(plan, real);
+        links_check(planner, real);
 }
 
 static bool address_is_ssh(const char *address) {
@@ -169,14 +171,14 @@ static void list_carry(Carrier *carrier, GPtrArray *settings);
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by the depth of includes */
 static void include_carry(Carrier *carrier, const GitSetting *setting) {
-    g_autofree char *condition = condition_for_inside(carrier->plan, setting->value);
+    g_autofree char *condition = condition_for_inside(carrier->planner, setting->value);
     if (!condition || strchr(condition, '\n'))
         return;
     GString *outer = carrier->text;
     bool outer_in_force = carrier->in_force;
     g_autoptr(GString) inner = g_string_new(NULL);
     carrier->text = inner;
-    carrier->in_force = outer_in_force && condition_holds(carrier->plan, setting->value);
+    carrier->in_force = outer_in_force && condition_holds(carrier->planner, setting->value);
     list_carry(carrier, setting->included);
     carrier->text = outer;
     carrier->in_force = outer_in_force;
@@ -231,36 +233,36 @@ static void losses_tell(const Carrier *carrier) {
     g_autofree char *left_out = names_join(carrier->left_out);
     g_autofree char *missing = names_join(carrier->missing);
     if (*left_out)
-        plan_notice(carrier->plan,
-                    "git inside goes without these settings, which hold a credential or need what isn't there: %s",
-                    left_out);
+        planner_notice(carrier->planner,
+                       "git inside goes without these settings, which hold a credential or need what isn't there: %s",
+                       left_out);
     if (*missing)
-        plan_notice(carrier->plan,
-                    "git inside fails on files that need %s, which isn't there: share it with --read-only", missing);
-    if (carrier->with_key->len > 0 && !plan_has_rule(carrier->plan, "ssh-key", NULL))
-        plan_notice(carrier->plan, "git inside rewrites addresses to ssh only with --ssh-key");
+        planner_notice(carrier->planner,
+                       "git inside fails on files that need %s, which isn't there: share it with --read-only", missing);
+    if (carrier->with_key->len > 0 && !planner_has_rule(carrier->planner, "ssh-key", NULL))
+        planner_notice(carrier->planner, "git inside rewrites addresses to ssh only with --ssh-key");
 }
 
-void settings_carry(Plan *plan, GPtrArray *settings) {
+void settings_carry(Planner *planner, GPtrArray *settings) {
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GString) defaults = g_string_new(NULL);
     g_autoptr(GString) with_key = g_string_new(NULL);
     g_autoptr(GPtrArray) left_out = list_new();
     g_autoptr(GPtrArray) missing = list_new();
-    Carrier carrier = {plan, text, true, defaults, with_key, left_out, missing};
+    Carrier carrier = {planner, text, true, defaults, with_key, left_out, missing};
     list_carry(&carrier, settings);
     losses_tell(&carrier);
     g_string_prepend(text, defaults->str);
-    plan_add_file(plan, GIT_SETTINGS_INSIDE "/config", text->str);
-    plan_add_file(plan, GIT_WITH_KEY_CONFIG, with_key->str);
+    planner_add_file(planner, GIT_SETTINGS_INSIDE "/config", text->str);
+    planner_add_file(planner, GIT_WITH_KEY_CONFIG, with_key->str);
 
-    g_autoptr(GString) attributes = git_file_read(plan, SYSTEM_ATTRIBUTES);
+    g_autoptr(GString) attributes = git_file_read(planner, SYSTEM_ATTRIBUTES);
     if (attributes)
-        plan_add_file(plan, SYSTEM_ATTRIBUTES, attributes->str);
+        planner_add_file(planner, SYSTEM_ATTRIBUTES, attributes->str);
     /* This text never changes, since an image's own file can only be added to. Other worktrees look deleted from
      * inside, and an automatic gc would forget them. */
-    plan_add_file(plan, "/etc/gitconfig",
-                  "[include]\n\tpath = " GIT_SETTINGS_INSIDE "/config\n"
-                  "[gc]\n\tworktreePruneExpire = never\n"
-                  "[include]\n\tpath = " GIT_SANDBOX_CONFIG "\n");
+    planner_add_file(planner, "/etc/gitconfig",
+                     "[include]\n\tpath = " GIT_SETTINGS_INSIDE "/config\n"
+                     "[gc]\n\tworktreePruneExpire = never\n"
+                     "[include]\n\tpath = " GIT_SANDBOX_CONFIG "\n");
 }

@@ -24,23 +24,23 @@ static char *pattern_fixed_part(const char *pattern) {
 }
 
 /* A sandbox has a folder only at its real path. */
-static char *pattern_resolve(const Plan *plan, const char *pattern) {
+static char *pattern_resolve(const Planner *planner, const char *pattern) {
     if (pattern[0] != '/')
         return g_strconcat("**/", pattern, NULL);
     g_autofree char *fixed = pattern_fixed_part(pattern);
-    g_autofree char *real = *fixed ? plan_resolve(plan, fixed, NULL) : NULL;
+    g_autofree char *real = *fixed ? planner_resolve(planner, fixed, NULL) : NULL;
     return real ? g_strconcat(real, pattern + strlen(fixed), NULL) : g_strdup(pattern);
 }
 
-static bool gitdir_holds(const Plan *plan, const char *given, bool any_case) {
-    g_autofree char *own = repository_own_folder(plan);
-    g_autofree char *folder = own ? g_steal_pointer(&own) : g_build_filename(plan->workspace, ".git", NULL);
-    g_autofree char *pattern = pattern_resolve(plan, given);
+static bool gitdir_holds(const Planner *planner, const char *given, bool any_case) {
+    g_autofree char *own = repository_own_folder(planner);
+    g_autofree char *folder = own ? g_steal_pointer(&own) : g_build_filename(planner->workspace, ".git", NULL);
+    g_autofree char *pattern = pattern_resolve(planner, given);
     return glob_matches(pattern, folder, any_case);
 }
 
-static bool branch_holds(const Plan *plan, const char *pattern) {
-    g_autofree char *own = repository_own_folder(plan);
+static bool branch_holds(const Planner *planner, const char *pattern) {
+    g_autofree char *own = repository_own_folder(planner);
     g_autofree char *path = own ? g_build_filename(own, "HEAD", NULL) : NULL;
     g_autoptr(GString) head = path ? file_read(AT_FDCWD, path, HEAD_LIMIT) : NULL;
     if (!head || !g_str_has_prefix(head->str, BRANCH_PREFIX))
@@ -48,8 +48,8 @@ static bool branch_holds(const Plan *plan, const char *pattern) {
     return glob_matches(pattern, g_strchomp(head->str + strlen(BRANCH_PREFIX)), false);
 }
 
-static bool remote_holds(const Plan *plan, const char *pattern) {
-    g_autoptr(GPtrArray) entries = repository_settings(plan);
+static bool remote_holds(const Planner *planner, const char *pattern) {
+    g_autoptr(GPtrArray) entries = repository_settings(planner);
     for (unsigned i = 0; i < entries->len; i++) {
         g_auto(GStrv) pair = g_strsplit(entries->pdata[i], "\n", 2);
         if (g_pattern_match_simple("remote.*.url", pair[0]) && glob_matches(pattern, pair[1], false))
@@ -62,35 +62,35 @@ static bool condition_is_gitdir(const char *condition) {
     return g_str_has_prefix(condition, "gitdir:") || g_str_has_prefix(condition, "gitdir/i:");
 }
 
-bool condition_holds(const Plan *plan, const char *condition) {
+bool condition_holds(const Planner *planner, const char *condition) {
     if (condition_is_gitdir(condition))
-        return gitdir_holds(plan, strchr(condition, ':') + 1, g_str_has_prefix(condition, "gitdir/i:"));
+        return gitdir_holds(planner, strchr(condition, ':') + 1, g_str_has_prefix(condition, "gitdir/i:"));
     if (g_str_has_prefix(condition, "onbranch:"))
-        return branch_holds(plan, strchr(condition, ':') + 1);
-    return g_str_has_prefix(condition, URL_CONDITION) && remote_holds(plan, condition + strlen(URL_CONDITION));
+        return branch_holds(planner, strchr(condition, ':') + 1);
+    return g_str_has_prefix(condition, URL_CONDITION) && remote_holds(planner, condition + strlen(URL_CONDITION));
 }
 
-char *condition_for_inside(const Plan *plan, const char *condition) {
+char *condition_for_inside(const Planner *planner, const char *condition) {
     if (!condition_is_gitdir(condition))
         return g_strdup(condition);
     const char *given = strchr(condition, ':') + 1;
-    g_autofree char *pattern = pattern_resolve(plan, given);
+    g_autofree char *pattern = pattern_resolve(planner, given);
     g_autofree char *fixed = pattern[0] == '/' ? pattern_fixed_part(pattern) : g_strdup("");
     /* The settings for other projects are none of this sandbox's business. */
-    bool near = !*fixed || path_within(fixed, plan->workspace) || path_within(plan->workspace, fixed);
-    if (!near && !plan_shows(plan, fixed) && !condition_holds(plan, condition))
+    bool near = !*fixed || path_within(fixed, planner->workspace) || path_within(planner->workspace, fixed);
+    if (!near && !planner_shows(planner, fixed) && !condition_holds(planner, condition))
         return NULL;
     return g_strdup_printf("%.*s%s", (int)(given - condition), condition, pattern);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by the depth of includes */
-const GitSetting *setting_in_force(const Plan *plan, GPtrArray *settings, const char *key) {
+const GitSetting *setting_in_force(const Planner *planner, GPtrArray *settings, const char *key) {
     for (unsigned i = settings->len; i-- > 0;) {
         const GitSetting *setting = settings->pdata[i];
         if (str_equal(setting->key, key))
             return setting;
-        const GitSetting *inner = setting->included ? setting_in_force(plan, setting->included, key) : NULL;
-        if (inner && condition_holds(plan, setting->value))
+        const GitSetting *inner = setting->included ? setting_in_force(planner, setting->included, key) : NULL;
+        if (inner && condition_holds(planner, setting->value))
             return inner;
     }
     return NULL;

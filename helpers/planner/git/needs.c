@@ -33,8 +33,8 @@ static char *value_parse(const char *text) {
 }
 
 /* It reads settings as git writes them, one to a line. */
-GPtrArray *repository_settings(const Plan *plan) {
-    g_autofree char *path = plan->repository ? g_build_filename(plan->repository, "config", NULL) : NULL;
+GPtrArray *repository_settings(const Planner *planner) {
+    g_autofree char *path = planner->repository ? g_build_filename(planner->repository, "config", NULL) : NULL;
     g_autoptr(GString) text = path ? file_read(AT_FDCWD, path, CONFIG_LIMIT) : NULL;
     g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
     g_autofree char *section = NULL;
@@ -54,17 +54,17 @@ GPtrArray *repository_settings(const Plan *plan) {
 }
 
 /* The real path, if it exists and isn't inside. */
-static char *path_lacking(const Plan *plan, const char *value, const char *base) {
-    g_autofree char *expanded = git_path_expand(plan, value);
+static char *path_lacking(const Planner *planner, const char *value, const char *base) {
+    g_autofree char *expanded = git_path_expand(planner, value);
     g_autofree char *path = g_canonicalize_filename(expanded, base);
     g_autofree char *real = realpath(path, NULL);
-    if (!real || plan_shows(plan, real) || path_within(real, "/dev"))
+    if (!real || planner_shows(planner, real) || path_within(real, "/dev"))
         return NULL;
     return g_steal_pointer(&real);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by ALTERNATES_DEPTH */
-static void alternates_check(Plan *plan, const char *objects, unsigned depth) {
+static void alternates_check(Planner *planner, const char *objects, unsigned depth) {
     g_autofree char *path = g_build_filename(objects, "info/alternates", NULL);
     g_autoptr(GString) text = depth < ALTERNATES_DEPTH ? file_read(AT_FDCWD, path, ALTERNATES_LIMIT) : NULL;
     g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
@@ -74,14 +74,14 @@ static void alternates_check(Plan *plan, const char *objects, unsigned depth) {
         /* Only what is a folder of objects, so that no notice quotes another file through a link. */
         if (!*lines[i] || !g_file_test(packs, G_FILE_TEST_IS_DIR))
             continue;
-        g_autofree char *lacking = path_lacking(plan, other, "/");
+        g_autofree char *lacking = path_lacking(planner, other, "/");
         g_autofree char *option = lacking ? text_command(STRV("--read-only", lacking)) : NULL;
         if (lacking)
-            plan_notice(plan,
-                        "git won't work inside without the objects that the repository borrows: if you trust "
-                        "the sandbox with them, add %s",
-                        option);
-        alternates_check(plan, other, depth + 1);
+            planner_notice(planner,
+                           "git won't work inside without the objects that the repository borrows: if you trust "
+                           "the sandbox with them, add %s",
+                           option);
+        alternates_check(planner, other, depth + 1);
     }
 }
 
@@ -89,30 +89,31 @@ static bool key_names_remote(const char *key) {
     return g_pattern_match_simple("remote.*.url", key) || g_pattern_match_simple("remote.*.pushurl", key);
 }
 
-static void setting_check(Plan *plan, const char *key, const char *value) {
+static void setting_check(Planner *planner, const char *key, const char *value) {
     Treatment treatment = treatment_of(key);
     bool remote = key_names_remote(key);
     if (!remote && treatment != TREAT_FILE && treatment != TREAT_FOLDER && treatment != TREAT_INCLUDE)
         return;
     if (remote && g_str_has_prefix(value, "file://"))
         value += strlen("file://");
-    g_autofree char *lacking = path_lacking(plan, value, treatment == TREAT_INCLUDE ? plan->repository : plan->top);
+    g_autofree char *lacking =
+        path_lacking(planner, value, treatment == TREAT_INCLUDE ? planner->repository : planner->top);
     if (!lacking)
         return;
     g_autofree char *option = text_command(STRV("--read-only", lacking));
-    plan_notice(plan, "git inside cannot reach the repository's %s: if you trust the sandbox with it, add %s%s", key,
-                option, remote ? ", or --read-write to push" : "");
+    planner_notice(planner, "git inside cannot reach the repository's %s: if you trust the sandbox with it, add %s%s",
+                   key, option, remote ? ", or --read-write to push" : "");
 }
 
-void repository_check_needs(Plan *plan) {
-    if (!plan->repository)
+void repository_check_needs(Planner *planner) {
+    if (!planner->repository)
         return;
-    unsigned limit = plan->notices->len + NOTICES_LIMIT;
-    g_autofree char *objects = g_build_filename(plan->repository, "objects", NULL);
-    g_autoptr(GPtrArray) entries = repository_settings(plan);
-    alternates_check(plan, objects, 0);
-    for (unsigned i = 0; i < entries->len && plan->notices->len < limit; i++) {
+    unsigned limit = planner->notices->len + NOTICES_LIMIT;
+    g_autofree char *objects = g_build_filename(planner->repository, "objects", NULL);
+    g_autoptr(GPtrArray) entries = repository_settings(planner);
+    alternates_check(planner, objects, 0);
+    for (unsigned i = 0; i < entries->len && planner->notices->len < limit; i++) {
         g_auto(GStrv) pair = g_strsplit(entries->pdata[i], "\n", 2);
-        setting_check(plan, pair[0], pair[1]);
+        setting_check(planner, pair[0], pair[1]);
     }
 }

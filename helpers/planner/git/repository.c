@@ -20,18 +20,18 @@ static char *pointer_read(const char *folder, const char *name, const char *pref
 }
 
 /* Where we remember that a folder inside another repository was a repository itself. */
-static char *nested_mark(const Plan *plan, const char *folder) {
+static char *nested_mark(const Planner *planner, const char *folder) {
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
     g_autofree char *name = g_strconcat("sandboxd/nested-repositories-1/", digest, NULL);
-    return plan_user_path(plan, "XDG_STATE_HOME", ".local/state", name);
+    return planner_user_path(planner, "XDG_STATE_HOME", ".local/state", name);
 }
 
 /* The top of the work tree at or above start. A home that is a repository, for dotfiles, doesn't count. */
-static char *top_find(Plan *plan, const char *start) {
+static char *top_find(Planner *planner, const char *start) {
     g_autofree char *folder = g_strdup(start);
-    while (!path_within(plan->home, folder)) {
+    while (!path_within(planner->home, folder)) {
         g_autofree char *marker = g_build_filename(folder, ".git", NULL);
-        g_autofree char *mark = nested_mark(plan, folder);
+        g_autofree char *mark = nested_mark(planner, folder);
         struct stat st;
         struct stat top;
         if (lstat(marker, &st) == 0 && stat(folder, &top) == 0)
@@ -39,9 +39,9 @@ static char *top_find(Plan *plan, const char *start) {
                                                                                            : NULL;
         /* Otherwise a sandbox could delete its own .git, and the next one would get the repository around it. */
         if (access(mark, F_OK) == 0) {
-            plan_notice(plan,
-                        "%s has lost its .git, so the repository around it is not shared; to share that, delete %s",
-                        folder, mark);
+            planner_notice(planner,
+                           "%s has lost its .git, so the repository around it is not shared; to share that, delete %s",
+                           folder, mark);
             return NULL;
         }
         char *parent = g_path_get_dirname(folder);
@@ -51,14 +51,14 @@ static char *top_find(Plan *plan, const char *start) {
     return NULL;
 }
 
-static bool nested_remember(Plan *plan, GError **error) {
-    g_autofree char *parent = g_path_get_dirname(plan->workspace);
-    g_autofree char *outer = top_find(plan, parent);
-    g_autofree char *mark = nested_mark(plan, plan->workspace);
+static bool nested_remember(Planner *planner, GError **error) {
+    g_autofree char *parent = g_path_get_dirname(planner->workspace);
+    g_autofree char *outer = top_find(planner, parent);
+    g_autofree char *mark = nested_mark(planner, planner->workspace);
     g_autofree char *marks = g_path_get_dirname(mark);
     if (outer && g_mkdir_with_parents(marks, 0700) < 0)
         return error_errno(error, "cannot make %s", marks);
-    return !outer || access(mark, F_OK) == 0 || g_file_set_contents(mark, plan->workspace, -1, error);
+    return !outer || access(mark, F_OK) == 0 || g_file_set_contents(mark, planner->workspace, -1, error);
 }
 
 /* The folder with the objects and references of the work tree at top. */
@@ -83,45 +83,46 @@ static char *repository_find(const char *top) {
     return linked ? g_steal_pointer(&repository) : NULL;
 }
 
-void git_locate(Plan *plan) {
-    plan->top = top_find(plan, plan->workspace);
-    plan->repository = plan->top ? repository_find(plan->top) : NULL;
+void git_locate(Planner *planner) {
+    planner->top = top_find(planner, planner->workspace);
+    planner->repository = planner->top ? repository_find(planner->top) : NULL;
 }
 
-char *repository_own_folder(const Plan *plan) {
-    if (!plan->repository)
+char *repository_own_folder(const Planner *planner) {
+    if (!planner->repository)
         return NULL;
-    char *own = pointer_read(plan->top, ".git", "gitdir: ");
-    return own ? own : g_strdup(plan->repository);
+    char *own = pointer_read(planner->top, ".git", "gitdir: ");
+    return own ? own : g_strdup(planner->repository);
 }
 
-static bool workspace_is_writable(const Plan *plan) {
-    for (unsigned i = 0; i < plan->shares->len; i++)
-        if (str_equal(dict_string(plan->shares->pdata[i], "path"), plan->workspace))
-            return dict_flag(plan->shares->pdata[i], "writable");
+static bool workspace_is_writable(const Planner *planner) {
+    for (unsigned i = 0; i < planner->shares->len; i++)
+        if (str_equal(dict_string(planner->shares->pdata[i], "path"), planner->workspace))
+            return dict_flag(planner->shares->pdata[i], "writable");
     return false;
 }
 
-static void surroundings_share(Plan *plan) {
-    if (!plan_shows(plan, plan->top)) {
+static void surroundings_share(Planner *planner) {
+    if (!planner_shows(planner, planner->top)) {
         /* Without the other files, git would take them for deleted. */
-        plan_share(plan, plan->top, 0);
-        plan_notice(plan, "the rest of the repository %s is visible inside, read-only, so that git works", plan->top);
+        planner_share(planner, planner->top, 0);
+        planner_notice(planner, "the rest of the repository %s is visible inside, read-only, so that git works",
+                       planner->top);
     }
     /* A reviewed workspace is a file system of its own, where git would stop looking. */
-    if (!str_equal(plan->top, plan->workspace))
-        list_add(plan->env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1");
-    plan_share(plan, plan->repository, workspace_is_writable(plan) ? SHARE_WRITABLE : 0);
-    list_add_unique(plan->untrusted, plan->repository);
+    if (!str_equal(planner->top, planner->workspace))
+        list_add(planner->env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1");
+    planner_share(planner, planner->repository, workspace_is_writable(planner) ? SHARE_WRITABLE : 0);
+    list_add_unique(planner->untrusted, planner->repository);
 }
 
-bool git_add_repository(Plan *plan, GError **error) {
-    plan->origin = ORIGIN_REPOSITORY;
-    const char *repository = plan->repository;
-    if (plan->top && !repository)
-        plan_notice(plan, "git won't work inside: the repository that %s/.git names doesn't point back to it",
-                    plan->top);
-    if (repository && !path_within(repository, plan->workspace) && !path_within(plan->home, repository))
-        surroundings_share(plan);
-    return !str_equal(plan->top, plan->workspace) || nested_remember(plan, error);
+bool git_add_repository(Planner *planner, GError **error) {
+    planner->origin = ORIGIN_REPOSITORY;
+    const char *repository = planner->repository;
+    if (planner->top && !repository)
+        planner_notice(planner, "git won't work inside: the repository that %s/.git names doesn't point back to it",
+                       planner->top);
+    if (repository && !path_within(repository, planner->workspace) && !path_within(planner->home, repository))
+        surroundings_share(planner);
+    return !str_equal(planner->top, planner->workspace) || nested_remember(planner, error);
 }

@@ -4,6 +4,7 @@
 
 #include "common/system/credentials.h"
 #include "common/system/never.h"
+#include "common/system/user-program.h"
 
 #include <pwd.h>
 
@@ -15,7 +16,7 @@
 #define WITHHELD '!'
 
 typedef struct {
-    Plan *plan;
+    Planner *planner;
     GChecksum *sum;
     unsigned files;
     bool incomplete;
@@ -34,22 +35,22 @@ void git_settings_clear(GitSettings *settings) {
     g_free(settings->hash);
 }
 
-char *git_path_expand(const Plan *plan, const char *value) {
+char *git_path_expand(const Planner *planner, const char *value) {
     if (value[0] != '~')
         return g_strdup(value);
     const char *rest = value + strcspn(value, "/");
     g_autofree char *name = g_strndup(value + 1, (size_t)(rest - value) - 1);
     if (!*name)
-        return g_strconcat(plan->home, rest, NULL);
+        return g_strconcat(planner->home, rest, NULL);
     const struct passwd *account = getpwnam(name);
     return account ? g_strconcat(account->pw_dir, rest, NULL) : g_strdup(value);
 }
 
-GString *git_file_read(const Plan *plan, const char *path) {
-    g_autofree char *real = plan_resolve(plan, path, NULL);
+GString *git_file_read(const Planner *planner, const char *path) {
+    g_autofree char *real = planner_resolve(planner, path, NULL);
     if (!real)
         return NULL;
-    g_autoptr(GPtrArray) never = never_expand(plan->policy, plan->home);
+    g_autoptr(GPtrArray) never = never_expand(planner->policy, planner->home);
     return never_check(never, real, NULL) ? file_read(AT_FDCWD, real, NAMED_FILE_LIMIT) : NULL;
 }
 
@@ -130,7 +131,7 @@ static const char *git_find(void) {
 
 static GStrv entries_ask(const char *path) {
     g_autoptr(GString) listing =
-        plan_ask(STRV(git_find(), "config", "--file", path, "--null", "--list"), STRV("LC_ALL=C"));
+        user_program_run(STRV(git_find(), "config", "--file", path, "--null", "--list"), STRV("LC_ALL=C"));
     if (!listing)
         return NULL;
     g_autoptr(GStrvBuilder) entries = g_strv_builder_new();
@@ -147,20 +148,21 @@ static char *file_hash(const char *path) {
     return text ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)text->str, text->len) : NULL;
 }
 
-static void entries_learn(Plan *plan, const char *hash, GStrv entries) {
-    g_autoptr(GVariant) before = plan->learned;
-    plan->learned = g_variant_ref_sink(dict_with(before, hash, value_bytes_list((const char *const *)entries), NULL));
+static void entries_learn(Planner *planner, const char *hash, GStrv entries) {
+    g_autoptr(GVariant) before = planner->learned;
+    planner->learned =
+        g_variant_ref_sink(dict_with(before, hash, value_bytes_list((const char *const *)entries), NULL));
 }
 
-static GStrv entries_list(Plan *plan, const char *path) {
+static GStrv entries_list(Planner *planner, const char *path) {
     g_autofree char *hash = file_hash(path);
     if (!hash)
         return NULL;
-    bool known = dict_has(plan->known, hash);
-    GStrv entries = known ? dict_strings(plan->known, hash) : entries_ask(path);
+    bool known = dict_has(planner->known, hash);
+    GStrv entries = known ? dict_strings(planner->known, hash) : entries_ask(path);
     g_autofree char *after = known ? g_strdup(hash) : file_hash(path);
     if (entries && str_equal(hash, after))
-        entries_learn(plan, hash, entries);
+        entries_learn(planner, hash, entries);
     return entries;
 }
 
@@ -174,8 +176,8 @@ static void setting_add(const Reader *reader, GPtrArray *list, GitSetting settin
     sum_add(reader, setting.value ? setting.value : "\n");
     if (setting.treatment != TREAT_FILE || !setting.value)
         return;
-    g_autofree char *path = git_path_expand(reader->plan, setting.value);
-    g_autoptr(GString) text = git_file_read(reader->plan, path);
+    g_autofree char *path = git_path_expand(reader->planner, setting.value);
+    g_autoptr(GString) text = git_file_read(reader->planner, path);
     sum_add(reader, text ? text->str : "");
 }
 
@@ -189,7 +191,7 @@ static GitSetting setting_parse_entry(const char *entry) {
 }
 
 /* The condition in an include's key, without the parts that depend on the file and the home. */
-static char *condition_settle(const Plan *plan, const char *key, const char *folder) {
+static char *condition_settle(const Planner *planner, const char *key, const char *folder) {
     const char *start = strchr(key, '.') + 1;
     g_autofree char *condition = g_strndup(start, (size_t)(strrchr(key, '.') - start));
     char *colon = strchr(condition, ':');
@@ -198,33 +200,33 @@ static char *condition_settle(const Plan *plan, const char *key, const char *fol
     *colon = '\0';
     const char *given = colon + 1;
     g_autofree char *pattern =
-        g_str_has_prefix(given, "./") ? g_strconcat(folder, given + 1, NULL) : git_path_expand(plan, given);
+        g_str_has_prefix(given, "./") ? g_strconcat(folder, given + 1, NULL) : git_path_expand(planner, given);
     return g_strconcat(condition, ":", pattern, NULL);
 }
 
 static GStrv file_list(Reader *reader, const char *file) {
     if (!g_file_test(file, G_FILE_TEST_IS_REGULAR))
         return NULL;
-    g_autofree char *real = plan_resolve(reader->plan, file, NULL);
-    GStrv entries = real ? entries_list(reader->plan, real) : NULL;
+    g_autofree char *real = planner_resolve(reader->planner, file, NULL);
+    GStrv entries = real ? entries_list(reader->planner, real) : NULL;
     if (entries)
         return entries;
     reader->incomplete = true;
     if (real)
-        plan_notice(reader->plan, "git inside goes without %s, which git cannot read: `git config --list` says why",
-                    file);
+        planner_notice(reader->planner,
+                       "git inside goes without %s, which git cannot read: `git config --list` says why", file);
     else
-        plan_notice(reader->plan,
-                    "git inside goes without %s, since it lies in a folder that one of your sandboxes can write to",
-                    file);
+        planner_notice(reader->planner,
+                       "git inside goes without %s, since it lies in a folder that one of your sandboxes can write to",
+                       file);
     return NULL;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
 static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned depth) {
     if (depth > INCLUDE_DEPTH || ++reader->files > FILES_LIMIT) {
-        plan_notice(reader->plan, "git inside goes without %s: your settings include too many files, or each other",
-                    file);
+        planner_notice(reader->planner,
+                       "git inside goes without %s: your settings include too many files, or each other", file);
         return;
     }
     g_auto(GStrv) entries = file_list(reader, file);
@@ -237,13 +239,13 @@ static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned
         }
         g_autofree char *key = setting.key;
         g_autofree char *given = setting.value;
-        g_autofree char *expanded = git_path_expand(reader->plan, given);
+        g_autofree char *expanded = git_path_expand(reader->planner, given);
         g_autofree char *path = expanded[0] == '/' ? g_strdup(expanded) : g_build_filename(folder, expanded, NULL);
         if (str_equal(key, "include.path")) {
             file_add(reader, list, path, depth + 1);
             continue;
         }
-        setting.value = condition_settle(reader->plan, key, folder);
+        setting.value = condition_settle(reader->planner, key, folder);
         setting.key = g_strconcat("includeif.", setting.value, ".path", NULL);
         setting.included = g_ptr_array_new_with_free_func(setting_free);
         setting_add(reader, list, setting);
@@ -256,15 +258,15 @@ static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned
 static void defaults_add(const Reader *reader, GPtrArray *list) {
     const char *const defaults[][2] = {{"core.excludesfile", "git/ignore"}, {"core.attributesfile", "git/attributes"}};
     for (size_t i = 0; i < G_N_ELEMENTS(defaults); i++) {
-        char *path = plan_user_path(reader->plan, "XDG_CONFIG_HOME", ".config", defaults[i][1]);
+        char *path = planner_user_path(reader->planner, "XDG_CONFIG_HOME", ".config", defaults[i][1]);
         setting_add(reader, list, (GitSetting){g_strdup(defaults[i][0]), path, TREAT_FILE});
     }
 }
 
-static GPtrArray *files_choose(const Plan *plan) {
-    const char *no_system = plan_getenv(plan, "GIT_CONFIG_NOSYSTEM");
-    const char *system = plan_getenv(plan, "GIT_CONFIG_SYSTEM");
-    const char *global = plan_getenv(plan, "GIT_CONFIG_GLOBAL");
+static GPtrArray *files_choose(const Planner *planner) {
+    const char *no_system = planner_getenv(planner, "GIT_CONFIG_NOSYSTEM");
+    const char *system = planner_getenv(planner, "GIT_CONFIG_SYSTEM");
+    const char *global = planner_getenv(planner, "GIT_CONFIG_GLOBAL");
     GPtrArray *files = list_new();
     if (!no_system || !git_value_is_true(no_system))
         list_add(files, system ? system : "/etc/gitconfig");
@@ -272,18 +274,18 @@ static GPtrArray *files_choose(const Plan *plan) {
         list_add(files, global);
         return files;
     }
-    g_ptr_array_add(files, plan_user_path(plan, "XDG_CONFIG_HOME", ".config", "git/config"));
-    g_ptr_array_add(files, g_build_filename(plan->home, ".gitconfig", NULL));
+    g_ptr_array_add(files, planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "git/config"));
+    g_ptr_array_add(files, g_build_filename(planner->home, ".gitconfig", NULL));
     return files;
 }
 
-bool git_settings_read(Plan *plan, GitSettings *settings, GError **error) {
+bool git_settings_read(Planner *planner, GitSettings *settings, GError **error) {
     if (!treatments_load(error))
         return false;
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autoptr(GPtrArray) files = files_choose(plan);
+    g_autoptr(GPtrArray) files = files_choose(planner);
     GPtrArray *list = g_ptr_array_new_with_free_func(setting_free);
-    Reader reader = {plan, sum};
+    Reader reader = {planner, sum};
     defaults_add(&reader, list);
     for (unsigned i = 0; git_find() && i < files->len; i++)
         file_add(&reader, list, files->pdata[i], 0);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "helpers/planner/git/treatments.h"
-#include "helpers/planner/plan.h"
+#include "helpers/planner/planner.h"
 
 typedef struct {
     char *key;   /* as git lists it: SECTION.NAME or SECTION.SUBSECTION.NAME */
@@ -18,14 +18,14 @@ typedef struct {
     bool incomplete; /* a file was left unread, since a sandbox can write to it or git rejects it */
 } GitSettings;
 
-bool git_settings_read(Plan *plan, GitSettings *settings, GError **error);
+bool git_settings_read(Planner *planner, GitSettings *settings, GError **error);
 void git_settings_clear(GitSettings *settings);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GitSettings, git_settings_clear)
 
 /* A path of a setting, with ~ expanded. */
-char *git_path_expand(const Plan *plan, const char *value);
+char *git_path_expand(const Planner *planner, const char *value);
 /* The text of a file that a setting names; NULL if there is none, or if it isn't the user's word. */
-GString *git_file_read(const Plan *plan, const char *path);
+GString *git_file_read(const Planner *planner, const char *path);
 /* value may be NULL, as in a GitSetting. */
 bool git_value_is_true(const char *value);
 bool git_value_is_boolean(const char *value);

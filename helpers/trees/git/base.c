@@ -190,9 +190,9 @@ static void histories_begin(const Review *review, GPtrArray *histories) {
     }
 }
 
-GVariant *job_follow(Wire *request, GError **error) {
+GVariant *job_follow(JobContext *job, GError **error) {
     g_auto(Review) review;
-    if (!review_begin(&review, request, false, error))
+    if (!review_begin(&review, job, error))
         return NULL;
     g_autoptr(GPtrArray) histories = dict_children(review.request, "histories");
     g_autoptr(GPtrArray) followed = dicts_new();

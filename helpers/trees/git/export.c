@@ -283,9 +283,9 @@ static void umask_adopt(const Review *review) {
     umask(stat(review->views.work.real, &st) == 0 ? (~st.st_mode & 077) | S_IWOTH : 022);
 }
 
-GVariant *job_export(Wire *request, GError **error) {
+GVariant *job_export(JobContext *job, GError **error) {
     g_auto(Review) review;
-    if (!review_begin(&review, request, false, error))
+    if (!review_begin(&review, job, error))
         return NULL;
     review.exports = true;
     g_autoptr(GPtrArray) histories = dict_children(review.request, "histories");

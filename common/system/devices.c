@@ -1,8 +1,8 @@
-#include "helpers/worker/devices.h"
+#include "common/system/devices.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "helpers/worker/worker.h"
+#include "common/protocol/tasks.h"
 
 #include <glob.h>
 #include <linux/openat2.h>
@@ -25,18 +25,24 @@ static bool device_check(const char *path, int device, GError **error) {
     if (!S_ISCHR(st.st_mode) && !S_ISBLK(st.st_mode))
         return error_set(error, ERROR_INVALID, "it is not a device: name each node by itself");
     /* The daemon's control group may use no device. */
-    if (!worker_enter_scope())
+    if (!task_enter_scope())
         return error_set(error, ERROR_FAILED, "cannot leave the daemon's control group");
     /* Opening one can have effects, such as resetting a board. */
-    return faccessat(device, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) == 0 ||
-           faccessat(device, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0 ||
-           error_set(error, ERROR_DENIED, "you cannot open it yourself: ask an administrator to add you to its group");
+    if (faccessat(device, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) < 0 &&
+        faccessat(device, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return error_set(error, ERROR_DENIED,
+                         "you cannot open it yourself: ask an administrator to add you to its group");
+    return true;
 }
 
 int device_open(const char *path, GError **error) {
     g_autofree char *shown = text_quote(path);
     auto_fd int device = file_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
-    return device_check(path, device, error) || error_prefix(error, "cannot pass %s: ", shown) ? fd_steal(&device) : -1;
+    if (!device_check(path, device, error)) {
+        g_prefix_error(error, "cannot pass %s: ", shown);
+        return -1;
+    }
+    return fd_steal(&device);
 }
 
 GPtrArray *gpus_find(void) {

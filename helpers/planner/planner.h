@@ -1,9 +1,10 @@
 /* A plan is everything that a sandbox gets: shares, rules, variables and generated files. It is worked out as the
- * user, from the user's own files, and then stored, so that every start builds the same sandbox. */
+ * user, from the user's own files, and then stored, so that every start builds the same sandbox. A Planner holds the
+ * plan while it is being worked out, along with what is known about the user. */
 #pragma once
 
-#include "common/protocol/wire.h"
 #include "common/rules/verdict.h"
+#include "common/system/dispatch.h"
 
 typedef struct {
     GVariant *user;
@@ -52,64 +53,64 @@ typedef struct {
     GVariant *settings;      /* the template's timers and limits */
     GPtrArray *certificates; /* the user's own files of trusted authorities */
     GPtrArray *notices;      /* for the user */
-} Plan;
+} Planner;
 
 typedef enum {
     SHARE_WRITABLE = 1,
     SHARE_OPTIONAL = 2, /* left out of a start at which it can't be opened */
 } ShareFlags;
 
-/* From here on, the process is the user. */
-bool plan_begin(Plan *plan, Wire *request, GError **error);
-void plan_clear(Plan *plan);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
+void planner_init(Planner *planner, JobContext *job);
+void planner_clear(Planner *planner);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Planner, planner_clear)
+/* Notes a folder that a sandbox can write to, unless it holds the whole home: such a sandbox has been trusted with the
+ * user's tools and settings already. */
+void planner_distrust(Planner *planner, const char *folder);
 /* Finds the real workspace from the options "workspace" and "directory". */
-bool plan_set_workspace(Plan *plan, GVariant *options, GError **error);
+bool planner_set_workspace(Planner *planner, GVariant *options, GError **error);
 /* rule is settled. */
-void plan_add_rule(Plan *plan, const char *kind, const char *rule);
+void planner_add_rule(Planner *planner, const char *kind, const char *rule);
 /* A rule of NULL stands for any of that kind. */
-bool plan_has_rule(const Plan *plan, const char *kind, const char *rule);
+bool planner_has_rule(const Planner *planner, const char *kind, const char *rule);
 /* Adds a path without links. Does nothing for one that is shared already. */
-void plan_share(Plan *plan, const char *path, ShareFlags flags);
+void planner_share(Planner *planner, const char *path, ShareFlags flags);
 /* Whether the sandbox sees that host path. */
-bool plan_shows(const Plan *plan, const char *path);
-void plan_add_file(Plan *plan, const char *path, const char *text);
-void plan_notice(Plan *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool planner_shows(const Planner *planner, const char *path);
+void planner_add_file(Planner *planner, const char *path, const char *text);
+void planner_notice(Planner *planner, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* The caller's variable; NULL if it is unset or empty. */
-const char *plan_getenv(const Plan *plan, const char *name);
+const char *planner_getenv(const Planner *planner, const char *name);
 /* The caller's $variable/rest, or else ~/fallback/rest. */
-char *plan_user_path(const Plan *plan, const char *variable, const char *fallback, const char *rest);
+char *planner_user_path(const Planner *planner, const char *variable, const char *fallback, const char *rest);
 
 /* The real path; NULL if it doesn't exist, or if the way to it leads through a folder that a sandbox can write to.
  * Adds each link on the way to links, if given. */
-char *plan_resolve(const Plan *plan, const char *path, GPtrArray *links);
+char *planner_resolve(const Planner *planner, const char *path, GPtrArray *links);
 /* The same for a path that the user named, which may pass through such a folder as long as it follows no link
  * there. Relative paths start at base. */
-char *plan_resolve_chosen(const Plan *plan, const char *path, const char *base, GError **error);
-/* The output of a program, run as the user in /. NULL if it fails. */
-GString *plan_ask(const char *const *argv, const char *const *env);
+char *planner_resolve_chosen(const Planner *planner, const char *path, const char *base, GError **error);
 
 /* As `ssh-add -l` shows it. */
 char *ssh_fingerprint(const guint8 *key, size_t size);
 
 /* The parts of a plan. */
 /* Sets top and repository, which the project's files and git need. */
-void git_locate(Plan *plan);
+void git_locate(Planner *planner);
 /* The named template, which may be NULL, then the project's file, and then the restrictions in its top's. */
-bool templates_apply(Plan *plan, const char *name, GError **error);
-/* Only sets plan->project. */
-void project_examine(Plan *plan);
+bool templates_apply(Planner *planner, const char *name, GError **error);
+/* Only sets planner->project. */
+void project_examine(Planner *planner);
 /* An aa{sv} of name, description, path, and error for a broken one. */
-GVariant *templates_list(Plan *plan);
-bool toolchain_add(Plan *plan, GError **error);
+GVariant *templates_list(Planner *planner);
+bool toolchain_add(Planner *planner, GError **error);
 /* word is one of REGISTRY_NAMES. */
-void registry_add(Plan *plan, const char *word);
+void registry_add(Planner *planner, const char *word);
 /* In place of the toolchain and the host's /etc: the image's variables, and what its tools need to be told. */
-void image_add(Plan *plan);
-bool git_add_repository(Plan *plan, GError **error);
+void image_add(Planner *planner);
+bool git_add_repository(Planner *planner, GError **error);
 /* After the other shares, since it looks for programs among them. */
-bool git_add_settings(Plan *plan, GError **error);
+bool git_add_settings(Planner *planner, GError **error);
 /* What the plan's "settings-hash" would be; NULL if some of the settings can't be read. */
-char *git_hash_settings(Plan *plan);
+char *git_hash_settings(Planner *planner);
 /* Points tools that bring their own list of certificate authorities at the host's. */
-void certificates_add(Plan *plan);
+void certificates_add(Planner *planner);
