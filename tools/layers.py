@@ -13,6 +13,7 @@ SOURCE = Path(__file__).resolve().parent.parent
 # From the top down. "." is the program's own folder.
 LAYERS = {
     "service": [".", "bus", "ops", "lifecycle", "net", "secrets", "storage", "policy", "backend", "model"],
+    "helpers/gateway": [".", "serve", "inspect", "reach", "passage", "base"],
     "common": ["patch", "trees", "certificate", "client", "system", "protocol", "rules", "base"],
 }
 LIBRARIES = ("common", "nft", "units")

@@ -244,21 +244,21 @@ void fiber_unlock(FiberLock *lock) {
     fiber_cond_broadcast(&lock->released);
 }
 
-static void aside_main(void *data) {
-    Aside *aside = data;
-    aside->func(aside->data);
-    aside->func = NULL;
-    fiber_cond_broadcast(&aside->ended);
+static void subtask_main(void *data) {
+    Subtask *subtask = data;
+    subtask->func(subtask->data);
+    subtask->func = NULL;
+    fiber_cond_broadcast(&subtask->ended);
 }
 
-void aside_begin(Aside *aside, FiberFunc func, void *data) {
-    *aside = (Aside){func, data};
-    fiber_spawn(aside_main, aside);
+void subtask_begin(Subtask *subtask, FiberFunc func, void *data) {
+    *subtask = (Subtask){func, data};
+    fiber_spawn(subtask_main, subtask);
 }
 
-void aside_join(Aside *aside) {
-    while (aside->func)
-        fiber_cond_wait(&aside->ended, DEADLINE_NEVER);
+void subtask_join(Subtask *subtask) {
+    while (subtask->func)
+        fiber_cond_wait(&subtask->ended, DEADLINE_NEVER);
 }
 
 void fiber_work_for(uid_t user) {

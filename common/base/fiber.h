@@ -45,10 +45,10 @@ typedef struct {
     FiberFunc func;
     void *data;
     FiberCond ended;
-} Aside;
+} Subtask;
 
-void aside_begin(Aside *aside, FiberFunc func, void *data);
-void aside_join(Aside *aside);
+void subtask_begin(Subtask *subtask, FiberFunc func, void *data);
+void subtask_join(Subtask *subtask);
 
 /* Says for whom this fiber works, and those that it spawns from now on. Until then it is for (uid_t)-1. */
 void fiber_work_for(uid_t user);

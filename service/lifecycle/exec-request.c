@@ -2,7 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "helpers/guest/guest.h"
+#include "common/protocol/guest.h"
 #include "service/backend/backend.h"
 #include "service/net/network.h"
 

@@ -206,14 +206,14 @@ bool runtime_prepare(Sandbox *sandbox, const Outline *outline, const BackendList
     if (!backend_of(sandbox)->prepare(sandbox, &setup, listener, error))
         return false;
 
-    Aside warming = {0};
-    aside_begin(&warming, warm_up_main, &(Warming){sandbox, &setup});
-    Aside guarding = {0};
+    Subtask warming = {0};
+    subtask_begin(&warming, warm_up_main, &(Warming){sandbox, &setup});
+    Subtask guarding = {0};
     if (outline->guarded)
-        aside_begin(&guarding, guard_prepare_main, sandbox);
+        subtask_begin(&guarding, guard_prepare_main, sandbox);
     bool prepared = network_prepare(sandbox, outline->rules, error);
-    aside_join(&warming);
-    aside_join(&guarding);
+    subtask_join(&warming);
+    subtask_join(&guarding);
     return prepared || error_prefix(error, "cannot set up the sandbox: ");
 }
 
@@ -237,14 +237,14 @@ static GVariant *parts_gather(Sandbox *sandbox, const Caller *caller, GVariant *
                               const BackendListener *listener, GError **error) {
     g_auto(Outline) outline = runtime_outline(sandbox);
     Preparation preparation = {sandbox, &outline, listener};
-    Aside preparing = {0};
+    Subtask preparing = {0};
     if (sandbox->prepared && !warm_adjust(sandbox, &outline.limits, error))
         return NULL;
     g_auto(GStrv) devices = dict_strings(extras, "device");
     if (!sandbox->prepared && !devices[0] && !dict_flag(extras, "gpu"))
-        aside_begin(&preparing, prepare_main, &preparation);
+        subtask_begin(&preparing, prepare_main, &preparation);
     g_autoptr(GVariant) made = mounts_make(sandbox, caller, extras, mounts, error);
-    aside_join(&preparing);
+    subtask_join(&preparing);
     g_autoptr(GError) failure = preparation.error;
     outline.devices = dict_strings(made, "device-numbers");
     if (!made)
@@ -278,9 +278,9 @@ static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, 
     if (guarded && !guard_add_ignore_file(sandbox, files, error))
         return false;
     Guarding guarding = {sandbox, user};
-    Aside walking = {0};
+    Subtask walking = {0};
     if (guarded)
-        aside_begin(&walking, guard_begin_main, &guarding);
+        subtask_begin(&walking, guard_begin_main, &guarding);
     else
         guard_dismiss(sandbox);
 
@@ -290,7 +290,7 @@ static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, 
     g_autoptr(GVariant) plan = g_variant_ref_sink(plan_for_init(sandbox, g_steal_pointer(&files), hostname, made));
     BackendLaunch launch = {plan, user, extras, hostname, lease, guarded};
     bool started = backend_of(sandbox)->start(sandbox, &launch, error);
-    aside_join(&walking);
+    subtask_join(&walking);
 
     g_autoptr(Wire) begun = guarding.begun;
     g_autoptr(GError) failure = guarding.error;

@@ -256,13 +256,13 @@ static void preload_main(void *data) {
 bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error) {
     g_autoptr(Network) network = network_new(sandbox, error);
     Preload preload = {network};
-    Aside loading;
+    Subtask loading;
     if (!network)
         return false;
     network->prepared_rules = g_variant_ref(rules);
-    aside_begin(&loading, preload_main, &preload);
+    subtask_begin(&loading, preload_main, &preload);
     bool listening = units_start_gateway(&sandbox->units, network->netns, network->facts.ipv6, error);
-    aside_join(&loading);
+    subtask_join(&loading);
     g_autoptr(GError) failure = preload.error;
     if (!listening)
         return error_prefix(error, "gateway: ");

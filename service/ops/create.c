@@ -290,13 +290,13 @@ static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **err
     ready = ready && sandbox_prepare(sandbox, creation->request.caller, creation->notices, error);
     /* No command can run before the lock is given up, so the checkpoint is taken beside the start. */
     Opening opening = {sandbox, creation};
-    Aside checkpointing = {0};
+    Subtask checkpointing = {0};
     if (ready)
-        aside_begin(&checkpointing, checkpoint_main, &opening);
+        subtask_begin(&checkpointing, checkpoint_main, &opening);
     bool started = ready && store_create(sandbox, error) &&
                    sandbox_start_locked(sandbox, creation->request.caller, watched, error) &&
                    ports_verify(sandbox, 0, error);
-    aside_join(&checkpointing);
+    subtask_join(&checkpointing);
     if (started)
         return true;
     sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
@@ -338,13 +338,13 @@ static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *plann
         network_inform(sandbox, NULL);
     }
     Opening opening = {sandbox, creation};
-    Aside checkpointing = {0};
-    aside_begin(&checkpointing, checkpoint_main, &opening);
+    Subtask checkpointing = {0};
+    subtask_begin(&checkpointing, checkpoint_main, &opening);
     /* Paused commands would go on at once. */
     if (sandbox_is_up(sandbox))
-        aside_join(&checkpointing);
+        subtask_join(&checkpointing);
     bool started = sandbox_start(sandbox, request->caller, creation->notices, error);
-    aside_join(&checkpointing);
+    subtask_join(&checkpointing);
     if (!started)
         return false;
     if (!ports_verify(sandbox, 0, &unbound))
@@ -368,7 +368,7 @@ static GVariant *plan_new(const Request *request, GVariant *options, GError **er
     Application application = {request};
     Permission *permission = &application.permission;
     g_autoptr(GError) failure = NULL;
-    aside_begin(&permission->asking, application_main, &application);
+    subtask_begin(&permission->asking, application_main, &application);
     g_autoptr(GVariant) first = pool_exists(request->caller->uid) || permission_await(permission, NULL)
                                     ? planner_ask_ahead(request->caller, options, permission, &failure)
                                     : NULL;

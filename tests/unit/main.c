@@ -5,6 +5,7 @@ int main(int argc, char **argv) {
     g_test_set_nonfatal_assertions();
     codec_tests_add();
     corpus_tests_add();
+    dispatch_tests_add();
     files_tests_add();
     model_tests_add();
     network_tests_add();

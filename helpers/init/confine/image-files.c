@@ -2,8 +2,8 @@
  * their work. */
 #include "common/base/dict.h"
 #include "common/base/text.h"
+#include "common/protocol/guest.h"
 #include "common/protocol/layout.h"
-#include "helpers/guest/guest.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/image.h"
 

@@ -1,10 +1,10 @@
 #include "helpers/init/confine/image.h"
 
 #include "common/base/path.h"
+#include "common/protocol/guest.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/wire.h"
 #include "common/system/userns.h"
-#include "helpers/guest/guest.h"
 #include "helpers/init/confine/root.h"
 
 #include <dlfcn.h>

@@ -20,3 +20,7 @@ void history_note(GPtrArray *histories, const char *path, const char *first, con
 /* Writes to the next base the files that differ between two of the host's commits, as the second has them. git is the
  * host's, and has a work tree. */
 bool base_move(const Review *review, const GitDir *git, const char *from, const char *to, GError **error);
+/* The repository as the base has it; NULL if it has none. */
+Shadow *base_open(const Repository *repository);
+/* -1 if there is none for that path. */
+int history_index(GPtrArray *histories, const char *path);
