@@ -174,7 +174,9 @@ bool arguments_parse(Arguments *arguments, const Verb *verb, char **words, GErro
         return error_set(error, ERROR_INVALID, "too many arguments; the usage is `sandboxctl %s %s`", verb->name,
                          verb->synopsis);
     /* An unset variable in a script must not come to mean this folder's sandbox. */
-    return !list_has(arguments->names, "") || error_set(error, ERROR_INVALID, "an argument cannot be empty");
+    if (list_has(arguments->names, ""))
+        return error_set(error, ERROR_INVALID, "an argument cannot be empty");
+    return true;
 }
 
 void arguments_clear(Arguments *arguments) {

@@ -47,12 +47,18 @@ bool job_run(GVariant *sandbox, const char *method, GError **error) {
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (draws)
         (void)fputs("\r\033[K", stderr);
-    return job && (!dict_has(job, "error") || error_set(error, ERROR_FAILED, "%s", dict_string(job, "error")));
+    if (!job)
+        return false;
+    if (dict_has(job, "error"))
+        return error_set(error, ERROR_FAILED, "%s", dict_string(job, "error"));
+    return true;
 }
 
 bool job_restore(GVariant *sandbox, GError **error) {
-    return !isatty(STDERR_FILENO) || !str_equal(dict_string(sandbox, "state"), "archived") ||
-           str_equal(dict_string(sandbox, "operation"), "archive") || job_run(sandbox, "Restore", error);
+    if (!isatty(STDERR_FILENO) || !str_equal(dict_string(sandbox, "state"), "archived") ||
+        str_equal(dict_string(sandbox, "operation"), "archive"))
+        return true;
+    return job_run(sandbox, "Restore", error);
 }
 
 static bool drawn;

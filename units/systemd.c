@@ -101,7 +101,9 @@ bool systemd_init(sd_bus *connection, GError **error) {
      * announce every change of every unit. */
     int r = sd_bus_match_signal(bus, NULL, manager.destination, manager.path, manager.interface, "JobRemoved",
                                 job_removed, NULL);
-    return r >= 0 || error_set(error, ERROR_FAILED, "cannot follow systemd's jobs: %s", strerror(-r));
+    if (r < 0)
+        return error_set(error, ERROR_FAILED, "cannot follow systemd's jobs: %s", strerror(-r));
+    return true;
 }
 
 static bool job_run(const char *unit, const char *method, GVariant *arguments, const Fds *fds, sd_bus_error *remote,
@@ -120,9 +122,10 @@ static bool job_run(const char *unit, const char *method, GVariant *arguments, c
     g_queue_remove(&job_watches, &watch);
     if (!reply)
         return error_prefix(error, "%s: ", unit);
-    return str_equal(result, "done") ||
-           error_set(error, ERROR_FAILED, "systemd's job for %s ended as '%s'; see `journalctl -u %s`", unit,
-                     result ? result : "timeout", unit);
+    if (!str_equal(result, "done"))
+        return error_set(error, ERROR_FAILED, "systemd's job for %s ended as '%s'; see `journalctl -u %s`", unit,
+                         result ? result : "timeout", unit);
+    return true;
 }
 
 Properties *properties_new(const char *description) {
@@ -176,8 +179,10 @@ bool systemd_activate(const char *unit, GError **error) {
 bool systemd_stop(const char *unit, GError **error) {
     g_auto(sd_bus_error) remote = SD_BUS_ERROR_NULL;
     g_autoptr(GError) failure = NULL;
-    return job_run(unit, "StopUnit", g_variant_new("(ss)", unit, "replace"), NULL, &remote, &failure) ||
-           sd_bus_error_has_name(&remote, "org.freedesktop.systemd1.NoSuchUnit") || error_move(error, &failure);
+    if (job_run(unit, "StopUnit", g_variant_new("(ss)", unit, "replace"), NULL, &remote, &failure) ||
+        sd_bus_error_has_name(&remote, "org.freedesktop.systemd1.NoSuchUnit"))
+        return true;
+    return error_move(error, &failure);
 }
 
 bool systemd_set(const char *unit, Properties *properties, GError **error) {

@@ -66,7 +66,9 @@ static bool secrets_lend(const Agent *agent, GVariant *sandbox, bool *keyed, GEr
         return true;
     }
     *keyed = *keyed || names->len > 0;
-    return list && secrets_change(sandbox, true, names, error);
+    if (!list)
+        return false;
+    return secrets_change(sandbox, true, names, error);
 }
 
 /* One at a time, since the administrator may bar a host that the agent can do without. */
@@ -97,8 +99,9 @@ static bool hosts_allow(GVariant *sandbox, const char *const *rules, GPtrArray *
         g_autofree char *text = questions->pdata[i];
         questions->pdata[i] = rule_settle("ask", text, NULL);
     }
-    return rules_add(sandbox, "ask", list_strv(questions), asked, error) &&
-           rules_add(sandbox, "allow", rules, added, error);
+    if (!rules_add(sandbox, "ask", list_strv(questions), asked, error))
+        return false;
+    return rules_add(sandbox, "allow", rules, added, error);
 }
 
 bool access_grant(const Agent *agent, GVariant *sandbox, bool sign_in, GError **error) {

@@ -40,8 +40,11 @@ bool callback_forward(Callback *callback, GVariant *sandbox, guint16 port, gint6
     g_autofree char *rule = g_strdup_printf("%u:%u", port, port);
     g_autoptr(GVariant) reply =
         current ? sandbox_set(sandbox, dict_new("publish", value_texts(STRV(rule)), NULL), error) : NULL;
-    return reply && (keeper_start(callback, sandbox, port, usec) ||
-                     error_errno(error, "port %u stays published until you unpublish it", port));
+    if (!reply)
+        return false;
+    if (!keeper_start(callback, sandbox, port, usec))
+        return error_errno(error, "port %u stays published until you unpublish it", port);
+    return true;
 }
 
 void callback_end(Callback *callback) {

@@ -95,8 +95,11 @@ static char *home_path_settle(const char *word, GError **error) {
 
 static bool sign_in_time_check(const char *word, GError **error) {
     guint64 usec = 0;
-    return timespan_parse(word, &usec, error) &&
-           (usec <= SIGN_IN_LIMIT || error_set(error, ERROR_LIMIT, "SignInTime= can be at most 1h"));
+    if (!timespan_parse(word, &usec, error))
+        return false;
+    if (usec > SIGN_IN_LIMIT)
+        return error_set(error, ERROR_LIMIT, "SignInTime= can be at most 1h");
+    return true;
 }
 
 static char *word_settle(AgentKey key, const char *word, GError **error) {

@@ -42,7 +42,9 @@ static bool program_mount(const Program *program, GVariant *sandbox, GError **er
         sandbox_call(sandbox, "Mount", value_bytes(path), dict_new("automatic", value_flag(true), NULL), NULL, error);
     if (reply)
         print_message("shared %s with '%s', read-only", path, dict_string(sandbox, "name"));
-    return reply || error_prefix(error, "the sandbox cannot see %s: ", program->found);
+    if (!reply)
+        return error_prefix(error, "the sandbox cannot see %s: ", program->found);
+    return true;
 }
 
 /* The word after `#!/usr/bin/env`, or the path after `#!`. NULL if it is no script. */

@@ -52,8 +52,9 @@ static bool image_copy(const char *skopeo, const char *reference, const char *fo
     g_autofree char *address = address_of(reference, digest);
     g_autofree char *target = g_strconcat("dir:", folder, NULL);
     const char *quiet = isatty(STDERR_FILENO) ? "--quiet=false" : "--quiet";
-    return scratch_run(STRV(skopeo, "copy", quiet, address, target), STDERR_FILENO, error) &&
-           top_restore(folder, top, error);
+    if (!scratch_run(STRV(skopeo, "copy", quiet, address, target), STDERR_FILENO, error))
+        return false;
+    return top_restore(folder, top, error);
 }
 
 char *pull_fetch(const char *reference, GError **error) {

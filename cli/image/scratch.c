@@ -84,5 +84,7 @@ bool scratch_run(const char *const *argv, int output, GError **error) {
     program = pid;
     waitpid(pid, &status, 0);
     program = 0;
-    return status == 0 || error_set(error, ERROR_FAILED, "%s failed", argv[0]);
+    if (status != 0)
+        return error_set(error, ERROR_FAILED, "%s failed", argv[0]);
+    return true;
 }

@@ -146,12 +146,16 @@ static bool claude_read(Draft *draft, json_object *root, GError **error) {
     if (json_object_object_get(permissions, "additionalDirectories"))
         draft_note(draft, NOTE_OMITTED, "permissions.additionalDirectories", "list them in ReadWritePaths=");
     /* The short form has the lists directly in the block. */
-    return fields_read(draft, "sandbox", json_object_object_get(root, "sandbox"),
-                       TABLES(sandbox_fields, srt_fields, srt_network_fields, srt_filesystem_fields), error) &&
-           items_read(draft, "permissions.deny", json_object_object_get(permissions, "deny"), denial_read, error) &&
-           items_read(draft, "permissions.ask", json_object_object_get(permissions, "ask"), question_read, error) &&
-           items_read(draft, "permissions.allow", json_object_object_get(permissions, "allow"), grant_read, error) &&
-           variables_read(draft, json_object_object_get(root, "env"), error);
+    if (!fields_read(draft, "sandbox", json_object_object_get(root, "sandbox"),
+                     TABLES(sandbox_fields, srt_fields, srt_network_fields, srt_filesystem_fields), error))
+        return false;
+    if (!items_read(draft, "permissions.deny", json_object_object_get(permissions, "deny"), denial_read, error))
+        return false;
+    if (!items_read(draft, "permissions.ask", json_object_object_get(permissions, "ask"), question_read, error))
+        return false;
+    if (!items_read(draft, "permissions.allow", json_object_object_get(permissions, "allow"), grant_read, error))
+        return false;
+    return variables_read(draft, json_object_object_get(root, "env"), error);
 }
 
 const Format claude_format = {"Claude Code", STRV("sandbox", "permissions"), claude_read};

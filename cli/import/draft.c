@@ -85,5 +85,7 @@ bool draft_print(const Draft *draft, const char *source, GError **error) {
                          RULES_LIMIT, INI_LIMIT / 1024);
     for (const char *const *note = list_strv(draft->notes); *note; note++)
         print_message("%s", *note);
-    return fputs(text->str, stdout) >= 0 || error_errno(error, "cannot write the output");
+    if (fputs(text->str, stdout) < 0)
+        return error_errno(error, "cannot write the output");
+    return true;
 }

@@ -50,7 +50,9 @@ static bool filesystem_read(Draft *draft, const char *place, json_object *value,
 static bool secret_file_read(Draft *draft, const char *place, json_object *value, GError **error) {
     g_autofree char *inner = g_strconcat(place, ".path", NULL);
     const char *path = string_read(inner, json_object_object_get(value, "path"), error);
-    return path && draft_wish(draft, WISH_DENY_READ, inner, path, error);
+    if (!path)
+        return false;
+    return draft_wish(draft, WISH_DENY_READ, inner, path, error);
 }
 
 static bool secret_files_read(Draft *draft, const char *place, json_object *value, GError **error) {

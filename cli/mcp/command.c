@@ -122,5 +122,7 @@ bool command_capture(GVariant *sandbox, const char *const *argv, GVariant *optio
     captured_mark(&outcome->out, limit);
     captured_mark(&outcome->err, limit);
     control_interpret(heard->str, sandbox, outcome);
-    return outcome->status >= 0 || error_set(error, ERROR_FAILED, "the sandbox stopped before the command had ended");
+    if (outcome->status < 0)
+        return error_set(error, ERROR_FAILED, "the sandbox stopped before the command had ended");
+    return true;
 }

@@ -85,8 +85,9 @@ static bool room_check(const Server *server, const Tool *tool, GError **error) {
     if (tool->effect == EFFECT_FORKS && forks >= FORKS_LIMIT)
         return error_set(error, ERROR_LIMIT, "this server makes at most %d forks: use snapshot and restore in one",
                          FORKS_LIMIT);
-    return server->calls->len < CALLS_LIMIT ||
-           error_set(error, ERROR_BUSY, "at most %d calls can run at once: wait for one to end", CALLS_LIMIT);
+    if (server->calls->len >= CALLS_LIMIT)
+        return error_set(error, ERROR_BUSY, "at most %d calls can run at once: wait for one to end", CALLS_LIMIT);
+    return true;
 }
 
 /* Wrong arguments are a tool's error and not the protocol's, so that the model gets to read it. */

@@ -9,7 +9,9 @@
 
 bool rpc_open(Rpc *rpc, RpcHandler *handle, void *data, GError **error) {
     *rpc = (Rpc){fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), g_string_new(NULL), false, handle, data};
-    return (rpc->output >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) || error_errno(error, "cannot use stdout");
+    if (rpc->output < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return error_errno(error, "cannot use stdout");
+    return true;
 }
 
 void rpc_clear(Rpc *rpc) {

@@ -110,8 +110,11 @@ static bool trail_read(Trail *trail, GVariant *sandbox, GError **error) {
     g_autoptr(GVariant) handle = manager_call("ReadLog", value_text(dict_string(sandbox, "name")),
                                               dict_new("events", events, NULL), &fds, error);
     FILE *entries = handle && fds.count == 1 ? fdopen(fd_steal(&fds.fd[0]), "r") : NULL;
-    if (!entries)
-        return handle && error_errno(error, "cannot read the log");
+    if (!entries) {
+        if (!handle)
+            return false;
+        return error_errno(error, "cannot read the log");
+    }
     g_autofree char *line = NULL;
     size_t room = 0;
     bool whole = true;
@@ -125,7 +128,9 @@ static bool trail_read(Trail *trail, GVariant *sandbox, GError **error) {
     }
     whole = whole && !ferror(entries);
     (void)fclose(entries);
-    return whole || error_set(error, ERROR_FAILED, "the log broke off");
+    if (!whole)
+        return error_set(error, ERROR_FAILED, "the log broke off");
+    return true;
 }
 
 void report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps) {

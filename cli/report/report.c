@@ -51,8 +51,9 @@ static bool destination_check(const char *path, GError **error) {
     g_autofree char *shown = text_quote(path);
     struct stat st;
     bool special = lstat(path, &st) == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode);
-    return (*path && !special && !str_equal(real, "/dev")) ||
-           error_set(error, ERROR_INVALID, "--html needs the name of an ordinary file, and %s is not one", shown);
+    if (!*path || special || str_equal(real, "/dev"))
+        return error_set(error, ERROR_INVALID, "--html needs the name of an ordinary file, and %s is not one", shown);
+    return true;
 }
 
 /* The sandbox may have planted a link at path, or at any name that it can guess. */

@@ -101,7 +101,9 @@ static bool side_finish(Side *side, bool reader_left, GError **error) {
         error_format(error, ERROR_FAILED, "the sandbox has ended");
     else
         error_format(error, ERROR_FAILED, "sandbox-files ended with status %d", status);
-    return side->sandbox && error_prefix(error, "in the sandbox '%s': ", dict_string(side->sandbox, "name"));
+    if (!side->sandbox)
+        return false;
+    return error_prefix(error, "in the sandbox '%s': ", dict_string(side->sandbox, "name"));
 }
 
 /* What the copy is called in a folder; "." to copy a folder's contents. */
@@ -149,7 +151,9 @@ static bool copy_run(Side *from, Side *to, GError **error) {
     bool received = side_finish(to, false, &refusal);
     if (!side_finish(from, moved != 0 && !received, error))
         return false;
-    return received || error_move(error, &refusal);
+    if (!received)
+        return error_move(error, &refusal);
+    return true;
 }
 
 int verb_cp(const Arguments *arguments, GError **error) {

@@ -90,8 +90,9 @@ static void diff_summarize(GVariant *sandbox, GVariant *result, bool against_bas
 
 /* A patch doesn't say its hash, and between two calls a sandbox can change its files and change them back. */
 static bool hash_check(GVariant *result, const char *hash, GError **error) {
-    return !hash || str_equal(hash, dict_string(result, "hash")) ||
-           error_set(error, ERROR_CONFLICT, "the changes don't have that hash: `sandboxctl diff --stat` gives theirs");
+    if (!hash || str_equal(hash, dict_string(result, "hash")))
+        return true;
+    return error_set(error, ERROR_CONFLICT, "the changes don't have that hash: `sandboxctl diff --stat` gives theirs");
 }
 
 /* The checkpoints of a folder outlast its sandboxes. Keeps the error of the search for a sandbox if there are none. */

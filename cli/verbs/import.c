@@ -41,5 +41,7 @@ bool import_print(const char *path, GError **error) {
         return error_prefix(error, "%s: ", path);
     draft_settle_hosts(&draft);
     draft_settle_paths(&draft);
-    return draft_print(&draft, format->name, error) || error_prefix(error, "%s: ", path);
+    if (!draft_print(&draft, format->name, error))
+        return error_prefix(error, "%s: ", path);
+    return true;
 }

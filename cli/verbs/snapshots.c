@@ -139,8 +139,11 @@ static bool template_save(const char *from, const char *name, GError **error) {
 static bool template_remove(const char *name, GError **error) {
     g_autofree char *path = template_path(name);
     g_autoptr(GVariant) reply = manager_call("RemoveHome", value_text(name), NULL, NULL, error);
-    return reply &&
-           (!template_is_saved(path, name) || unlink(path) == 0 || error_errno(error, "cannot delete %s", path));
+    if (!reply)
+        return false;
+    if (!template_is_saved(path, name) || unlink(path) == 0)
+        return true;
+    return error_errno(error, "cannot delete %s", path);
 }
 
 int verb_template(const Arguments *arguments, GError **error) {

@@ -142,8 +142,9 @@ bool file_replace(const char *folder, const char *name, const void *data, size_t
 bool file_publish(const char *path, const void *data, size_t size, GError **error) {
     g_autofree char *draft = g_strconcat(path, ".new", NULL);
     auto_fd int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    return (fd >= 0 && fchmod(fd, 0644) == 0 && fd_write_all(fd, data, size) && rename(draft, path) == 0) ||
-           error_errno(error, "cannot write %s", path);
+    if (fd < 0 || fchmod(fd, 0644) != 0 || !fd_write_all(fd, data, size) || rename(draft, path) != 0)
+        return error_errno(error, "cannot write %s", path);
+    return true;
 }
 
 GVariant *fds_give(Fds *fds, int *fd) {

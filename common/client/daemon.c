@@ -171,7 +171,9 @@ bool daemon_subscribe(const char *const *events, GError **error) {
         r = sd_bus_add_match(
             bus, NULL, "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" BUS_NAME "'",
             on_new_owner, NULL);
-    return r >= 0 || error_set(error, ERROR_FAILED, "cannot follow the daemon's signals: %s", strerror(-r));
+    if (r < 0)
+        return error_set(error, ERROR_FAILED, "cannot follow the daemon's signals: %s", strerror(-r));
+    return true;
 }
 
 bool daemon_await(int other, GError **error) {

@@ -213,7 +213,9 @@ static bool pair_compare(Comparison *comparison, Pair *pair, GError **error) {
         return left_out_compare(comparison, pair, error);
     if (!matches && whole && !(gits && S_ISDIR(pair->st[1].st_mode)) && !change_record(comparison, pair, error))
         return false;
-    return !folder || folder_compare(comparison, pair, error);
+    if (!folder)
+        return true;
+    return folder_compare(comparison, pair, error);
 }
 
 static GPtrArray *children_name(const Pair *parent, const int folders[2], bool deep) {
@@ -241,9 +243,11 @@ static bool children_compare(Comparison *comparison, const Pair *parent, GError 
         return path_error("read", parent->path, error);
     auto_fd int new = is_folder[1] ? folder_open(parent->folder[1], name) : -1;
     /* A folder of the real project that the user can't read was not copied either. */
-    if (is_folder[1] && new < 0)
-        return ((comparison->copied_at || parent->left_out) && errno == EACCES) || errno == EXDEV ||
-               path_error("read", parent->path, error);
+    if (is_folder[1] && new < 0) {
+        if (((comparison->copied_at || parent->left_out) && errno == EACCES) || errno == EXDEV)
+            return true;
+        return path_error("read", parent->path, error);
+    }
     bool deep = parent->deep || !parent->hint || parent->hint->deep || !is_folder[0] || !is_folder[1];
     errno = ENAMETOOLONG;
     g_autoptr(GPtrArray) names = parent->depth < DEPTH_LIMIT ? children_name(parent, (int[]){old, new}, deep) : NULL;

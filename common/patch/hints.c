@@ -43,7 +43,9 @@ static bool layer_collect(Hint *hint, const char *folder, const char *name, GErr
     auto_fd int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (top >= 0)
         folder_collect(hint, top, 0);
-    return top >= 0 || error_errno(error, "cannot open %s", path);
+    if (top < 0)
+        return error_errno(error, "cannot open %s", path);
+    return true;
 }
 
 Hint *hints_collect(GVariant *one, GVariant *other, GError **error) {

@@ -53,18 +53,25 @@ bool setting_parse(Setting setting, const char *text, guint64 *value, GError **e
     *value = QUANTITY_NONE;
     if (g_strv_contains(UNLIMITED, text))
         return true;
-    if (setting == SETTING_CPUS)
-        return cpus_parse(text, value) ||
-               error_set(error, ERROR_INVALID, "%s is not a number of CPUs: write it like 2, 0.5, 150%% or unlimited",
-                         shown);
-    if (setting == SETTING_TASKS)
-        return (text_to_number(text, TASKS_LIMIT, value) && *value > 0) ||
-               error_set(error, ERROR_INVALID, "%s is not a number of tasks: write one from 1 to %d, or unlimited",
-                         shown, TASKS_LIMIT);
+    if (setting == SETTING_CPUS) {
+        if (!cpus_parse(text, value))
+            return error_set(error, ERROR_INVALID,
+                             "%s is not a number of CPUs: write it like 2, 0.5, 150%% or unlimited", shown);
+        return true;
+    }
+    if (setting == SETTING_TASKS) {
+        if (!text_to_number(text, TASKS_LIMIT, value) || *value <= 0)
+            return error_set(error, ERROR_INVALID, "%s is not a number of tasks: write one from 1 to %d, or unlimited",
+                             shown, TASKS_LIMIT);
+        return true;
+    }
     guint64 minimum = setting == SETTING_MEMORY ? MEMORY_MINIMUM : DISK_MINIMUM;
-    return size_parse(text, value, error) &&
-           (*value >= minimum || error_set(error, ERROR_INVALID, "%s is less than %uM; a size needs a unit, as in 4G",
-                                           shown, (unsigned)(minimum >> 20)));
+    if (!size_parse(text, value, error))
+        return false;
+    if (*value < minimum)
+        return error_set(error, ERROR_INVALID, "%s is less than %uM; a size needs a unit, as in 4G", shown,
+                         (unsigned)(minimum >> 20));
+    return true;
 }
 
 char *setting_format(Setting setting, guint64 value) {

@@ -52,8 +52,9 @@ bool publication_parse(const char *text, guint16 *host_port, guint16 *port, GErr
     g_auto(GStrv) parts = g_strsplit(text, ":", 2);
     bool both = parts[0] && parts[1];
     *host_port = 0;
-    return ((!both || port_parse(parts[0], host_port, error)) && port_parse(both ? parts[1] : text, port, error)) ||
-           error_prefix(error, "a port is published as PORT or HOSTPORT:PORT, always on loopback; ");
+    if ((!both || port_parse(parts[0], host_port, error)) && port_parse(both ? parts[1] : text, port, error))
+        return true;
+    return error_prefix(error, "a port is published as PORT or HOSTPORT:PORT, always on loopback; ");
 }
 
 /* Splits off the port. IPv6 needs brackets for that, unless /BITS ends the address. */

@@ -25,7 +25,9 @@ bool stand_ins_prepare(const char *path, GError **error) {
     if (read(fd, first, sizeof first) == sizeof first && memcmp(first, header, sizeof header) == 0 &&
         stand_ins_count(fd) > 0 && stand_ins_count(fd) < STAND_IN_LIMIT / 2)
         return true;
-    return (ftruncate(fd, 0) == 0 && stand_ins_write(fd, 0, header)) || error_errno(error, "cannot write %s", path);
+    if (ftruncate(fd, 0) != 0 || !stand_ins_write(fd, 0, header))
+        return error_errno(error, "cannot write %s", path);
+    return true;
 }
 
 char *stand_ins_read(int fd, unsigned slot) {

@@ -32,9 +32,12 @@ bool web_rule_is_meant(const char *text) {
 
 bool named_rule_parse(const char *text, Rule *host, GError **error) {
     g_autofree char *shown = text_quote(text);
-    return rule_parse(text, host, error) &&
-           (host->kind != RULE_RANGE ||
-            error_set(error, ERROR_INVALID, "%s is an address: give the host's name, which TLS can vouch for", shown));
+    if (!rule_parse(text, host, error))
+        return false;
+    if (host->kind == RULE_RANGE)
+        return error_set(error, ERROR_INVALID, "%s is an address: give the host's name, which TLS can vouch for",
+                         shown);
+    return true;
 }
 
 static GStrv methods_parse(const char *text, GError **error) {

@@ -52,8 +52,9 @@ int mount_clone(int fd, uint64_t attributes) {
 
 bool mount_map_ids(int mount, int namespace, GError **error) {
     struct mount_attr attr = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (__u64) namespace};
-    return namespace < 0 || mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) == 0 ||
-           error_set(error, ERROR_UNSUPPORTED,
+    if (namespace < 0 || mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) == 0)
+        return true;
+    return error_set(error, ERROR_UNSUPPORTED,
                      "its file system cannot be given an ID map (%s), which keeps an image's root from leaving files "
                      "there that you can't delete: use --review or --read-only",
                      strerror(errno));
@@ -159,7 +160,11 @@ bool mount_is_folder(int mount) {
 bool mount_attach(const MountTree *tree, const char *path, int mount, GError **error) {
     g_autofree char *shown = text_quote(path);
     auto_fd int target = mount_point_open(tree, path, mount_is_folder(mount), error);
-    return target >= 0 && (mount_move(mount, target) || error_errno(error, "cannot mount %s", shown));
+    if (target < 0)
+        return false;
+    if (!mount_move(mount, target))
+        return error_errno(error, "cannot mount %s", shown);
+    return true;
 }
 
 bool mount_type_is_kernel(const char *type) {

@@ -53,13 +53,14 @@ static bool upper_prepare(const char *upper, const struct stat *like, const char
     g_autofree char *draft = g_build_filename(upper, "data.new", NULL);
     g_autofree char *data = g_build_filename(upper, "data", NULL);
     g_autofree char *work = g_build_filename(upper, "work", NULL);
-    return (g_mkdir_with_parents(work, 0700) == 0 &&
-            (access(data, F_OK) == 0 ||
-             (g_mkdir_with_parents(draft, 0700) == 0 && chown(draft, like->st_uid, like->st_gid) == 0 &&
-              (!top || attributes_inherit(top, draft)) && chmod(draft, like->st_mode & 07777) == 0 &&
-              utimensat(AT_FDCWD, draft, (struct timespec[]){like->st_atim, like->st_mtim}, 0) == 0 &&
-              rename(draft, data) == 0))) ||
-           error_errno(error, "cannot make %s", upper);
+    if (g_mkdir_with_parents(work, 0700) == 0 &&
+        (access(data, F_OK) == 0 ||
+         (g_mkdir_with_parents(draft, 0700) == 0 && chown(draft, like->st_uid, like->st_gid) == 0 &&
+          (!top || attributes_inherit(top, draft)) && chmod(draft, like->st_mode & 07777) == 0 &&
+          utimensat(AT_FDCWD, draft, (struct timespec[]){like->st_atim, like->st_mtim}, 0) == 0 &&
+          rename(draft, data) == 0)))
+        return true;
+    return error_errno(error, "cannot make %s", upper);
 }
 
 bool overlay_prepare(GVariant *view, GError **error) {
@@ -69,7 +70,9 @@ bool overlay_prepare(GVariant *view, GError **error) {
     struct stat st;
     if (!top || stat(top, &st) < 0)
         return error_set(error, ERROR_FAILED, "the layer %s is missing", top ? top : "");
-    return !dict_has(view, "upper") || upper_prepare(dict_string(view, "upper"), &st, top, error);
+    if (!dict_has(view, "upper"))
+        return true;
+    return upper_prepare(dict_string(view, "upper"), &st, top, error);
 }
 
 int overlay_open(GVariant *view, bool writable, GError **error) {

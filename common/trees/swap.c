@@ -171,7 +171,9 @@ bool swap_replace(const Swap *swap) {
     if (known_delete(swap, name))
         return true;
     int failure = errno;
-    return exchange_undo(swap, name) && fail_with(failure);
+    if (!exchange_undo(swap, name))
+        return false;
+    return fail_with(failure);
 }
 
 bool swap_remove(const Swap *swap) {
@@ -183,7 +185,9 @@ bool swap_remove(const Swap *swap) {
     if (known_delete(swap, name))
         return true;
     int failure = errno;
-    return leftover_return(swap, name) && fail_with(failure);
+    if (!leftover_return(swap, name))
+        return false;
+    return fail_with(failure);
 }
 
 bool swap_recover(const Swap *swap) {

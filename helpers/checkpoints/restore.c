@@ -229,5 +229,7 @@ bool restore_run(const Session *session, const char *area, GPtrArray *difference
     for (unsigned i = 0; i < kept->len; i++)
         g_ptr_array_add(outcome->set_aside, path_show(&restore, kept->pdata[i]));
     g_tree_foreach(modes, mode_set, &restore);
-    return syncfs(readable) == 0 || path_error("write", path, error);
+    if (syncfs(readable) != 0)
+        return path_error("write", path, error);
+    return true;
 }

@@ -127,7 +127,9 @@ static bool data_store(Walk *walk, const void *data, size_t size, const Entry *e
         return true;
     if (!room_take(walk, size))
         return error_set(error, ERROR_LIMIT, "there is no room for it");
-    return packs_add(walk->session->packs, data, blob) || store_error(error);
+    if (packs_add(walk->session->packs, data, blob))
+        return true;
+    return store_error(error);
 }
 
 /* Holes cost a sandbox nothing, and reading terabytes of them would stall every undo. */
@@ -157,8 +159,11 @@ static bool large_file_store(Walk *walk, const Folder *folder, const char *name,
         return path_error("read", name, error);
     if (measures && (!session->stores || history_locate(&session->history, &entry->blob)))
         return true;
-    if (room_take(walk, size))
-        return packs_add_file(session->packs, file, size, &entry->blob) || store_error(error);
+    if (room_take(walk, size)) {
+        if (packs_add_file(session->packs, file, size, &entry->blob))
+            return true;
+        return store_error(error);
+    }
     entry->blob = (Blob){0};
     file_omit(walk, folder, name, entry, OMITTED_NO_ROOM);
     return true;
@@ -388,7 +393,9 @@ static bool folder_store(Walk *walk, Folder *folder, GError **error) {
     walk->stored += size;
     if (walk->session->stores && walk->stored > walk->scan->room)
         return error_set(error, ERROR_LIMIT, "there is no room for it");
-    return packs_add(walk->session->packs, data, &folder->entry->blob) || store_error(error);
+    if (packs_add(walk->session->packs, data, &folder->entry->blob))
+        return true;
+    return store_error(error);
 }
 
 static void folder_release(Walk *walk, Folder *folder) {
@@ -529,5 +536,7 @@ bool scan_run(Session *session, Scan *scan, GError **error) {
         return error_move(error, &walk.error);
     scan->changed = walk.changed;
     scan->lost = walk.lost;
-    return packs_flush(session->packs) || store_error(error);
+    if (packs_flush(session->packs))
+        return true;
+    return store_error(error);
 }

@@ -36,8 +36,13 @@ static bool archive_fill(int tree, int file, guint64 total, GError **error) {
     progress_begin("packing", total);
     g_autoptr(Walk) walk = walk_new(tree, TOP, true);
     g_autoptr(Stream) stream = stream_new_writer(file, true, error);
-    return stream && tree_pack(walk, stream, error) &&
-           (fsync(file) == 0 || error_errno(error, "cannot write the archive"));
+    if (!stream)
+        return false;
+    if (!tree_pack(walk, stream, error))
+        return false;
+    if (fsync(file) != 0)
+        return error_errno(error, "cannot write the archive");
+    return true;
 }
 
 static bool archive_check(int tree, int file, guint64 total, GError **error) {
@@ -47,7 +52,9 @@ static bool archive_check(int tree, int file, guint64 total, GError **error) {
     lseek(file, 0, SEEK_SET);
     g_autoptr(Walk) walk = walk_new(tree, TOP, true);
     g_autoptr(Stream) stream = stream_new_reader(file, true, error);
-    return stream && tree_verify(walk, stream, error);
+    if (!stream)
+        return false;
+    return tree_verify(walk, stream, error);
 }
 
 bool job_archive(const char *source, int mount, const char *target, guint64 *size, GError **error) {
@@ -87,5 +94,9 @@ bool job_restore(const char *source, const char *target, GError **error) {
     progress_begin("unpacking", stream->left);
     stream->counts = true;
     Destination destination = {.parent = parent, .name = name, .expected = TOP, .folder_only = true, .exact = true};
-    return tree_unpack(stream, &destination, error) && (syncfs(parent) == 0 || path_fail("write", target, error));
+    if (!tree_unpack(stream, &destination, error))
+        return false;
+    if (syncfs(parent) == 0)
+        return true;
+    return path_fail("write", target, error);
 }

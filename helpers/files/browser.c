@@ -20,8 +20,9 @@ bool job_browse(const char *name, const char *url, GError **error) {
     auto_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (strlen(url) > BROWSER_URL_LIMIT || strchr(url, '\n'))
         return error_set(error, ERROR_INVALID, "an address is one line of at most %d bytes", BROWSER_URL_LIMIT);
-    return sendto(fd, url, strlen(url), MSG_DONTWAIT, (struct sockaddr *)&address, sizeof address) >= 0 ||
-           error_set(error, ERROR_FAILED, "nobody is there to open a browser: show the user the address");
+    if (sendto(fd, url, strlen(url), MSG_DONTWAIT, (struct sockaddr *)&address, sizeof address) < 0)
+        return error_set(error, ERROR_FAILED, "nobody is there to open a browser: show the user the address");
+    return true;
 }
 
 bool job_browser(const char *name, GError **error) {

@@ -15,7 +15,9 @@ static bool path_pack(const char *path, const char *name, int output, GError **e
         return error_set(error, ERROR_INVALID, "a device or a socket cannot be copied");
     g_autoptr(Walk) walk = walk_new(top, name, false);
     g_autoptr(Stream) stream = stream_new_writer(output, false, error);
-    return stream && tree_pack(walk, stream, error);
+    if (!stream)
+        return false;
+    return tree_pack(walk, stream, error);
 }
 
 bool job_pack(const char *path, const char *name, GError **error) {
@@ -47,7 +49,9 @@ bool job_unpack(const char *path, const char *name, GError **error) {
                                .expected = name,
                                .folder_only = str_equal(name, ".") || (!into && g_str_has_suffix(path, "/"))};
     g_autoptr(Stream) stream = stream_new_reader(STDIN_FILENO, false, error);
-    return stream && tree_unpack(stream, &destination, error);
+    if (!stream)
+        return false;
+    return tree_unpack(stream, &destination, error);
 }
 
 /* The half of tree_copy() that has a thread of its own. */

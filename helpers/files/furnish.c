@@ -135,6 +135,9 @@ bool job_furnish(GError **error) {
     g_autoptr(GVariant) request =
         g_variant_ref_sink(g_variant_new_from_data(G_VARIANT_TYPE_VARDICT, input->str, input->len, false, NULL, NULL));
     const char *note_path = dict_string(request, "note-path");
-    return copies_update(request, error) && (!note_path || !target_check(note_path, request) ||
-                                             note_update(note_path, dict_string(request, "note"), error));
+    if (!copies_update(request, error))
+        return false;
+    if (!note_path || !target_check(note_path, request))
+        return true;
+    return note_update(note_path, dict_string(request, "note"), error);
 }

@@ -48,7 +48,9 @@ static bool host_key_make(const char *keygen, GError **error) {
     if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, NULL, &status, error) ||
         !g_spawn_check_wait_status(status, error))
         return error_prefix(error, "cannot make a host key: ");
-    return link(key, HOST_KEY) == 0 || errno == EEXIST || error_errno(error, "cannot write " HOST_KEY);
+    if (link(key, HOST_KEY) == 0 || errno == EEXIST)
+        return true;
+    return error_errno(error, "cannot write " HOST_KEY);
 }
 
 /* sshd gives a session none of its own variables. They go in the file, since other users can read a command line.

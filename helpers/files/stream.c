@@ -116,7 +116,9 @@ bool stream_write_header(Stream *stream, Entry *entry, GError **error) {
     if (archive_entry_sparse_count(entry) > 0 && strlen(path) > SHORT_PATH_LIMIT)
         archive_entry_xattr_add_entry(entry, PATH_XATTR, path, strlen(path));
     /* The warning is for a name that isn't ASCII, which is then stored as bytes: just what we want. */
-    return archive_write_header(stream->archive, entry) >= ARCHIVE_WARN || stream_fail(stream, error);
+    if (archive_write_header(stream->archive, entry) >= ARCHIVE_WARN)
+        return true;
+    return stream_fail(stream, error);
 }
 
 bool stream_finish_writing(Stream *stream, GError **error) {
@@ -125,7 +127,9 @@ bool stream_finish_writing(Stream *stream, GError **error) {
     if (!stream->digest)
         return true;
     Seal seal = seal_make(stream);
-    return fd_write_all(stream->fd, &seal, sizeof seal) || error_errno(error, "cannot write the archive");
+    if (!fd_write_all(stream->fd, &seal, sizeof seal))
+        return error_errno(error, "cannot write the archive");
+    return true;
 }
 
 static bool seal_check(Stream *stream, GError **error) {
@@ -134,8 +138,9 @@ static bool seal_check(Stream *stream, GError **error) {
             return stream_fail_reading(stream, error);
     Seal expected = seal_make(stream);
     Seal found;
-    return (read(stream->fd, &found, sizeof found) == sizeof found && memcmp(&found, &expected, sizeof found) == 0) ||
-           error_set(error, ERROR_FAILED, "the archive is damaged or cut short: its checksum is wrong");
+    if (read(stream->fd, &found, sizeof found) != sizeof found || memcmp(&found, &expected, sizeof found) != 0)
+        return error_set(error, ERROR_FAILED, "the archive is damaged or cut short: its checksum is wrong");
+    return true;
 }
 
 const void *entry_xattr(Entry *entry, const char *name, size_t *size) {
@@ -160,10 +165,15 @@ bool stream_next(Stream *stream, Entry **entry, GError **error) {
     int result = archive_read_next_header(stream->archive, entry);
     if (result == ARCHIVE_OK)
         path_recover(*entry);
-    if (result != ARCHIVE_EOF)
-        return result == ARCHIVE_OK || stream_fail_reading(stream, error);
+    if (result != ARCHIVE_EOF) {
+        if (result == ARCHIVE_OK)
+            return true;
+        return stream_fail_reading(stream, error);
+    }
     *entry = NULL;
-    return !stream->digest || seal_check(stream, error);
+    if (!stream->digest)
+        return true;
+    return seal_check(stream, error);
 }
 
 bool stream_read_block(Stream *stream, Block *block, GError **error) {
@@ -172,7 +182,9 @@ bool stream_read_block(Stream *stream, Block *block, GError **error) {
         result = archive_read_data_block(stream->archive, &block->data, &block->size, &block->offset);
     if (result == ARCHIVE_EOF)
         block->data = NULL;
-    return result == ARCHIVE_OK || result == ARCHIVE_EOF || stream_fail_reading(stream, error);
+    if (result == ARCHIVE_OK || result == ARCHIVE_EOF)
+        return true;
+    return stream_fail_reading(stream, error);
 }
 
 char *entry_path(Entry *entry) {

@@ -139,14 +139,19 @@ static int special_make(int folder, Entry *entry, const char *draft) {
 }
 
 static bool draft_make(Unpacker *unpacker, Entry *entry, const char *path, const char *draft, GError **error) {
-    if (archive_entry_hardlink(entry))
-        return hardlink_make(unpacker, archive_entry_hardlink(entry), draft) || path_fail("link", path, error);
+    if (archive_entry_hardlink(entry)) {
+        if (hardlink_make(unpacker, archive_entry_hardlink(entry), draft))
+            return true;
+        return path_fail("link", path, error);
+    }
     bool regular = archive_entry_filetype(entry) == AE_IFREG;
     auto_fd int thing = regular ? openat(unpacker->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
                                 : special_make(unpacker->folder, entry, draft);
     if (thing >= 0 && regular && !contents_write(unpacker->stream, entry, thing, path, error))
         return false;
-    return (thing >= 0 && metadata_apply(unpacker, entry, thing)) || path_fail("write", path, error);
+    if (thing >= 0 && metadata_apply(unpacker, entry, thing))
+        return true;
+    return path_fail("write", path, error);
 }
 
 /* Renaming replaces an old file only with a whole new one, and an old link instead of what it leads to. */
@@ -178,8 +183,11 @@ static bool entry_place(Unpacker *unpacker, Entry *entry, bool top, GError **err
     const char *name = top ? unpacker->destination->name : parent_find(unpacker, path, error);
     if (!name)
         return false;
-    if (type == AE_IFDIR)
-        return folder_enter(unpacker, entry, path, name) || path_fail("make the folder", path, error);
+    if (type == AE_IFDIR) {
+        if (folder_enter(unpacker, entry, path, name))
+            return true;
+        return path_fail("make the folder", path, error);
+    }
     return file_place(unpacker, entry, path, name, error);
 }
 

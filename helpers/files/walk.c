@@ -165,5 +165,7 @@ bool walk_next(Walk *walk, GError **error) {
     }
     while (ok && !walk->entry && walk->levels->len > 0)
         ok = walk_step(walk);
-    return ok || path_fail("read", walk->path->str, error);
+    if (ok)
+        return true;
+    return path_fail("read", walk->path->str, error);
 }

@@ -28,7 +28,11 @@ static bool watch_add(Watcher *watcher, const char *path, bool *added, GError **
     if (watch < 0 && errno == ENOSPC)
         return error_set(error, ERROR_LIMIT, "too many folders to watch; raise the sysctl fs.inotify.max_user_watches");
     if (watch < 0) /* A folder that is already gone, or closed to us, has nothing to tell. */
-        return (!top && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) || path_fail("watch", path, error);
+    {
+        if (!top && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
+            return true;
+        return path_fail("watch", path, error);
+    }
     g_hash_table_insert(watcher->folders, GINT_TO_POINTER(watch), g_strdup(path));
     if (top)
         watcher->top = watch;
@@ -91,7 +95,9 @@ static bool event_handle(Watcher *watcher, const struct inotify_event *event, GE
         return true;
     if (event->mask & IN_MOVED_FROM)
         tree_forget(watcher, path);
-    return !created || tree_add(watcher, path, true, error);
+    if (!created)
+        return true;
+    return tree_add(watcher, path, true, error);
 }
 
 bool job_watch(const char *path, GError **error) {

@@ -47,7 +47,9 @@ static bool layer_apply(const Layer *layer, Tally *tally, GError **error) {
     if (altered || (plain && !str_equal(plain, layer->plain_digest)))
         return error_set(error, ERROR_INVALID, "it does not match its digest %s: fetch the image again",
                          altered ? layer->stored_digest : layer->plain_digest);
-    return plain || error_move(error, &failure);
+    if (!plain)
+        return error_move(error, &failure);
+    return true;
 }
 
 static bool layers_apply(Manifest *manifest, GHashTable *blobs, GVariant *request, GError **error) {
@@ -77,7 +79,11 @@ static bool file_apply(Manifest *manifest, const Blob *file, GVariant *request, 
         return true;
     }
     g_autoptr(GHashTable) blobs = source_open("/", error);
-    return blobs && unpack_clear(error) && layers_apply(manifest, blobs, request, error);
+    if (!blobs)
+        return false;
+    if (!unpack_clear(error))
+        return false;
+    return layers_apply(manifest, blobs, request, error);
 }
 
 static bool program_exists(const char *path) {

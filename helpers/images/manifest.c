@@ -216,7 +216,9 @@ static bool index_follow(Manifest *manifest, GHashTable *blobs, json_object *top
     if (!member(document, "config") || manifest->digests->len == 0)
         return error_set(error, ERROR_UNSUPPORTED, "its manifest is neither OCI's nor Docker's schema 2");
     g_autoptr(json_object) config = described_read(blobs, member(document, "config"), "its config", NULL, error);
-    return config && config_take(manifest, blobs, config, member(document, "layers"), error);
+    if (!config)
+        return false;
+    return config_take(manifest, blobs, config, member(document, "layers"), error);
 }
 
 /* The config's file is named after its digest: DIGITS.json, sha256:DIGITS or blobs/sha256/DIGITS. */
@@ -241,7 +243,9 @@ static bool saved_follow(Manifest *manifest, GHashTable *blobs, json_object *ima
     g_ptr_array_set_size(manifest->digests, 0);
     g_autoptr(json_object) config =
         document_read(blob_named(blobs, path, error), "its config", expected, manifest->digests, error);
-    return config && config_take(manifest, blobs, config, member(chosen, "Layers"), error);
+    if (!config)
+        return false;
+    return config_take(manifest, blobs, config, member(chosen, "Layers"), error);
 }
 
 bool manifest_read(Manifest *manifest, GHashTable *blobs, const char *name, GError **error) {
@@ -254,5 +258,7 @@ bool manifest_read(Manifest *manifest, GHashTable *blobs, const char *name, GErr
     }
     g_autoptr(json_object) top =
         document_read(blob_named(blobs, "manifest.json", error), "manifest.json", NULL, manifest->digests, error);
-    return top && (length(top) > 0 ? saved_follow : index_follow)(manifest, blobs, top, name, error);
+    if (!top)
+        return false;
+    return (length(top) > 0 ? saved_follow : index_follow)(manifest, blobs, top, name, error);
 }

@@ -36,10 +36,12 @@ static bool tally_add(Tally *tally, guint64 bytes, GError **error) {
         return error_set(error, ERROR_LIMIT, "the image unpacks to more than %u GiB, which is the limit",
                          (unsigned)(IMAGE_SIZE_LIMIT >> 30));
     g_autofree char *room = tally->size > tally->room ? size_format(tally->room) : NULL;
-    return !room || error_set(error, ERROR_LIMIT,
-                              "the image needs more than the %s that the administrator's UserDiskMax= leaves you: "
-                              "remove images, sandboxes or volumes",
-                              room);
+    if (room)
+        return error_set(error, ERROR_LIMIT,
+                         "the image needs more than the %s that the administrator's UserDiskMax= leaves you: "
+                         "remove images, sandboxes or volumes",
+                         room);
+    return true;
 }
 
 /* By the folder's inode, since links give a file many paths. */
@@ -68,7 +70,9 @@ static bool tree_remove(const char *name, const Unpacking *layer) {
 }
 
 bool unpack_clear(GError **error) {
-    return (chdir("/") == 0 && tree_remove(".", NULL)) || error_errno(error, "cannot delete the unpacked archive");
+    if (chdir("/") != 0 || !tree_remove(".", NULL))
+        return error_errno(error, "cannot delete the unpacked archive");
+    return true;
 }
 
 /* Links can nest folders deeper than any path in the tar, and then no tool could walk them. */
@@ -140,7 +144,9 @@ static bool whiteout_apply(Unpacking *layer, const char *name, GError **error) {
     /* Nothing of a lower layer can have come back since the same one was last applied. */
     if (!g_hash_table_add(layer->own, own_key(&layer->folder_stat, name)))
         return true;
-    return tree_remove(str_equal(name, OPAQUE) ? "." : hidden, layer) || error_errno(error, "cannot apply it");
+    if (!tree_remove(str_equal(name, OPAQUE) ? "." : hidden, layer))
+        return error_errno(error, "cannot apply it");
+    return true;
 }
 
 static bool file_write(Unpacking *layer, const char *name, la_int64_t size, GError **error) {
@@ -168,10 +174,11 @@ static bool attributes_set(const char *name, Entry *entry, GError **error) {
     mode_t type = archive_entry_filetype(entry);
     mode_t mode = archive_entry_perm(entry) & (type == AE_IFDIR ? 03777 : 0777);
     struct timespec time = {archive_entry_mtime(entry), CLAMP(archive_entry_mtime_nsec(entry), 0, 999999999)};
-    return (lchown(name, id_settle(archive_entry_uid(entry)), id_settle(archive_entry_gid(entry))) == 0 &&
-            (type == AE_IFLNK || chmod(name, mode) == 0) &&
-            utimensat(AT_FDCWD, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) == 0) ||
-           error_errno(error, "cannot set its owner, mode and time");
+    if (lchown(name, id_settle(archive_entry_uid(entry)), id_settle(archive_entry_gid(entry))) == 0 &&
+        (type == AE_IFLNK || chmod(name, mode) == 0) &&
+        utimensat(AT_FDCWD, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) == 0)
+        return true;
+    return error_errno(error, "cannot set its owner, mode and time");
 }
 
 static bool link_make(const char *name, const char *target, GError **error) {
@@ -180,8 +187,11 @@ static bool link_make(const char *name, const char *target, GError **error) {
     struct stat theirs;
     /* tar links a file to itself if it was listed twice. */
     bool linked = first && lstat(name, &ours) == 0 && lstat(first, &theirs) == 0 && ours.st_ino == theirs.st_ino;
-    return first && (linked || (tree_remove(name, NULL) && link(first, name) == 0) ||
-                     error_errno(error, "cannot link it to a file of the image"));
+    if (!first)
+        return false;
+    if (linked || (tree_remove(name, NULL) && link(first, name) == 0))
+        return true;
+    return error_errno(error, "cannot link it to a file of the image");
 }
 
 static bool node_make(Unpacking *layer, const char *name, Entry *entry, GError **error) {
@@ -192,8 +202,11 @@ static bool node_make(Unpacking *layer, const char *name, Entry *entry, GError *
     bool merges = exists && S_ISDIR(old.st_mode) && type == AE_IFDIR;
     if (exists && !merges && !tree_remove(name, NULL))
         return error_errno(error, "cannot replace it");
-    if (type == AE_IFREG)
-        return file_write(layer, name, archive_entry_size(entry), error) && attributes_set(name, entry, error);
+    if (type == AE_IFREG) {
+        if (!file_write(layer, name, archive_entry_size(entry), error))
+            return false;
+        return attributes_set(name, entry, error);
+    }
     /* Devices, FIFOs and sockets are left out. */
     if (type != AE_IFDIR && type != AE_IFLNK)
         return true;
@@ -215,9 +228,13 @@ static bool entry_apply(Unpacking *layer, Entry *entry, GError **error) {
     const char *name = strrchr(path, '/') + 1;
     if (!*name || strstr(folder, "/" WHITEOUT))
         return true;
-    if (g_str_has_prefix(name, WHITEOUT))
-        return (!str_equal(name, OPAQUE) && !g_file_test(folder, G_FILE_TEST_IS_DIR)) ||
-               (folder_enter(layer, folder, error) && whiteout_apply(layer, name, error));
+    if (g_str_has_prefix(name, WHITEOUT)) {
+        if (!str_equal(name, OPAQUE) && !g_file_test(folder, G_FILE_TEST_IS_DIR))
+            return true;
+        if (!folder_enter(layer, folder, error))
+            return false;
+        return whiteout_apply(layer, name, error);
+    }
     if (!folder_enter(layer, folder, error))
         return false;
     g_hash_table_add(layer->own, own_key(&layer->folder_stat, name));

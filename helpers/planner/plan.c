@@ -255,8 +255,9 @@ static bool devices_admit(Planner *planner, GVariant *options, GError **error) {
         if (device < 0 || !never_check(never, *path, error))
             return false;
     }
-    return !gpus || gpus->len > 0 ||
-           error_set(error, ERROR_NOT_FOUND,
+    if (!gpus || gpus->len > 0)
+        return true;
+    return error_set(error, ERROR_NOT_FOUND,
                      "--gpu found no /dev/dri/renderD*, /dev/kfd or /dev/nvidia* that you can open: you may need the "
                      "group render");
 }

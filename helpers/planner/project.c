@@ -49,10 +49,12 @@ static bool project_read(const Planner *planner, const char *folder, Project *pr
                          fd < 0 && errno != ELOOP ? strerror(errno) : "it is a link that leaves the project");
     g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", fd);
     project->text = file_read(AT_FDCWD, opened, INI_LIMIT);
-    return project->text || error_set(error, errno == EFBIG ? ERROR_LIMIT : ERROR_FAILED, "cannot read %s: %s", shown,
-                                      errno == EFBIG    ? "it is larger than 256 KiB"
-                                      : errno == EINVAL ? "it is not a regular file"
-                                                        : strerror(errno));
+    if (!project->text)
+        return error_set(error, errno == EFBIG ? ERROR_LIMIT : ERROR_FAILED, "cannot read %s: %s", shown,
+                         errno == EFBIG    ? "it is larger than 256 KiB"
+                         : errno == EINVAL ? "it is not a regular file"
+                                           : strerror(errno));
+    return true;
 }
 
 static bool project_is_trusted(const Project *project) {

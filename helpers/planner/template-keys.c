@@ -185,14 +185,18 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
     if (str_equal(entry->key, "Home")) {
         g_free(template->home);
         template->home = *text ? g_steal_pointer(&text) : NULL;
-        return !template->home || name_check("saved home", template->home, error);
+        if (!template->home)
+            return true;
+        return name_check("saved home", template->home, error);
     }
     g_variant_dict_insert_value(template->origins, setting < SETTINGS ? SETTING_NAMES[setting] : "network",
                                 value_text(origin));
     if (setting == SETTINGS)
         return mode_parse(*text ? text : "allowlist", &template->mode, error);
     template->settings[setting] = 0;
-    return !*text || setting_parse(setting, text, &template->settings[setting], error);
+    if (!*text)
+        return true;
+    return setting_parse(setting, text, &template->settings[setting], error);
 }
 
 GVariant *template_words(const Template *template, ListKey key) {

@@ -187,8 +187,11 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     const char *name = path_name(path);
     struct stat st;
     *kept = false;
-    if (fstatat(level->source, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT || (copy->project && errno == EACCES) || path_error("read", path, error);
+    if (fstatat(level->source, name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno == ENOENT || (copy->project && errno == EACCES))
+            return true;
+        return path_error("read", path, error);
+    }
     if (!entry_is_wanted(run, level->source, path, &st))
         return true;
     *is = stamp_of(&st, run->began);
@@ -201,8 +204,11 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     if (same && !S_ISDIR(st.st_mode) && (copy->on_top || (S_ISREG(st.st_mode) && file_reuse(run, level, path, &st))))
         return true;
     copy->copied += !S_ISDIR(st.st_mode);
-    if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
-        return (level_target(level) >= 0 && special_copy(run, level, name, &st)) || path_error("copy", path, error);
+    if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode)) {
+        if (level_target(level) < 0 || !special_copy(run, level, name, &st))
+            return path_error("copy", path, error);
+        return true;
+    }
     mode_t type = st.st_mode & S_IFMT;
     auto_fd int from = openat(level->source, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (from < 0 && copy->project && errno == EACCES)
@@ -210,10 +216,15 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     if (from < 0 || fstat(from, &st) < 0 || (st.st_mode & S_IFMT) != type ||
         (type == S_IFDIR && mount_is_kernel(from))) {
         *kept = false;
-        return from >= 0 || errno == ENOENT || (copy->project && errno == EACCES) || path_error("read", path, error);
+        if (from >= 0 || errno == ENOENT || (copy->project && errno == EACCES))
+            return true;
+        return path_error("read", path, error);
     }
-    if (type == S_IFREG)
-        return (level_target(level) >= 0 && file_copy(run, level, path, from, &st)) || path_error("copy", path, error);
+    if (type == S_IFREG) {
+        if (level_target(level) < 0 || !file_copy(run, level, path, from, &st))
+            return path_error("copy", path, error);
+        return true;
+    }
     auto_fd int earlier = copy->on_top ? -1 : folder_open(level->earlier, name);
     Level below = {level, path, from, -1, earlier, level->depth + 1};
     bool ok = level_copy(run, &below, &st, !same, error);
@@ -222,8 +233,9 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
 }
 
 static bool whiteout_make(const Run *run, Level *level, const char *name, GError **error) {
-    return !run->copy->on_top || (level_target(level) >= 0 && mknodat(level->target, name, S_IFCHR, 0) == 0) ||
-           path_error("copy", level->path, error);
+    if (!run->copy->on_top || (level_target(level) >= 0 && mknodat(level->target, name, S_IFCHR, 0) == 0))
+        return true;
+    return path_error("copy", level->path, error);
 }
 
 /* Both lists are sorted, so they are walked in step. */
@@ -311,6 +323,9 @@ bool copy_run(Copy *copy, GError **error) {
     bool ok =
         (fstat(copy->source, &st) == 0 || path_error("read", "", error)) && level_copy(&run, &top, &st, true, error);
     g_autoptr(GVariant) index = g_variant_ref_sink(g_variant_new("(ua(ayaayat))", INDEX_VERSION, &run.index));
-    return ok && (copy->index < 0 || fd_write_all(copy->index, g_variant_get_data(index), g_variant_get_size(index)) ||
-                  error_errno(error, "cannot write the layer's index"));
+    if (!ok)
+        return false;
+    if (copy->index < 0 || fd_write_all(copy->index, g_variant_get_data(index), g_variant_get_size(index)))
+        return true;
+    return error_errno(error, "cannot write the layer's index");
 }

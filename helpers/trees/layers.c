@@ -33,11 +33,12 @@ static bool ends_open(Ends *ends, const char *target, const char *earlier, bool 
     g_autofree char *parent = g_path_get_dirname(target);
     *ends = (Ends){-1, -1, -1, earlier ? open(earlier, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1,
                    index_open(earlier, O_RDONLY)};
-    return (g_mkdir_with_parents(parent, 0700) == 0 && mkdir(target, 0700) == 0 &&
-            (ends->store = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 &&
-            (ends->target = open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 &&
-            (!indexed || (ends->index = index_open(target, O_WRONLY | O_CREAT | O_EXCL)) >= 0)) ||
-           error_errno(error, "cannot make %s", target);
+    if (g_mkdir_with_parents(parent, 0700) == 0 && mkdir(target, 0700) == 0 &&
+        (ends->store = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 &&
+        (ends->target = open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 &&
+        (!indexed || (ends->index = index_open(target, O_WRONLY | O_CREAT | O_EXCL)) >= 0))
+        return true;
+    return error_errno(error, "cannot make %s", target);
 }
 
 static Copy copy_between(int source, const Ends *ends) {
@@ -112,7 +113,9 @@ static int raw_open(const char *path, GError **error) {
 
 bool layer_duplicate(const char *source, const char *target, GError **error) {
     auto_fd int folder = raw_open(source, error);
-    return folder >= 0 && raw_copy(folder, target, NULL, false, error);
+    if (folder < 0)
+        return false;
+    return raw_copy(folder, target, NULL, false, error);
 }
 
 /* The files of some layers, by inode. */

@@ -22,7 +22,9 @@ static bool changes_find(Review *review, GError **error) {
     if (!compare_run(&review->found, error))
         return false;
     review->found.included = moves_find(&review->found);
-    return review->found.included->len == 0 || compare_run(&review->found, error);
+    if (review->found.included->len == 0)
+        return true;
+    return compare_run(&review->found, error);
 }
 
 /* Two sandboxes are compared by their files alone. */
@@ -138,9 +140,10 @@ static void unmerged_refuse(const Review *review, GPtrArray *conflicts) {
 
 static bool hash_check(const Review *review, GPtrArray *commits, GError **error) {
     g_autofree char *hash = dict_has(review->request, "hash") ? review_hash(review, commits) : NULL;
-    return str_equal(hash, dict_string(review->request, "hash")) ||
-           error_set(error, ERROR_CONFLICT,
-                     "the changes are no longer those that you reviewed: look at `sandboxctl diff` again");
+    if (!str_equal(hash, dict_string(review->request, "hash")))
+        return error_set(error, ERROR_CONFLICT,
+                         "the changes are no longer those that you reviewed: look at `sandboxctl diff` again");
+    return true;
 }
 
 /* What the apply would bring, and no diff has shown. */

@@ -190,7 +190,9 @@ static bool present_load(const Play *play, Step *step, Node *present, GError **e
     struct stat st = {0};
     present->mode = thing >= 0 && fstat(thing, &st) == 0 ? st.st_mode : 0;
     step->cut_short = file_was_cut_short(step, &st);
-    return play->force || node_load(play->top, step->path, present, error);
+    if (play->force)
+        return true;
+    return node_load(play->top, step->path, present, error);
 }
 
 /* Also what an interruption can leave: nothing between two kinds of thing, or a folder before its mode is set. */

@@ -88,7 +88,9 @@ static bool next_open(Views *views, GVariant *request, GError **error) {
     if (dict_has(next, "continues") && !layer_duplicate(dict_string(next, "continues"), data, error))
         return false;
     views->next = overlay_open(next, true, error);
-    return views->next >= 0 && scratch_put_on_disk(request, dict_string(next, "upper"), error);
+    if (views->next < 0)
+        return false;
+    return scratch_put_on_disk(request, dict_string(next, "upper"), error);
 }
 
 bool views_open(Views *views, Wire *request, bool writable, GError **error) {
@@ -104,8 +106,9 @@ bool views_open(Views *views, Wire *request, bool writable, GError **error) {
     /* Volumes are mounted in a running sandbox's workspace, and a diff never shows them. */
     if (root >= 0)
         mounts_fence();
-    return tree_unlock(&views->work, body, "new", root, dict_number(body, "mount-id"), error) &&
-           tree_unlock(&views->git, body, "new-git", root, 0, error);
+    if (!tree_unlock(&views->work, body, "new", root, dict_number(body, "mount-id"), error))
+        return false;
+    return tree_unlock(&views->git, body, "new-git", root, 0, error);
 }
 
 static void tree_clear(Tree *tree) {

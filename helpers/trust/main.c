@@ -76,7 +76,9 @@ static bool live_write(const Trust *trust, const char *name, const void *data, s
     if (!file_publish(path, data, size, error))
         return false;
     auto_fd int file = mount ? open(path, O_PATH | O_CLOEXEC) : -1;
-    return !mount || (*mount = mount_clone(file, MOUNT_FLAGS)) >= 0 || error_errno(error, "cannot mount %s", path);
+    if (!mount || (*mount = mount_clone(file, MOUNT_FLAGS)) >= 0)
+        return true;
+    return error_errno(error, "cannot mount %s", path);
 }
 
 static bool list_cover(Trust *trust, const char *path, bool java, GError **error) {
@@ -137,8 +139,9 @@ static bool lists_cover(Trust *trust, GVariant *request, GError **error) {
     if (store && !live_write(trust, "cacerts", store->data, store->len, NULL, error))
         return false;
     g_string_append(trust->bundle, trust->certificate);
-    return live_write(trust, "ca.pem", trust->certificate, strlen(trust->certificate), NULL, error) &&
-           live_write(trust, "bundle.pem", trust->bundle->str, trust->bundle->len, NULL, error);
+    if (!live_write(trust, "ca.pem", trust->certificate, strlen(trust->certificate), NULL, error))
+        return false;
+    return live_write(trust, "bundle.pem", trust->bundle->str, trust->bundle->len, NULL, error);
 }
 
 /* As the owner, and on the host: inside, the sandbox decides where a path in its home leads. */

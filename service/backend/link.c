@@ -128,7 +128,9 @@ static bool peer_check(Link *link, GError **error) {
         if (inside == 0 || inside == namespace_of(getpid(), *name))
             return error_set(error, ERROR_UNSUPPORTED, "the sandbox got no %s namespace of its own", *name);
     }
-    return process_is_alive(link->pidfd) || error_set(error, ERROR_FAILED, "init has exited");
+    if (!process_is_alive(link->pidfd))
+        return error_set(error, ERROR_FAILED, "init has exited");
+    return true;
 }
 
 static void link_main(void *data) {

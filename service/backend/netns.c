@@ -28,7 +28,9 @@ static bool visit_inspect(NetnsFacts *facts, GError **error) {
         facts->ipv6 = facts->ipv6 || (interface->ifa_addr && interface->ifa_addr->sa_family == AF_INET6);
     }
     freeifaddrs(interfaces);
-    return isolated || error_set(error, ERROR_FAILED, "it has an interface other than loopback");
+    if (!isolated)
+        return error_set(error, ERROR_FAILED, "it has an interface other than loopback");
+    return true;
 }
 
 static void visit_run(void *data) {
@@ -45,7 +47,9 @@ bool netns_inspect(int netns, NetnsFacts *facts, GError **error) {
     Visit visit = {.netns = netns, .facts = facts};
     *facts = (NetnsFacts){0};
     fiber_offload(visit_run, &visit);
-    return !visit.error || error_move(error, &visit.error);
+    if (visit.error)
+        return error_move(error, &visit.error);
+    return true;
 }
 
 void netns_make_sockets(int netns, int sockets[2]) {

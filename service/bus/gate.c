@@ -62,7 +62,9 @@ bool gate_authorize(const Call *call, const char *action, bool may_prompt, GErro
         return error_prefix(error, "cannot ask polkit for permission; is it installed and running? ");
     if (g_variant_is_of_type(reply, G_VARIANT_TYPE("((bba{ss}))")))
         g_variant_get(reply, "((bba{ss}))", &allowed, NULL, NULL);
-    return allowed || refusal_explain(action, error);
+    if (allowed)
+        return true;
+    return refusal_explain(action, error);
 }
 
 static bool call_authorize(void *call, const char *action, GError **error) {
@@ -113,7 +115,9 @@ static bool call_admit(Call *call, const Method *method, GError **error) {
     if (method->access != ACCESS_OWNER || !sandbox)
         return error_set(error, ERROR_NOT_FOUND, "the sandbox has been removed");
     call->sandbox = sandbox_ref(sandbox);
-    return call->caller.uid == sandbox->owner || gate_authorize(call, ACTION_MANAGE_OTHERS, true, error);
+    if (call->caller.uid == sandbox->owner)
+        return true;
+    return gate_authorize(call, ACTION_MANAGE_OTHERS, true, error);
 }
 
 /* This comes before any wait, since the message stays in our memory as long as the call lasts. */
@@ -162,7 +166,9 @@ static bool reply_admit(Call *call, size_t size, unsigned descriptors, GError **
     load_of(receiver.uid)->bytes -= size;
     if (room)
         unread_add(receiver, size, descriptors);
-    return room || unread_refuse(receiver.uid, error);
+    if (room)
+        return true;
+    return unread_refuse(receiver.uid, error);
 }
 
 static bool reply_send(Call *call, GVariant *result, GError **error) {
@@ -178,7 +184,9 @@ static bool reply_send(Call *call, GVariant *result, GError **error) {
         r = bus_append(reply, held, &call->fds);
     if (r >= 0)
         r = sd_bus_send(NULL, reply, NULL);
-    return r >= 0 || error_set(error, ERROR_FAILED, "cannot send the reply: %s", strerror(-r));
+    if (r < 0)
+        return error_set(error, ERROR_FAILED, "cannot send the reply: %s", strerror(-r));
+    return true;
 }
 
 static void error_send(Call *call, const GError *error) {
@@ -269,5 +277,7 @@ bool gate_serve(sd_bus *bus, GError **error) {
     for (size_t i = 0; r >= 0 && i < G_N_ELEMENTS(kinds); i++)
         r = sd_bus_add_fallback_vtable(bus, NULL, SANDBOX_PREFIX, kinds[i].interface, vtable_build(kinds[i].methods),
                                        sandbox_exists, NULL);
-    return r >= 0 || error_set(error, ERROR_FAILED, "cannot export the bus objects: %s", strerror(-r));
+    if (r < 0)
+        return error_set(error, ERROR_FAILED, "cannot export the bus objects: %s", strerror(-r));
+    return true;
 }

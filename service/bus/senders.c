@@ -57,7 +57,9 @@ static bool sender_identify(Sender *sender, GError **error) {
         return false;
     sender->caller.groups = g_variant_lookup_value(credentials, "UnixGroupIDs", G_VARIANT_TYPE("au"));
     sender->identified = g_variant_lookup(credentials, "UnixUserID", "u", &sender->caller.uid);
-    return sender->identified || error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
+    if (!sender->identified)
+        return error_set(error, ERROR_DENIED, "the bus doesn't know who you are");
+    return true;
 }
 
 static size_t *waiting_bytes_of(uid_t uid) {
@@ -192,5 +194,7 @@ bool senders_watch(sd_bus *bus, GError **error) {
     senders = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, sender_free);
     waiting_bytes = g_hash_table_new(NULL, NULL);
     int r = sd_bus_add_filter(bus, NULL, message_filter, NULL);
-    return r >= 0 || error_set(error, ERROR_FAILED, "cannot watch the bus: %s", strerror(-r));
+    if (r < 0)
+        return error_set(error, ERROR_FAILED, "cannot watch the bus: %s", strerror(-r));
+    return true;
 }

@@ -59,8 +59,11 @@ static bool draft_make(Sandbox *sandbox, Operation *operation, const char *sourc
                                                    .fds = &fds,
                                                    .operation = operation},
                                             error);
-    return reply && (rename(draft, target) == 0 || error_errno(error, "cannot rename %s", draft)) &&
-           store_sync(sandbox, error);
+    if (!reply)
+        return false;
+    if (rename(draft, target) != 0)
+        return error_errno(error, "cannot rename %s", draft);
+    return store_sync(sandbox, error);
 }
 
 /* A home on layers is packed as the sandbox sees it, and comes back as a plain folder. Until the record says so, the
@@ -89,17 +92,24 @@ static bool layered_pack(Sandbox *sandbox, Operation *operation, const Places *p
 }
 
 static bool plain_pack(Sandbox *sandbox, Operation *operation, const Places *places, GError **error) {
-    return store_throw_away(places->home_old, error) &&
-           draft_make(sandbox, operation, places->home, -1, places->archive_draft, places->archive, error) &&
-           (rename(places->home, places->home_old) == 0 || error_errno(error, "cannot rename %s", places->home));
+    if (!store_throw_away(places->home_old, error))
+        return false;
+    if (!draft_make(sandbox, operation, places->home, -1, places->archive_draft, places->archive, error))
+        return false;
+    if (rename(places->home, places->home_old) != 0)
+        return error_errno(error, "cannot rename %s", places->home);
+    return true;
 }
 
 /* The folder stays until the sandbox counts as archived. */
 static bool root_pack(Sandbox *sandbox, Operation *operation, const Places *places, GError **error) {
-    return !places->root || access(places->root, F_OK) < 0 ||
-           ((unlink(places->root_draft) == 0 || store_throw_away(places->root_draft, error)) &&
-            draft_make(sandbox, operation, places->root, -1, places->root_draft, places->root_archive, error) &&
-            layers_sync(sandbox->owner, error));
+    if (!places->root || access(places->root, F_OK) < 0)
+        return true;
+    if (unlink(places->root_draft) != 0 && !store_throw_away(places->root_draft, error))
+        return false;
+    if (!draft_make(sandbox, operation, places->root, -1, places->root_draft, places->root_archive, error))
+        return false;
+    return layers_sync(sandbox->owner, error);
 }
 
 static bool root_unpack(Sandbox *sandbox, Operation *operation, const Places *places, GError **error) {
@@ -183,7 +193,9 @@ static bool operation_run(Sandbox *sandbox, Operation *operation, const Caller *
         timers_sync(sandbox);
     }
     operation_finish(sandbox, operation, failure);
-    return !failure || error_move(error, &failure);
+    if (failure)
+        return error_move(error, &failure);
+    return true;
 }
 
 bool sandbox_archive_locked(Sandbox *sandbox, const Caller *caller, GError **error) {
@@ -225,9 +237,11 @@ static void order_main(void *data) {
 
 static bool order_begin(Sandbox *sandbox, const char *kind, uid_t caller, GError **error) {
     const char *under_way = operation_under_way(sandbox);
-    if (under_way)
-        return str_equal(under_way, kind) ||
-               error_set(error, ERROR_BUSY, "the %s of '%s' is still under way", under_way, sandbox->name);
+    if (under_way) {
+        if (!str_equal(under_way, kind))
+            return error_set(error, ERROR_BUSY, "the %s of '%s' is still under way", under_way, sandbox->name);
+        return true;
+    }
     Order order = {sandbox_ref(sandbox), operation_begin(sandbox, kind), {caller, NULL}};
     fiber_spawn(order_main, g_memdup2(&order, sizeof order));
     return true;

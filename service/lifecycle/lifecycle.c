@@ -203,7 +203,9 @@ static bool sandbox_recover(Sandbox *sandbox, GError **error) {
         return true;
     if (!runtime_adopt(sandbox, &listener, &lease_ended, NULL))
         return sandbox_stop_locked(sandbox, NULL, "init exited", error);
-    return !lease_ended || sandbox_retire(sandbox, NULL, "throwaway", error);
+    if (!lease_ended)
+        return true;
+    return sandbox_retire(sandbox, NULL, "throwaway", error);
 }
 
 static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **error) {
@@ -310,10 +312,12 @@ bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *re
         string_set(&sandbox->record->paused, reason);
         store_save(sandbox, NULL);
     }
-    if (sandbox->state != STATE_RUNNING)
-        return sandbox->state == STATE_PAUSED ||
-               error_set(error, ERROR_CONFLICT, "'%s' is %s, so there is nothing to pause", sandbox->name,
-                         state_name(sandbox->state));
+    if (sandbox->state != STATE_RUNNING) {
+        if (sandbox->state != STATE_PAUSED)
+            return error_set(error, ERROR_CONFLICT, "'%s' is %s, so there is nothing to pause", sandbox->name,
+                             state_name(sandbox->state));
+        return true;
+    }
     if (!backend_of(sandbox)->pause(sandbox, error))
         return false;
     sandbox_enter(sandbox, STATE_PAUSED);
@@ -359,8 +363,9 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
         return false;
     if (how.purge || sandbox->state == STATE_REMOVED)
         return sandbox_remove_locked(sandbox, caller, "request", error);
-    return sandbox_halt(sandbox, caller, "request", error) &&
-           sandbox_trash(sandbox, caller, "request", TRASH_RM, error);
+    if (!sandbox_halt(sandbox, caller, "request", error))
+        return false;
+    return sandbox_trash(sandbox, caller, "request", TRASH_RM, error);
 }
 
 void sandbox_wake(Sandbox *sandbox) {
@@ -440,8 +445,13 @@ static bool reconcile_locked(Sandbox *sandbox, GError **error) {
     for (Timer timer = 0; timer < TIMERS; timer++)
         sandbox->armed[timer] = -1;
     /* Without its record it can't be held to a policy. */
-    if (sandbox->state == STATE_DAMAGED)
-        return timers_clear(sandbox, error) && (!ran || !policy_restricts() || runtime_end(sandbox, error));
+    if (sandbox->state == STATE_DAMAGED) {
+        if (!timers_clear(sandbox, error))
+            return false;
+        if (!ran || !policy_restricts())
+            return true;
+        return runtime_end(sandbox, error);
+    }
     if (ran && (sandbox->state == STATE_STOPPED || ephemeral) && runtime_adopt(sandbox, &listener, &lease_ended, NULL))
         sandbox_adopt(sandbox);
     if (lease_ended || (!sandbox_is_up(sandbox) && (sandbox->state == STATE_NEW || ephemeral)))

@@ -214,7 +214,9 @@ bool runtime_prepare(Sandbox *sandbox, const Outline *outline, const BackendList
     bool prepared = network_prepare(sandbox, outline->rules, error);
     subtask_join(&warming);
     subtask_join(&guarding);
-    return prepared || error_prefix(error, "cannot set up the sandbox: ");
+    if (!prepared)
+        return error_prefix(error, "cannot set up the sandbox: ");
+    return true;
 }
 
 static void prepare_main(void *data) {
@@ -328,7 +330,9 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
     if (!network_install_trust(sandbox, error))
         return false;
     /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
-    return !(ports_any(sandbox) || trust_files_are_needed(sandbox)) || network_inform(sandbox, error);
+    if (!(ports_any(sandbox) || trust_files_are_needed(sandbox)))
+        return true;
+    return network_inform(sandbox, error);
 }
 
 bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener, GError **error) {

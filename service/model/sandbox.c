@@ -147,8 +147,9 @@ bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {
     if (sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_FAILED, "%s; its files are kept for an administrator to recover",
                          sandbox->problem);
-    return sandbox->state != STATE_REMOVED ||
-           error_set(error, ERROR_NOT_FOUND, "the sandbox '%s' has been removed", sandbox->name);
+    if (sandbox->state == STATE_REMOVED)
+        return error_set(error, ERROR_NOT_FOUND, "the sandbox '%s' has been removed", sandbox->name);
+    return true;
 }
 
 guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting) {

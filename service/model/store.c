@@ -183,7 +183,9 @@ static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
     /* A throwaway sandbox doesn't outlive a power cut, so it needn't wait for the disk. */
     Write write = {sandbox->folder, text, sandbox_is_durable(sandbox), fresh, NULL, !layered};
     fiber_offload(record_write_run, &write);
-    return !write.error || error_move(error, &write.error);
+    if (write.error)
+        return error_move(error, &write.error);
+    return true;
 }
 
 bool store_create(Sandbox *sandbox, GError **error) {
@@ -230,13 +232,17 @@ static void sync_run(void *data) {
 bool store_sync(const Sandbox *sandbox, GError **error) {
     Write write = {.folder = sandbox->folder};
     fiber_offload(sync_run, &write);
-    return !write.error || error_move(error, &write.error);
+    if (write.error)
+        return error_move(error, &write.error);
+    return true;
 }
 
 bool store_throw_away(const char *path, GError **error) {
     g_autofree char *name = id_generate();
     g_autofree char *queued = g_build_filename(QUEUE_FOLDER, name, NULL);
-    return rename(path, queued) == 0 || errno == ENOENT || error_errno(error, "cannot remove %s", path);
+    if (rename(path, queued) == 0 || errno == ENOENT)
+        return true;
+    return error_errno(error, "cannot remove %s", path);
 }
 
 bool store_is_deleting(void) {

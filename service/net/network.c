@@ -293,8 +293,9 @@ static bool network_open(Network *network, GError **error) {
     g_autoptr(GVariant) rules = g_variant_ref_sink(rules_describe(sandbox));
     if (!g_variant_equal(rules, guessed) && !ruleset_install(network, error))
         return error_prefix(error, "nftables ruleset: ");
-    return access(LIBEXEC_FOLDER "/sandbox-gateway", X_OK) == 0 ||
-           error_errno(error, "gateway: cannot run " LIBEXEC_FOLDER "/sandbox-gateway");
+    if (access(LIBEXEC_FOLDER "/sandbox-gateway", X_OK) != 0)
+        return error_errno(error, "gateway: cannot run " LIBEXEC_FOLDER "/sandbox-gateway");
+    return true;
 }
 
 bool network_start(Sandbox *sandbox, VisitorHandler on_visitor, GError **error) {
@@ -376,8 +377,9 @@ static bool gateway_inform(Network *network, GError **error) {
 }
 
 static bool trust_files_update(Network *network, GError **error) {
-    return !network->confined || trust_files_sync(network->sandbox, &network->trust_files, error) ||
-           error_prefix(error, "cannot provide for secrets and request rules: ");
+    if (!network->confined || trust_files_sync(network->sandbox, &network->trust_files, error))
+        return true;
+    return error_prefix(error, "cannot provide for secrets and request rules: ");
 }
 
 bool network_install_trust(Sandbox *sandbox, GError **error) {

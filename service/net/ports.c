@@ -106,7 +106,9 @@ bool ports_foresee(const Sandbox *sandbox, guint16 port, GError **error) {
             failure = EADDRINUSE;
     }
     g_autofree char *why = failure ? refusal_explain(wish, failure) : NULL;
-    return !why || error_set(error, ERROR_CONFLICT, "%s", why);
+    if (why)
+        return error_set(error, ERROR_CONFLICT, "%s", why);
+    return true;
 }
 
 static bool ports_are_bound(const Sandbox *sandbox, guint16 port, GError **error) {
@@ -122,8 +124,11 @@ static bool ports_are_bound(const Sandbox *sandbox, guint16 port, GError **error
 }
 
 bool ports_verify(Sandbox *sandbox, guint16 port, GError **error) {
-    return ports_are_bound(sandbox, port, NULL) ||
-           (network_inform(sandbox, error) && ports_are_bound(sandbox, port, error));
+    if (ports_are_bound(sandbox, port, NULL))
+        return true;
+    if (!network_inform(sandbox, error))
+        return false;
+    return ports_are_bound(sandbox, port, error);
 }
 
 static int row_compare(const void *a, const void *b) {

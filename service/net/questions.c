@@ -217,5 +217,7 @@ bool question_answer(const char *id, const char *answer, const Request *request,
     bool kept = !lasting || keep(sandbox, request, grant, str_equal(answer, "run"), error);
     network_tell(sandbox, "answer",
                  dict_new("token", value_number(token), "allow", value_flag(!str_equal(answer, "reject")), NULL));
-    return kept || error_prefix(error, "approved, but only this once: ");
+    if (!kept)
+        return error_prefix(error, "approved, but only this once: ");
+    return true;
 }

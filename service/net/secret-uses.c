@@ -19,8 +19,9 @@
 
 static bool secret_is_lent(const Sandbox *sandbox, const char *name, GError **error) {
     g_autoptr(GPtrArray) names = rules_of_kind(sandbox, "secret");
-    return (name && list_has(names, name) && vault_check(sandbox->owner, name, NULL)) ||
-           error_set(error, ERROR_DENIED, "the sandbox has no such secret");
+    if (!name || !list_has(names, name) || !vault_check(sandbox->owner, name, NULL))
+        return error_set(error, ERROR_DENIED, "the sandbox has no such secret");
+    return true;
 }
 
 static void failure_audit(Sandbox *sandbox, const char *action, const GError *error) {

@@ -103,13 +103,14 @@ static bool rules_take(Sandbox *sandbox, GPtrArray *rules, const char *text, boo
             replan_withdraw(sandbox, dict_string(rule, "kind"), dict_string(rule, "rule"));
         g_ptr_array_remove_index(rules, i);
     }
-    return rules->len < count ||
-           error_set(error, ERROR_NOT_FOUND,
-                     publication
-                         ? "the port %s inside is not published; `sandboxctl ports %s` lists those that are"
-                         : "%s is not one of the sandbox's own rules; `sandboxctl policy show %s` lists them, and "
-                           "`sandboxctl deny` blocks a part of a wider one",
-                     shown, sandbox->name);
+    if (rules->len >= count)
+        return error_set(error, ERROR_NOT_FOUND,
+                         publication
+                             ? "the port %s inside is not published; `sandboxctl ports %s` lists those that are"
+                             : "%s is not one of the sandbox's own rules; `sandboxctl policy show %s` lists them, and "
+                               "`sandboxctl deny` blocks a part of a wider one",
+                         shown, sandbox->name);
+    return true;
 }
 
 /* Only a registry needs the user's files, and so a worker. */
@@ -177,8 +178,11 @@ static bool additions_admit(const Sandbox *sandbox, const Request *request, GPtr
         if (why && g_str_has_prefix(why, reason_explain("policy")))
             return error_set(error, ERROR_DENIED, "cannot allow %s: %s", dict_string(added->pdata[i], "rule"), why);
     }
-    return (!widens || policy_check_present(error)) && lending_admit(sandbox->owner, request, added, error) &&
-           weakenings_admit(request, weakenings, approved, error);
+    if (widens && !policy_check_present(error))
+        return false;
+    if (!lending_admit(sandbox->owner, request, added, error))
+        return false;
+    return weakenings_admit(request, weakenings, approved, error);
 }
 
 static bool rules_change(Sandbox *sandbox, GVariant *options, GPtrArray *added, GError **error) {

@@ -138,8 +138,9 @@ static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError *
                                                                      : NULL;
     if (dict_flag(options, "no-checkpoints") && sandbox_has_checkpoints(sandbox))
         return contradiction(sandbox, "without", "no-checkpoints", NULL, error);
-    return !wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)) ||
-           error_set(error, ERROR_CONFLICT,
+    if (!wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)))
+        return true;
+    return error_set(error, ERROR_CONFLICT,
                      "the sandbox '%s' was made without --%s, and start does not change that: give a new sandbox "
                      "another name%s",
                      sandbox->name, dict_flag(options, "review") ? "review" : "read-only-workspace",
@@ -169,7 +170,9 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
         return contradiction(sandbox, "without", "nested", NULL, error);
     if (dict_flag(settled, "gpu") && !plan->gpu)
         return contradiction(sandbox, "without", "gpu", NULL, error);
-    return patterns_agree(sandbox, settled, error) && rules_agree(sandbox, settled, error);
+    if (!patterns_agree(sandbox, settled, error))
+        return false;
+    return rules_agree(sandbox, settled, error);
 }
 
 /* The template's, and over them the request's, which options_check() has seen. */

@@ -109,8 +109,11 @@ static bool creation_admit(const Sandbox *parent, const Request *request, GError
     if (!admission_check_template(parent->record->template, error))
         return false;
     disk_measure_user(parent->owner);
-    return request_authorize(request, ACTION_CREATE, error) && policy_check_present(error) &&
-           weakenings_admit(request, weakenings, approved, error);
+    if (!request_authorize(request, ACTION_CREATE, error))
+        return false;
+    if (!policy_check_present(error))
+        return false;
+    return weakenings_admit(request, weakenings, approved, error);
 }
 
 /* The names of those that a verifier doesn't have, or has with another value. */

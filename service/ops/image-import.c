@@ -38,7 +38,11 @@ GVariant *imports_describe(uid_t owner) {
 bool import_admit(const char *name, const Request *request, GError **error) {
     if (request->caller->uid == 0)
         return error_set(error, ERROR_DENIED, "root cannot use an image: run this as an ordinary user");
-    return image_name_check(name, error) && images_admit_any(error) && request_authorize(request, ACTION_CREATE, error);
+    if (!image_name_check(name, error))
+        return false;
+    if (!images_admit_any(error))
+        return false;
+    return request_authorize(request, ACTION_CREATE, error);
 }
 
 static bool report_is_sound(GStrv digests, GStrv env, GStrv apt) {

@@ -53,10 +53,12 @@ static bool command_run(Sandbox *builder, const Caller *caller, const Operation 
     g_autofree char *tail = text_escape(g_strdelimit(g_strstrip(said->str), "\n", '|'));
     if (operation->cancelled)
         return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
-    return status == 0 ||
-           error_set(error, ERROR_FAILED, "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s",
-                     key, shown, (unsigned)status, strstr(lines->str, "\ndenied ") ? ", and a host was blocked" : "",
-                     builder->name, tail);
+    if (status != 0)
+        return error_set(error, ERROR_FAILED,
+                         "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s", key, shown,
+                         (unsigned)status, strstr(lines->str, "\ndenied ") ? ", and a host was blocked" : "",
+                         builder->name, tail);
+    return true;
 }
 
 /* The seed that the commands leave. */
@@ -156,7 +158,9 @@ bool sandbox_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices,
     if (home_prepare(sandbox, caller, &failure) && sandbox_is_reviewed(sandbox))
         trees_freeze_project(sandbox, caller, notices, &failure);
     operation_finish(sandbox, operation, failure);
-    return !failure || error_move(error, &failure);
+    if (failure)
+        return error_move(error, &failure);
+    return true;
 }
 
 bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError **error) {
@@ -180,5 +184,7 @@ bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError *
         sandbox->record->unprepared = false;
         store_save(sandbox, NULL);
     }
-    return !failure || error_move(error, &failure);
+    if (failure)
+        return error_move(error, &failure);
+    return true;
 }

@@ -74,10 +74,11 @@ static bool place_check(const Plan *plan, const char *path, const char *home, GE
     VolumeUse use;
     for (const char *const *volume = list_strv(plan->volumes); *volume; volume++)
         covers = covers || (volume_use_parse(*volume, NULL, &use, NULL) && path_within(use.path, path));
-    return !covers ||
-           error_set(error, ERROR_CONFLICT,
-                     "%s is mounted already, or holds something that is: unmount that first, or make a new sandbox",
-                     shown);
+    if (covers)
+        return error_set(error, ERROR_CONFLICT,
+                         "%s is mounted already, or holds something that is: unmount that first, or make a new sandbox",
+                         shown);
+    return true;
 }
 
 bool share_add(Sandbox *sandbox, const char *given, const Request *request, GError **error) {

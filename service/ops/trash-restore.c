@@ -19,7 +19,9 @@ static bool policy_admit(Sandbox *sandbox, const Request *request, GError **erro
     if (!policy_check_present(error) || !weakenings_admit(request, weakenings, approved, error))
         return false;
     weakenings_record(sandbox, approved);
-    return admission_check_template(sandbox->record->template, error) && root_admit(sandbox, error);
+    if (!admission_check_template(sandbox->record->template, error))
+        return false;
+    return root_admit(sandbox, error);
 }
 
 /* A part of a sandbox comes back beside that sandbox, so it is named as a fork would be. */

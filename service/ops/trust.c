@@ -45,9 +45,11 @@ static bool copy_write(const Copy *copy, GError **error) {
     if (others >= PROJECTS_PER_USER)
         return error_set(error, ERROR_LIMIT, "you trust %d projects, which is the limit: revoke some",
                          PROJECTS_PER_USER);
-    return file_replace(copy->folder, copy->name, g_variant_get_data(copy->text), g_variant_get_size(copy->text),
-                        error) &&
-           (chmod(path, 0644) == 0 || error_errno(error, "cannot write %s", path));
+    if (!file_replace(copy->folder, copy->name, g_variant_get_data(copy->text), g_variant_get_size(copy->text), error))
+        return false;
+    if (chmod(path, 0644) != 0)
+        return error_errno(error, "cannot write %s", path);
+    return true;
 }
 
 static void copy_run(void *data) {

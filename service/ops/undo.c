@@ -51,7 +51,9 @@ static bool subject_find_named(Subject *subject, uid_t owner, const char *name, 
     Sandbox *sandbox = sandboxes_find_name(owner, name);
     if (!sandbox) {
         subject->store = store_remembering(owner, name);
-        return subject->store || sandboxes_find(owner, name, NULL, error);
+        if (subject->store)
+            return true;
+        return sandboxes_find(owner, name, NULL, error);
     }
     if (!sandbox_check_usable(sandbox, error))
         return false;

@@ -52,8 +52,11 @@ bool weakenings_admit(const Request *request, GPtrArray *weakenings, GPtrArray *
             list_add(restricted, *name);
     }
     g_autofree char *joined = g_strjoinv(", ", (char **)list_strv(restricted));
-    if (restricted->len == 0)
-        return weakenings->len == 0 || request_authorize(request, ACTION_WEAKEN, error);
+    if (restricted->len == 0) {
+        if (weakenings->len == 0)
+            return true;
+        return request_authorize(request, ACTION_WEAKEN, error);
+    }
     if (!request_authorize(request, ACTION_WEAKEN_RESTRICTED, error))
         return error_prefix(error, "%s: ", joined);
     for (unsigned i = 0; i < restricted->len; i++)
@@ -104,8 +107,9 @@ bool admission_check_settings(GVariant *options, GError **error) {
 bool admission_check_template(const char *template, GError **error) {
     g_autofree char *listed = policy_origin("Templates", NULL);
     g_autofree char *permitted = policy_origin("Templates", template);
-    return !listed || permitted ||
-           error_set(error, ERROR_DENIED, "the administrator's policy no longer permits this sandbox's template (%s)",
+    if (!listed || permitted)
+        return true;
+    return error_set(error, ERROR_DENIED, "the administrator's policy no longer permits this sandbox's template (%s)",
                      listed);
 }
 
@@ -146,7 +150,9 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
     /* A withheld network option is simply left out, but a mount may be the workspace. */
     g_autoptr(GPtrArray) weakenings = sandbox_weakenings(sandbox);
     g_autofree char *why = list_has(weakenings, "unsafe-paths") ? weakening_withheld(sandbox, "unsafe-paths") : NULL;
-    return !why || error_set(error, ERROR_DENIED, "%s: unmount those paths, or ask again with `sandboxctl start`", why);
+    if (why)
+        return error_set(error, ERROR_DENIED, "%s: unmount those paths, or ask again with `sandboxctl start`", why);
+    return true;
 }
 
 bool admission_limit_user(uid_t owner, GError **error) {
@@ -183,8 +189,11 @@ bool images_admit_any(GError **error) {
     bool any = values->len == 0;
     for (unsigned i = 0; i < values->len; i++)
         any = any || text_is_digest(dict_string(values->pdata[i], "value"));
-    return policy_check_present(error) &&
-           (any || error_set(error, ERROR_DENIED, "the administrator's policy forbids images (%s)", origin));
+    if (!policy_check_present(error))
+        return false;
+    if (!any)
+        return error_set(error, ERROR_DENIED, "the administrator's policy forbids images (%s)", origin);
+    return true;
 }
 
 bool image_admit(GVariant *image, GError **error) {
@@ -195,11 +204,14 @@ bool image_admit(GVariant *image, GError **error) {
         g_autofree char *line = policy_origin("Images", *digest);
         listed = line != NULL;
     }
-    return images_admit_any(error) &&
-           (listed || error_set(error, ERROR_DENIED,
-                                "the administrator's policy does not permit the image %s (%s): `sandboxctl policy "
-                                "show` lists those that it does",
-                                dict_string(image, "digest"), origin));
+    if (!images_admit_any(error))
+        return false;
+    if (!listed)
+        return error_set(error, ERROR_DENIED,
+                         "the administrator's policy does not permit the image %s (%s): `sandboxctl policy "
+                         "show` lists those that it does",
+                         dict_string(image, "digest"), origin);
+    return true;
 }
 
 bool root_admit(const Sandbox *sandbox, GError **error) {
@@ -231,6 +243,7 @@ bool rules_check(GPtrArray *rules, GError **error) {
     }
     if (credentials > CREDENTIALS_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d secrets and ssh keys", CREDENTIALS_LIMIT);
-    return published <= PUBLISHED_LIMIT ||
-           error_set(error, ERROR_LIMIT, "a sandbox can publish at most %d ports", PUBLISHED_LIMIT);
+    if (published > PUBLISHED_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can publish at most %d ports", PUBLISHED_LIMIT);
+    return true;
 }

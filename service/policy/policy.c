@@ -67,16 +67,19 @@ bool policy_load(GError **error) {
         problem = g_strconcat(first, problems->len > 1 ? " (`sandboxd --check-config` lists more)" : "", NULL);
     }
 
-    return fresh ||
-           error_set(error, ERROR_INVALID, "%s; %s", problem,
-                     policy ? "the last good policy stays in force" : "no sandbox starts until that is mended");
+    if (!fresh)
+        return error_set(error, ERROR_INVALID, "%s; %s", problem,
+                         policy ? "the last good policy stays in force" : "no sandbox starts until that is mended");
+    return true;
 }
 
 bool policy_check_present(GError **error) {
-    return policy || error_set(error, ERROR_DENIED,
-                               "no sandbox starts, because the administrator's policy is broken: %s; an administrator "
-                               "must mend it and run `systemctl reload sandboxd`",
-                               problem);
+    if (!policy)
+        return error_set(error, ERROR_DENIED,
+                         "no sandbox starts, because the administrator's policy is broken: %s; an administrator "
+                         "must mend it and run `systemctl reload sandboxd`",
+                         problem);
+    return true;
 }
 
 bool policy_restricts(void) {

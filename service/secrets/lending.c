@@ -29,9 +29,12 @@ static bool keys_admit(const Request *request, GPtrArray *fingerprints, GError *
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = "ssh", .user = request->caller->uid, .request = details, .timeout = AGENT_PATIENCE}, error);
     g_auto(GStrv) missing = dict_strings(reply, "missing");
-    return reply &&
-           (!missing[0] || error_set(error, ERROR_NOT_FOUND,
-                                     "your ssh agent has no key %s: `ssh-add -l` lists those that it has", missing[0]));
+    if (!reply)
+        return false;
+    if (missing[0])
+        return error_set(error, ERROR_NOT_FOUND, "your ssh agent has no key %s: `ssh-add -l` lists those that it has",
+                         missing[0]);
+    return true;
 }
 
 bool lending_admit(uid_t owner, const Request *request, GPtrArray *rules, GError **error) {
@@ -46,7 +49,9 @@ bool lending_admit(uid_t owner, const Request *request, GPtrArray *rules, GError
         if (str_equal(kind, "ssh-key"))
             list_add(fingerprints, text);
     }
-    return fingerprints->len == 0 || keys_admit(request, fingerprints, error);
+    if (fingerprints->len == 0)
+        return true;
+    return keys_admit(request, fingerprints, error);
 }
 
 /* Each login may have an agent of its own, and the latest may be the first to end. */

@@ -97,7 +97,9 @@ static void write_run(void *data) {
 
 static bool entry_write(Write write, GError **error) {
     fiber_offload(write_run, &write);
-    return !write.error || error_move(error, &write.error);
+    if (write.error)
+        return error_move(error, &write.error);
+    return true;
 }
 
 bool vault_put(uid_t owner, GVariant *entry, GError **error) {

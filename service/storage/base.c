@@ -32,7 +32,9 @@ Advance advance_begin(const Sandbox *sandbox) {
 
 bool advance_finish(const Advance *advance, GError **error) {
     g_autofree char *data = g_build_filename(advance->draft, "data", NULL);
-    return rename(data, advance->layer) == 0 || error_errno(error, "cannot make a layer");
+    if (rename(data, advance->layer) != 0)
+        return error_errno(error, "cannot make a layer");
+    return true;
 }
 
 void base_set(Sandbox *sandbox, const char *const *layers) {
@@ -67,7 +69,11 @@ bool base_follow(Sandbox *sandbox, const Request *request, GError **error) {
     g_autoptr(GVariant) reply =
         review_job_run(sandbox, request, "follow", dict_new("next", advance.view, NULL), NULL, error);
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    return reply && base_adopt(sandbox, &advance, reply, error) && store_commit(sandbox, before, error);
+    if (!reply)
+        return false;
+    if (!base_adopt(sandbox, &advance, reply, error))
+        return false;
+    return store_commit(sandbox, before, error);
 }
 
 void base_remember(Sandbox *sandbox) {

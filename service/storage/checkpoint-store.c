@@ -286,7 +286,9 @@ typedef struct {
 
 static bool writing_run(FiberFunc func, Writing *writing, GError **error) {
     fiber_offload(func, writing);
-    return !writing->error || error_move(error, &writing->error);
+    if (writing->error)
+        return error_move(error, &writing->error);
+    return true;
 }
 
 static char *pack_path(const char *folder, guint64 number) {
@@ -301,7 +303,9 @@ static void prepare_main(void *data) {
 }
 
 bool checkpoint_store_prepare(CheckpointStore *store, GError **error) {
-    return store->checkpoints->len > 0 || writing_run(prepare_main, &(Writing){store->folder, store->owner}, error);
+    if (store->checkpoints->len > 0)
+        return true;
+    return writing_run(prepare_main, &(Writing){store->folder, store->owner}, error);
 }
 
 static void drop_main(void *data) {

@@ -208,15 +208,18 @@ char *disk_check_limit(Sandbox *sandbox) {
 
 static bool room_check(uid_t owner, GError **error) {
     g_autofree char *room = size_format(policy_number("UserDiskMax"));
-    return disk_user_excess(owner) == 0 ||
-           error_set(error, ERROR_LIMIT,
-                     "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
-                     "remove some",
-                     room);
+    if (disk_user_excess(owner) != 0)
+        return error_set(error, ERROR_LIMIT,
+                         "your sandboxes and volumes store more than the %s that the administrator's policy allows: "
+                         "remove some",
+                         room);
+    return true;
 }
 
 bool quota_check_new(uid_t owner, GError **error) {
-    return admission_check_count(owner, error) && room_check(owner, error);
+    if (!admission_check_count(owner, error))
+        return false;
+    return room_check(owner, error);
 }
 
 bool quota_check_room(uid_t owner, GError **error) {

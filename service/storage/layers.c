@@ -79,7 +79,9 @@ static bool folder_write(uid_t owner, char *text, GError **error) {
     g_autofree char *folder = layer_path(owner, "");
     Write write = {folder, text, NULL};
     fiber_offload(write_run, &write);
-    return !write.error || error_move(error, &write.error);
+    if (write.error)
+        return error_move(error, &write.error);
+    return true;
 }
 
 bool layers_sync(uid_t owner, GError **error) {

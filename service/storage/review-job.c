@@ -14,11 +14,13 @@
 #define PATHS_LIMIT 10000
 
 bool settled_check(const Sandbox *sandbox, GError **error) {
-    return reviewed_check(sandbox, error) &&
-           (!apply_is_interrupted(sandbox) ||
-            error_set(error, ERROR_BUSY,
-                      "an apply was interrupted: finish it with `sandboxctl apply %s`, or take it back with --undo",
-                      sandbox->name));
+    if (!reviewed_check(sandbox, error))
+        return false;
+    if (apply_is_interrupted(sandbox))
+        return error_set(error, ERROR_BUSY,
+                         "an apply was interrupted: finish it with `sandboxctl apply %s`, or take it back with --undo",
+                         sandbox->name);
+    return true;
 }
 
 /* A copy has no mounts below it, so these are held back instead. */
@@ -112,12 +114,15 @@ char *shown_path(const Sandbox *sandbox) {
 
 bool reviewed_check(const Sandbox *sandbox, GError **error) {
     const Tree *work = record_tree(sandbox->record, "work");
-    return sandbox_check_usable(sandbox, error) &&
-           (work ||
-            error_set(error, ERROR_CONFLICT,
-                      "'%s' shares its workspace directly, so its changes are in the project already; --review makes a "
-                      "sandbox that keeps them apart",
-                      sandbox->name));
+    if (!sandbox_check_usable(sandbox, error))
+        return false;
+    if (!work)
+        return error_set(
+            error, ERROR_CONFLICT,
+            "'%s' shares its workspace directly, so its changes are in the project already; --review makes a "
+            "sandbox that keeps them apart",
+            sandbox->name);
+    return true;
 }
 
 /* Outside the workspace, the caller's folder means nothing here. */

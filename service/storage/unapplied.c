@@ -12,11 +12,13 @@ bool direct_check_applied(Sandbox *sandbox, GError **error) {
     if (!held)
         return error_prefix(error,
                             "'%s' may have hooks that were never applied, so only --force removes it: ", sandbox->name);
-    return dict_number(held, "work") == 0 ||
-           error_set(error, ERROR_BUSY,
-                     "'%s' has hooks for the project that were never applied: see `sandboxctl diff %s`, and apply or "
-                     "discard them, or add --force",
-                     sandbox->name, sandbox->name);
+    if (dict_number(held, "work") != 0)
+        return error_set(
+            error, ERROR_BUSY,
+            "'%s' has hooks for the project that were never applied: see `sandboxctl diff %s`, and apply or "
+            "discard them, or add --force",
+            sandbox->name, sandbox->name);
+    return true;
 }
 
 /* What a reviewed workspace holds that its project doesn't, by name alone. */
@@ -39,8 +41,9 @@ bool review_check_applied(Sandbox *sandbox, GError **error) {
     if (!reply)
         return error_prefix(
             error, "'%s' may have changes that were never applied, so only --force removes it: ", sandbox->name);
-    return (dict_number(reply, "count") == 0 && commits->len == 0) || dict_flag(reply, "committed") ||
-           error_set(error, ERROR_BUSY,
+    if ((dict_number(reply, "count") == 0 && commits->len == 0) || dict_flag(reply, "committed"))
+        return true;
+    return error_set(error, ERROR_BUSY,
                      "'%s' has %s that were never applied: see `sandboxctl diff %s`, and apply or discard them, or add "
                      "--force",
                      sandbox->name, dict_number(reply, "count") ? "changes" : "commits", sandbox->name);

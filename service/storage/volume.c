@@ -38,10 +38,12 @@ static GPtrArray *volume_users(GPtrArray *sandboxes, const char *name) {
 
 static bool volume_check(uid_t owner, const char *name, GError **error) {
     g_autofree char *path = volume_path(owner, name);
-    return name_check("volume", name, error) &&
-           (access(path, F_OK) == 0 ||
-            error_set(error, ERROR_NOT_FOUND, "you have no volume named '%s'; `sandboxctl volume create %s` makes it",
-                      name, name));
+    if (!name_check("volume", name, error))
+        return false;
+    if (access(path, F_OK) != 0)
+        return error_set(error, ERROR_NOT_FOUND,
+                         "you have no volume named '%s'; `sandboxctl volume create %s` makes it", name, name);
+    return true;
 }
 
 bool volume_create(uid_t owner, const char *name, GError **error) {
@@ -53,7 +55,9 @@ bool volume_create(uid_t owner, const char *name, GError **error) {
         return error_set(error, ERROR_CONFLICT, "you already have a volume named '%s'", name);
     if (names->len >= VOLUMES_PER_USER)
         return error_set(error, ERROR_LIMIT, "you have %d volumes, which is the limit: remove some", VOLUMES_PER_USER);
-    return g_mkdir_with_parents(path, 0700) == 0 || error_errno(error, "cannot make %s", path);
+    if (g_mkdir_with_parents(path, 0700) != 0)
+        return error_errno(error, "cannot make %s", path);
+    return true;
 }
 
 bool volume_remove(uid_t owner, const char *name, GError **error) {

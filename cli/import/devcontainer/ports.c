@@ -89,6 +89,7 @@ static bool list_read(Ports *ports, json_object *root, const char *key,
 bool container_read_ports(Draft *draft, json_object *root, GError **error) {
     Ports ports = {.draft = draft};
     /* appPort goes first, since it can choose the host's port. */
-    return list_read(&ports, root, "appPort", mapping_read, error) &&
-           list_read(&ports, root, "forwardPorts", forward_read, error);
+    if (!list_read(&ports, root, "appPort", mapping_read, error))
+        return false;
+    return list_read(&ports, root, "forwardPorts", forward_read, error);
 }

@@ -101,9 +101,10 @@ static bool reference_append(Expansion *expansion, const char *inside) {
 }
 
 bool container_check_size(const Container *container, GError **error) {
-    return container->expanded <= INI_LIMIT ||
-           error_set(error, ERROR_LIMIT, "its values grow past %zu KiB once each ${...} is filled in: shorten them",
-                     INI_LIMIT / 1024);
+    if (container->expanded > INI_LIMIT)
+        return error_set(error, ERROR_LIMIT, "its values grow past %zu KiB once each ${...} is filled in: shorten them",
+                         INI_LIMIT / 1024);
+    return true;
 }
 
 char *container_expand(Container *container, const char *place, const char *text, TextUse use) {

@@ -43,11 +43,17 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
     while (*bundle && access(*bundle, R_OK) < 0)
         bundle++;
     auto_fd int live = mount_point_open(tree, LIVE_INSIDE, true, error);
-    return live >= 0 && (!*bundle || root_bind(tree, *bundle, BUNDLE_INSIDE, NO_RUN, error)) &&
-           root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", GUEST_SUDO, MOUNT_ATTR_NODEV, error) &&
-           root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", FILES_INSIDE, MOUNT_ATTR_NODEV, error) &&
-           root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", GUEST_HOST_FILES, MOUNT_ATTR_NODEV, error) &&
-           libraries_share(tree, plan, error);
+    if (live < 0)
+        return false;
+    if (*bundle && !root_bind(tree, *bundle, BUNDLE_INSIDE, NO_RUN, error))
+        return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", GUEST_SUDO, MOUNT_ATTR_NODEV, error))
+        return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", FILES_INSIDE, MOUNT_ATTR_NODEV, error))
+        return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", GUEST_HOST_FILES, MOUNT_ATTR_NODEV, error))
+        return false;
+    return libraries_share(tree, plan, error);
 }
 
 /* A namespace belongs to whoever makes it, so that takes a process that is the owner, in the commands' namespace. */

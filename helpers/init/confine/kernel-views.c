@@ -31,7 +31,9 @@ static bool proc_build(MountTree *tree, GError **error) {
                                    : root_hide(tree, path, error)))
             return false;
     }
-    return folder && root_hide(tree, "/proc/tty/driver", error);
+    if (!folder)
+        return false;
+    return root_hide(tree, "/proc/tty/driver", error);
 }
 
 static bool dev_build(MountTree *tree, GError **error) {
@@ -51,9 +53,11 @@ static bool dev_build(MountTree *tree, GError **error) {
         if (symlinkat(links[i][0], tree->root, path) < 0)
             return error_errno(error, "cannot make /%s", path);
     }
-    return root_mount_new(tree, "devpts", "/dev/pts", MS_NOEXEC, "newinstance,ptmxmode=666,mode=600,max=512", error) &&
-           root_mount_new(tree, "tmpfs", "/dev/shm", MS_NODEV, "mode=1777", error) &&
-           root_mount_new(tree, "mqueue", "/dev/mqueue", MS_NODEV | MS_NOEXEC, NULL, error);
+    if (!root_mount_new(tree, "devpts", "/dev/pts", MS_NOEXEC, "newinstance,ptmxmode=666,mode=600,max=512", error))
+        return false;
+    if (!root_mount_new(tree, "tmpfs", "/dev/shm", MS_NODEV, "mode=1777", error))
+        return false;
+    return root_mount_new(tree, "mqueue", "/dev/mqueue", MS_NODEV | MS_NOEXEC, NULL, error);
 }
 
 static bool sys_share(const MountTree *tree, const char *const *patterns, GError **error) {
@@ -71,24 +75,34 @@ static bool sys_share(const MountTree *tree, const char *const *patterns, GError
 
 /* What runtimes read to size their thread pools and heaps, and what drivers read to find their hardware. */
 static bool sys_build(const MountTree *tree, bool gpu, GError **error) {
+    if (!sys_share(tree,
+                   STRV("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
+                   error))
+        return false;
+    if (!gpu)
+        return true;
     return sys_share(tree,
-                     STRV("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
-                     error) &&
-           (!gpu ||
-            sys_share(tree,
-                      STRV("/sys/dev/char", "/sys/bus/pci", "/sys/class/drm", "/sys/class/drm/renderD*/device",
-                           "/sys/class/kfd", "/sys/devices/virtual/kfd", "/sys/module/amdgpu", "/sys/module/nvidia*"),
-                      error));
+                     STRV("/sys/dev/char", "/sys/bus/pci", "/sys/class/drm", "/sys/class/drm/renderD*/device",
+                          "/sys/class/kfd", "/sys/devices/virtual/kfd", "/sys/module/amdgpu", "/sys/module/nvidia*"),
+                     error);
 }
 
 /* The kernel lets a user namespace mount a /proc only where one exists with nothing covered. No command can reach
  * this one. */
 static bool nesting_build(MountTree *tree, GError **error) {
-    return (mkdir(STAGE NESTING_FOLDER, 0700) == 0 || error_errno(error, "cannot make " NESTING_FOLDER)) &&
-           root_mount_new(tree, "proc", NESTING_FOLDER "/proc", MS_NODEV | MS_NOEXEC, NULL, error);
+    if (mkdir(STAGE NESTING_FOLDER, 0700) != 0)
+        return error_errno(error, "cannot make " NESTING_FOLDER);
+    return root_mount_new(tree, "proc", NESTING_FOLDER "/proc", MS_NODEV | MS_NOEXEC, NULL, error);
 }
 
 bool kernel_views_build(MountTree *tree, GVariant *extras, GError **error) {
-    return proc_build(tree, error) && dev_build(tree, error) && sys_build(tree, dict_flag(extras, "gpu"), error) &&
-           (!dict_flag(extras, "nested") || nesting_build(tree, error));
+    if (!proc_build(tree, error))
+        return false;
+    if (!dev_build(tree, error))
+        return false;
+    if (!sys_build(tree, dict_flag(extras, "gpu"), error))
+        return false;
+    if (!dict_flag(extras, "nested"))
+        return true;
+    return nesting_build(tree, error);
 }

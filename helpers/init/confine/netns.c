@@ -87,8 +87,9 @@ static bool netns_prepare(int log, GError **error) {
     /* Where the kernel has IPv6 switched off, there is nothing to route. */
     if (!route_everything(routes, NETWORK_OWN_IPV6) && errno != EACCES && errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
         return error_errno(error, "cannot route IPv6");
-    return (log >= 0 && log_subscribe(log)) ||
-           error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
+    if (log < 0 || !log_subscribe(log))
+        return error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
+    return true;
 }
 
 int netns_setup(GError **error) {

@@ -28,14 +28,21 @@ static bool public_file_add(const MountTree *tree, const char *path, GError **er
     bool generated = fstatat(tree->root, path + 1, &st, AT_SYMLINK_NOFOLLOW) == 0;
     if (generated || !real)
         return true;
-    if (!path_within(real, "/usr"))
-        return root_bind(tree, real, path, MOUNT_ATTR_NODEV, error) &&
-               (tree->uid != 0 || private_files_hide(tree, path, error));
+    if (!path_within(real, "/usr")) {
+        if (!root_bind(tree, real, path, MOUNT_ATTR_NODEV, error))
+            return false;
+        if (tree->uid != 0)
+            return true;
+        return private_files_hide(tree, path, error);
+    }
     /* It stays a link, because programs read the time zone's name from /etc/localtime's target. */
     g_autofree char *parent = g_path_get_dirname(path);
     auto_fd int folder = mount_point_open(tree, parent, true, error);
-    return folder >= 0 &&
-           (symlinkat(real, folder, strrchr(path, '/') + 1) == 0 || error_errno(error, "cannot link %s", path));
+    if (folder < 0)
+        return false;
+    if (symlinkat(real, folder, strrchr(path, '/') + 1) != 0)
+        return error_errno(error, "cannot link %s", path);
+    return true;
 }
 
 bool public_files_build(const MountTree *tree, GError **error) {

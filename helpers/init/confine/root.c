@@ -91,7 +91,9 @@ bool root_hide(const MountTree *tree, const char *path, GError **error) {
         return error_errno(error, "cannot examine %s", path);
     auto_fd int empty = open(S_ISDIR(st.st_mode) ? STAGE EMPTY_FOLDER : STAGE EMPTY_FILE, O_PATH | O_CLOEXEC);
     auto_fd int mount = mount_clone(empty, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
-    return (mount >= 0 && mount_move(mount, target)) || error_errno(error, "cannot hide %s", path);
+    if (mount < 0 || !mount_move(mount, target))
+        return error_errno(error, "cannot hide %s", path);
+    return true;
 }
 
 /* The folders of the system come as mounts. */
@@ -101,8 +103,9 @@ static bool system_build(const MountTree *tree, GError **error) {
         if (link && symlinkat(link, tree->root, *path + 1) < 0)
             return error_errno(error, "cannot make the link %s", *path);
     }
-    return public_files_build(tree, error) &&
-           root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error);
+    if (!public_files_build(tree, error))
+        return false;
+    return root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error);
 }
 
 static bool file_create(int root, GVariant *file) {
@@ -133,8 +136,9 @@ static bool files_build(const MountTree *tree, GVariant *plan, GError **error) {
 }
 
 static bool blanks_build(GError **error) {
-    return (mkdir(STAGE EMPTY_FOLDER, 0555) == 0 && mknod(STAGE EMPTY_FILE, S_IFREG | 0444, 0) == 0) ||
-           error_errno(error, "cannot fill " OWN_FOLDER);
+    if (mkdir(STAGE EMPTY_FOLDER, 0555) != 0 || mknod(STAGE EMPTY_FILE, S_IFREG | 0444, 0) != 0)
+        return error_errno(error, "cannot fill " OWN_FOLDER);
+    return true;
 }
 
 /* An image's root is the sandbox's to change, so what is ours lies in mounts of its own. */
@@ -142,15 +146,19 @@ static bool image_build(MountTree *tree, GVariant *plan, GError **error) {
     for (const char *const *path = IMAGE_FIXED; *path; path++)
         if (!root_mount_new(tree, "tmpfs", *path, MS_NODEV, "mode=755,size=1m", error))
             return false;
-    return blanks_build(error) && image_furnish(tree, plan, error);
+    if (!blanks_build(error))
+        return false;
+    return image_furnish(tree, plan, error);
 }
 
 static bool scratch_build(MountTree *tree, GError **error) {
     g_autofree char *owned = g_strdup_printf("mode=755,uid=%u,gid=%u", tree->uid, tree->gid);
     g_autofree char *sticky = g_strdup_printf("mode=1777,uid=%u,gid=%u", tree->uid, tree->gid);
-    return root_mount_new(tree, "tmpfs", "/run", MS_NODEV, owned, error) &&
-           root_mount_new(tree, "tmpfs", "/tmp", MS_NODEV, sticky, error) &&
-           root_mount_new(tree, "tmpfs", "/var/tmp", MS_NODEV, sticky, error);
+    if (!root_mount_new(tree, "tmpfs", "/run", MS_NODEV, owned, error))
+        return false;
+    if (!root_mount_new(tree, "tmpfs", "/tmp", MS_NODEV, sticky, error))
+        return false;
+    return root_mount_new(tree, "tmpfs", "/var/tmp", MS_NODEV, sticky, error);
 }
 
 static int pending_compare(const void *a, const void *b) {
@@ -198,9 +206,10 @@ static bool root_enter(const MountTree *tree, GError **error) {
     if (unlink(STAGE EMPTY_FILE) < 0)
         return error_errno(error, "cannot tidy the new root");
     mount_prepare_to_enter();
-    return (fchdir(tree->root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
-            chdir("/") == 0) ||
-           error_errno(error, "cannot enter the new root");
+    if (fchdir(tree->root) != 0 || syscall(SYS_pivot_root, ".", ".") != 0 || umount2(".", MNT_DETACH) != 0 ||
+        chdir("/") != 0)
+        return error_errno(error, "cannot enter the new root");
+    return true;
 }
 
 static bool mounts_seal(const char *const *paths, GError **error) {

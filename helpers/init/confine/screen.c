@@ -33,11 +33,15 @@ bool screen_open(GError **error) {
     if (queue < 0)
         return error_errno(error,
                            "keeping credentials out of /usr and your toolchain needs fanotify with permission events");
-    return privilege_charge_to(0) || !charged || error_errno(error, "cannot take back its own ID");
+    if (privilege_charge_to(0) || !charged)
+        return true;
+    return error_errno(error, "cannot take back its own ID");
 }
 
 bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error) {
-    return screen_mark(queue, mount, kind, owner) || error_errno(error, "cannot watch its files");
+    if (!screen_mark(queue, mount, kind, owner))
+        return error_errno(error, "cannot watch its files");
+    return true;
 }
 
 void screen_begin(GVariant *plan, GVariant *user, bool nested) {

@@ -58,7 +58,9 @@ static bool nested_remember(Planner *planner, GError **error) {
     g_autofree char *marks = g_path_get_dirname(mark);
     if (outer && g_mkdir_with_parents(marks, 0700) < 0)
         return error_errno(error, "cannot make %s", marks);
-    return !outer || access(mark, F_OK) == 0 || g_file_set_contents(mark, planner->workspace, -1, error);
+    if (!outer || access(mark, F_OK) == 0)
+        return true;
+    return g_file_set_contents(mark, planner->workspace, -1, error);
 }
 
 /* The folder with the objects and references of the work tree at top. */
@@ -124,5 +126,7 @@ bool git_add_repository(Planner *planner, GError **error) {
                        planner->top);
     if (repository && !path_within(repository, planner->workspace) && !path_within(planner->home, repository))
         surroundings_share(planner);
-    return !str_equal(planner->top, planner->workspace) || nested_remember(planner, error);
+    if (!str_equal(planner->top, planner->workspace))
+        return true;
+    return nested_remember(planner, error);
 }

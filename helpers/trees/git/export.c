@@ -64,7 +64,9 @@ static bool folder_make(const Repository *repository, GError **error) {
     g_autoptr(GPtrArray) skipped = list_new();
     if (!steps_play(steps, top, 0, skipped, error))
         return false;
-    return skipped->len == 0 || error_set(error, ERROR_CONFLICT, "something else is in the place of its git folder");
+    if (skipped->len != 0)
+        return error_set(error, ERROR_CONFLICT, "something else is in the place of its git folder");
+    return true;
 }
 
 static GitDir *repository_create(const Unapplied *unapplied, GError **error) {
@@ -176,7 +178,9 @@ static bool objects_deliver(const Delivery *delivery, GError **error) {
     g_autofree char *path = repository_real_path(repository);
     auto_fd int from = tree_open(repository->tree->seen.fd, repository->folder, O_PATH | O_DIRECTORY);
     auto_fd int to = real_open(path, error);
-    return to >= 0 && large_files_transfer(from, to, error);
+    if (to < 0)
+        return false;
+    return large_files_transfer(from, to, error);
 }
 
 /* *tip becomes the commit that the user's branch may go to, if the sandbox's own is among the works. */
@@ -209,8 +213,9 @@ static bool head_adopt(const Delivery *delivery, GError **error) {
         return true;
     const char *const *attached = STRV("update-ref", "HEAD", head);
     const char *const *detached = STRV("update-ref", "--no-deref", "HEAD", head);
-    return gitdir_run(delivery->real, delivery->unapplied->branch ? attached : detached, NULL, error) &&
-           gitdir_run(delivery->real, STRV("read-tree", head), NULL, error);
+    if (!gitdir_run(delivery->real, delivery->unapplied->branch ? attached : detached, NULL, error))
+        return false;
+    return gitdir_run(delivery->real, STRV("read-tree", head), NULL, error);
 }
 
 static bool head_forward(const Delivery *delivery, const char *tip, GError **error) {
@@ -255,7 +260,9 @@ static bool delivery_run(const Delivery *delivery, bool creates, GError **error)
         return false;
     if (delivery->export->only_commits)
         return head_forward(delivery, tip, error);
-    return !creates || head_adopt(delivery, error);
+    if (!creates)
+        return true;
+    return head_adopt(delivery, error);
 }
 
 static bool repository_deliver(Export *export, const Unapplied *unapplied, GError **error) {

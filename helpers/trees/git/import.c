@@ -67,8 +67,9 @@ static bool stale_refs_drop(const Import *import, GTree *present, GError **error
         if (source && !str_equal(ref, HOST_REFS "HEAD") && !g_tree_lookup(import->branches, source))
             g_string_append_printf(orders, "delete %s\n", ref);
     }
-    return orders->len == 0 ||
-           gitdir_run(import->shadow->git, STRV("update-ref", "--no-deref", "--stdin"), orders, error);
+    if (orders->len == 0)
+        return true;
+    return gitdir_run(import->shadow->git, STRV("update-ref", "--no-deref", "--stdin"), orders, error);
 }
 
 /* Of the branches that are not checked out, only those that have moved. */
@@ -100,9 +101,11 @@ static bool branches_fetch(const Import *import, GError **error) {
     g_autoptr(GPtrArray) hints = list_new();
     if (import->at)
         list_add(hints, import->at);
-    return wanted->len == 0 ||
-           (objects_transfer(import->real, git, wanted, hints, error) &&
-            gitdir_run(git, STRV("update-ref", "--no-deref", "-m", "sandboxctl sync", "--stdin"), orders, error));
+    if (wanted->len == 0)
+        return true;
+    if (!objects_transfer(import->real, git, wanted, hints, error))
+        return false;
+    return gitdir_run(git, STRV("update-ref", "--no-deref", "-m", "sandboxctl sync", "--stdin"), orders, error);
 }
 
 static bool branch_is_checked_out(const Shadow *shadow, const char *ref) {
@@ -222,8 +225,11 @@ bool import_plan(const Review *review, const char *path, GPtrArray *histories, G
     g_autoptr(GError) failure = NULL;
     import->branches = gitdir_refs(import->real, &failure);
     /* Without git, the user has made no commit. */
-    if (!import->branches)
-        return error_is(failure, ERROR_UNSUPPORTED) || error_move(error, &failure);
+    if (!import->branches) {
+        if (!error_is(failure, ERROR_UNSUPPORTED))
+            return error_move(error, &failure);
+        return true;
+    }
     import->shadow = shadow_open(import->repository, &import->repository->tree->seen, error);
     if (!import->shadow)
         return false;
@@ -246,7 +252,11 @@ static bool steps_store(const Import *import, GPtrArray *steps, GError **error) 
     if (folder < 0)
         return path_error("write", repository->folder, error);
     auto_fd int real = real_open(path, error);
-    return real >= 0 && large_files_transfer(real, folder, error) && shadow_store(repository, steps, error);
+    if (real < 0)
+        return false;
+    if (!large_files_transfer(real, folder, error))
+        return false;
+    return shadow_store(repository, steps, error);
 }
 
 bool import_store(const Import *import, bool whole, GPtrArray *histories, GPtrArray *brought, GPtrArray *marks,

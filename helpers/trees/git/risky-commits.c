@@ -51,7 +51,9 @@ static bool entries_judge(const Judge *judge, GPtrArray *entries, const char *co
 bool commits_judge_span(const Judge *judge, const char *from, const char *to, GError **error) {
     g_autofree char *tree = gitdir_tree(judge->git, from);
     g_autoptr(GPtrArray) entries = gitdir_compare(judge->git, "diff-tree", STRV(tree, to), error);
-    return entries && entries_judge(judge, entries, to, error);
+    if (!entries)
+        return false;
+    return entries_judge(judge, entries, to, error);
 }
 
 /* A sandbox's branch is not the user's word for its commits. */

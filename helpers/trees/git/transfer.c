@@ -48,7 +48,9 @@ bool objects_transfer(const GitDir *from, const GitDir *to, GPtrArray *wanted, G
     if (!gitdir_pipe(from, STRV("pack-objects", "--quiet", "--revs", "--missing=allow-any", "--stdout"), input, to,
                      STRV("index-pack", "--stdin", to->shadow ? NULL : "--strict"), error))
         return false;
-    return to->shadow || objects_check(to, wanted, error);
+    if (to->shadow)
+        return true;
+    return objects_check(to, wanted, error);
 }
 
 static bool large_file_transfer(int from, int to, const char *path, GError **error) {

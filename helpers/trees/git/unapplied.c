@@ -197,7 +197,9 @@ static bool repository_search(const Review *review, Unapplied *unapplied, GError
         if (touched && !worktree_search(&search, *worktree, error))
             return false;
     }
-    return unapplied->works->len == 0 || works_sift(&search, error);
+    if (unapplied->works->len == 0)
+        return true;
+    return works_sift(&search, error);
 }
 
 /* It changes with each object that is written, so that a discard doesn't cover later work. */

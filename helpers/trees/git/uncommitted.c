@@ -79,8 +79,9 @@ static bool files_save(const Worktree *worktree, const char *place, char **id, G
     }
     const char *const *storing = STRV("update-index", "--add", "--remove", "--replace", "-z", "--stdin");
     const char *const *naming = STRV("update-index", "--add", "--remove", "--replace", "--info-only", "-z", "--stdin");
-    return gitdir_run(git, review->exports ? storing : naming, input, error) &&
-           index_commit(worktree, git, "Uncommitted work", id, error);
+    if (!gitdir_run(git, review->exports ? storing : naming, input, error))
+        return false;
+    return index_commit(worktree, git, "Uncommitted work", id, error);
 }
 
 /* Keeps the entries whose contents are in no file, and were not staged by the user before the copy. */
@@ -115,8 +116,11 @@ static bool staged_save(const Worktree *worktree, const char *top, char **id, GE
     if (entries->len == 0)
         return true;
     g_autoptr(GitDir) spare = gitdir_with_spare_index(worktree->git);
-    return gitdir_run(spare, STRV("read-tree", tree), NULL, error) && gitdir_stage(spare, entries, 1, error) &&
-           index_commit(worktree, spare, "Staged work", id, error);
+    if (!gitdir_run(spare, STRV("read-tree", tree), NULL, error))
+        return false;
+    if (!gitdir_stage(spare, entries, 1, error))
+        return false;
+    return index_commit(worktree, spare, "Staged work", id, error);
 }
 
 bool uncommitted_save(const Worktree *worktree, char **id, bool *whole, GError **error) {

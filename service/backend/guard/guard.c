@@ -224,7 +224,9 @@ bool guard_release(Sandbox *sandbox, const char *path, GError **error) {
     g_autoptr(Wire) reply =
         link ? link_call(link, "release", dict_new("path", value_bytes(path), NULL), NULL, error) : NULL;
     g_autoptr(GPtrArray) made = dicts_new();
-    return reply && covers_make(sandbox, link, reply, made, error);
+    if (!reply)
+        return false;
+    return covers_make(sandbox, link, reply, made, error);
 }
 
 GuardNews guard_note_exit(Sandbox *sandbox, GString *notes) {

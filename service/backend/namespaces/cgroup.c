@@ -141,7 +141,9 @@ static bool freezer_write(const Sandbox *sandbox, const char *value, GError **er
         return error_set(error, ERROR_FAILED, "the sandbox's init has exited: try again");
     g_autofree char *path = link_cgroup_file(init_of(sandbox), "cgroup.freeze");
     auto_fd int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return (fd >= 0 && fd_write_all(fd, value, 1)) || error_errno(error, "cannot use the cgroup freezer");
+    if (fd < 0 || !fd_write_all(fd, value, 1))
+        return error_errno(error, "cannot use the cgroup freezer");
+    return true;
 }
 
 static int events_open(const Sandbox *sandbox) {
