@@ -220,10 +220,12 @@ bool syscalls_compile(SyscallsKind kind, GError **error) {
         return true;
     compiled_clear();
     compiled.kind = kind;
-    if (!(compiled.exceptions =
-              exceptions_compile(kind & SYSCALLS_ROOT, kind & SYSCALLS_NESTED, kind & SYSCALLS_IMAGE, error)))
+    compiled.exceptions =
+        exceptions_compile(kind & SYSCALLS_ROOT, kind & SYSCALLS_NESTED, kind & SYSCALLS_IMAGE, error);
+    if (!compiled.exceptions)
         return false;
-    return compiled.allowlist = allowlist_compile(kind & SYSCALLS_NESTED, kind & SYSCALLS_IMAGE, error);
+    compiled.allowlist = allowlist_compile(kind & SYSCALLS_NESTED, kind & SYSCALLS_IMAGE, error);
+    return compiled.allowlist != NULL;
 }
 
 static int program_load(const GString *program, unsigned flags) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "helpers/trees/git/repositories.h"
+#include "helpers/trees/git/shadow.h"
 #include "helpers/trees/review.h"
 
 /* The repository of a history's path; NULL if the sandbox has none there. */
