@@ -27,7 +27,8 @@ GVariant *job_sockets(JobContext *job, GError **error);
 /* Secrets. */
 GVariant *job_secret_seal(JobContext *job, GError **error);
 bool root_decrypt_secret(JobContext *job, GError **error);
-GVariant *job_secret_read(JobContext *job, GError **error);
+GVariant *job_secret_value(JobContext *job, GError **error);
+GVariant *job_secret_command(JobContext *job, GError **error);
 
 /* The audit trail. */
 GVariant *job_log(JobContext *job, GError **error);

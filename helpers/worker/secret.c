@@ -101,15 +101,8 @@ bool root_decrypt_secret(JobContext *job, GError **error) {
     return true;
 }
 
-GVariant *job_secret_read(JobContext *job, GError **error) {
-    g_autoptr(GVariant) payload = job->prepared;
-    g_auto(GStrv) writable = dict_strings(job->request, "untrusted");
+static GVariant *value_deliver(JobContext *job, GString *found, GError **error) {
     auto_fd int out = wire_take_fd(job->message, "out");
-    g_autoptr(GString) found = dict_has(payload, "command")
-                                   ? secret_command_run(payload, job->owner, (const char *const *)writable, error)
-                                   : g_string_new(dict_string(payload, "value"));
-    if (!found)
-        return NULL;
     const char *value = value_settle(found, error);
     if (!value)
         return NULL;
@@ -118,4 +111,22 @@ GVariant *job_secret_read(JobContext *job, GError **error) {
         return NULL;
     }
     return dict_new(NULL);
+}
+
+/* It needs no user, so it works while the user database is out of reach. */
+GVariant *job_secret_value(JobContext *job, GError **error) {
+    g_autoptr(GVariant) payload = job->prepared;
+    g_autoptr(GString) stored = g_string_new(dict_string(payload, "value"));
+    return value_deliver(job, stored, error);
+}
+
+GVariant *job_secret_command(JobContext *job, GError **error) {
+    g_autoptr(GVariant) payload = job->prepared;
+    if (!dict_has(payload, "command")) {
+        error_format(error, ERROR_FAILED, "it is damaged: set it again");
+        return NULL;
+    }
+    g_auto(GStrv) writable = dict_strings(job->request, "untrusted");
+    g_autoptr(GString) printed = secret_command_run(payload, job->owner, (const char *const *)writable, error);
+    return printed ? value_deliver(job, printed, error) : NULL;
 }

@@ -208,7 +208,6 @@ void risky_mark_told(Sandbox *sandbox) {
 }
 
 void risky_tell(const Sandbox *sandbox, bool created, GPtrArray *notices) {
-
     g_autoptr(GPtrArray) changed = changed_paths(sandbox);
 
     g_autofree char *hidden = names_join(sandbox->record->hidden);

@@ -47,13 +47,18 @@ static Cached *cached_get(uid_t owner, GVariant *entry) {
     return cached;
 }
 
+static bool is_command(GVariant *entry) {
+    return str_equal(dict_string(entry, "source"), "command");
+}
+
 static int value_read(uid_t owner, GVariant *entry, GError **error) {
     auto_fd int file = memfd_create("secret", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     g_auto(Fds) fds = {0};
     GVariant *request = dict_with(entry, "uid", value_number(owner), "untrusted", sandboxes_writable_folders(owner),
                                   "out", fds_copy(&fds, file), NULL);
-    g_autoptr(GVariant) reply = workers_run(
-        &(Job){.name = "secret-read", .user = owner, .request = request, .fds = &fds, .timeout = PATIENCE}, error);
+    const char *job = is_command(entry) ? "secret-command" : "secret-value";
+    g_autoptr(GVariant) reply =
+        workers_run(&(Job){.name = job, .user = owner, .request = request, .fds = &fds, .timeout = PATIENCE}, error);
     /* Several gateways will have it. */
     bool sealed = reply && (fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0 ||
                             error_errno(error, "cannot seal it"));
@@ -63,7 +68,7 @@ static int value_read(uid_t owner, GVariant *entry, GError **error) {
 int value_open(uid_t owner, GVariant *given, bool doubted, gint64 *expires, GError **error) {
     g_autoptr(GVariant) entry = g_variant_ref(given);
     Cached *cached = cached_get(owner, entry);
-    bool changes = str_equal(dict_string(entry, "source"), "command");
+    bool changes = is_command(entry);
     cached->users++;
     g_autoptr(FiberLock) held = fiber_lock(&cached->reading);
     gint64 age = g_get_real_time() - cached->read_at;

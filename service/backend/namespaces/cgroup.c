@@ -126,7 +126,8 @@ bool cgroup_has_limit(const Sandbox *sandbox, Setting setting) {
 
 bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     BackendState *state = sandbox->backend_state;
-    if (memcmp(limits, &state->limits, sizeof *limits) == 0)
+    /* Only a start saves the call. Later, someone else may have changed the unit. */
+    if (sandbox->prepared && memcmp(limits, &state->limits, sizeof *limits) == 0)
         return true;
     state->limits = (UnitLimits){0};
     if (!units_set_limits(&sandbox->units, limits, error))
