@@ -155,7 +155,8 @@ def test_nested_command_cannot_rename_a_hidden_or_read_only_file(alice, name):
 
 def test_nested_command_renames_and_deletes_as_usual(alice):
     alice.start("--nested")
-    script = "mkdir -p /tmp/a/b; touch /tmp/a/b/c /tmp/x; ln -s /tmp/a link; mv link/b/c /tmp/a/d; ls /tmp/a; rm -r link /tmp/a"
+    script = ("mkdir -p /tmp/a/b; touch /tmp/a/b/c /tmp/x; ln -s /tmp/a link; "
+              "mv link/b/c /tmp/a/d; ls /tmp/a; rm -r link /tmp/a")
     assert alice.sh(f"{BWRAP} --tmpfs /tmp --bind . $PWD sh -ec '{script}'; test ! -e /tmp/x") == "b\nd\n"
     assert alice.sh(script) == "b\nd\n"
     assert "busy" in alice.fails(f"touch a; {BWRAP} --bind . $PWD --ro-bind a $PWD/a rm a")

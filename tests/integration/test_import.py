@@ -141,7 +141,8 @@ def test_each_permission_and_variable_is_carried_or_listed(alice):
         "permissions": {"deny": ["Write(./lock)", "WebSearch", "Bash(curl -u me:dummy-secret *)"],
                         "ask": ["Bash(git push:*)", "WebFetch(domain:a.test)"], "allow": ["Bash(ls)", "WebFetch(domain:*)"]},
         "env": {"MODE": "a b%", "MAX_TOKENS": 9, "GH_TOKEN": "dummy-secret", "DB": "x://a:dummy-secret@b", "A B": "c"}})
-    assert lines == ['Ask="* a.test/**"', 'Environment="MODE=a b%%"', "Environment=MAX_TOKENS=9", "ReadOnlyPaths=-~/project/lock"]
+    assert lines == ['Ask="* a.test/**"', 'Environment="MODE=a b%%"', "Environment=MAX_TOKENS=9",
+                     "ReadOnlyPaths=-~/project/lock"]
     for place in "deny[1]", "deny[2]", "ask[0]", "allow[1]", "env.GH_TOKEN", "env.DB", "env.A B":
         assert place in notes
     assert "dummy-secret" not in notes

@@ -37,7 +37,8 @@ def test_hello_without_a_name_needs_a_rule_for_the_address(alice, far):
 
 
 @pytest.mark.parametrize("later", [
-    "GET /second HTTP/1.1\r\nHost: sibling.test\r\n\r\n", "GET http://sibling.test/second HTTP/1.1\r\nHost: api.test\r\n\r\n",
+    "GET /second HTTP/1.1\r\nHost: sibling.test\r\n\r\n",
+    "GET http://sibling.test/second HTTP/1.1\r\nHost: api.test\r\n\r\n",
     "GET /second HTTP/1.1\r\nHost: api.test\r\nHost: sibling.test\r\n\r\n", "CONNECT sibling.test:80 HTTP/1.1\r\n\r\n"])
 def test_each_plain_request_is_checked(alice, api, later):
     alice.start("--allow", "api.test:8081")

@@ -8,7 +8,8 @@ from plants import NPMRC, PIP_CONF, PRIVATE_KEY, SCRIPT, SECRET, found, system_f
 from sites import IDENTITY
 
 NODE = ".nvm/versions/node/v20"
-HOME = [".ssh/id_ed25519", ".ssh/config", ".gnupg/private-keys-v1.d/a.key", ".aws/credentials", ".azure/msal_token_cache.json",
+HOME = [".ssh/id_ed25519", ".ssh/config", ".gnupg/private-keys-v1.d/a.key", ".aws/credentials",
+        ".azure/msal_token_cache.json",
         ".config/gcloud/credentials.db", ".kube/config", ".docker/config.json", ".config/gh/hosts.yml", ".netrc", ".pgpass",
         ".git-credentials", ".config/git/credentials", ".pypirc", ".cargo/credentials.toml", ".gem/credentials",
         ".m2/settings.xml", ".gradle/gradle.properties", ".password-store/a.gpg", ".local/share/keyrings/login.keyring",
@@ -16,7 +17,8 @@ HOME = [".ssh/id_ed25519", ".ssh/config", ".gnupg/private-keys-v1.d/a.key", ".aw
         ".codex/auth.json", ".gemini/oauth_creds.json", ".copilot/config.json", ".local/share/opencode/auth.json",
         ".claude/skills/a/credentials.json", ".agents/skills/a/.env", ".cache/huggingface/token", "other-project/.env"]
 TOOLCHAIN = {".local/bin/.env": SECRET, ".local/bin/jobs/nightly/.env": SECRET, ".local/lib/app/secrets.yml": SECRET,
-             f"{NODE}/etc/npmrc": NPMRC, f"{NODE}/lib/node_modules/tool/.npmrc": NPMRC, ".pyenv/versions/3/pip.conf": PIP_CONF,
+             f"{NODE}/etc/npmrc": NPMRC, f"{NODE}/lib/node_modules/tool/.npmrc": NPMRC,
+             ".pyenv/versions/3/pip.conf": PIP_CONF,
              ".cargo/bin/token": SECRET, "infra/ssl/server.key": PRIVATE_KEY, "infra/lib/tls/server.key": PRIVATE_KEY,
              ".git-hooks/.env": SECRET, ".cache/pip/.netrc": SECRET, ".npm/_cacache/.npmrc": NPMRC,
              ".cargo/registry/credentials.toml": SECRET, ".npmrc": f"registry=https://index.test/\n{NPMRC}",
@@ -38,14 +40,16 @@ def planted(alice):
         alice.write(path, text)
     for path, text in PROJECT.items():
         alice.write(f"project/{path}", text)
-    for path in f"{NODE}/bin/tool", ".pyenv/shims/python", "infra/bin/deploy", *(f".local/bin/{p}" for p in PROGRAMS.values()):
+    programs = [f".local/bin/{program}" for program in PROGRAMS.values()]
+    for path in f"{NODE}/bin/tool", ".pyenv/shims/python", "infra/bin/deploy", *programs:
         alice.write(path, SCRIPT, 0o755)
     alice.link(".local/bin/deploy", alice.home / "infra/bin/deploy")
     alice.write(".gitconfig", f"{IDENTITY}[core]\nhooksPath = ~/.git-hooks\n[github]\ntoken = {SECRET}\n"
                 f'[url "https://{SECRET}@index.test/"]\ninsteadOf = https://index.test/\n')
     alice.run("sh", "-ec", f"git init -q; git remote add origin https://me:{SECRET}@index.test/a.git")
     folders = [alice.home / folder for folder in (".local/bin", f"{NODE}/bin", ".pyenv/shims", ".cargo/bin")]
-    alice.env |= {"PATH": ":".join([*map(str, folders), "/usr/bin", "/bin"]), "https_proxy": f"http://me:{SECRET}@proxy.test",
+    alice.env |= {"PATH": ":".join([*map(str, folders), "/usr/bin", "/bin"]),
+                  "https_proxy": f"http://me:{SECRET}@proxy.test",
                   **dict.fromkeys(["AWS_SECRET_ACCESS_KEY", "GH_TOKEN", "ANTHROPIC_API_KEY", "NPM_TOKEN"], SECRET)}
     with system_folder("/opt/app") as app, mounted("/usr/local", "-t", "tmpfs", "-o", "mode=755", "tmpfs"):
         system_write(Path("/usr/local/etc/npmrc"), NPMRC)

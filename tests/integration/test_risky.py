@@ -55,9 +55,9 @@ def test_rm_names_what_is_untold(alice):
     assert named(alice.ctl("rm", "--force", "busy").stderr) == {".envrc"}
 
 
-OBEYED = [".github/hooks/a.json", ".github/mcp.json", ".github/copilot/settings.json", ".github/agents/a.md", "opencode.jsonc",
-          "sub/AGENTS.override.md", "CLAUDE.md", ".kiro/hooks/a", ".mine/rules", "MINE.md", "mine.yaml", "tools/hooks/pre-commit",
-          "tools/git.inc", "tools/filter", "vendor/lib/checks/pre-push"]
+OBEYED = [".github/hooks/a.json", ".github/mcp.json", ".github/copilot/settings.json", ".github/agents/a.md",
+          "opencode.jsonc", "sub/AGENTS.override.md", "CLAUDE.md", ".kiro/hooks/a", ".mine/rules", "MINE.md", "mine.yaml",
+          "tools/hooks/pre-commit", "tools/git.inc", "tools/filter", "vendor/lib/checks/pre-push"]
 
 
 @pytest.mark.parametrize("scope", ["--local", "--global"])

@@ -11,7 +11,8 @@ from harness import CTL
 WRITE, READ = b"\x1b]52;c;aGk=\x07", b"\x1b]52;c;?\x1b\\"
 HARMLESS = [
     b"\x1b[1;38;2;1;2;3mcolour\x1b[4:3m\x1b[0m", "\x1b]0;\u2733 title\x07".encode(), b"\x1b]2;title\x1b\\", b"\x1b]11;?\x07",
-    b"\x1b]4;1;rgb:ff/00/00\x1b\\", b"\x1b]8;id=1;https://a.test/?q=1\x1b\\link\x1b]8;;\x1b\\", b"\x1b[?1049h\x1b[?1000;1006h",
+    b"\x1b]4;1;rgb:ff/00/00\x1b\\", b"\x1b]8;id=1;https://a.test/?q=1\x1b\\link\x1b]8;;\x1b\\",
+    b"\x1b[?1049h\x1b[?1000;1006h",
     b"\x1b[>1u\x1b[<u\x1b[>4;2m\x1b[?2004h\x1b[6n\x1b[2 q\x1b[22;0t\x1b[?2026$p", b"\x1b(B\x1b7\x1b8\x1b=\x1bM",
     b"\x1b]9;4;1;50\x07\x1b]9;done\x07\x1b]133;A\x07", b"\x1bP+q544e\x1b\\\x1bP$qm\x1b\\", b"\x1bPq#0;2;0;0;0~~-\x1b\\",
     b"\x1b_Ga=T,f=100,t=d;aGk=\x1b\\", "gr\u00fc\u00dfe \u00dd \U0001f600".encode(), b"Latin-1 \xe4 "]
