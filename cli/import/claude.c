@@ -79,15 +79,17 @@ static bool question_read(Draft *draft, const char *place, json_object *value, G
 /* Commands and tools need no permission inside. */
 static bool grant_read(Draft *draft, const char *place, json_object *value, GError **error) {
     const char *rule = string_read(place, value, error);
-    g_autofree char *host = rule ? rule_argument(rule, "WebFetch(domain:") : NULL;
-    g_autofree char *written = rule ? written_path(rule) : NULL;
+    if (!rule)
+        return false;
+    g_autofree char *host = rule_argument(rule, "WebFetch(domain:");
+    g_autofree char *written = written_path(rule);
     if (host && *host && !str_equal(host, "*"))
         return draft_wish(draft, WISH_ALLOW_HOST, place, host, error);
     if (host || str_equal(rule, "WebFetch"))
         rule_note(draft, NOTE_OMITTED, place, rule, "Network=open would open every host to every program");
     else if (written)
         rule_note(draft, NOTE_OMITTED, place, rule, "the workspace is writable, and ReadWritePaths= adds other paths");
-    return rule != NULL;
+    return true;
 }
 
 /* Such as that of MAX_TOKENS. */
