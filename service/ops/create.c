@@ -405,12 +405,20 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
         return NULL;
     g_autoptr(LayerHold) hold = layers_hold(creation->request.caller->uid);
     g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
-    g_autoptr(GVariant) planned = failure ? NULL : plan_request(creation, sandbox, workspace, &failure);
-    g_autoptr(Proposal) proposal = planned && !sandbox ? proposal_admit(creation, planned, approved, &failure) : NULL;
-    if (proposal) {
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    g_autoptr(GVariant) planned = plan_request(creation, sandbox, workspace, error);
+    if (!planned)
+        return NULL;
+    g_autoptr(Proposal) proposal = NULL;
+    if (!sandbox) {
+        proposal = proposal_admit(creation, planned, approved, error);
+        if (!proposal)
+            return NULL;
         /* The real path is known only now, and another request may have come meanwhile. From here to
          * sandbox_register() nothing waits. */
-
         sandbox = existing_find(creation, dict_string(proposal->options, "workspace"), &failure);
     }
     /* The policy may have changed during a password prompt. */

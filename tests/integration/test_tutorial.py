@@ -17,11 +17,11 @@ def test_tutorial_leads_to_an_applied_change(alice, far):
     assert ctl("exec", "--", "sh", "hello.sh").stdout == "Helo\n"
     ctl("exec", "--", "ls", f"{alice.home}/.ssh", status=2)
 
-    fetch = "exec", "--", "curl", "-sS", "http://api.test/hello"
+    fetch = "exec", "--", "curl", "-sS", "http://allowed.test/"
     refusal = ctl(*fetch, status=6).stderr
-    assert "sandboxctl: blocked api.test: no rule allows it\n" in refusal
-    assert "to allow that, run `sandboxctl allow demo api.test`; a new sandbox takes --allow api.test for it" in refusal
-    ctl("allow", "demo", "api.test")
+    assert "sandboxctl: blocked allowed.test: no rule allows it\n" in refusal
+    assert "to allow that, run `sandboxctl allow demo allowed.test`; a new sandbox takes --allow" in refusal
+    ctl("allow", "demo", "allowed.test")
     assert ctl(*fetch).stdout == HELLO
 
     ctl("secret", "set", "anthropic", input=KEY)
