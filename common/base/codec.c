@@ -27,11 +27,6 @@ static const Field *field_find(const Schema *schema, const char *key) {
     return NULL;
 }
 
-void string_set(char **member, const char *text) {
-    g_autofree char *old = *member;
-    *member = g_strdup(text);
-}
-
 void value_set(GVariant **member, GVariant *value) {
     g_autoptr(GVariant) old = *member;
     *member = value ? g_variant_ref_sink(value) : NULL;

@@ -65,7 +65,6 @@ GPtrArray *coded_list_copy(GPtrArray *list);
 /* A floating aa{sv}. */
 GVariant *coded_list_encode(GPtrArray *list);
 
-/* Each replaces a member, and frees what it had. The first copies, the second sinks, and the last takes the list. */
-void string_set(char **member, const char *text);
+/* Each replaces a member, and frees what it had. The first sinks the value, and the second takes the list. */
 void value_set(GVariant **member, GVariant *value);
 void list_take(GPtrArray **member, GPtrArray *list);

@@ -126,6 +126,11 @@ int file_open(int dir, const char *path, int flags, uint64_t resolve) {
     }
 }
 
+void string_set(char **string, const char *text) {
+    g_autofree char *old = *string;
+    *string = g_strdup(text);
+}
+
 bool file_replace(const char *folder, const char *name, const void *data, size_t size, GError **error) {
     g_autofree char *draft = g_strconcat(name, ".new", NULL);
     auto_fd int dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -56,6 +56,9 @@ static inline bool str_equal(const char *a, const char *b) {
     return g_strcmp0(a, b) == 0;
 }
 
+/* Replaces *string with a copy of text, which may be NULL or a part of it. */
+void string_set(char **string, const char *text);
+
 #define STRV(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A growing, NULL-terminated list of strings that owns them. */

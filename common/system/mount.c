@@ -66,6 +66,10 @@ void mount_prepare_to_enter(void) {
     tzset();
 }
 
+bool mount_set_option(int context, const char *key, const char *value) {
+    return fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) == 0;
+}
+
 bool mount_move(int mount, int target) {
     return move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }

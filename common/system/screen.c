@@ -33,11 +33,9 @@ static int clone_make(int source, int id_map) {
 static int overlay_make(int source) {
     g_autofree char *layers = g_strdup_printf("/proc/self/fd/%d:" EMPTY_LAYER, source);
     auto_fd int context = fsopen("overlay", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", "sandboxd", 0) < 0 ||
-        fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", layers, 0) < 0 ||
-        fsconfig(context, FSCONFIG_SET_STRING, "redirect_dir", "nofollow", 0) < 0 ||
-        fsconfig(context, FSCONFIG_SET_STRING, "metacopy", "off", 0) < 0 ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    if (context < 0 || !mount_set_option(context, "source", "sandboxd") ||
+        !mount_set_option(context, "lowerdir", layers) || !mount_set_option(context, "redirect_dir", "nofollow") ||
+        !mount_set_option(context, "metacopy", "off") || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
     return fsmount(context, FSMOUNT_CLOEXEC, ATTRIBUTES);
 }

@@ -107,13 +107,6 @@ void hiding_free(Hiding *hiding) {
     g_free(hiding);
 }
 
-bool hiding_has_patterns(const Hiding *hiding) {
-    for (unsigned i = 0; i < hiding->patterns->len; i++)
-        if (!((const Pattern *)hiding->patterns->pdata[i])->negated)
-            return true;
-    return hiding->top_patterns->len > 0;
-}
-
 const char *hiding_top(const Hiding *hiding) {
     return hiding->top;
 }

@@ -20,8 +20,6 @@ typedef enum {
 /* about is as for project_new(). Call it as the owner. */
 Hiding *hiding_new(GVariant *about);
 void hiding_free(Hiding *hiding);
-/* Whether the owner or the project names anything to hide. */
-bool hiding_has_patterns(const Hiding *hiding);
 /* The folder in which anything is hidden: the top of the repository, or else the workspace. */
 const char *hiding_top(const Hiding *hiding);
 

@@ -10,21 +10,18 @@
 /* A mount without an upper layer needs two lower ones. */
 #define EMPTY_LAYER "empty"
 
-static bool option_set(int context, const char *key, const char *value) {
-    return fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) == 0;
-}
-
 static int overlay_mount(const char *lower, const char *upper, const char *redirects, bool disposable, GError **error) {
     g_autofree char *data = upper ? g_build_filename(upper, "data", NULL) : NULL;
     g_autofree char *work = upper ? g_build_filename(upper, "work", NULL) : NULL;
     auto_fd int context = fsopen("overlay", FSOPEN_CLOEXEC);
     /* An index or metadata-only copies would tie an upper layer to the very inodes below it. */
-    bool ready = context >= 0 && option_set(context, "source", "sandboxd") && option_set(context, "lowerdir", lower) &&
-                 option_set(context, "redirect_dir", redirects) && option_set(context, "index", "off") &&
-                 option_set(context, "metacopy", "off") &&
-                 (!upper || (option_set(context, "upperdir", data) && option_set(context, "workdir", work))) &&
-                 (!disposable || option_set(context, "volatile", NULL)) &&
-                 fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+    bool ready =
+        context >= 0 && mount_set_option(context, "source", "sandboxd") &&
+        mount_set_option(context, "lowerdir", lower) && mount_set_option(context, "redirect_dir", redirects) &&
+        mount_set_option(context, "index", "off") && mount_set_option(context, "metacopy", "off") &&
+        (!upper || (mount_set_option(context, "upperdir", data) && mount_set_option(context, "workdir", work))) &&
+        (!disposable || mount_set_option(context, "volatile", NULL)) &&
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
     int mount = ready ? fsmount(context, FSMOUNT_CLOEXEC,
                                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (upper ? 0 : MOUNT_ATTR_RDONLY))
                       : -1;

@@ -144,10 +144,6 @@ GString *project_index_for_copy(const Project *project, int file) {
     return index_set_skipped(index, index_hash_size(config), names, true);
 }
 
-bool project_has_patterns(const Project *project) {
-    return hiding_has_patterns(project->hiding);
-}
-
 /* top is AT_FDCWD for a file of the host's. */
 static const Pattern *file_match(Project *project, int top, const char *file, const char *path, bool folder) {
     g_autofree char *key = g_strdup_printf("%d %s", top, file);

@@ -28,8 +28,6 @@ bool project_redacts(Project *project, int folder, const char *path);
 /* The project's index, in which git is told to leave those settings alone: it must not commit them without their
  * logins. NULL if it tracks none. */
 GString *project_index_for_copy(const Project *project, int file);
-/* Whether --hide names anything, and not only makes exceptions. */
-bool project_has_patterns(const Project *project);
 /* By the .gitignore files in the tree at top, and those of the real project that lie outside it. If the path is in a
  * nested work tree, only that one's count; otherwise nested is "". */
 bool project_ignores(Project *project, int top, const char *nested, const char *path, bool folder);

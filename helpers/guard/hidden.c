@@ -81,11 +81,6 @@ bool hidden_is_full(void) {
     return g_hash_table_size(files) >= TRACKED_LIMIT;
 }
 
-static void text_set(char **text, const char *value) {
-    g_autofree char *old = *text;
-    *text = g_strdup(value);
-}
-
 static Tracked *tracked_new(int file, const struct stat *st, const char *path) {
     Tracked *tracked = g_new(Tracked, 1);
     *tracked = (Tracked){
@@ -110,7 +105,7 @@ static NameVerdict path_judge(const char *path, bool folder) {
 }
 
 static void tracked_suspect(Tracked *tracked, const char *origin) {
-    text_set(&tracked->origin, origin);
+    string_set(&tracked->origin, origin);
     NameVerdict verdict = path_judge(tracked->origin, false);
     tracked->key = verdict == NAME_KEY;
     tracked->searched = S_ISREG(tracked->st.st_mode) && (tracked->key || verdict == NAME_SETTINGS);
@@ -146,7 +141,7 @@ static void file_suspect(int folder, const char *path, const char *origin) {
     if (tracked->state == FILE_SAVING || renamed)
         tracked_suspect(tracked, origin);
     tracked->listed = tracked->listed && str_equal(tracked->path, path);
-    text_set(&tracked->path, path);
+    string_set(&tracked->path, path);
 }
 
 /* Where a write through it would go, also if nothing is there yet. */
@@ -222,7 +217,7 @@ static bool move_is_save(const char *from, const char *to) {
 
 static void tracked_follow(Tracked *tracked, const char *from, const char *to) {
     g_autofree char *path = g_strconcat(to, tracked->path + strlen(from), NULL);
-    text_set(&tracked->path, path);
+    string_set(&tracked->path, path);
     tracked->listed = false;
     /* A cover that was asked for under the old name may have missed it. */
     tracked->cover_sent = tracked->covered;

@@ -147,20 +147,15 @@ static Place *place_moved_find(guint64 identity) {
     return NULL;
 }
 
-static void text_set(char **text, const char *value) {
-    g_autofree char *old = *text;
-    *text = g_strdup(value);
-}
-
 static void place_move(Place *place, const char *path) {
     private_move(private_store, place->path, path);
     g_hash_table_steal(places, place->path);
-    text_set(&place->path, path);
-    text_set(&place->real, path);
+    string_set(&place->path, path);
+    string_set(&place->real, path);
     g_hash_table_replace(places, place->path, place);
     named_clear(&place->named);
     if (place->server)
-        text_set(&server_mirror(place->server)->path, path);
+        string_set(&server_mirror(place->server)->path, path);
     place->due_at = 0;
 }
 
@@ -346,7 +341,7 @@ static bool place_locate(Place *place) {
     bool folder = place->kind == PLACE_GIT || place->kind == PLACE_HOOKS;
     bool present = thing >= 0 && fstat(thing, &st) == 0 && S_ISDIR(st.st_mode) == folder;
     guint64 identity = present ? file_identity(thing, "") : 0;
-    text_set(&place->real, !present ? NULL : real ? real : place->path);
+    string_set(&place->real, !present ? NULL : real ? real : place->path);
     if (identity != place->identity) {
         place_unserve(place);
         place->identity = identity;

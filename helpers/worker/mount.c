@@ -69,10 +69,8 @@ static bool blank_send(const char *path, GError **error) {
     if (!privilege_raise(true, error))
         return false;
     auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    bool made = context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
-                fsconfig(context, FSCONFIG_SET_STRING, "size", "64k", 0) == 0 &&
-                fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "4k", 0) == 0 &&
-                fsconfig(context, FSCONFIG_SET_STRING, "uid", "0", 0) == 0 &&
+    bool made = context >= 0 && mount_set_option(context, "mode", "755") && mount_set_option(context, "size", "64k") &&
+                mount_set_option(context, "nr_inodes", "4k") && mount_set_option(context, "uid", "0") &&
                 fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
     auto_fd int mount = made ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
     if (mount < 0)

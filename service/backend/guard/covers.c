@@ -12,19 +12,16 @@
 /* With the namespace and the guard's queue, they must fit in one message. */
 #define MIRRORS_AT_ONCE 12
 
-static bool option_set(int context, const char *key, const char *value) {
-    return fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) == 0;
-}
-
 /* A detached FUSE mount. Nothing waits for its server until it is used. An image has other users than the owner. */
 static int fuse_mount(const Sandbox *sandbox, int fuse) {
     g_autofree char *fd = g_strdup_printf("%d", fuse);
     g_autofree char *uid = g_strdup_printf("%u", sandbox->owner);
     g_autofree char *gid = g_strdup_printf("%u", (unsigned)sandbox->record->user->gid);
     auto_fd int context = fsopen("fuse", FSOPEN_CLOEXEC);
-    bool made = context >= 0 && option_set(context, "source", "sandbox-guard") && option_set(context, "fd", fd) &&
-                option_set(context, "rootmode", "40000") && option_set(context, "user_id", uid) &&
-                option_set(context, "group_id", gid) && option_set(context, "allow_other", NULL) &&
+    bool made = context >= 0 && mount_set_option(context, "source", "sandbox-guard") &&
+                mount_set_option(context, "fd", fd) && mount_set_option(context, "rootmode", "40000") &&
+                mount_set_option(context, "user_id", uid) && mount_set_option(context, "group_id", gid) &&
+                mount_set_option(context, "allow_other", NULL) &&
                 fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
     return made ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
 }
