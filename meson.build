@@ -16,7 +16,12 @@ folders = {
   'RUN_FOLDER': '/run/sandboxd',
   'VERSION': meson.project_version(),
 }
-foreach name, value : folders
+# These run as root, so the system's own come before any that the builder's PATH has.
+programs = {}
+foreach name, program : {'BUSCTL_PATH': 'busctl', 'SYSTEMD_CREDS_PATH': 'systemd-creds'}
+  programs += {name: find_program(system / 'bin' / program, '/usr/bin' / program, '/bin' / program, program).full_path()}
+endforeach
+foreach name, value : folders + programs
   add_project_arguments('-D@0@="@1@"'.format(name, value), language: 'c')
 endforeach
 add_project_arguments(

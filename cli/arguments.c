@@ -51,6 +51,7 @@ static const struct {
     [OPTION_NESTED] = {"--nested", 0, NULL, false, "permit user namespaces, for bubblewrap or Chromium; weakening"},
     [OPTION_DEVICE] = {"--device", 0, "PATH", true, "pass a device that you can open; weakening"},
     [OPTION_GPU] = {"--gpu", 0, NULL, false, "pass the GPUs that you can open; weakening"},
+    [OPTION_32_BIT] = {"--allow-32-bit", 0, NULL, false, "let 32-bit programs run; weakening"},
     [OPTION_STAT] = {"--stat", 0, NULL, false, "list the files instead of printing a patch"},
     [OPTION_DRY_RUN] = {"--dry-run", 'n', NULL, false, "only say what would happen"},
     [OPTION_INCLUDE_RISKY] = {"--include-risky", 0, NULL, false, "also the files that the host runs or trusts"},

@@ -28,6 +28,7 @@ typedef enum {
     OPTION_NESTED,
     OPTION_DEVICE,
     OPTION_GPU,
+    OPTION_32_BIT,
     /* In the order of Setting. */
     OPTION_AUTO_STOP,
     OPTION_AUTO_ARCHIVE,

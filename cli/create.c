@@ -22,6 +22,7 @@ GVariant *creation_options(const Arguments *arguments, bool ephemeral) {
                  "image", value_text(arguments_value(arguments, OPTION_IMAGE)),                                //
                  "nested", value_flag(arguments_flag(arguments, OPTION_NESTED)),                               //
                  "device", value_bytes_list(arguments_values(arguments, OPTION_DEVICE)),                       //
+                 "allow-32-bit", value_flag(arguments_flag(arguments, OPTION_32_BIT)),                         //
                  "gpu", value_flag(arguments_flag(arguments, OPTION_GPU)),                                     //
                  "env", env_collect(arguments), "directory", value_directory(), "caller-env", value_environment(),
                  ephemeral ? "ephemeral" : "resume", value_flag(true), NULL);

@@ -3,7 +3,8 @@ built = static_library('terminal-filter', 'terminal-filter.c', dependencies: bas
 terminal_filter = declare_dependency(link_with: built, dependencies: base_library)
 
 executable('sandboxctl', dependencies: [client_library, system_library, terminal_filter], install: true, sources: files(
-  'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'notes.c', 'question.c', 'session.c',
+  'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'missing.c', 'notes.c', 'question.c', 'session.c',
+  'substitutes.c',
   'agent/access.c', 'agent/agent.c', 'agent/callback.c', 'agent/copy.c', 'agent/file.c', 'agent/host.c',
   'agent/inside.c', 'agent/note.c', 'agent/program.c', 'agent/sign-in.c',
   'completion/complete.c',
@@ -11,7 +12,8 @@ executable('sandboxctl', dependencies: [client_library, system_library, terminal
   'import/claude.c', 'import/draft.c', 'import/hosts.c', 'import/json.c', 'import/paths.c', 'import/srt.c',
   'import/devcontainer/commands.c', 'import/devcontainer/devcontainer.c', 'import/devcontainer/environment.c',
   'import/devcontainer/ports.c', 'import/devcontainer/text.c',
-  'mcp/actions.c', 'mcp/call.c', 'mcp/command.c', 'mcp/mcp.c', 'mcp/rpc.c', 'mcp/tools.c',
+  'mcp/actions.c', 'mcp/call.c', 'mcp/command.c', 'mcp/mcp.c', 'mcp/revision.c', 'mcp/rpc.c',
+  'mcp/subscriptions.c', 'mcp/tools.c',
   'report/gaps.c', 'report/gather.c', 'report/html.c', 'report/log.c', 'report/markup.c', 'report/patch.c',
   'report/report.c', 'report/summary.c', 'report/view.c',
   'ssh/client.c', 'ssh/config.c', 'ssh/proxy.c',

@@ -79,6 +79,13 @@ static void screened_print(const char *path, GVariant *sandbox) {
                       path, command);
 }
 
+static void foreign_abi_print(const char *program, GVariant *sandbox) {
+    print_message("%s was killed for making a system call of another ABI, as 32-bit programs do; to allow those, %s "
+                  "with --allow-32-bit",
+                  program,
+                  dict_flag(sandbox, "ephemeral") ? "run again" : "use `sandboxctl run`, or make the sandbox anew,");
+}
+
 static void risky_print(const char *rest, GVariant *sandbox) {
     g_auto(GStrv) words = g_strsplit(rest, " ", 2);
     if (g_strv_length(words) == 2 && str_equal(words[0], "more"))
@@ -98,6 +105,8 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
             hidden_print(*note + strlen("hidden "), sandbox);
         else if (g_str_has_prefix(*note, "screened "))
             screened_print(*note + strlen("screened "), sandbox);
+        else if (g_str_has_prefix(*note, "foreign-abi "))
+            foreign_abi_print(*note + strlen("foreign-abi "), sandbox);
         else if (g_str_has_prefix(*note, "stale "))
             print_message("git inside moved to another version of %s, which lies outside the workspace and is as it "
                           "was; your `git status` shows all such files, and `git restore` updates them",

@@ -18,7 +18,7 @@
       - reason (s): "start", "run" or "agent", as the checkpoint that is taken will be listed
       - image (s): one of the caller's, for a root of its own
       - env (aay): NAME=VALUE, for every command
-      - nested (b), device (aay), gpu (b): as on the command line, with the action org.sandboxd.weaken
+      - nested (b), device (aay), gpu (b), allow-32-bit (b): as on the command line, with the action org.sandboxd.weaken
       - volume (aay): VOLUME:PATH, or VOLUME:PATH:ro
       - the timers, limits, network, rules, secret, ssh-key, publish and host-port of Sandbox1.Set
       - caller-env (aay): the caller's environment, which locates its templates, tools and registries; only
@@ -41,7 +41,8 @@
       Finds a sandbox by name.
       - directory (ay): with an empty name, finds the sandbox whose workspace is nearest around this folder
       - keys (as): gives only these, up to 64. That is much faster if all are among name, path, owner-uid, state,
-        operation, ephemeral, template and workspace.
+        operation, ephemeral, template and workspace. Only here can you ask for search-path (ay), the PATH of a
+        sandbox without an image.
     -->
     <method name="Find">
       <arg name="name" type="s" direction="in"/>

@@ -32,3 +32,6 @@ foreach manual : manuals
                           manual[0], manual[1], manual[2], '@INPUT@'],
                 install: true, install_dir: get_option('mandir') / 'man' + manual[1])
 endforeach
+
+# The RPM loads it.
+install_data('sandboxd.cil', install_dir: data)

@@ -56,12 +56,17 @@ static const char init_confinement[] =
     " 'LimitNOFILESoft': <@t 16384>, 'TimeoutStartUSec': <@t 60000000>, 'TimeoutStopUSec': <@t 5000000>,"
     " 'OOMPolicy': <'continue'>, 'TasksMax': <@t 1024>}";
 
+/* The limits by which programs size their heaps and thread pools. */
+static void properties_add_sizes(Properties *unit, const UnitLimits *limits) {
+    properties_add(unit, "MemoryMax", "t", limits->memory);
+    properties_add(unit, "CPUQuotaPerSecUSec", "t",
+                   limits->cpu_percent == G_MAXUINT64 ? G_MAXUINT64 : limits->cpu_percent * (SECONDS / 100));
+}
+
 static void properties_add_limits(Properties *slice, const UnitLimits *limits) {
-    properties_add(slice, "MemoryMax", "t", limits->memory);
+    properties_add_sizes(slice, limits);
     /* Otherwise the limit would only push the rest into swap, and slow the whole machine down. */
     properties_add(slice, "MemorySwapMax", "t", limits->memory == G_MAXUINT64 ? G_MAXUINT64 : (guint64)0);
-    properties_add(slice, "CPUQuotaPerSecUSec", "t",
-                   limits->cpu_percent == G_MAXUINT64 ? G_MAXUINT64 : limits->cpu_percent * (SECONDS / 100));
     properties_add(slice, "TasksMax", "t", limits->tasks);
 }
 
@@ -69,6 +74,12 @@ bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError *
     g_autoptr(Properties) slice = g_variant_builder_new(G_VARIANT_TYPE("a(sv)"));
     properties_add_limits(slice, limits);
     return systemd_set(names->work_slice, slice, error);
+}
+
+bool units_set_scope_limits(const char *name, const UnitLimits *limits, GError **error) {
+    g_autoptr(Properties) scope = g_variant_builder_new(G_VARIANT_TYPE("a(sv)"));
+    properties_add_sizes(scope, limits);
+    return systemd_set(name, scope, error);
 }
 
 bool units_set_user_limits(uid_t uid, const UnitLimits *limits, GError **error) {
@@ -114,8 +125,7 @@ bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GE
     properties_add_fixed(call, common_confinement);
     properties_add_fixed(call, "{'NoNewPrivileges': <true>, 'ProtectSystem': <'strict'>, 'PrivateNetwork': <true>,"
                                " 'RestrictAddressFamilies': <(true, ['AF_UNIX'])>}");
-    properties_add_command(call,
-                           STRV("/usr/bin/busctl", "call", BUS_NAME, object, BUS_SANDBOX, "CheckTimers", "a{sv}", "0"));
+    properties_add_command(call, STRV(BUSCTL_PATH, "call", BUS_NAME, object, BUS_SANDBOX, "CheckTimers", "a{sv}", "0"));
     return systemd_start(name, timer, service, call, error);
 }
 
@@ -129,12 +139,12 @@ bool units_start_init(const UnitNames *names, const UnitLimits *limits, const ch
     g_autofree char *socket = g_build_filename(names->run_folder, "init", NULL);
     g_autoptr(Properties) service = properties_new("Sandbox");
     properties_add_fixed(service, init_confinement);
-    properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-init", socket));
+    properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-init", socket, names->work_slice));
     properties_add(service, "Slice", "s", names->slice);
     properties_add_list(service, "ReadWritePaths", STRV(names->run_folder));
     properties_add_list(service, "Wants", STRV(names->work_slice));
-    /* At shutdown, sandboxes stop while the daemon can still record it. */
-    properties_add_list(service, "After", STRV("sandboxd.service"));
+    /* At shutdown, sandboxes stop while the daemon can still record it. Init needs the slice's control group. */
+    properties_add_list(service, "After", STRV("sandboxd.service", names->work_slice));
 
     g_autoptr(Properties) work = properties_new("Sandbox commands");
     properties_add_devices(work, devices);
@@ -213,15 +223,17 @@ static Properties *scope_new(const char *description, const char *slice, pid_t p
     return scope;
 }
 
-bool units_start_scope(const UnitNames *names, const char *name, pid_t pid, bool terminal, const char *const *devices,
-                       GError **error) {
+bool units_start_scope(const UnitNames *names, const char *name, pid_t pid, const ScopeSetup *setup, GError **error) {
     g_autoptr(Properties) scope = scope_new("Sandbox command", names->work_slice, pid);
     /* A scope inherits none of the service's control group settings. */
-    properties_add_devices(scope, devices);
+    properties_add_devices(scope, setup->devices);
+    /* The slice enforces these. But Java, Node and Go read only their own group's. */
+    if (setup->limits)
+        properties_add_sizes(scope, setup->limits);
     properties_add(scope, "OOMPolicy", "s", "continue");
     properties_add(scope, "TimeoutStopUSec", "t", (guint64)STOP_GRACE);
     /* An interactive shell ignores SIGTERM. */
-    properties_add(scope, "SendSIGHUP", "b", terminal);
+    properties_add(scope, "SendSIGHUP", "b", setup->terminal);
     properties_add_list(scope, "After", STRV(names->service));
     return systemd_start(name, scope, NULL, NULL, error);
 }

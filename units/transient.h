@@ -27,9 +27,16 @@ typedef struct {
     guint64 tasks;
 } UnitLimits;
 
+typedef struct {
+    bool terminal;
+    const char *const *devices;
+    const UnitLimits *limits; /* may be NULL */
+} ScopeSetup;
+
 /* These wait, in a fiber. devices are those that commands may open, by number, as in /dev/char/10:229. */
 bool units_start_init(const UnitNames *names, const UnitLimits *limits, const char *const *devices, GError **error);
 bool units_set_limits(const UnitNames *names, const UnitLimits *limits, GError **error);
+bool units_set_scope_limits(const char *scope, const UnitLimits *limits, GError **error);
 bool units_set_user_limits(uid_t uid, const UnitLimits *limits, GError **error);
 /* Replaces the timer for "stop", "archive" or "delete". It calls CheckTimers at that wall-clock time, in microseconds;
  * with 0, there is none. */
@@ -39,8 +46,7 @@ bool units_start_guard(const UnitNames *names, int listener, GError **error);
 void units_stop_guard(const UnitNames *names);
 /* netns must stay open for as long as the sandbox runs. */
 bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **error);
-bool units_start_scope(const UnitNames *names, const char *scope, pid_t pid, bool terminal, const char *const *devices,
-                       GError **error);
+bool units_start_scope(const UnitNames *names, const char *scope, pid_t pid, const ScopeSetup *setup, GError **error);
 /* For a worker that is about to run one of the user's own programs, or a lasting one that works on a whole home. */
 bool units_start_worker_scope(uid_t uid, const char *scope, pid_t pid, bool lasting, GError **error);
 /* The commands first, with a grace period, and then the rest. */

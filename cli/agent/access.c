@@ -71,6 +71,23 @@ static bool secrets_lend(const Agent *agent, GVariant *sandbox, bool *keyed, GEr
     return secrets_change(sandbox, true, names, error);
 }
 
+static unsigned allowed_count(GVariant *sandbox) {
+    g_autoptr(GVariant) now = sandbox_call(sandbox, "Describe", NULL, NULL, NULL, NULL);
+    g_auto(GStrv) allowed = dict_strings(now, "allow");
+    return g_strv_length(allowed);
+}
+
+/* A sandbox lists a registry by its hosts, so only their number shows whether that rule was new. */
+static bool rule_add(GVariant *sandbox, const char *kind, const char *rule, GPtrArray *added, GError **error) {
+    bool is_registry = rule[0] == '@';
+    unsigned before = is_registry ? allowed_count(sandbox) : 0;
+    if (!rules_set(sandbox, kind, STRV(rule), error))
+        return false;
+    if (!is_registry || allowed_count(sandbox) > before)
+        list_add(added, rule);
+    return true;
+}
+
 /* One at a time, since the administrator may bar a host that the agent can do without. */
 static bool rules_add(GVariant *sandbox, const char *kind, const char *const *rules, GPtrArray *added, GError **error) {
     g_auto(GStrv) allowed = dict_strings(sandbox, kind);
@@ -78,12 +95,11 @@ static bool rules_add(GVariant *sandbox, const char *kind, const char *const *ru
         g_autoptr(GError) failure = NULL;
         if (g_strv_contains((const char *const *)allowed, *rules) || list_has(added, *rules))
             continue;
-        if (rules_set(sandbox, kind, STRV(*rules), &failure))
-            list_add(added, *rules);
-        else if (error_is(failure, ERROR_DENIED))
-            print_message("%s", failure->message);
-        else
+        if (rule_add(sandbox, kind, *rules, added, &failure))
+            continue;
+        if (!error_is(failure, ERROR_DENIED))
             return error_move(error, &failure);
+        print_message("%s", failure->message);
     }
     return true;
 }
@@ -102,6 +118,14 @@ static bool hosts_allow(GVariant *sandbox, const char *const *rules, GPtrArray *
     if (!rules_add(sandbox, "ask", list_strv(questions), asked, error))
         return false;
     return rules_add(sandbox, "allow", rules, added, error);
+}
+
+GPtrArray *access_registries(const Agent *agent) {
+    GPtrArray *registries = list_new();
+    for (const char *const *rule = agent_words(agent, AGENT_ALLOW); *rule; rule++)
+        if (**rule == '@')
+            list_add_unique(registries, *rule);
+    return registries;
 }
 
 bool access_grant(const Agent *agent, GVariant *sandbox, bool sign_in, GError **error) {
@@ -141,7 +165,8 @@ void access_advise(const Agent *agent, GPtrArray *env) {
     for (const char *const *name = agent_words(agent, AGENT_SECRET); *name; name++) {
         const KnownSecret *known = known_secret_find(*name);
         const char *variable = agent_word(agent, AGENT_SECRET_VARIABLE);
-        variable = variable ? variable : known ? known->variables[0] : NULL;
+        if (!variable && known)
+            variable = known_secret_variable_in_environment(known);
         const char *key = variable ? getenv(variable) : NULL;
         if (!key || !*key || variable_get(env, variable))
             continue;

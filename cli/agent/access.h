@@ -3,6 +3,8 @@
 
 #include "cli/agent/file.h"
 
+/* Its rules such as @npm. */
+GPtrArray *access_registries(const Agent *agent);
 /* With sign_in, the agent's secrets are taken back instead. Says what it changes. */
 bool access_grant(const Agent *agent, GVariant *sandbox, bool sign_in, GError **error);
 /* The first of the agent's secrets that the sandbox has; NULL if it has none. */

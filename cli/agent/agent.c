@@ -36,14 +36,6 @@ static void launch_clear(Launch *launch) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Launch, launch_clear)
 
-/* The one that Create will resume, if any. */
-static GVariant *existing_find(const char *name, const char *workspace) {
-    GVariant *options = dict_new("directory", value_bytes(workspace), NULL);
-    g_autoptr(GVariant) found = manager_call("Find", value_text(name ? name : ""), options, NULL, NULL);
-    bool meant = name || (str_equal(dict_string(found, "workspace"), workspace) && !dict_flag(found, "ephemeral"));
-    return meant ? g_steal_pointer(&found) : NULL;
-}
-
 /* An agent that was mounted, and then uninstalled, keeps the sandbox from starting. So does a missing workspace, but
  * that error has advice of its own. */
 static void missing_share_explain(GVariant *sandbox, GError **error) {
@@ -63,15 +55,29 @@ static void missing_share_explain(GVariant *sandbox, GError **error) {
     error_format(error, ERROR_NOT_FOUND, "%s; to go without what is missing, run %s", cause->message, commands->str);
 }
 
-static GVariant *sandbox_obtain(const Arguments *arguments, GError **error) {
+static void words_add(GPtrArray *list, const char *const *words) {
+    for (; words && *words; words++)
+        list_add(list, *words);
+}
+
+/* Only a rule that a sandbox is created with points the tools inside at the user's own registry. */
+static GVariant *options_build(const Arguments *arguments, GPtrArray *registries) {
+    g_autoptr(GVariant) given = g_variant_ref_sink(creation_options(arguments, false));
+    g_auto(GStrv) allowed = dict_strings(given, "allow");
+    g_autoptr(GPtrArray) rules = list_from(list_strv(registries));
+    words_add(rules, (const char *const *)allowed);
+    return g_variant_ref_sink(dict_with(given, "allow", rules->len > 0 ? value_texts(list_strv(rules)) : NULL, NULL));
+}
+
+static GVariant *sandbox_obtain(const Agent *agent, const Arguments *arguments, GError **error) {
     g_autofree char *workspace = host_workspace(arguments);
-    g_autoptr(GVariant) existing = existing_find(arguments_name(arguments), workspace);
+    g_autoptr(GVariant) existing = host_find_resumed(arguments_name(arguments), workspace);
     g_autofree char *reason = NULL;
-    bool picks = workspace && !existing && !arguments_flag(arguments, OPTION_TEMPLATE);
-    g_autofree char *template = picks ? host_template(workspace, &reason) : NULL;
+    g_autofree char *template = host_template_for_new(arguments, workspace, existing, &reason);
     if (!job_restore(existing, error))
         return NULL;
-    g_autoptr(GVariant) given = g_variant_ref_sink(creation_options(arguments, false));
+    g_autoptr(GPtrArray) registries = existing ? list_new() : access_registries(agent);
+    g_autoptr(GVariant) given = options_build(arguments, registries);
     GVariant *sandbox = sandbox_create(
         arguments, dict_with(given, "template", value_text(template), "reason", value_text("agent"), NULL), NULL,
         error);
@@ -79,9 +85,10 @@ static GVariant *sandbox_obtain(const Arguments *arguments, GError **error) {
         missing_share_explain(existing, error);
         return NULL;
     }
-    if (template)
-        print_message("the project has %s, so '%s' has the template %s; --template chooses another", reason,
-                      dict_string(sandbox, "name"), template);
+    host_template_tell(sandbox, template, reason);
+    for (const char *const *registry = list_strv(registries); *registry; registry++)
+        print_message("allowed '%s' to download from %s, for %s", dict_string(sandbox, "name"), *registry,
+                      agent_title(agent));
     return sandbox;
 }
 
@@ -119,23 +126,36 @@ static bool launch_find(Launch *launch, GError **error) {
     return true;
 }
 
-static void words_add(GPtrArray *list, const char *const *words) {
-    for (; words && *words; words++)
-        list_add(list, *words);
-}
-
 /* The agent's variables give way to those of the template and of --env. */
-static void launch_compose(Launch *launch) {
-    const Agent *agent = &launch->agent;
-    g_autofree char *secret = access_secret(agent, launch->sandbox);
-    words_add(launch->argv, agent_words(agent, AGENT_ARGUMENTS));
-    words_add(launch->argv, secret ? agent_words(agent, AGENT_SECRET_ARGUMENTS) : NULL);
-    words_add(launch->argv, (const char *const *)launch->arguments.command);
-    for (const char *const *assignment = agent_words(agent, AGENT_ENVIRONMENT); *assignment; assignment++) {
+static void launch_compose_environment(Launch *launch) {
+    for (const char *const *assignment = agent_words(&launch->agent, AGENT_ENVIRONMENT); *assignment; assignment++) {
         g_autofree char *name = g_strndup(*assignment, strcspn(*assignment, "="));
         if (!g_environ_getenv((char **)list_strv(launch->inherited), name))
             assignments_set(launch->env, *assignment);
     }
+}
+
+/* Adds those that the installed version's --help names. */
+static void optional_flags_add(Launch *launch) {
+    const char *const *flags = agent_words(&launch->agent, AGENT_OPTIONAL_FLAGS);
+    if (!*flags)
+        return;
+    g_autoptr(GPtrArray) env = list_from(list_strv(launch->env));
+    g_ptr_array_add(env, g_strconcat("PATH=", launch->path->str, NULL));
+    g_autoptr(GString) help = inside_run(launch->sandbox, STRV(list_strv(launch->argv)[0], "--help"), env, NULL, NULL);
+    g_auto(GStrv) words = g_strsplit_set(help ? help->str : "", " \t\r\n,=[]", -1);
+    for (; *flags; flags++)
+        if (g_strv_contains((const char *const *)words, *flags))
+            list_add(launch->argv, *flags);
+}
+
+static void launch_compose_arguments(Launch *launch) {
+    const Agent *agent = &launch->agent;
+    g_autofree char *secret = access_secret(agent, launch->sandbox);
+    words_add(launch->argv, agent_words(agent, AGENT_ARGUMENTS));
+    optional_flags_add(launch);
+    words_add(launch->argv, secret ? agent_words(agent, AGENT_SECRET_ARGUMENTS) : NULL);
+    words_add(launch->argv, (const char *const *)launch->arguments.command);
 }
 
 /* They only spare the user some questions, so the agent starts without them too. */
@@ -170,7 +190,7 @@ static bool launch_set_up(Launch *launch, const char *name, GError **error) {
         return false;
     if (!agent_load(&launch->agent, name, launch->untrusted, error))
         return false;
-    launch->sandbox = sandbox_obtain(arguments, error);
+    launch->sandbox = sandbox_obtain(&launch->agent, arguments, error);
     if (!launch->sandbox)
         return false;
     if (!launch_find(launch, error))
@@ -196,7 +216,8 @@ int verb_agent(const Arguments *arguments, GError **error) {
     if (!arguments_flag(arguments, OPTION_SIGN_IN))
         access_advise(&launch.agent, launch.inherited);
     home_furnish(&launch.agent, launch.sandbox, launch.untrusted);
-    launch_compose(&launch);
+    launch_compose_environment(&launch);
+    launch_compose_arguments(&launch);
     launch_prepare(&launch);
     return launch_run(&launch, error);
 }

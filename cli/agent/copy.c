@@ -52,7 +52,7 @@ static bool name_is_private(const char *name) {
 static bool text_has_key(const char *text) {
     for (const KnownSecret *known = known_secrets; known->name; known++)
         for (const char *at = text; (at = strstr(at, known->prefix)); at++)
-            if (strspn(at, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_") >= known->length)
+            if (strspn(at, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_") >= key_shape_find(known->prefix)->length)
                 return true;
     return strstr(text, "PRIVATE KEY-----") != NULL;
 }

@@ -15,9 +15,9 @@
 
 /* In the order of AgentKey. */
 static const char *const keys[] = {
-    "Description",     "Install",     "Command", "Note",         "SignInFile",  "SignInTime", "SecretVariable",
-    "Arguments",       "Environment", "Prepare", "Allow",        "SignInAllow", "Secret",     "SecretHosts",
-    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "Extends",     NULL};
+    "Description",     "Install",     "Command", "Note",         "SignInFile",    "SignInTime", "SecretVariable",
+    "Arguments",       "Environment", "Prepare", "Allow",        "SignInAllow",   "Secret",     "SecretHosts",
+    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "OptionalFlags", "Extends",    NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {

@@ -24,6 +24,7 @@ typedef enum {
     AGENT_COPY,
     AGENT_ASK,
     AGENT_PROJECT_FILES,
+    AGENT_OPTIONAL_FLAGS,
     AGENT_KEYS,
 } AgentKey;
 

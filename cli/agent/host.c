@@ -3,6 +3,7 @@
 #include "common/base/ini.h"
 #include "common/base/path.h"
 #include "common/client/daemon.h"
+#include "common/client/print.h"
 #include "common/system/trace.h"
 
 #include <glob.h>
@@ -108,7 +109,7 @@ static GPtrArray *hints_read(const char *section) {
     return pairs;
 }
 
-char *host_template(const char *workspace, char **reason) {
+static char *host_template(const char *workspace, char **reason) {
     g_autoptr(GPtrArray) hints = hints_read("Templates");
     for (const char *const *pair = list_strv(hints); *pair; pair += 2) {
         g_autofree char *path = g_build_filename(workspace, pair[1], NULL);
@@ -120,6 +121,25 @@ char *host_template(const char *workspace, char **reason) {
         return g_strdup(pair[0]);
     }
     return NULL;
+}
+
+GVariant *host_find_resumed(const char *name, const char *workspace) {
+    GVariant *options = dict_new("directory", value_bytes(workspace), NULL);
+    g_autoptr(GVariant) found = manager_call("Find", value_text(name ? name : ""), options, NULL, NULL);
+    bool meant = name || (str_equal(dict_string(found, "workspace"), workspace) && !dict_flag(found, "ephemeral"));
+    return meant ? g_steal_pointer(&found) : NULL;
+}
+
+char *host_template_for_new(const Arguments *arguments, const char *workspace, GVariant *resumed, char **reason) {
+    if (!workspace || resumed || arguments_flag(arguments, OPTION_TEMPLATE))
+        return NULL;
+    return host_template(workspace, reason);
+}
+
+void host_template_tell(GVariant *sandbox, const char *template, const char *reason) {
+    if (template)
+        print_message("the project has %s, so '%s' has the template %s; --template chooses another", reason,
+                      dict_string(sandbox, "name"), template);
 }
 
 static void npm_folder_add(GPtrArray *folders) {

@@ -1,4 +1,4 @@
-/* What `agent` learns from the user's own files, before and apart from any sandbox. */
+/* What sandboxctl learns from the user's own files, before and apart from any sandbox. */
 #pragma once
 
 #include "cli/arguments.h"
@@ -9,9 +9,13 @@ char *host_workspace(const Arguments *arguments);
 GPtrArray *host_untrusted(const Arguments *arguments, GError **error);
 /* The real path; NULL if it ends in such a folder, or passes a link that a sandbox may have made. */
 char *host_trace(const char *path, GPtrArray *untrusted);
-/* The permitted template that the project's files suggest, and the file that does; NULL if there is none, or if the
- * project's own file chooses. */
-char *host_template(const char *workspace, char **reason);
+/* The sandbox that Create will resume, if any. */
+GVariant *host_find_resumed(const char *name, const char *workspace);
+/* The permitted template that the project's files suggest, and the file that does. NULL if there is none, if a sandbox
+ * is resumed, or if --template or the project's own file chooses. */
+char *host_template_for_new(const Arguments *arguments, const char *workspace, GVariant *resumed, char **reason);
+/* Says what that chose, unless template is NULL. */
+void host_template_tell(GVariant *sandbox, const char *template, const char *reason);
 /* The folders of PATH, and then the usual ones of installers. */
 GPtrArray *host_program_folders(void);
 /* The home as the daemon knows it, whatever HOME says. */

@@ -49,7 +49,7 @@ static bool child_detach(pid_t server, int report) {
            dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) >= 0;
 }
 
-Call *call_start(const Tool *tool, json_object *id, GVariant *sandbox, GVariant *arguments, GError **error) {
+Call *call_start(const Tool *tool, json_object *id, Era era, GVariant *sandbox, GVariant *arguments, GError **error) {
     int ends[2] = {-1, -1};
     pid_t server = getpid();
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -61,7 +61,7 @@ Call *call_start(const Tool *tool, json_object *id, GVariant *sandbox, GVariant 
         error_format_errno(error, "cannot start a process for the call");
         return NULL;
     }
-    return g_memdup2(&(Call){tool, json_object_get(id), pid, fd_steal(&ours)}, sizeof(Call));
+    return g_memdup2(&(Call){tool, json_object_get(id), era, pid, fd_steal(&ours)}, sizeof(Call));
 }
 
 GVariant *call_finish(Call *call) {

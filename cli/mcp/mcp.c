@@ -2,7 +2,7 @@
 
 #include "cli/create.h"
 #include "cli/mcp/call.h"
-#include "cli/mcp/rpc.h"
+#include "cli/mcp/subscriptions.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
@@ -13,8 +13,6 @@
 #define CALLS_LIMIT 32
 /* Each fork has resource limits of its own. */
 #define FORKS_LIMIT 16
-/* Newest first. */
-#define PROTOCOLS STRV("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
 typedef struct {
     Rpc rpc;
@@ -22,9 +20,13 @@ typedef struct {
      * name doesn't get. */
     GPtrArray *sandboxes;
     GPtrArray *calls;
+    GPtrArray *subscriptions;
+    char *instructions;
 } Server;
 
 static void server_clear(Server *server) {
+    g_free(server->instructions);
+    g_ptr_array_unref(server->subscriptions);
     g_ptr_array_unref(server->calls);
     g_ptr_array_unref(server->sandboxes);
     rpc_clear(&server->rpc);
@@ -44,23 +46,19 @@ static char *instructions_build(GVariant *sandbox) {
                                     : "which is read-only");
 }
 
-static GVariant *greeting_build(const Server *server, json_object *params) {
-    const char *asked = member_string(params, "protocolVersion");
-    return dict_new("protocolVersion", value_text(asked && g_strv_contains(PROTOCOLS, asked) ? asked : PROTOCOLS[0]),
-                    "capabilities", dict_new("tools", dict_new(NULL), NULL), "serverInfo",
-                    dict_new("name", value_text("sandboxd"), "version", value_text(VERSION), NULL), "instructions",
-                    g_variant_new_take_string(instructions_build(server->sandboxes->pdata[0])), NULL);
+static void answer_send(Server *server, json_object *id, Era era, GVariant *result) {
+    rpc_answer(&server->rpc, id, revision_result(era, result));
 }
 
 /* Clients differ in which of the two forms they show to the model, so each has everything. */
-static void result_send(Server *server, json_object *id, GVariant *result) {
+static void result_send(Server *server, json_object *id, Era era, GVariant *result) {
     g_autoptr(GVariant) held = g_variant_ref_sink(result);
     g_autoptr(GPtrArray) content = dicts_new();
     dicts_add(content,
               dict_new("type", value_text("text"), "text", g_variant_new_take_string(value_to_json(held)), NULL));
-    rpc_answer(&server->rpc, id,
-               dict_new("content", dicts_pack(content), "structuredContent", held, "isError",
-                        value_flag(dict_has(held, "error")), NULL));
+    answer_send(server, id, era,
+                dict_new("content", dicts_pack(content), "structuredContent", held, "isError",
+                         value_flag(dict_has(held, "error")), NULL));
 }
 
 /* The newest first, since a removed fork's name is given again. */
@@ -91,7 +89,7 @@ static bool room_check(const Server *server, const Tool *tool, GError **error) {
 }
 
 /* Wrong arguments are a tool's error and not the protocol's, so that the model gets to read it. */
-static void tool_call(Server *server, json_object *id, json_object *params) {
+static void tool_call(Server *server, json_object *id, Era era, json_object *params) {
     const Tool *tool = tool_find(member_string(params, "name"));
     g_autoptr(GError) error = NULL;
     if (!tool) {
@@ -100,17 +98,49 @@ static void tool_call(Server *server, json_object *id, json_object *params) {
     }
     g_autoptr(GVariant) arguments = tool_arguments(tool, json_object_object_get(params, "arguments"), &error);
     GVariant *sandbox = arguments ? sandbox_choose(server, dict_string(arguments, "sandbox"), &error) : NULL;
-    Call *call = sandbox && room_check(server, tool, &error) ? call_start(tool, id, sandbox, arguments, &error) : NULL;
+    Call *call =
+        sandbox && room_check(server, tool, &error) ? call_start(tool, id, era, sandbox, arguments, &error) : NULL;
     if (call)
         g_ptr_array_add(server->calls, call);
     else
-        result_send(server, id, dict_new("error", value_text(error->message), NULL));
+        result_send(server, id, era, dict_new("error", value_text(error->message), NULL));
 }
 
 static void request_cancel(const Server *server, json_object *id) {
     for (unsigned i = 0; id && i < server->calls->len; i++)
         if (json_object_equal(((Call *)server->calls->pdata[i])->id, id))
             call_cancel(server->calls->pdata[i]);
+    subscriptions_cancel(server->subscriptions, id);
+}
+
+static void legacy_handle(Server *server, const char *method, json_object *id, json_object *params) {
+    if (str_equal(method, "initialize"))
+        answer_send(server, id, ERA_LEGACY, revision_greeting(params, server->instructions));
+    else if (str_equal(method, "ping"))
+        answer_send(server, id, ERA_LEGACY, dict_new(NULL));
+    else if (str_equal(method, "tools/list"))
+        answer_send(server, id, ERA_LEGACY, revision_tools(ERA_LEGACY));
+    else if (str_equal(method, "tools/call"))
+        tool_call(server, id, ERA_LEGACY, params);
+    else
+        rpc_refuse(&server->rpc, id, RPC_UNKNOWN_METHOD,
+                   "in this protocol version, this server has only initialize, ping and tools");
+}
+
+static void modern_handle(Server *server, const char *method, json_object *id, json_object *params) {
+    if (str_equal(method, "server/discover"))
+        answer_send(server, id, ERA_MODERN, revision_discovery(server->instructions));
+    else if (str_equal(method, "subscriptions/listen"))
+        subscriptions_open(server->subscriptions, &server->rpc, id, params);
+    else if (str_equal(method, "tools/list") && json_object_object_get(params, "cursor"))
+        rpc_refuse(&server->rpc, id, RPC_INVALID_PARAMS, "the tools come on one page: leave the cursor out");
+    else if (str_equal(method, "tools/list"))
+        answer_send(server, id, ERA_MODERN, revision_tools(ERA_MODERN));
+    else if (str_equal(method, "tools/call"))
+        tool_call(server, id, ERA_MODERN, params);
+    else
+        rpc_refuse(&server->rpc, id, RPC_UNKNOWN_METHOD,
+                   "in this protocol version, this server has only server/discover, subscriptions/listen and tools");
 }
 
 static void request_handle(void *data, const char *method, json_object *id, json_object *params) {
@@ -119,16 +149,13 @@ static void request_handle(void *data, const char *method, json_object *id, json
         request_cancel(server, json_object_object_get(params, "requestId"));
     if (!id)
         return;
-    if (str_equal(method, "initialize"))
-        rpc_answer(&server->rpc, id, greeting_build(server, params));
-    else if (str_equal(method, "ping"))
-        rpc_answer(&server->rpc, id, dict_new(NULL));
-    else if (str_equal(method, "tools/list"))
-        rpc_answer(&server->rpc, id, dict_new("tools", tools_describe(), NULL));
-    else if (str_equal(method, "tools/call"))
-        tool_call(server, id, params);
+    Era era = ERA_LEGACY;
+    if (!revision_admit(&server->rpc, method, id, params, &era))
+        return;
+    if (era == ERA_MODERN)
+        modern_handle(server, method, id, params);
     else
-        rpc_refuse(&server->rpc, id, RPC_UNKNOWN_METHOD, "this server has only initialize, ping and tools");
+        legacy_handle(server, method, id, params);
 }
 
 /* Returns what the model learns of it. */
@@ -145,7 +172,7 @@ static void call_conclude(Server *server, unsigned index) {
     g_autoptr(GVariant) report = call_finish(call);
     g_autoptr(GVariant) result = dict_has(report, "fork") ? fork_adopt(server, report) : g_variant_ref(report);
     if (call->id)
-        result_send(server, call->id, result);
+        result_send(server, call->id, call->era, result);
     g_ptr_array_remove_index(server->calls, index);
 }
 
@@ -168,7 +195,8 @@ static void server_run(Server *server) {
 
 int verb_mcp(const Arguments *arguments, GError **error) {
     g_auto(Server) server = {.sandboxes = dicts_new(),
-                             .calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_free)};
+                             .calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_free),
+                             .subscriptions = subscriptions_new()};
     g_autoptr(GVariant) sandbox = rpc_open(&server.rpc, request_handle, &server, error)
                                       ? sandbox_create(arguments, creation_options(arguments, false), NULL, error)
                                       : NULL;
@@ -179,8 +207,10 @@ int verb_mcp(const Arguments *arguments, GError **error) {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
     dicts_add(server.sandboxes, sandbox);
+    server.instructions = instructions_build(sandbox);
     print_message("serving MCP on stdin and stdout for the sandbox '%s', which stays when this ends",
                   dict_string(sandbox, "name"));
     server_run(&server);
+    subscriptions_close(server.subscriptions, &server.rpc);
     return EXIT_SUCCESS;
 }

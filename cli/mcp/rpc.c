@@ -24,9 +24,18 @@ char *value_to_json(GVariant *value) {
     return g_strdup(json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
-static void message_send(Rpc *rpc, json_object *id, const char *key, const char *json) {
+static json_object *message_new(json_object *id) {
+    json_object *message = json_object_new_object();
+    json_object_object_add(message, "jsonrpc", json_object_new_string("2.0"));
+    /* Unlike plain JSON-RPC, MCP has no null ID. */
+    if (id)
+        json_object_object_add(message, "id", json_object_get(id));
+    return message;
+}
+
+static void message_send(Rpc *rpc, json_object *message) {
     g_autofree char *line =
-        g_strdup_printf("{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":%s}\n", json_object_to_json_string(id), key, json);
+        g_strconcat(json_object_to_json_string_ext(message, JSON_C_TO_STRING_NOSLASHESCAPE), "\n", NULL);
     for (size_t done = 0, size = strlen(line); done < size && rpc->output >= 0;) {
         ssize_t n = write(rpc->output, line + done, size - done);
         if (n >= 0)
@@ -38,17 +47,30 @@ static void message_send(Rpc *rpc, json_object *id, const char *key, const char 
     }
 }
 
-void rpc_answer(Rpc *rpc, json_object *id, GVariant *result) {
-    g_autoptr(GVariant) held = g_variant_ref_sink(result);
-    g_autofree char *json = value_to_json(held);
-    message_send(rpc, id, "result", json);
+void rpc_answer(Rpc *rpc, json_object *id, json_object *result) {
+    g_autoptr(json_object) message = message_new(id);
+    json_object_object_add(message, "result", result);
+    message_send(rpc, message);
+}
+
+void rpc_notify(Rpc *rpc, const char *method, json_object *params) {
+    g_autoptr(json_object) message = message_new(NULL);
+    json_object_object_add(message, "method", json_object_new_string(method));
+    json_object_object_add(message, "params", params);
+    message_send(rpc, message);
+}
+
+void rpc_refuse_with(Rpc *rpc, json_object *id, RpcError code, const char *message, GVariant *data) {
+    g_autoptr(GVariant) members = g_variant_ref_sink(dict_new("message", value_text(message), "data", data, NULL));
+    g_autoptr(json_object) reply = message_new(id);
+    json_object *failure = json_from(members);
+    json_object_object_add(failure, "code", json_object_new_int(code));
+    json_object_object_add(reply, "error", failure);
+    message_send(rpc, reply);
 }
 
 void rpc_refuse(Rpc *rpc, json_object *id, RpcError code, const char *message) {
-    g_autoptr(json_object) failure = json_object_new_object();
-    json_object_object_add(failure, "code", json_object_new_int(code));
-    json_object_object_add(failure, "message", json_object_new_string(message));
-    message_send(rpc, id, "error", json_object_to_json_string(failure));
+    rpc_refuse_with(rpc, id, code, message, NULL);
 }
 
 const char *member_string(json_object *object, const char *key) {
@@ -57,7 +79,7 @@ const char *member_string(json_object *object, const char *key) {
     return text && strlen(text) == (size_t)json_object_get_string_len(member) ? text : NULL;
 }
 
-static bool member_exists(json_object *object, const char *key) {
+bool member_exists(json_object *object, const char *key) {
     return json_object_object_get_ex(object, key, NULL);
 }
 

@@ -8,6 +8,8 @@ typedef enum {
     RPC_INVALID_REQUEST = -32600,
     RPC_UNKNOWN_METHOD = -32601,
     RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_UNSUPPORTED_VERSION = -32022,
 } RpcError;
 
 /* id is NULL for a notification. params is NULL or an object. */
@@ -26,9 +28,14 @@ bool rpc_open(Rpc *rpc, RpcHandler *handle, void *data, GError **error);
 void rpc_clear(Rpc *rpc);
 /* Reads once, and handles the messages that this completes. False at the end of the input. */
 bool rpc_read(Rpc *rpc);
-/* Sinks result. */
-void rpc_answer(Rpc *rpc, json_object *id, GVariant *result);
+/* These two take over their last argument. */
+void rpc_answer(Rpc *rpc, json_object *id, json_object *result);
+void rpc_notify(Rpc *rpc, const char *method, json_object *params);
+/* id is NULL if the request's could not be read. */
 void rpc_refuse(Rpc *rpc, json_object *id, RpcError code, const char *message);
+/* Sinks data. */
+void rpc_refuse_with(Rpc *rpc, json_object *id, RpcError code, const char *message, GVariant *data);
+bool member_exists(json_object *object, const char *key);
 /* A member that is a string without a NUL; otherwise NULL. */
 const char *member_string(json_object *object, const char *key);
 char *value_to_json(GVariant *value);

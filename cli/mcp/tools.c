@@ -63,7 +63,8 @@ static const Tool tools[] = {
      EFFECT_CHANGES, action_restore, PARAMETERS(WORD("label", true, NAME_LIMIT, "The snapshot"), END)},
     {"fork",
      "Makes an independent copy of the sandbox with the same rules, to try something in. Gives its name, which every "
-     "tool takes as sandbox. Its changes reach the project only if the user applies them.",
+     "tool takes as sandbox for as long as this server runs. Its changes reach the project only if the user applies "
+     "them.",
      EFFECT_FORKS, action_fork,
      PARAMETERS(WORD("label", false, NAME_LIMIT, "A snapshot to copy instead of the present state"), END)},
     {"diff", "Gives the files that have changed in the workspace, and the patch.", EFFECT_READS, action_diff,

@@ -1,12 +1,30 @@
 /* The verbs that run something: start, run, exec and shell. */
+#include "cli/agent/host.h"
 #include "cli/create.h"
 #include "cli/exec.h"
 #include "cli/job.h"
+#include "cli/missing.h"
+#include "cli/substitutes.h"
 #include "cli/verbs/trash.h"
 #include "cli/verbs/verbs.h"
 #include "common/base/quantity.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+
+/* A script's sandbox must not gain a registry because of a file in the project, so only a person gets a guess. */
+static GVariant *sandbox_start(const Arguments *arguments, GError **error) {
+    bool attended = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    g_autofree char *workspace = attended ? host_workspace(arguments) : NULL;
+    g_autoptr(GVariant) resumed = workspace ? host_find_resumed(arguments_name(arguments), workspace) : NULL;
+    g_autofree char *reason = NULL;
+    g_autofree char *template = host_template_for_new(arguments, workspace, resumed, &reason);
+    g_autoptr(GVariant) given = g_variant_ref_sink(creation_options(arguments, false));
+    GVariant *sandbox =
+        sandbox_create(arguments, dict_with(given, "template", value_text(template), NULL), NULL, error);
+    if (sandbox)
+        host_template_tell(sandbox, template, reason);
+    return sandbox;
+}
 
 int verb_start(const Arguments *arguments, GError **error) {
     bool findable = isatty(STDERR_FILENO) && !arguments_flag(arguments, OPTION_WORKSPACE);
@@ -15,10 +33,14 @@ int verb_start(const Arguments *arguments, GError **error) {
     bool meant = arguments_name(arguments) || str_equal(dict_string(existing, "workspace"), here);
     if (meant && !job_restore(existing, error))
         return STATUS_FAILURE;
-    g_autoptr(GVariant) sandbox = sandbox_create(arguments, creation_options(arguments, false), NULL, error);
+    g_autoptr(GVariant) sandbox = sandbox_start(arguments, error);
     if (!sandbox)
         return STATUS_FAILURE;
     const char *name = dict_string(sandbox, "name");
+    /* The planner has told of a new sandbox's. */
+    g_autoptr(GVariant) resumed = existing && meant ? sandbox_find_briefly(name, NULL) : NULL;
+    if (resumed)
+        substitutes_tell(resumed, NULL);
     if (arguments_flag(arguments, OPTION_DETACH) || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
         puts(name);
         return EXIT_SUCCESS;
@@ -56,6 +78,8 @@ int verb_run(const Arguments *arguments, GError **error) {
     if (!sandbox)
         return STATUS_FAILURE;
     int status = command_run(sandbox, arguments, NULL, timeout, error);
+    if (status == STATUS_NOT_FOUND)
+        missing_explain(sandbox, arguments);
     g_autoptr(GVariant) ended = sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL);
     print_risky(ended);
     if (arguments_flag(arguments, OPTION_REVIEW))
@@ -67,6 +91,13 @@ int verb_run(const Arguments *arguments, GError **error) {
     return status;
 }
 
+static bool arguments_set_path(const Arguments *arguments) {
+    for (const char *const *given = arguments_values(arguments, OPTION_ENV); given && *given; given++)
+        if (str_equal(*given, "PATH") || g_str_has_prefix(*given, "PATH="))
+            return true;
+    return false;
+}
+
 int verb_exec(const Arguments *arguments, GError **error) {
     guint64 timeout = 0;
     if (!timeout_parse(arguments, &timeout, error))
@@ -74,5 +105,10 @@ int verb_exec(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) sandbox = sandbox_find_briefly(arguments_name(arguments), error);
     if (!sandbox || !job_restore(sandbox, error))
         return STATUS_FAILURE;
-    return command_run(sandbox, arguments, env_collect(arguments), timeout, error);
+    if (!arguments_set_path(arguments))
+        substitutes_tell(sandbox, arguments->command);
+    int status = command_run(sandbox, arguments, env_collect(arguments), timeout, error);
+    if (status == STATUS_NOT_FOUND)
+        missing_explain(sandbox, arguments);
+    return status;
 }

@@ -77,21 +77,19 @@ static bool secrets_import(const Arguments *arguments, GError **error) {
     g_autoptr(GPtrArray) sought = list_new();
     unsigned offered = 0;
     for (const KnownSecret *known = known_secrets; list && known->name; known++) {
-        const char *const *variable = known->variables;
-        list_add(sought, *variable);
-        while (*variable && (!getenv(*variable) || str_equal(getenv(*variable), "")))
-            variable++;
-        if (!*variable)
+        const char *variable = known_secret_variable_in_environment(known);
+        list_add(sought, known->variables[0]);
+        if (!variable)
             continue;
         g_autofree char *question =
             g_strdup_printf(secret_is_stored(stored, known->name) ? "Store $%s in place of the secret '%s'?"
                                                                   : "Store $%s as the secret '%s'?",
-                            *variable, known->name);
-        g_autoptr(GString) value = g_string_new(getenv(*variable));
+                            variable, known->name);
+        g_autoptr(GString) value = g_string_new(getenv(variable));
         offered++;
         if ((arguments_flag(arguments, OPTION_YES) || person_agrees(question)) &&
             !secret_store(known->name, arguments, value, error))
-            return error_prefix(error, "$%s: ", *variable);
+            return error_prefix(error, "$%s: ", variable);
     }
     g_autofree char *names = g_strjoinv(", ", (char **)list_strv(sought));
     if (list && offered == 0)

@@ -32,6 +32,11 @@ char *path_rebase(const char *path, const char *from, const char *to) {
     return path_within(path, from) ? g_build_filename(to, path + strlen(from), NULL) : g_strdup(path);
 }
 
+bool path_is_snap(const char *path) {
+    return path_within_any(path, STRV("/snap", "/var/lib/snapd/snap")) || g_str_has_suffix(path, "/snap/bin") ||
+           strstr(path, "/snap/bin/");
+}
+
 bool share_is_unsafe(const char *path, const char *home) {
     g_autofree char *parent = g_path_get_dirname(path);
     for (const char *const *place = STRV(home, "/home", "/root", "/run", "/tmp", STATE_FOLDER); *place; place++)

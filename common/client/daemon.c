@@ -129,7 +129,7 @@ GVariant *sandbox_find(const char *name, GError **error) {
 }
 
 GVariant *sandbox_find_briefly(const char *name, GError **error) {
-    return find_call(name, STRV("name", "path", "state", "operation", "ephemeral"), error);
+    return find_call(name, STRV("name", "path", "state", "operation", "ephemeral", "search-path"), error);
 }
 
 GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error) {

@@ -3,8 +3,10 @@
 
 #include "common/base/dict.h"
 
-/* Shared read-only; the ones that are links on the host are links inside. */
-#define LAYOUT_SYSTEM STRV("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+/* Shared read-only: /usr, /opt, /bin and the like, and the folders that they or /usr/local are links to, such as
+ * Silverblue's /var/usrlocal. What is a link on the host is a link inside. A process looks the links up only once. */
+const char *const *layout_system(void);
+#define LAYOUT_SYSTEM layout_system()
 /* Views of the kernel, which are never shared. */
 #define LAYOUT_KERNEL STRV("/proc", "/sys", "/dev")
 
@@ -48,9 +50,20 @@
 #define LIVE_INSIDE "/.sandbox/live"
 /* What stands inside for a token in the path of a registry's address. */
 #define ADDRESS_TOKEN "sandboxd-login"
-/* Where distributions keep their list of certificate authorities. */
+/* Where distributions keep their list of certificate authorities. Every sandbox sees those that the host has. */
 #define CERTIFICATE_BUNDLES                                                                                            \
-    STRV("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+    STRV("/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch, Alpine, Gentoo */               \
+         "/etc/pki/tls/certs/ca-bundle.crt",                  /* RHEL, and Fedora up to 43 */                          \
+         "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* the same, and Fedora since 44 */                      \
+         "/etc/ssl/ca-bundle.pem",                            /* openSUSE */                                           \
+         "/var/lib/ca-certificates/ca-bundle.pem",            /* where that leads */                                   \
+         "/etc/ssl/cert.pem", "/etc/pki/tls/cert.pem")        /* OpenSSL's own names */
+/* The first of them that the host has, or NULL. */
+const char *certificate_bundle_find(void);
+/* Whether one of a plan's "certificates" is a Java runtime's store, and so not PEM. */
+static inline bool certificates_are_javas(const char *path) {
+    return g_str_has_suffix(path, "/security/cacerts");
+}
 /* In a sandbox with an image: the host's authorities, which the image may lack. */
 #define BUNDLE_INSIDE "/.sandbox/authorities.pem"
 
@@ -58,12 +71,6 @@
 static inline bool share_is_automatic(GVariant *share) {
     const char *origin = dict_string(share, "origin");
     return origin && g_strv_contains(STRV(ORIGIN_TOOLCHAIN, ORIGIN_GIT_SETTINGS, ORIGIN_AGENT), origin);
-}
-
-/* Whether one of LAYOUT_SYSTEM is a link into /usr, which it then is inside too. */
-static inline bool system_link_is_kept(const char *path) {
-    g_autofree char *link = g_file_read_link(path, NULL);
-    return link && (g_str_has_prefix(link, "usr/") || g_str_has_prefix(link, "/usr/"));
 }
 
 /* Whether a tree is a copy of the user's project, and not the sandbox's own home or root. */

@@ -66,8 +66,9 @@ char *rule_settle(const char *kind, const char *text, GError **error) {
         return g_strdup(text);
     if (text[0] == '@') {
         error_format(error, ERROR_INVALID,
-                     str_equal(kind, "allow") ? "%s is no known registry: there are @pypi, @npm, @crates, @go and @apt"
-                                              : "%s can only be allowed in a sandbox: name the registry's host here",
+                     str_equal(kind, "allow")
+                         ? "%s is no known registry: there are @pypi, @npm, @crates, @go, @maven and @apt"
+                         : "%s can only be allowed in a sandbox: name the registry's host here",
                      shown);
         return NULL;
     }

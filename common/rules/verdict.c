@@ -180,6 +180,17 @@ Verdict verdict_for_answer(const Rules *rules, const char *name, const Address *
     return verdict.clause ? verdict : verdict_deny("private", NULL);
 }
 
+Verdict verdict_for_fake_answer(const Rules *rules, const char *name, const Address *address, guint16 port) {
+    Verdict verdict = verdict_for_answer(rules, name, address, false, port);
+    if (!str_equal(verdict.reason, "private"))
+        return verdict;
+    /* In open mode the sandbox chooses the name, and could choose one that the VPN resolves to this machine. */
+    const Clause *clause = clause_find(rules, ROLE_ALLOW, &(Target){.name = name, .port = port});
+    if (!clause && rules->mode == MODE_OPEN)
+        return verdict_deny("fake-ip", NULL);
+    return (Verdict){OUTCOME_ALLOW, NULL, clause};
+}
+
 Verdict verdict_for_address(const Rules *rules, const Address *address, bool own, guint16 port) {
     Target target = target_at(address, own, port);
     if (address_classify(&target.address) != ADDRESS_LOOPBACK)
@@ -220,6 +231,13 @@ const char *reason_explain(const char *reason) {
         {"protocol", "only TCP can leave a sandbox"},
         {"name-mismatch", "the connection asked for no host, or for another than the one that it dialled"},
         {"too-many-names", "the sandbox has looked up too many names; stop it and start it again"},
+        {"stand-in", "the address is in the range that stands for names in a sandbox; use the host's name, or ask the "
+                     "administrator for another StandInRange="},
+        {"short-name",
+         "the short name has got rules for requests since it was looked up; allow that name, and try again"},
+        {"record-type", "only lookups of addresses and of SRV, TXT, MX, NS and SOA records are answered"},
+        {"fake-ip", "this machine's VPN hides whether the name leads to a private network, so it needs a rule even in "
+                    "open mode; the rule 198.18.0.0/15:* covers every such name"},
         {"unlisted-request", "the host has rules for methods and paths, and none allows this request"},
         {"read-only", "a registry is only for reading, and this request may write"},
         {"npm-login", "it may want your login, which stays outside. To lend that, run `sandboxctl secret set npm`, and "

@@ -75,7 +75,7 @@ typedef enum {
 
 typedef struct {
     Outcome outcome;
-    const char *reason;   /* for a denial: no-network, unlisted, private, denied or policy */
+    const char *reason;   /* for a denial: no-network, unlisted, private, fake-ip, denied or policy */
     const Clause *clause; /* the one that decided, if any did */
 } Verdict;
 
@@ -85,6 +85,8 @@ Verdict verdict_for_name(const Rules *rules, const char *name, guint16 port);
 Verdict verdict_for_host(const Rules *rules, const char *host, guint16 port);
 /* For an address that a permitted name resolved to. own says that it is one of this machine's. */
 Verdict verdict_for_answer(const Rules *rules, const char *name, const Address *address, bool own, guint16 port);
+/* The same for an address that a VPN has made up for the name: see fake-ip.h. */
+Verdict verdict_for_fake_answer(const Rules *rules, const char *name, const Address *address, guint16 port);
 /* For a connection straight to an address. Loopback stands for a port of the host. */
 Verdict verdict_for_address(const Rules *rules, const Address *address, bool own, guint16 port);
 /* Only what the administrator says of a name or an address, for the proxy that a user chose. */

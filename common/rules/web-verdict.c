@@ -120,8 +120,10 @@ static bool secret_guards(const Clause *clause, const WebRequest *request) {
     const KnownSecret *known = known_secret_find(dict_string(clause->source, "secret"));
     if (request_uploads(request))
         return true;
-    if (!known || !known->reading_posts || g_strv_contains(READING_METHODS, request->method))
+    if (!known || g_strv_contains(READING_METHODS, request->method))
         return false;
+    if (!known->reading_posts)
+        return str_equal(known->guarded_host, request->host);
     /* GitHub's API has paths that end in a name of the caller's choice, such as a workflow's. */
     bool api = g_str_has_prefix(request->host, "api.") || g_str_has_prefix(request->host, "uploads.");
     return (api && known->hosts) || !request_posts_to(request, known->reading_posts);

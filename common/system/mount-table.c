@@ -41,9 +41,12 @@ GPtrArray *mount_table_read(GError **error) {
         if (!separator)
             continue;
         const char *type = separator + strlen(" - ");
-        MountEntry entry = {g_ascii_strtoull(fields[FIELD_ID], NULL, 10), g_strdup(fields[FIELD_DEVICE]),
-                            g_strcompress(fields[FIELD_ROOT]), g_strcompress(fields[FIELD_POINT]),
-                            g_strndup(type, strcspn(type, " "))};
+        MountEntry entry = {g_ascii_strtoull(fields[FIELD_ID], NULL, 10),
+                            g_strdup(fields[FIELD_DEVICE]),
+                            g_strcompress(fields[FIELD_ROOT]),
+                            g_strcompress(fields[FIELD_POINT]),
+                            g_strndup(type, strcspn(type, " ")),
+                            g_str_has_prefix(fields[FIELD_REST], "rw")};
         g_ptr_array_add(table, g_memdup2(&entry, sizeof entry));
     }
     g_ptr_array_sort(table, entry_compare);

@@ -9,6 +9,7 @@ typedef struct {
     char *root;   /* what it shows of its file system */
     char *point;
     char *type;
+    bool writable;
 } MountEntry;
 
 /* The MountEntry items, each after the one that it is mounted on. */

@@ -1,5 +1,8 @@
 #include "common/system/public.h"
 
+#include "common/base/path.h"
+#include "common/protocol/layout.h"
+
 #include <glob.h>
 
 #define LIST_PATH DATA_FOLDER "/public-files"
@@ -20,6 +23,16 @@ bool path_is_public(const char *real) {
     return true;
 }
 
+static void matches_add(GPtrArray *paths, const char *pattern) {
+    glob_t found = {0};
+    for (size_t i = 0, any = glob(pattern, 0, NULL, &found) == 0; any && i < found.gl_pathc; i++) {
+        g_autofree char *real = realpath(found.gl_pathv[i], NULL);
+        if (real && path_is_public(real))
+            list_add(paths, found.gl_pathv[i]);
+    }
+    globfree(&found);
+}
+
 GPtrArray *public_files_list(GError **error) {
     g_autoptr(GString) text = file_read(AT_FDCWD, LIST_PATH, LIST_LIMIT);
     if (!text) {
@@ -28,15 +41,11 @@ GPtrArray *public_files_list(GError **error) {
     }
     g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
     GPtrArray *paths = list_new();
-    for (char **pattern = lines; *pattern; pattern++) {
-        glob_t found = {0};
-        for (size_t i = 0, any = **pattern == '/' && glob(*pattern, 0, NULL, &found) == 0; any && i < found.gl_pathc;
-             i++) {
-            g_autofree char *real = realpath(found.gl_pathv[i], NULL);
-            if (real && path_is_public(real))
-                list_add(paths, found.gl_pathv[i]);
-        }
-        globfree(&found);
-    }
+    for (char **line = lines; *line; line++)
+        if (**line == '/')
+            matches_add(paths, *line);
+    for (const char *const *bundle = CERTIFICATE_BUNDLES; *bundle; bundle++)
+        if (!path_within_any(*bundle, list_strv(paths)))
+            matches_add(paths, *bundle);
     return paths;
 }

@@ -8,7 +8,7 @@ if not llhttp.found()
 endif
 
 # What reads untrusted bytes and needs no connection, so that it can be tested alone.
-needs = [system_library, zlib]
+needs = [system_library, zlib, meson.get_compiler('c').find_library('resolv')]
 built = static_library('gateway-parsers', dependencies: needs, sources: files(
   'serve/agent-message.c', 'serve/dns-message.c',
   'inspect/buffer.c', 'inspect/credentials.c', 'inspect/head.c', 'inspect/push.c', 'inspect/response.c',
@@ -22,7 +22,8 @@ executable(
                  dependency('libnghttp2', version: '>= 1.47')],
   sources: files(
     'main.c',
-    'serve/agent.c', 'serve/dns.c', 'serve/publish.c', 'serve/pump.c', 'serve/recheck.c', 'serve/relay.c',
+    'serve/agent.c', 'serve/dns-answer.c', 'serve/dns-records.c', 'serve/dns-refusal.c', 'serve/dns.c',
+    'serve/publish.c', 'serve/pump.c', 'serve/recheck.c', 'serve/relay.c',
     'inspect/channel.c', 'inspect/exchange.c', 'inspect/http1-reader.c', 'inspect/http1.c', 'inspect/http2-session.c',
     'inspect/http2.c', 'inspect/inspection.c', 'inspect/registry.c', 'inspect/run.c', 'inspect/secrets.c',
     'inspect/tls.c',

@@ -7,6 +7,7 @@
  *   spawn/    forks, signals and reaps the commands, and holds their terminals */
 #include "helpers/init/base/loop.h"
 #include "helpers/init/confine/calls.h"
+#include "helpers/init/confine/cgroup.h"
 #include "helpers/init/confine/children.h"
 #include "helpers/init/confine/confine.h"
 #include "helpers/init/confine/guard.h"
@@ -120,9 +121,11 @@ static bool init_run(const char *socket_path, int *ready, GError **error) {
     return true;
 }
 
-static bool init_start(const char *socket_path, GError **error) {
+static bool init_start(const char *socket_path, const char *work_slice, GError **error) {
     int ready[2];
     umask(022);
+    if (!cgroup_enter_namespace(work_slice, error))
+        return false;
     if (unshare(CLONE_NEWPID) < 0 || pipe2(ready, O_CLOEXEC) < 0)
         return error_errno(error, "cannot make a PID namespace");
     pid_t init = fork();
@@ -144,11 +147,11 @@ static bool init_start(const char *socket_path, GError **error) {
 
 int main(int argc, char **argv) {
     g_autoptr(GError) error = NULL;
-    if (argc != 2) {
+    if (argc != 3) {
         g_printerr("sandbox-init is started by sandboxd; see sandboxctl --help\n");
         return EXIT_FAILURE;
     }
-    if (!init_start(argv[1], &error)) {
+    if (!init_start(argv[1], argv[2], &error)) {
         g_printerr("%s\n", error->message);
         _exit(EXIT_FAILURE);
     }

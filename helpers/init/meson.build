@@ -8,7 +8,8 @@ executable(
   sources: files(
     'dispatch.c', 'main.c',
     'base/loop.c',
-    'confine/calls.c', 'confine/children.c', 'confine/confine.c', 'confine/guard.c', 'confine/image-files.c',
+    'confine/abi.c', 'confine/caller.c', 'confine/calls.c', 'confine/cgroup.c', 'confine/children.c',
+    'confine/confine.c', 'confine/filter.c', 'confine/guard.c', 'confine/image-files.c', 'confine/openat2.c',
     'confine/image.c', 'confine/kernel-views.c', 'confine/netns.c', 'confine/public-files.c', 'confine/removal.c',
     'confine/root.c', 'confine/screen.c', 'confine/set-id.c', 'confine/syscalls.c',
     'session/client.c', 'session/command.c', 'session/daemon.c', 'session/lease.c', 'session/modes.c',

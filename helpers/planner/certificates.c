@@ -24,10 +24,8 @@ static void variable_set(Planner *planner, const char *name, const char *fallbac
 }
 
 void certificates_add(Planner *planner) {
-    const char *const *bundle = CERTIFICATE_BUNDLES;
-    while (*bundle && access(*bundle, R_OK) < 0)
-        bundle++;
-    const char *inside = planner->image && *bundle ? BUNDLE_INSIDE : *bundle;
+    const char *bundle = certificate_bundle_find();
+    const char *inside = planner->image && bundle ? BUNDLE_INSIDE : bundle;
     planner->origin = "your certificates";
     variable_set(planner, "SSL_CERT_FILE", inside);
     variable_set(planner, "NODE_EXTRA_CA_CERTS", inside);

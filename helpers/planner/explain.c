@@ -2,20 +2,36 @@
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/settings.h"
+#include "common/rules/fake-ip.h"
 #include "common/rules/resolve.h"
+#include "common/rules/search.h"
 #include "common/system/never.h"
 #include "common/system/public.h"
 #include "common/system/screen.h"
 #include "common/trees/project.h"
 #include "helpers/planner/jobs.h"
 
+/* Does what the gateway would for a name, up to its addresses. A name that may not be reached isn't looked up. */
 GVariant *job_resolve(JobContext *job, GError **error) {
+    g_autoptr(Rules) rules = rules_parse(job->request, error);
+    if (!rules)
+        return NULL;
+    const char *written = dict_string(job->request, "name");
+    guint16 port = (guint16)dict_number(job->request, "port");
+    g_autoptr(GArray) completions = search_list_completions(rules, written);
+    g_autofree char *full = search_complete(written, completions);
+    const char *name = full ? full : written;
+    bool allowed = search_verdict(rules, name, full ? written : NULL, port).outcome == OUTCOME_ALLOW;
+
     int failure = 0;
-    g_autoptr(GArray) addresses = name_resolve(dict_string(job->request, "name"), &failure);
+    g_autoptr(GArray) addresses = allowed ? name_resolve(name, &failure) : NULL;
+    g_autoptr(GArray) probed = fake_ip_is_suspected(addresses) ? name_resolve(FAKE_IP_PROBE, &failure) : NULL;
+    bool fake = fake_ip_confirm(addresses, probed);
     g_autoptr(GPtrArray) texts = list_new();
     for (unsigned i = 0; addresses && i < addresses->len; i++)
         g_ptr_array_add(texts, address_format(&g_array_index(addresses, Address, i)));
-    return dict_new("addresses", value_texts(list_strv(texts)), NULL);
+    return dict_new("full-name", value_text(full), "addresses", value_texts(list_strv(texts)), "fake", value_flag(fake),
+                    NULL);
 }
 
 /* The real path, also of one whose last parts don't exist yet. */

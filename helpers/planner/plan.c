@@ -14,8 +14,6 @@
 #include "helpers/planner/jobs.h"
 #include "helpers/planner/planner.h"
 
-#define CACHES_LIMIT 32
-
 static GVariant *paths_settle(Planner *planner, GVariant *options, const char *key, GError **error) {
     g_auto(GStrv) paths = dict_strings(options, key);
     g_autoptr(GPtrArray) settled = list_new();
@@ -71,7 +69,8 @@ static GVariant *options_settle(Planner *planner, GVariant *options, GError **er
                  value_text(dict_string(options, "template")), "workspace", value_bytes(planner->workspace), "rules",
                  dicts_pack(planner->rules), "network", value_text(dict_string(options, "network")), "read-only",
                  read_only, "read-write", read_write, "volume", volumes, "env", env, "device", devices, "gpu",
-                 value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")), NULL));
+                 value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
+                 "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), NULL));
 }
 
 static bool options_share(Planner *planner, GVariant *options, GError **error) {
@@ -172,33 +171,6 @@ static void shares_assess(Planner *planner, const Homes *homes) {
     }
 }
 
-/* The user's own cache is where their variables say, and inside, where tools look without them. */
-static GVariant *caches_find(Planner *planner, const Homes *homes) {
-    g_autofree char *usual = g_build_filename(planner->home, ".cache", NULL);
-    g_autoptr(GPtrArray) never = never_expand(planner->policy, planner->home);
-    g_autoptr(GPtrArray) found = dicts_new();
-    if (planner->has_address_token && planner->caches->len > 0) {
-        planner_notice(planner,
-                       "your download caches are not shared, since they hold the token in your registry's address");
-        return dicts_pack(found);
-    }
-    for (const char *const *path = list_strv(planner->caches); *path; path++) {
-        g_autofree char *outside = path_within(*path, usual)
-                                       ? planner_user_path(planner, "XDG_CACHE_HOME", ".cache", *path + strlen(usual))
-                                       : g_strdup(*path);
-        g_autofree char *real = planner_resolve(planner, outside, NULL);
-        if (real && g_file_test(real, G_FILE_TEST_IS_DIR) && !planner_shows(planner, *path) &&
-            never_check(never, real, NULL) && !path_within_any(real, list_strv(homes->places)) &&
-            !g_strv_contains(path + 1, *path))
-            dicts_add(found, dict_new("source", value_bytes(real), "path", value_bytes(*path), NULL));
-    }
-    if (found->len > CACHES_LIMIT) {
-        planner_notice(planner, "only the first %d Cache= folders are shared", CACHES_LIMIT);
-        g_ptr_array_set_size(found, CACHES_LIMIT);
-    }
-    return dicts_pack(found);
-}
-
 static void system_files_add(Planner *planner) {
     g_autofree char *passwd = account_passwd(planner->user);
     g_autofree char *group = account_group(planner->user);
@@ -275,7 +247,7 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     if (!git_add_repository(planner, error))
         return NULL;
     planner->origin = ORIGIN_TOOLCHAIN;
-    if (!planner->image && !toolchain_add(planner, error))
+    if (!planner->image && !toolchain_add(planner, homes, error))
         return NULL;
     if (!git_add_settings(planner, error))
         return NULL;
@@ -288,13 +260,15 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     shares_assess(planner, homes);
     if (!shares_admit(planner, error) || !devices_admit(planner, options, error))
         return NULL;
+    g_autoptr(GPtrArray) caches = caches_find(planner, homes);
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
     return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)),
                     "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
-                    value_flag(dict_flag(options, "nested")), "plain-env", environment_complete(planner, NULL),
+                    value_flag(dict_flag(options, "nested")), "allow-32-bit",
+                    value_flag(dict_flag(options, "allow-32-bit")), "plain-env", environment_complete(planner, NULL),
                     "certificates", value_bytes_list(list_strv(planner->certificates)), "git", planner->git, "patterns",
-                    value_bytes_list(list_strv(planner->patterns)), "caches", caches_find(planner, homes), "setup",
+                    value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
                     value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",
                     dicts_pack(planner->shares), "rules", dicts_pack(planner->rules), "network",
                     value_text(MODE_NAMES[planner->mode]), "env", environment_complete(planner, options), "hide",

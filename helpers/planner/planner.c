@@ -7,6 +7,12 @@
 #include "common/system/workspace.h"
 #include "common/system/writable.h"
 
+#include <glob.h>
+#include <sys/stat.h>
+
+/* An image's root gets these anew at each start because the name has "sandboxd" in it. */
+#define HOME_FILES_INSIDE "/etc/sandboxd-home"
+
 void planner_clear(Planner *planner) {
     GVariant *values[] = {planner->user, planner->settings, planner->policy, planner->origins, planner->project,
                           planner->git,  planner->image,    planner->known,  planner->learned};
@@ -25,6 +31,7 @@ void planner_clear(Planner *planner) {
     g_free(planner->template);
     g_free(planner->saved_home);
     g_free(planner->image_name);
+    g_free(planner->maven_repository);
     g_strfreev(planner->caller_env);
     fd_close(&planner->trusted_projects);
     fd_close(&planner->once_writable);
@@ -122,18 +129,39 @@ bool planner_has_rule(const Planner *planner, const char *kind, const char *rule
     return false;
 }
 
+/* The private home covers what a share above it has there. */
+static bool share_covers(const Planner *planner, GVariant *share, const char *path) {
+    const char *shared = dict_string(share, "path");
+    return path_within(path, shared) && (!path_within(path, planner->home) || path_within(shared, planner->home));
+}
+
 bool planner_shows(const Planner *planner, const char *path) {
+    for (unsigned i = 0; i < planner->shares->len; i++)
+        if (share_covers(planner, planner->shares->pdata[i], path))
+            return true;
+    return !planner->image && path_within_any(path, LAYOUT_SYSTEM) && !path_within(path, planner->home);
+}
+
+bool planner_shows_by_choice(const Planner *planner, const char *path) {
     for (unsigned i = 0; i < planner->shares->len; i++) {
-        const char *shared = dict_string(planner->shares->pdata[i], "path");
-        /* The private home covers what a share above it has there. */
-        if (path_within(path, shared) && (!path_within(path, planner->home) || path_within(shared, planner->home)))
+        GVariant *share = planner->shares->pdata[i];
+        if (!share_is_automatic(share) && share_covers(planner, share, path))
             return true;
     }
-    return !planner->image && path_within_any(path, LAYOUT_SYSTEM) && !path_within(path, planner->home);
+    return false;
 }
 
 void planner_add_file(Planner *planner, const char *path, const char *text) {
     dicts_add(planner->files, dict_new("path", value_bytes(path), "text", value_bytes(text), NULL));
+}
+
+void planner_add_home_file(Planner *planner, const char *path, const char *text) {
+    g_autofree char *generated = path_rebase(path, planner->home, HOME_FILES_INSIDE);
+    for (unsigned i = 0; i < planner->files->len; i++)
+        if (str_equal(dict_string(planner->files->pdata[i], "path"), generated))
+            return;
+    planner_add_file(planner, generated, text);
+    dicts_add(planner->seeds, dict_new("path", value_bytes(path), "link", value_bytes(generated), NULL));
 }
 
 void planner_notice(Planner *planner, const char *format, ...) {
@@ -156,8 +184,51 @@ char *planner_user_path(const Planner *planner, const char *variable, const char
                                   : g_build_filename(planner->home, fallback, rest, NULL);
 }
 
+GPtrArray *planner_folders_above(const Planner *planner) {
+    GPtrArray *folders = list_new();
+    for (const char *folder = planner->workspace; !str_equal(folder, "/"); folder = folders->pdata[folders->len - 1])
+        g_ptr_array_add(folders, g_path_get_dirname(folder));
+    return folders;
+}
+
+void paths_glob(GPtrArray *paths, const char *folder, const char *pattern) {
+    g_autoptr(GString) escaped = g_string_new(NULL);
+    for (; *folder; folder++)
+        g_string_append_printf(escaped, "%s%c", strchr("*?[{\\", *folder) ? "\\" : "", *folder);
+    g_autofree char *whole = g_build_filename(escaped->str, pattern, NULL);
+    glob_t found = {0};
+    if (glob(whole, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            list_add(paths, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+bool planner_may_follow(const Planner *planner, const char *pointer, const char *target) {
+    struct stat st;
+    if (!path_within(target, planner->home) || path_within(pointer, planner->home))
+        return true;
+    return lstat(pointer, &st) == 0 && (st.st_uid == 0 || st.st_uid == getuid());
+}
+
 char *planner_resolve(const Planner *planner, const char *path, GPtrArray *links) {
-    return path_trace_outside(path, planner->once_writable, list_strv(planner->untrusted), links);
+    g_autoptr(GPtrArray) passed = list_new();
+    g_autofree char *real = path_trace_outside(path, planner->once_writable, list_strv(planner->untrusted), passed);
+    for (unsigned i = 0; real && i < passed->len; i++)
+        if (!planner_may_follow(planner, passed->pdata[i], real))
+            return NULL;
+    for (unsigned i = 0; links && i < passed->len; i++)
+        list_add_unique(links, passed->pdata[i]);
+    return g_steal_pointer(&real);
+}
+
+char *planner_resolve_settings(Planner *planner, const char *path) {
+    g_autofree char *real = planner_resolve(planner, path, NULL);
+    g_autofree char *written = real ? writable_find(planner->once_writable, real) : NULL;
+    if (!written)
+        return g_steal_pointer(&real);
+    planner_notice(planner, "%s is ignored, since a sandbox could write to %s; copy it to a folder that none could",
+                   path, written);
+    return NULL;
 }
 
 static bool link_may_be_planted(const Planner *planner, const char *link, const char *real) {

@@ -5,6 +5,7 @@
 
 #include "common/rules/verdict.h"
 #include "common/system/dispatch.h"
+#include "common/system/homes.h"
 
 typedef struct {
     GVariant *user;
@@ -27,7 +28,8 @@ typedef struct {
     GVariant *known;        /* what git said of the last plan's files, by their hashes */
     GVariant *learned;      /* the same for this one */
     bool pip_has_certificates;
-    bool has_address_token; /* in the path of a registry */
+    bool has_address_token; /* in a registry's address, which its tool writes to its cache */
+    char *maven_repository; /* where the user's settings move it; NULL if they don't */
 
     GPtrArray *shares; /* dictionaries: path, writable, optional, origin */
     GPtrArray *rules;  /* dictionaries: kind, rule, origin, and for a registry's, alias and registry */
@@ -76,16 +78,29 @@ bool planner_has_rule(const Planner *planner, const char *kind, const char *rule
 void planner_share(Planner *planner, const char *path, ShareFlags flags);
 /* Whether the sandbox sees that host path. */
 bool planner_shows(const Planner *planner, const char *path);
+/* The same, but not through /usr, /opt or another share that the screen guards. */
+bool planner_shows_by_choice(const Planner *planner, const char *path);
 void planner_add_file(Planner *planner, const char *path, const char *text);
+/* Gives the private home a file of settings, unless it has one. That is a link to a generated file, so that a home
+ * which is saved or cached keeps no old contents. */
+void planner_add_home_file(Planner *planner, const char *path, const char *text);
 void planner_notice(Planner *planner, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* The caller's variable; NULL if it is unset or empty. */
 const char *planner_getenv(const Planner *planner, const char *name);
 /* The caller's $variable/rest, or else ~/fallback/rest. */
 char *planner_user_path(const Planner *planner, const char *variable, const char *fallback, const char *rest);
+/* The workspace's parent, and so on up to the root. */
+GPtrArray *planner_folders_above(const Planner *planner);
+/* Adds the paths below folder that match a shell pattern. */
+void paths_glob(GPtrArray *paths, const char *folder, const char *pattern);
 
 /* The real path; NULL if it doesn't exist, or if the way to it leads through a folder that a sandbox can write to.
  * Adds each link on the way to links, if given. */
 char *planner_resolve(const Planner *planner, const char *path, GPtrArray *links);
+/* The same for a file that chooses hosts or folders, which must also lie where no sandbox could ever write. */
+char *planner_resolve_settings(Planner *planner, const char *path);
+/* Another user's link or script must not choose what is shared of the home. */
+bool planner_may_follow(const Planner *planner, const char *pointer, const char *target);
 /* The same for a path that the user named, which may pass through such a folder as long as it follows no link
  * there. Relative paths start at base. */
 char *planner_resolve_chosen(const Planner *planner, const char *path, const char *base, GError **error);
@@ -102,7 +117,7 @@ bool templates_apply(Planner *planner, const char *name, GError **error);
 void project_examine(Planner *planner);
 /* An aa{sv} of name, description, path, and error for a broken one. */
 GVariant *templates_list(Planner *planner);
-bool toolchain_add(Planner *planner, GError **error);
+bool toolchain_add(Planner *planner, const Homes *homes, GError **error);
 /* word is one of REGISTRY_NAMES. */
 void registry_add(Planner *planner, const char *word);
 /* In place of the toolchain and the host's /etc: the image's variables, and what its tools need to be told. */
@@ -112,5 +127,7 @@ bool git_add_repository(Planner *planner, GError **error);
 bool git_add_settings(Planner *planner, GError **error);
 /* What the plan's "settings-hash" would be; NULL if some of the settings can't be read. */
 char *git_hash_settings(Planner *planner);
+/* Dictionaries of source and path. After the shares and the registries. */
+GPtrArray *caches_find(Planner *planner, const Homes *homes);
 /* Points tools that bring their own list of certificate authorities at the host's. */
 void certificates_add(Planner *planner);

@@ -34,6 +34,11 @@ static char *program_find(const Planner *planner, GPtrArray *folders, const char
     return NULL;
 }
 
+char *registry_find_program(const Planner *planner, const char *name) {
+    g_autoptr(GPtrArray) folders = trusted_folders(planner);
+    return program_find(planner, folders, name);
+}
+
 /* The answer holds for a day, and for this very npm. */
 static char *npm_ask(Planner *planner, GPtrArray *folders, const char *npm) {
     g_autofree char *folder = planner_user_path(planner, "XDG_CACHE_HOME", ".cache", "sandboxd");
@@ -118,4 +123,6 @@ void registry_add_npm(Planner *planner) {
         g_string_append_printf(config, "cafile=%s\n", certificates);
     planner_add_file(planner, "/etc/npmrc", config->str);
     registry_setenv(planner, "NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc");
+    /* Since version 11, pnpm ignores npm's global file. */
+    registry_setenv(planner, "PNPM_CONFIG_NPMRC_AUTH_FILE", "/etc/npmrc");
 }

@@ -9,8 +9,8 @@
 
 #define CERTIFICATES_LIMIT ((size_t)4 << 20)
 
-static void (*const adders[])(Planner *planner) = {registry_add_pypi, registry_add_npm, registry_add_crates,
-                                                   registry_add_go, registry_add_apt};
+static void (*const adders[])(Planner *planner) = {registry_add_pypi, registry_add_npm,   registry_add_crates,
+                                                   registry_add_go,   registry_add_maven, registry_add_apt};
 
 void registry_add(Planner *planner, const char *word) {
     planner->alias = word;
@@ -62,9 +62,15 @@ char *registry_allow(Planner *planner, const char *url) {
     planner->has_address_token |= token_path != NULL;
     if (at || token_path || g_uri_get_query(uri))
         planner_notice(planner, "your login for the registry %s stays outside the sandbox", text);
-    if (str_equal(rule.host, "localhost") ||
-        (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK))
-        planner_notice(planner, "your registry %s is out of reach: localhost inside is the sandbox itself", text);
+    bool local = str_equal(rule.host, "localhost") ||
+                 (rule.kind == RULE_RANGE && range_classify(&rule.range) == ADDRESS_LOOPBACK);
+    guint16 usual_port = g_str_has_suffix(scheme, "https") ? 443 : 80;
+    if (local)
+        planner_notice(planner, "your registry %s is on this machine, so a sandbox reaches it only with --host-port %u",
+                       text, port ? port : usual_port);
+    /* A rule for it would allow nothing, and stand in the way of that option. */
+    if (local && planner->alias)
+        return g_strdup(address->str);
     g_autofree char *spelled = rule_format(&rule);
     planner->base_path = strchr(strstr(address->str, "://") + strlen("://"), '/');
     planner->token_path = token_path;

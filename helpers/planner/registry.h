@@ -14,8 +14,14 @@ GHashTable *registry_settings_new(void);
 /* Sets a variable inside, unless the template does. */
 void registry_setenv(Planner *planner, const char *name, const char *value);
 
+/* The first program of that name on the caller's PATH, without the folders that a sandbox can or could write to. */
+char *registry_find_program(const Planner *planner, const char *name);
+
 void registry_add_pypi(Planner *planner);
 void registry_add_npm(Planner *planner);
 void registry_add_crates(Planner *planner);
 void registry_add_go(Planner *planner);
+void registry_add_maven(Planner *planner);
 void registry_add_apt(Planner *planner);
+/* Gradle's part of @maven. Returns whether the user has Gradle, and leaves it to the public repositories. */
+bool registry_add_gradle(Planner *planner);

@@ -19,8 +19,9 @@
 #define LIST_LIMIT ((size_t)4 << 20)
 #define COVERS_LIMIT 32
 #define JAVA_STORES                                                                                                    \
-    STRV("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts", "/usr/lib/jvm/*/lib/security/cacerts",                \
-         "/usr/lib/jvm/*/jre/lib/security/cacerts", "/opt/*/lib/security/cacerts")
+    STRV("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts", "/etc/pki/ca-trust/extracted/java/cacerts",           \
+         "/var/lib/ca-certificates/java-cacerts", "/usr/lib*/jvm/*/lib/security/cacerts",                              \
+         "/usr/lib*/jvm/*/jre/lib/security/cacerts", "/opt/*/lib/security/cacerts")
 #define MOUNT_FLAGS (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 typedef struct {
@@ -94,7 +95,8 @@ static bool list_cover(Trust *trust, const char *path, bool java, GError **error
         return true;
     list_add(trust->seen, place);
     trust->size += text->len;
-    if (!java)
+    /* One list may be mounted under several names. */
+    if (!java && !strstr(trust->bundle->str, text->str))
         g_string_append_printf(trust->bundle, "%s\n", text->str);
     /* An earlier daemon has covered it. */
     if (java ? memmem(text->str, text->len, "sandboxd-", strlen("sandboxd-")) != NULL
@@ -118,7 +120,7 @@ static bool lists_cover(Trust *trust, GVariant *request, GError **error) {
              (const char *const *[]){CERTIFICATE_BUNDLES, STRV(BUNDLE_INSIDE), (const char *const *)own, NULL};
          *paths; paths++)
         for (const char *const *path = *paths; *path; path++)
-            if (!list_cover(trust, *path, false, error))
+            if (!list_cover(trust, *path, certificates_are_javas(*path), error))
                 return false;
     for (const char *const *pattern = JAVA_STORES; *pattern; pattern++) {
         glob_t found = {0};

@@ -1,4 +1,5 @@
 /* Encrypts and reads secrets. A value that has been read travels in a memory file, which the daemon only passes on. */
+#include "common/rules/known-secrets.h"
 #include "helpers/worker/jobs.h"
 #include "helpers/worker/secret-command.h"
 
@@ -26,7 +27,7 @@ static GString *creds_run(const char *verb, GVariant *request, const char *input
     g_autofree char *name =
         g_strdup_printf("--name=sandboxd.%u.%s", (unsigned)dict_number(request, "uid"), dict_string(request, "name"));
     const char *const *argv =
-        STRV("/usr/bin/systemd-creds", verb, name, "-", "-", str_equal(verb, "encrypt") ? "--with-key=host" : NULL);
+        STRV(SYSTEMD_CREDS_PATH, verb, name, "-", "-", str_equal(verb, "encrypt") ? "--with-key=host" : NULL);
     auto_fd int in = memfd_create("secret", MFD_CLOEXEC);
     auto_fd int out = memfd_create("secret", MFD_CLOEXEC);
     auto_fd int said = memfd_create("errors", MFD_CLOEXEC);
@@ -66,6 +67,12 @@ static const char *value_settle(GString *text, GError **error) {
     return NULL;
 }
 
+/* All that the daemon learns of a value. NULL if it is of no known kind. */
+static GVariant *prefix_of(const char *value) {
+    const KeyShape *shape = key_shape_find(value);
+    return shape ? value_text(shape->prefix) : NULL;
+}
+
 static GVariant *payload_build(Wire *request, GError **error) {
     g_autoptr(GVariant) env = g_variant_lookup_value(request->body, "caller-env", NULL);
     if (dict_has(request->body, "command"))
@@ -88,7 +95,9 @@ GVariant *job_secret_seal(JobContext *job, GError **error) {
         return NULL;
     }
     g_autoptr(GString) sealed = text ? creds_run("encrypt", job->request, text, error) : NULL;
-    return sealed ? dict_new("sealed", value_text(sealed->str), NULL) : NULL;
+    if (!sealed)
+        return NULL;
+    return dict_new("sealed", value_text(sealed->str), "prefix", prefix_of(dict_string(payload, "value")), NULL);
 }
 
 /* Leaves the payload that was sealed, or NULL if it is malformed. */
@@ -110,7 +119,7 @@ static GVariant *value_deliver(JobContext *job, GString *found, GError **error) 
         error_format_errno(error, "cannot pass it on");
         return NULL;
     }
-    return dict_new(NULL);
+    return dict_new("prefix", prefix_of(value), NULL);
 }
 
 /* It needs no user, so it works while the user database is out of reach. */

@@ -56,7 +56,7 @@ SystemView system_view_new(GPtrArray *table, const Homes *homes, const char *con
     SystemView view = {list_new(), blanks_find(homes, taken)};
     g_autoptr(GPtrArray) left_out = list_new();
     for (const char *const *path = LAYOUT_SYSTEM; *path; path++)
-        if (!system_link_is_kept(*path) && access(*path, R_OK | X_OK) == 0)
+        if (!g_file_test(*path, G_FILE_TEST_IS_SYMLINK) && access(*path, R_OK | X_OK) == 0)
             list_add(view.points, *path);
     for (unsigned i = 0; i < table->len; i++) {
         const MountEntry *entry = table->pdata[i];

@@ -18,6 +18,7 @@ bool backend_check(const Backend *backend, const Record *record, GError **error)
     } needs[] = {{FEATURE_IMAGE, record->image != NULL, "--image"},
                  {FEATURE_DEVICES, record->plan->devices->len > 0, "--device"},
                  {FEATURE_GPU, record->plan->gpu, "--gpu"},
+                 {FEATURE_32_BIT, record->plan->allows_32_bit, "--allow-32-bit"},
                  {FEATURE_NESTED, record->plan->nested, "--nested"}};
     for (size_t i = 0; i < G_N_ELEMENTS(needs); i++)
         if (needs[i].wanted && !(backend->features & needs[i].feature))

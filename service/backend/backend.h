@@ -13,6 +13,7 @@ typedef enum {
     FEATURE_DEVICES = 1 << 1,
     FEATURE_GPU = 1 << 2,
     FEATURE_NESTED = 1 << 3,
+    FEATURE_32_BIT = 1 << 4,
 } Feature;
 
 typedef enum {
@@ -27,6 +28,7 @@ typedef struct {
     void (*command_exited)(Sandbox *sandbox, GVariant *report);
     void (*packet_blocked)(Sandbox *sandbox, GVariant *packet);
     void (*file_screened)(Sandbox *sandbox, const char *path);
+    void (*abi_refused)(Sandbox *sandbox, const char *program);
     void (*lease_ended)(Sandbox *sandbox);
 } BackendListener;
 

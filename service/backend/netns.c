@@ -1,6 +1,7 @@
 #include "service/backend/netns.h"
 
 #include "common/base/fiber.h"
+#include "common/protocol/network.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -24,12 +25,13 @@ static bool visit_inspect(NetnsFacts *facts, GError **error) {
     bool isolated = true;
     /* Tunnel drivers put an interface of their own in every namespace, but it is down. */
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
-        isolated = isolated && ((interface->ifa_flags & IFF_LOOPBACK) || !(interface->ifa_flags & IFF_UP));
+        bool ours = g_strv_contains(STRV(NETWORK_INTERFACE, NETWORK_INTERFACE_PEER), interface->ifa_name);
+        isolated = isolated && (ours || (interface->ifa_flags & IFF_LOOPBACK) || !(interface->ifa_flags & IFF_UP));
         facts->ipv6 = facts->ipv6 || (interface->ifa_addr && interface->ifa_addr->sa_family == AF_INET6);
     }
     freeifaddrs(interfaces);
     if (!isolated)
-        return error_set(error, ERROR_FAILED, "it has an interface other than loopback");
+        return error_set(error, ERROR_FAILED, "it has an interface other than its own");
     return true;
 }
 

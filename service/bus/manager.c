@@ -226,7 +226,7 @@ const Method manager_methods[] = {
           {"read-only", "aay"}, {"read-write", "aay"}, {"env", "aay"}, {"caller-env", "aay"},
           {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, {"review", "b"},
           {"read-only-workspace", "b"}, {"hide", "aay"}, {"image", "s"}, {"nested", "b"}, {"device", "aay"},
-          {"gpu", "b"}, {"no-checkpoints", "b"}, {"reason", "s"}, SETTING_KEYS),
+          {"gpu", "b"}, {"allow-32-bit", "b"}, {"no-checkpoints", "b"}, {"reason", "s"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}, {"keys", "as"}), manager_find},

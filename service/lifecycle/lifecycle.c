@@ -38,6 +38,7 @@ static const BackendListener listener = {.contact_lost = recover_soon,
                                          .command_exited = process_exited,
                                          .packet_blocked = network_blocked,
                                          .file_screened = processes_note_screened,
+                                         .abi_refused = processes_note_foreign_abi,
                                          .lease_ended = lease_end};
 
 static GVariant *cause_fields(const Caller *caller, const char *reason) {

@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
+#include "common/protocol/network.h"
 #include "service/backend/guard/covers.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/lifecycle.h"
@@ -22,6 +23,8 @@
 
 #include <sys/stat.h>
 
+/* The lines for loopback come first, and a list of blocked hosts after them can be huge. */
+#define HOSTS_READ 8192
 #define MOUNT_PATIENCE (30 * SECONDS)
 
 static void run_folder_remove(const Sandbox *sandbox) {
@@ -127,13 +130,27 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVari
     return runtime_make_mounts(sandbox, caller, shares, others, mounts, error);
 }
 
+/* Debian's hosts file does, and Ubuntu's doesn't. That decides where a server that listens on localhost is found. */
+static bool localhost_has_ipv6(void) {
+    char start[HOSTS_READ] = "";
+    auto_fd int hosts = open("/etc/hosts", O_RDONLY | O_CLOEXEC);
+    if (hosts < 0 || read(hosts, start, sizeof start - 1) < 0)
+        return false;
+    return g_regex_match_simple("^[ \\t]*::1[ \\t]([^#\\n]*[ \\t])?localhost([\\s#]|$)", start,
+                                G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
 /* Takes files. */
 static GVariant *plan_for_init(const Sandbox *sandbox, GPtrArray *files, const char *hostname, GVariant *made) {
     g_autoptr(Plan) plan = coded_copy(sandbox->record->plan);
-    g_autofree char *hosts = g_strdup_printf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", hostname);
+    g_autofree char *hosts =
+        g_strdup_printf("127.0.0.1 localhost\n::1 %sip6-localhost ip6-loopback\n" NETWORK_HOSTNAME_ADDRESS " %s\n",
+                        localhost_has_ipv6() ? "localhost " : "", hostname);
     g_autofree char *machine = g_strconcat(sandbox->id, sandbox->id, "\n", NULL);
     list_take(&plan->files, files);
     dicts_add(files, dict_new("path", value_bytes("/etc/hosts"), "text", value_bytes(hosts), NULL));
+    /* Without it, a lookup of localhost gives only the first of its addresses. */
+    dicts_add(files, dict_new("path", value_bytes("/etc/host.conf"), "text", value_bytes("multi on\n"), NULL));
     dicts_add(files, dict_new("path", value_bytes("/etc/machine-id"), "text", value_bytes(machine), NULL));
     trust_files_include(files);
     g_auto(GStrv) hidden = dict_strings(made, "hide");
@@ -287,8 +304,7 @@ static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, 
         guard_dismiss(sandbox);
 
     git_settings_add(sandbox, guarded, files);
-    /* A dot would make it a domain, and could shadow a real host. */
-    g_autofree char *hostname = g_strdelimit(g_strdup(sandbox->name), "._", '-');
+    g_autofree char *hostname = network_hostname(sandbox);
     g_autoptr(GVariant) plan = g_variant_ref_sink(plan_for_init(sandbox, g_steal_pointer(&files), hostname, made));
     BackendLaunch launch = {plan, user, extras, hostname, lease, guarded};
     bool started = backend_of(sandbox)->start(sandbox, &launch, error);

@@ -26,6 +26,12 @@ void processes_note(Sandbox *sandbox, const char *line) {
     }
 }
 
+void processes_note_foreign_abi(Sandbox *sandbox, const char *program) {
+    g_autofree char *shown = text_escape(program ? program : "a program");
+    g_autofree char *line = g_strdup_printf("foreign-abi %.1024s", shown);
+    processes_note(sandbox, line);
+}
+
 void processes_note_screened(Sandbox *sandbox, const char *path) {
     g_autofree char *shown = text_escape(path ? path : "");
     g_autofree char *line = g_strdup_printf("screened %.1024s", shown);

@@ -21,5 +21,7 @@ typedef struct {
 GHashTable *process_table_new(void);
 /* Adds a line to what the clients of all running commands are told at the end. */
 void processes_note(Sandbox *sandbox, const char *line);
+/* The same for a program that was killed for its ABI. Its path may be NULL. */
+void processes_note_foreign_abi(Sandbox *sandbox, const char *program);
 /* The same for a file that the screen has refused. */
 void processes_note_screened(Sandbox *sandbox, const char *path);

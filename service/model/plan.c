@@ -42,6 +42,7 @@ static const Field plan_fields[] = {
     {"on-create", FIELD_BYTES_LIST, offsetof(Plan, on_create)},
     {"device", FIELD_BYTES_LIST, offsetof(Plan, devices)},
     {"gpu", FIELD_FLAG, offsetof(Plan, gpu)},
+    {"allow-32-bit", FIELD_FLAG, offsetof(Plan, allows_32_bit)},
     {"nested", FIELD_FLAG, offsetof(Plan, nested)},
     {NULL},
 };

@@ -57,6 +57,7 @@ typedef struct {
     GPtrArray *devices;
     bool gpu;
     bool nested;
+    bool allows_32_bit;
 } Plan;
 extern const Schema plan_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, coded_unref)

@@ -147,9 +147,9 @@ void egress_record(EgressLog *log, GVariant *report) {
                  value_text(reason), "address", value_text(address), "detail", value_text(detail), "method",
                  value_text(method), "path", value_text(path), NULL));
     Entry entry = {allowed ? 0 : str_equal(verdict, "deny") ? 1 : 2, fields, 1};
-    const char *missing = str_equal(reason, "unlisted") || str_equal(reason, "unanswered") ? host
-                          : str_equal(reason, "private")                                   ? (address ? address : host)
-                                                                                           : NULL;
+    const char *missing = word_check(STRV("unlisted", "unanswered", "fake-ip"), reason) ? host
+                          : str_equal(reason, "private")                                ? (address ? address : host)
+                                                                                        : NULL;
     const char *needs = dict_string(report, "needs");
     g_autofree char *rule = needs && strlen(needs) <= DETAIL_LIMIT ? rule_settle("allow", needs, NULL)
                             : missing && !method                   ? rule_suggest(missing, port)

@@ -1,6 +1,5 @@
 #include "service/net/network.h"
 
-#include "common/protocol/network.h"
 #include "common/rules/standin.h"
 #include "service/backend/backend.h"
 #include "service/backend/netns.h"
@@ -13,6 +12,7 @@
 #include "service/net/rules.h"
 #include "service/net/secret-uses.h"
 #include "service/net/trust-files.h"
+#include "service/policy/policy.h"
 #include "units/systemd.h"
 
 #include <signal.h>
@@ -95,16 +95,26 @@ static bool ruleset_install(const Network *network, GError **error) {
     return reply != NULL;
 }
 
+char *network_hostname(const Sandbox *sandbox) {
+    /* A dot would make it a domain, and could shadow a real host. */
+    return g_strdelimit(g_strdup(sandbox->name), "._", '-');
+}
+
+Range network_stand_in_range(const Sandbox *sandbox) {
+    return sandbox->network ? sandbox->network->stand_ins : policy_stand_in_range();
+}
+
 static bool policy_send(const Network *network, int gateway) {
     g_autoptr(GVariant) rules = g_variant_ref_sink(rules_describe(network->sandbox));
     g_autoptr(GVariant) proxy = proxy_in_force(network->sandbox);
     g_autofree char *range = range_format(&network->stand_ins);
+    g_autofree char *hostname = network_hostname(network->sandbox);
     g_auto(Fds) fds = {0};
     GVariant *policy =
         dict_with(rules, "stand-ins", value_text(range), "netns", value_number(network->facts.cookie), "names",
                   fds_copy(&fds, network->names), "proxy", proxy, "publish", ports_wanted(network->sandbox), "owner",
                   value_number(network->sandbox->owner), "generation", value_number(network->generation), "name",
-                  value_text(network->sandbox->name), NULL);
+                  value_text(network->sandbox->name), "hostname", value_text(hostname), NULL);
     return wire_send(gateway, "policy", 0, trust_files_describe(network->sandbox, &network->trust_files, policy, &fds),
                      &fds);
 }
@@ -226,6 +236,7 @@ static void network_main(void *data) {
 static Network *network_new(Sandbox *sandbox, GError **error) {
     g_autoptr(Network) network = g_rc_box_new(Network);
     *network = (Network){.sandbox = sandbox_ref(sandbox),
+                         .stand_ins = policy_stand_in_range(),
                          .netns = backend_of(sandbox)->open_network_namespace(sandbox),
                          .names = -1,
                          .listener = -1,
@@ -233,7 +244,6 @@ static Network *network_new(Sandbox *sandbox, GError **error) {
                          .trust_files.agent = -1,
                          .generation = (guint64)g_get_monotonic_time(),
                          .log = egress_log_new(sandbox)};
-    range_parse(NETWORK_STAND_INS, &network->stand_ins);
     if (network->netns < 0)
         error_format(error, ERROR_FAILED, "init has exited");
     else if (netns_inspect(network->netns, &network->facts, error))
@@ -274,15 +284,25 @@ bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error) {
     return true;
 }
 
+/* A sandbox that runs already keeps its range, whatever the policy says by now. */
+static bool stand_ins_open(Network *network, GError **error) {
+    g_autofree char *path = g_build_filename(network->sandbox->folder, "stand-ins", NULL);
+    network->names = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (network->names < 0)
+        return error_errno(error, "cannot open %s", path);
+    if (!network->prepared_rules)
+        stand_ins_range(network->names, &network->stand_ins);
+    else if (!stand_ins_prepare(network->names, &network->stand_ins))
+        return error_errno(error, "cannot write %s", path);
+    return true;
+}
+
 static bool network_open(Network *network, GError **error) {
     Sandbox *sandbox = network->sandbox;
-    g_autofree char *names = g_build_filename(sandbox->folder, "stand-ins", NULL);
     g_autofree char *folder = g_build_filename(sandbox->run_folder, "gateway", NULL);
     g_autofree char *socket = g_build_filename(folder, "socket", NULL);
-    if (network->prepared_rules && !stand_ins_prepare(names, error))
+    if (!stand_ins_open(network, error))
         return false;
-    if ((network->names = open(names, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return error_errno(error, "cannot open %s", names);
     /* Open to all, below a folder that only root can pass: this sandbox's gateway alone has it mounted. */
     if (g_mkdir_with_parents(folder, 0755) < 0 || chmod(folder, 0755) < 0 ||
         (network->listener = wire_listen(socket)) < 0 || chmod(socket, 0666) < 0)
@@ -444,13 +464,15 @@ void network_blocked(Sandbox *sandbox, GVariant *packet) {
     Address address;
     if (!network || !text || !address_parse(text, &address))
         return;
-    g_autofree char *name = stand_in_name(network->names, &network->stand_ins, &address);
+    g_autofree char *name = stand_in_name(network->names, &network->stand_ins, &address, NULL);
     if (!network->rules)
         network->rules = rules_in_force(sandbox);
     const Rules *rules = str_equal(dict_string(packet, "protocol"), "tcp") ? network->rules : NULL;
     const char *reason = !rules ? "protocol"
                          : name ? verdict_for_name(rules, name, port).reason
-                                : verdict_for_address(rules, &address, false, port).reason;
+                         : range_contains(&network->stand_ins, &address)
+                             ? "stand-in"
+                             : verdict_for_address(rules, &address, false, port).reason;
     g_autoptr(GVariant) event =
         g_variant_ref_sink(dict_new("verdict", value_text("deny"), "reason", value_text(reason ? reason : "unlisted"),
                                     "host", value_text(name ? name : text), "port", value_number(port), "protocol",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/protocol/wire.h"
+#include "common/rules/address.h"
 #include "service/model/sandbox.h"
 
 /* Called before a connection to a published port goes in. It may wait. */
@@ -12,6 +13,10 @@ bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error);
 /* Sets sandbox->network. A prepared one gets the sandbox's own rules; without one, it takes over from an earlier
  * daemon. */
 bool network_start(Sandbox *sandbox, VisitorHandler on_visitor, GError **error);
+/* What the sandbox calls itself. */
+char *network_hostname(const Sandbox *sandbox);
+/* The one that it runs with, or would start with. */
+Range network_stand_in_range(const Sandbox *sandbox);
 /* Whether no gateway has run for it. */
 bool network_is_unused(const Sandbox *sandbox);
 /* It waits, to account for the last rejected packets. */

@@ -3,6 +3,7 @@
 #include "common/protocol/layout.h"
 #include "common/rules/proxy.h"
 #include "service/model/rules.h"
+#include "service/net/network.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"
@@ -61,12 +62,16 @@ static Verdict rule_verdict(const Rules *rules, const Rule *rule, guint16 port) 
                                    : verdict_for_address(rules, &rule->range.base, false, port);
 }
 
-/* Of a wildcard or a range, a part may be left. */
-static char *host_barred(const Rules *rules, GVariant *rule) {
+/* Of a wildcard or a range, a part may be left. A rule for private addresses counts for names that resolve to them. */
+static char *host_barred(const Sandbox *sandbox, const Rules *rules, GVariant *rule) {
     g_auto(Clause) clause = {0};
     if (!clause_parse(rule, &clause, NULL))
         return NULL;
     Rule parsed = clause.rule;
+    Range stand_ins = network_stand_in_range(sandbox);
+    if (clause.role != ROLE_DENY && parsed.kind == RULE_RANGE && parsed.range.bits >= stand_ins.bits &&
+        range_contains(&stand_ins, &parsed.range.base) && range_classify(&parsed.range) == ADDRESS_PUBLIC)
+        return g_strdup(reason_explain("stand-in"));
     if (clause.role == ROLE_DENY || parsed.kind == RULE_SUBDOMAINS ||
         (parsed.kind == RULE_RANGE && parsed.range.bits < 128))
         return NULL;
@@ -84,7 +89,7 @@ static char *host_barred(const Rules *rules, GVariant *rule) {
 char *rule_barred(const Sandbox *sandbox, const Rules *rules, GVariant *rule) {
     char *why = rule_withheld(sandbox, rule);
     if (why || !str_equal(dict_string(rule, "kind"), "secret"))
-        return why ? why : host_barred(rules, rule);
+        return why ? why : host_barred(sandbox, rules, rule);
     g_autoptr(GPtrArray) hosts = dicts_new();
     g_autoptr(GError) missing = NULL;
     if (!vault_check(sandbox->owner, dict_string(rule, "rule"), &missing))
@@ -92,7 +97,7 @@ char *rule_barred(const Sandbox *sandbox, const Rules *rules, GVariant *rule) {
     lending_add_rules(sandbox, rule, hosts);
     for (unsigned i = 0; i < hosts->len && (i == 0 || why); i++) {
         g_free(why);
-        why = host_barred(rules, hosts->pdata[i]);
+        why = host_barred(sandbox, rules, hosts->pdata[i]);
     }
     return why;
 }

@@ -72,7 +72,7 @@ GVariant *hosts_suggest(Sandbox *sandbox) {
             const char *reason = dict_string(row, "reason");
             bool used = !str_equal(dict_string(row, "verdict"), "deny");
             bool lacked = !used && reason &&
-                          g_strv_contains(STRV("unlisted", "private", "unanswered", "no-network"), reason) &&
+                          g_strv_contains(STRV("unlisted", "private", "unanswered", "no-network", "fake-ip"), reason) &&
                           (dict_number(row, "port") != 0 || !host_has_port(rows, dict_string(row, "host")));
             if ((str_equal(*state, "used") ? used : lacked) && !str_equal(dict_string(row, "host"), OTHER_HOSTS))
                 row_suggest(suggestions, rules, row, *state);

@@ -55,7 +55,8 @@ static GVariant *trust_describe(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) anchors = list_new();
     for (const char *const *path = list_strv(plan->certificates); *path; path++) {
         list_add(lists, *path);
-        if (!path_within_any(*path, untrusted))
+        /* A Java runtime's store is only covered: it is in no format that the gateway reads. */
+        if (!path_within_any(*path, untrusted) && !certificates_are_javas(*path))
             list_add(anchors, *path);
     }
     for (const char *const *name = LIST_VARIABLES; *name; name++)

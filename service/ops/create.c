@@ -168,6 +168,8 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
         return contradiction(sandbox, "without", "image", dict_string(settled, "image"), error);
     if (dict_flag(settled, "nested") && !plan->nested)
         return contradiction(sandbox, "without", "nested", NULL, error);
+    if (dict_flag(settled, "allow-32-bit") && !plan->allows_32_bit)
+        return contradiction(sandbox, "without", "allow-32-bit", NULL, error);
     if (dict_flag(settled, "gpu") && !plan->gpu)
         return contradiction(sandbox, "without", "gpu", NULL, error);
     if (!patterns_agree(sandbox, settled, error))

@@ -146,6 +146,9 @@ static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **va
         *value = value_flag(sandbox_is_ephemeral(sandbox));
     } else if (str_equal(key, "operation")) {
         *value = value_text(operation_under_way(sandbox));
+    } else if (str_equal(key, "search-path")) {
+        char **env = (char **)list_strv(sandbox->record->plan->env);
+        *value = value_bytes(sandbox->record->image ? NULL : g_environ_getenv(env, "PATH"));
     } else if (str_equal(key, "path")) {
         g_autofree char *path = sandbox_bus_path(sandbox);
         *value = g_variant_new_object_path(path);

@@ -4,10 +4,12 @@
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
 #include "common/rules/resolve.h"
+#include "common/rules/search.h"
 #include "common/rules/web-verdict.h"
 #include "service/model/project.h"
 #include "service/model/rules.h"
 #include "service/model/workers.h"
+#include "service/net/network.h"
 #include "service/net/rules.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
@@ -35,7 +37,8 @@ static void admin_rows_add(GPtrArray *rows, bool with_ceilings) {
                                           {"UserDiskMax", "user-disk"},
                                           {"WarmSandboxes", "warm-sandboxes"},
                                           {"WarmTime", "warm-time"},
-                                          {"TrashTime", "trash-time"}};
+                                          {"TrashTime", "trash-time"},
+                                          {"StandInRange", "stand-in-range"}};
     for (size_t i = 0; i < G_N_ELEMENTS(keys) + (with_ceilings ? SETTINGS : 0); i++) {
         size_t setting = i - G_N_ELEMENTS(keys);
         bool listed = i < G_N_ELEMENTS(keys);
@@ -86,6 +89,8 @@ static void extras_rows_add(GPtrArray *rows, const Sandbox *sandbox, const Plan 
         extra_row_add(rows, sandbox, "device", *path, "devices");
     if (plan->gpu)
         extra_row_add(rows, sandbox, "gpu", "yes", "gpu");
+    if (plan->allows_32_bit)
+        extra_row_add(rows, sandbox, "allow-32-bit", "yes", "32-bit");
     if (plan->nested)
         extra_row_add(rows, sandbox, "nested", "yes", "nested");
 }
@@ -173,18 +178,21 @@ static GVariant *verdict_describe(Verdict verdict, const char *host, guint16 por
 }
 
 /* As in the gateway, a name is looked up only once it is allowed, and one allowed answer is enough. */
-static GVariant *name_explain(const Sandbox *sandbox, const Rules *rules, const char *name, guint16 port) {
-    Verdict verdict = verdict_for_name(rules, name, port);
-    g_autoptr(GVariant) reply =
-        verdict.outcome == OUTCOME_ALLOW
-            ? owner_ask(sandbox, "resolve", dict_new("name", value_text(name), NULL), RESOLVER_PATIENCE, NULL)
-            : NULL;
+static GVariant *name_explain(const Sandbox *sandbox, const Rules *rules, const char *written, guint16 port) {
+    g_autoptr(GVariant) described = g_variant_ref_sink(rules_describe(sandbox));
+    GVariant *details = dict_with(described, "name", value_text(written), "port", value_number(port), NULL);
+    g_autoptr(GVariant) reply = owner_ask(sandbox, "resolve", details, RESOLVER_PATIENCE, NULL);
+    g_autofree char *full = dict_string(reply, "full-name") ? host_normalize(dict_string(reply, "full-name")) : NULL;
+    const char *name = full ? full : written;
+    Verdict verdict = search_verdict(rules, name, full ? written : NULL, port);
     g_auto(GStrv) answers = dict_strings(reply, "addresses");
     Verdict first = verdict;
     for (char **text = answers; *text; text++) {
         Address address = {0};
         address_parse(*text, &address);
-        Verdict answer = verdict_for_answer(rules, name, &address, address_is_own(&address), port);
+        Verdict answer = dict_flag(reply, "fake")
+                             ? verdict_for_fake_answer(rules, name, &address, port)
+                             : verdict_for_answer(rules, name, &address, address_is_own(&address), port);
         if (answer.outcome == OUTCOME_ALLOW)
             return verdict_describe(verdict, name, port, *text);
         first = text == answers ? answer : first;
@@ -245,6 +253,9 @@ GVariant *explain_target(Sandbox *sandbox, const char *target, const Request *re
     if (rule.kind == RULE_HOST)
         range_parse("127.0.0.1", &rule.range);
     g_autofree char *host = address_format(&rule.range.base);
+    Range stand_ins = network_stand_in_range(sandbox);
+    if (range_contains(&stand_ins, &rule.range.base))
+        return verdict_describe((Verdict){OUTCOME_DENY, "stand-in"}, host, port, NULL);
     return verdict_describe(verdict_for_address(rules, &rule.range.base, address_is_own(&rule.range.base), port), host,
                             port, NULL);
 }

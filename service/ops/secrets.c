@@ -8,6 +8,7 @@
 #include "service/model/workers.h"
 #include "service/net/network.h"
 #include "service/ops/planner.h"
+#include "service/secrets/lending.h"
 #include "service/secrets/values.h"
 #include "service/secrets/vault.h"
 
@@ -29,11 +30,11 @@ static GVariant *secret_describe(uid_t owner, GVariant *entry) {
     g_autoptr(GPtrArray) sandboxes = borrowers_of(owner, dict_string(entry, "name"));
     g_autoptr(GPtrArray) names = list_new();
     g_auto(GStrv) hosts = dict_strings(entry, "hosts");
-    g_auto(GStrv) variables = dict_strings(entry, "variables");
+    g_autoptr(GPtrArray) variables = lending_variables(entry);
     for (unsigned i = 0; i < sandboxes->len; i++)
         list_add(names, ((Sandbox *)sandboxes->pdata[i])->name);
     return dict_new("name", value_text(dict_string(entry, "name")), "hosts", value_texts((const char *const *)hosts),
-                    "env", value_texts((const char *const *)variables), "source",
+                    "env", value_texts(list_strv(variables)), "source",
                     value_text(dict_has(entry, "problem") ? "damaged" : dict_string(entry, "source")), "updated",
                     value_number(dict_number(entry, "revision") / SECONDS), "sandboxes", value_texts(list_strv(names)),
                     NULL);
@@ -150,7 +151,27 @@ static GVariant *entry_build(const char *name, const Request *request, GError **
         "name", value_text(name), "hosts", value_texts(list_strv(hosts)), "variables",
         value_texts((const char *const *)variables), "source", value_text(runs ? "command" : "stored"), "revision",
         value_number((guint64)g_get_real_time()), "registry", value_text(dict_string(places, "registry")), "upload",
-        value_text(dict_string(places, "upload")), "sealed", value_text(dict_string(reply, "sealed")), NULL));
+        value_text(dict_string(places, "upload")), "sealed", value_text(dict_string(reply, "sealed")), "prefix",
+        value_text(dict_string(reply, "prefix")), NULL));
+}
+
+/* A command that fails must not replace a secret that works. Returns the entry with the prefix of what it printed. */
+static GVariant *command_try(uid_t owner, GVariant *entry, GError **error) {
+    gint64 expires = 0;
+    auto_fd int tried = value_open(owner, entry, false, &expires, error);
+    if (tried < 0)
+        return NULL;
+    return g_variant_ref_sink(dict_with(entry, "prefix", value_text(value_prefix(owner, entry)), NULL));
+}
+
+/* Programs and files in sandboxes hold the placeholder, so a new value must not change its shape. */
+static GVariant *prefix_keep(uid_t owner, GVariant *entry) {
+    const char *name = dict_string(entry, "name");
+    g_autoptr(GPtrArray) borrowers = borrowers_of(owner, name);
+    if (borrowers->len == 0 || !vault_check(owner, name, NULL))
+        return g_variant_ref(entry);
+    const char *earlier = dict_string(vault_get(owner, name), "prefix");
+    return g_variant_ref_sink(dict_with(entry, "prefix", value_text(earlier ? earlier : ""), NULL));
 }
 
 static void secret_audit(uid_t owner, const char *name, const char *hosts) {
@@ -167,13 +188,16 @@ GVariant *secret_set(const char *name, const Request *request, GError **error) {
         error_format(error, ERROR_INVALID,
                      "a secret's name has up to %d letters, digits, '.', '_' and '-'; the value comes on stdin",
                      NAME_LIMIT);
-    g_autoptr(GVariant) entry =
+    g_autoptr(GVariant) built =
         valid && request_authorize(request, ACTION_CREATE, error) ? entry_build(name, request, error) : NULL;
-    gint64 expires = 0;
-    bool runs = str_equal(dict_string(entry, "source"), "command");
-    /* A command that fails must not replace a secret that works. */
-    auto_fd int tried = runs ? value_open(owner, entry, false, &expires, error) : -1;
-    if (!entry || (runs && tried < 0) || !vault_put(owner, entry, error))
+    if (!built)
+        return NULL;
+    bool runs = str_equal(dict_string(built, "source"), "command");
+    g_autoptr(GVariant) tried = runs ? command_try(owner, built, error) : g_variant_ref(built);
+    if (!tried)
+        return NULL;
+    g_autoptr(GVariant) entry = prefix_keep(owner, tried);
+    if (!vault_put(owner, entry, error))
         return NULL;
     g_auto(GStrv) hosts = dict_strings(entry, "hosts");
     g_autofree char *joined = g_strjoinv(" ", hosts);

@@ -33,6 +33,8 @@ GPtrArray *weakenings_of(const Plan *plan, const char *home) {
         list_add(found, "gpu");
     if (plan->nested)
         list_add(found, "nested");
+    if (plan->allows_32_bit)
+        list_add(found, "32-bit");
     for (unsigned i = 0; i < plan->rules->len; i++) {
         const char *weakening = weakening_of_rule(plan->rules->pdata[i]);
         if (weakening)
@@ -86,9 +88,11 @@ GVariant *admission_extras(const Sandbox *sandbox) {
     g_autofree char *no_devices = weakening_withheld(sandbox, "devices");
     g_autofree char *no_gpu = weakening_withheld(sandbox, "gpu");
     g_autofree char *no_nesting = weakening_withheld(sandbox, "nested");
+    g_autofree char *no_32_bit = weakening_withheld(sandbox, "32-bit");
     return g_variant_ref_sink(dict_new("device", no_devices ? NULL : value_bytes_list(list_strv(plan->devices)), "gpu",
                                        value_flag(plan->gpu && !no_gpu), "nested",
-                                       value_flag(plan->nested && !no_nesting), NULL));
+                                       value_flag(plan->nested && !no_nesting), "allow-32-bit",
+                                       value_flag(plan->allows_32_bit && !no_32_bit), NULL));
 }
 
 bool admission_check_settings(GVariant *options, GError **error) {

@@ -7,6 +7,7 @@
 #include "common/protocol/image.h"
 #include "common/protocol/settings.h"
 #include "common/rules/proxy.h"
+#include "common/rules/standin.h"
 #include "common/rules/web-rule.h"
 #include "service/lifecycle/pool.h"
 
@@ -18,7 +19,7 @@
 #define LIST_KEYS "Deny", "AllowOnly", "NeverShare", "Templates", "Images", "AdminOnly", "Forbid", "NoProxy"
 #define KEYS                                                                                                           \
     STRV(LIST_KEYS, SETTING_FILE_KEYS, "UserSandboxes", "UserMemoryMax", "UserTasksMax", "UserDiskMax", "Proxy",       \
-         "WarmSandboxes", "WarmTime", "TrashTime")
+         "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange")
 
 static char *path_settle(const char *word, const char *shown, GError **error) {
     bool at_home = g_str_has_prefix(word, "%h") || word[0] == '~';
@@ -100,6 +101,9 @@ static bool single_assign(GPtrArray *values, const char *key, const char *value,
     if (str_equal(key, "Proxy")) {
         g_autoptr(Proxy) proxy = proxy_parse(text, NULL, error);
         if (!proxy)
+            return false;
+    } else if (str_equal(key, "StandInRange")) {
+        if (!stand_in_range_parse(text, &(Range){0}, error))
             return false;
     } else if (str_equal(key, "WarmSandboxes")) {
         if (!text_to_number(text, POOL_SIZE_LIMIT, &number))

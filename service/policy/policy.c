@@ -1,6 +1,7 @@
 #include "service/policy/policy.h"
 
 #include "common/base/codec.h"
+#include "common/rules/standin.h"
 #include "service/policy/policy-file.h"
 
 #define KEPT_NAME "policy"
@@ -108,6 +109,14 @@ guint64 policy_number(const char *key) {
 
 guint64 policy_ceiling(Setting setting) {
     return ceilings[setting];
+}
+
+Range policy_stand_in_range(void) {
+    g_autoptr(GPtrArray) values = policy_values("StandInRange");
+    Range range;
+    if (values->len == 0 || !stand_in_range_parse(dict_string(values->pdata[0], "value"), &range, NULL))
+        range_parse(STAND_IN_DEFAULT_RANGE, &range);
+    return range;
 }
 
 gint64 policy_deleting_since(void) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/protocol/settings.h"
+#include "common/rules/address.h"
 
 /* Reads the files. If they are broken, the last good policy stays in force, also from before a reboot. */
 bool policy_load(GError **error);
@@ -21,6 +22,8 @@ char *policy_origin(const char *key, const char *value);
 /* QUANTITY_NONE if it is not set. */
 guint64 policy_number(const char *key);
 guint64 policy_ceiling(Setting setting);
+/* For a sandbox that starts now. */
+Range policy_stand_in_range(void);
 /* When AutoDelete= took its present value, by the wall clock. */
 gint64 policy_deleting_since(void);
 /* The part that workers enforce, as a floating dictionary. */

@@ -74,17 +74,25 @@ const char *lending_salt(const Sandbox *sandbox) {
     return sandbox->record->salt != NULL ? sandbox->record->salt : sandbox->id;
 }
 
-static const KnownSecret *shape_of(GVariant *entry) {
-    const KnownSecret *named = known_secret_find(dict_string(entry, "name"));
+/* That of its value, or else that of the service which its name or its first variable stands for. */
+static const KeyShape *shape_of(GVariant *entry) {
+    const KeyShape *own = key_shape_find(dict_string(entry, "prefix"));
+    const KnownSecret *copilot = known_secret_find("copilot");
+    const KnownSecret *known = known_secret_find(dict_string(entry, "name"));
     g_auto(GStrv) variables = dict_strings(entry, "variables");
-    for (const KnownSecret *known = known_secrets; !named && variables[0] && known->name; known++)
-        named = g_strv_contains(known->variables, variables[0]) ? known : NULL;
-    return named;
+    /* Copilot refuses the classic shape, which a name such as github-copilot or a first, wrong value would give. */
+    if (g_strv_contains((const char *const *)variables, copilot->variables[0]))
+        return key_shape_find(copilot->prefix);
+    if (own)
+        return own;
+    if (!known)
+        known = known_secret_of_variable(variables[0]);
+    return known ? key_shape_find(known->prefix) : NULL;
 }
 
-/* It owes nothing to the value, so it outlasts a new one, and is no use anywhere else. */
+/* It owes nothing to the secret part of the value, so it outlasts a new one, and is no use anywhere else. */
 static char *placeholder_of(const Sandbox *sandbox, GVariant *entry) {
-    const KnownSecret *shape = shape_of(entry);
+    const KeyShape *shape = shape_of(entry);
     const char *salt = lending_salt(sandbox);
     g_autofree char *digits = g_compute_hmac_for_string(G_CHECKSUM_SHA512, (const guchar *)salt, strlen(salt),
                                                         dict_string(entry, "name"), -1);
@@ -123,9 +131,33 @@ static void variable_set(GPtrArray *env, const char *name, const char *value) {
         assignments_set(env, assignment);
 }
 
+static const char *alias_of(GVariant *entry) {
+    const KnownSecret *known = known_secret_find(dict_string(entry, "name"));
+    g_auto(GStrv) variables = dict_strings(entry, "variables");
+    return known && g_strv_contains((const char *const *)variables, known->variables[0]) ? known->alias : NULL;
+}
+
+GPtrArray *lending_variables(GVariant *entry) {
+    g_auto(GStrv) stored = dict_strings(entry, "variables");
+    GPtrArray *variables = list_from((const char *const *)stored);
+    if (alias_of(entry))
+        list_add_unique(variables, alias_of(entry));
+    return variables;
+}
+
+static void aliases_set(const Sandbox *sandbox, GPtrArray *entries, GPtrArray *env) {
+    for (unsigned i = 0; i < entries->len; i++) {
+        const char *alias = alias_of(entries->pdata[i]);
+        g_autofree char *placeholder = alias ? placeholder_of(sandbox, entries->pdata[i]) : NULL;
+        variable_set(env, alias, placeholder);
+    }
+}
+
 void lending_add_variables(const Sandbox *sandbox, GPtrArray *env) {
     g_autoptr(GPtrArray) entries = entries_lent(sandbox);
     g_autoptr(GPtrArray) keys = rules_of_kind(sandbox, "ssh-key");
+    /* First, so that a secret which has such a variable as its own keeps it. */
+    aliases_set(sandbox, entries, env);
     for (unsigned i = 0; i < entries->len; i++) {
         GVariant *entry = entries->pdata[i];
         g_autofree char *placeholder = placeholder_of(sandbox, entry);
@@ -133,6 +165,7 @@ void lending_add_variables(const Sandbox *sandbox, GPtrArray *env) {
         for (char **name = variables; *name; name++)
             variable_set(env, *name, placeholder);
         variable_set(env, "NPM_CONFIG_GLOBALCONFIG", entry_is(entry, "npm") ? LIVE_INSIDE "/npmrc" : NULL);
+        variable_set(env, "PNPM_CONFIG_NPMRC_AUTH_FILE", entry_is(entry, "npm") ? LIVE_INSIDE "/npmrc" : NULL);
         variable_set(env, "NETRC", entry_is(entry, "pypi") ? LIVE_INSIDE "/netrc" : NULL);
         variable_set(env, "TWINE_USERNAME", entry_is(entry, "pypi") ? "__token__" : NULL);
         variable_set(env, "TWINE_REPOSITORY_URL", dict_string(entry, "upload"));

@@ -13,6 +13,8 @@ const char *lending_salt(const Sandbox *sandbox);
 
 /* Adds a secret-host rule for each host of the secret that rule names. */
 void lending_add_rules(const Sandbox *sandbox, GVariant *rule, GPtrArray *rules);
+/* The names of those that hold the placeholder of a stored secret. */
+GPtrArray *lending_variables(GVariant *entry);
 void lending_add_variables(const Sandbox *sandbox, GPtrArray *env);
 /* The files of LIVE_INSIDE that tell git, npm and pip of the placeholders: their text, by name. */
 GVariant *lending_settings(const Sandbox *sandbox);

@@ -1,5 +1,6 @@
 #include "service/secrets/values.h"
 
+#include "common/rules/known-secrets.h"
 #include "service/model/project.h"
 #include "service/model/workers.h"
 
@@ -14,6 +15,7 @@
 typedef struct {
     char *key;
     int file;
+    const KeyShape *shape;
     GError *failure;
     gint64 read_at; /* wall clock, since tokens also expire during a suspend */
     unsigned users;
@@ -51,7 +53,7 @@ static bool is_command(GVariant *entry) {
     return str_equal(dict_string(entry, "source"), "command");
 }
 
-static int value_read(uid_t owner, GVariant *entry, GError **error) {
+static int value_read(uid_t owner, GVariant *entry, const KeyShape **shape, GError **error) {
     auto_fd int file = memfd_create("secret", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     g_auto(Fds) fds = {0};
     GVariant *request = dict_with(entry, "uid", value_number(owner), "untrusted", sandboxes_writable_folders(owner),
@@ -59,6 +61,7 @@ static int value_read(uid_t owner, GVariant *entry, GError **error) {
     const char *job = is_command(entry) ? "secret-command" : "secret-value";
     g_autoptr(GVariant) reply =
         workers_run(&(Job){.name = job, .user = owner, .request = request, .fds = &fds, .timeout = PATIENCE}, error);
+    *shape = key_shape_find(dict_string(reply, "prefix"));
     /* Several gateways will have it. */
     bool sealed = reply && (fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0 ||
                             error_errno(error, "cannot seal it"));
@@ -75,7 +78,7 @@ int value_open(uid_t owner, GVariant *given, bool doubted, gint64 *expires, GErr
     if (age < 0 || age >= (cached->failure || (doubted && changes) ? REST : KEPT_SECONDS * SECONDS)) {
         fd_close(&cached->file);
         g_clear_error(&cached->failure);
-        cached->file = value_read(owner, entry, &cached->failure);
+        cached->file = value_read(owner, entry, &cached->shape, &cached->failure);
         cached->read_at = g_get_real_time();
     }
     cached->users--;
@@ -85,4 +88,9 @@ int value_open(uid_t owner, GVariant *given, bool doubted, gint64 *expires, GErr
         error_format(error, ERROR_FAILED, "cannot read the secret '%s': %s", dict_string(entry, "name"),
                      cached->failure ? cached->failure->message : strerror(errno));
     return copy;
+}
+
+const char *value_prefix(uid_t owner, GVariant *entry) {
+    const KeyShape *shape = cached_get(owner, entry)->shape;
+    return shape ? shape->prefix : NULL;
 }

@@ -83,15 +83,18 @@ static void rules_run(Bytes input) {
 }
 
 static void dns_run(Bytes input) {
-    guint8 reply[DNS_REPLY_LIMIT];
+    g_auto(DnsAnswer) answer = {0};
     DnsQuestion question;
-    Address address;
     bool parsed = dns_question_parse(input.at, input.left, &question);
-    address_parse("198.18.0.1", &address);
     require(!parsed || (question.size <= input.left && strlen(question.name) < sizeof question.name));
-    if (input.left >= DNS_HEADER_SIZE)
-        require(dns_reply_build(input.at, parsed ? &question : NULL, DNS_OK, parsed ? &address : NULL, reply) <=
-                sizeof reply);
+    /* The same bytes serve as a name server's response. */
+    for (int type = 0; type <= ns_t_srv; type++)
+        if (dns_type_is_copied(type))
+            dns_answer_copy(&answer, type, input.at, input.left);
+    if (input.left >= NS_HFIXEDSZ) {
+        g_autoptr(GByteArray) reply = dns_reply_build(input.at, parsed ? &question : NULL, &answer, NS_PACKETSZ);
+        require(reply->len <= NS_PACKETSZ);
+    }
     g_free(parsed ? host_normalize(question.name) : NULL);
 }
 

@@ -1,6 +1,7 @@
 """An API on the test host, at api.test:8443 with TLS and :8081 without, and a client that sends exact bytes."""
 import concurrent.futures
 import ctypes
+import contextlib
 import gzip
 import hashlib
 import http.server
@@ -102,6 +103,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def route_unframed(self, api, echo):
         self.answer(b"until the end\n", Content_Length=None)
         self.close_connection = True
+        # Only TLS's own goodbye tells a client that this is the whole body. The client need not return it.
+        with contextlib.suppress(OSError):
+            self.connection.unwrap()
 
     def route_cut(self, api, echo):
         self.answer(b"half", Content_Length=8)

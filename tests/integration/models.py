@@ -1,4 +1,4 @@
-"""Stand-ins for three model APIs. Each asks for one tool call, and then streams its reply."""
+"""Stand-ins for model APIs. Each asks for one tool call, and then streams its reply."""
 import json
 import threading
 
@@ -7,19 +7,27 @@ from sites import Site
 FIRST, LAST = "first-part-of-the-reply\n\n", "last-part-of-the-reply"
 
 
+def reply_json(exchange, value):
+    exchange.reply(200, json.dumps(value).encode(), {"Content-Type": "application/json"})
+
+
 class Model(Site):
     """Sends the end of its reply only once the client has shown the start."""
     HOST = ROUTE = TOOL = RESULT = ""
+    PARAMETERS, PARTS = ("file_path", "content"), (FIRST, LAST)
 
     def __init__(self, far, path, text):
         super().__init__(far, self.HOST)
         self.path, self.text, self.turns = str(path), text, []
         self.shown = threading.Event()
 
+    def arguments(self):
+        return dict(zip(self.PARAMETERS, (self.path, self.text)))
+
     def pieces(self):
-        yield FIRST
+        yield self.PARTS[0]
         assert self.shown.wait(120)
-        yield LAST
+        yield self.PARTS[1]
 
     def answer(self, exchange):
         if self.ROUTE not in exchange.path or exchange.command != "POST":
@@ -51,9 +59,8 @@ class Anthropic(Model):
         yield {"type": "message_stop"}
 
     def call(self):
-        arguments = json.dumps({"file_path": self.path, "content": self.text})
-        return self.message({"type": "tool_use", "id": "toolu_1", "name": "Write", "input": {}},
-                            [{"type": "input_json_delta", "partial_json": arguments}], "tool_use")
+        return self.message({"type": "tool_use", "id": "toolu_1", "name": self.TOOL, "input": {}},
+                            [{"type": "input_json_delta", "partial_json": json.dumps(self.arguments())}], "tool_use")
 
     def reply(self, pieces):
         return self.message({"type": "text", "text": ""}, ({"type": "text_delta", "text": piece} for piece in pieces),
@@ -64,17 +71,20 @@ class OpenAI(Model):
     HOST, ROUTE, TOOL, RESULT = "api.openai.com", "/v1/responses", "exec", '_call_output"'
 
     def response(self, item):
-        yield {"type": "response.output_item.done", "item": item}
-        yield {"type": "response.completed", "response": {"id": "resp_1"}}
+        usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+        yield {"type": "response.output_item.done", "output_index": 0, "item": item}
+        yield {"type": "response.completed", "response": {"id": "resp_1", "usage": usage}}
+
+    def patch(self):
+        return f"*** Begin Patch\n*** Add File: {self.path}\n+{self.text}*** End Patch\n"
 
     def call(self):
-        patch = f"*** Begin Patch\n*** Add File: {self.path}\n+{self.text}*** End Patch\n"
         return self.response({"type": "custom_tool_call", "call_id": "call_1", "name": "exec",
-                              "input": f"await tools.apply_patch({json.dumps(patch)})"})
+                              "input": f"await tools.apply_patch({json.dumps(self.patch())})"})
 
     def reply(self, pieces):
         item, text = {"type": "message", "id": "msg_1", "role": "assistant"}, ""
-        yield {"type": "response.output_item.added", "item": item | {"content": []}}
+        yield {"type": "response.output_item.added", "output_index": 0, "item": item | {"content": []}}
         for piece in pieces:
             text += piece
             yield {"type": "response.output_text.delta", "item_id": "msg_1", "delta": piece}
@@ -90,17 +100,67 @@ class Google(Model):
             return super().answer(exchange)
         # It asks a small model which model should do the task.
         choice = {"complexity_reasoning": "", "complexity_score": 1, "reasoning": "", "model_choice": "flash"}
-        exchange.reply(200, json.dumps(self.chunk({"text": json.dumps(choice)}, finishReason="STOP")).encode(),
-                       {"Content-Type": "application/json"})
+        reply_json(exchange, self.chunk({"text": json.dumps(choice)}, finishReason="STOP"))
 
     def chunk(self, part, **more):
         return {"candidates": [{"content": {"role": "model", "parts": [part]}, **more}]}
 
     def call(self):
-        call = {"name": "write_file", "args": {"file_path": self.path, "content": self.text}}
+        call = {"name": self.TOOL, "args": self.arguments()}
         yield self.chunk({"functionCall": call}, finishReason="STOP")
 
     def reply(self, pieces):
         for piece in pieces:
             yield self.chunk({"text": piece})
         yield self.chunk({"text": ""}, finishReason="STOP")
+
+
+class CopilotAccount(Site):
+    def answer(self, exchange):
+        if exchange.path not in ("/user", "/copilot_internal/user"):
+            return exchange.reply(404, b"{}")
+        endpoints = {name: f"https://{name}.individual.githubcopilot.com" for name in ("api", "exp", "proxy", "telemetry")}
+        reply_json(exchange, {"login": "alice", "id": 1, "copilot_plan": "individual", "chat_enabled": True,
+                              "is_mcp_enabled": True, "endpoints": endpoints})
+
+
+class Copilot(Anthropic):
+    """With the model "auto", the service picks one, and hands out a token that has to come back with each turn."""
+    HOST, TOOL, PARAMETERS = "api.individual.githubcopilot.com", "create", ("path", "file_text")
+    # Its screen reveals a reply a few letters at a time, so only a single letter is sure to arrive whole.
+    PARTS, SESSION = ("α\n\n", "ω"), "dummy-session"
+    MODEL = {"id": "claude-sonnet-4.6", "name": "Mock", "vendor": "Anthropic", "model_picker_enabled": True,
+             "policy": {"state": "enabled"}, "supported_endpoints": ["/v1/messages"],
+             "capabilities": {"type": "chat", "family": "claude-sonnet-4.6",
+                              "supports": {"streaming": True, "tool_calls": True},
+                              "limits": {"max_context_window_tokens": 200000, "max_prompt_tokens": 128000,
+                                         "max_output_tokens": 32000}}}
+
+    def __init__(self, far, path, text):
+        super().__init__(far, path, text)
+        self.account = CopilotAccount(far, "api.github.com")
+
+    def answer(self, exchange):
+        if exchange.path == "/models":
+            return reply_json(exchange, {"data": [self.MODEL]})
+        if exchange.path == "/auto":
+            return reply_json(exchange, {"selected_model": self.MODEL, "session_token": self.SESSION, "expires_at": 2**32})
+        super().answer(exchange)
+
+
+class OpencodeAnthropic(Anthropic):
+    TOOL, PARAMETERS = "write", ("filePath", "content")
+
+
+class OpencodeGoogle(Google):
+    TOOL, PARAMETERS = "write", ("filePath", "content")
+
+
+class OpencodeOpenAI(OpenAI):
+    TOOL = "apply_patch"
+
+    def call(self):
+        item = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": self.TOOL, "status": "completed",
+                "arguments": json.dumps({"patchText": self.patch()})}
+        yield {"type": "response.output_item.added", "output_index": 0, "item": item}
+        yield from self.response(item)

@@ -12,7 +12,9 @@ SCRIPT = "#!/bin/sh\necho ran\n"
 
 def found(user, *argv, places="~ /opt /usr/local /etc /run /tmp /var /.sandbox /.cargo", **options):
     """The files inside that give the secret away, and "env" if a variable does."""
-    script = f"grep -rlsF -D skip {SECRET[:-1]} {places}; env | grep -qF {SECRET[:-1]} && echo env; true"
+    # /opt/clients is large, and no test can write to it.
+    search = f"grep -rlsF -D skip --exclude-dir=clients {SECRET[:-1]} {places}"
+    script = f"{search}; env | grep -qF {SECRET[:-1]} && echo env; true"
     return user.ctl("exec", *argv, "--", "sh", "-c", script, **options).stdout.splitlines()
 
 

@@ -10,7 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define HIGH_BITS (1UL << 32)
+/* None on a 32-bit machine. */
+#define HIGH_BITS ((unsigned long)(1ULL << 32))
 
 static void report(const char *name, long result) {
     static const char *separator = "{";

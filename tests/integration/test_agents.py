@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import signal
+import tarfile
 import tomllib
 import urllib.parse
 
@@ -15,16 +16,18 @@ import pytest
 
 import admin
 from harness import CTL, eventually
-from models import FIRST, LAST, Anthropic, Google, OpenAI
+from models import FIRST, LAST, Anthropic, Copilot, Google, OpenAI, OpencodeAnthropic, OpencodeGoogle, OpencodeOpenAI
 from sites import CLIENTS, KEY, Site, uses
 from testhost import HELLO
 
 MODULES = CLIENTS / "agents/node_modules"
 CPU = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
-# Claude Code's install script, which the tests don't run, would link this program.
-REAL = {"claude": (Anthropic, "anthropic", f"@anthropic-ai/claude-code-linux-{CPU}/claude", ".claude/CLAUDE.md"),
-        "codex": (OpenAI, "openai", "@openai/codex/bin/codex.js", ".codex/AGENTS.md"),
-        "gemini": (Google, "gemini", "@google/gemini-cli/bundle/gemini.js", ".gemini/GEMINI.md")}
+# The install scripts of Claude Code and of opencode-ai, which the tests don't run, would link their programs.
+REAL = {"claude": (f"@anthropic-ai/claude-code-linux-{CPU}/claude", ".claude/CLAUDE.md"),
+        "codex": ("@openai/codex/bin/codex.js", ".codex/AGENTS.md"),
+        "gemini": ("@google/gemini-cli/bundle/gemini.js", ".gemini/GEMINI.md"),
+        "copilot": ("@github/copilot/npm-loader.js", ".copilot/copilot-instructions.md"),
+        "opencode": (f"opencode-linux-{CPU}/bin/opencode", ".config/opencode/AGENTS.md")}
 PAGE = "https://login.test/authorize?state=1&redirect_uri="
 # Signs in as agents do: it listens, has the browser opened, and waits for the visitor. Each line of stdin is an address.
 SIGNING = """import http.server, subprocess, sys, threading
@@ -43,7 +46,7 @@ def install(user, name, script=None):
     user.env["PATH"] = f"{user.home}/.local/bin:/usr/bin:/bin"
     if script:
         return user.write(f".local/bin/{name}", f"#!/bin/sh\n{script}\n", 0o755)
-    user.link(f".local/bin/{name}", MODULES / REAL[name][2])
+    user.link(f".local/bin/{name}", MODULES / REAL[name][0])
 
 
 def define(user, *lines, name="mine"):
@@ -73,16 +76,33 @@ def screen_wait(session, text):
         session.send(["\x1b[1;1R", "\x1b[?62c"][asked - 1])
 
 
+def task_prepare(user, far, name, kind, secret):
+    """Returns the model, which will have the real agent write a file."""
+    install(user, name)
+    user.run("git", "init", "-q")
+    user.write(REAL[name][1], "Always answer in haiku.\n")
+    user.ctl("secret", "set", secret, input=KEY)
+    return kind(far, user.project / "greeting.txt", "written by a tool call\n")
+
+
+def task_check(user, model, spared=None):
+    """spared is a host that the agent asks for and does not need."""
+    assert sorted(os.listdir(user.project)) == [".git", "greeting.txt"], model.turns[-1]
+    assert (user.project / "greeting.txt").read_text() == "written by a tool call\n"
+    for text in "please-greet", "Always answer in haiku.", "sandboxctl allow project HOST":
+        assert text in model.turns[0]
+    assert {request.key for request in model.uploads()} == {KEY} and uses(user)
+    assert KEY not in user.sh("env") and user.sh(f"grep -rlF {KEY} ~ /tmp || true") == ""
+    assert [entry["message"] for entry in user.log()
+            if re.search("denied|could not reach", entry["message"]) and entry["host"] != spared] == []
+
+
 @pytest.mark.heavy
-@pytest.mark.parametrize("name, ready", [("claude", "bypass.{1,12}permissions"), ("codex", "~/project"),
-                                         ("gemini", "1 GEMINI.md file")])
-def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, ready):
-    kind, secret, _, instructions = REAL[name]
-    model = kind(far, alice.project / "greeting.txt", "written by a tool call\n")
-    install(alice, name)
-    alice.run("git", "init", "-q")
-    alice.write(instructions, "Always answer in haiku.\n")
-    alice.ctl("secret", "set", secret, input=KEY)
+@pytest.mark.parametrize("name, kind, secret, ready", [("claude", Anthropic, "anthropic", "bypass.{1,12}permissions"),
+                                                       ("codex", OpenAI, "openai", "~/project"),
+                                                       ("gemini", Google, "gemini", "1 GEMINI.md file")])
+def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, secret, ready):
+    model = task_prepare(alice, far, name, kind, secret)
     # The prompt is not typed: a busy agent takes an Enter for a part of the text, and a second Enter may submit it twice.
     with terminal(alice, name, "--", *(["-i"] if name == "gemini" else []), "please-greet") as session:
         session.logfile_read = screen = io.StringIO()
@@ -93,12 +113,81 @@ def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, ready):
         screen_wait(session, "typed-afterwards")
         if not re.search(ready, screen.getvalue(), re.DOTALL):
             screen_wait(session, ready)
-    assert sorted(os.listdir(alice.project)) == [".git", "greeting.txt"], model.turns[-1]
-    assert (alice.project / "greeting.txt").read_text() == "written by a tool call\n"
-    for text in "please-greet", "Always answer in haiku.", "sandboxctl allow project HOST":
-        assert text in model.turns[0]
-    assert {request.key for request in model.uploads()} == {KEY} and uses(alice)
-    assert KEY not in alice.sh("env") and alice.sh(f"grep -rlF {KEY} ~ || true") == ""
+    task_check(alice, model, "raw.githubusercontent.com" if name == "codex" else None)
+
+
+@pytest.mark.heavy
+def test_real_copilot_starts_unasked_streams_and_edits(alice, far):
+    model = task_prepare(alice, far, "copilot", Copilot, "copilot")
+    alice.ctl("secret", "set", "github", input="dummy-for-git")  # its classic placeholder must not get in the way
+    with terminal(alice, "copilot", "--secret", "github", "--", "--model", "auto", "-i", "please-greet") as session:
+        screen_wait(session, model.PARTS[0].strip())
+        model.shown.set()
+        screen_wait(session, model.PARTS[1])
+        # It would send telemetry as it ends.
+        eventually(lambda: session.send("\x03") and session.expect([pexpect.TIMEOUT, pexpect.EOF], timeout=0.5), 60)
+    task_check(alice, model)
+    assert {request.key for request in model.account.seen} == {KEY}
+    assert {request.headers["Copilot-Session-Token"] for request in model.seen if b"haiku." in request.body} == \
+        {model.SESSION}
+
+
+def plugin_registry(user, far):
+    """The user's npm registry. It has the package that opencode installs when it starts."""
+    site, packed = Site(far, "index.test", key=None), io.BytesIO()
+    version = json.loads((MODULES / f"opencode-linux-{CPU}/package.json").read_text())["version"]
+    package = {"name": "@opencode-ai/plugin", "version": version, "dist": {"tarball": "https://index.test/plugin.tgz"}}
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        archive.add(user.write("package.json", json.dumps(package)), "package/package.json")
+    site.pages["/plugin.tgz"] = packed.getvalue()
+    site.pages["/@opencode-ai%2fplugin"] = json.dumps({"name": package["name"], "versions": {version: package}}).encode()
+    user.write(".npmrc", "registry=https://index.test/\n")
+    return site
+
+
+@pytest.mark.heavy
+def test_real_opencode_starts_unasked_streams_and_edits(alice, far):
+    model = task_prepare(alice, far, "opencode", OpencodeAnthropic, "anthropic")
+    catalog = Site(far, "models.opencode.ai", key=None)  # without an answer, it uses the list that it was built with
+    plugin_registry(alice, far)
+    with terminal(alice, "opencode", "--", "--prompt", "please-greet") as session:
+        screen_wait(session, FIRST.strip())
+        model.shown.set()
+        screen_wait(session, LAST)
+        eventually(lambda: alice.sh("find ~/.config/opencode -path '*/node_modules/@opencode-ai/plugin/package.json'"), 60)
+    task_check(alice, model)
+    assert catalog.seen[0].path == "/api.json"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("kind, secret", [(OpencodeOpenAI, "openai"), (OpencodeGoogle, "gemini")])
+def test_real_opencode_works_with_its_other_providers(alice, far, kind, secret):
+    model = task_prepare(alice, far, "opencode", kind, secret)
+    Site(far, "models.opencode.ai", key=None)
+    plugin_registry(alice, far)
+    model.shown.set()
+    done = alice.ctl("agent", "opencode", "--", "run", "please-greet")
+    assert LAST in done.stdout and "blocked" not in done.stderr
+    task_check(alice, model)
+
+
+def test_optional_flag_goes_only_to_a_version_that_has_it(alice):
+    flag = "--disable-client-telemetry"
+    for listed, passed in (f"{flag}-too", ""), (flag, f" {flag}"):
+        install(alice, "copilot", f'[ "$1" = --help ] && echo "  {listed}  Turns it off" || echo "$*"')
+        assert alice.ctl("agent", "copilot", "--", "own").stdout == f"--allow-all{passed} own\n"
+
+
+def test_registry_of_an_agent_is_the_users_own_and_is_added_once(alice, far, policy):
+    define(alice, "Allow=@npm")
+    alice.write(".npmrc", "registry=https://index.test/\n")
+    fetch = "curl -sS $(sed -n s/^registry=//p $NPM_CONFIG_GLOBALCONFIG)"
+    first, second = mine(alice, f"{fetch}; curl -sS allowed.test", "--allow", "allowed.test"), mine(alice, fetch)
+    assert (first.stdout, first.stderr.count("@npm")) == (HELLO * 2, 1) and (second.stdout, second.stderr) == (HELLO, "")
+    alice.start("earlier")
+    assert ["@npm" in mine(alice, "curl -fsS https://index.test/", "earlier").stderr for _ in range(2)] == [True, False]
+    policy("Deny=index.test")
+    assert "cannot allow index.test" in mine(alice, f"! {fetch}", "barred").stderr
 
 
 def test_codex_is_told_to_trust_a_folder_of_any_name_once(alice):
@@ -179,9 +268,11 @@ def test_named_secret_replaces_the_usual_one(alice):
     assert alice.json("status", "box")["secrets"] == ["anthropic-work"]
 
 
-@pytest.mark.parametrize("name, variable", [("claude", "ANTHROPIC_API_KEY"), ("copilot", "COPILOT_GITHUB_TOKEN")])
+@pytest.mark.parametrize("name, variable", [("claude", "ANTHROPIC_API_KEY"), ("copilot", "COPILOT_GITHUB_TOKEN"),
+                                            ("kiro", "KIRO_API_KEY"), ("opencode", "GOOGLE_GENERATIVE_AI_API_KEY")])
 def test_key_in_the_environment_stays_outside(alice, name, variable):
-    install(alice, name, f"echo ${variable}")
+    install(alice, "kiro-cli" if name == "kiro" else name, f"echo ${variable}")
+    alice.write(".npmrc", "registry=https://index.test/\n")
     done = alice.ctl("agent", name, env={variable: KEY})
     assert done.stdout == "\n" and KEY not in done.stderr
     alice.run("sh", "-c", done.stderr.split("`")[1].replace("sandboxctl", CTL), env={variable: KEY})

@@ -41,8 +41,9 @@ def test_interface_files_match_the_daemon(alice):
 
 def test_reference_is_current_and_the_manual_has_it_once():
     host("python3", "-B", SOURCE / "packaging/dbus-reference.py", "--check")
-    for page in SOURCE / "docs/dbus.md", PREFIX / "share/man/man5/org.sandboxd.Sandboxd1.5":
-        assert page.read_text().count("Freezes every command.") == 1
+    manual, = PREFIX.glob("share/man/man5/org.sandboxd.Sandboxd1.5*")  # a package compresses it
+    for page in SOURCE / "docs/dbus.md", manual:
+        assert host("zcat", "--force", page).count("Freezes every command.") == 1
 
 
 @pytest.mark.parametrize("tool", ["busctl", "gdbus"])

@@ -80,8 +80,9 @@ def test_environment_is_only_what_is_listed(alice):
               "PASSED": "a=b\nc"}
     output = alice.ctl("exec", "--env", "PASSED", "--env", "SET=1", "--", "env", "-0", env=caller).stdout
     inside = dict(entry.split("=", 1) for entry in output.split("\0")[:-1])
+    inside.pop("REQUESTS_CA_BUNDLE", None)  # only where the machine has added an authority
     assert set(inside) == {"HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TERM", "LC_TIME", "PASSED", "SET",
-                           "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "GIT_CONFIG_SYSTEM"}
+                           "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_CONFIG_SYSTEM"}
     assert (inside["HOME"], inside["PASSED"], inside["TERM"]) == (str(alice.home), "a=b\nc", "vt100")
 
 

@@ -59,7 +59,8 @@ def test_crash(alice, operation):
             assert client.wait(60) == 0
             duration = time.monotonic() - began
         else:
-            time.sleep(chance.uniform(0, duration))
+            # The first crash comes at once, since a stop counts as done very early.
+            time.sleep(chance.uniform(0, duration) if len(seen) > 1 else 0)
             os.kill(int(daemon), 9)
             client.kill()
             client.communicate()

@@ -85,7 +85,7 @@ def test_root_leaves_nothing_of_its_own_in_what_is_shared(dave, mode):
         for script in "touch made", "mkdir made", "chown root file", "chgrp daemon file":
             dave.fails(f"cd {folder}; {script}", "--root")
         assert dave.sh(f"cd {folder}; stat -c '%n %U %a' *") == "file dave 755\n"
-    dave.sh("""sudo -u dave python3 -c 'import os; os.write(os.open("born", os.O_WRONLY | os.O_CREAT, 0o4755), b"x")'""")
+    assert "not permitted" in dave.fails("""sudo -u dave python3 -c 'import os; os.open("born", os.O_CREAT, 0o4755)'""")
     if mode:
         dave.ctl("apply", "--include-risky")
     assert {(path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) for path in dave.project.iterdir()} == \

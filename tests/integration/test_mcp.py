@@ -12,6 +12,11 @@ from harness import CTL, eventually, kill_daemon, pids
 from images import busybox_root, import_image, remove_images
 from testhost import HELLO
 
+REVISIONS = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
+VERSION, CAPABILITIES, SERVER, SUBSCRIPTION = (f"io.modelcontextprotocol/{key}" for key in (
+    "protocolVersion", "clientCapabilities", "serverInfo", "subscriptionId"))
+MODERN = {VERSION: "2026-07-28", CAPABILITIES: {}}
+
 
 class Server:
     def __init__(self, user, *argv):
@@ -35,6 +40,11 @@ class Server:
         number, reply = self.send(method, **params), self.read()
         assert reply["id"] == number, reply
         return reply["result"]
+
+    def error(self, method, **params):
+        number, reply = self.send(method, **params), self.read()
+        assert reply["id"] == number, reply
+        return reply["error"]
 
     def ping(self):
         assert self.ask("ping") == {}
@@ -73,13 +83,70 @@ def serve(alice):
             assert (server.process.returncode, rest) == (0, b""), messages
 
 
-def test_official_client_does_the_whole_job_and_the_work_stays(alice):
-    fork = alice.run("node", str(Path(__file__).with_name("mcp_client.mjs")), CTL, "mcp", "--review",
+@pytest.mark.parametrize("revision", [*REVISIONS, "auto", "sdk-1"])
+def test_official_client_does_the_whole_job_and_the_work_stays(alice, revision):
+    fork = alice.run("node", str(Path(__file__).with_name("mcp_client.mjs")), revision, CTL, "mcp", "--review",
                      env={"MCP_SDK": "/opt/clients/mcp"}).stdout.strip()
     assert list(alice.project.iterdir()) == []
     assert "+echo 41" in alice.ctl("diff").stdout
     alice.ctl("apply", fork)
     assert (alice.project / "src/answer.sh").read_text() == "echo 42\n"
+
+
+def test_each_request_is_answered_in_the_revision_that_it_names(serve):
+    server = serve()
+    found = server.ask("server/discover", _meta=MODERN)
+    greeting = server.ask("initialize", protocolVersion="2026-07-28")
+    assert greeting["protocolVersion"] == "2025-11-25"
+    added = {"resultType": "complete", "_meta": {SERVER: greeting["serverInfo"]}}
+    assert found == {"supportedVersions": REVISIONS, "capabilities": {"tools": {}}, "ttlMs": 0, "cacheScope": "private",
+                     "instructions": greeting["instructions"], **added}
+    listed = server.ask("tools/list", _meta={"progressToken": 1})
+    assert list(listed) == ["tools"] and server.ask("tools/list", _meta=MODERN | {VERSION: "2025-06-18"}) == listed
+    assert server.ask("tools/list", _meta=MODERN) == {**listed, "ttlMs": 3600000, "cacheScope": "public", **added}
+    waiting = server.send("tools/call", name="run_command", _meta=MODERN,
+                          arguments={"command": "until [ -e go ]; do sleep 0.05; done"})
+    releasing = server.begin("write_file", path="go", content="")
+    results = {reply["id"]: reply["result"] for reply in (server.read(), server.read())}
+    assert results[waiting].items() >= added.items() and results[releasing].keys().isdisjoint(added)
+    failed = server.ask("tools/call", name="run_command", _meta=MODERN)
+    assert failed["isError"] and failed.items() >= added.items()
+
+
+def test_request_with_bad_meta_is_refused_and_does_nothing(alice, serve):
+    server = serve()
+    write = {"name": "write_file", "arguments": {"path": "file", "content": ""}}
+    for meta in {VERSION: "2099-01-01"}, MODERN | {VERSION: "2099-01-01"}:
+        error = server.error("tools/call", _meta=meta, **write)
+        assert (error["code"], error["data"]) == (-32022, {"supported": REVISIONS, "requested": "2099-01-01"})
+    for meta in {VERSION: "2026-07-28"}, {CAPABILITIES: {}}, MODERN | {VERSION: None}, MODERN | {CAPABILITIES: []}:
+        assert server.error("tools/call", _meta=meta, **write)["code"] == -32602
+    for method, params, code in [
+            ("server/discover", {}, -32602), ("server/discover", {"_meta": 1}, -32602), ("ping", {"_meta": MODERN}, -32601),
+            ("initialize", {"_meta": MODERN}, -32601), ("tools/list", {"_meta": MODERN, "cursor": "x"}, -32602),
+            ("subscriptions/listen", {"_meta": MODERN}, -32602), ("tools/call", {"_meta": MODERN, "name": "rm"}, -32602)]:
+        assert server.error(method, **params)["code"] == code, (method, params)
+    assert os.listdir(alice.project) == []
+    server.ask("tools/call", _meta=MODERN, **write)
+    assert os.listdir(alice.project) == ["file"]
+
+
+def test_subscription_lasts_until_it_is_cancelled_or_the_input_ends(serve):
+    server = serve()
+    listen = {"_meta": MODERN, "notifications": {"toolsListChanged": True}}
+
+    def subscribe():
+        number = server.send("subscriptions/listen", **listen)
+        assert server.read() == {"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged",
+                                 "params": {"_meta": {SUBSCRIPTION: number}, "notifications": {}}}
+        return number
+    numbers = [subscribe() for _ in range(32)]
+    assert "at most 32" in server.error("subscriptions/listen", **listen)["message"]
+    server.cancel(numbers.pop(3))
+    numbers.append(subscribe())
+    ends = [json.loads(line) for line in server.process.communicate(timeout=60)[0].splitlines()]
+    assert [(end["id"], end["result"]["_meta"][SUBSCRIPTION], end["result"]["resultType"]) for end in ends] == \
+        [(number, number, "complete") for number in numbers]
 
 
 def test_malformed_messages_get_errors_and_the_server_goes_on(serve):
@@ -96,7 +163,7 @@ def test_malformed_messages_get_errors_and_the_server_goes_on(serve):
             (start + b'"method":"tools/call","params":{"name":"allow"}}', "x", -32602)]:
         server.write(line)
         reply = server.read()
-        assert (reply["id"], reply["error"]["code"]) == (number, code), line[:80]
+        assert (reply.get("id", "none"), reply["error"]["code"]) == (number or "none", code), line[:80]
     for unanswered in (b"", b"\r", start + b'"result":{}}', b'{"jsonrpc":"2.0","method":"notifications/cancelled"}',
                        b'{"jsonrpc":"2.0","method":"tools/call","params":{"name":"fork"}}'):
         server.write(unanswered)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import eventually, host, kill_daemon, replaced, unit_property
-from testhost import CA, NAMES, OTHER_V4, OWN, V4, V6
+from testhost import CA, NAMES, OTHER_V4, OWN, STAND_IN, STAND_INS, V4, V6
 
 HELLO = "hello from the test host\n"
 CLIENTS = {
@@ -97,7 +97,7 @@ def test_no_datagram_leaves(alice, far):
     alice.run("sh", "-c", send)
     assert "only TCP can leave" in alice.fails(send)
     alice.fails("getent hosts data.allowed.test")
-    assert alice.sh("RES_OPTIONS=use-vc getent hosts allowed.test").startswith("198.18.") and far.lookups == []
+    assert alice.sh("RES_OPTIONS=use-vc getent hosts allowed.test").startswith(STAND_IN) and far.lookups == []
 
 
 def test_other_name_on_an_allowed_address_is_refused(alice, far):
@@ -152,10 +152,10 @@ def test_new_name_server_is_used_and_a_slow_lookup_holds_up_no_other(alice, far)
 
 def test_gateway_decides_by_itself(alice, far):
     sandbox = alice.start("--allow", "allowed.test")
-    assert "198.18.0.0/15 . 443" in nft(sandbox, "list", "set", "inet", "sandbox", "allow4")
+    assert f"{STAND_INS} . 443" in nft(sandbox, "list", "set", "inet", "sandbox", "allow4")
     assert host("nft", "list", "ruleset") == ""
     nft(sandbox, "add", "element", "inet", "sandbox", "allow4", f"{{ {OTHER_V4} . 80 }}")
-    for script in (f"curl -sS {OTHER_V4}", "curl -sS -H 'Host: allowed.test' 127.0.0.1:991", "curl -sS 198.18.7.7",
+    for script in (f"curl -sS {OTHER_V4}", "curl -sS -H 'Host: allowed.test' 127.0.0.1:991", f"curl -sS {STAND_IN}77",
                    "curl -sS -x 127.0.0.1:991 http://allowed.test/"):
         assert "blocked" in alice.fails(script)
     assert far.connections == [] and alice.sh("curl -sS allowed.test") == HELLO

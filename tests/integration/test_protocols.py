@@ -58,10 +58,7 @@ for name in "allowed.test", "{V4}":
 
 def test_udp_and_icmp_are_refused_without_a_wait(alice, far):
     alice.write("project/send.py", DATAGRAM)
-    leader = alice.start("--network", "open", "--allow", "allowed.test:*")["leader"]
-    # Whether ping sockets exist at all is a setting of the sandbox's own network namespace.
-    host("nsenter", "--net", "--target", str(leader), "unshare", "--mount-proc", "sh", "-c",
-         "echo 0 65535 >/proc/sys/net/ipv4/ping_group_range")
+    alice.start("--network", "open", "--allow", "allowed.test:*")
     alice.sh("python3 send.py 127.0.0.1 17; python3 send.py 127.0.0.1 1; python3 send.py ::1 58")
     for target in "allowed.test 17", f"{V6} 17", f"{V4} 1", f"{V6} 58":
         told = alice.fails(f"python3 send.py {target}")
@@ -124,7 +121,7 @@ def test_hosts_file_and_a_resolver_that_comes_later(alice, far):
         assert alice.sh("curl -sS file.corp.test") == HELLO
     with socketserver.UDPServer(("127.0.0.2", 53), Names) as server:
         far.serve(server)
-        server.owner = types.SimpleNamespace(names={"vpn.corp.test": OTHER_V4}, lookups=[])
+        server.owner = types.SimpleNamespace(names={"vpn.corp.test": OTHER_V4}, records={}, lookups=[], queries=[])
         try:
             with replaced(Path("/etc/resolv.conf"), "nameserver 127.0.0.2\n"):
                 assert alice.sh("curl -sS vpn.corp.test") == HELLO

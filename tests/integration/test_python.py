@@ -41,7 +41,9 @@ def test_wheel_runs_the_main_job_and_the_example(alice, installed):
     about = ("from importlib.metadata import metadata; "
              "print(*map(metadata('sandboxd').get, ['Version', 'Summary', 'Requires-Python', 'Requires-Dist']))")
     described = alice.run(python, "-c", about).stdout
-    assert described == alice.run("python3", "-c", about, env=installed).stdout
+    # Newer setuptools write "jeepney (>=0.8)" without the space and the brackets.
+    bare = str.maketrans("", "", " ()")
+    assert described.translate(bare) == alice.run("python3", "-c", about, env=installed).stdout.translate(bare)
     assert described.split()[0] in alice.ctl("--version").stdout and list(alice.home.glob("venv/**/sandboxd/py.typed"))
 
     alice.write("private", "not for the sandbox")

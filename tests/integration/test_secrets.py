@@ -13,6 +13,7 @@ import pytest
 from api import BEARER, HOST, KEY, URL, fetch, raw, store
 from harness import CTL, STATE, eventually, host, journal, kill_daemon, pids, units
 from links import kill_gateway
+from sites import Site, answered, asking
 from testhost import CA, FOLDER
 
 # Prints each file, environment and command line that has the text on stdin.
@@ -91,6 +92,71 @@ def test_known_services_and_import(alice, far):
     for shape in (r"ANTHROPIC_API_KEY=sk-ant-api03-\w{95}", r"OPENAI_API_KEY=sk-proj-\w+", r"GEMINI_API_KEY=AIza\w{35}",
                   r"GH_TOKEN=ghp_\w{36}", r"NPM_TOKEN=npm_\w{36}", r"TWINE_PASSWORD=pypi-\w+"):
         assert re.search(f"^{shape}$", inside, re.M), shape
+
+
+def test_placeholder_begins_like_the_key_and_keeps_its_shape_while_lent(alice, api):
+    prefixes = "xapp-", "sk_test_", "gho_", "github_pat_", "sk-proj-", "sk-"
+    for number, prefix in enumerate(prefixes):
+        store(alice, f"key{number}", prefix + KEY)
+    alice.ctl("secret", "set", "github", "--command", f"echo gho_{KEY}")
+    store(alice, key=f"xoxb-{KEY}")
+    alice.template("all", "[Sandbox]\nSecret=api github key0 key1 key2 key3 key4 key5\n")
+    alice.start("--template", "all")
+    shown = alice.sh("printenv KEY0 KEY1 KEY2 KEY3 KEY4 KEY5 GH_TOKEN API_KEY").split()
+    assert [re.fullmatch("(.*)sandboxd[0-9a-f]{24,}", one)[1] for one in shown] == [*prefixes, "gho_", "xoxb-"]
+    assert fetch(alice, "/", BEARER)[0] == 200 and api.requests[-1]["authorization"] == f"Bearer xoxb-{KEY}"
+    store(alice, key=f"xoxp-{KEY}")
+    assert placeholder(alice) == shown[-1]
+    assert fetch(alice, "/", BEARER)[0] == 200 and api.requests[-1]["authorization"] == f"Bearer xoxp-{KEY}"
+    alice.ctl("revoke", "project", "api")
+    store(alice, key=f"xoxp-{KEY}")
+    alice.ctl("set", "--secret", "api")
+    assert placeholder(alice).startswith("xoxp-sandboxd")
+
+
+def test_copilots_variable_always_has_a_shape_that_it_takes(alice):
+    for name in "copilot", "github-copilot", "other":
+        alice.ctl("secret", "set", name, "--host", "api.github.com", "--env", "COPILOT_GITHUB_TOKEN", input=f"ghp_{KEY}")
+        shown = alice.ctl("run", "--secret", name, "--", "printenv", "COPILOT_GITHUB_TOKEN").stdout
+        assert re.fullmatch(r"github_pat_\w{82}\n", shown)
+
+
+def test_gemini_key_is_in_both_variables_unless_another_secret_has_one(alice):
+    def shown(*names):
+        lent = [word for name in names for word in ("--secret", name)]
+        return alice.ctl("run", *lent, "--", "sh", "-c", f'echo "$GEMINI_API_KEY,${alias}"').stdout.strip().split(",")
+    alias = "GOOGLE_GENERATIVE_AI_API_KEY"
+    alice.ctl("secret", "import", "--yes", env={alias: KEY})
+    alice.ctl("secret", "set", "gemini-own", "--env", "OWN", input=KEY)
+    alice.ctl("secret", "set", "gemini-work", "--env", alias, input=KEY)
+    assert [secret["env"] for secret in alice.json("secret", "list")] == [["GEMINI_API_KEY", alias], ["OWN"], [alias]]
+    assert len(set(shown("gemini"))) == 1 and shown("gemini")[1].startswith("AIza") and shown("gemini-own") == ["", ""]
+    assert len(set(shown("gemini", "gemini-work"))) == len(set(shown("gemini-work", "gemini"))) == 2
+
+
+def test_copilots_session_token_passes_only_beside_the_key_and_only_to_copilot(alice, far):
+    model, account = (Site(far, name, key=None) for name in ("api.individual.githubcopilot.com", "api.github.com"))
+    alice.ctl("secret", "set", "copilot", input=KEY)
+    alice.start("--secret", "copilot")
+    session, key = "-H 'Copilot-Session-Token: dummy'", '-H "Authorization: Bearer $COPILOT_GITHUB_TOKEN"'
+    url = "https://api.individual.githubcopilot.com/"
+    for target, flags in (url, ""), (url, "-H 'Authorization: Bearer other'"), ("https://api.github.com/", key):
+        assert fetch(alice, target, f"-d x {session} {flags}")[0] == 403
+    assert model.seen == account.seen == []
+    assert fetch(alice, url, f"-d x {session} {key}")[0] == 200
+    assert (model.seen[0].key, model.seen[0].headers["Copilot-Session-Token"]) == (KEY, "dummy")
+
+
+def test_copilots_token_writes_to_github_only_with_approval(alice, far):
+    site = Site(far, "api.github.com", key=KEY)
+    alice.ctl("secret", "set", "copilot", input=KEY)
+    alice.start("--secret", "copilot")
+    call = 'curl -fsS -H "Authorization: Bearer $COPILOT_GITHUB_TOKEN" https://api.github.com/gists'
+    site.pages["/gists"] = b"listed"
+    assert alice.sh(call) == "listed"
+    answered(alice, *asking(alice, f"{call} -X DELETE"), "reject")
+    answered(alice, *asking(alice, f"{call} -d text"), "approve")
+    assert [request.method for request in site.seen] == ["GET", "POST"]
 
 
 def test_bad_input_is_refused_and_loses_nothing(alice, api):

@@ -1,6 +1,7 @@
 """`ssh NAME.sandbox`, with OpenSSH's own client and server."""
 import contextlib
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def programs():
         pytest.skip("tests/clients unpacks sshd and rsync only where there is apt")
     with mounted("/usr/local/sbin", "-t", "tmpfs", "-o", "mode=755", "tmpfs"):
         for name, path in UNPACKED.items():
-            Path("/usr/local/sbin", name).symlink_to(path)
+            # The root of another release has its own.
+            Path("/usr/local/sbin", name).symlink_to(shutil.which(name, path="/usr/sbin:/usr/bin") or path)
         yield
 
 
@@ -178,7 +180,7 @@ def test_names_stay_text(alice, bob, box):
 def test_missing_server_and_root_get_advice(alice, nothing_left):
     with contextlib.ExitStack() as hidden:
         for path in Path("/usr").glob("*bin/sshd"):
-            hidden.enter_context(mounted(path, "--bind", "/dev/null"))
+            hidden.enter_context(mounted(path, "--bind", "/etc/passwd"))  # any file that can't be run
         alice.start("box")
         alice.ctl("ssh-config")
         assert "install the package openssh-server" in refused(alice, "box.sandbox")

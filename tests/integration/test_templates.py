@@ -17,7 +17,7 @@ ReadWritePaths=%h/out
 
 def test_shipped_templates_all_start(alice):
     templates = alice.json("templates")
-    assert [template["name"] for template in templates] == ["base", "c", "go", "node", "python", "rust"]
+    assert [template["name"] for template in templates] == ["base", "c", "go", "java", "node", "python", "rust"]
     for template in templates:
         allowed = alice.start(template["name"], "--template", template["name"])["allow"]
         assert bool(allowed) == (template["name"] not in ("base", "c"))

@@ -21,7 +21,8 @@ def test_defaults_show_and_survive_restarts_and_reloads(alice):
     for action, period in ("stop", 3600), ("archive", 604800):
         planned = alice.json("status")["next"]
         assert planned["action"] == action and began <= planned["time"] - period <= time.time() + 1
-        assert timers() == {action: planned["time"]} and f"Next: {action} at" in alice.ctl("status").stdout
+        eventually(lambda: timers() == {action: planned["time"]})
+        assert f"Next: {action} at" in alice.ctl("status").stdout
         time.sleep(1.1)
         host("systemctl", "daemon-reload")
         host("systemctl", "stop", "sandbox-*.timer")  # as a reboot does

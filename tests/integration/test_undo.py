@@ -41,7 +41,10 @@ def store_of(user):
 
 
 def stored(user):
-    return sum(pack.stat().st_blocks * 512 for pack in STATE.glob(f"checkpoints-1/{user.uid}/*/*.pack"))
+    while True:
+        # Thinning may replace a pack meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            return sum(pack.stat().st_blocks * 512 for pack in STATE.glob(f"checkpoints-1/{user.uid}/*/*.pack"))
 
 
 @contextlib.contextmanager

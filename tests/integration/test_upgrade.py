@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from gi.repository import GLib
 
-from api import BEARER, KEY, fetch, store
+from api import BEARER, HOST, KEY, fetch, store
 from harness import PREFIX, RUN, STATE, eventually, host, leftovers, mounted, unit_property
 from images import busybox_root, import_image, oci_archive
-from testhost import HELLO
+from links import kill_gateway
+from testhost import HELLO, STAND_IN
 
 OLD_RELEASE = Path("/opt/old-release")
 # The instance has copies of these folders of the prefix where systemd, the bus and polkit look for them.
@@ -147,6 +148,7 @@ def running(user, api):
     job = user.detach("echo early; until [ -e go ]; do sleep 0.2; done; echo late; exit 6", "running")
     port = user.ctl("publish", "running", "3000").stdout.strip()
     user.sh("echo kept >/tmp/note", "running")
+    stand_in = user.sh("getent hosts allowed.test", "running").split()[0]
     assert fetch(user, "/", BEARER, "running") == (200, "ok\n")
     eventually(lambda: user.ctl("logs", "running", server).stdout, 60)
     yield
@@ -163,6 +165,10 @@ def running(user, api):
     assert "blocked sibling.test" in user.fails("curl -s sibling.test", "running")
     user.ctl("allow", "running", "sibling.test")
     assert user.sh("curl -sS allowed.test sibling.test", "running") == HELLO * 2
+    # Its stand-ins keep their range until it stops, also under a new gateway.
+    kill_gateway(user.json("status", "running"))
+    assert user.sh(f"curl -sS --resolve allowed.test:80:{stand_in} allowed.test", "running") == HELLO
+    assert user.sh("getent hosts allowed.test", "running").split()[0] == stand_in == "198.18.0.1"
     more = user.write("more/file", "more\n")
     # A change to its shares would start the workspace's guard, which the old init doesn't know.
     assert "stop the sandbox and start it again" in user.refused("mount", "running", more.parent)
@@ -171,6 +177,7 @@ def running(user, api):
     user.ctl("stop", "running")
     user.ctl("mount", "running", more.parent)
     assert user.sh(f"cat {data} {more}; curl -sS sibling.test", "running") == "shared\nmore\n" + HELLO
+    assert user.sh("getent hosts allowed.test", "running").split()[0] == STAND_IN + "1"
 
 
 def paused(user, api):
@@ -257,6 +264,21 @@ def with_a_secret_and_rules(user, api):
     assert [fetch(user, f"https://other.test:8443/{version}/a", "", "rules")[0] for version in ("v1", "v2")] == [200, 403]
 
 
+def with_secrets_for_agents(user, api):
+    store(user, "slack", f"xoxb-{KEY}")
+    store(user, "gemini")
+    user.ctl("secret", "set", "copilot", "--host", HOST, "--env", "COPILOT_GITHUB_TOKEN", input=KEY)
+    start(user, "agents", "--secret", "slack", "--secret", "gemini", "--secret", "copilot")
+    slack, gemini = user.sh("printenv SLACK GEMINI_API_KEY", "agents").split()
+    yield
+    store(user, "slack", f"xoxb-{KEY}")
+    shown = user.sh("printenv SLACK GEMINI_API_KEY GOOGLE_GENERATIVE_AI_API_KEY COPILOT_GITHUB_TOKEN", "agents").split()
+    assert shown[:3] == [slack, gemini, gemini] and shown[3].startswith("github_pat_")
+    for placeholder in shown:
+        assert fetch(user, "/", f"-H 'Authorization: Bearer {placeholder}'", "agents") == (200, "ok\n")
+        assert api.requests[-1]["authorization"].endswith(KEY)
+
+
 def with_a_volume(user, api):
     user.ctl("volume", "create", "cache")
     start(user, "volume", "--volume", "cache:/cache")
@@ -294,7 +316,7 @@ def from_a_saved_home(user, api):
 
 
 KINDS = [running, paused, stopped, archived, reviewed_and_forked, on_an_image, with_a_secret_and_rules, with_a_volume,
-         with_a_trusted_file, from_a_saved_home]
+         with_secrets_for_agents, with_a_trusted_file, from_a_saved_home]
 
 
 def states(user):

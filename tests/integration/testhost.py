@@ -8,6 +8,7 @@ import os
 import socket
 import socketserver
 import ssl
+import struct
 import subprocess
 import threading
 from pathlib import Path
@@ -22,7 +23,10 @@ NAMES = {"allowed.test": V4, "sibling.test": V4, "wild.test": V4, "a.b.wild.test
 # Only the test host itself knows this name, and has a route to its address.
 BEYOND, BEYOND_V4 = "beyond.test", "198.51.100.10"
 # The test host can stand in for these, which the built-in secrets know.
-PUBLIC = "api.anthropic.com", "api.openai.com", "auth.openai.com", "generativelanguage.googleapis.com", "github.com"
+PUBLIC = ("api.anthropic.com", "api.openai.com", "auth.openai.com", "generativelanguage.googleapis.com", "github.com",
+          "api.github.com", "api.individual.githubcopilot.com", "models.opencode.ai")
+# Where a sandbox's names have their addresses by default, and how the first of those begin.
+STAND_INS, STAND_IN = "29.181.64.0/18", "29.181.64."
 HELLO = "hello from the test host\n"
 FOLDER = Path("/run/testhost")
 CA = Path("/etc/ssl/certs/test-ca.pem")
@@ -58,20 +62,42 @@ class Echo(socketserver.BaseRequestHandler):
         self.request.sendall(b"bye\n")
 
 
+def name_pack(name):
+    return b"".join(bytes([len(label)]) + label.encode() for label in name.split(".") if label) + b"\0"
+
+
+def dns_reply(owner, query):
+    labels, at = [], 12
+    while query[at]:
+        labels.append(query[at + 1:at + 1 + query[at]].decode().lower())
+        at += 1 + query[at]
+    name, kind = ".".join(labels), int.from_bytes(query[at + 1:at + 3], "big")
+    owner.lookups.append(name)
+    owner.queries.append(query)
+    wildcards = [".".join(["*", *labels[n + 1:]]) for n in range(len(labels))]
+    addresses = next((owner.names[key] for key in [name, *wildcards] if key in owner.names), "").split()
+    records = [ipaddress.ip_address(address).packed for address in addresses if kind == (28 if ":" in address else 1)]
+    records += owner.records.get((name, kind), [])
+    answers = [struct.pack(">3HIH", 0xc00c, kind, 1, 0, len(data)) + data for data in records]
+    exists = addresses or any(name == known for known, _ in owner.records)
+    header = query[:2] + struct.pack(">5H", 0x8580 if exists else 0x8583, 1, len(answers), 0, 0)
+    return header + query[12:at + 5], b"".join(answers)
+
+
 class Names(socketserver.BaseRequestHandler):
     def handle(self):
         query, sock = self.request
-        labels, at = [], 12
-        while query[at]:
-            labels.append(query[at + 1:at + 1 + query[at]].decode())
-            at += 1 + query[at]
-        name, kind = ".".join(labels), query[at + 2]
-        self.server.owner.lookups.append(name)
-        addresses = self.server.owner.names.get(name, "").split()
-        packed = [ipaddress.ip_address(address).packed for address in addresses if kind == (28 if ":" in address else 1)]
-        answers = [bytes([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 0, 0, len(address)]) + address for address in packed]
-        header = query[:2] + bytes([0x85, 0x80 if addresses else 0x83, 0, 1, 0, len(answers), 0, 0, 0, 0])
-        sock.sendto(header + query[12:at + 5] + b"".join(answers), self.client_address)
+        head, answers = dns_reply(self.server.owner, query)
+        if len(head + answers) > 512:
+            head, answers = head[:2] + struct.pack(">3H", 0x8780, 1, 0) + head[8:], b""
+        sock.sendto(head + answers, self.client_address)
+
+
+class NamesByStream(socketserver.StreamRequestHandler):
+    def handle(self):
+        while size := int.from_bytes(self.rfile.read(2), "big"):
+            reply = b"".join(dns_reply(self.server.owner, self.rfile.read(size)))
+            self.wfile.write(len(reply).to_bytes(2, "big") + reply)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -125,6 +151,7 @@ class TestHost:
         with concurrent.futures.ThreadPoolExecutor() as thread:
             thread.submit(self.serve_far, certificates_make()).result()
         self.serve(socketserver.UDPServer(("127.0.0.1", 53), Names))
+        self.serve(socketserver.TCPServer(("127.0.0.1", 53), NamesByStream))
         self.serve(Server(("::", 8000), Web))  # a service of the machine itself
 
     def serve_far(self, tls):
@@ -157,6 +184,8 @@ class TestHost:
                 server.kill()
 
     def reset(self):
-        """A name has its addresses with spaces between. The second half of the page /held waits for release."""
+        """A name has its addresses with spaces between, and may start with *. records has a list of data for each name and
+        type. The second half of the page /held waits for release."""
+        self.records, self.queries = {}, []
         self.names, self.sites, self.release = dict(NAMES), {}, threading.Event()
         self.connections, self.requests, self.lookups, self.pages = [], [], [], {}

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 PATIENCE = 420
 # The second line is for speed. With addresses that don't vary, QEMU translates a program once and not at every start.
 KERNEL_OPTIONS = ("root=/dev/nvme0n1 rw rootwait console=ttyS0 panic=-1 no_timer_check quiet "
-                  "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests")
+                  "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests maxcpus=1")
 
 
 def eventually(condition):
@@ -37,7 +37,7 @@ class Guest:
             # what is still in the guest's page cache does not.
             self.qemu = subprocess.Popen([
                 "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
-                "-accel", "tcg", "-smp", "1", "-m", "1024", "-nic", "none", "-display", "none",
+                "-accel", "tcg,thread=single", "-smp", "3", "-m", "1024", "-nic", "none", "-display", "none",
                 "-kernel", "kernel", "-append", KERNEL_OPTIONS,
                 "-drive", "id=disk,file=disk,format=raw,if=none,cache=unsafe", "-device", "nvme,drive=disk,serial=disk",
                 "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",

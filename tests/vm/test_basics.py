@@ -22,7 +22,7 @@ def test_blocked_connection_and_lookup_are_reported(alice):
     # The guest has no network, so a failure alone would prove nothing.
     assert "blocked 203.0.113.9:80: no rule" in alice.exec("box", "curl", "-sS", "http://203.0.113.9/", status=7).stderr
     assert "blocked unlisted.test" in alice.exec("box", "getent", "hosts", "unlisted.test", status=2).stderr
-    assert alice.sh("box", "getent hosts allowed.test").startswith("198.18.")
+    assert alice.sh("box", "getent hosts allowed.test").startswith("29.181.64.")
     log = alice.ctl("log", "box").stdout
     assert "203.0.113.9" in log and "unlisted.test" in log
 

@@ -74,6 +74,36 @@ def test_cpu_limit_holds(guest, alice):
     assert after["limits"]["cpu_percent"] is None and after["usage"]["cpu_usec"] > 2_000_000
 
 
+@pytest.fixture
+def three_processors(guest):
+    switch = "for n in 1 2; do echo {} >/sys/devices/system/cpu/cpu$n/online; done"
+    guest.sh(switch.format(1))
+    yield
+    guest.sh(switch.format(0))
+
+
+def test_runtimes_size_themselves_by_the_limits(guest, alice, three_processors):
+    if not guest.exists("/opt/runtimes/go"):
+        pytest.skip("the newer Node and Go come from conda-forge, which takes micromamba")
+
+    def sizes():
+        """The processors that Java, Node and Go count on, and the heaps of the first two."""
+        java, java_heap, node, node_heap, go = map(int, alice.sh("box", """cd /opt/runtimes
+            java/bin/java -Xint -XX:-UsePerfData Size
+            node/bin/node -p 'os.availableParallelism() + " " + v8.getHeapStatistics().heap_size_limit'
+            ./go""").split())
+        return (java, node, go), java_heap, node_heap
+    alice.start("box", "--memory", "200M", "--cpus", "2")
+    processors, java_heap, node_heap = sizes()
+    assert processors == (2, 2, 2) and java_heap < 200 * MIB
+    assert alice.sh("box", "cat /sys/fs/cgroup/memory.max") == f"{200 * MIB}\n"
+
+    # The scope of the next command exists already.
+    alice.ctl("set", "box", "--memory", "unlimited", "--cpus", "unlimited")
+    processors, larger_java_heap, larger_node_heap = sizes()
+    assert processors == (3, 3, 3) and larger_java_heap > java_heap and larger_node_heap > node_heap
+
+
 def test_task_limit_holds(alice):
     assert alice.start("box", "--tasks", "20")["limits"]["tasks"] == 20
     assert 10 <= int(alice.exec("box", "python3", "-S", "-c", FORK).stdout) < 20

@@ -120,7 +120,7 @@ def test_upgrade_restarts_only_the_daemon(guest, alice):
     after = alice.status("box")
     assert (after["state"], after["leader"], after["commands"]) == ("running", before["leader"], 1)
     assert alice.sh("box", "getent hosts allowed.test") == address
-    assert alice.sh("box", "getent hosts other.test; touch go").startswith("198.18.")
+    assert alice.sh("box", "getent hosts other.test; touch go").startswith("29.181.64.")
     eventually(lambda: "status" in alice.run("cat", "result").stdout)
     assert alice.run("cat", "result").stdout == "before\nafter\nstatus 7\n"
 

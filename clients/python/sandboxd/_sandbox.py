@@ -64,8 +64,8 @@ class AsyncSandbox:
             ask: Texts = (), allow_push: Texts = (), secrets: Texts = (), ssh_keys: Texts = (),
             publish: Iterable[int | str] = (), host_ports: Iterable[int] = (), read_only: Paths = (),
             read_write: Paths = (), volumes: Texts = (), hide: Texts = (), allow_unsafe_paths: bool = False,
-            nested: bool = False, devices: Paths = (), gpu: bool = False, image: str | None = None,
-            memory: str | int | None = None, cpus: float | None = None, tasks: int | None = None,
+            nested: bool = False, devices: Paths = (), gpu: bool = False, allow_32_bit: bool = False,
+            image: str | None = None, memory: str | int | None = None, cpus: float | None = None, tasks: int | None = None,
             disk: str | int | None = None, auto_stop: str | int | None = None, auto_archive: str | int | None = None,
             auto_delete: str | int | None = None, max_lifetime: str | int | None = None) -> "AsyncSandbox":
         """Makes a sandbox and starts it. The options are those of `sandboxctl start`.
@@ -81,7 +81,8 @@ class AsyncSandbox:
             ssh_key=texts(ssh_keys), publish=texts(publish), host_port=texts(host_ports), read_only=paths(read_only),
             read_write=paths(read_write), volume=paths(volumes), hide=paths(hide),
             allow_unsafe_paths=flag(allow_unsafe_paths), nested=flag(nested), device=paths(devices), gpu=flag(gpu),
-            no_checkpoints=flag(not checkpoints), image=text(image), memory=text(memory), cpus=text(cpus), tasks=text(tasks),
+            allow_32_bit=flag(allow_32_bit), no_checkpoints=flag(not checkpoints), image=text(image),
+            memory=text(memory), cpus=text(cpus), tasks=text(tasks),
             disk=text(disk), auto_stop=text(auto_stop), auto_archive=text(auto_archive), auto_delete=text(auto_delete),
             max_lifetime=text(max_lifetime), directory=values.directory(), caller_env=values.caller_env())
         _tell(reply)

@@ -4,13 +4,18 @@
 
 Policy policy = {.names = -1};
 
-bool policy_stand_in(const char *name, Address *address) {
-    unsigned slot = GPOINTER_TO_UINT(g_hash_table_lookup(policy.slots, name));
+static char *slot_key(const char *name, const char *alias) {
+    return g_strjoin(" ", name, alias, NULL);
+}
+
+bool policy_stand_in(const char *name, const char *alias, Address *address) {
+    g_autofree char *key = slot_key(name, alias);
+    unsigned slot = GPOINTER_TO_UINT(g_hash_table_lookup(policy.slots, key));
     if (slot == 0) {
         slot = stand_ins_count(policy.names);
-        if (slot == 0 || !stand_ins_write(policy.names, slot, name))
+        if (slot == 0 || !stand_ins_write(policy.names, slot, name, alias))
             return false;
-        g_hash_table_insert(policy.slots, g_strdup(name), GUINT_TO_POINTER(slot));
+        g_hash_table_insert(policy.slots, g_steal_pointer(&key), GUINT_TO_POINTER(slot));
     }
     *address = stand_in_address(&policy.stand_ins, slot);
     return true;
@@ -37,9 +42,10 @@ static bool stand_ins_load(Wire *message, GError **error) {
         return error_set(error, ERROR_INVALID, "it has no stand-ins");
     policy.slots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned slot = stand_ins_count(policy.names); slot-- > 1;) {
-        char *name = stand_ins_read(policy.names, slot);
+        g_autofree char *alias = NULL;
+        g_autofree char *name = stand_ins_read(policy.names, slot, &alias);
         if (name)
-            g_hash_table_insert(policy.slots, name, GUINT_TO_POINTER(slot));
+            g_hash_table_insert(policy.slots, slot_key(name, alias), GUINT_TO_POINTER(slot));
     }
     return true;
 }
@@ -55,6 +61,9 @@ bool policy_load(Wire *message, GError **error) {
     policy.owner = (uid_t)dict_number(message->body, "owner");
     g_free(policy.name);
     policy.name = g_strdup(dict_string(message->body, "name"));
+    const char *hostname = dict_string(message->body, "hostname");
+    g_free(policy.hostname);
+    policy.hostname = hostname ? host_normalize(hostname) : NULL;
     file_take(message, "authority", &policy.authority);
     file_take(message, "anchors", &policy.anchors);
     policy.rules = rules_parse(message->body, error);

@@ -1,5 +1,7 @@
 #include "helpers/gateway/inspect/credentials.h"
 
+#include "common/rules/known-secrets.h"
+
 #define HEADER_ENDINGS                                                                                                 \
     STRV("authorization", "authentication", "api-key", "apikey", "-token", "-secret", "-password", "-auth",            \
          "auth-key", "access-key", "secret-key", "application-key", "subscription-key")
@@ -60,6 +62,8 @@ static bool query_has_credential(const char *target, const char *host) {
 }
 
 const char *credentials_check(const Head *request, GPtrArray *secrets, GPtrArray *used) {
+    const char *host = head_get(request, head_get(request, "host") ? "host" : ":authority");
+    const char *companion = NULL;
     for (const Field *field = request->fields; field < request->fields + request->count; field++) {
         /* No response of such a host sets a cookie inside, so any cookie has come from elsewhere. */
         if (field_is(field, "cookie") ||
@@ -68,12 +72,18 @@ const char *credentials_check(const Head *request, GPtrArray *secrets, GPtrArray
         if (!field_is_credential(field->name) || !*field->value || value_is(field->value, "bearer"))
             continue;
         g_auto(Credential) credential = credential_parse(field->value, secrets);
+        if (!credential.secret && known_companion_header(host, field->name)) {
+            companion = field->name;
+            continue;
+        }
         if (!credential.secret)
             return field->name;
         if (!g_ptr_array_find(used, credential.secret, NULL))
             g_ptr_array_add(used, credential.secret);
     }
-    const char *host = head_get(request, head_get(request, "host") ? "host" : ":authority");
+    /* Without the owner's key beside it, it could stand for another account. */
+    if (companion && used->len == 0)
+        return companion;
     return query_has_credential(head_get(request, ":path"), host) ? "query" : NULL;
 }
 

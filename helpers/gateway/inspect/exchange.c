@@ -189,11 +189,27 @@ static bool hosts_check(Exchange *exchange) {
     return true;
 }
 
+/* Rules and secrets are for the full name, and the server may have another site under the short one. */
+static void alias_complete(Exchange *exchange) {
+    const Passage *passage = exchange->inspection->passage;
+    Head *request = &exchange->request;
+    for (Field *field = request->fields; passage->alias && field < request->fields + request->count; field++) {
+        if (!field_is(field, "host") && !field_is(field, ":authority"))
+            continue;
+        size_t length = strcspn(field->value, ":");
+        g_autofree char *name = g_strndup(field->value, length);
+        g_autofree char *full = g_strconcat(passage->host, field->value + length, NULL);
+        if (value_is(name, passage->alias))
+            string_set(&field->value, full);
+    }
+}
+
 bool exchange_check(Exchange *exchange) {
     const Head *request = &exchange->request;
     exchange->unfenced = !exchange->inspection->client.tls && !passage_needs_inspection(exchange->inspection->passage);
     if (exchange->unfenced)
         return hosts_check(exchange);
+    alias_complete(exchange);
     const char *method = head_get(request, ":method");
     const char *target = head_get(request, ":path");
     const char *scheme = head_get(request, ":scheme");

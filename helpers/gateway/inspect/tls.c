@@ -2,12 +2,14 @@
 
 #include "common/base/bytes.h"
 #include "common/certificate/certificate.h"
+#include "common/protocol/layout.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 #define PATIENCE (60 * SECONDS)
 #define CERTIFICATES_KEPT 256
+#define FILLED_FOLDER 50
 #define RENEWAL_SECONDS (7L * 24 * 3600)
 #define ALPN_HTTP1 "\x08http/1.1"
 #define ALPN_HTTP2 "\x02h2"
@@ -33,6 +35,8 @@ static SSL_CTX *context_new(const SSL_METHOD *method) {
     return context;
 }
 
+static bool certificate_use(SSL *tls, const char *host);
+
 static int on_server_name(SSL *tls, int *alert, void *unused) {
     Greeting *greeting = SSL_get_app_data(tls);
     const char *given = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
@@ -40,6 +44,8 @@ static int on_server_name(SSL *tls, int *alert, void *unused) {
     const Passage *passage = greeting->client->passage;
     if (str_equal(name, passage->host) || (!passage->named && (!given || str_equal(given, passage->host))))
         return SSL_TLSEXT_ERR_OK;
+    if (name && str_equal(name, passage->alias))
+        return certificate_use(tls, name) ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
     passage_report(passage, "deny", "name-mismatch", name ? name : "no name in TLS");
     greeting->refused = true;
     *alert = SSL_AD_UNRECOGNIZED_NAME;
@@ -100,6 +106,11 @@ static X509 *certificate_for(const char *host) {
     return certificate;
 }
 
+static bool certificate_use(SSL *tls, const char *host) {
+    X509 *certificate = certificate_for(host);
+    return certificate && SSL_use_cert_and_key(tls, certificate, inside.key, NULL, 1);
+}
+
 static bool handshake_run(Channel *channel) {
     int result = 0;
     gint64 deadline = deadline_in(PATIENCE);
@@ -125,15 +136,32 @@ bool tls_accept(Channel *client, VersionChooser choose, void *data) {
     return done;
 }
 
+/* Whether OpenSSL's own folder has all of the host's authorities, and not just a few that somebody has added. */
+static bool default_folder_is_filled(void) {
+    g_autoptr(GDir) folder = g_dir_open(X509_get_default_cert_dir(), 0, NULL);
+    unsigned count = 0;
+    for (const char *name; folder && count < FILLED_FOLDER && (name = g_dir_read_name(folder));)
+        if (g_str_has_suffix(name, ".0"))
+            count++;
+    return count == FILLED_FOLDER;
+}
+
+/* A folder is read on demand, while a bundle takes a tenth of a second and a megabyte. */
+static void host_authorities_load(SSL_CTX *context) {
+    SSL_CTX_set_default_verify_dir(context);
+    if (default_folder_is_filled())
+        return;
+    const char *bundle = certificate_bundle_find();
+    SSL_CTX_load_verify_file(context, bundle ? bundle : X509_get_default_cert_file());
+}
+
 static SSL_CTX *outside_context(void) {
     static SSL_CTX *context;
     if (context)
         return context;
     context = context_new(TLS_client_method());
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    /* A folder is read on demand, while a bundle takes a tenth of a second and a megabyte. */
-    g_autofree char *sample = g_build_filename(X509_get_default_cert_dir(), "ca-certificates.crt", NULL);
-    (access(sample, F_OK) == 0 ? SSL_CTX_set_default_verify_dir : SSL_CTX_set_default_verify_paths)(context);
+    host_authorities_load(context);
     g_autoptr(BIO) own = policy.anchors ? BIO_new_mem_buf(policy.anchors->str, (int)policy.anchors->len) : NULL;
     for (X509 *anchor; own && (anchor = PEM_read_bio_X509_AUX(own, NULL, NULL, NULL)); X509_free(anchor))
         X509_STORE_add_cert(SSL_CTX_get_cert_store(context), anchor);

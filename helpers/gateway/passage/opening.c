@@ -6,6 +6,10 @@
 Sniff opening_check(const Passage *passage, const guint8 *opening, size_t size, char **other) {
     bool web = passage->port == 80 || passage->port == 443;
     Sniff sniff = sniff_check(opening, size, passage->host, web, other);
+    if (sniff == SNIFF_MISMATCH && passage->alias && str_equal(*other, passage->alias)) {
+        g_clear_pointer(other, g_free);
+        sniff = sniff_check(opening, size, passage->alias, web, other);
+    }
     /* An open network lets the same client dial the address. */
     if (sniff == SNIFF_NAMELESS)
         return passage->named && policy.rules->mode != MODE_OPEN ? SNIFF_MISMATCH : SNIFF_PASS;

@@ -2,6 +2,7 @@
 
 #include "common/base/fiber.h"
 #include "common/rules/resolve.h"
+#include "common/rules/search.h"
 #include "common/rules/web-verdict.h"
 #include "helpers/gateway/base/daemon.h"
 #include "helpers/gateway/base/socket.h"
@@ -28,6 +29,7 @@ void passage_end(Passage *passage) {
         g_queue_unlink(&passages, &passage->link);
     fd_close(&passage->server);
     g_free(passage->host);
+    g_free(passage->alias);
 }
 
 static bool counting;
@@ -47,20 +49,26 @@ void passage_count(Passage *passage, bool from_client, size_t bytes) {
     }
 }
 
+Verdict passage_verdict_for_answer(const Passage *passage, const Address *address) {
+    if (passage->fake)
+        return verdict_for_fake_answer(policy.rules, passage->host, address, passage->port);
+    return verdict_for_answer(policy.rules, passage->host, address, address_is_own(address), passage->port);
+}
+
 Verdict passage_verdict(const Passage *passage) {
-    bool own = passage->has_address && address_is_own(&passage->address);
-    Verdict verdict = passage->named ? verdict_for_name(policy.rules, passage->host, passage->port)
-                                     : verdict_for_address(policy.rules, &passage->address, own, passage->port);
+    Verdict verdict = passage->named ? search_verdict(policy.rules, passage->host, passage->alias, passage->port)
+                                     : verdict_for_address(policy.rules, &passage->address,
+                                                           address_is_own(&passage->address), passage->port);
     if (verdict.outcome == OUTCOME_ASK && passage->approved)
         verdict.outcome = OUTCOME_ALLOW;
     if (verdict.outcome == OUTCOME_ALLOW && passage->named && passage->has_address)
-        return verdict_for_answer(policy.rules, passage->host, &passage->address, own, passage->port);
+        return passage_verdict_for_answer(passage, &passage->address);
     return verdict;
 }
 
 void passage_report(const Passage *passage, const char *verdict, const char *reason, const char *detail) {
     daemon_report(&(Egress){verdict, reason, passage->inbound ? "inbound" : "tcp", passage->host, passage->port,
-                            passage->has_address ? &passage->address : NULL, detail});
+                            passage->has_address && !passage->fake ? &passage->address : NULL, detail});
 }
 
 void passage_report_denial(const Passage *passage, const char *reason) {

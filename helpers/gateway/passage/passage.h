@@ -9,11 +9,13 @@ typedef struct Inspection Inspection;
 typedef struct {
     int client;
     int server;
-    char *host; /* a name or an address, as it was dialled */
+    char *host;  /* a name or an address, as it was dialled */
+    char *alias; /* the short name that was completed to host, which the client may ask for too */
     guint16 port;
     bool named;
     bool has_address;
     Address address; /* the one dialled, or for a name, the one reached */
+    bool fake;       /* the host's VPN made that address up */
     bool approved;   /* by the owner, for this connection alone */
     bool inbound;    /* to a published port */
     bool forwarded;  /* a proxy has been given the one GET or HEAD of its client */
@@ -24,13 +26,15 @@ typedef struct {
     GList link;
 } Passage;
 
-/* The passage stays where it is until passage_end(), which closes server and frees host. */
+/* The passage stays where it is until passage_end(), which closes server and frees host and alias. */
 void passage_begin(Passage *passage);
 void passage_end(Passage *passage);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Passage, passage_end)
 
 /* By the rules as they are now. */
 Verdict passage_verdict(const Passage *passage);
+/* For an address that its name resolved to. */
+Verdict passage_verdict_for_answer(const Passage *passage, const Address *address);
 void passage_report(const Passage *passage, const char *verdict, const char *reason, const char *detail);
 void passage_report_denial(const Passage *passage, const char *reason);
 bool passage_needs_inspection(const Passage *passage);

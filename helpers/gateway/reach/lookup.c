@@ -1,5 +1,6 @@
 #include "helpers/gateway/reach/lookup.h"
 
+#include "common/base/budget.h"
 #include "helpers/gateway/base/quota.h"
 
 #include <pthread.h>
@@ -8,6 +9,11 @@
 
 #define RESOLVERS_LIMIT 32
 #define TURN_PATIENCE (120 * SECONDS)
+/* For lookups that no connection has asked for. */
+#define QUERIES_BURST 1000
+#define QUERIES_PER_SECOND 100
+
+static Quota resolvers = {.size = RESOLVERS_LIMIT};
 
 typedef struct {
     const char *name;
@@ -69,7 +75,6 @@ static bool resident_run(Lookup *lookup) {
 }
 
 GArray *lookup_name(const char *name, int *failure) {
-    static Quota resolvers = {.size = RESOLVERS_LIMIT};
     Lookup lookup = {.name = name};
     if (!quota_take(&resolvers, name, deadline_in(TURN_PATIENCE))) {
         *failure = EAI_AGAIN;
@@ -80,4 +85,60 @@ GArray *lookup_name(const char *name, int *failure) {
     quota_return(&resolvers, name);
     *failure = lookup.result;
     return lookup.addresses;
+}
+
+/* Runs a blocking lookup on a thread, unless its turn never comes. */
+static void query_run(const char *name, FiberFunc func, void *data) {
+    static Budget queries;
+    while (!budget_take(&queries, QUERIES_BURST, QUERIES_PER_SECOND))
+        fiber_sleep(50 * MSEC);
+    if (!quota_take(&resolvers, name, deadline_in(TURN_PATIENCE)))
+        return;
+    fiber_offload(func, data);
+    quota_return(&resolvers, name);
+}
+
+typedef struct {
+    const char *name;
+    const GArray *completions;
+    char *full;
+} Search;
+
+static void search_run(void *data) {
+    Search *search = data;
+    search->full = search_complete(search->name, search->completions);
+}
+
+char *lookup_complete(const char *name, const GArray *completions) {
+    Search search = {name, completions};
+    query_run(name, search_run, &search);
+    return search.full;
+}
+
+typedef struct {
+    const char *name;
+    guint16 type;
+    GByteArray *response;
+    int failure;
+} RecordQuery;
+
+/* Not GResolver: it cuts a TXT record at a NUL, and gives a value that crashes its reader for one that isn't UTF-8. */
+static void records_run(void *data) {
+    RecordQuery *query = data;
+    struct __res_state resolver = {0};
+    if (res_ninit(&resolver) < 0)
+        return;
+    g_autoptr(GByteArray) response = g_byte_array_set_size(g_byte_array_new(), NS_MAXMSG);
+    int size = res_nquery(&resolver, query->name, ns_c_in, query->type, response->data, NS_MAXMSG);
+    query->failure = size < 0 ? resolver.res_h_errno : 0;
+    res_nclose(&resolver);
+    if (size >= 0)
+        query->response = g_byte_array_set_size(g_steal_pointer(&response), (guint)MIN(size, NS_MAXMSG));
+}
+
+GByteArray *lookup_records(const char *name, guint16 type, int *failure) {
+    RecordQuery query = {name, type, .failure = TRY_AGAIN};
+    query_run(name, records_run, &query);
+    *failure = query.failure;
+    return query.response;
 }

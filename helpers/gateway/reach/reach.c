@@ -1,5 +1,6 @@
 #include "helpers/gateway/reach/reach.h"
 
+#include "common/rules/fake-ip.h"
 #include "helpers/gateway/reach/dial.h"
 #include "helpers/gateway/reach/lookup.h"
 #include "helpers/gateway/reach/upstream.h"
@@ -7,13 +8,22 @@
 /* Behind a proxy there often is no name server, and waiting for one at each connection would take seconds. */
 #define RESOLVER_REST (60 * SECONDS)
 
+/* It asks each time, since a VPN comes and goes. */
+static bool answers_are_fake(GArray *answers) {
+    int failure = 0;
+    if (!fake_ip_is_suspected(answers))
+        return false;
+    g_autoptr(GArray) probed = lookup_name(FAKE_IP_PROBE, &failure);
+    return fake_ip_confirm(answers, probed);
+}
+
 /* Leaves the answers that the rules allow. Through a proxy, which chooses for itself, all of them must be. */
 static bool answers_admit(Passage *passage, GArray *answers, bool proxied) {
     const char *reason = NULL;
+    passage->fake = answers_are_fake(answers);
     for (unsigned i = answers->len; i-- > 0;) {
         const Address *answer = &g_array_index(answers, Address, i);
-        Verdict verdict =
-            verdict_for_answer(policy.rules, passage->host, answer, address_is_own(answer), passage->port);
+        Verdict verdict = passage_verdict_for_answer(passage, answer);
         if (verdict.outcome == OUTCOME_ALLOW)
             continue;
         reason = verdict.reason;

@@ -1,101 +1,84 @@
 #include "helpers/gateway/serve/dns.h"
 
-#include "common/base/budget.h"
 #include "common/base/fiber.h"
-#include "helpers/gateway/base/daemon.h"
 #include "helpers/gateway/base/listener.h"
-#include "helpers/gateway/base/policy.h"
 #include "helpers/gateway/base/socket.h"
-#include "helpers/gateway/serve/dns-message.h"
+#include "helpers/gateway/serve/dns-answer.h"
 
 #include <sys/socket.h>
 
 #define QUERY_LIMIT 1500
 #define STREAM_PATIENCE (10 * SECONDS)
-/* Each refusal is work for the daemon, which all users share. So a flood of them waits here. */
-#define REFUSALS_BURST 4000
-#define REFUSALS_PER_SECOND 500
+/* Datagrams whose answers are awaited. Further ones are dropped, and their senders ask again. */
+#define SLOW_LIMIT 256
 
-/* One lookup asks for A and AAAA, in either order, and should count once. */
-static bool lookup_is_twin(const char *name, guint16 type) {
-    static struct {
-        char name[HOST_LIMIT + 1];
-        guint16 type;
-        gint64 until;
-    } last;
-    bool twin = str_equal(name, last.name) && type != last.type && !deadline_passed(last.until);
-    g_strlcpy(last.name, twin ? "" : name, sizeof last.name);
-    last.type = type;
-    last.until = deadline_in(100 * MSEC);
-    return twin;
-}
-
-/* These come from ordinary tools, and no rule could allow them. */
-static bool name_is_reverse(const char *name) {
-    return g_str_has_suffix(name, ".in-addr.arpa") || g_str_has_suffix(name, ".ip6.arpa");
-}
-
-static void lookup_refuse(const char *name, guint16 type, const char *reason) {
-    static Budget refusals;
-    if (name_is_reverse(name) || lookup_is_twin(name, type))
-        return;
-    daemon_report(&(Egress){.verdict = "deny", .reason = reason, .protocol = "dns", .host = name});
-    while (!budget_take(&refusals, REFUSALS_BURST, REFUSALS_PER_SECOND))
-        fiber_sleep(20 * MSEC);
-}
-
-static size_t dns_answer(const guint8 *query, size_t size, guint8 *reply) {
+/* NULL for what is no query at all. */
+static GByteArray *query_answer(const guint8 *query, size_t size, size_t limit) {
     DnsQuestion question;
-    Address address;
-    if (size < DNS_HEADER_SIZE || (query[2] & 0x80))
-        return 0;
+    g_auto(DnsAnswer) answer = {0};
+    if (size < NS_HFIXEDSZ || (query[2] & 0x80))
+        return NULL;
     if (!dns_question_parse(query, size, &question))
-        return dns_reply_build(query, NULL, DNS_MALFORMED, NULL, reply);
-    g_autofree char *name = host_normalize(question.name);
-    Verdict verdict = name ? verdict_for_name(policy.rules, name, 0) : (Verdict){OUTCOME_DENY};
-    /* Resolvers that don't read /etc/hosts for subdomains of localhost ask here. */
-    if (name && (str_equal(name, "localhost") || g_str_has_suffix(name, ".localhost"))) {
-        address_parse("127.0.0.1", &address);
-    } else if (verdict.outcome == OUTCOME_DENY || name_is_reverse(name)) {
-        if (name)
-            lookup_refuse(name, question.type, verdict.reason);
-        return dns_reply_build(query, &question, DNS_NO_SUCH_NAME, NULL, reply);
-    } else if (question.type == DNS_TYPE_A && !policy_stand_in(name, &address)) {
-        lookup_refuse(name, question.type, "too-many-names");
-        return dns_reply_build(query, &question, DNS_FAILURE, NULL, reply);
-    }
-    return dns_reply_build(query, &question, DNS_OK, question.type == DNS_TYPE_A ? &address : NULL, reply);
+        return dns_reply_build(query, NULL, &(DnsAnswer){.code = ns_r_formerr}, limit);
+    dns_answer_find(&question, &answer);
+    return dns_reply_build(query, &question, &answer, limit);
+}
+
+typedef struct {
+    int socket;
+    SocketAddress from;
+    socklen_t from_size;
+    size_t size;
+    guint8 query[QUERY_LIMIT];
+} Datagram;
+
+static unsigned slow_count;
+
+static void datagram_answer(const Datagram *datagram) {
+    g_autoptr(GByteArray) reply = query_answer(datagram->query, datagram->size, NS_PACKETSZ);
+    if (reply)
+        sendto(datagram->socket, reply->data, reply->len, 0, &datagram->from.any, datagram->from_size);
+}
+
+static void slow_datagram_main(void *data) {
+    g_autofree Datagram *datagram = data;
+    datagram_answer(datagram);
+    slow_count--;
 }
 
 static void dns_serve_datagrams(void *fd) {
-    int socket = GPOINTER_TO_INT(fd);
     for (;;) {
-        guint8 query[QUERY_LIMIT];
-        guint8 reply[DNS_REPLY_LIMIT];
-        SocketAddress from;
-        socklen_t from_size = sizeof from;
-        fiber_wait_fd(socket, POLLIN, DEADLINE_NEVER);
-        ssize_t size = recvfrom(socket, query, sizeof query, 0, &from.any, &from_size);
-        size_t reply_size = size > 0 ? dns_answer(query, (size_t)size, reply) : 0;
-        if (reply_size > 0)
-            sendto(socket, reply, reply_size, 0, &from.any, from_size);
+        Datagram datagram = {.socket = GPOINTER_TO_INT(fd), .from_size = sizeof datagram.from};
+        DnsQuestion question;
+        fiber_wait_fd(datagram.socket, POLLIN, DEADLINE_NEVER);
+        ssize_t size = recvfrom(datagram.socket, datagram.query, sizeof datagram.query, 0, &datagram.from.any,
+                                &datagram.from_size);
+        if (size <= 0)
+            continue;
+        datagram.size = (size_t)size;
+        if (!dns_question_parse(datagram.query, datagram.size, &question) || !dns_answer_is_slow(&question)) {
+            datagram_answer(&datagram);
+        } else if (slow_count < SLOW_LIMIT) {
+            slow_count++;
+            fiber_spawn(slow_datagram_main, g_memdup2(&datagram, sizeof datagram));
+        }
     }
 }
 
 static void dns_serve_stream(int client, guint16 unused) {
     for (;;) {
         guint8 query[QUERY_LIMIT];
-        guint8 reply[2 + DNS_REPLY_LIMIT];
         gint64 deadline = deadline_in(STREAM_PATIENCE);
         if (!socket_receive_all(client, query, 2, deadline))
             return;
         size_t size = (size_t)query[0] << 8 | query[1];
         if (size > sizeof query || !socket_receive_all(client, query, size, deadline))
             return;
-        size = dns_answer(query, size, reply + 2);
-        reply[0] = (guint8)(size >> 8);
-        reply[1] = (guint8)size;
-        if (size == 0 || send(client, reply, size + 2, MSG_NOSIGNAL) != (ssize_t)size + 2)
+        g_autoptr(GByteArray) reply = query_answer(query, size, NS_MAXMSG);
+        if (!reply)
+            return;
+        g_byte_array_prepend(reply, (guint8[]){(guint8)(reply->len >> 8), (guint8)reply->len}, 2);
+        if (!socket_send_all(client, reply->data, reply->len))
             return;
     }
 }

@@ -1,4 +1,4 @@
-/* Answers lookups from the policy alone: no query ever leaves the machine. */
+/* The sandbox's name server, over UDP and TCP. dns-answer.h decides what it says. */
 #pragma once
 
 /* Each takes over one of the sockets that the sandbox sends its lookups to. */

@@ -78,13 +78,13 @@ static bool relay_run(int client) {
     g_auto(Passage) passage = {.client = client, .server = -1};
     if (!destination_get(client, &passage.address, &passage.port))
         return false;
-    char *name = stand_in_name(policy.names, &policy.stand_ins, &passage.address);
+    char *name = stand_in_name(policy.names, &policy.stand_ins, &passage.address, &passage.alias);
     passage.named = name != NULL;
     passage.has_address = !name;
     passage.host = name ? name : address_format(&passage.address);
     passage_begin(&passage);
     if (!name && range_contains(&policy.stand_ins, &passage.address)) {
-        passage_report_denial(&passage, "unlisted");
+        passage_report_denial(&passage, "stand-in");
         return false;
     }
     if (!passage_await_turn(&passage)) {

@@ -1,34 +1,61 @@
 #include "helpers/init/confine/calls.h"
 
 #include "helpers/init/base/loop.h"
+#include "helpers/init/confine/filter.h"
 
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
-#include <sys/uio.h>
 
-#define OWN_FOLDER "/proc/self/"
 #define NONE (-1)
 #define WAITING_LIMIT 8192
+#define DATA_LIMIT XATTR_SIZE_MAX
+/* The x32 ABI has the architecture number of x86-64. */
+#define X32_FIRST_CALL 0x40000000
 
-/* Which arguments are the folders, and which the paths. */
 static const struct {
     const char *name;
+    int (*judge)(const Call *call);
+} judged[] = {
+    {"creat", set_id_creation_judge},           {"open", set_id_creation_judge},    {"openat", set_id_creation_judge},
+    {"mknod", set_id_creation_judge},           {"mknodat", set_id_creation_judge}, {"fallocate", fallocate_judge},
+    {"landlock_restrict_self", landlock_judge},
+};
+
+/* Which arguments are the folders and the paths. data is the one that points to more, which the next gives the size
+ * of, or 0. */
+typedef struct {
+    const char *name;
+    int (*repeat)(const Call *call);
     int bases[2];
     int paths[2];
-    bool removes;
-} shapes[] = {
-    {"chmod", {NONE}, {0, NONE}},        {"fchmod", {0}, {NONE, NONE}},          {"fchmodat", {0}, {1, NONE}},
-    {"fchmodat2", {0}, {1, NONE}},       {"unlink", {NONE}, {0, NONE}, true},    {"rmdir", {NONE}, {0, NONE}, true},
-    {"unlinkat", {0}, {1, NONE}, true},  {"rename", {NONE, NONE}, {0, 1}, true}, {"renameat", {0, 2}, {1, 3}, true},
-    {"renameat2", {0, 2}, {1, 3}, true},
+    int data;
+} Shape;
+
+static const Shape shapes[] = {
+    {"openat2", openat2_repeat, {0}, {1, NONE}, 2},
+    {"chmod", chmod_repeat, {NONE}, {0, NONE}},
+    {"fchmod", chmod_repeat, {0}, {NONE, NONE}},
+    {"fchmodat", chmod_repeat, {0}, {1, NONE}},
+    {"fchmodat2", chmod_repeat, {0}, {1, NONE}},
+    /* The attribute's name is read as a second path. */
+    {"setxattr", setxattr_repeat, {NONE, NONE}, {0, 1}, 2},
+    {"lsetxattr", setxattr_repeat, {NONE, NONE}, {0, 1}, 2},
+    {"fsetxattr", setxattr_repeat, {0, NONE}, {NONE, 1}, 2},
+    {"unlink", removal_repeat, {NONE}, {0, NONE}},
+    {"rmdir", removal_repeat, {NONE}, {0, NONE}},
+    {"unlinkat", removal_repeat, {0}, {1, NONE}},
+    {"rename", removal_repeat, {NONE, NONE}, {0, 1}},
+    {"renameat", removal_repeat, {0, 2}, {1, 3}},
+    {"renameat2", removal_repeat, {0, 2}, {1, 3}},
 };
 
 typedef struct {
     int listener;
     struct seccomp_notif notice;
+    const Shape *shape;
 } Waiting;
 
+static bool allows_32_bit;
 static int listeners[] = {-1, -1};
 /* One at a time, since it runs outside the commands' limits. */
 static int helper = -1;
@@ -36,100 +63,55 @@ static pid_t helper_pid;
 static Waiting helped; /* the call that it is repeating */
 static GQueue waiting; /* of Waiting */
 
-bool call_is(const Call *call, const char *name) {
-    return call->notice.data.nr == seccomp_syscall_resolve_name(name);
-}
-
-int call_open(const Call *call, const char *name, int flags) {
-    g_autofree char *path = g_strdup_printf("/proc/%u/%s", call->notice.pid, name);
-    return open(path, flags | O_CLOEXEC);
-}
-
-int call_open_base(const Call *call, unsigned index, const char **rest) {
-    const char *path = call->paths[index];
-    g_autofree char *descriptor = g_strdup_printf("fd/%d", call->bases[index]);
-    bool own = g_str_has_prefix(path, OWN_FOLDER);
-    *rest = own ? path + strlen(OWN_FOLDER) : path;
-    if (path[0] == '/')
-        return call_open(call, own ? "" : "root", O_PATH);
-    int base = call_open(call, call->bases[index] == AT_FDCWD ? "cwd" : descriptor, O_PATH);
-    errno = base < 0 && errno == ENOENT ? EBADF : errno;
-    return base;
-}
-
-/* Page by page, as what follows the text may not be mapped. */
-static bool path_read(pid_t pid, guint64 address, char path[PATH_MAX]) {
-    const size_t page = 4096;
-    for (size_t at = 0; at < PATH_MAX;) {
-        size_t size = MIN(page - (address + at) % page, PATH_MAX - at);
-        struct iovec remote = {(void *)(uintptr_t)(address + at), size}; /* NOLINT(performance-no-int-to-ptr) */
-        if (process_vm_readv(pid, &(struct iovec){path + at, size}, 1, &remote, 1, 0) != (ssize_t)size)
-            return false;
-        if (memchr(path + at, '\0', size))
-            return true;
-        at += size;
-    }
-    errno = ENAMETOOLONG;
-    return false;
-}
-
-/* Init does this itself, since Yama lets only an ancestor read a process. */
-static bool arguments_read(Call *call, size_t shape) {
+static bool paths_read(Call *call, const Shape *shape) {
     const __u64 *args = call->notice.data.args;
-    call->count = shapes[shape].paths[1] == NONE ? 1 : 2;
+    call->count = shape->paths[1] == NONE ? 1 : 2;
     for (unsigned i = 0; i < call->count; i++) {
-        int base = shapes[shape].bases[i];
-        int path = shapes[shape].paths[i];
-        call->bases[i] = base == NONE ? AT_FDCWD : (int)args[base];
-        if (path != NONE && !path_read((pid_t)call->notice.pid, args[path], call->paths[i]))
+        call->bases[i] = shape->bases[i] == NONE ? AT_FDCWD : (int)args[shape->bases[i]];
+        if (shape->paths[i] != NONE && !call_read_path(call, args[shape->paths[i]], call->paths[i]))
             return false;
     }
     return true;
 }
 
-/* The first line of a mount table, which even a process that can't be traced shows, names one namespace's mount. */
-static guint64 first_mount_of(const char *process) {
-    g_autofree char *path = g_strdup_printf("/proc/%s/mountinfo", process);
-    auto_fd int table = open(path, O_RDONLY | O_CLOEXEC);
-    char start[24] = "";
-    return read(table, start, sizeof start - 1) > 0 ? g_ascii_strtoull(start, NULL, 10) : 0;
-}
-
-static bool caller_has_our_mounts(const struct seccomp_notif *notice) {
-    g_autofree char *caller = g_strdup_printf("%u", notice->pid);
-    guint64 own = first_mount_of("self");
-    return own != 0 && first_mount_of(caller) == own;
-}
-
-static size_t shape_of(const struct seccomp_notif *notice) {
-    size_t shape = 0;
-    while (shape < G_N_ELEMENTS(shapes) - 1 && notice->data.nr != seccomp_syscall_resolve_name(shapes[shape].name))
-        shape++;
-    return shape;
-}
-
-static void call_answer(int listener, const struct seccomp_notif *notice, int failure, unsigned flags) {
-    struct seccomp_notif_resp answer = {.id = notice->id, .error = -failure, .flags = flags};
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+static bool data_read(Call *call, const Shape *shape) {
+    static guint8 data[DATA_LIMIT];
+    const __u64 *args = call->notice.data.args;
+    if (shape->data == 0)
+        return true;
+    errno = E2BIG;
+    if (args[shape->data + 1] > sizeof data)
+        return false;
+    call->data = data;
+    call->size = args[shape->data + 1];
+    return call_read(call, args[shape->data], data, call->size);
 }
 
 /* Like init, it can't be traced. A path can lead to its own descriptors, so it keeps only the listener. */
-G_GNUC_NORETURN static void helper_run(int listener, const Call *call, bool removes) {
-    if (dup2(listener, STDIN_FILENO) < 0 || close_range(STDOUT_FILENO, ~0U, 0) < 0)
+G_GNUC_NORETURN static void helper_run(Call *call, const Shape *shape) {
+    if (dup2(call->listener, STDIN_FILENO) < 0 || close_range(STDOUT_FILENO, ~0U, 0) < 0)
         _exit(EXIT_FAILURE);
-    call_answer(STDIN_FILENO, &call->notice, removes ? removal_repeat(call) : set_id_repeat(call), 0);
+    /* So that /dev/stdout and /dev/stderr are recognised as links to its descriptors. */
+    if (dup(STDIN_FILENO) != STDOUT_FILENO || dup(STDIN_FILENO) != STDERR_FILENO)
+        _exit(EXIT_FAILURE);
+    call->listener = STDIN_FILENO;
+    call_answer(call, -shape->repeat(call));
     _exit(EXIT_SUCCESS);
 }
 
 static void helper_start(const Waiting *next) {
-    Call call = {next->notice};
+    Call call = {next->listener, next->notice};
+    if (!paths_read(&call, next->shape) || !data_read(&call, next->shape)) {
+        /* A process that can't be traced falls back to openat(). */
+        call_answer(&call, errno == EPERM && next->shape->repeat == openat2_repeat ? -ENOSYS : -errno);
+        return;
+    }
     helped = *next;
-    size_t shape = shape_of(&next->notice);
-    helper_pid = arguments_read(&call, shape) ? fork() : -1;
+    helper_pid = fork();
     if (helper_pid == 0)
-        helper_run(next->listener, &call, shapes[shape].removes);
+        helper_run(&call, next->shape);
     if (helper_pid < 0)
-        call_answer(next->listener, &next->notice, errno, 0);
+        call_answer(&call, -errno);
     else
         helper = pidfd_open(helper_pid, 0);
 }
@@ -138,23 +120,70 @@ static bool helper_is_running(void) {
     if (helper >= 0 && poll(&(struct pollfd){helper, POLLIN}, 1, 0) > 0) {
         fd_close(&helper);
         /* This counts only if it was killed before it had answered. */
-        call_answer(helped.listener, &helped.notice, EINTR, 0);
+        call_answer(&(Call){helped.listener, helped.notice}, -EINTR);
     }
     return helper >= 0;
 }
 
 /* The helper is under the same filter. */
-static void call_take(int listener) {
-    Waiting taken = {listener};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &taken.notice) < 0)
-        return;
-    bool helpers = (pid_t)taken.notice.pid == helper_pid && helper_is_running();
-    if (helpers || (shapes[shape_of(&taken.notice)].removes && caller_has_our_mounts(&taken.notice)))
-        call_answer(listener, &taken.notice, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
+static void call_queue(const Call *call, const Shape *shape) {
+    bool helpers = (pid_t)call->notice.pid == helper_pid && helper_is_running();
+    if (helpers || (shape->repeat == removal_repeat && caller_has_our_mounts(call)))
+        call_continue(call);
     else if (waiting.length >= WAITING_LIMIT)
-        call_answer(listener, &taken.notice, EAGAIN, 0);
+        call_answer(call, -EAGAIN);
     else
-        g_queue_push_tail(&waiting, g_memdup2(&taken, sizeof taken));
+        g_queue_push_tail(&waiting, g_memdup2(&(Waiting){call->listener, call->notice, shape}, sizeof(Waiting)));
+}
+
+static void call_judge(const Call *call) {
+    int failure = ENOSYS;
+    for (size_t i = 0; i < G_N_ELEMENTS(judged); i++)
+        if (call_is(call, judged[i].name))
+            failure = judged[i].judge(call);
+    if (failure)
+        call_answer(call, -failure);
+    else
+        call_continue(call);
+}
+
+static const Shape *shape_of(const Call *call) {
+    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
+        if (call_is(call, shapes[i].name))
+            return &shapes[i];
+    return NULL;
+}
+
+static bool abi_is_allowed(const struct seccomp_data *data) {
+    if (data->arch == seccomp_arch_native())
+        return (unsigned)data->nr < X32_FIRST_CALL;
+    return allows_32_bit && data->arch == ABI_32_BIT;
+}
+
+static void call_take(int listener) {
+    Call call = {listener};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
+        return;
+    if (!abi_is_allowed(&call.notice.data)) {
+        abi_refuse(&call);
+        call_answer(&call, -ENOSYS);
+        return;
+    }
+    /* A 64-bit program can make a 32-bit call too. The kernel then ignores the upper halves of its registers. */
+    for (size_t i = 0; call.notice.data.arch == ABI_32_BIT && i < G_N_ELEMENTS(call.notice.data.args); i++)
+        call.notice.data.args[i] &= G_MAXUINT32;
+
+    const Shape *shape = shape_of(&call);
+    if (shape)
+        call_queue(&call, shape);
+    else if (call_is(&call, "socketcall"))
+        call_answer(&call, socketcall_repeat(&call));
+    else
+        call_judge(&call);
+}
+
+void calls_allow_32_bit(void) {
+    allows_32_bit = true;
 }
 
 void calls_listen(int listener) {

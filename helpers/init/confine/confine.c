@@ -57,6 +57,10 @@ static bool confinement_build(GVariant *request, GError **error) {
     bool nested = dict_flag(extras, "nested");
     bool image = dict_has(user, "block");
     SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image);
+    if (dict_flag(extras, "allow-32-bit")) {
+        kind |= SYSCALLS_32_BIT;
+        calls_allow_32_bit();
+    }
 
     const char *hostname = dict_string(request, "hostname");
     if (!hostname || sethostname(hostname, strlen(hostname)) < 0)

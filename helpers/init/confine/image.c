@@ -39,13 +39,11 @@ static bool libraries_share(const MountTree *tree, GVariant *plan, GError **erro
 }
 
 bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
-    const char *const *bundle = CERTIFICATE_BUNDLES;
-    while (*bundle && access(*bundle, R_OK) < 0)
-        bundle++;
+    const char *bundle = certificate_bundle_find();
     auto_fd int live = mount_point_open(tree, LIVE_INSIDE, true, error);
     if (live < 0)
         return false;
-    if (*bundle && !root_bind(tree, *bundle, BUNDLE_INSIDE, NO_RUN, error))
+    if (bundle && !root_bind(tree, bundle, BUNDLE_INSIDE, NO_RUN, error))
         return false;
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", GUEST_SUDO, MOUNT_ATTR_NODEV, error))
         return false;

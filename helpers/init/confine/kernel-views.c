@@ -74,10 +74,12 @@ static bool sys_share(const MountTree *tree, const char *const *patterns, GError
 }
 
 /* What runtimes read to size their thread pools and heaps, and what drivers read to find their hardware. */
-static bool sys_build(const MountTree *tree, bool gpu, GError **error) {
+static bool sys_build(MountTree *tree, bool gpu, GError **error) {
     if (!sys_share(tree,
                    STRV("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
                    error))
+        return false;
+    if (!root_mount_new(tree, "cgroup2", "/sys/fs/cgroup", MS_RDONLY | MS_NODEV | MS_NOEXEC, NULL, error))
         return false;
     if (!gpu)
         return true;

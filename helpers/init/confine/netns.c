@@ -9,12 +9,18 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <linux/rtnetlink.h>
+#include <linux/veth.h>
 #include <net/if.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <sys/mount.h>
 
 #define BUFFER_SIZE 8192
 #define LOOPBACK_INDEX 1
+/* A connection sizes its segments by its first route, though the ruleset then turns it to loopback. */
+#define INTERFACE_MTU 65535
+/* Up to the highest group ID that every kernel takes here. */
+#define PING_GROUPS "0 2147483647"
 
 typedef union {
     struct nlmsghdr header;
@@ -36,7 +42,62 @@ static bool request_send(int netlink, Buffer *buffer) {
     return size > 0 && mnl_cb_run(buffer, (size_t)size, 0, 0, NULL, NULL) >= 0;
 }
 
-static bool route_everything(int netlink, const char *own) {
+static void interface_put(struct nlmsghdr *request, const char *name, unsigned flags, unsigned changed) {
+    *(struct ifinfomsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct ifinfomsg)) =
+        (struct ifinfomsg){.ifi_flags = flags, .ifi_change = changed};
+    mnl_attr_put_strz(request, IFLA_IFNAME, name);
+}
+
+/* peer is for a kind that comes in pairs. */
+static bool interface_create(int netlink, const char *kind, const char *peer) {
+    Buffer buffer;
+    struct nlmsghdr *request = request_start(&buffer, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL);
+    interface_put(request, NETWORK_INTERFACE, 0, 0);
+    struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+    mnl_attr_put_strz(request, IFLA_INFO_KIND, kind);
+    if (peer) {
+        struct nlattr *data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+        struct nlattr *other = mnl_attr_nest_start(request, VETH_INFO_PEER);
+        interface_put(request, peer, 0, 0);
+        mnl_attr_nest_end(request, other);
+        mnl_attr_nest_end(request, data);
+    }
+    mnl_attr_nest_end(request, info);
+    return request_send(netlink, &buffer);
+}
+
+/* With a link-local address, ARP or multicast, the kernel would send packets of its own, to be reported as blocked. */
+static bool interface_raise(int netlink, const char *name) {
+    Buffer buffer;
+    struct nlmsghdr *request = request_start(&buffer, RTM_SETLINK, 0);
+    interface_put(request, name, 0, 0);
+    struct nlattr *families = mnl_attr_nest_start(request, IFLA_AF_SPEC);
+    struct nlattr *ipv6 = mnl_attr_nest_start(request, AF_INET6);
+    mnl_attr_put_u8(request, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(request, ipv6);
+    mnl_attr_nest_end(request, families);
+    if (!request_send(netlink, &buffer) && errno != EAFNOSUPPORT)
+        return false;
+    request = request_start(&buffer, RTM_SETLINK, 0);
+    interface_put(request, name, IFF_UP | IFF_NOARP, IFF_UP | IFF_NOARP | IFF_MULTICAST);
+    mnl_attr_put_u32(request, IFLA_MTU, INTERFACE_MTU);
+    return request_send(netlink, &buffer);
+}
+
+/* Programs such as Chromium count a machine as offline unless it has an address on an interface other than loopback.
+ * This one leads nowhere: a dummy drops what it is given, and both ends of the pair stay in this namespace. Returns the
+ * index of the interface for the sandbox's addresses and routes, which is loopback's on a kernel that has neither kind.
+ */
+static unsigned interface_add(int netlink) {
+    bool made = interface_create(netlink, "dummy", NULL);
+    if (!made && interface_create(netlink, "veth", NETWORK_INTERFACE_PEER))
+        made = interface_raise(netlink, NETWORK_INTERFACE_PEER);
+    if (!made || !interface_raise(netlink, NETWORK_INTERFACE))
+        return LOOPBACK_INDEX;
+    return if_nametoindex(NETWORK_INTERFACE);
+}
+
+static bool route_everything(int netlink, unsigned interface, const char *own) {
     Address address;
     Buffer buffer;
     address_parse(own, &address);
@@ -46,11 +107,8 @@ static bool route_everything(int netlink, const char *own) {
     const guint8 *bytes = address.bytes + (v4 ? IPV4_OFFSET : 0);
 
     struct nlmsghdr *request = request_start(&buffer, RTM_NEWADDR, NLM_F_CREATE);
-    *(struct ifaddrmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg)) =
-        (struct ifaddrmsg){.ifa_family = family,
-                           .ifa_prefixlen = (guint8)(size * 8),
-                           .ifa_flags = IFA_F_NODAD,
-                           .ifa_index = LOOPBACK_INDEX};
+    *(struct ifaddrmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg)) = (struct ifaddrmsg){
+        .ifa_family = family, .ifa_prefixlen = (guint8)(size * 8), .ifa_flags = IFA_F_NODAD, .ifa_index = interface};
     mnl_attr_put(request, IFA_LOCAL, size, bytes);
     if (!request_send(netlink, &buffer))
         return false;
@@ -62,8 +120,8 @@ static bool route_everything(int netlink, const char *own) {
                        .rtm_table = RT_TABLE_MAIN,
                        .rtm_protocol = RTPROT_STATIC,
                        .rtm_scope = RT_SCOPE_LINK,
-                       .rtm_type = v4 ? RTN_UNICAST : RTN_LOCAL};
-    mnl_attr_put_u32(request, RTA_OIF, LOOPBACK_INDEX);
+                       .rtm_type = v4 || interface != LOOPBACK_INDEX ? RTN_UNICAST : RTN_LOCAL};
+    mnl_attr_put_u32(request, RTA_OIF, interface);
     mnl_attr_put(request, RTA_PREFSRC, size, bytes);
     return request_send(netlink, &buffer);
 }
@@ -80,15 +138,35 @@ static bool log_subscribe(int netlink) {
     return request_send(netlink, &buffer) && fd_set_nonblocking(netlink);
 }
 
+/* Lets every group open ICMP echo sockets, of either family. It takes a /proc of its own, since in a container the
+ * inherited /proc/sys is read-only. */
+static bool ping_permit(void) {
+    auto_fd int context = fsopen("proc", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return false;
+    auto_fd int proc = fsmount(context, FSMOUNT_CLOEXEC, 0);
+    if (proc < 0)
+        return false;
+    auto_fd int setting = openat(proc, "sys/net/ipv4/ping_group_range", O_WRONLY | O_CLOEXEC);
+    return setting >= 0 && fd_write_all(setting, PING_GROUPS, strlen(PING_GROUPS));
+}
+
 static bool netns_prepare(int log, GError **error) {
     auto_fd int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (routes < 0 || !route_everything(routes, NETWORK_OWN_IPV4))
+    if (routes < 0)
+        return error_errno(error, "cannot open a netlink socket");
+    unsigned interface = interface_add(routes);
+    if (!route_everything(routes, interface, NETWORK_OWN_IPV4))
         return error_errno(error, "cannot route IPv4");
     /* Where the kernel has IPv6 switched off, there is nothing to route. */
-    if (!route_everything(routes, NETWORK_OWN_IPV6) && errno != EACCES && errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
+    if (!route_everything(routes, interface, NETWORK_OWN_IPV6) && errno != EACCES && errno != EOPNOTSUPP &&
+        errno != EAFNOSUPPORT)
         return error_errno(error, "cannot route IPv6");
     if (log < 0 || !log_subscribe(log))
         return error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
+    /* It restricts nothing, so a sandbox can do without. */
+    if (!ping_permit())
+        g_printerr("ping will not work: cannot set ping_group_range: %s\n", strerror(errno));
     return true;
 }
 

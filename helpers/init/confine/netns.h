@@ -3,8 +3,8 @@
 
 #include "common/base/util.h"
 
-/* Checks that loopback is the only interface, routes everything to it, and subscribes to the ruleset's log of
- * rejected packets. Returns that subscription's socket, or -1. Needs CAP_NET_ADMIN. */
+/* Gives it addresses and routes on an interface that leads nowhere, permits ping, and subscribes to the ruleset's log
+ * of rejected packets. Returns that subscription's socket, or -1. Needs CAP_NET_ADMIN and CAP_SYS_ADMIN. */
 int netns_setup(GError **error);
 /* Passes each logged packet to the daemon. */
 void netns_report_blocked(int log);

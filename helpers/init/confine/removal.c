@@ -3,25 +3,7 @@
  * which has all of the sandbox's mounts, makes the call, from the caller's root and folder. */
 #include "helpers/init/confine/calls.h"
 
-#include <linux/capability.h>
-#include <sched.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-
-/* Takes on its root, its user namespace and its capabilities there. */
-static bool caller_become(const Call *call) {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, (int)call->notice.pid};
-    struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = {0};
-    auto_fd int users = call_open(call, "ns/user", O_RDONLY);
-    auto_fd int root = call_open(call, "root", O_PATH);
-    if (users < 0 || root < 0 || syscall(SYS_capget, &header, capabilities) < 0)
-        return false;
-    header.pid = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(capabilities); i++)
-        capabilities[i].inheritable = 0;
-    return setns(users, CLONE_NEWUSER) == 0 && fchdir(root) == 0 && chroot(".") == 0 &&
-           syscall(SYS_capset, &header, capabilities) == 0;
-}
 
 /* The caller's own mounts are not ours, so the kernel would not stop us at those. */
 static bool is_mount_point(int base, const char *path) {
@@ -36,7 +18,7 @@ int removal_repeat(const Call *call) {
     for (unsigned i = 0; i < call->count; i++)
         if ((bases[i] = call_open_base(call, i, &paths[i])) < 0)
             return errno;
-    if (!caller_become(call))
+    if (!caller_join(call))
         return EPERM;
     for (unsigned i = 0; i < call->count; i++)
         if (is_mount_point(bases[i], paths[i]))

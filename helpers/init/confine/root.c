@@ -98,11 +98,6 @@ bool root_hide(const MountTree *tree, const char *path, GError **error) {
 
 /* The folders of the system come as mounts. */
 static bool system_build(const MountTree *tree, GError **error) {
-    for (const char *const *path = LAYOUT_SYSTEM; *path; path++) {
-        g_autofree char *link = system_link_is_kept(*path) ? g_file_read_link(*path, NULL) : NULL;
-        if (link && symlinkat(link, tree->root, *path + 1) < 0)
-            return error_errno(error, "cannot make the link %s", *path);
-    }
     if (!public_files_build(tree, error))
         return false;
     return root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error);
@@ -202,6 +197,28 @@ static bool shares_attach(MountTree *tree, GVariant *plan, GError **error) {
     return true;
 }
 
+/* Only the system's own are followed on the host: another may lead to a server that doesn't answer. */
+static char *top_link_read(const char *path) {
+    g_autofree char *link = g_file_read_link(path, NULL);
+    g_autofree char *real = link && g_strv_contains(LAYOUT_SYSTEM, path) ? realpath(path, NULL) : NULL;
+    return real ? g_strdup(real + 1) : g_steal_pointer(&link);
+}
+
+/* The links in the host's root, such as /bin or Silverblue's /home, that lead to a folder that the sandbox has. */
+static bool top_links_copy(const MountTree *tree, GError **error) {
+    g_autoptr(GDir) top = g_dir_open("/", 0, NULL);
+    if (!top)
+        return error_errno(error, "cannot list the host's root");
+    for (const char *name; (name = g_dir_read_name(top));) {
+        g_autofree char *path = g_strconcat("/", name, NULL);
+        g_autofree char *link = top_link_read(path);
+        auto_fd int target = link ? mount_tree_find(tree, tree->root, link, O_DIRECTORY) : -1;
+        if (target >= 0 && symlinkat(link, tree->root, name) < 0 && errno != EEXIST)
+            return error_errno(error, "cannot make the link %s", path);
+    }
+    return true;
+}
+
 static bool root_enter(const MountTree *tree, GError **error) {
     if (unlink(STAGE EMPTY_FILE) < 0)
         return error_errno(error, "cannot tidy the new root");
@@ -246,7 +263,8 @@ bool root_build(GVariant *plan, GVariant *user, GVariant *extras, int *namespace
     bool built = (image ? image_build(&tree, plan, error)
                         : files_build(&tree, plan, error) && blanks_build(error) && system_build(&tree, error)) &&
                  kernel_views_build(&tree, extras, error) && scratch_build(&tree, error) &&
-                 shares_attach(&tree, plan, error) && root_enter(&tree, error) &&
+                 shares_attach(&tree, plan, error) && (image || top_links_copy(&tree, error)) &&
+                 root_enter(&tree, error) &&
                  (!image || (*namespace = image_make_namespaces(&tree, user, error)) >= 0) &&
                  mounts_seal(image ? IMAGE_FIXED : STRV("/"), error) && mount_check_shared("/", "", error);
     g_clear_pointer(&pending, g_array_unref);

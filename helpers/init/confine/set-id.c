@@ -1,10 +1,43 @@
-/* A chmod with a set-ID bit. A program with one would hand the owner's identity, or one of their groups, to whoever
- * runs it on the host. So the call succeeds without the bits, but a folder keeps set-group-ID, which a team's
- * repository needs. */
+/* Set-ID bits. A program with one would hand the owner's identity, or one of their groups, to whoever runs it on the
+ * host.
+ *
+ * Creating a file with a bit is refused. A chmod succeeds without the bits, but a folder keeps set-group-ID, which a
+ * team's repository needs.
+ *
+ * With --nested, openat2() goes straight to the kernel, since bubblewrap needs more of it than openat2.c can give. So a
+ * command can get an empty file with the bits, and we keep that from becoming a program. A write clears set-user-ID,
+ * and so does a truncation. Whether fallocate() does is up to the file system. Set-group-ID survives a write while the
+ * group can't execute the file, which an access list could then change. */
+#include "common/system/mount-table.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/image.h"
 
 #include <sys/stat.h>
+#include <sys/xattr.h>
+
+/* The last ones hold no ordinary files. */
+#define CLEARING_TYPES                                                                                                 \
+    STRV("btrfs", "ext2", "ext3", "ext4", "f2fs", "fuse", "fuseblk", "overlay", "tmpfs", "xfs", "devpts", "devtmpfs",  \
+         "mqueue", "proc")
+
+/* Some package managers create a file with its final mode. An image's other accounts can't write to the host's folders.
+ */
+int set_id_creation_judge(const Call *call) {
+    uid_t uid = caller_file_uid(call);
+    return uid == getuid() || uid == (uid_t)-1 ? EPERM : 0;
+}
+
+/* The caller can swap its descriptor too, so every mount counts. */
+int fallocate_judge(const Call *call) {
+    g_autoptr(GPtrArray) table = mount_table_read(NULL);
+    for (unsigned i = 0; table && i < table->len; i++) {
+        const MountEntry *mount = table->pdata[i];
+        g_autofree char *type = g_strndup(mount->type, strcspn(mount->type, "."));
+        if (mount->writable && !g_strv_contains(CLEARING_TYPES, type))
+            return EOPNOTSUPP;
+    }
+    return table ? 0 : EOPNOTSUPP;
+}
 
 static uid_t caller_uid(const Call *call) {
     auto_fd int caller = call_open(call, "", O_PATH);
@@ -12,15 +45,13 @@ static uid_t caller_uid(const Call *call) {
     return fstat(caller, &st) == 0 ? st.st_uid : (uid_t)-1;
 }
 
-static int target_open(const Call *call, int flags) {
-    const char *rest = NULL;
-    auto_fd int base = call_open_base(call, 0, &rest);
-    if (base < 0 || (!*rest && (flags & AT_EMPTY_PATH)))
-        return fd_steal(&base);
+static int target_open(int base, const char *rest, int flags) {
+    if (!*rest && (flags & AT_EMPTY_PATH))
+        return fcntl(base, F_DUPFD_CLOEXEC, 0);
     return openat(base, rest + strspn(rest, "/"), O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
 }
 
-int set_id_repeat(const Call *call) {
+int chmod_repeat(const Call *call) {
     const __u64 *args = call->notice.data.args;
     bool by_descriptor = call_is(call, "fchmod");
     int flags = by_descriptor ? AT_EMPTY_PATH : call_is(call, "fchmodat2") ? (int)args[3] : 0;
@@ -30,7 +61,9 @@ int set_id_repeat(const Call *call) {
     if (as_owner ? (mode & S_ISUID) != 0 : !image_join_root() || caller_uid(call) != 0)
         return EPERM;
 
-    auto_fd int target = target_open(call, flags);
+    const char *rest = NULL;
+    auto_fd int base = call_open_base(call, 0, &rest);
+    auto_fd int target = base < 0 ? -1 : target_open(base, rest, flags);
     struct stat st;
     if (target < 0 || fstat(target, &st) < 0)
         return errno;
@@ -38,4 +71,24 @@ int set_id_repeat(const Call *call) {
         return EOPNOTSUPP;
     g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", target);
     return chmod(opened, mode & (S_ISVTX | ACCESSPERMS | (S_ISDIR(st.st_mode) ? S_ISGID : 0))) < 0 ? errno : 0;
+}
+
+int setxattr_repeat(const Call *call) {
+    int flags = call_is(call, "fsetxattr") ? AT_EMPTY_PATH : call_is(call, "lsetxattr") ? AT_SYMLINK_NOFOLLOW : 0;
+    /* The caller's root may have no /proc. */
+    auto_fd int descriptors = open("/proc/self/fd", O_PATH | O_CLOEXEC);
+    const char *rest = NULL;
+    auto_fd int base = call_open_base(call, 0, &rest);
+    if (base < 0)
+        return errno;
+    if (!caller_shares(call, "user") && !caller_join(call))
+        return EPERM;
+    auto_fd int target = target_open(base, rest, flags);
+    struct stat st;
+    if (target < 0 || fstat(target, &st) < 0 || fchdir(descriptors) < 0)
+        return errno;
+    g_autofree char *opened = g_strdup_printf("%d", target);
+    if (S_ISREG(st.st_mode) && (st.st_mode & S_ISGID) && chmod(opened, st.st_mode & ACCESSPERMS) < 0)
+        return errno;
+    return setxattr(opened, call->paths[1], call->data, call->size, (int)call->notice.data.args[4]) < 0 ? errno : 0;
 }

@@ -4,9 +4,11 @@
 #include "common/base/util.h"
 
 typedef enum {
-    SYSCALLS_ROOT = 1,   /* its owner is root */
-    SYSCALLS_NESTED = 2, /* it may make namespaces, and mount in them */
-    SYSCALLS_IMAGE = 4,  /* its commands can become root */
+    SYSCALLS_ROOT = 1,     /* its owner is root */
+    SYSCALLS_NESTED = 2,   /* it may make namespaces, and mount in them */
+    SYSCALLS_IMAGE = 4,    /* its commands can become root */
+    SYSCALLS_32_BIT = 8,   /* it may run 32-bit programs */
+    SYSCALLS_UNHEARD = 16, /* init can get no listener, which only loading shows */
 } SyscallsKind;
 
 /* Does the slow part of syscalls_restrict() ahead. */

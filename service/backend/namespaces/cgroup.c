@@ -27,7 +27,8 @@ guint64 cgroup_read(const Sandbox *sandbox, const char *file, const char *key) {
     return line ? g_ascii_strtoull(line + strlen(start), NULL, 10) : 0;
 }
 
-/* That file of each command's scope; NULL if they can't be listed. The spare child is no command. */
+/* That file of each command's scope, or without one, the scope's name. NULL if they can't be listed. The spare child is
+ * no command. */
 static GPtrArray *scopes_list(const Sandbox *sandbox, const char *file) {
     g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), "") : NULL;
     g_autofree char *spare = unit_scope_name(&sandbox->units, spare_of(sandbox));
@@ -82,8 +83,8 @@ static guint64 refused_tasks_count(const Sandbox *sandbox) {
 }
 
 LimitHits cgroup_limit_hits(const Sandbox *sandbox) {
-    return (LimitHits){cgroup_read(sandbox, "memory.events.local", "oom"),
-                       cgroup_read(sandbox, "memory.events", "oom_kill"), refused_tasks_count(sandbox)};
+    return (LimitHits){cgroup_read(sandbox, "memory.events", "oom"), cgroup_read(sandbox, "memory.events", "oom_kill"),
+                       refused_tasks_count(sandbox)};
 }
 
 guint64 cgroup_cpu_time(const Sandbox *sandbox) {
@@ -124,6 +125,16 @@ bool cgroup_has_limit(const Sandbox *sandbox, Setting setting) {
     return true;
 }
 
+/* Each scope repeats the slice's limits. One that ends meanwhile fails, and needs none. */
+static void scopes_set_limits(const Sandbox *sandbox, const UnitLimits *limits) {
+    g_autofree char *spare = spare_of(sandbox) ? unit_scope_name(&sandbox->units, spare_of(sandbox)) : NULL;
+    g_autoptr(GPtrArray) scopes = scopes_list(sandbox, NULL);
+    if (spare)
+        units_set_scope_limits(spare, limits, NULL);
+    for (unsigned i = 0; scopes && i < scopes->len; i++)
+        units_set_scope_limits(scopes->pdata[i], limits, NULL);
+}
+
 bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     BackendState *state = sandbox->backend_state;
     /* Only a start saves the call. Later, someone else may have changed the unit. */
@@ -133,6 +144,7 @@ bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **erro
     if (!units_set_limits(&sandbox->units, limits, error))
         return false;
     state->limits = *limits;
+    scopes_set_limits(sandbox, limits);
     return true;
 }
 

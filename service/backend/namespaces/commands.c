@@ -64,10 +64,12 @@ static pid_t child_place(const Sandbox *sandbox, Link *init, int report, const P
     g_autofree char *scope = unit_scope_name(&sandbox->units, place->id);
     pid_t pid = report_receive(report);
     auto_fd int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
+    const UnitLimits *limits = &sandbox->backend_state->limits;
+    ScopeSetup setup = {place->terminal, place->devices, limits->memory > 0 ? limits : NULL};
     for (bool again = false;; again = true) {
         if (pidfd < 0 || !link_check_process(init, pidfd, pid, place->uid, sandbox->units.service))
             return child_lost(error);
-        if (units_start_scope(&sandbox->units, scope, pid, place->terminal, place->devices, again ? error : NULL))
+        if (units_start_scope(&sandbox->units, scope, pid, &setup, again ? error : NULL))
             return link_check_process(init, pidfd, pid, place->uid, scope) ? pid : child_lost(error);
         /* The scope of a spare that was killed may still have the name. */
         if (again || !systemd_stop(scope, error))

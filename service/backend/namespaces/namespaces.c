@@ -4,6 +4,12 @@
 #include "service/backend/namespaces/commands.h"
 #include "service/backend/namespaces/inside.h"
 
+#if defined(__x86_64__) || defined(__aarch64__)
+#define ABI_FEATURES FEATURE_32_BIT
+#else
+#define ABI_FEATURES 0
+#endif
+
 static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
     if (link != init_of(sandbox))
         return;
@@ -16,6 +22,8 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         listener->packet_blocked(sandbox, message->body);
     else if (wire_is(message, "screened"))
         listener->file_screened(sandbox, dict_string(message->body, "path"));
+    else if (wire_is(message, "foreign-abi"))
+        listener->abi_refused(sandbox, dict_string(message->body, "path"));
     else if (wire_is(message, "lease-ended"))
         listener->lease_ended(sandbox);
 }
@@ -129,7 +137,7 @@ static pid_t leader(const Sandbox *sandbox) {
 
 const Backend namespaces_backend = {
     .name = "namespaces",
-    .features = FEATURE_IMAGE | FEATURE_DEVICES | FEATURE_GPU | FEATURE_NESTED,
+    .features = FEATURE_IMAGE | FEATURE_DEVICES | FEATURE_GPU | FEATURE_NESTED | ABI_FEATURES,
     .can_limit = cgroup_can_limit,
 
     .prepare = prepare,

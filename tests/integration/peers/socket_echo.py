@@ -9,7 +9,8 @@ import os
 import ssl
 import sys
 
-import websockets
+# Debian 12 has no other interface, and later releases give the plain names to a new one.
+from websockets.legacy import client, server
 
 
 async def serve(port, certificate, tls_key, key):
@@ -24,13 +25,13 @@ async def serve(port, certificate, tls_key, key):
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, tls_key)
-    async with websockets.serve(echo, port=int(port), ssl=context, process_request=check, max_size=None):
+    async with server.serve(echo, port=int(port), ssl=context, process_request=check, max_size=None):
         await asyncio.Future()
 
 
 async def talk(url):
-    async with websockets.connect(url, extra_headers={"Authorization": f"Bearer {os.environ['TOKEN']}"},
-                                  max_size=None) as link:
+    async with client.connect(url, extra_headers={"Authorization": f"Bearer {os.environ['TOKEN']}"},
+                              max_size=None) as link:
         print(await link.recv())
         for message in "text", os.urandom(2 << 20), "":
             await link.send(message)
