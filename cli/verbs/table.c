@@ -14,7 +14,7 @@
 #define CREATING                                                                                                       \
     OPTION_TEMPLATE, OPTION_WORKSPACE, OPTION_READ_ONLY, OPTION_READ_WRITE, OPTION_UNSAFE_PATHS, OPTION_ENV,           \
         OPTION_VOLUME, OPTION_REVIEW, OPTION_READ_ONLY_WORKSPACE, OPTION_HIDE, OPTION_IMAGE, OPTION_NESTED,            \
-        OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_NO_CHECKPOINTS, SETTING
+        OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_NO_CHECKPOINTS, SETTING
 
 static const Verb first_verbs[] = {
     {"start", "[NAME] [OPTION]...", "Create or resume a sandbox, and open a shell in it",

@@ -63,14 +63,15 @@ static GVariant *options_settle(Planner *planner, GVariant *options, GError **er
     if (!devices)
         return NULL;
     g_autoptr(GVariant) hide = g_variant_lookup_value(options, "hide", NULL);
-    return g_variant_ref_sink(
-        dict_new("hide", hide, "image", value_text(dict_string(options, "image")), "read-only-workspace",
-                 value_flag(dict_flag(options, "read-only-workspace")), "template",
-                 value_text(dict_string(options, "template")), "workspace", value_bytes(planner->workspace), "rules",
-                 dicts_pack(planner->rules), "network", value_text(dict_string(options, "network")), "read-only",
-                 read_only, "read-write", read_write, "volume", volumes, "env", env, "device", devices, "gpu",
-                 value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
-                 "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), NULL));
+    return g_variant_ref_sink(dict_new(
+        "hide", hide, "image", value_text(dict_string(options, "image")), "read-only-workspace",
+        value_flag(dict_flag(options, "read-only-workspace")), "template", value_text(dict_string(options, "template")),
+        "workspace", value_bytes(planner->workspace), "rules", dicts_pack(planner->rules), "network",
+        value_text(dict_string(options, "network")), "read-only", read_only, "read-write", read_write, "volume",
+        volumes, "env", env, "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
+        value_flag(dict_flag(options, "nested")), "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")),
+        "isolation", value_text(dict_string(options, "isolation")), "containers",
+        value_flag(dict_flag(options, "containers")), NULL));
 }
 
 static bool options_share(Planner *planner, GVariant *options, GError **error) {
@@ -266,7 +267,9 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)),
                     "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
                     value_flag(dict_flag(options, "nested")), "allow-32-bit",
-                    value_flag(dict_flag(options, "allow-32-bit")), "plain-env", environment_complete(planner, NULL),
+                    value_flag(dict_flag(options, "allow-32-bit")), "isolation",
+                    value_text(dict_string(options, "isolation")), "containers",
+                    value_flag(dict_flag(options, "containers")), "plain-env", environment_complete(planner, NULL),
                     "certificates", value_bytes_list(list_strv(planner->certificates)), "git", planner->git, "patterns",
                     value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
                     value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",

@@ -40,6 +40,8 @@ static const Field plan_fields[] = {
     {"home", FIELD_TEXT, offsetof(Plan, saved_home)},
     {"setup", FIELD_BYTES_LIST, offsetof(Plan, setup)},
     {"on-create", FIELD_BYTES_LIST, offsetof(Plan, on_create)},
+    {"isolation", FIELD_TEXT, offsetof(Plan, isolation)},
+    {"containers", FIELD_FLAG, offsetof(Plan, containers)},
     {"device", FIELD_BYTES_LIST, offsetof(Plan, devices)},
     {"gpu", FIELD_FLAG, offsetof(Plan, gpu)},
     {"allow-32-bit", FIELD_FLAG, offsetof(Plan, allows_32_bit)},
@@ -64,4 +66,18 @@ Mode plan_mode(const Plan *plan) {
     Mode mode = MODE_NONE;
     mode_parse(plan->network ? plan->network : "allowlist", &mode, NULL);
     return mode;
+}
+
+bool plan_check_isolation(const Plan *plan, GError **error) {
+    Isolation isolation;
+    return !plan->isolation || isolation_parse(plan->isolation, &isolation, error);
+}
+
+Isolation plan_isolation(const Plan *plan) {
+    if (!plan->isolation)
+        return ISOLATION_NAMESPACES;
+    /* A plan with an unknown name is refused when it is read. Even so, none may pass for a weaker wall. */
+    Isolation isolation = ISOLATION_VM;
+    isolation_parse(plan->isolation, &isolation, NULL);
+    return isolation;
 }

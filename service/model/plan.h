@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/codec.h"
+#include "common/protocol/isolation.h"
 #include "common/rules/verdict.h"
 
 /* A user, as the user database had them when the plan was made. */
@@ -54,6 +55,8 @@ typedef struct {
     GPtrArray *setup;
     GPtrArray *on_create;
 
+    char *isolation; /* one of ISOLATION_NAMES; NULL for namespaces. It never changes while the sandbox runs. */
+    bool containers;
     GPtrArray *devices;
     bool gpu;
     bool nested;
@@ -66,3 +69,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, coded_unref)
 int share_index(GPtrArray *shares, const char *path);
 const Share *share_find(GPtrArray *shares, const char *path);
 Mode plan_mode(const Plan *plan);
+/* Fails if its isolation has a name that this release doesn't know. */
+bool plan_check_isolation(const Plan *plan, GError **error);
+Isolation plan_isolation(const Plan *plan);

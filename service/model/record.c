@@ -67,6 +67,7 @@ static const Field record_fields[] = {
     {"risky-open", FIELD_FLAG, offsetof(Record, risky_open)},
     {"started-at", FIELD_NUMBER, offsetof(Record, started_at)},
     {"stopped-at", FIELD_NUMBER, offsetof(Record, stopped_at)},
+    {"emulated", FIELD_FLAG, offsetof(Record, emulated)},
     {"paused", FIELD_TEXT, offsetof(Record, paused)},
     {"own-mounts", FIELD_VALUE, offsetof(Record, own_mounts)},
     {"workspace-mount", FIELD_NUMBER, offsetof(Record, workspace_mount)},

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
 #define RECORD_MAGIC "sandboxd record "
 #define RECORD_LIMIT ((size_t)32 << 20)
 #define SAVE_DELAY_SECONDS 30
@@ -46,7 +46,7 @@ static Record *record_parse(const char *text, GError **error) {
                                      ? g_variant_parse(G_VARIANT_TYPE_VARDICT, body, NULL, NULL, NULL)
                                      : NULL;
     g_autoptr(Record) record = stored ? coded_decode(&record_schema, stored, error) : NULL;
-    if (stored && !record) {
+    if (stored && (!record || !plan_check_isolation(record->plan, error))) {
         g_prefix_error(error, "its contents are damaged: ");
         return NULL;
     }
@@ -142,12 +142,17 @@ static void record_write_run(void *data) {
     record_write(write, &write->error);
 }
 
+/* A release that knows only format 1 keeps unknown keys, and would run any sandbox on namespaces. */
+static int record_version(const Record *record) {
+    return plan_isolation(record->plan) == ISOLATION_NAMESPACES ? 1 : RECORD_VERSION;
+}
+
 static char *record_print(const Record *record) {
     g_autoptr(GVariant) encoded = g_variant_ref_sink(coded_encode(record));
     g_autofree char *printed = g_variant_print(encoded, true);
     g_autofree char *body = g_strconcat(printed, "\n", NULL);
     g_autofree char *checksum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, body, -1);
-    return g_strdup_printf(RECORD_MAGIC "%d %s\n%s", RECORD_VERSION, checksum, body);
+    return g_strdup_printf(RECORD_MAGIC "%d %s\n%s", record_version(record), checksum, body);
 }
 
 bool store_write_record(const char *folder, const Record *record, GError **error) {

@@ -31,10 +31,13 @@ static bool options_check(GVariant *options, GError **error) {
     const char *template = dict_string(options, "template");
     g_auto(GStrv) env = dict_strings(options, "env");
     Mode mode = MODE_NONE;
+    Isolation isolation;
     if (dict_flag(options, "review") && dict_flag(options, "read-only-workspace"))
         return error_set(error, ERROR_INVALID, "--review and --read-only-workspace contradict each other");
     if (dict_has(options, "reason") && !g_strv_contains(STRV("start", "run", "agent"), dict_string(options, "reason")))
         return error_set(error, ERROR_INVALID, "the reason is one of start, run and agent");
+    if (dict_has(options, "isolation") && !isolation_parse(dict_string(options, "isolation"), &isolation, error))
+        return false;
     if (!admission_check_settings(options, error) ||
         (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &mode, error)) ||
         (name && !name_check("sandbox", name, error)) || (template && !name_check("template", template, error)) ||

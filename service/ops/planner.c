@@ -122,7 +122,7 @@ bool proposal_check(const Proposal *proposal, uid_t owner, GVariant *options, co
     /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
     if (owner == 0 && plan->nested)
         return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
-    if (!rules_check(plan->rules, error) || !caches_check(plan, home, error))
+    if (!plan_check_isolation(plan, error) || !rules_check(plan->rules, error) || !caches_check(plan, home, error))
         return false;
     for (unsigned i = 0; i < plan->shares->len; i++) {
         const Share *share = plan->shares->pdata[i];

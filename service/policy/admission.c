@@ -31,9 +31,11 @@ GPtrArray *weakenings_of(const Plan *plan, const char *home) {
         list_add(found, "devices");
     if (plan->gpu)
         list_add(found, "gpu");
-    if (plan->nested)
+    /* In a VM these two concern only the guest's kernel. */
+    bool shares_kernel = plan_isolation(plan) != ISOLATION_VM;
+    if (plan->nested && shares_kernel)
         list_add(found, "nested");
-    if (plan->allows_32_bit)
+    if (plan->allows_32_bit && shares_kernel)
         list_add(found, "32-bit");
     for (unsigned i = 0; i < plan->rules->len; i++) {
         const char *weakening = weakening_of_rule(plan->rules->pdata[i]);
@@ -82,8 +84,20 @@ char *weakening_withheld(const Sandbox *sandbox, const char *weakening) {
     return NULL;
 }
 
+static GVariant *vm_extras(const Plan *plan) {
+    g_autofree char *kernel = policy_vm_kernel();
+    bool emulates = policy_vm_emulates();
+    GVariant *vm = dict_new("kernel", value_bytes(kernel), "emulate", value_flag(emulates), "containers",
+                            value_flag(plan->containers), NULL);
+    return g_variant_ref_sink(dict_new("vm", vm, "device", emulates ? NULL : value_bytes_list(STRV("/dev/kvm")), "gpu",
+                                       value_flag(false), "nested", value_flag(false), "allow-32-bit",
+                                       value_flag(false), NULL));
+}
+
 GVariant *admission_extras(const Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
+    if (plan_isolation(plan) == ISOLATION_VM)
+        return vm_extras(plan);
 
     g_autofree char *no_devices = weakening_withheld(sandbox, "devices");
     g_autofree char *no_gpu = weakening_withheld(sandbox, "gpu");

@@ -5,6 +5,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/protocol/image.h"
+#include "common/protocol/isolation.h"
 #include "common/protocol/settings.h"
 #include "common/rules/proxy.h"
 #include "common/rules/standin.h"
@@ -19,7 +20,7 @@
 #define LIST_KEYS "Deny", "AllowOnly", "NeverShare", "Templates", "Images", "AdminOnly", "Forbid", "NoProxy"
 #define KEYS                                                                                                           \
     STRV(LIST_KEYS, SETTING_FILE_KEYS, "UserSandboxes", "UserMemoryMax", "UserTasksMax", "UserDiskMax", "Proxy",       \
-         "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange")
+         "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange", "MinimumIsolation", "VmKernel", "VmAccelerator")
 
 static char *path_settle(const char *word, const char *shown, GError **error) {
     bool at_home = g_str_has_prefix(word, "%h") || word[0] == '~';
@@ -105,6 +106,15 @@ static bool single_assign(GPtrArray *values, const char *key, const char *value,
     } else if (str_equal(key, "StandInRange")) {
         if (!stand_in_range_parse(text, &(Range){0}, error))
             return false;
+    } else if (str_equal(key, "MinimumIsolation")) {
+        if (!isolation_parse(text, &(Isolation){0}, error))
+            return false;
+    } else if (str_equal(key, "VmKernel")) {
+        if (!path_is_clean(text) || str_equal(text, "/"))
+            return error_set(error, ERROR_INVALID, "VmKernel= takes the absolute path of a kernel, without . or ..");
+    } else if (str_equal(key, "VmAccelerator")) {
+        if (!g_strv_contains(STRV("kvm", "emulate"), text))
+            return error_set(error, ERROR_INVALID, "VmAccelerator= takes kvm or emulate");
     } else if (str_equal(key, "WarmSandboxes")) {
         if (!text_to_number(text, POOL_SIZE_LIMIT, &number))
             return error_set(error, ERROR_INVALID, "WarmSandboxes= takes a whole number from 0 to %d", POOL_SIZE_LIMIT);

@@ -119,6 +119,31 @@ Range policy_stand_in_range(void) {
     return range;
 }
 
+/* NULL if the key is not set. */
+static char *policy_text(const char *key) {
+    g_autoptr(GPtrArray) values = policy_values(key);
+    return values->len > 0 ? g_strdup(dict_string(values->pdata[0], "value")) : NULL;
+}
+
+Isolation policy_minimum_isolation(void) {
+    g_autofree char *name = policy_text("MinimumIsolation");
+    if (!name)
+        return ISOLATION_NAMESPACES;
+    /* The last good policy may be a later release's, with a name that we don't know. */
+    Isolation isolation = ISOLATION_VM;
+    isolation_parse(name, &isolation, NULL);
+    return isolation;
+}
+
+char *policy_vm_kernel(void) {
+    return policy_text("VmKernel");
+}
+
+bool policy_vm_emulates(void) {
+    g_autofree char *accelerator = policy_text("VmAccelerator");
+    return str_equal(accelerator, "emulate");
+}
+
 gint64 policy_deleting_since(void) {
     return (gint64)dict_number(policy, "deleting-since");
 }

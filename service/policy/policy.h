@@ -1,6 +1,7 @@
 /* The administrator's policy that is in force: a ceiling on every sandbox. */
 #pragma once
 
+#include "common/protocol/isolation.h"
 #include "common/protocol/settings.h"
 #include "common/rules/address.h"
 
@@ -24,6 +25,11 @@ guint64 policy_number(const char *key);
 guint64 policy_ceiling(Setting setting);
 /* For a sandbox that starts now. */
 Range policy_stand_in_range(void);
+Isolation policy_minimum_isolation(void);
+/* The kernel that a VM boots; NULL for the host's own. */
+char *policy_vm_kernel(void);
+/* Whether a VM that starts now runs without KVM. */
+bool policy_vm_emulates(void);
 /* When AutoDelete= took its present value, by the wall clock. */
 gint64 policy_deleting_since(void);
 /* The part that workers enforce, as a floating dictionary. */

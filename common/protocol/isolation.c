@@ -1,0 +1,14 @@
+#include "common/protocol/isolation.h"
+
+#include "common/base/text.h"
+
+bool isolation_parse(const char *text, Isolation *isolation, GError **error) {
+    for (Isolation known = 0; ISOLATION_NAMES[known]; known++) {
+        if (str_equal(text, ISOLATION_NAMES[known])) {
+            *isolation = known;
+            return true;
+        }
+    }
+    g_autofree char *shown = text_quote(text);
+    return error_set(error, ERROR_INVALID, "%s is not a kind of isolation: write namespaces or vm", shown);
+}
