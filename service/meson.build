@@ -5,6 +5,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'backend/guard/covers.c', 'backend/guard/guard.c', 'backend/guard/roots.c',
   'backend/namespaces/cgroup.c', 'backend/namespaces/commands.c', 'backend/namespaces/inside.c',
   'backend/namespaces/namespaces.c',
+  'backend/vm/sizes.c', 'backend/vm/vm.c',
   'lifecycle/archive.c', 'lifecycle/exec-request.c', 'lifecycle/lifecycle.c', 'lifecycle/monitor.c',
   'lifecycle/orphans.c', 'lifecycle/pool.c', 'lifecycle/process.c', 'lifecycle/risky.c', 'lifecycle/runtime.c',
   'lifecycle/timers.c', 'lifecycle/verification.c',

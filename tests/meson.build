@@ -1,6 +1,6 @@
-fuzzed = [gateway_parsers, planner_library, terminal_filter]
+fuzzed = [gateway_parsers, planner_library, terminal_filter, remote_spawner]
 test('unit', executable(
-  'unit-tests', dependencies: [fuzzed, ruleset_library, service_library, spawn_events],
+  'unit-tests', dependencies: [fuzzed, ruleset_library, service_library],
   c_args: '-DCORPUS_FOLDER="@0@"'.format(meson.current_source_dir() / 'fuzz/corpus'),
   sources: files(
     'fuzz/targets.c',

@@ -14,8 +14,8 @@ SOURCE = Path(__file__).resolve().parent.parent
 LAYERS = {
     "service": [".", "bus", "ops", "lifecycle", "net", "secrets", "storage", "policy", "backend", "model"],
     "helpers/gateway": [".", "serve", "inspect", "reach", "passage", "base"],
-    "helpers/init": [".", "confine", "session", "spawn", "base"],
-    "common": ["patch", "trees", "certificate", "client", "system", "protocol", "rules", "base"],
+    "helpers/init": [".", "confine", "vm", "session"],
+    "common": ["patch", "trees", "certificate", "client", "guest", "spawn", "system", "protocol", "rules", "base"],
 }
 LIBRARIES = ("common", "nft", "units")
 

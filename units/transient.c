@@ -1,15 +1,19 @@
 #include "units/transient.h"
 
 #include "common/protocol/network.h"
+#include "common/protocol/vm.h"
 #include "units/systemd.h"
 
 #include <linux/capability.h>
+#include <signal.h>
 
 /* To open its queues and its store, and to become the owner. */
 #define GUARD_CAPABILITIES                                                                                             \
     ((guint64)(CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_READ_SEARCH) |                \
                CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_SETPCAP)))
 #define STOP_GRACE (10 * SECONDS)
+/* A guest gives its commands the same, and then writes out its caches. */
+#define MACHINE_STOP_GRACE (40 * SECONDS)
 /* For a call that got lost, as when the daemon died just then. */
 #define TIMER_RETRY (60 * SECONDS)
 
@@ -38,6 +42,8 @@ void unit_names_clear(UnitNames *names) {
 }
 
 char *unit_scope_name(const UnitNames *names, guint64 process) {
+    if (process == VM_SPARE_ID)
+        return g_strdup_printf("sandbox-%s-vm.scope", names->id);
     return g_strdup_printf("sandbox-%s-%" G_GUINT64_FORMAT ".scope", names->id, process);
 }
 
@@ -224,14 +230,17 @@ static Properties *scope_new(const char *description, const char *slice, pid_t p
 }
 
 bool units_start_scope(const UnitNames *names, const char *name, pid_t pid, const ScopeSetup *setup, GError **error) {
-    g_autoptr(Properties) scope = scope_new("Sandbox command", names->work_slice, pid);
+    g_autoptr(Properties) scope =
+        scope_new(setup->machine ? "Sandbox virtual machine" : "Sandbox command", names->work_slice, pid);
     /* A scope inherits none of the service's control group settings. */
     properties_add_devices(scope, setup->devices);
     /* The slice enforces these. But Java, Node and Go read only their own group's. */
     if (setup->limits)
         properties_add_sizes(scope, setup->limits);
     properties_add(scope, "OOMPolicy", "s", "continue");
-    properties_add(scope, "TimeoutStopUSec", "t", (guint64)STOP_GRACE);
+    properties_add(scope, "TimeoutStopUSec", "t", (guint64)(setup->machine ? MACHINE_STOP_GRACE : STOP_GRACE));
+    if (setup->machine)
+        properties_add(scope, "KillSignal", "i", VM_STOP_SIGNAL);
     /* An interactive shell ignores SIGTERM. */
     properties_add(scope, "SendSIGHUP", "b", setup->terminal);
     properties_add_list(scope, "After", STRV(names->service));

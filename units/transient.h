@@ -31,6 +31,7 @@ typedef struct {
     bool terminal;
     const char *const *devices;
     const UnitLimits *limits; /* may be NULL */
+    bool machine;             /* it holds a virtual machine, which gets time to shut down */
 } ScopeSetup;
 
 /* These wait, in a fiber. devices are those that commands may open, by number, as in /dev/char/10:229. */

@@ -4,7 +4,9 @@
 #define GUEST_SUDO "/.sandbox/sudo"
 /* The user namespace in which a command is root. */
 #define GUEST_ROOT_NAMESPACE "/dev/.root"
-/* The host's sandbox-files, and what it needs to run. */
-#define GUEST_HOST_FILES "/.sandbox/host/files"
-#define GUEST_HOST_LOADER "/.sandbox/host/loader"
-#define GUEST_HOST_LIBRARIES "/.sandbox/host/lib"
+/* Programs of the host's, and what they need to run. Under any name but sudo, sandbox-guest runs the one of that name.
+ */
+#define GUEST_HOST "/.sandbox/host"
+#define GUEST_HOST_FILES GUEST_HOST "/files"
+#define GUEST_HOST_LOADER GUEST_HOST "/loader"
+#define GUEST_HOST_LIBRARIES GUEST_HOST "/lib"

@@ -8,7 +8,8 @@
 int root_enter(Wire *request, GError **error) {
     auto_fd int namespace = wire_take_fd(request, "namespace");
     mount_prepare_to_enter();
-    int root = setns(namespace, CLONE_NEWNS) < 0 ? -1 : open("/", O_PATH | O_CLOEXEC);
+    g_autofree char *base = g_strconcat("/", dict_string(request->body, "base"), NULL);
+    int root = setns(namespace, CLONE_NEWNS) < 0 ? -1 : file_open(AT_FDCWD, base, O_PATH, RESOLVE_NO_SYMLINKS);
     if (root < 0)
         error_format_errno(error, "cannot enter the sandbox's mount namespace");
     return root;

@@ -3,7 +3,8 @@
 
 #include "common/protocol/wire.h"
 
-/* Joins the request's "namespace", and returns its root. From then on, execute, load and look up nothing. */
+/* Joins the request's "namespace", and returns the commands' root, which is at its "base". From then on, execute, load
+ * and look up nothing. */
 int root_enter(Wire *request, GError **error);
 /* Makes a mount point on the root, if that is where it belongs and it is missing. */
 void root_prepare(int root, const char *path, bool folder);

@@ -2,5 +2,6 @@
 needs = [protocol_library]
 built = static_library('system', dependencies: needs, sources: files(
   'account.c', 'credentials.c', 'devices.c', 'dispatch.c', 'homes.c', 'inside.c', 'mount-table.c', 'mount.c', 'never.c',
-  'privilege.c', 'public.c', 'screen.c', 'trace.c', 'user-program.c', 'userns.c', 'workspace.c', 'writable.c'))
+  'privilege.c', 'public.c', 'screen.c', 'sockets.c', 'trace.c', 'user-program.c', 'userns.c', 'vm-parts.c',
+  'workspace.c', 'writable.c'))
 system_library = declare_dependency(link_with: built, dependencies: needs)

@@ -66,7 +66,7 @@ bool screen_mark(int queue, int mount, ScreenKind kind, uid_t owner) {
 }
 
 ScreenView screen_view_new(GVariant *plan, const char *home) {
-    ScreenView view = {g_strdup(home), list_new(), list_new()};
+    ScreenView view = {"", g_strdup(home), list_new(), list_new()};
     g_auto(GStrv) env = dict_strings(plan, "env");
     const char *search_path = g_environ_getenv(env, "PATH");
     g_auto(GStrv) folders = g_strsplit(search_path ? search_path : "", ":", -1);
@@ -85,28 +85,29 @@ void screen_view_clear(ScreenView *view) {
     g_clear_pointer(&view->caches, g_ptr_array_unref);
 }
 
-static bool folder_is_public(const char *path) {
+static bool folder_is_public(const ScreenView *view, const char *path) {
+    g_autofree char *whole = g_strconcat(view->base, path, NULL);
     struct stat st;
-    return stat(path, &st) == 0 && (st.st_mode & S_IXOTH);
+    return stat(whole, &st) == 0 && (st.st_mode & S_IXOTH);
 }
 
 /* In the system's folders, only what every user can read or run is shared. */
-static bool system_file_is_private(const char *path, mode_t mode) {
+static bool system_file_is_private(const ScreenView *view, const char *path, mode_t mode) {
     g_autofree char *above = g_strdup(path);
     if (!(mode & (S_IROTH | S_IXOTH)))
         return true;
     for (char *end; (end = strrchr(above, '/')) > above;) {
         *end = '\0';
-        if (!folder_is_public(above))
+        if (!folder_is_public(view, above))
             return true;
     }
     return false;
 }
 
 /* In a folder that is private too, the mode says only what the user's umask is. */
-static bool own_file_is_private(const char *path, mode_t mode) {
+static bool own_file_is_private(const ScreenView *view, const char *path, mode_t mode) {
     g_autofree char *above = g_path_get_dirname(path);
-    return !(mode & (S_IROTH | S_IXUSR)) && !path_is_in_package(path) && folder_is_public(above);
+    return !(mode & (S_IROTH | S_IXUSR)) && !path_is_in_package(path) && folder_is_public(view, above);
 }
 
 /* People keep notes and tokens among their scripts. */
@@ -140,7 +141,8 @@ bool screen_refuses(int file, const char *path, const ScreenView *view, bool *fi
         return true;
     /* Download caches keep their files private as a matter of course. */
     bool cached = path_within_any(path, list_strv(view->caches));
-    if (!cached && (in_home ? own_file_is_private(path, st.st_mode) : system_file_is_private(path, st.st_mode)))
+    if (!cached &&
+        (in_home ? own_file_is_private(view, path, st.st_mode) : system_file_is_private(view, path, st.st_mode)))
         return true;
     if (lies_among_programs(path, st.st_mode, list_strv(view->search_path)))
         return true;

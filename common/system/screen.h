@@ -21,6 +21,7 @@ int screen_mount(int source, int id_map, ScreenKind *kind);
 bool screen_mark(int queue, int mount, ScreenKind kind, uid_t owner);
 
 typedef struct {
+    const char *base; /* where the paths start in the root of whoever asks, or "" */
     char *home;
     GPtrArray *search_path; /* the folders of programs in the home */
     GPtrArray *caches;

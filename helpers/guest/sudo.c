@@ -1,5 +1,6 @@
-/* The common options of sudo, with no password. No set-user-ID program works in a sandbox. Instead, the user owns a
- * namespace, and joining it gives every capability there. So this has no privilege, and is no boundary. */
+/* The common options of sudo, with no password. It is no boundary. No set-user-ID program works in an image. Instead,
+ * the user owns a namespace, and joining it gives every capability there. In a virtual machine, the agent makes a
+ * set-user-ID copy that only the owner's group can run. */
 #include "helpers/guest/guest.h"
 
 #include <err.h>
@@ -77,13 +78,18 @@ static size_t groups_find(const struct passwd *user, const char *wanted, gid_t *
     return count;
 }
 
+static bool privilege_gain(void) {
+    int namespace = open(GUEST_ROOT_NAMESPACE, O_RDONLY | O_CLOEXEC);
+    if (namespace < 0)
+        return geteuid() == 0;
+    /* EINVAL means that we are in it already. */
+    return setns(namespace, CLONE_NEWUSER) == 0 || errno == EINVAL;
+}
+
 static void user_become(const struct passwd *user, const char *group) {
     gid_t groups[GROUPS_LIMIT];
     size_t count = groups_find(user, group, groups);
-    int namespace = open(GUEST_ROOT_NAMESPACE, O_RDONLY | O_CLOEXEC);
-    /* EINVAL means that we are in it already. */
-    if (namespace < 0 || (setns(namespace, CLONE_NEWUSER) < 0 && errno != EINVAL) || setgroups(count, groups) < 0 ||
-        setgid(groups[0]) < 0 || setuid(user->pw_uid) < 0)
+    if (!privilege_gain() || setgroups(count, groups) < 0 || setgid(groups[0]) < 0 || setuid(user->pw_uid) < 0)
         err(EXIT_FAILURE, "cannot become %s (only the sandbox's owner and root can)", user->pw_name);
     umask(umask(0) | 022);
 }
@@ -175,7 +181,7 @@ void sudo_main(char **argv) {
         putenv(*command);
     if (!*command && !options.shell)
         errx(EXIT_FAILURE, USAGE);
-    if (user->pw_uid != getuid() || options.group)
+    if (user->pw_uid != getuid() || geteuid() != getuid() || options.group)
         user_become(user, options.group);
     if (options.login && chdir(user->pw_dir) < 0)
         warn("%s", user->pw_dir);

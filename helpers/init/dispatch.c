@@ -1,5 +1,6 @@
 #include "helpers/init/dispatch.h"
 
+#include "common/protocol/vm.h"
 #include "helpers/init/confine/children.h"
 #include "helpers/init/confine/confine.h"
 #include "helpers/init/confine/guard.h"
@@ -8,6 +9,8 @@
 #include "helpers/init/session/daemon.h"
 #include "helpers/init/session/lease.h"
 #include "helpers/init/session/requests.h"
+#include "helpers/init/vm/machine.h"
+#include "helpers/init/vm/status.h"
 
 typedef enum {
     UNCONFINED = 1,
@@ -27,8 +30,9 @@ static bool sandbox_is_ready(void) {
 
 static bool handle_hello(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GVariant) session = g_variant_ref_sink(session_describe());
-    reply->body = g_variant_ref_sink(
-        dict_with(session, "confined", value_flag(sandbox_is_ready()), "spare", value_number(spare_id()), NULL));
+    reply->body = g_variant_ref_sink(dict_with(session, "confined", value_flag(sandbox_is_ready()), "spare",
+                                               value_number(spare_id()), "guest",
+                                               machine_is_expected() ? status_describe() : NULL, NULL));
     return true;
 }
 
@@ -42,6 +46,7 @@ static bool handle_confine(Wire *request, Wire *reply, GError **error) {
 static bool handle_exec(Wire *request, Wire *reply, GError **error) {
     if (!sandbox_is_ready())
         return error_set(error, ERROR_CONFLICT, "the sandbox is starting or stopping: try again");
+    machine_catch_up();
     children_begin_exec(request);
     bool started = command_start(request->body, reply, error);
     bool got_spare = children_end_exec();
@@ -50,6 +55,16 @@ static bool handle_exec(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GVariant) streams = reply->body;
     reply->body = g_variant_ref_sink(dict_with(streams, "spare", value_flag(got_spare), NULL));
     return true;
+}
+
+/* The file servers can reach the shares at once, so any guard must be in place. */
+static bool handle_boot(Wire *request, Wire *reply, GError **error) {
+    Child child;
+    if (guard_is_awaited() || !spare_take(VM_SPARE_ID, &child))
+        return error_set(error, ERROR_CONFLICT, "the sandbox is not ready for its virtual machine");
+    bool booting = machine_boot(&child, request, error);
+    fd_close(&child.channel);
+    return booting;
 }
 
 static const struct {
@@ -73,6 +88,14 @@ static const struct {
     {"tell", CONFINED, session_handle_tell},
     {"inspect", CONFINED, session_handle_inspect},
     {"linger", CONFINED, session_handle_linger},
+    {"vm-boot", CONFINED, handle_boot},
+    {"vm-connect", CONFINED, machine_handle},
+    {"vm-host-ports", CONFINED, machine_handle},
+    {"vm-kill-all", CONFINED, machine_handle},
+    {"vm-limits", CONFINED, machine_handle},
+    {"vm-release", CONFINED, machine_handle},
+    {"vm-sockets", CONFINED, machine_handle},
+    {"vm-sync", CONFINED, machine_handle},
 };
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {

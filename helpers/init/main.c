@@ -3,9 +3,13 @@
  * calls only those after it:
  *
  *   confine/  builds the root, loads the seccomp filter, and judges opens and repeated calls
+ *   vm/       boots a virtual machine, and passes the commands on to its agent
  *   session/  talks to the daemon and the clients, and keeps output and exit statuses
- *   spawn/    forks, signals and reaps the commands, and holds their terminals */
-#include "helpers/init/base/loop.h"
+ *
+ * Without a virtual machine, common/spawn forks, signals and reaps the commands, and holds their terminals. */
+#include "common/protocol/vm.h"
+#include "common/spawn/loop.h"
+#include "common/spawn/processes.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/cgroup.h"
 #include "helpers/init/confine/children.h"
@@ -16,8 +20,7 @@
 #include "helpers/init/session/command.h"
 #include "helpers/init/session/daemon.h"
 #include "helpers/init/session/lease.h"
-#include "helpers/init/spawn/processes.h"
-#include "helpers/init/spawn/spawn.h"
+#include "helpers/init/vm/machine.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -32,9 +35,12 @@ static bool signals_read(int signals) {
     bool stop = false;
     /* Commands share our uid and can signal us. Only a sender outside has no PID here, and only kill() can't fake
      * that. */
-    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
         if (info.ssi_signo == SIGTERM && info.ssi_code == SI_USER && info.ssi_pid == 0)
             stop = true;
+        if (info.ssi_signo == VM_STOP_SIGNAL)
+            machine_shut_down();
+    }
     return stop;
 }
 
@@ -45,10 +51,12 @@ static void parts_prepare(void) {
     /* This pauses and resumes streams, so it comes before spawn says which it waits for. */
     commands_prepare();
     processes_prepare();
+    machine_prepare();
 }
 
 static void parts_dispatch(void) {
     screen_dispatch();
+    machine_receive();
     daemon_dispatch();
     spare_reap();
     processes_reap();
@@ -57,13 +65,18 @@ static void parts_dispatch(void) {
     lease_dispatch();
     commands_read();
     processes_dispatch();
+    machine_dispatch();
     commands_dispatch();
     calls_dispatch();
 }
 
+static bool somebody_waits(void) {
+    return commands_count_clients() > 0 || (machine_has_ended() && commands_await_daemon());
+}
+
 static void serve(int signals) {
     gint64 leave_at = DEADLINE_NEVER;
-    while (leave_at == DEADLINE_NEVER || (commands_count_clients() > 0 && !deadline_passed(leave_at))) {
+    while (leave_at == DEADLINE_NEVER || (somebody_waits() && !deadline_passed(leave_at))) {
         loop_want(signals, POLLIN);
         loop_wake_at(leave_at);
         parts_prepare();
@@ -72,8 +85,9 @@ static void serve(int signals) {
         bool stop = false;
         if (loop_ready(signals))
             stop = signals_read(signals);
-        if (leave_at == DEADLINE_NEVER && (stop || guard_is_gone())) {
-            spawn_kill_all();
+        if (leave_at == DEADLINE_NEVER && (stop || guard_is_gone() || machine_has_ended())) {
+            kill(-1, SIGKILL);
+            machine_end(NULL);
             guard_let_go();
             dispatch_refuse_commands();
             leave_at = deadline_in(FAREWELL);
@@ -88,6 +102,7 @@ static int signals_open(void) {
     sigemptyset(&mask);
     sigaddset(&mask, SIGCHLD);
     sigaddset(&mask, SIGTERM);
+    sigaddset(&mask, VM_STOP_SIGNAL);
     if (sigprocmask(SIG_BLOCK, &mask, NULL) < 0)
         return -1;
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)

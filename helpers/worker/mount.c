@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "common/protocol/vm.h"
 #include "common/system/devices.h"
 #include "common/system/mount-table.h"
 #include "common/system/never.h"
@@ -15,6 +16,7 @@
 #include "common/trees/overlay.h"
 #include "common/trees/survey.h"
 #include "helpers/worker/jobs.h"
+#include "helpers/worker/kernel.h"
 #include "helpers/worker/system.h"
 
 #include <linux/openat2.h>
@@ -29,11 +31,11 @@ static int screen_map = -1;
 /* The mount ID of a reviewed workspace. */
 static guint64 workspace_id;
 
-/* Takes mount. The key, if there is one, tells init more about it. */
-static bool mount_pass(int mount, const char *path, const char *key, GVariant *value, GError **error) {
+/* Takes mount, and sinks about, which tells init more: see helpers/init/confine/mounts.h. */
+static bool mount_pass(int mount, const char *path, GVariant *about, GError **error) {
+    g_autoptr(GVariant) held = g_variant_ref_sink(about);
     g_auto(Fds) fds = {0};
-    GVariant *handle = fds_give(&fds, &mount);
-    GVariant *body = dict_new("path", value_bytes(path), "mount", handle, key, value, NULL);
+    GVariant *body = dict_with(held, "path", value_bytes(path), "mount", fds_give(&fds, &mount), NULL);
     if (!wire_send(TASK_FD, "mount", 0, body, &fds))
         return error_errno(error, "cannot pass its mount on");
     return true;
@@ -45,11 +47,11 @@ static bool mount_send(int source, const char *path, bool writable, bool own, GE
         return error_errno(error, "cannot make a mount of it");
     if (!mount_map_ids(mount, writable && !own ? id_map : -1, error))
         return false;
-    return mount_pass(fd_steal(&mount), path, "own", value_flag(own), error);
+    return mount_pass(fd_steal(&mount), path, dict_new("own", value_flag(own), NULL), error);
 }
 
-/* One that is optional is left out if it can't be screened. */
-static bool screened_send(int source, const char *path, bool optional, GError **error) {
+/* One that is optional is left out if it can't be screened. role is a flag for init, or NULL. */
+static bool screened_send(int source, const char *path, bool optional, const char *role, GError **error) {
     ScreenKind kind = SCREEN_NONE;
     if (!privilege_raise(true, error))
         return false;
@@ -62,10 +64,11 @@ static bool screened_send(int source, const char *path, bool optional, GError **
         return false;
     if (mount < 0)
         return true;
-    return mount_pass(fd_steal(&mount), path, "screen", value_number(kind), error);
+    return mount_pass(fd_steal(&mount), path,
+                      dict_new("screen", value_number(kind), role, role ? value_flag(true) : NULL, NULL), error);
 }
 
-static bool blank_send(const char *path, GError **error) {
+static bool blank_send(const char *path, const char *role, GError **error) {
     if (!privilege_raise(true, error))
         return false;
     auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
@@ -77,18 +80,18 @@ static bool blank_send(const char *path, GError **error) {
         return error_errno(error, "cannot make a cover for %s", path);
     if (!privilege_raise(false, error))
         return false;
-    return mount_pass(fd_steal(&mount), path, "blank", value_flag(true), error);
+    return mount_pass(fd_steal(&mount), path, dict_new("blank", value_flag(true), role, value_flag(true), NULL), error);
 }
 
-static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, GError **error) {
+static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, const char *role, GError **error) {
     g_auto(SystemView) view = system_view_new(table, homes, list_strv(taken));
     for (const char *const *path = list_strv(view.points); *path; path++) {
         auto_fd int source = open(*path, O_PATH | O_CLOEXEC);
-        if (!screened_send(source, *path, !str_equal(*path, "/usr"), error))
+        if (!screened_send(source, *path, !str_equal(*path, "/usr"), role, error))
             return false;
     }
     for (const char *const *path = list_strv(view.blanks); *path; path++)
-        if (!blank_send(*path, error))
+        if (!blank_send(*path, role, error))
             return false;
     return true;
 }
@@ -121,7 +124,7 @@ static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
         return optional;
     if (share_is_automatic(share))
-        return screened_send(source, path, optional, error);
+        return screened_send(source, path, optional, NULL, error);
     if (!privilege_raise(true, error))
         return false;
     if (!mount_send(source, path, dict_flag(share, "writable"), false, error))
@@ -148,7 +151,7 @@ static GPtrArray *devices_send(GVariant *wanted, GPtrArray *never, GError **erro
             error_format_errno(error, "cannot make a mount of %s", *path);
             return NULL;
         }
-        if (!mount_pass(mount, *path, NULL, NULL, error))
+        if (!mount_pass(mount, *path, dict_new("outer", value_flag(dict_has(wanted, "vm")), NULL), error))
             return NULL;
         if (!privilege_raise(false, error))
             return NULL;
@@ -179,8 +182,8 @@ static bool trees_send(GPtrArray *trees, GError **error) {
             return false;
         if (str_equal(dict_string(tree, "name"), "work"))
             workspace_id = mount_id(mount);
-        if (!mount_pass(mount, dict_string(tree, "path"), "own",
-                        value_flag(str_equal(dict_string(tree, "name"), "home")), error))
+        bool home = str_equal(dict_string(tree, "name"), "home");
+        if (!mount_pass(mount, dict_string(tree, "path"), dict_new("own", value_flag(home), NULL), error))
             return false;
     }
     return true;
@@ -204,7 +207,7 @@ static void caches_send(GPtrArray *caches, GVariant *user, GVariant *policy, con
         int mount =
             usable ? overlay_cover(source, dict_string(cache, "upper"), dict_flag(cache, "disposable"), NULL) : -1;
         if (mount >= 0)
-            mount_pass(mount, dict_string(cache, "path"), "screen", value_number(SCREEN_OVERLAY), NULL);
+            mount_pass(mount, dict_string(cache, "path"), dict_new("screen", value_number(SCREEN_OVERLAY), NULL), NULL);
     }
 }
 
@@ -250,7 +253,19 @@ static GVariant *writable_list(GPtrArray *shares, const char *home) {
     return value_texts(list_strv(entries));
 }
 
-/* Sends the mounts that come from the daemon's own folders: the home, volumes, layers and caches. */
+static bool kernel_send(GVariant *extras, GError **error) {
+    g_autoptr(GVariant) vm = dict_child(extras, "vm");
+    auto_fd int image = -1;
+    auto_fd int modules = -1;
+    if (!kernel_mounts_make(dict_string(vm, "kernel"), &image, &modules, error))
+        return false;
+    if (!mount_pass(fd_steal(&image), VM_KERNEL_FOLDER, dict_new("outer", value_flag(true), NULL), error))
+        return false;
+    return mount_pass(fd_steal(&modules), VM_MODULES, dict_new("system", value_flag(true), NULL), error);
+}
+
+/* Sends the mounts that come from the daemon's own folders: the home, volumes, layers and caches. A virtual
+ * machine's kernel is the administrator's choice, so it is among them. */
 bool root_mount_storage(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) stored = dict_children(job->request, "stored");
     g_autoptr(GPtrArray) trees = dict_children(job->request, "trees");
@@ -265,6 +280,8 @@ bool root_mount_storage(JobContext *job, GError **error) {
             return false;
     }
     screen_map = screen_prepare(dict_flag(extras, "nested"));
+    if (dict_has(extras, "vm") && !kernel_send(extras, error))
+        return false;
     if (!storage_send(stored, job->owner, error))
         return false;
     if (!trees_send(trees, error))
@@ -300,7 +317,10 @@ GVariant *job_mount(JobContext *job, GError **error) {
         return NULL;
     g_auto(Homes) homes = homes_find(table, home);
     g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
-    if (dict_flag(job->request, "system") && !system_send(table, &homes, chosen, error))
+    if (dict_flag(job->request, "system") && !system_send(table, &homes, chosen, "system", error))
+        return NULL;
+    g_autoptr(GPtrArray) none = list_new();
+    if (dict_has(extras, "vm") && !system_send(table, &homes, none, "outer", error))
         return NULL;
     g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
     if (!devices)

@@ -1,13 +1,14 @@
 #include "service/backend/backend.h"
 
 #include "service/backend/namespaces/namespaces.h"
+#include "service/backend/vm/vm.h"
 
-const Backend *backend_default(void) {
-    return &namespaces_backend;
+const Backend *backend_for(Isolation isolation) {
+    return isolation == ISOLATION_VM ? vm_backend() : &namespaces_backend;
 }
 
 const Backend *backend_of(const Sandbox *sandbox) {
-    return backend_default();
+    return backend_for(plan_isolation(sandbox->record->plan));
 }
 
 bool backend_check(const Backend *backend, const Record *record, GError **error) {
@@ -33,4 +34,8 @@ bool sandbox_has_runtime(const Sandbox *sandbox) {
 
 bool sandbox_has_processes(const Sandbox *sandbox) {
     return backend_of(sandbox)->has_processes(sandbox);
+}
+
+bool sandbox_may_act(const Sandbox *sandbox) {
+    return (backend_of(sandbox)->resident && sandbox_has_runtime(sandbox)) || sandbox_has_processes(sandbox);
 }

@@ -5,6 +5,7 @@
  * with 0, -1 or an error. */
 #pragma once
 
+#include "common/protocol/isolation.h"
 #include "common/protocol/wire.h"
 #include "service/model/commands.h"
 
@@ -14,6 +15,7 @@ typedef enum {
     FEATURE_GPU = 1 << 2,
     FEATURE_NESTED = 1 << 3,
     FEATURE_32_BIT = 1 << 4,
+    FEATURE_ROOT = 1 << 5, /* commands can become root, also without an image */
 } Feature;
 
 typedef enum {
@@ -38,6 +40,7 @@ typedef struct {
     const char *const *devices; /* by number */
     bool nested;
     bool image;
+    bool vm;
 } BackendSetup;
 
 typedef struct {
@@ -58,6 +61,9 @@ typedef struct {
 typedef struct {
     const char *name;
     Feature features;
+    const char *base; /* where the commands' root is in the mount namespace; "" if it is that one's root */
+    /* Something that the sandbox controls runs for as long as it is up, whatever has_processes() says. */
+    bool resident;
     /* Whether this machine lets it enforce a limit. It doesn't wait. */
     bool (*can_limit)(Setting setting);
 
@@ -69,6 +75,8 @@ typedef struct {
     bool (*start)(Sandbox *sandbox, const BackendLaunch *launch, GError **error);
     /* Makes every command end if the guard does. begun is the guard's first reply. */
     bool (*tie_to_guard)(Sandbox *sandbox, Wire *begun, GError **error);
+    /* The last step, once the guard and the trust files are in place. May be NULL. */
+    bool (*boot)(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, GError **error);
     /* Takes over one that runs already. Returns its "commands", "last-id" and "lease-ended", or ERROR_NOT_FOUND. Its
      * reports wait for listen(). */
     GVariant *(*adopt)(Sandbox *sandbox, const BackendListener *listener, GError **error);
@@ -119,6 +127,8 @@ typedef struct {
 
     /* Files. mount is as a worker made it. */
     bool (*add_share)(Sandbox *sandbox, const char *path, Wire *mount, GError **error);
+    /* Comes before the freeze in which a share is removed. May be NULL. */
+    bool (*release_share)(Sandbox *sandbox, const char *path, GError **error);
     bool (*remove_share)(Sandbox *sandbox, const char *path, GError **error);
     /* trust is a request for sandbox-trust. */
     bool (*install_trust)(Sandbox *sandbox, GVariant *trust, GError **error);
@@ -127,17 +137,21 @@ typedef struct {
     int (*open_mount_namespace)(const Sandbox *sandbox);
     int (*open_network_namespace)(const Sandbox *sandbox);
 
-    /* Ports. One socket for IPv4 and one for IPv6 with which to connect to a port inside; -1 where that fails. */
-    void (*open_port_sockets)(Sandbox *sandbox, int sockets[2]);
+    /* Ports. The gateway's way to one inside, as a floating dictionary: a "connected" socket, or those with which to
+     * connect to "127.0.0.1" and "::1". What fails is left out. */
+    GVariant *(*open_port)(Sandbox *sandbox, guint16 port, Fds *fds);
+    /* For one whose commands have a loopback of their own. Sinks ports, an aq. May be NULL. */
+    void (*forward_host_ports)(Sandbox *sandbox, GVariant *ports);
     /* The commands' listening sockets, or those that connect from a port, with their programs. */
     GPtrArray *(*list_sockets)(Sandbox *sandbox, guint16 source_port);
 } Backend;
 
-/* The one that a new sandbox gets. */
-const Backend *backend_default(void);
+const Backend *backend_for(Isolation isolation);
 const Backend *backend_of(const Sandbox *sandbox);
 /* Refuses, by name, what the record asks for and the back end lacks. */
 bool backend_check(const Backend *backend, const Record *record, GError **error);
 /* Whether the daemon has a hold on it, which it has from the first half of a start to the end of a stop. */
 bool sandbox_has_runtime(const Sandbox *sandbox);
 bool sandbox_has_processes(const Sandbox *sandbox);
+/* The same, for where it matters if a sandbox lies: whether anything could be writing to its files. */
+bool sandbox_may_act(const Sandbox *sandbox);

@@ -93,8 +93,8 @@ int link_open_namespace(const Link *link, const char *name) {
     return process_is_alive(link->pidfd) ? fd_steal(&fd) : -1;
 }
 
-int link_open_root(const Link *link) {
-    g_autofree char *path = g_strdup_printf("/proc/%d/root", link->pid);
+int link_open_root(const Link *link, const char *base) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/root%s", link->pid, base);
     auto_fd int fd = open(path, O_PATH | O_CLOEXEC);
     return process_is_alive(link->pidfd) ? fd_steal(&fd) : -1;
 }
@@ -212,11 +212,14 @@ bool link_send(Link *link, const char *type, GVariant *body, const Fds *fds) {
 }
 
 Wire *link_call(Link *link, const char *type, GVariant *body, const Fds *fds, GError **error) {
+    return link_call_within(link, type, body, fds, link->patience, error);
+}
+
+Wire *link_call_within(Link *link, const char *type, GVariant *body, const Fds *fds, gint64 patience, GError **error) {
     void *serial = GSIZE_TO_POINTER(++link->last_serial);
     g_hash_table_insert(link->replies, serial, NULL);
     bool waiting = link_write(link, type, GPOINTER_TO_SIZE(serial), body, fds);
-    for (gint64 deadline = deadline_in(link->patience);
-         waiting && link->open && !g_hash_table_lookup(link->replies, serial);)
+    for (gint64 deadline = deadline_in(patience); waiting && link->open && !g_hash_table_lookup(link->replies, serial);)
         waiting = fiber_cond_wait(&link->changed, deadline);
     g_autoptr(Wire) reply = g_hash_table_lookup(link->replies, serial);
     g_hash_table_remove(link->replies, serial);

@@ -25,13 +25,14 @@ pid_t link_pid(const Link *link);
 bool link_await_exit(const Link *link);
 /* One of init's namespaces, such as "net"; -1 on failure. */
 int link_open_namespace(const Link *link, const char *name);
-/* Its root folder; -1 on failure. */
-int link_open_root(const Link *link);
+/* Its root folder, or base below that, which nothing inside can change; -1 on failure. */
+int link_open_root(const Link *link, const char *base);
 /* Whether the process behind pidfd is alive, has this uid, and is in init's PID namespace and in that unit. */
 bool link_check_process(const Link *link, int pidfd, pid_t pid, uid_t uid, const char *unit);
 /* The path of a file in the control group of the sandbox's commands. */
 char *link_cgroup_file(const Link *link, const char *name);
 
-/* Both sink body, and wait. */
+/* All sink body, and wait. */
 bool link_send(Link *link, const char *type, GVariant *body, const Fds *fds);
 Wire *link_call(Link *link, const char *type, GVariant *body, const Fds *fds, GError **error);
+Wire *link_call_within(Link *link, const char *type, GVariant *body, const Fds *fds, gint64 patience, GError **error);

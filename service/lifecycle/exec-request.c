@@ -57,8 +57,9 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
     const char *shell[] = {g_environ_getenv((char **)list_strv(env), "SHELL"), NULL};
     argv = argv[0] ? argv : shell[0] ? shell : STRV("/bin/sh");
     g_autoptr(GPtrArray) as_root = list_new();
-    if (dict_flag(options, "root") && !sandbox->record->image) {
-        error_format(error, ERROR_INVALID, "--root needs a sandbox with a root of its own: make one with --image");
+    if (dict_flag(options, "root") && !sandbox->record->image && !(backend_of(sandbox)->features & FEATURE_ROOT)) {
+        error_format(error, ERROR_INVALID,
+                     "--root needs a sandbox with a root of its own: make one with --image or --isolation vm");
         return NULL;
     }
     list_add(as_root, GUEST_SUDO);

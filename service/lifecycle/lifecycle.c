@@ -149,7 +149,7 @@ static void ending_main(void *data) {
 static bool throwaway_is_spent(const Sandbox *sandbox) {
     return sandbox->state == STATE_RUNNING && backend_of(sandbox)->contact(sandbox) == CONTACT_OPEN &&
            !sandbox_is_reviewed(sandbox) && g_hash_table_size(sandbox->processes) == 0 && network_is_unused(sandbox) &&
-           !sandbox_has_processes(sandbox);
+           !sandbox_may_act(sandbox);
 }
 
 /* Its owner needn't wait for the units to stop, or the files to go. */

@@ -69,10 +69,11 @@ void monitor_sample(Sandbox *sandbox) {
     guint64 allowed = sandbox_setting(sandbox, SETTING_CPUS);
     guint64 permille = allowed < 2 * BUSY_PERCENT ? allowed * 5 : BUSY_PERCENT * 10;
     bool ran = cpu != usage->cpu;
-    if (ran) {
-        usage->disk_stale = true;
+    if (ran)
         usage->ran_at = g_get_real_time();
-    }
+    /* A guest can write without saying that it has run. */
+    if (ran || (backend_of(sandbox)->resident && sandbox->state == STATE_RUNNING))
+        usage->disk_stale = true;
     if (elapsed >= SAMPLE_MINIMUM / 2) {
         if (cpu > usage->cpu && (cpu - usage->cpu) * 1000 > (guint64)elapsed * permille)
             usage_touch(sandbox);
@@ -106,7 +107,7 @@ static void monitor_rest(Sandbox *sandbox) {
 static bool sandbox_is_quiet(const Sandbox *sandbox) {
     const Usage *usage = &sandbox->usage;
     return !usage->woken && usage->visits == 0 && !(usage->disk_stale && disk_is_limited(sandbox)) &&
-           (sandbox->state == STATE_PAUSED || !sandbox_has_processes(sandbox));
+           (sandbox->state == STATE_PAUSED || !sandbox_may_act(sandbox));
 }
 
 static void disk_enforce(Sandbox *sandbox) {

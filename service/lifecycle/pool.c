@@ -80,7 +80,8 @@ static void pool_main(void *data) {
 }
 
 static bool pool_suits(const Plan *plan, guint64 tasks) {
-    return plan->devices->len == 0 && !plan->gpu && tasks >= LEAST_TASKS;
+    return plan_isolation(plan) == ISOLATION_NAMESPACES && plan->devices->len == 0 && !plan->gpu &&
+           tasks >= LEAST_TASKS;
 }
 
 Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings) {

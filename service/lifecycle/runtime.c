@@ -321,6 +321,17 @@ static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, 
     return true;
 }
 
+/* To the guard, a guest is a command that never ends. */
+static bool runtime_boot(Sandbox *sandbox, GVariant *extras, GError **error) {
+    UnitLimits limits = limits_of(sandbox);
+    if (!backend_of(sandbox)->boot)
+        return true;
+    if (!guard_follow_shares(sandbox, NULL, error) || !backend_of(sandbox)->boot(sandbox, extras, &limits, error))
+        return false;
+    network_forward_host_ports(sandbox);
+    return true;
+}
+
 static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener,
                           GError **error) {
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
@@ -343,7 +354,7 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
     sandbox->record->kept = false;
     list_take(&sandbox->record->device_numbers, list_from((const char *const *)devices));
     risky_begin(sandbox, survey);
-    if (!network_install_trust(sandbox, error))
+    if (!network_install_trust(sandbox, error) || !runtime_boot(sandbox, extras, error))
         return false;
     /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
     if (!(ports_any(sandbox) || trust_files_are_needed(sandbox)))

@@ -126,11 +126,9 @@ typedef struct {
     unsigned gateway;
 } Call;
 
-static GVariant *sockets_make(const Network *network, Fds *fds) {
-    int sockets[2] = {-1, -1};
+static GVariant *sockets_make(const Network *network, GVariant *request, Fds *fds) {
     network->on_visitor(network->sandbox);
-    backend_of(network->sandbox)->open_port_sockets(network->sandbox, sockets);
-    return dict_new("127.0.0.1", fds_give(fds, &sockets[0]), "::1", fds_give(fds, &sockets[1]), NULL);
+    return backend_of(network->sandbox)->open_port(network->sandbox, (guint16)dict_number(request, "port"), fds);
 }
 
 /* In a burst of calls the gateway can fall behind, and its socket is full then. body is NULL for a failure. */
@@ -154,7 +152,7 @@ static void call_main(void *data) {
     g_auto(Fds) fds = {0};
     GVariant *body = wire_is(message, "secret") ? use_lend_secret(network->sandbox, message->body, &fds, &error)
                      : wire_is(message, "ssh")  ? use_ask_agent(network->sandbox, message->body, &error)
-                                                : sockets_make(network, &fds);
+                                                : sockets_make(network, message->body, &fds);
     g_autoptr(GVariant) held = body ? g_variant_take_ref(body) : NULL;
     reply_send(call, message->serial, held, &fds, error);
     network->calls--;
@@ -411,6 +409,17 @@ bool network_install_trust(Sandbox *sandbox, GError **error) {
     return trust_files_update(network, error);
 }
 
+void network_forward_host_ports(Sandbox *sandbox) {
+    if (!backend_of(sandbox)->forward_host_ports)
+        return;
+    g_autoptr(Rules) rules = rules_in_force(sandbox);
+    g_auto(GVariantBuilder) ports = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aq"));
+    for (unsigned i = 0; i < rules->clauses->len; i++)
+        if (rules_at(rules, i)->role == ROLE_HOST_PORT)
+            g_variant_builder_add(&ports, "q", rules_at(rules, i)->rule.port);
+    backend_of(sandbox)->forward_host_ports(sandbox, g_variant_builder_end(&ports));
+}
+
 /* A restriction takes effect even if what an allowance needs can't be provided. */
 static bool network_update(Sandbox *sandbox, bool ruleset, GError **error) {
     g_autoptr(Network) network = network_ref(sandbox->network);
@@ -424,6 +433,8 @@ static bool network_update(Sandbox *sandbox, bool ruleset, GError **error) {
         return false;
     if (ruleset && !ruleset_install(network, error))
         return error_prefix(error, "nftables ruleset: ");
+    if (ruleset)
+        network_forward_host_ports(sandbox);
     if (failure)
         return error_move(error, &failure);
     return true;

@@ -27,6 +27,8 @@ bool network_sync(Sandbox *sandbox, GError **error);
 bool network_inform(Sandbox *sandbox, GError **error);
 /* Provides what its secrets, ssh keys and request rules need. Init must be confined; from then on, those two do too. */
 bool network_install_trust(Sandbox *sandbox, GError **error);
+/* Tells a guest which ports of its loopback lead to the host. */
+void network_forward_host_ports(Sandbox *sandbox);
 /* Those that a command needs for its secrets, its ssh keys and the sandbox's certificate authority. */
 void network_add_variables(const Sandbox *sandbox, GPtrArray *env);
 /* Sinks body, and sends it to the gateway if there is one. */

@@ -20,6 +20,9 @@
     STRV("REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE", "DENO_CERT", "CONDA_SSL_VERIFY")
 
 static bool sandbox_inspects(const Sandbox *sandbox) {
+    /* An engine and its containers read their authorities only once, so they need ours before any rule does. */
+    if (sandbox->record->plan->containers)
+        return true;
     g_autoptr(Rules) rules = rules_in_force(sandbox);
     for (unsigned i = 0; i < rules->clauses->len; i++) {
         const Clause *clause = rules_at(rules, i);

@@ -59,7 +59,7 @@ static void fanotify_check(GPtrArray *findings) {
 static void controllers_check(GPtrArray *findings) {
     g_autoptr(GString) missing = g_string_new(NULL);
     for (Setting setting = 0; setting < SETTINGS; setting++)
-        if (!backend_default()->can_limit(setting))
+        if (!backend_for(ISOLATION_NAMESPACES)->can_limit(setting))
             g_string_append_printf(missing, "%s --%s", missing->len ? "," : "this machine cannot enforce",
                                    SETTING_NAMES[setting]);
     if (missing->len == 0)

@@ -54,6 +54,8 @@ static bool live_attach(Sandbox *sandbox, const char *path, Wire *mount, GVarian
 }
 
 static bool live_detach(Sandbox *sandbox, const char *path, GError **error) {
+    if (backend_of(sandbox)->release_share && !backend_of(sandbox)->release_share(sandbox, path, error))
+        return false;
     g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
     if (!frozen)
         return false;

@@ -159,7 +159,8 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         g_autofree char *origin = policy_origin(controlled[i].key, NULL);
-        if (policy_number(controlled[i].key) != QUANTITY_NONE && !backend_default()->can_limit(controlled[i].setting))
+        if (policy_number(controlled[i].key) != QUANTITY_NONE &&
+            !backend_for(ISOLATION_NAMESPACES)->can_limit(controlled[i].setting))
             return error_set(error, ERROR_UNSUPPORTED,
                              "the administrator's policy sets %s= (%s), and this machine lacks the cgroup v2 "
                              "controller to enforce it",

@@ -31,7 +31,8 @@ static bool chosen_check(GVariant *settings, const Sandbox *running, GError **er
         const char *name = SETTING_NAMES[setting];
         if (!dict_has(settings, name) || dict_number(settings, name) == QUANTITY_NONE)
             continue;
-        bool holds = running ? backend_of(running)->has_limit(running, setting) : backend_default()->can_limit(setting);
+        bool holds = running ? backend_of(running)->has_limit(running, setting)
+                             : backend_for(ISOLATION_NAMESPACES)->can_limit(setting);
         if (!holds)
             return error_set(
                 error, ERROR_UNSUPPORTED,
@@ -55,7 +56,8 @@ GPtrArray *limits_unenforced(const Sandbox *sandbox) {
     GPtrArray *names = list_new();
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         Setting setting = controlled[i].setting;
-        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE && !backend_default()->can_limit(setting))
+        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE &&
+            !backend_for(ISOLATION_NAMESPACES)->can_limit(setting))
             list_add(names, SETTING_NAMES[setting]);
     }
     return names;

@@ -193,7 +193,7 @@ char *disk_check_limit(Sandbox *sandbox) {
         return NULL;
     disk_tolerate(sandbox);
     /* Nothing is left that could write, or be lost. */
-    if (!sandbox_has_processes(sandbox))
+    if (!sandbox_may_act(sandbox))
         return NULL;
     guint64 own = sandbox_setting(sandbox, SETTING_DISK);
     bool total = own == QUANTITY_NONE || (usage->disk <= own && !unmeasurable);

@@ -172,7 +172,7 @@ static void test_missing_feature_is_refused_by_name(void) {
     record->plan->nested = true;
     g_assert_true(backend_check(&plain, record, NULL));
     record->plan->gpu = true;
-    g_assert_true(backend_check(backend_default(), record, NULL));
+    g_assert_true(backend_check(backend_for(ISOLATION_NAMESPACES), record, NULL));
     g_assert_false(backend_check(&plain, record, &error));
     g_assert_cmpstr(error->message, ==, "isolation by plain does not offer --gpu: leave that option out");
 }

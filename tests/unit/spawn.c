@@ -1,4 +1,4 @@
-#include "helpers/init/spawn/spawn.h"
+#include "common/spawn/spawn.h"
 #include "tests/unit/tests.h"
 
 static const SpawnEvent at_limits[] = {

@@ -60,10 +60,14 @@ static bool peer_find(int client, uid_t *uid) {
     return found;
 }
 
-/* The daemon wakes the sandbox, and makes sockets in its network namespace. */
+/* The daemon wakes the sandbox, and makes sockets in its network namespace. For a virtual machine, it gives one that
+ * is connected already. */
 static int server_connect(guint16 port, const char **why) {
     gint64 deadline = deadline_in(PATIENCE);
     g_autoptr(Wire) reply = daemon_call("inbound", dict_new("port", value_number(port), NULL), deadline);
+    int connected = reply ? wire_take_fd(reply, "connected") : -1;
+    if (connected >= 0)
+        return connected;
     for (const char *const *text = LOOPBACKS; reply && *text; text++) {
         auto_fd int fd = wire_take_fd(reply, *text);
         Address address;

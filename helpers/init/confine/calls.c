@@ -1,6 +1,6 @@
 #include "helpers/init/confine/calls.h"
 
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 #include "helpers/init/confine/filter.h"
 
 #include <sys/ioctl.h>
@@ -178,6 +178,8 @@ static void call_take(int listener) {
         call_queue(&call, shape);
     else if (call_is(&call, "socketcall"))
         call_answer(&call, socketcall_repeat(&call));
+    else if (call_is(&call, "utimensat"))
+        times_answer(&call);
     else
         call_judge(&call);
 }

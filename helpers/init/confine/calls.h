@@ -19,6 +19,7 @@ int fallocate_judge(const Call *call);
 int landlock_judge(const Call *call);
 /* Kills the caller, and tells the daemon why. */
 void abi_refuse(const Call *call);
+void times_answer(const Call *call);
 /* Returns the call's result, or a negative errno. */
 int socketcall_repeat(const Call *call);
 

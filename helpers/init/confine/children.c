@@ -1,8 +1,8 @@
 #include "helpers/init/confine/children.h"
 
+#include "common/spawn/loop.h"
 #include "common/system/mount.h"
 #include "common/system/privilege.h"
-#include "helpers/init/base/loop.h"
 #include "helpers/init/confine/calls.h"
 
 #include <signal.h>
@@ -89,7 +89,7 @@ void spare_forget_daemon(void) {
     spare_settle(0, ORPHAN_HOLD);
 }
 
-static bool spare_take(guint64 id, Child *child) {
+bool spare_take(guint64 id, Child *child) {
     spare_reap();
     if (parked_id == 0 || parked_id != id)
         return false;

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/protocol/wire.h"
+#include "common/spawn/processes.h"
 #include "helpers/init/confine/syscalls.h"
-#include "helpers/init/spawn/processes.h"
 
 extern const ChildSupplier children_supplier;
 
@@ -17,6 +17,8 @@ bool children_end_exec(void);
 /* Forks the spare. Its PID is held, as a command's is, until the daemon parks it for a command's ID, or rejects it. */
 bool spare_start(Wire *request, Wire *reply, GError **error);
 bool spare_park(Wire *request, Wire *reply, GError **error);
+/* Gives the spare away, if it was parked for that ID. */
+bool spare_take(guint64 id, Child *child);
 /* 0 if none is parked. */
 guint64 spare_id(void);
 

@@ -1,15 +1,18 @@
 #include "helpers/init/confine/confine.h"
 
+#include "common/protocol/vm.h"
+#include "common/spawn/loop.h"
 #include "common/system/privilege.h"
-#include "helpers/init/base/loop.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/children.h"
 #include "helpers/init/confine/guard.h"
 #include "helpers/init/confine/image.h"
+#include "helpers/init/confine/mounts.h"
 #include "helpers/init/confine/netns.h"
 #include "helpers/init/confine/root.h"
 #include "helpers/init/confine/screen.h"
 #include "helpers/init/session/daemon.h"
+#include "helpers/init/vm/machine.h"
 
 #include <malloc.h>
 
@@ -21,11 +24,12 @@ bool confine_is_entered(void) {
 }
 
 bool confine_is_complete(void) {
-    return entered && !guard_is_awaited();
+    return entered && !guard_is_awaited() && (!machine_is_expected() || machine_has_booted());
 }
 
-static SyscallsKind kind_of(bool root, bool nested, bool image) {
-    return (root ? SYSCALLS_ROOT : 0) | (nested ? SYSCALLS_NESTED : 0) | (image ? SYSCALLS_IMAGE : 0);
+static SyscallsKind kind_of(bool root, bool nested, bool image, bool vm) {
+    return (root ? SYSCALLS_ROOT : 0) | (nested ? SYSCALLS_NESTED : 0) | (image ? SYSCALLS_IMAGE : 0) |
+           (vm ? SYSCALLS_VM : 0);
 }
 
 /* Does nothing the second time. */
@@ -41,12 +45,12 @@ bool confine_handle_prepare(Wire *request, Wire *reply, GError **error) {
     if (!network_and_screen_open(error))
         return false;
     SyscallsKind kind = kind_of(dict_number(request->body, "uid") == 0, dict_flag(request->body, "nested"),
-                                dict_flag(request->body, "image"));
+                                dict_flag(request->body, "image"), dict_flag(request->body, "vm"));
     return syscalls_compile(kind, error);
 }
 
 bool confine_handle_mount(Wire *request, Wire *reply, GError **error) {
-    root_add_mount(request->body, wire_take_fd(request, "mount"));
+    mounts_add(request->body, wire_take_fd(request, "mount"));
     return true;
 }
 
@@ -56,7 +60,8 @@ static bool confinement_build(GVariant *request, GError **error) {
     g_autoptr(GVariant) extras = dict_child(request, "extras");
     bool nested = dict_flag(extras, "nested");
     bool image = dict_has(user, "block");
-    SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image);
+    bool vm = dict_has(extras, "vm");
+    SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image, vm);
     if (dict_flag(extras, "allow-32-bit")) {
         kind |= SYSCALLS_32_BIT;
         calls_allow_32_bit();
@@ -67,7 +72,7 @@ static bool confinement_build(GVariant *request, GError **error) {
         return error_errno(error, "host name");
     if (!network_and_screen_open(error))
         return false;
-    screen_begin(plan, user, nested);
+    screen_begin(plan, user, nested, vm);
     auto_fd int namespace = -1;
     if (!root_build(plan, user, extras, &namespace, error))
         return error_prefix(error, "file system: ");
@@ -76,12 +81,14 @@ static bool confinement_build(GVariant *request, GError **error) {
     if (!privilege_drop_in(user, namespace, error))
         return error_prefix(error, "privileges: ");
     daemon_update_uid();
-    root_seed_home(plan);
+    root_seed_home(plan, vm ? VM_ROOT : "");
     int calls = -1;
     if (!syscalls_restrict(kind, &calls, error))
         return error_prefix(error, "seccomp filter: ");
     calls_listen(calls);
-    if (image)
+    if (vm)
+        machine_expect(request);
+    else if (image)
         image_write_files(plan, user);
     spare_confine_end();
     return true;

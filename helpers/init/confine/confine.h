@@ -11,7 +11,7 @@ bool confine_handle_mount(Wire *request, Wire *reply, GError **error);
 bool confine_enter(Wire *request, Wire *reply, GError **error);
 
 bool confine_is_entered(void);
-/* Whether it is entered, and any guard is in place, so that commands may run. */
+/* Whether it is entered, and any guard is in place and any virtual machine has booted, so that commands may run. */
 bool confine_is_complete(void);
 
 void confine_prepare(void);

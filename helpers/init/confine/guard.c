@@ -1,6 +1,6 @@
 #include "helpers/init/confine/guard.h"
 
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 
 static bool expected;
 static int opens = -1;

@@ -1,17 +1,21 @@
 #include "helpers/init/confine/image.h"
 
 #include "common/base/path.h"
+#include "common/guest/etc.h"
 #include "common/protocol/guest.h"
 #include "common/protocol/layout.h"
+#include "common/protocol/vm.h"
 #include "common/protocol/wire.h"
 #include "common/system/userns.h"
-#include "helpers/init/confine/root.h"
+#include "helpers/init/confine/calls.h"
+#include "helpers/init/confine/tree.h"
 
 #include <dlfcn.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 
+#define PATIENCE_SECONDS 10
 #define NO_RUN (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 static char *library_around(const void *address) {
@@ -54,6 +58,12 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
     return libraries_share(tree, plan, error);
 }
 
+bool image_furnish_for_guest(const MountTree *tree, GError **error) {
+    if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", VM_MODPROBE, MOUNT_ATTR_NODEV, error))
+        return false;
+    return root_bind(tree, VM_MODPROBE_ON_HOST, GUEST_HOST "/modprobe", MOUNT_ATTR_NODEV, error);
+}
+
 /* A namespace belongs to whoever makes it, so that takes a process that is the owner, in the commands' namespace. */
 G_GNUC_NORETURN static void maker_run(int commands, GVariant *user, int socket) {
     g_autoptr(GError) error = NULL;
@@ -91,4 +101,18 @@ int image_make_namespaces(const MountTree *tree, GVariant *user, GError **error)
 bool image_join_root(void) {
     auto_fd int namespace = open(GUEST_ROOT_NAMESPACE, O_RDONLY | O_CLOEXEC);
     return namespace >= 0 && setns(namespace, CLONE_NEWUSER) == 0;
+}
+
+void image_write_files(GVariant *plan, GVariant *user) {
+    pid_t writer = fork();
+    if (writer == 0) {
+        alarm(PATIENCE_SECONDS);
+        if (close_range(STDERR_FILENO + 1, ~0U, 0) == 0 && image_join_root() && setgid(0) == 0 && setuid(0) == 0)
+            etc_adapt(plan, user);
+        _exit(EXIT_SUCCESS);
+    }
+    if (writer < 0)
+        return;
+    calls_serve_child(writer);
+    waitpid(writer, NULL, 0);
 }

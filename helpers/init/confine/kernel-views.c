@@ -1,4 +1,4 @@
-#include "helpers/init/confine/root.h"
+#include "helpers/init/confine/tree.h"
 
 #include "common/base/dict.h"
 

@@ -1,4 +1,4 @@
-#include "helpers/init/confine/root.h"
+#include "helpers/init/confine/tree.h"
 
 #include "common/base/path.h"
 #include "common/system/public.h"
@@ -8,14 +8,15 @@
 
 /* A private key beside the certificates is safe from every owner but root, who owns it. */
 static bool private_files_hide(const MountTree *tree, const char *path, GError **error) {
-    g_autofree char *staged = g_strconcat(STAGE, path, NULL);
+    g_autofree char *root = g_strdup_printf("/proc/self/fd/%d", tree->root);
+    g_autofree char *staged = g_strconcat(root, path, NULL);
     FTS *walk = fts_open((char *[]){staged, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     bool ok = walk || error_errno(error, "cannot read %s", path);
     for (FTSENT *entry; ok && (entry = fts_read(walk));) {
         if (entry->fts_info == FTS_DP || entry->fts_info == FTS_SL || mode_is_public(entry->fts_statp->st_mode))
             continue;
         fts_set(walk, entry, FTS_SKIP);
-        ok = root_hide(tree, entry->fts_path + strlen(STAGE), error);
+        ok = root_hide(tree, entry->fts_path + strlen(root), error);
     }
     if (walk)
         fts_close(walk);

@@ -2,9 +2,10 @@
 
 #include "common/base/budget.h"
 #include "common/base/path.h"
+#include "common/protocol/vm.h"
+#include "common/spawn/loop.h"
 #include "common/system/credentials.h"
 #include "common/system/privilege.h"
-#include "helpers/init/base/loop.h"
 #include "helpers/init/session/daemon.h"
 
 #include <linux/openat2.h>
@@ -20,6 +21,7 @@
 static int queue = -1;
 static ScreenView view;
 static bool nesting;
+static bool has_guest;
 
 bool screen_open(GError **error) {
     struct stat namespace;
@@ -44,9 +46,10 @@ bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error) {
     return true;
 }
 
-void screen_begin(GVariant *plan, GVariant *user, bool nested) {
+void screen_begin(GVariant *plan, GVariant *user, bool nested, bool vm) {
     view = screen_view_new(plan, dict_string(user, "home"));
     nesting = nested;
+    has_guest = vm;
 }
 
 bool screen_lend(Wire *request, Wire *reply, GError **error) {
@@ -88,6 +91,10 @@ static bool open_is_allowed(int file) {
         return false;
     if (g_str_has_suffix(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = '\0';
+    view.base = has_guest && path_within(path, VM_ROOT) ? VM_ROOT : "";
+    memmove(path, path + strlen(view.base), strlen(path) - strlen(view.base) + 1);
+    if (!*path)
+        return false;
     bool displaced = nesting && !path_leads_to(path, file);
     if (displaced ? displaced_is_refused(file, path) : screen_refuses(file, path, &view, &final)) {
         refusal_report(path);

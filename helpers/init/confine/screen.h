@@ -8,7 +8,7 @@
 /* These need root's privileges. The first may be called twice. */
 bool screen_open(GError **error);
 bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error);
-void screen_begin(GVariant *plan, GVariant *user, bool nested);
+void screen_begin(GVariant *plan, GVariant *user, bool nested, bool vm);
 
 /* Gives the daemon the queue, for a mount that it adds later. */
 bool screen_lend(Wire *request, Wire *reply, GError **error);

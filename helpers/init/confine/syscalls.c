@@ -207,6 +207,11 @@ static void modes_restrict(Filter *filter, bool root, bool image) {
 
 /* See openat2.c, and for --nested, set-id.c. */
 static void openat2_restrict(Filter *filter, SyscallsKind kind) {
+    /* virtiofsd would use it for each lookup, and needs O_PATH. */
+    if (kind & SYSCALLS_VM) {
+        filter_add_all(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
+        return;
+    }
     /* Without a listener, that call fails with ENOSYS, and so Landlock needs no watching. */
     if (!(kind & SYSCALLS_NESTED)) {
         filter_add_all(filter, SCMP_ACT_NOTIFY, "openat2");
@@ -251,6 +256,9 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     /* See removal.c. */
     if (nested)
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "rename renameat renameat2 rmdir unlink unlinkat");
+    /* See times.c. */
+    if (kind & SYSCALLS_VM)
+        filter_add_all(&filter, SCMP_ACT_NOTIFY, "utimensat");
     sockets_restrict(&filter);
     if (kind & SYSCALLS_32_BIT)
         socketcall_restrict(&filter);
@@ -289,7 +297,7 @@ static bool exceptions_load(SyscallsKind kind, int *listener, GError **error) {
     if (*listener >= 0)
         return true;
     /* There can be only one, and WSL may have it. The calls for init then fail, which only a plain sandbox can bear. */
-    if (errno != EBUSY || (kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE | SYSCALLS_32_BIT)))
+    if (errno != EBUSY || (kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE | SYSCALLS_32_BIT | SYSCALLS_VM)))
         return error_errno(error, "cannot load it");
     if (!syscalls_compile(kind | SYSCALLS_UNHEARD, error))
         return false;

@@ -9,6 +9,7 @@ typedef enum {
     SYSCALLS_IMAGE = 4,    /* its commands can become root */
     SYSCALLS_32_BIT = 8,   /* it may run 32-bit programs */
     SYSCALLS_UNHEARD = 16, /* init can get no listener, which only loading shows */
+    SYSCALLS_VM = 32,      /* it runs a virtual machine's file servers */
 } SyscallsKind;
 
 /* Does the slow part of syscalls_restrict() ahead. */

@@ -1,7 +1,7 @@
 #include "helpers/init/session/client.h"
 
 #include "common/base/text.h"
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 
 #include <signal.h>
 
@@ -108,7 +108,7 @@ static void client_repaint(Client *client, Command *command) {
     client->position[1] = command->output[1].end;
     modes_send(client, command, true);
     command_redraw(command);
-    spawn_signal(command->id, SIGCONT);
+    spawner->signal(command->id, SIGCONT);
 }
 
 bool client_attach(Command *command, GVariant *request, Wire *reply, GError **error) {
@@ -184,7 +184,7 @@ static void line_obey(Client *client, Command *command, const char *line) {
     if (!client->drives || !words[0] || !text_to_number(words[1], G_MAXUINT16, &first))
         return;
     if (str_equal(words[0], "signal") && first < NSIG)
-        spawn_signal(command->id, (int)first);
+        spawner->signal(command->id, (int)first);
     else if (str_equal(words[0], "resize") && text_to_number(words[2], G_MAXUINT16, &second))
         command_resize(command, first, second);
 }
@@ -214,7 +214,7 @@ static void client_type(Client *client, Command *command) {
             fd_close(&client->keys);
     }
     if (client->typed->len > 0) {
-        size_t taken = spawn_type(command->id, client->typed->str, client->typed->len);
+        size_t taken = spawner->type(command->id, client->typed->str, client->typed->len);
         g_string_erase(client->typed, 0, (gssize)taken);
     }
 }

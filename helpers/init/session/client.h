@@ -4,8 +4,6 @@
 
 #include "helpers/init/session/command.h"
 
-#define STREAM_NAMES STRV("stdin", "stdout", "stderr")
-
 typedef struct Client Client;
 
 /* The client that started the command. It takes input, the writing end of stdin, unless that is a terminal. */

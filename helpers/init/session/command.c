@@ -1,6 +1,6 @@
 #include "helpers/init/session/command.h"
 
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 #include "helpers/init/session/client.h"
 #include "helpers/init/session/daemon.h"
 
@@ -36,7 +36,7 @@ static void size_apply(const Command *command) {
     guint16 columns = command->columns;
     if (command->redraw_at != DEADLINE_NEVER && columns > 1)
         columns--;
-    spawn_resize(command->id, command->rows, columns);
+    spawner->resize(command->id, command->rows, columns);
 }
 
 static guint16 size_clamp(guint64 cells) {
@@ -52,19 +52,6 @@ void command_resize(Command *command, guint64 rows, guint64 columns) {
 void command_redraw(Command *command) {
     command->redraw_at = deadline_in(REDRAW_DELAY);
     size_apply(command);
-}
-
-static SpawnCommand launch_describe(GVariant *request) {
-    SpawnCommand launch = {
-        .id = dict_number(request, "id"),
-        .program = request,
-        .rows = size_clamp(dict_number(request, "rows")),
-        .columns = size_clamp(dict_number(request, "columns")),
-    };
-    g_auto(GStrv) on_terminal = dict_strings(request, "terminal");
-    for (size_t i = 0; i < G_N_ELEMENTS(launch.on_terminal); i++)
-        launch.on_terminal[i] = g_strv_contains((const char *const *)on_terminal, STREAM_NAMES[i]);
-    return launch;
 }
 
 static Command *command_new(GVariant *request, const SpawnCommand *launch) {
@@ -102,7 +89,7 @@ static bool outputs_init(Command *command) {
 bool command_start(GVariant *request, Wire *reply, GError **error) {
     if (commands.length >= COMMANDS_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can run at most %d commands at once", COMMANDS_LIMIT);
-    SpawnCommand launch = launch_describe(request);
+    SpawnCommand launch = spawn_command_parse(request);
     g_autoptr(Command) command = command_new(request, &launch);
     if (!outputs_init(command))
         return error_errno(error, "cannot open the command's streams");
@@ -115,7 +102,7 @@ bool command_start(GVariant *request, Wire *reply, GError **error) {
     auto_fd int input_writer = input[1];
     if (!command->detached && !client_add_first(command, &input_writer, reply, error))
         return false;
-    if (!spawn_start(&launch, input_reader, error))
+    if (!spawner->start(&launch, input_reader, error))
         return false;
     last_id = MAX(last_id, command->id);
     g_queue_push_tail(&commands, g_steal_pointer(&command));
@@ -127,7 +114,7 @@ void command_release(Command *command, SpawnVerdict verdict) {
     command->released = verdict == SPAWN_RUN;
     if (!command->released)
         command->acknowledged = true;
-    spawn_release(command->id, verdict);
+    spawner->release(command->id, verdict);
 }
 
 void command_acknowledge(Command *command, const char *notes) {
@@ -140,7 +127,7 @@ void command_end(Command *command, const char *reason) {
     if (command->exited || command->reason)
         return;
     command->reason = reason;
-    spawn_terminate(command->id);
+    spawner->terminate(command->id);
 }
 
 int command_status(const Command *command) {
@@ -189,6 +176,13 @@ unsigned commands_count_clients(void) {
     return count;
 }
 
+bool commands_await_daemon(void) {
+    for (GList *link = commands.head; link; link = link->next)
+        if (!((Command *)link->data)->acknowledged)
+            return daemon_is_connected();
+    return false;
+}
+
 gint64 commands_last_output(void) {
     return last_output;
 }
@@ -210,7 +204,7 @@ void commands_prepare(void) {
             loop_wake_at(command->settle_at);
         for (SpawnStream stream = SPAWN_STDOUT; stream <= SPAWN_STDERR; stream++) {
             size_t room = output_room(&command->output[stream], clients_position(command, (int)stream));
-            spawn_pause_output(command->id, stream, room == 0);
+            spawner->pause_output(command->id, stream, room == 0);
         }
         clients_prepare(command);
     }
@@ -253,7 +247,7 @@ static void event_handle(Command *command, const SpawnEvent *event) {
 }
 
 static void events_handle(void) {
-    GByteArray *frames = spawn_events();
+    GByteArray *frames = spawner->events();
     while (frames->len > 0) {
         SpawnEvent event;
         ssize_t size = spawn_event_decode(frames->data, frames->len, &event);
@@ -304,7 +298,7 @@ static void command_dispatch(Command *command) {
     clients_dispatch(command);
     if (command_is_needed(command))
         return;
-    spawn_forget(command->id);
+    spawner->forget(command->id);
     command_free(command);
 }
 

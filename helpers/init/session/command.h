@@ -55,6 +55,8 @@ GVariant *commands_describe(void);
 void commands_tell(const char *line);
 guint64 commands_last_id(void);
 unsigned commands_count_clients(void);
+/* Whether a daemon is connected that has yet to record an exit. */
+bool commands_await_daemon(void);
 /* When a command last wrote to one of its streams, or one of its children did. Monotonic; 0 for never. */
 gint64 commands_last_output(void);
 /* The daemon has gone: nobody will release held commands, and exits need reporting again. */

@@ -1,12 +1,13 @@
 #include "helpers/init/session/daemon.h"
 
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 
 /* How long a daemon that doesn't read may hold up the commands' streams. It gets everything again on reconnecting. */
 #define SEND_PATIENCE_SECONDS 2
 
 static int listener = -1;
 static int connection = -1;
+static unsigned connections;
 static RequestHandler request_handle;
 static void (*disconnect_handle)(void);
 /* Root, as our user namespace shows it. */
@@ -54,6 +55,22 @@ void daemon_fail_and_exit(const Wire *request, const GError *error) {
     _exit(EXIT_SUCCESS);
 }
 
+Ticket daemon_defer(Wire *request) {
+    Ticket ticket = {connections, request->serial};
+    request->serial = 0;
+    return ticket;
+}
+
+void daemon_answer(Ticket ticket, GVariant *body, const Fds *fds, const GError *failure) {
+    g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
+    if (ticket.serial == 0 || ticket.connection != connections)
+        return;
+    bool sent = failure ? wire_send_error(connection, ticket.serial, failure)
+                        : wire_send(connection, "reply", ticket.serial, held, fds);
+    if (!sent)
+        daemon_disconnect();
+}
+
 static void request_read(void) {
     g_autoptr(Wire) request = wire_receive(connection);
     if (!request) {
@@ -62,13 +79,8 @@ static void request_read(void) {
     }
     g_autoptr(Wire) reply = g_new0(Wire, 1);
     g_autoptr(GError) error = NULL;
-    bool handled = request_handle(request, reply, &error);
-    if (request->serial == 0)
-        return;
-    bool sent = handled ? wire_send(connection, "reply", request->serial, reply->body, &reply->fds)
-                        : wire_send_error(connection, request->serial, error);
-    if (!sent)
-        daemon_disconnect();
+    request_handle(request, reply, &error);
+    daemon_answer(daemon_defer(request), reply->body, &reply->fds, error);
 }
 
 /* A peer outside our PID namespace has no PID here. That keeps out the commands of a sandbox that root owns, even if
@@ -89,6 +101,7 @@ static void daemon_accept(void) {
         return;
     daemon_disconnect();
     connection = fd_steal(&fd);
+    connections++;
 }
 
 void daemon_prepare(void) {

@@ -13,6 +13,16 @@ void daemon_update_uid(void);
 bool daemon_is_connected(void);
 /* Sends an event, and sinks its body. False if no daemon got it. */
 bool daemon_notify(const char *type, GVariant *body);
+/* A request that is answered later. */
+typedef struct {
+    unsigned connection;
+    guint64 serial;
+} Ticket;
+
+/* Keeps the handler's return from answering the request. */
+Ticket daemon_defer(Wire *request);
+/* Gives the failure if there is one. Sinks body, which may be NULL. Does nothing if that daemon has gone. */
+void daemon_answer(Ticket ticket, GVariant *body, const Fds *fds, const GError *failure);
 /* Answers a request with an error after which init can't go on. */
 G_GNUC_NORETURN void daemon_fail_and_exit(const Wire *request, const GError *error);
 void daemon_prepare(void);

@@ -1,6 +1,6 @@
 #include "helpers/init/session/lease.h"
 
-#include "helpers/init/base/loop.h"
+#include "common/spawn/loop.h"
 #include "helpers/init/session/daemon.h"
 
 static int lease = -1;

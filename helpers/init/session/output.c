@@ -1,6 +1,10 @@
 #include "helpers/init/session/output.h"
 
+#include "common/spawn/processes.h"
+
 #include <sys/mman.h>
+
+const Spawner *spawner = &local_spawner;
 
 bool output_init(Output *output, guint64 command_id, SpawnStream stream, size_t size) {
     /* Pages cost memory only once they are written, and no command's process ever gets a copy. */
@@ -29,7 +33,7 @@ bool output_fill(Output *output, guint64 keep) {
     size_t room = MIN(output_room(output, keep), output->size - offset);
     if (output->closed || room == 0)
         return false;
-    ssize_t n = spawn_read(output->command_id, output->stream, output->ring + offset, room);
+    ssize_t n = spawner->read(output->command_id, output->stream, output->ring + offset, room);
     output->closed = n == 0;
     if (n <= 0)
         return false;
@@ -41,7 +45,7 @@ bool output_fill(Output *output, guint64 keep) {
 
 void output_close(Output *output) {
     output->closed = true;
-    spawn_close_output(output->command_id, output->stream);
+    spawner->close_output(output->command_id, output->stream);
 }
 
 void output_complete(Output *output, guint64 final) {

@@ -1,8 +1,11 @@
 /* One output stream of a command, with its most recent bytes. */
 #pragma once
 
+#include "common/spawn/spawn.h"
 #include "helpers/init/session/modes.h"
-#include "helpers/init/spawn/spawn.h"
+
+/* Where the commands run. */
+extern const Spawner *spawner;
 
 /* Positions count every byte that the command ever wrote to the stream. */
 typedef struct {

@@ -42,7 +42,7 @@ bool session_handle_signal(Wire *request, Wire *reply, GError **error) {
     Command *command = command_requested(request, error);
     if (!command)
         return false;
-    spawn_signal(command->id, (int)dict_number(request->body, "signal"));
+    spawner->signal(command->id, (int)dict_number(request->body, "signal"));
     return true;
 }
 
@@ -60,6 +60,6 @@ bool session_handle_inspect(Wire *request, Wire *reply, GError **error) {
 }
 
 bool session_handle_linger(Wire *request, Wire *reply, GError **error) {
-    reply->body = g_variant_ref_sink(dict_new("lingering", value_flag(spawn_is_lingering()), NULL));
+    reply->body = g_variant_ref_sink(dict_new("lingering", value_flag(spawner->is_lingering()), NULL));
     return true;
 }

@@ -151,7 +151,7 @@ static GVariant *guard_settle(Sandbox *sandbox, SettleFlags flags, GError **erro
         return NULL;
     /* Only the holder of the sandbox's lock can start a command. */
     bool idle = (flags & SETTLE_IDLE) || ((flags & SETTLE_REPORT) && !sandbox->lock.held);
-    idle = idle && sandbox_has_runtime(sandbox) && !sandbox_has_processes(sandbox);
+    idle = idle && sandbox_has_runtime(sandbox) && !sandbox_may_act(sandbox);
     GVariant *request = dict_new("roots", roots_describe(sandbox), "all", value_flag((flags & SETTLE_ALL) != 0), "idle",
                                  value_flag(idle), "report", value_flag((flags & SETTLE_REPORT) != 0), NULL);
     g_autoptr(Wire) reply = link_call(link, "settle", request, NULL, error);
@@ -212,7 +212,7 @@ bool guard_follow_shares(Sandbox *sandbox, GVariant *user, GError **error) {
         }
     }
     g_autoptr(GVariant) reply =
-        guard_settle(sandbox, SETTLE_ALL | (sandbox_has_processes(sandbox) ? SETTLE_COMMAND : 0), error);
+        guard_settle(sandbox, SETTLE_ALL | (sandbox_may_act(sandbox) ? SETTLE_COMMAND : 0), error);
     return reply != NULL;
 }
 

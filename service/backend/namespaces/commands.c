@@ -1,5 +1,6 @@
 #include "service/backend/namespaces/commands.h"
 
+#include "common/protocol/vm.h"
 #include "service/backend/link.h"
 #include "service/backend/namespaces/cgroup.h"
 #include "units/systemd.h"
@@ -65,7 +66,8 @@ static pid_t child_place(const Sandbox *sandbox, Link *init, int report, const P
     pid_t pid = report_receive(report);
     auto_fd int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
     const UnitLimits *limits = &sandbox->backend_state->limits;
-    ScopeSetup setup = {place->terminal, place->devices, limits->memory > 0 ? limits : NULL};
+    bool launcher = place->id == VM_SPARE_ID;
+    ScopeSetup setup = {place->terminal, place->devices, limits->memory > 0 ? limits : NULL, launcher};
     for (bool again = false;; again = true) {
         if (pidfd < 0 || !link_check_process(init, pidfd, pid, place->uid, sandbox->units.service))
             return child_lost(error);
@@ -110,6 +112,20 @@ void spare_park_first(Sandbox *sandbox, const BackendSetup *setup) {
         spare_park(sandbox, 0, setup->devices);
 }
 
+bool launcher_park(Sandbox *sandbox, GError **error) {
+    g_autoptr(Link) init = init_get(sandbox, error);
+    auto_fd int report = -1;
+    g_autoptr(Wire) reply = init ? child_ask(init, "spare", NULL, &report, error) : NULL;
+    if (!reply)
+        return false;
+    g_autoptr(GPtrArray) devices = g_ptr_array_ref(sandbox->record->device_numbers);
+    Placement place = {VM_SPARE_ID, sandbox->owner, false, list_strv(devices)};
+    if (child_place(sandbox, init, report, &place, error) == 0)
+        return false;
+    link_send(init, "park", dict_new("id", value_number(place.id), NULL), NULL);
+    return true;
+}
+
 /* It leaves a short command the time to end first. */
 static void spare_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
@@ -142,16 +158,14 @@ Wire *command_spawn(Sandbox *sandbox, GVariant *request, pid_t *pid, GError **er
     return reply;
 }
 
-/* Sinks body. */
-static void init_send(const Sandbox *sandbox, const char *type, GVariant *body) {
+void init_send(const Sandbox *sandbox, const char *type, GVariant *body) {
     g_autoptr(GVariant) held = g_variant_ref_sink(body);
     g_autoptr(Link) init = init_get(sandbox, NULL);
     if (init)
         link_send(init, type, held, NULL);
 }
 
-/* Sinks body, which may be NULL. */
-static Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
+Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
     g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
     g_autoptr(Link) init = init_get(sandbox, error);
     return init ? link_call(init, type, held, NULL, error) : NULL;
@@ -180,7 +194,7 @@ bool command_signal(Sandbox *sandbox, guint64 id, int signal, GError **error) {
         return false;
     /* Init can signal only the process group. The scope also has what left that. */
     if (signal == SIGKILL)
-        command_kill_all(sandbox, id);
+        backend_of(sandbox)->kill_all(sandbox, id);
     return true;
 }
 

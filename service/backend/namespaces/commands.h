@@ -4,6 +4,12 @@
 
 #include "service/backend/namespaces/state.h"
 
+/* Both sink body, which for a call may be NULL. */
+void init_send(const Sandbox *sandbox, const char *type, GVariant *body);
+Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error);
+
+/* Parks the child that becomes a virtual machine's launcher. */
+bool launcher_park(Sandbox *sandbox, GError **error);
 void spare_park_first(Sandbox *sandbox, const BackendSetup *setup);
 guint64 command_next_id(const Sandbox *sandbox);
 Wire *command_spawn(Sandbox *sandbox, GVariant *request, pid_t *pid, GError **error);

@@ -6,7 +6,7 @@
 #define PATIENCE (30 * SECONDS)
 
 int inside_open_root(const Sandbox *sandbox) {
-    return init_of(sandbox) ? link_open_root(init_of(sandbox)) : -1;
+    return init_of(sandbox) ? link_open_root(init_of(sandbox), backend_of(sandbox)->base) : -1;
 }
 
 int inside_open_mounts(const Sandbox *sandbox) {
@@ -31,10 +31,10 @@ static bool mounts_change(Sandbox *sandbox, const char *job, const char *path, W
     int namespace = link_open_namespace(init, "mnt");
     int mount = made ? wire_take_fd(made, "mount") : -1;
     int queue = lent ? wire_take_fd(lent, "queue") : -1;
-    GVariant *body =
-        dict_new("path", value_bytes(path), "user", coded_encode(sandbox->record->user), "own-mounts",
-                 sandbox->record->own_mounts, "namespace", fds_give(&fds, &namespace), "mount", fds_give(&fds, &mount),
-                 "screen", value_number(screen), "queue", fds_give(&fds, &queue), NULL);
+    GVariant *body = dict_new("path", value_bytes(path), "user", coded_encode(sandbox->record->user), "own-mounts",
+                              sandbox->record->own_mounts, "namespace", fds_give(&fds, &namespace), "base",
+                              value_bytes(backend_of(sandbox)->base), "mount", fds_give(&fds, &mount), "screen",
+                              value_number(screen), "queue", fds_give(&fds, &queue), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = job, .user = sandbox->owner, .request = body, .fds = &fds, .timeout = PATIENCE}, error);
     return reply != NULL;
@@ -55,9 +55,9 @@ bool inside_install_trust(Sandbox *sandbox, GVariant *trust, GError **error) {
         return error_set(error, ERROR_FAILED, "init has exited");
 
     g_auto(Fds) fds = {0};
-    GVariant *request =
-        dict_with(trust, "user", coded_encode(sandbox->record->user), "folder", value_bytes(sandbox->run_folder),
-                  "root", fds_give(&fds, &root), "namespace", fds_give(&fds, &namespace), NULL);
+    GVariant *request = dict_with(trust, "user", coded_encode(sandbox->record->user), "folder",
+                                  value_bytes(sandbox->run_folder), "root", fds_give(&fds, &root), "namespace",
+                                  fds_give(&fds, &namespace), "base", value_bytes(backend_of(sandbox)->base), NULL);
     Job job = {.name = "furnish",
                .program = "sandbox-trust",
                .user = sandbox->owner,
@@ -68,11 +68,12 @@ bool inside_install_trust(Sandbox *sandbox, GVariant *trust, GError **error) {
     return reply != NULL;
 }
 
-void inside_open_sockets(Sandbox *sandbox, int sockets[2]) {
+GVariant *inside_open_port(Sandbox *sandbox, guint16 port, Fds *fds) {
     auto_fd int netns = inside_open_network(sandbox);
-    sockets[0] = sockets[1] = -1;
+    int sockets[2] = {-1, -1};
     if (netns >= 0)
         netns_make_sockets(netns, sockets);
+    return dict_new("127.0.0.1", fds_give(fds, &sockets[0]), "::1", fds_give(fds, &sockets[1]), NULL);
 }
 
 GPtrArray *inside_list_sockets(Sandbox *sandbox, guint16 source_port) {

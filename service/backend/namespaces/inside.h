@@ -9,5 +9,5 @@ int inside_open_network(const Sandbox *sandbox);
 bool inside_add_share(Sandbox *sandbox, const char *path, Wire *mount, GError **error);
 bool inside_remove_share(Sandbox *sandbox, const char *path, GError **error);
 bool inside_install_trust(Sandbox *sandbox, GVariant *trust, GError **error);
-void inside_open_sockets(Sandbox *sandbox, int sockets[2]);
+GVariant *inside_open_port(Sandbox *sandbox, guint16 port, Fds *fds);
 GPtrArray *inside_list_sockets(Sandbox *sandbox, guint16 source_port);

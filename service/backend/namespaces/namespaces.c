@@ -10,6 +10,12 @@
 #define ABI_FEATURES 0
 #endif
 
+static void guest_note(BackendState *state, GVariant *status) {
+    if (state->guest && dict_number(status, "writes") != dict_number(state->guest, "writes"))
+        state->guest_wrote_at = g_get_monotonic_time();
+    value_set(&state->guest, status);
+}
+
 static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
     if (link != init_of(sandbox))
         return;
@@ -26,6 +32,8 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         listener->abi_refused(sandbox, dict_string(message->body, "path"));
     else if (wire_is(message, "lease-ended"))
         listener->lease_ended(sandbox);
+    else if (wire_is(message, "guest"))
+        guest_note(sandbox->backend_state, message->body);
 }
 
 static void init_close(BackendState *state) {
@@ -54,7 +62,7 @@ static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendLi
     sandbox->backend_state->limits = setup->limits;
     link_listen(init_of(sandbox));
     GVariant *body = dict_new("uid", value_number(sandbox->owner), "nested", value_flag(setup->nested), "image",
-                              value_flag(setup->image), NULL);
+                              value_flag(setup->image), "vm", value_flag(setup->vm), NULL);
     link_send(init_of(sandbox), "prepare", body, NULL);
     return true;
 }
@@ -96,6 +104,8 @@ static GVariant *adopt(Sandbox *sandbox, const BackendListener *listener, GError
         return NULL;
     }
     sandbox->backend_state->spare = dict_number(hello->body, "spare");
+    g_autoptr(GVariant) guest = dict_child(hello->body, "guest");
+    guest_note(sandbox->backend_state, guest);
     return g_variant_ref(hello->body);
 }
 
@@ -118,6 +128,7 @@ static void disconnect(Sandbox *sandbox) {
     init_close(state);
     state->spare = 0;
     state->frozen = false;
+    g_clear_pointer(&state->guest, g_variant_unref);
 }
 
 static bool await_exit(const Sandbox *sandbox) {
@@ -138,6 +149,7 @@ static pid_t leader(const Sandbox *sandbox) {
 const Backend namespaces_backend = {
     .name = "namespaces",
     .features = FEATURE_IMAGE | FEATURE_DEVICES | FEATURE_GPU | FEATURE_NESTED | ABI_FEATURES,
+    .base = "",
     .can_limit = cgroup_can_limit,
 
     .prepare = prepare,
@@ -185,6 +197,6 @@ const Backend namespaces_backend = {
     .open_mount_namespace = inside_open_mounts,
     .open_network_namespace = inside_open_network,
 
-    .open_port_sockets = inside_open_sockets,
+    .open_port = inside_open_port,
     .list_sockets = inside_list_sockets,
 };

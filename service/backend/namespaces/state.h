@@ -12,6 +12,8 @@ struct BackendState {
     guint64 spare; /* the ID of the command that a parked child waits for; 0 for none */
     bool spare_pending;
     FiberCond spare_due;
+    GVariant *guest;       /* what a virtual machine last said of its commands: see helpers/init/vm/status.h */
+    gint64 guest_wrote_at; /* monotonic */
 };
 
 /* Borrowed, so whoever waits takes a reference. NULL unless it runs. */

@@ -1,0 +1,28 @@
+/* A sandbox's virtual machine, from its boot to its end. All of this runs after init has given up its privileges.
+ * Whatever the guest sends is hostile: nonsense ends the machine, and with it the sandbox. */
+#pragma once
+
+#include "common/protocol/wire.h"
+#include "common/spawn/child.h"
+
+/* Says that commands will run in one. Keeps what the guest needs of the request to confine. */
+void machine_expect(GVariant *confinement);
+bool machine_is_expected(void);
+/* Has the child run the launcher, and answers the request once the guest is ready for commands, or has failed. */
+bool machine_boot(const Child *child, Wire *request, GError **error);
+bool machine_has_booted(void);
+/* Call it before each command, so that the guest has heard of every change by then. */
+void machine_catch_up(void);
+/* Has the guest end its commands, write everything out, and power off. */
+void machine_shut_down(void);
+/* Kills it. cause is NULL if that is no failure. */
+void machine_end(const char *cause);
+bool machine_has_ended(void);
+
+/* A request of the daemon's whose type starts with "vm-". */
+bool machine_handle(Wire *request, Wire *reply, GError **error);
+
+/* Its turns in the loop. The session reads its output between the last two. */
+void machine_prepare(void);
+void machine_receive(void);
+void machine_dispatch(void);

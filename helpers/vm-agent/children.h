@@ -1,0 +1,16 @@
+/* Where the spawner gets its children in the guest. Each is the owner's, in a control group of its own. One, the spare,
+ * is made ahead. */
+#pragma once
+
+#include "common/spawn/processes.h"
+
+extern const ChildSupplier children_supplier;
+
+/* Makes the spare, unless there is one. Call it as root, before a command starts and while nothing else is to do. */
+bool spare_ensure(GError **error);
+void spare_dismiss(void);
+void spare_reap(void);
+/* Kills all that a command has started. */
+void children_kill(guint64 id);
+/* The tasks of commands and containers. */
+guint64 children_count(void);

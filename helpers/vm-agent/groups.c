@@ -1,0 +1,110 @@
+#include "helpers/vm-agent/groups.h"
+
+#include "helpers/vm-agent/boot.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#define TOP_GROUP "/sandbox"
+#define CONTROLLERS "+cpu +memory +pids"
+#define FILE_LIMIT ((size_t)4 << 20)
+/* For the kernel and the agent. With it, the group's limit is met before the machine's. */
+#define RESERVE ((guint64)48 << 20)
+
+static bool group_write(const char *group, const char *file, const char *value) {
+    g_autofree char *path = g_strconcat(GROUPS_FOLDER, group, "/", file, NULL);
+    return setting_write(path, value);
+}
+
+static bool group_make(const char *group) {
+    g_autofree char *path = g_strconcat(GROUPS_FOLDER, group, NULL);
+    return mkdir(path, 0755) == 0 || errno == EEXIST;
+}
+
+bool groups_begin(GError **error) {
+    for (const char *const *group = STRV("", TOP_GROUP); *group; group++)
+        if (!group_make(*group) || !group_write(*group, "cgroup.subtree_control", CONTROLLERS))
+            return error_errno(error, "cannot set up its control groups");
+    if (!group_make(WORK_GROUP) || !group_make(SERVICES_GROUP))
+        return error_errno(error, "cannot set up its control groups");
+    return true;
+}
+
+bool groups_limit(GVariant *limits, GError **error) {
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    guint64 memory = MIN(dict_number(limits, "memory"), (guint64)machine.totalram * machine.mem_unit) - RESERVE;
+    guint64 tasks = dict_number(limits, "tasks");
+    g_autofree char *memory_text = g_strdup_printf("%" G_GUINT64_FORMAT, memory);
+    /* The spare is one more. */
+    g_autofree char *tasks_text =
+        tasks == G_MAXUINT64 ? g_strdup("max") : g_strdup_printf("%" G_GUINT64_FORMAT, tasks + 1);
+    if (!group_write(TOP_GROUP, "memory.max", memory_text) || !group_write(TOP_GROUP, "pids.max", tasks_text))
+        return error_errno(error, "cannot set its limits");
+    return true;
+}
+
+bool group_enter(const char *group, pid_t pid) {
+    g_autofree char *text = g_strdup_printf("%d", pid);
+    return group_make(group) && group_write(group, "cgroup.procs", text);
+}
+
+void group_kill(const char *group) {
+    group_write(group, "cgroup.kill", "1");
+}
+
+bool group_remove(const char *group) {
+    g_autofree char *path = g_strconcat(GROUPS_FOLDER, group, NULL);
+    return rmdir(path) == 0 || errno == ENOENT;
+}
+
+static GString *group_read(const char *group, const char *file) {
+    g_autofree char *path = g_strconcat(GROUPS_FOLDER, group, "/", file, NULL);
+    return file_read(AT_FDCWD, path, FILE_LIMIT);
+}
+
+void group_signal(const char *group, int signal) {
+    g_autoptr(GPtrArray) groups = list_from(STRV(group));
+    for (unsigned i = 0; i < groups->len; i++) {
+        g_autoptr(GString) members = group_read(groups->pdata[i], "cgroup.procs");
+        for (char *at = members ? members->str : ""; g_ascii_isdigit(*at); at++)
+            kill((pid_t)g_ascii_strtoll(at, &at, 10), signal);
+        g_autofree char *path = g_strconcat(GROUPS_FOLDER, groups->pdata[i], NULL);
+        g_autoptr(GDir) below = g_dir_open(path, 0, NULL);
+        for (const char *name; below && (name = g_dir_read_name(below));) {
+            g_autofree char *entry = g_build_filename(path, name, NULL);
+            if (g_file_test(entry, G_FILE_TEST_IS_DIR))
+                list_add(groups, entry + strlen(GROUPS_FOLDER));
+        }
+    }
+}
+
+/* The number after key, or with "", the file's first. This runs at each command's end, so the files stay open. */
+static guint64 counter_read(const char *group, const char *file, const char *key) {
+    static GHashTable *files;
+    g_autofree char *path = g_strconcat(GROUPS_FOLDER, group, "/", file, NULL);
+    char text[512] = "\n";
+    if (!files)
+        files = g_hash_table_new(g_str_hash, g_str_equal);
+    if (!g_hash_table_contains(files, path))
+        g_hash_table_insert(files, g_strdup(path), GINT_TO_POINTER(open(path, O_RDONLY | O_CLOEXEC)));
+    if (pread(GPOINTER_TO_INT(g_hash_table_lookup(files, path)), text + 1, sizeof text - 2, 0) <= 0)
+        return 0;
+    const char *found = strstr(text, key);
+    return found ? g_ascii_strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+guint64 group_tasks(const char *group) {
+    return counter_read(group, "pids.current", "");
+}
+
+GVariant *groups_describe(void) {
+    /* Before Linux 6.11, a refused fork is counted only where it was tried. */
+    guint64 refused =
+        MAX(counter_read(TOP_GROUP, "pids.events", "max "), counter_read(WORK_GROUP, "pids.events", "max "));
+    return dict_new("cpu", value_number(counter_read(WORK_GROUP, "cpu.stat", "usage_usec ")), "oom",
+                    value_number(counter_read(TOP_GROUP, "memory.events", "\noom ")), "oom-kill",
+                    value_number(counter_read(TOP_GROUP, "memory.events", "\noom_kill ")), "refused-tasks",
+                    value_number(refused), NULL);
+}

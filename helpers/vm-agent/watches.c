@@ -1,0 +1,168 @@
+#include "helpers/vm-agent/watches.h"
+
+#include "common/base/path.h"
+#include "common/spawn/loop.h"
+#include "common/system/mount.h"
+#include "helpers/vm-agent/agent.h"
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <linux/seccomp.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+/* The loop's table grows with its highest descriptor, so these stay above the others. */
+#define FIRST_PIN_FD 16384
+#define ID_LIMIT 1000000000U
+#define PAGE 4096
+
+typedef struct {
+    int fd;
+    char *identity; /* its device and inode */
+} Pin;
+
+static int listener = -1;
+static GHashTable *pins; /* by ID */
+static GHashTable *identities;
+
+static void pin_free(void *data) {
+    Pin *pin = data;
+    g_hash_table_remove(identities, pin->identity);
+    fd_close(&pin->fd);
+    g_free(pin->identity);
+    g_free(pin);
+}
+
+bool watches_begin(GError **error) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_inotify_add_watch, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    unsigned flags =
+        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    listener =
+        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &(struct sock_fprog){G_N_ELEMENTS(rules), rules});
+    if (listener < 0)
+        return error_errno(error, "cannot follow inotify");
+    pins = g_hash_table_new_full(NULL, NULL, NULL, pin_free);
+    identities = g_hash_table_new(g_str_hash, g_str_equal);
+    return true;
+}
+
+/* name may be "", for the file itself. */
+static bool time_signal(int file, const char *name, time_t seconds, guint32 id) {
+    const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {seconds, id}};
+    return utimensat(file, name, times, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* A FUSE mount of the guest's own has the same magic number as virtiofs, and would really take the time. */
+static bool file_is_shared(int file, pid_t caller) {
+    struct statfs system;
+    if (fstatfs(file, &system) < 0 || (system.f_type != V9FS_MAGIC && system.f_type != FUSE_SUPER_MAGIC))
+        return false;
+    static guint64 last_shared;
+    guint64 id = mount_id(file);
+    if (system.f_type == V9FS_MAGIC || id == last_shared)
+        return true;
+    g_autofree char *path = g_strdup_printf("/proc/%d/mountinfo", caller);
+    g_autofree char *line = g_strdup_printf("^%" G_GUINT64_FORMAT " .* - virtiofs ", id);
+    g_autoptr(GString) table = file_read(AT_FDCWD, path, G_MAXINT);
+    if (!table || !g_regex_match_simple(line, table->str, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+        return false;
+    last_shared = id;
+    return true;
+}
+
+static void file_pin(int file) {
+    static guint32 last_id;
+    struct stat st;
+    if (fstat(file, &st) < 0)
+        return;
+    g_autofree char *identity = g_strdup_printf("%ju %ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+    if (g_hash_table_contains(identities, identity))
+        return;
+    last_id = (last_id + 1) % ID_LIMIT;
+    time_signal(file, "", VM_TIME_WATCH, last_id);
+    Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), g_steal_pointer(&identity)};
+    g_hash_table_insert(pins, GUINT_TO_POINTER(last_id), g_memdup2(&pin, sizeof pin));
+    g_hash_table_add(identities, pin.identity);
+}
+
+/* In two pieces, since the string may end just before a page that isn't mapped. */
+static bool path_read(const struct seccomp_notif *call, char path[PATH_MAX]) {
+    guint64 address = call->data.args[1];
+    size_t first = MIN(PAGE - address % PAGE, PATH_MAX - 1);
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    struct iovec theirs[] = {{(void *)address, first}, {(void *)(address + first), PATH_MAX - 1 - first}};
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    return process_vm_readv((pid_t)call->pid, &(struct iovec){path, PATH_MAX - 1}, 1, theirs, 2, 0) > 0;
+}
+
+static int watched_open(const struct seccomp_notif *call) {
+    char path[PATH_MAX] = "";
+    if (!path_read(call, path))
+        return -1;
+    g_autofree char *start = g_strdup_printf("/proc/%u/%s", call->pid, *path == '/' ? "root" : "cwd");
+    auto_fd int base = open(start, O_PATH | O_CLOEXEC);
+    int flags = O_PATH | (call->data.args[2] & IN_DONT_FOLLOW ? O_NOFOLLOW : 0);
+    int file = file_open(base, path, flags | O_DIRECTORY, *path == '/' ? RESOLVE_IN_ROOT : 0);
+    /* The first form also enters a mount that virtiofs makes on demand. */
+    return file >= 0 ? file : file_open(base, path, flags, *path == '/' ? RESOLVE_IN_ROOT : 0);
+}
+
+void watches_prepare(void) {
+    loop_want(listener, POLLIN);
+}
+
+void watches_dispatch(void) {
+    struct seccomp_notif call = {0};
+    if (!loop_ready(listener) || poll(&(struct pollfd){listener, POLLIN}, 1, 0) <= 0 ||
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    auto_fd int file = watched_open(&call);
+    if (file >= 0 && file_is_shared(file, (pid_t)call.pid))
+        file_pin(file);
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+          &(struct seccomp_notif_resp){.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+void watches_raise(GVariant *message) {
+    g_autoptr(GPtrArray) changes = dict_children(message, "changes");
+    for (unsigned i = 0; i < changes->len; i++) {
+        GVariant *change = changes->pdata[i];
+        void *id = GUINT_TO_POINTER(dict_number(change, "id"));
+        const Pin *pin = g_hash_table_lookup(pins, id);
+        const char *name = dict_string(change, "name");
+        if (pin)
+            time_signal(pin->fd, name ? name : "", VM_TIME_CHANGED, 0);
+        if (dict_flag(change, "gone"))
+            g_hash_table_remove(pins, id);
+    }
+}
+
+static gboolean pin_lies_within(void *id, void *pin, void *folder) {
+    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", ((Pin *)pin)->fd);
+    g_autofree char *path = g_file_read_link(opened, NULL);
+    return !path || path_within(path, folder);
+}
+
+void watches_release(const char *path) {
+    g_hash_table_foreach_remove(pins, pin_lies_within, (void *)path);
+}
+
+void watches_clear(void) {
+    if (g_hash_table_size(pins) == 0)
+        return;
+    g_hash_table_remove_all(pins);
+    channel_send(host, "unwatch", 0, NULL);
+}

@@ -1,0 +1,17 @@
+/* Makes inotify see what the host changes in a share: see VM_TIME_WATCH. Seccomp shows the agent each
+ * inotify_add_watch(). It keeps the file open and has init watch it too. Without that descriptor, 9p would make a new
+ * inode at the next lookup, and the watch would miss even the guest's own changes. */
+#pragma once
+
+#include "common/base/dict.h"
+
+/* Every process that starts later is covered. */
+bool watches_begin(GError **error);
+/* Raises an event for each of init's "changes". */
+void watches_raise(GVariant *message);
+/* Closes the files at or below a path. */
+void watches_release(const char *path);
+/* For when no process is left that could be watching. */
+void watches_clear(void);
+void watches_prepare(void);
+void watches_dispatch(void);

@@ -1,0 +1,38 @@
+/* The guest's disk is a sparse file with ext4 in it. The guest is hostile, so nothing on the host ever reads that. */
+#include "common/protocol/vm.h"
+#include "helpers/vm/launcher.h"
+
+#include <sys/stat.h>
+
+#define DISK_SIZE ((off_t)256 << 30)
+#define DRAFT VM_DISK ".new"
+/* Nothing needs zeroing in a sparse file, and copies of the superblock would only take room. */
+#define FORMAT_OPTIONS                                                                                                 \
+    "-q", "-F", "-m", "0", "-J", "size=64", "-O", "sparse_super2,^resize_inode", "-E",                                 \
+        "assume_storage_prezeroed=1,num_backup_sb=0,nodiscard"
+
+static bool disk_make(GError **error) {
+    unlink(DRAFT);
+    auto_fd int draft = open(DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (draft < 0 || ftruncate(draft, DISK_SIZE) < 0)
+        return error_errno(error, "cannot make the virtual machine's disk");
+    int status = 0;
+    if (!g_spawn_sync(NULL, (char **)STRV(VM_MKFS, FORMAT_OPTIONS, DRAFT), NULL, G_SPAWN_STDIN_FROM_DEV_NULL, NULL,
+                      NULL, NULL, NULL, &status, error) ||
+        !g_spawn_check_wait_status(status, error))
+        return error_prefix(error, "cannot format the virtual machine's disk: ");
+    if (rename(DRAFT, VM_DISK) < 0)
+        return error_errno(error, "cannot name the virtual machine's disk");
+    return true;
+}
+
+int disk_open(GError **error) {
+    struct stat st;
+    /* A sandbox without a virtual machine may have left anything under that name. */
+    if ((lstat(VM_DISK, &st) < 0 || !S_ISREG(st.st_mode)) && !disk_make(error))
+        return -1;
+    int disk = open(VM_DISK, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (disk < 0)
+        error_format_errno(error, "cannot open the virtual machine's disk");
+    return disk;
+}

@@ -1,0 +1,104 @@
+/* QEMU's command line: a microvm with no device but those that the guest needs. */
+#include "common/protocol/vm.h"
+#include "helpers/vm/launcher.h"
+
+#if defined(__x86_64__)
+#include <x86intrin.h>
+#endif
+
+#define CALIBRATION_TIME (20 * MSEC)
+/* The kernel's lines are few, and it ends QEMU when it panics. */
+#define KERNEL_OPTIONS "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests nowatchdog"
+
+/* QEMU's descriptors. */
+enum {
+    CHANNEL_FD = 3,
+    INITRAMFS_FD,
+    DISK_FD,
+    FIRST_SERVER_FD,
+};
+
+static const char *const tags[EXPORTS] = {VM_TAG_SYSTEM, VM_TAG_SHARES};
+
+G_GNUC_PRINTF(3, 4) static void option_add(GPtrArray *argv, const char *option, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    list_add(argv, option);
+    g_ptr_array_add(argv, g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+}
+
+/* An emulated processor has the host's counter. On a busy machine the guest fails to measure that, and then hangs. */
+static char *clock_options(void) {
+#if defined(__x86_64__)
+    gint64 start = g_get_monotonic_time();
+    guint64 first = __rdtsc();
+    g_usleep(CALIBRATION_TIME);
+    guint64 khz = (__rdtsc() - first) * 1000 / (guint64)(g_get_monotonic_time() - start);
+    return g_strdup_printf("tsc_early_khz=%" G_GUINT64_FORMAT " tsc=reliable no_timer_check", khz);
+#else
+    return g_strdup("");
+#endif
+}
+
+static void board_add(GPtrArray *argv, const Machine *machine) {
+    bool emulated = dict_flag(machine->hardware, "emulate");
+    g_autofree char *clock = emulated ? clock_options() : g_strdup("");
+    option_add(argv, "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram");
+    option_add(argv, "-accel", "%s", emulated ? "tcg,tb-size=96" : "kvm");
+    option_add(argv, "-cpu", "%s", emulated ? "max,la57=off" : "host");
+    option_add(argv, "-smp", "%" G_GUINT64_FORMAT, dict_number(machine->hardware, "cpus"));
+    /* virtiofsd works in the guest's memory. */
+    option_add(argv, "-object", "%s,id=ram,size=%" G_GUINT64_FORMAT,
+               machine->virtiofs ? "memory-backend-memfd,share=on" : "memory-backend-ram",
+               dict_number(machine->hardware, "memory"));
+    option_add(argv, "-kernel", VM_KERNEL);
+    option_add(argv, "-initrd", "/proc/self/fd/%d", INITRAMFS_FD);
+    option_add(argv, "-append", KERNEL_OPTIONS " %s " VM_SHARING_VARIABLE "=%s", clock,
+               machine->virtiofs ? "virtiofs" : "9p");
+}
+
+static void devices_add(GPtrArray *argv) {
+    option_add(argv, "-global", "virtio-mmio.force-legacy=false");
+    option_add(argv, "-serial", "file:/dev/stdout");
+    option_add(argv, "-device", "virtio-serial-device,max_ports=2");
+    option_add(argv, "-chardev", "socket,id=channel,fd=%d", CHANNEL_FD);
+    option_add(argv, "-device", "virtserialport,chardev=channel");
+    /* By default a full disk would stop the guest, without a word. */
+    option_add(argv, "-drive", "if=none,id=disk,format=raw,file=/proc/self/fd/%d,discard=unmap,werror=report", DISK_FD);
+    option_add(argv, "-device", "virtio-blk-device,drive=disk");
+    option_add(argv, "-netdev",
+               "user,id=net,net=" VM_NETWORK ",host=" VM_ROUTER ",dns=" VM_RESOLVER ",dhcpstart=" VM_ADDRESS
+               ",ipv4=on,ipv6=on,ipv6-net=" VM_NETWORK6 ",ipv6-host=" VM_ROUTER6);
+    option_add(argv, "-device", "virtio-net-device,netdev=net");
+    option_add(argv, "-device", "virtio-balloon-device,free-page-reporting=on");
+}
+
+static void exports_add(GPtrArray *argv, bool virtiofs) {
+    for (int i = 0; i < EXPORTS; i++) {
+        if (virtiofs) {
+            option_add(argv, "-chardev", "socket,id=%s,fd=%d", tags[i], FIRST_SERVER_FD + i);
+            option_add(argv, "-device", "vhost-user-fs-device,chardev=%s,tag=%s", tags[i], tags[i]);
+        } else {
+            option_add(argv, "-fsdev", "local,id=%s,path=" VM_ROOT ",security_model=none,multidevs=remap,readonly=%s",
+                       tags[i], i == 0 ? "on" : "off");
+            option_add(argv, "-device", "virtio-9p-device,fsdev=%s,mount_tag=%s", tags[i], tags[i]);
+        }
+    }
+}
+
+bool qemu_start(const Machine *machine, GPid *pid, GError **error) {
+    g_autoptr(GPtrArray) argv = list_from(STRV(VM_QEMU, "-nodefaults", "-no-user-config", "-no-reboot"));
+    option_add(argv, "-display", "none");
+    option_add(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+    board_add(argv, machine);
+    devices_add(argv);
+    exports_add(argv, machine->virtiofs);
+
+    const int ours[] = {STDIN_FILENO, machine->initramfs, machine->disk, machine->servers[0], machine->servers[1]};
+    const int theirs[] = {CHANNEL_FD, INITRAMFS_FD, DISK_FD, FIRST_SERVER_FD, FIRST_SERVER_FD + 1};
+    size_t count = G_N_ELEMENTS(ours) - (machine->virtiofs ? 0 : EXPORTS);
+    return g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL,
+                                            G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, -1,
+                                            -1, -1, ours, theirs, count, pid, NULL, NULL, NULL, error);
+}

@@ -1,0 +1,185 @@
+#include "service/backend/vm/vm.h"
+
+#include "common/protocol/vm.h"
+#include "service/backend/namespaces/cgroup.h"
+#include "service/backend/namespaces/commands.h"
+#include "service/backend/namespaces/namespaces.h"
+#include "service/backend/vm/sizes.h"
+
+#define BOOT_SECONDS 60
+#define EMULATED_BOOT_SECONDS 170
+/* For init's own answer that the time is up. */
+#define BOOT_MARGIN (10 * SECONDS)
+
+/* The guest has no more memory than it was given, and counts its own tasks. */
+static bool can_limit(Setting setting) {
+    return setting != SETTING_CPUS || cgroup_can_limit(setting);
+}
+
+static bool has_limit(const Sandbox *sandbox, Setting setting) {
+    return setting != SETTING_CPUS || cgroup_has_limit(sandbox, setting);
+}
+
+static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendListener *listener, GError **error) {
+    BackendSetup outer = *setup;
+    outer.limits = limits_for_host(&setup->limits);
+    outer.vm = true;
+    return namespaces_backend.prepare(sandbox, &outer, listener, error);
+}
+
+static void warm_up(Sandbox *sandbox, const BackendSetup *setup) {
+}
+
+static bool boot(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, GError **error) {
+    g_autoptr(GVariant) vm = dict_child(extras, "vm");
+    bool emulated = dict_flag(vm, "emulate");
+    if (!emulated && sandbox->record->device_numbers->len == 0)
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "--isolation vm needs " VM_KVM ", which you cannot open: turn on virtualization in the "
+                         "firmware, and have an administrator add you to the group kvm; `sandboxctl doctor` says more");
+    sandbox->record->emulated = emulated;
+    g_autoptr(Link) init = init_get(sandbox, error);
+    if (!init || !launcher_park(sandbox, error))
+        return false;
+    gint64 seconds = emulated ? EMULATED_BOOT_SECONDS : BOOT_SECONDS;
+    GVariant *guest = dict_new("limits", limits_for_guest(limits, emulated), "containers",
+                               value_flag(dict_flag(vm, "containers")), NULL);
+    GVariant *request = dict_new("hardware", hardware_describe(limits, emulated), "guest", guest, "seconds",
+                                 value_number((guint64)seconds), NULL);
+    g_autoptr(Wire) reply = link_call_within(init, "vm-boot", request, NULL, seconds * SECONDS + BOOT_MARGIN, error);
+    return reply != NULL;
+}
+
+static guint64 guest_number(const Sandbox *sandbox, const char *key) {
+    return init_of(sandbox) ? dict_number(sandbox->backend_state->guest, key) : 0;
+}
+
+/* The guest speaks of a command only after a while, or at its end. */
+static guint64 tasks(const Sandbox *sandbox) {
+    guint64 running = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, sandbox->processes);
+    for (const Process *process; init_of(sandbox) && g_hash_table_iter_next(&each, NULL, (void **)&process);)
+        running += !process->exited;
+    return MAX(running, guest_number(sandbox, "tasks"));
+}
+
+static bool has_processes(const Sandbox *sandbox) {
+    return tasks(sandbox) > 0;
+}
+
+static guint64 cpu_time(const Sandbox *sandbox) {
+    return guest_number(sandbox, "cpu");
+}
+
+static LimitHits limit_hits(const Sandbox *sandbox) {
+    LimitHits host = cgroup_limit_hits(sandbox);
+    return (LimitHits){host.own_memory + guest_number(sandbox, "oom"), host.killed + guest_number(sandbox, "oom-kill"),
+                       guest_number(sandbox, "refused-tasks")};
+}
+
+static Wire *spawn(Sandbox *sandbox, GVariant *request, pid_t *pid, GError **error) {
+    *pid = namespaces_backend.leader(sandbox);
+    return init_call(sandbox, "exec", request, error);
+}
+
+static void release(Sandbox *sandbox, guint64 id, bool run) {
+    init_send(sandbox, "release", dict_new("id", value_number(id), "run", value_flag(run), NULL));
+}
+
+static void kill_all(Sandbox *sandbox, guint64 id) {
+    init_send(sandbox, "vm-kill-all", dict_new("id", value_number(id), NULL));
+}
+
+/* The host sees the guest's writes to the shares, but not those to its root and /tmp. */
+static bool read_activity(Sandbox *sandbox, Activity *activity) {
+    if (!commands_read_activity(sandbox, activity))
+        return false;
+    gint64 wrote_at = sandbox->backend_state->guest_wrote_at;
+    if (wrote_at > 0)
+        activity->silence = MIN(activity->silence, (guint64)(g_get_monotonic_time() - wrote_at));
+    return true;
+}
+
+/* Sinks body. A guest that is frozen couldn't answer. */
+static Wire *guest_call(Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
+    g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
+    if (init_of(sandbox) && sandbox->backend_state->frozen) {
+        error_format(error, ERROR_BUSY, "the virtual machine is paused: `sandboxctl start %s` resumes it",
+                     sandbox->name);
+        return NULL;
+    }
+    return init_call(sandbox, type, held, error);
+}
+
+/* A guest that doesn't write out its caches is frozen all the same. Its disk is then as after a power cut. */
+static bool pause_machine(Sandbox *sandbox, GError **error) {
+    g_autoptr(Wire) synced = guest_call(sandbox, "vm-sync", NULL, NULL);
+    return cgroup_freeze(sandbox, error);
+}
+
+/* The guest comes first, so that it gives memory back before the host would kill it. */
+static bool set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
+    UnitLimits outer = limits_for_host(limits);
+    GVariant *inner = limits_for_guest(limits, sandbox->record->emulated);
+    if (init_of(sandbox) && sandbox->backend_state->frozen) {
+        init_send(sandbox, "vm-limits", inner);
+    } else {
+        g_autoptr(Wire) set = guest_call(sandbox, "vm-limits", inner, NULL);
+    }
+    return cgroup_set_limits(sandbox, &outer, error);
+}
+
+static bool release_share(Sandbox *sandbox, const char *path, GError **error) {
+    g_autoptr(Wire) reply = guest_call(sandbox, "vm-release", dict_new("path", value_bytes(path), NULL), error);
+    return reply != NULL;
+}
+
+static void forward_host_ports(Sandbox *sandbox, GVariant *ports) {
+    init_send(sandbox, "vm-host-ports", dict_new("ports", ports, NULL));
+}
+
+/* It waits out a freeze for a snapshot or a review, as a connection to the sandbox's own loopback would. */
+static GVariant *open_port(Sandbox *sandbox, guint16 port, Fds *fds) {
+    g_autoptr(Wire) reply = init_call(sandbox, "vm-connect", dict_new("port", value_number(port), NULL), NULL);
+    int connected = reply ? wire_take_fd(reply, "connected") : -1;
+    return dict_new("connected", fds_give(fds, &connected), NULL);
+}
+
+/* A connection from the guest comes from a port of QEMU's, which says nothing of the program. */
+static GPtrArray *list_sockets(Sandbox *sandbox, guint16 source_port) {
+    g_autoptr(Wire) reply = source_port ? NULL : guest_call(sandbox, "vm-sockets", NULL, NULL);
+    return reply ? dict_children(reply->body, "sockets") : dicts_new();
+}
+
+const Backend *vm_backend(void) {
+    static Backend backend;
+    if (backend.name)
+        return &backend;
+    backend = namespaces_backend;
+    backend.name = "vm";
+    backend.features = FEATURE_IMAGE | FEATURE_NESTED | FEATURE_32_BIT | FEATURE_ROOT;
+    backend.base = VM_ROOT;
+    backend.resident = true;
+    backend.can_limit = can_limit;
+    backend.has_limit = has_limit;
+    backend.prepare = prepare;
+    backend.warm_up = warm_up;
+    backend.boot = boot;
+    backend.has_processes = has_processes;
+    backend.cpu_time = cpu_time;
+    backend.tasks = tasks;
+    backend.limit_hits = limit_hits;
+    backend.spawn = spawn;
+    backend.release = release;
+    backend.kill_all = kill_all;
+    backend.read_activity = read_activity;
+    backend.pause = pause_machine;
+    backend.quiesce = pause_machine;
+    backend.set_limits = set_limits;
+    backend.release_share = release_share;
+    backend.forward_host_ports = forward_host_ports;
+    backend.open_port = open_port;
+    backend.list_sockets = list_sockets;
+    return &backend;
+}
