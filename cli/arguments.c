@@ -71,7 +71,8 @@ static const struct {
     [OPTION_AUTO_ARCHIVE] = {"--auto-archive", 0, "TIME", false, "archive this long after the stop (default: 7d)"},
     [OPTION_AUTO_DELETE] = {"--auto-delete", 0, "TIME", false, "delete this long after the stop (default: never)"},
     [OPTION_MAX_LIFETIME] = {"--max-lifetime", 0, "TIME", false, "stop this long after each start, even if busy"},
-    [OPTION_MEMORY] = {"--memory", 0, "SIZE", false, "the most memory (default: half of the machine's)"},
+    [OPTION_MEMORY] = {"--memory", 0, "SIZE", false,
+                       "the most memory (default: half of the machine's; in a VM, up to 8G)"},
     [OPTION_CPUS] = {"--cpus", 0, "N", false, "the most CPUs' worth of time"},
     [OPTION_TASKS] = {"--tasks", 0, "N", false, "the most processes and threads (default: 8192)"},
     [OPTION_DISK] = {"--disk", 0, "SIZE", false, "pause when it stores more than this for itself"},
@@ -223,6 +224,10 @@ GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others) {
         if (text)
             g_variant_dict_insert_value(&all, SETTING_NAMES[setting], value_text(text));
     }
+    if (arguments_flag(arguments, OPTION_ISOLATION))
+        g_variant_dict_insert_value(&all, "isolation", value_text(arguments_value(arguments, OPTION_ISOLATION)));
+    if (arguments_flag(arguments, OPTION_CONTAINERS))
+        g_variant_dict_insert_value(&all, "containers", value_flag(true));
     for (Option option = OPTION_ALLOW; option <= OPTION_HOST_PORT; option++)
         if (arguments_flag(arguments, option))
             g_variant_dict_insert_value(&all, options[option].name + strlen("--"),

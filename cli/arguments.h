@@ -120,5 +120,5 @@ const char *arguments_name(const Arguments *arguments);
 /* For a verb whose words are [NAME] and then one more. name is NULL if that one stands alone. */
 bool arguments_name_and(const Arguments *arguments, const char *what, const char **name, const char **last,
                         GError **error);
-/* others, which is sunk, with each timer, limit and network option that was given. */
+/* others, which is sunk, with each timer, limit, network and isolation option that was given. */
 GVariant *arguments_add_settings(const Arguments *arguments, GVariant *others);

@@ -20,8 +20,6 @@ GVariant *creation_options(const Arguments *arguments, bool ephemeral) {
                  "no-checkpoints", arguments_flag(arguments, OPTION_NO_CHECKPOINTS) ? value_flag(true) : NULL, //
                  "hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)),                           //
                  "image", value_text(arguments_value(arguments, OPTION_IMAGE)),                                //
-                 "isolation", value_text(arguments_value(arguments, OPTION_ISOLATION)),                        //
-                 "containers", arguments_flag(arguments, OPTION_CONTAINERS) ? value_flag(true) : NULL,         //
                  "nested", value_flag(arguments_flag(arguments, OPTION_NESTED)),                               //
                  "device", value_bytes_list(arguments_values(arguments, OPTION_DEVICE)),                       //
                  "allow-32-bit", value_flag(arguments_flag(arguments, OPTION_32_BIT)),                         //

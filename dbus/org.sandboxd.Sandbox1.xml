@@ -47,7 +47,7 @@
       - cwd (ay): the folder to run in, relative to the above
       - env (aay): NAME=VALUE
       - caller-env (aay): only its terminal and locale variables, and SSH_AUTH_SOCK for a lent key, are used
-      - root (b): runs it as root, in a sandbox with an image
+      - root (b): runs it as root, in a VM or a sandbox with an image
       - umask (t): by default 022
       - timeout (t): in microseconds
       - terminal (as): the streams that are a pty: "stdout", and optionally "stdin" and "stderr"
@@ -103,8 +103,9 @@
       - caller-env (aay): locates a registry such as @npm, and the ssh agent
       - workspace (ay): follows the workspace to that folder; directory (ay): where a relative one starts
       - hide (aay): patterns, which go after those that the sandbox has; the last match wins
-      Only the owner can give workspace or hide. Each needs org.sandboxd.create and goes with no other change. Each
-      stops an idle sandbox, and is refused while a process runs in it, or if it is a throwaway.
+      - isolation (s), containers (b): a stronger wall, and containers in a VM; these two may go together
+      Only the owner can give workspace, hide or those two. Each needs org.sandboxd.create and goes with no other change.
+      Each stops an idle sandbox, and is refused while a process runs in it, or if it is a throwaway.
       The result has notices (as), and ports (aa{sv}), the published ones of ListPorts.
     -->
     <method name="Set">

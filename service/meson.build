@@ -16,6 +16,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'net/suggest.c', 'net/trust-files.c',
   'ops/apply.c', 'ops/capture.c', 'ops/change.c', 'ops/create.c', 'ops/derive.c', 'ops/describe.c', 'ops/diagnose.c',
   'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/hide.c', 'ops/image-import.c', 'ops/image-roots.c',
+  'ops/isolate.c',
   'ops/move.c', 'ops/planner.c', 'ops/prepare.c', 'ops/reload.c', 'ops/replan.c', 'ops/review.c', 'ops/secrets.c',
   'ops/shares.c', 'ops/snapshot.c', 'ops/summary.c', 'ops/take-back.c', 'ops/trash-restore.c', 'ops/trash.c',
   'ops/trust.c', 'ops/undo.c',

@@ -17,17 +17,24 @@ static const char *network_explain(const char *mode) {
     return "Only hosts that the user has allowed can be reached. Others fail at once, usually as an unknown name.";
 }
 
+static const char *root_explain(GVariant *sandbox) {
+    if (dict_flag(sandbox, "containers"))
+        return "The home folder and the system folders are the sandbox's own, sudo works, and so do containers.";
+    if (str_equal(dict_string(sandbox, "isolation"), "vm") || dict_has(sandbox, "image"))
+        return "The home folder and the system folders are the sandbox's own, and sudo works.";
+    return "The home folder is the sandbox's own, system folders are read-only, and there is no sudo.";
+}
+
 char *note_write(GVariant *sandbox) {
     const char *name = dict_string(sandbox, "name");
     g_autofree char *workspace = value_show(sandbox, "workspace");
     return g_strdup_printf(
         "# Your sandbox\n\n"
-        "You run in the sandboxd sandbox \"%s\". The project is %s. %s The home folder is the sandbox's own, system "
-        "folders are read-only, and there is no sudo.\n\n"
+        "You run in the sandboxd sandbox \"%s\". The project is %s. %s %s\n\n"
         "%s Don't look for a way around a block. Tell the user which host you need and why, and ask them to run "
         "`sandboxctl allow %s HOST` outside; it takes effect at once. Likewise `sandboxctl mount %s PATH` shares a "
         "folder, and `sandboxctl publish %s PORT` lets them open your server. You cannot run sandboxctl yourself.\n\n"
         "A key in your environment may be a placeholder. Use it as usual: it works on its own service's hosts.\n",
-        name, workspace, workspace_explain(dict_string(sandbox, "workspace-mode")),
+        name, workspace, workspace_explain(dict_string(sandbox, "workspace-mode")), root_explain(sandbox),
         network_explain(dict_string(sandbox, "network")), name, name, name);
 }

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/isolation.h"
 #include "common/rules/verdict.h"
 
 static void offer(const char *const *candidates, const char *typed) {
@@ -44,6 +45,8 @@ static void offer_value(Option option, const char *name, const char *typed) {
         offer_listed("ListSecrets", "name", typed);
     else if (option == OPTION_NETWORK)
         offer(MODE_NAMES, typed);
+    else if (option == OPTION_ISOLATION)
+        offer(ISOLATION_NAMES, typed);
     else if (option == OPTION_ALLOW)
         offer(REGISTRY_NAMES, typed);
     else if (g_strv_contains(STRV("DIR", "PATH", "FILE"), option_value(option)))

@@ -65,6 +65,15 @@ static GVariant *missing_show(GVariant *sandbox) {
                                       dict_string(sandbox, "name")));
 }
 
+static GVariant *isolation_show(GVariant *sandbox) {
+    const char *accelerator = dict_string(sandbox, "accelerator");
+    if (!accelerator)
+        return NULL;
+    return value_take(g_strconcat(dict_string(sandbox, "isolation"),
+                                  str_equal(accelerator, "emulate") ? ", emulated, which is slow" : ", with KVM",
+                                  NULL));
+}
+
 static GVariant *uncovered_show(GVariant *sandbox) {
     g_autoptr(GPtrArray) uncovered = dict_children(sandbox, "uncovered");
     g_autoptr(GPtrArray) parts = list_new();
@@ -97,6 +106,8 @@ static void status_print(GVariant *sandbox) {
         {"problem", "Problem"},
         {"next", "Next"},
         {"template", "Template"},
+        {"isolation", "Isolation"},
+        {"containers", "Containers"},
         {"image", "Image"},
         {"image-digest", "Digest"},
         {"workspace", "Workspace"},
@@ -134,11 +145,12 @@ static void status_print(GVariant *sandbox) {
         {"leader", "Leader"},
     };
     g_autoptr(GVariant) used = g_variant_ref_sink(usage_show(sandbox, timespan_format(cpu_time(sandbox))));
-    g_autoptr(GVariant) shown = g_variant_ref_sink(
-        dict_with(used, "checkpoints", checkpoints_show(sandbox), "uncovered", uncovered_show(sandbox), "ports",
-                  ports_show(sandbox), "missing", missing_show(sandbox), "next", next_show(sandbox), "timers",
-                  settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME), "limits",
-                  settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
+    g_autoptr(GVariant) shown = g_variant_ref_sink(dict_with(
+        used, "isolation", isolation_show(sandbox), "containers",
+        value_text(dict_flag(sandbox, "containers") ? "yes" : ""), "checkpoints", checkpoints_show(sandbox),
+        "uncovered", uncovered_show(sandbox), "ports", ports_show(sandbox), "missing", missing_show(sandbox), "next",
+        next_show(sandbox), "timers", settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME),
+        "limits", settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         g_autofree char *value = value_show(shown, rows[i][0]);
         const char *text = *value && (i == 0 || !str_equal(value, "0")) ? value : rows[i][2];

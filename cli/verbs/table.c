@@ -49,8 +49,8 @@ static const Verb command_verbs[] = {
 };
 
 static const Verb lifecycle_verbs[] = {
-    {"set", "[NAME] OPTION...", "Change a sandbox's timers, limits, network, secrets, hidden files or workspace",
-     TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE), 1, false, verb_set},
+    {"set", "[NAME] OPTION...", "Change a sandbox's timers, limits, network, secrets, hiding, workspace or isolation",
+     TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE, OPTION_ISOLATION, OPTION_CONTAINERS), 1, false, verb_set},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", NULL, 1, false, verb_stop},
     {"pause", "[NAME]", "Freeze a sandbox's processes", NULL, 1, false, verb_pause},
     {"resume", "[NAME]", "Let them go on", NULL, 1, false, verb_resume},

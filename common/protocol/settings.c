@@ -11,6 +11,7 @@
 #define DEFAULT_AUTO_STOP ((guint64)3600 * SECONDS)
 #define DEFAULT_AUTO_ARCHIVE ((guint64)7 * 24 * 3600 * SECONDS)
 #define DEFAULT_TASKS 8192
+#define DEFAULT_VM_MEMORY_MOST ((guint64)8 << 30)
 
 Setting setting_for_key(const char *key) {
     Setting setting = 0;
@@ -34,6 +35,11 @@ guint64 setting_default(Setting setting) {
     default:
         return QUANTITY_NONE;
     }
+}
+
+guint64 setting_default_in(Setting setting, Isolation isolation) {
+    guint64 usual = setting_default(setting);
+    return setting == SETTING_MEMORY && isolation == ISOLATION_VM ? MIN(usual, DEFAULT_VM_MEMORY_MOST) : usual;
 }
 
 static bool cpus_parse(const char *text, guint64 *percent) {

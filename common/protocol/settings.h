@@ -3,6 +3,7 @@
 
 #include "common/base/dict.h"
 #include "common/base/quantity.h"
+#include "common/protocol/isolation.h"
 
 typedef enum {
     SETTING_AUTO_STOP,
@@ -30,6 +31,8 @@ typedef enum {
 /* SETTINGS if it is none of those. A limit may also go by its option's name. */
 Setting setting_for_key(const char *key);
 guint64 setting_default(Setting setting);
+/* A VM gets less memory, since even what it leaves unused costs page tables. */
+guint64 setting_default_in(Setting setting, Isolation isolation);
 
 /* To microseconds, bytes, percent of one CPU or a count; QUANTITY_NONE for no limit. */
 bool setting_parse(Setting setting, const char *text, guint64 *value, GError **error);

@@ -264,19 +264,18 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     g_autoptr(GPtrArray) caches = caches_find(planner, homes);
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
-    return dict_new("agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)),
-                    "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
-                    value_flag(dict_flag(options, "nested")), "allow-32-bit",
-                    value_flag(dict_flag(options, "allow-32-bit")), "isolation",
-                    value_text(dict_string(options, "isolation")), "containers",
-                    value_flag(dict_flag(options, "containers")), "plain-env", environment_complete(planner, NULL),
-                    "certificates", value_bytes_list(list_strv(planner->certificates)), "git", planner->git, "patterns",
-                    value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
-                    value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",
-                    dicts_pack(planner->shares), "rules", dicts_pack(planner->rules), "network",
-                    value_text(MODE_NAMES[planner->mode]), "env", environment_complete(planner, options), "hide",
-                    value_bytes_list(list_strv(planner->hide)), "files", dicts_pack(planner->files), "seeds",
-                    dicts_pack(planner->seeds), "volume", value_bytes_list(list_strv(planner->volumes)), NULL);
+    return dict_new(
+        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "device", devices,
+        "gpu", value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
+        "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), "isolation",
+        value_text(ISOLATION_NAMES[planner->isolation]), "containers", value_flag(planner->containers), "plain-env",
+        environment_complete(planner, NULL), "certificates", value_bytes_list(list_strv(planner->certificates)), "git",
+        planner->git, "patterns", value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
+        value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",
+        dicts_pack(planner->shares), "rules", dicts_pack(planner->rules), "network",
+        value_text(MODE_NAMES[planner->mode]), "env", environment_complete(planner, options), "hide",
+        value_bytes_list(list_strv(planner->hide)), "files", dicts_pack(planner->files), "seeds",
+        dicts_pack(planner->seeds), "volume", value_bytes_list(list_strv(planner->volumes)), NULL);
 }
 
 GVariant *job_plan(JobContext *job, GError **error) {
@@ -293,6 +292,7 @@ GVariant *job_plan(JobContext *job, GError **error) {
         return NULL;
     g_auto(Homes) homes = homes_find(table, planner.home);
     planner.moved_from = dict_string(given, "moved-from");
+    planner.kept_isolation = dict_string(given, "kept-isolation");
     git_locate(&planner);
     if (dict_flag(job->request, "options-only")) {
         project_examine(&planner);
@@ -307,7 +307,7 @@ GVariant *job_plan(JobContext *job, GError **error) {
                         value_bytes(may_be_shared ? homes_exposed(&homes, paths[0]) : NULL), "learned", planner.learned,
                         NULL);
     }
-    if (!options_share(&planner, options, error) || !templates_apply(&planner, dict_string(options, "template"), error))
+    if (!options_share(&planner, options, error) || !templates_apply(&planner, options, error))
         return NULL;
     const char *image = dict_has(options, "image") ? dict_string(options, "image") : planner.image_name;
     /* The daemon looks these up, and asks again. */

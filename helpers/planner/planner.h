@@ -3,6 +3,7 @@
  * plan while it is being worked out, along with what is known about the user. */
 #pragma once
 
+#include "common/protocol/isolation.h"
 #include "common/rules/verdict.h"
 #include "common/system/dispatch.h"
 #include "common/system/homes.h"
@@ -11,14 +12,15 @@ typedef struct {
     GVariant *user;
     const char *home;
     char *workspace;
-    const char *sandbox;     /* the name of the one whose workspace it is, if it exists already */
-    const char *moved_from;  /* where that one's workspace was, if it is following a move */
-    char *top;               /* of the work tree that the workspace lies in; NULL if there is none */
-    char *repository;        /* that work tree's objects and references; NULL also if they can't be believed */
-    GPtrArray *top_patterns; /* to hide, from the top */
+    const char *sandbox;        /* the name of the one whose workspace it is, if it exists already */
+    const char *moved_from;     /* where that one's workspace was, if it is following a move */
+    const char *kept_isolation; /* that one's, which a new plan doesn't change */
+    char *top;                  /* of the work tree that the workspace lies in; NULL if there is none */
+    char *repository;           /* that work tree's objects and references; NULL also if they can't be believed */
+    GPtrArray *top_patterns;    /* to hide, from the top */
     GStrv caller_env;
     GPtrArray *untrusted;   /* folders that one of the user's sandboxes can write to */
-    GVariant *policy;       /* the administrator's "never-share" and "templates" */
+    GVariant *policy;       /* the administrator's "never-share", "templates" and "minimum-isolation" */
     int once_writable;      /* the memory of common/system/writable.h */
     int trusted_projects;   /* the folder with the project files that the user has trusted */
     const char *origin;     /* of what is being added */
@@ -34,6 +36,8 @@ typedef struct {
     GPtrArray *shares; /* dictionaries: path, writable, optional, origin */
     GPtrArray *rules;  /* dictionaries: kind, rule, origin, and for a registry's, alias and registry */
     Mode mode;
+    Isolation isolation;
+    bool containers;
     GVariant *origins; /* of the mode and the settings */
     GVariant *project; /* what became of the project's file */
     char *template;
@@ -111,8 +115,8 @@ char *ssh_fingerprint(const guint8 *key, size_t size);
 /* The parts of a plan. */
 /* Sets top and repository, which the project's files and git need. */
 void git_locate(Planner *planner);
-/* The named template, which may be NULL, then the project's file, and then the restrictions in its top's. */
-bool templates_apply(Planner *planner, const char *name, GError **error);
+/* The template that the options name, if any, then the project's file, and then the restrictions in its top's. */
+bool templates_apply(Planner *planner, GVariant *options, GError **error);
 /* Only sets planner->project. */
 void project_examine(Planner *planner);
 /* An aa{sv} of name, description, path, and error for a broken one. */

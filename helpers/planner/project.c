@@ -1,6 +1,7 @@
 /* A project's own template. The sandbox can write it, so until the user has trusted these very bytes, only the lines
  * that tighten count. The file is read once: what is hashed, shown and applied is the same. In a subfolder of
  * a repository, the file at the top restricts as well, and never grants. */
+#include "common/base/codec.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
@@ -93,6 +94,12 @@ static bool value_tightens(const Template *template, const IniEntry *entry, cons
     Setting setting = setting_for_key(entry->key);
     guint64 value = 0;
     Mode mode = MODE_OPEN;
+    Isolation isolation = ISOLATION_NAMESPACES;
+    /* The weakest always needs trust, so that `trust` marks it whichever template it will be used with. */
+    if (str_equal(entry->key, "Isolation") && isolation_parse(text, &isolation, NULL))
+        return isolation > ISOLATION_NAMESPACES && isolation >= template->isolation;
+    if (str_equal(entry->key, "Isolation"))
+        return *text != '\0';
     if (str_equal(entry->key, "Network"))
         return mode_parse(text, &mode, NULL) ? mode <= template->mode : *text != '\0';
     /* A value that is malformed is applied, which reports it. */
@@ -188,6 +195,7 @@ static void trusted_tighten(Template *template, const Project *project) {
                 template_add_word(template, *key, word, dict_string(trusted.lists[*key]->pdata[i], "origin"));
         }
     }
+    template_raise_isolation(template, trusted.isolation, trusted.isolation_origin);
     if (trusted.mode == MODE_NONE && template->mode != MODE_NONE)
         g_variant_dict_insert_value(template->origins, "network", value_text(path));
     template->mode = trusted.mode == MODE_NONE ? MODE_NONE : template->mode;
@@ -266,6 +274,7 @@ static bool top_tighten(Template *template, const Project *project, GError **err
     top_patterns_take(template->planner, &top, project);
     template->mode = top.mode;
     top_origin_take(template, &top, "network");
+    template_raise_isolation(template, top.isolation, top.isolation_origin);
     for (Setting setting = 0; setting < SETTINGS; setting++) {
         template->settings[setting] = top.settings[setting];
         top_origin_take(template, &top, SETTING_NAMES[setting]);
@@ -341,7 +350,16 @@ void project_examine(Planner *planner) {
     projects_describe(planner, &project, readable, &top, top_readable);
 }
 
-bool templates_apply(Planner *planner, const char *name, GError **error) {
+/* A file that may only tighten was held against the usual default, and a VM's can be lower. */
+static void memory_hold_to_default(Template *template) {
+    if (template->settings[SETTING_MEMORY] <= setting_default_in(SETTING_MEMORY, template->planner->isolation))
+        return;
+    template->settings[SETTING_MEMORY] = 0;
+    g_variant_dict_remove(template->origins, SETTING_NAMES[SETTING_MEMORY]);
+}
+
+bool templates_apply(Planner *planner, GVariant *options, GError **error) {
+    const char *name = dict_string(options, "template");
     g_auto(Template) template = template_new(planner);
     g_auto(Project) project;
     g_auto(Project) top = {0};
@@ -356,12 +374,20 @@ bool templates_apply(Planner *planner, const char *name, GError **error) {
             g_prefix_error(error, PROJECT_FILE " is not trusted yet (`sandboxctl trust`), and ");
         return false;
     }
-    if (trusted ? !project_apply(&template, &project, error) : !project_tighten(&template, &project, error))
+    if (trusted && !project_apply(&template, &project, error))
+        return false;
+    bool memory_granted = template.settings[SETTING_MEMORY] != 0;
+    if (!trusted && !project_tighten(&template, &project, error))
         return false;
     if (top.folder && !top_tighten(&template, &top, error))
         return false;
+    if (!template_settle_isolation(&template, options, error))
+        return false;
+    if (!memory_granted)
+        memory_hold_to_default(&template);
     template_commit(&template);
     projects_describe(planner, &project, true, &top, true);
+    value_set(&planner->project, dict_with(planner->project, "asks", template_describe_isolation(&template), NULL));
     return true;
 }
 

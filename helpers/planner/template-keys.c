@@ -9,8 +9,8 @@
 /* The list keys come first, in their order. */
 #define KEYS                                                                                                           \
     STRV(RULE_KEYS, "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment", "ExecSearchPath", "Volume",   \
-         "Hide", "Cache", "Setup", "OnCreate", SETTING_FILE_KEYS, "Home", "Image", "Network", "Extends",               \
-         "Description")
+         "Hide", "Cache", "Setup", "OnCreate", SETTING_FILE_KEYS, "Home", "Image", "Isolation", "Containers",          \
+         "Network", "Extends", "Description")
 
 Template template_new(Planner *planner) {
     Template template = {.planner = planner,
@@ -33,6 +33,9 @@ void template_clear(Template *template) {
     g_free(template->description);
     g_free(template->home);
     g_free(template->image);
+    g_free(template->isolation_origin);
+    g_free(template->overruled);
+    g_free(template->containers_origin);
 }
 
 /* Any other % stays as it is, because values are full of them: URLs, prompts, formats. */
@@ -177,6 +180,10 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
     Setting setting = setting_for_key(entry->key);
     if (!text)
         return false;
+    if (str_equal(entry->key, "Isolation"))
+        return template_assign_isolation(template, text, origin, error);
+    if (str_equal(entry->key, "Containers"))
+        return template_assign_containers(template, text, origin, error);
     if (str_equal(entry->key, "Image")) {
         g_free(template->image);
         template->image = *text ? g_steal_pointer(&text) : NULL;

@@ -39,6 +39,10 @@ typedef struct {
     char *home;
     char *image;
     Mode mode;
+    Isolation isolation;
+    char *isolation_origin;
+    char *overruled;            /* the origin of a stronger one that a trusted project has replaced */
+    char *containers_origin;    /* NULL without containers */
     guint64 settings[SETTINGS]; /* 0 where unset */
     GVariantDict *origins;
 } Template;
@@ -58,5 +62,15 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
 void template_add_word(Template *template, ListKey key, const char *word, const char *origin);
 /* A floating list. */
 GVariant *template_words(const Template *template, ListKey key);
+
+/* See isolation.c. */
+bool template_assign_isolation(Template *template, const char *text, const char *origin, GError **error);
+bool template_assign_containers(Template *template, const char *text, const char *origin, GError **error);
+void template_raise_isolation(Template *template, Isolation isolation, const char *origin);
+/* Sets the planner's isolation and containers, and refuses the options that don't go with them. */
+bool template_settle_isolation(Template *template, GVariant *options, GError **error);
+/* If the files ask for a stronger one than that: its "isolation", "origin" and "containers". Otherwise NULL. */
+GVariant *template_describe_isolation(const Template *template);
+
 /* Puts it all in the plan. */
 void template_commit(Template *template);

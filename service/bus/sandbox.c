@@ -147,7 +147,7 @@ const Method sandbox_methods[] = {
     {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
     {"Set", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
      KEYS(SETTING_KEYS, NETWORK_KEYS, {"revoke", "as"}, {"unpublish", "as"}, {"for", "s"}, {"caller-env", "aay"},
-          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}),
+          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}, {"isolation", "s"}, {"containers", "b"}),
      handle_set},
     {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWNER, false, NO_KEYS, handle_list_policy},
     {"CheckPolicy", "aya{sv}", "a{sv}", "target\0options\0verdict\0", ACCESS_OWNER, false, KEYS({"directory", "ay"}),

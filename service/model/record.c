@@ -68,6 +68,7 @@ static const Field record_fields[] = {
     {"started-at", FIELD_NUMBER, offsetof(Record, started_at)},
     {"stopped-at", FIELD_NUMBER, offsetof(Record, stopped_at)},
     {"emulated", FIELD_FLAG, offsetof(Record, emulated)},
+    {"vm-memory", FIELD_NUMBER, offsetof(Record, vm_memory)},
     {"paused", FIELD_TEXT, offsetof(Record, paused)},
     {"own-mounts", FIELD_VALUE, offsetof(Record, own_mounts)},
     {"workspace-mount", FIELD_NUMBER, offsetof(Record, workspace_mount)},

@@ -89,6 +89,7 @@ typedef struct {
     gint64 started_at;
     gint64 stopped_at;
     bool emulated;        /* it was a VM without KVM */
+    guint64 vm_memory;    /* what a VM was started with */
     char *paused;         /* why; empty or NULL if it isn't */
     GVariant *own_mounts; /* at: the mounts in which mount points may be made */
     guint64 workspace_mount;

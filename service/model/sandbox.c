@@ -156,7 +156,18 @@ guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting) {
     GVariant *chosen = sandbox->record->settings;
     if (dict_has(chosen, SETTING_NAMES[setting]))
         return dict_number(chosen, SETTING_NAMES[setting]);
-    return setting == SETTING_AUTO_STOP && sandbox_is_ephemeral(sandbox) ? QUANTITY_NONE : setting_default(setting);
+    if (setting == SETTING_AUTO_STOP && sandbox_is_ephemeral(sandbox))
+        return QUANTITY_NONE;
+    return setting_default_in(setting, plan_isolation(sandbox->record->plan));
+}
+
+GVariant *sandbox_unmet_isolation(const Sandbox *sandbox) {
+    g_autoptr(GVariant) asked = dict_lookup(sandbox->record->project, "asks", "a{sv}");
+    Isolation isolation = ISOLATION_VM;
+    if (!asked)
+        return NULL;
+    isolation_parse(dict_string(asked, "isolation"), &isolation, NULL);
+    return isolation > plan_isolation(sandbox->record->plan) ? g_steal_pointer(&asked) : NULL;
 }
 
 const char *path_from_workspace(const Sandbox *sandbox, const char *path) {

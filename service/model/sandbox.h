@@ -144,6 +144,9 @@ bool sandbox_is_up(const Sandbox *sandbox);
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
 /* The chosen value, or else the default. */
 guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting);
+/* If a template or a project's file has asked for a stronger one than it has: that "isolation", its "origin", and
+ * whether they ask for "containers". Otherwise NULL. */
+GVariant *sandbox_unmet_isolation(const Sandbox *sandbox);
 const char *sandbox_workspace(const Sandbox *sandbox);
 /* For showing: relative, if it lies in the workspace. It borrows from path. */
 const char *path_from_workspace(const Sandbox *sandbox, const char *path);

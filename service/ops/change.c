@@ -12,6 +12,7 @@
 #include "service/net/rules.h"
 #include "service/ops/hide.h"
 #include "service/ops/image-roots.h"
+#include "service/ops/isolate.h"
 #include "service/ops/move.h"
 #include "service/ops/planner.h"
 #include "service/ops/replan.h"
@@ -246,12 +247,25 @@ static bool change_only_tightens(GVariant *options) {
     return !dict_has(options, "network") || str_equal(dict_string(options, "network"), "none");
 }
 
+static void memory_warn(const Sandbox *sandbox, GPtrArray *notices) {
+    const Record *record = sandbox->record;
+    if (plan_isolation(record->plan) != ISOLATION_VM || !sandbox_is_up(sandbox) ||
+        sandbox_setting(sandbox, SETTING_MEMORY) <= record->vm_memory)
+        return;
+    g_autofree char *started = size_format(record->vm_memory);
+    g_ptr_array_add(
+        notices,
+        g_strdup_printf("the VM was started with %s of memory, and gets more only at its next start", started));
+}
+
 bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
     GVariant *options = request->options;
     if (dict_has(options, "workspace"))
         return sandbox_move(sandbox, request, notices, error);
     if (dict_has(options, "hide"))
         return sandbox_hide(sandbox, request, notices, error);
+    if (dict_has(options, "isolation") || dict_has(options, "containers"))
+        return sandbox_isolate(sandbox, request, notices, error);
     g_autoptr(GPtrArray) approved = list_new();
     g_autoptr(GPtrArray) added = sandbox_check_usable(sandbox, error) && admission_check_settings(options, error)
                                      ? additions_parse(sandbox, request, error)
@@ -265,7 +279,7 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     g_autoptr(GVariant) settings =
         sandbox_check_usable(sandbox, error) ? settings_parse(before->settings, options, error) : NULL;
     bool network = options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, true);
-    if (!settings || !limits_check(settings, error))
+    if (!settings || !limits_check(before->plan, settings, error))
         return false;
     if (!rules_change(sandbox, options, added, error)) {
         record_restore(sandbox, before);
@@ -296,6 +310,8 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     options_audit(sandbox, request, EVENT_SET, SETTING_NAMES, false);
     options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, false);
     rules_warn(sandbox, added, notices);
+    if (dict_has(options, "memory"))
+        memory_warn(sandbox, notices);
     return true;
 }
 

@@ -13,6 +13,7 @@
 #include "service/net/ports.h"
 #include "service/net/rules.h"
 #include "service/ops/image-roots.h"
+#include "service/ops/isolate.h"
 #include "service/ops/planner.h"
 #include "service/ops/prepare.h"
 #include "service/ops/replan.h"
@@ -31,12 +32,11 @@ static bool options_check(GVariant *options, GError **error) {
     const char *template = dict_string(options, "template");
     g_auto(GStrv) env = dict_strings(options, "env");
     Mode mode = MODE_NONE;
-    Isolation isolation;
     if (dict_flag(options, "review") && dict_flag(options, "read-only-workspace"))
         return error_set(error, ERROR_INVALID, "--review and --read-only-workspace contradict each other");
     if (dict_has(options, "reason") && !g_strv_contains(STRV("start", "run", "agent"), dict_string(options, "reason")))
         return error_set(error, ERROR_INVALID, "the reason is one of start, run and agent");
-    if (dict_has(options, "isolation") && !isolation_parse(dict_string(options, "isolation"), &isolation, error))
+    if (!admission_check_isolation(options, error))
         return false;
     if (!admission_check_settings(options, error) ||
         (dict_has(options, "network") && !mode_parse(dict_string(options, "network"), &mode, error)) ||
@@ -175,7 +175,7 @@ static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **er
         return contradiction(sandbox, "without", "allow-32-bit", NULL, error);
     if (dict_flag(settled, "gpu") && !plan->gpu)
         return contradiction(sandbox, "without", "gpu", NULL, error);
-    if (!patterns_agree(sandbox, settled, error))
+    if (!isolation_agrees(sandbox, settled, error) || !patterns_agree(sandbox, settled, error))
         return false;
     return rules_agree(sandbox, settled, error);
 }
@@ -205,7 +205,7 @@ static Proposal *proposal_admit(const Creation *creation, GVariant *planned, GPt
     if (!proposal || !proposal_check(proposal, owner, request->options, NULL, error))
         return NULL;
     g_autoptr(GVariant) settings = settings_merge(creation, proposal);
-    if (!limits_check(settings, error) || !lending_admit(owner, request, proposal->plan->rules, error))
+    if (!limits_check(proposal->plan, settings, error) || !lending_admit(owner, request, proposal->plan->rules, error))
         return NULL;
     g_autoptr(GPtrArray) weakenings = weakenings_of(proposal->plan, proposal->user->home);
     disk_measure_user(owner);
@@ -445,6 +445,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     if (creation->created && !sandbox_run_first_commands(sandbox, creation->request.caller, error))
         return NULL;
     GVariant *project = sandbox->record->project;
+    isolation_tell(sandbox, creation->notices);
     guard_tell(sandbox, creation->notices);
     risky_tell(sandbox, creation->created, creation->notices);
     if (sandbox->record->unprepared)

@@ -106,7 +106,7 @@ bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **
 static bool creation_admit(const Sandbox *parent, const Request *request, GError **error) {
     g_autoptr(GPtrArray) weakenings = sandbox_weakenings(parent);
     g_autoptr(GPtrArray) approved = list_new();
-    if (!admission_check_template(parent->record->template, error))
+    if (!admission_check_template(parent->record->template, error) || !admission_check_wall(parent, error))
         return false;
     disk_measure_user(parent->owner);
     if (!request_authorize(request, ACTION_CREATE, error))

@@ -5,6 +5,7 @@
 #include "service/model/rules.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
+#include "service/ops/isolate.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
 #include "service/storage/checkpoint.h"
@@ -59,6 +60,17 @@ static GVariant *usage_describe(const Sandbox *sandbox) {
                     value_number(checkpoints_size(sandbox)), NULL);
 }
 
+/* A damaged record doesn't say which it is. */
+static GVariant *isolation_describe(const Sandbox *sandbox) {
+    return value_text(sandbox->state == STATE_DAMAGED ? NULL : ISOLATION_NAMES[plan_isolation(sandbox->record->plan)]);
+}
+
+static GVariant *accelerator_describe(const Sandbox *sandbox) {
+    if (plan_isolation(sandbox->record->plan) != ISOLATION_VM)
+        return NULL;
+    return value_text(sandbox_is_emulated(sandbox) ? "emulate" : "kvm");
+}
+
 GVariant *sandbox_describe(Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
     g_autoptr(GPtrArray) weakened = sandbox_weakenings(sandbox);
@@ -110,6 +122,9 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "read-write", shares_describe(plan, true),                              //
                     "image", value_text(dict_string(image, "name")),                        //
                     "image-digest", value_text(dict_string(image, "digest")),               //
+                    "isolation", isolation_describe(sandbox),                               //
+                    "accelerator", accelerator_describe(sandbox),                           //
+                    "containers", value_flag(plan->containers),                             //
                     "devices", value_bytes_list(list_strv(plan->devices)),                  //
                     "weakened", value_texts(list_strv(weakened)),                           //
                     "path", g_variant_new_object_path(path),                                //
@@ -138,6 +153,8 @@ static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **va
         *value = value_bytes(sandbox->record->workspace ? sandbox->record->workspace : "");
     } else if (str_equal(key, "workspace-mode")) {
         *value = value_text(sandbox_workspace_mode(sandbox));
+    } else if (str_equal(key, "isolation")) {
+        *value = isolation_describe(sandbox);
     } else if (str_equal(key, "parent")) {
         *value = value_text(sandbox->record->parent);
     } else if (str_equal(key, "owner-uid")) {

@@ -38,7 +38,10 @@ static void admin_rows_add(GPtrArray *rows, bool with_ceilings) {
                                           {"WarmSandboxes", "warm-sandboxes"},
                                           {"WarmTime", "warm-time"},
                                           {"TrashTime", "trash-time"},
-                                          {"StandInRange", "stand-in-range"}};
+                                          {"StandInRange", "stand-in-range"},
+                                          {"MinimumIsolation", "minimum-isolation"},
+                                          {"VmKernel", "vm-kernel"},
+                                          {"VmAccelerator", "vm-accelerator"}};
     for (size_t i = 0; i < G_N_ELEMENTS(keys) + (with_ceilings ? SETTINGS : 0); i++) {
         size_t setting = i - G_N_ELEMENTS(keys);
         bool listed = i < G_N_ELEMENTS(keys);
@@ -80,7 +83,8 @@ static void network_rows_add(GPtrArray *rows, const Sandbox *sandbox, const Plan
 
 static void extra_row_add(GPtrArray *rows, const Sandbox *sandbox, const char *kind, const char *value,
                           const char *weakening) {
-    g_autofree char *withheld = weakening_withheld(sandbox, weakening);
+    g_autoptr(GPtrArray) weakenings = sandbox_weakenings(sandbox);
+    g_autofree char *withheld = list_has(weakenings, weakening) ? weakening_withheld(sandbox, weakening) : NULL;
     row_add(rows, kind, value, ORIGIN_COMMAND, withheld);
 }
 
@@ -104,6 +108,9 @@ GVariant *explain_rules(const Sandbox *sandbox) {
     GVariant *origins = sandbox->record->origins;
 
     network_rows_add(rows, sandbox, plan, origins);
+    row_add(rows, "isolation", ISOLATION_NAMES[plan_isolation(plan)], dict_string(origins, "isolation"), NULL);
+    if (plan->containers)
+        row_add(rows, "containers", "yes", dict_string(origins, "containers"), NULL);
     extras_rows_add(rows, sandbox, plan);
     for (unsigned i = 0; i < plan->shares->len; i++) {
         const Share *share = plan->shares->pdata[i];

@@ -99,7 +99,7 @@ static bool move_admit(const Sandbox *sandbox, const Move *move, GError **error)
     GVariant *settings = move->proposal->settings;
     const char *home = sandbox_home(sandbox);
     g_autoptr(GPtrArray) weakenings = weakenings_of(plan, home);
-    if (!admission_check_template(move->proposal->template, error) || !limits_check(settings, error))
+    if (!admission_check_template(move->proposal->template, error) || !limits_check(plan, settings, error))
         return false;
     if (!copies_fit(sandbox, move, error) || !lending_admit(sandbox->owner, move->request, plan->rules, error))
         return false;

@@ -89,6 +89,12 @@ static char *setup_key(const Record *record) {
     g_checksum_update(sum, (const guchar *)below, (gssize)strlen(below));
     for (char **layer = root; *layer; layer++)
         g_checksum_update(sum, (const guchar *)*layer, (gssize)strlen(*layer) + 1);
+    /* What a VM changes in its root is on its disk. The keys for namespaces stay those of earlier releases. */
+    if (plan_isolation(record->plan) != ISOLATION_NAMESPACES) {
+        g_autofree char *wall =
+            g_strconcat("\n", record->plan->isolation, record->plan->containers ? " containers" : "", NULL);
+        g_checksum_update(sum, (const guchar *)wall, (gssize)strlen(wall));
+    }
     return g_strconcat("setup-", g_checksum_get_string(sum), NULL);
 }
 

@@ -15,7 +15,8 @@
 #include "service/policy/policy.h"
 
 /* What init sets up at a start. */
-#define FIXED_WHILE_RUNNING STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git")
+#define FIXED_WHILE_RUNNING                                                                                            \
+    STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git", "containers")
 
 static bool origin_is_owners(const char *origin) {
     return str_equal(origin, ORIGIN_COMMAND) || str_equal(origin, ORIGIN_APPROVAL);
@@ -68,7 +69,8 @@ Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char 
 
     bool chosen = str_equal(dict_string(origins, "network"), ORIGIN_COMMAND);
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_with(
-        original, "image-facts", root_facts(sandbox), "workspace", value_bytes(workspace), "moved-from",
+        original, "image-facts", root_facts(sandbox), "kept-isolation",
+        value_text(ISOLATION_NAMES[plan_isolation(plan)]), "workspace", value_bytes(workspace), "moved-from",
         value_bytes(from), "read-only", shares_chosen(sandbox, workspace, false), "read-write",
         shares_chosen(sandbox, workspace, true), "network", value_text(chosen ? MODE_NAMES[plan_mode(plan)] : NULL),
         "caller-env", env, "allow-unsafe-paths", value_flag(dict_flag(request->options, "allow-unsafe-paths")), NULL));
@@ -82,6 +84,7 @@ Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char 
 /* The new plan, with the rules that the owner has added, and without what they have withdrawn. */
 static Plan *plan_merge(const Sandbox *sandbox, const Plan *fresh) {
     Plan *plan = coded_copy(fresh);
+    coded_assign(plan, sandbox->record->plan, STRV("isolation"));
     list_take(&plan->rules, rules_own(sandbox));
     for (unsigned i = plan->rules->len; i-- > 0;)
         if (!origin_is_owners(dict_string(plan->rules->pdata[i], "origin")))
@@ -195,8 +198,20 @@ static void settings_merge(Sandbox *sandbox, const Proposal *proposal, bool only
         if (dict_has(values, name))
             g_variant_dict_insert_value(&settings, name, value_number(dict_number(values, name)));
     }
+    const char *isolation = dict_string(old_origins, "isolation");
+    const char *containers = dict_string(only_tighten ? old_origins : new_origins, "containers");
+    if (isolation)
+        g_variant_dict_insert_value(&origins, "isolation", value_text(isolation));
+    if (containers)
+        g_variant_dict_insert_value(&origins, "containers", value_text(containers));
     value_set(&sandbox->record->settings, g_variant_dict_end(&settings));
     value_set(&sandbox->record->origins, g_variant_dict_end(&origins));
+}
+
+/* As with any restriction, the sandbox can't take back what a file has asked of its isolation. */
+static GVariant *project_keep_asked(const Sandbox *sandbox, GVariant *project) {
+    g_autoptr(GVariant) asked = dict_has(project, "asks") ? NULL : sandbox_unmet_isolation(sandbox);
+    return g_variant_ref_sink(dict_with(project, "asks", asked, NULL));
 }
 
 /* The plan with only the shares that lay below the workspace, at their new paths. Any of them may be gone there. */
@@ -226,7 +241,8 @@ bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *
         return false;
     record_take_plan(record, g_steal_pointer(&plan));
     string_set(&record->template, proposal->template);
-    value_set(&record->project, proposal->project);
+    g_autoptr(GVariant) project = project_keep_asked(sandbox, proposal->project);
+    value_set(&record->project, project);
     settings_merge(sandbox, proposal, true);
     return true;
 }
@@ -262,7 +278,8 @@ static void hiding_warn(const Sandbox *sandbox, const Plan *earlier, const Plan 
 static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposal *proposal, bool afresh,
                          GPtrArray *notices, GError **error) {
     Record *record = sandbox->record;
-    GVariant *seen = proposal->project;
+    g_autoptr(GVariant) seen =
+        afresh ? g_variant_ref(proposal->project) : project_keep_asked(sandbox, proposal->project);
     g_autoptr(Plan) first = plan_follow(sandbox, proposal, afresh);
     bool stops = plan_needs_stop(sandbox, first) && !sandbox_has_processes(sandbox);
     if (stops && !sandbox_stop_locked(sandbox, request->caller, "project", error))
@@ -298,6 +315,8 @@ static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposa
     hiding_warn(sandbox, before->plan, plan, notices);
     if (afresh && proposal->image_name && !root_goes_by(sandbox, proposal->image_name))
         list_add(notices, "Image= has changed, but a sandbox keeps its root: make a new one to use that image");
+    if (plan->containers != record->plan->containers)
+        list_add(notices, "Containers= has changed, which applies once you stop the sandbox and start it again");
     if (deferred)
         list_add(notices, "the rules of " PROJECT_FILE
                           " apply now; its paths will once you stop the sandbox and start it again");
@@ -311,7 +330,7 @@ static bool replan(Sandbox *sandbox, const Request *request, bool afresh, GPtrAr
     if (!policy_check_present(error))
         return false;
     g_autoptr(Proposal) proposal = replan_ask(sandbox, request, sandbox_workspace(sandbox), error);
-    if (!proposal || !limits_check(proposal->settings, error))
+    if (!proposal || !limits_check(proposal->plan, proposal->settings, error))
         return false;
     if (afresh && !planned_admit(sandbox, request, proposal->plan, approved, error))
         return false;

@@ -5,6 +5,7 @@
 #include "common/protocol/image.h"
 #include "common/rules/verdict.h"
 #include "service/backend/backend.h"
+#include "service/policy/limits.h"
 #include "service/policy/policy.h"
 
 #define PUBLISHED_LIMIT 64
@@ -122,6 +123,46 @@ bool admission_check_settings(GVariant *options, GError **error) {
     return given != NULL;
 }
 
+bool admission_check_isolation(GVariant *options, GError **error) {
+    const char *name = dict_string(options, "isolation");
+    Isolation minimum = policy_minimum_isolation();
+    Isolation chosen = minimum;
+    if (name && !isolation_parse(name, &chosen, error))
+        return error_prefix(error, "--isolation: ");
+    if (chosen >= minimum)
+        return true;
+    g_autofree char *origin = policy_origin("MinimumIsolation", NULL);
+    return error_set(error, ERROR_DENIED, "the administrator's policy forbids --isolation %s (%s): choose %s", name,
+                     origin, ISOLATION_NAMES[minimum]);
+}
+
+bool admission_check_asked_isolation(const Sandbox *sandbox, GError **error) {
+    g_autoptr(GVariant) asked = sandbox_unmet_isolation(sandbox);
+    const char *present = ISOLATION_NAMES[plan_isolation(sandbox->record->plan)];
+    const char *wanted = dict_string(asked, "isolation");
+    if (!asked || dict_has(sandbox->record->options, "isolation"))
+        return true;
+    return error_set(
+        error, ERROR_CONFLICT,
+        "%s has asked for Isolation=%s, and the sandbox '%s' has %s: change it with `sandboxctl set %s "
+        "--isolation %s%s`, which keeps its files, or go on as it is with `sandboxctl set %s --isolation %s`",
+        dict_string(asked, "origin"), wanted, sandbox->name, present, sandbox->name, wanted,
+        dict_flag(asked, "containers") ? " --containers" : "", sandbox->name, present);
+}
+
+bool admission_check_wall(const Sandbox *sandbox, GError **error) {
+    Isolation present = plan_isolation(sandbox->record->plan);
+    Isolation minimum = policy_minimum_isolation();
+    if (present >= minimum)
+        return admission_check_asked_isolation(sandbox, error);
+    g_autofree char *origin = policy_origin("MinimumIsolation", NULL);
+    return error_set(error, ERROR_DENIED,
+                     "the administrator's policy requires --isolation %s (%s), and the sandbox '%s' has %s: change it "
+                     "with `sandboxctl set %s --isolation %s`, which keeps its files",
+                     ISOLATION_NAMES[minimum], origin, sandbox->name, ISOLATION_NAMES[present], sandbox->name,
+                     ISOLATION_NAMES[minimum]);
+}
+
 bool admission_check_template(const char *template, GError **error) {
     g_autofree char *listed = policy_origin("Templates", NULL);
     g_autofree char *permitted = policy_origin("Templates", template);
@@ -155,12 +196,15 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
                       {"UserTasksMax", SETTING_TASKS}};
     if (!policy_check_present(error) || !root_admit(sandbox, error))
         return false;
+    if (!admission_check_wall(sandbox, error) || !limits_check_ceiling(sandbox->record->plan, error))
+        return false;
     if (!backend_check(backend_of(sandbox), sandbox->record, error))
         return false;
+    /* A ceiling is the host's to enforce, whatever the wall. */
+    const Backend *host = backend_for(ISOLATION_NAMESPACES);
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         g_autofree char *origin = policy_origin(controlled[i].key, NULL);
-        if (policy_number(controlled[i].key) != QUANTITY_NONE &&
-            !backend_for(ISOLATION_NAMESPACES)->can_limit(controlled[i].setting))
+        if (policy_number(controlled[i].key) != QUANTITY_NONE && !host->can_limit(controlled[i].setting))
             return error_set(error, ERROR_UNSUPPORTED,
                              "the administrator's policy sets %s= (%s), and this machine lacks the cgroup v2 "
                              "controller to enforce it",

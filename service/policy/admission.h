@@ -16,6 +16,12 @@ char *weakening_withheld(const Sandbox *sandbox, const char *weakening);
 
 /* Refuses a timer or limit in options that is above the ceiling. */
 bool admission_check_settings(GVariant *options, GError **error);
+/* Refuses an "isolation" in options that is unknown, or below the minimum. */
+bool admission_check_isolation(GVariant *options, GError **error);
+/* Refuses a sandbox whose files have come to ask for a stronger one, unless its owner chose the one that it has. */
+bool admission_check_asked_isolation(const Sandbox *sandbox, GError **error);
+/* The same, and one that is below the minimum. */
+bool admission_check_wall(const Sandbox *sandbox, GError **error);
 bool admission_check_template(const char *template, GError **error);
 /* Whether the owner may have one more sandbox. */
 bool admission_check_count(uid_t owner, GError **error);

@@ -2,6 +2,8 @@
 
 #include "service/policy/policy.h"
 
+#define VM_MEMORY_MINIMUM_MIB 512U
+
 static const struct {
     Setting setting;
     const char *controller;
@@ -25,14 +27,14 @@ bool limits_apply(Sandbox *sandbox, GError **error) {
 }
 
 /* running may be NULL. */
-static bool chosen_check(GVariant *settings, const Sandbox *running, GError **error) {
+static bool chosen_check(const Plan *plan, GVariant *settings, const Sandbox *running, GError **error) {
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         Setting setting = controlled[i].setting;
         const char *name = SETTING_NAMES[setting];
         if (!dict_has(settings, name) || dict_number(settings, name) == QUANTITY_NONE)
             continue;
-        bool holds = running ? backend_of(running)->has_limit(running, setting)
-                             : backend_for(ISOLATION_NAMESPACES)->can_limit(setting);
+        const Backend *backend = backend_for(plan_isolation(plan));
+        bool holds = running ? backend->has_limit(running, setting) : backend->can_limit(setting);
         if (!holds)
             return error_set(
                 error, ERROR_UNSUPPORTED,
@@ -43,21 +45,38 @@ static bool chosen_check(GVariant *settings, const Sandbox *running, GError **er
     return true;
 }
 
-bool limits_check(GVariant *settings, GError **error) {
-    return chosen_check(settings, NULL, error);
+static bool memory_suffices(const Plan *plan, guint64 memory) {
+    return plan_isolation(plan) != ISOLATION_VM || memory >= (guint64)VM_MEMORY_MINIMUM_MIB << 20;
+}
+
+bool limits_check(const Plan *plan, GVariant *settings, GError **error) {
+    const char *memory = SETTING_NAMES[SETTING_MEMORY];
+    if (dict_has(settings, memory) && !memory_suffices(plan, dict_number(settings, memory))) {
+        g_autofree char *shown = size_format(dict_number(settings, memory));
+        return error_set(error, ERROR_INVALID, "--memory %s is too little for a VM: give it at least %uM", shown,
+                         VM_MEMORY_MINIMUM_MIB);
+    }
+    return chosen_check(plan, settings, NULL, error);
+}
+
+bool limits_check_ceiling(const Plan *plan, GError **error) {
+    if (memory_suffices(plan, policy_ceiling(SETTING_MEMORY)))
+        return true;
+    g_autofree char *origin = policy_origin("MemoryMax", NULL);
+    return error_set(error, ERROR_DENIED, "a VM needs %uM, which is more than the administrator's MemoryMax= (%s)",
+                     VM_MEMORY_MINIMUM_MIB, origin);
 }
 
 bool limits_verify(const Sandbox *sandbox, GError **error) {
     GVariant *settings = sandbox->record->settings;
-    return chosen_check(settings, sandbox, error);
+    return chosen_check(sandbox->record->plan, settings, sandbox, error);
 }
 
 GPtrArray *limits_unenforced(const Sandbox *sandbox) {
     GPtrArray *names = list_new();
     for (size_t i = 0; i < G_N_ELEMENTS(controlled); i++) {
         Setting setting = controlled[i].setting;
-        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE &&
-            !backend_for(ISOLATION_NAMESPACES)->can_limit(setting))
+        if (sandbox_setting(sandbox, setting) != QUANTITY_NONE && !backend_of(sandbox)->can_limit(setting))
             list_add(names, SETTING_NAMES[setting]);
     }
     return names;

@@ -154,6 +154,8 @@ GVariant *policy_for_workers(void) {
     g_autoptr(GPtrArray) names = list_new();
     for (unsigned i = 0; i < templates->len; i++)
         list_add_unique(names, dict_string(templates->pdata[i], "value"));
-    return dict_new("never-share", dicts_pack(never), "templates", names->len ? value_texts(list_strv(names)) : NULL,
-                    NULL);
+    g_autofree char *minimum_origin = policy_origin("MinimumIsolation", NULL);
+    return dict_new("minimum-isolation", value_text(ISOLATION_NAMES[policy_minimum_isolation()]),
+                    "minimum-isolation-origin", value_text(minimum_origin), "never-share", dicts_pack(never),
+                    "templates", names->len ? value_texts(list_strv(names)) : NULL, NULL);
 }

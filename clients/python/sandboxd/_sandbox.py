@@ -65,6 +65,7 @@ class AsyncSandbox:
             publish: Iterable[int | str] = (), host_ports: Iterable[int] = (), read_only: Paths = (),
             read_write: Paths = (), volumes: Texts = (), hide: Texts = (), allow_unsafe_paths: bool = False,
             nested: bool = False, devices: Paths = (), gpu: bool = False, allow_32_bit: bool = False,
+            isolation: str | None = None, containers: bool = False,
             image: str | None = None, memory: str | int | None = None, cpus: float | None = None, tasks: int | None = None,
             disk: str | int | None = None, auto_stop: str | int | None = None, auto_archive: str | int | None = None,
             auto_delete: str | int | None = None, max_lifetime: str | int | None = None) -> "AsyncSandbox":
@@ -82,7 +83,7 @@ class AsyncSandbox:
             read_write=paths(read_write), volume=paths(volumes), hide=paths(hide),
             allow_unsafe_paths=flag(allow_unsafe_paths), nested=flag(nested), device=paths(devices), gpu=flag(gpu),
             allow_32_bit=flag(allow_32_bit), no_checkpoints=flag(not checkpoints), image=text(image),
-            memory=text(memory), cpus=text(cpus), tasks=text(tasks),
+            isolation=text(isolation), containers=flag(containers), memory=text(memory), cpus=text(cpus), tasks=text(tasks),
             disk=text(disk), auto_stop=text(auto_stop), auto_archive=text(auto_archive), auto_delete=text(auto_delete),
             max_lifetime=text(max_lifetime), directory=values.directory(), caller_env=values.caller_env())
         _tell(reply)

@@ -12,6 +12,7 @@ export interface Sandbox {
     workspace?: Bytes;
     "workspace-mode"?: string;
     network?: string;
+    isolation?: string;
     problem?: string;
     ephemeral?: boolean;
     weakened?: string[];

@@ -25,10 +25,11 @@ export class RequestRow extends Row {
 
 class SandboxRow extends Row {
     constructor(readonly sandbox: Sandbox, requests: Request[]) {
-        const { name, state, template, network, problem, weakened = [], "workspace-mode": mode } = sandbox;
+        const { name, state, template, network, isolation, problem, weakened = [], "workspace-mode": mode } = sandbox;
         super({
             label: name,
-            description: [state, mode === "review" && mode, weakened.length > 0 && "weakened"].filter(Boolean).join(" · "),
+            description: [state, isolation === "vm" && "VM", mode === "review" && mode, weakened.length > 0 && "weakened"]
+                .filter(Boolean).join(" · "),
             tooltip: problem ? [problem] : [
                 `Workspace: ${textOf(sandbox.workspace)}`, `Template: ${template ?? ""}`, `Network: ${network ?? ""}`,
                 ...weakened.map((option) => `Weakened by: ${option}`),
