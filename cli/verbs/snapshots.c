@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/isolation.h"
 #include "common/protocol/layout.h"
 #include "common/rules/rule-kinds.h"
 #include "common/rules/verdict.h"
@@ -106,6 +107,11 @@ static char *template_build(GVariant *sandbox, const char *name, GVariant *polic
         const char *origin = dict_string(rules->pdata[i], "origin");
         const char *note = dict_string(rules->pdata[i], "note");
         const char *value = note ? note : dict_string(rules->pdata[i], "value");
+        /* Whoever chose them: what a VM has left in its home must not start on a weaker wall. */
+        if (str_equal(kind, "isolation") && !str_equal(value, ISOLATION_NAMES[ISOLATION_NAMESPACES]))
+            g_string_append_printf(text, "Isolation=%s\n", value);
+        if (str_equal(kind, "containers"))
+            g_string_append(text, "Containers=yes\n");
         g_autofree char *line =
             str_equal(kind, "network") ? g_strconcat("Network=", value, NULL) : rule_as_line(kind, value);
         /* As a template's rule, an approved request would narrow what a secret allows. */
