@@ -125,6 +125,14 @@ def test_gpu_passes_render_nodes_and_no_display(alice, bob, nodes):
     assert host("stat", "-c", "%a", render) == "660\n"
 
 
+def test_sandbox_that_becomes_a_vm_loses_its_devices(alice, nodes, vm):
+    nodes("dri/renderD128")
+    assert alice.start("--gpu", "--device", nodes("board"))["weakened"] == ["devices", "gpu"]
+    assert "has lost its --device and --gpu" in alice.ctl("set", "--isolation", "vm").stderr
+    status = alice.json("status")
+    assert (status["devices"], status["weakened"]) == ([], [])
+
+
 def test_administrator_can_forbid_each(alice, nodes, policy):
     node, render = nodes("board"), nodes("dri/renderD128")
     alice.start("--nested", "--gpu", "--device", node)

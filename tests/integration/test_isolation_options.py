@@ -1,5 +1,6 @@
 """Who chooses a sandbox's isolation, and what goes with it. Only the tests in the last section boot a VM."""
 import hashlib
+import os
 
 import admin
 import pytest
@@ -201,18 +202,18 @@ def test_ceiling_that_no_vm_fits_under_is_named(alice, policy):
 
 
 def test_set_makes_an_idle_sandbox_a_vm(alice, vm):
-    sandbox = alice.start("box", "--nested", "--allow-32-bit", "--device", "/dev/zero")
+    sandbox = alice.start("box", "--nested", "--allow-32-bit")
     command = alice.detach("sleep 1000", "box")
     assert "still running" in alice.refused("set", "box", "--isolation", "vm")
     assert "no other option" in alice.refused("set", "box", "--isolation", "vm", "--auto-stop", "2h")
     assert alice.json("status", "box")["isolation"] == "namespaces"
     alice.ctl("kill", "box", command)
     alice.ctl("wait", "box", command, status=143)
-    assert "has lost its --device" in alice.ctl("set", "box", "--isolation", "vm").stderr
+    alice.ctl("set", "box", "--isolation", "vm")
     kill_daemon()
     status = alice.json("status", "box")
-    assert [status[key] for key in ("state", "isolation", "accelerator", "containers", "devices", "weakened")] == [
-        "stopped", "vm", "emulate", False, [], []]
+    assert [status[key] for key in ("state", "isolation", "accelerator", "containers", "weakened")] == [
+        "stopped", "vm", "emulate", False, []]
     assert status["limits"]["memory"] == min(sandbox["limits"]["memory"], 8 << 30)
     assert alice.home_of(sandbox).with_name("record").read_text().startswith("sandboxd record 2 ")
     assert "`sandboxctl set box --containers`" in alice.refused("start", "box", "--containers")
@@ -263,8 +264,10 @@ def test_completion_offers_the_kinds(alice):
 
 def test_minimum_makes_a_vm_that_says_how_it_runs(alice, vm, policy):
     policy("MinimumIsolation=vm", "Forbid=nested 32-bit", name=DROP_IN)
+    usual = os.sysconf("SC_PHYS_PAGES") // 2 * os.sysconf("SC_PAGESIZE")
+    project_file(alice, f"MemoryMax={usual >> 20}M")  # untrusted, so it may lower a VM's default but not raise it
     assert "emulates its processor, which is slow" in alice.ctl("start", "--nested", "--allow-32-bit").stderr
-    assert rows(alice)["isolation"] == ("vm", POLICY_LINE)
+    assert rows(alice)["isolation"] == ("vm", POLICY_LINE) and alice.json("status")["limits"]["memory"] <= 8 << 30
     assert "only at its next start" in alice.ctl("set", "--memory", "unlimited").stderr
     policy("VmAccelerator=kvm", name=DROP_IN)
     assert alice.json("status")["accelerator"] == "emulate"
