@@ -72,3 +72,5 @@ Mode plan_mode(const Plan *plan);
 /* Fails if its isolation has a name that this release doesn't know. */
 bool plan_check_isolation(const Plan *plan, GError **error);
 Isolation plan_isolation(const Plan *plan);
+/* Whether its commands may make namespaces in the host's kernel. A guest's are its own affair. */
+bool plan_nests_on_host(const Plan *plan);

@@ -61,9 +61,6 @@ void isolation_tell(const Sandbox *sandbox, GPtrArray *notices) {
         g_ptr_array_add(notices, g_strdup_printf("the sandbox has --isolation %s, although %s asks for %s",
                                                  ISOLATION_NAMES[plan_isolation(sandbox->record->plan)],
                                                  dict_string(asked, "origin"), dict_string(asked, "isolation")));
-    if (sandbox_is_emulated(sandbox))
-        list_add(notices, "this VM emulates its processor, which is slow: the administrator's policy chose "
-                          "VmAccelerator=emulate");
 }
 
 static bool request_check(const Sandbox *sandbox, const Request *request, GError **error) {

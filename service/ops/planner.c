@@ -120,7 +120,7 @@ bool proposal_check(const Proposal *proposal, uid_t owner, GVariant *options, co
     if (proposal->user->uid != owner || !path_is_clean(home))
         return error_set(error, ERROR_FAILED, "the plan is for another user");
     /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
-    if (owner == 0 && plan->nested && plan_isolation(plan) != ISOLATION_VM)
+    if (owner == 0 && plan_nests_on_host(plan))
         return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
     if (!plan_check_isolation(plan, error) || !rules_check(plan->rules, error) || !caches_check(plan, home, error))
         return false;

@@ -111,7 +111,7 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     share->writable = writable;
     share->origin = g_strdup(automatic ? ORIGIN_AGENT : ORIGIN_COMMAND);
     g_ptr_array_add(added, coded_ref(share));
-    g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(plan->nested), NULL));
+    g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(plan_nests_on_host(plan)), NULL));
     g_autoptr(GVariant) current =
         runtime_make_mounts(sandbox, request->caller, added, dict_new("extras", extras, NULL), mounts, error);
     if (!current)
@@ -152,7 +152,7 @@ bool share_remove(Sandbox *sandbox, const char *given, const Request *request, G
     if (index < 0 || str_equal(path, sandbox_workspace(sandbox)))
         return error_set(error, ERROR_NOT_FOUND, "%s is %s; `sandboxctl status %s` lists what is mounted", shown,
                          index < 0 ? "not mounted" : "the workspace, which stays", sandbox->name);
-    if (sandbox_has_runtime(sandbox) && plan->nested)
+    if (sandbox_has_runtime(sandbox) && plan_nests_on_host(plan))
         return error_set(error, ERROR_BUSY, "with --nested, a command can keep a copy of %s: stop the sandbox first",
                          shown);
     if (sandbox_has_runtime(sandbox) && !live_detach(sandbox, path, error))

@@ -32,11 +32,9 @@ GPtrArray *weakenings_of(const Plan *plan, const char *home) {
         list_add(found, "devices");
     if (plan->gpu)
         list_add(found, "gpu");
-    /* In a VM these two concern only the guest's kernel. */
-    bool shares_kernel = plan_isolation(plan) != ISOLATION_VM;
-    if (plan->nested && shares_kernel)
+    if (plan_nests_on_host(plan))
         list_add(found, "nested");
-    if (plan->allows_32_bit && shares_kernel)
+    if (plan->allows_32_bit && plan_isolation(plan) != ISOLATION_VM)
         list_add(found, "32-bit");
     for (unsigned i = 0; i < plan->rules->len; i++) {
         const char *weakening = weakening_of_rule(plan->rules->pdata[i]);

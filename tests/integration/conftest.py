@@ -12,6 +12,7 @@ from harness import STATE, User, eventually, host, leftovers
 from testhost import TestHost
 
 ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": "", "dave": "sandbox"}
+KERNEL = Path("/opt/clients/kernel/boot/vmlinuz")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -123,18 +124,61 @@ def policy(nothing_left):
     assert admin.reload()
 
 
+@pytest.fixture
+def vm(policy):
+    """Lets sandboxes be virtual machines. Only those of tests/vm get KVM."""
+    if not KERNEL.exists():
+        pytest.skip("virtual machines need Debian's kernel for x86-64")
+    policy(f"VmKernel={KERNEL}", "VmAccelerator=emulate", name="sandboxd.conf.d/vm.conf")
+
+
+@pytest.fixture
+def all_vm(vm, policy):
+    """Makes every sandbox one."""
+    policy("MinimumIsolation=vm", name="sandboxd.conf.d/vm-only.conf")
+
+
+@pytest.fixture(autouse=True)
+def wall(request):
+    """What --isolation the test's sandboxes have. See the marker both_walls."""
+    isolation = getattr(request, "param", "namespaces")
+    if isolation == "vm":
+        request.getfixturevalue("all_vm")
+    return isolation
+
+
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="run only every so many tests")
+    parser.addoption("--isolation", choices=["namespaces", "vm"], help="run all of the tests for that wall, and no others")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
+    config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
+    config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
+    config.addinivalue_line("markers", "vm_sample(*words): runs in a VM by default too, where its ID has these words")
+
+
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if "both_walls" in marks and "shared_kernel" not in marks:
+        metafunc.parametrize("wall", ["namespaces", "vm"], indirect=True)
+
+
+def is_chosen(item, isolation):
+    """An emulated boot takes seconds, so by default only a sample of the tests for both walls runs in a VM."""
+    second_run = hasattr(item, "callspec") and item.callspec.params.get("wall") == "vm"
+    if isolation:
+        return (second_run or "vm" in item.fixturenames) == (isolation == "vm")
+    sample = item.get_closest_marker("vm_sample")
+    return not second_run or (sample and all(word in item.callspec.id for word in sample.args))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     lane, lanes = map(int, os.environ["LANE"].split("/"))
-    items[:] = items[::config.getoption("every")][lane::lanes]
+    chosen = [item for item in items if is_chosen(item, config.getoption("isolation"))]
+    items[:] = chosen[::config.getoption("every")][lane::lanes]
 
 
 def pytest_terminal_summary(terminalreporter):

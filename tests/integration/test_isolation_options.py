@@ -266,7 +266,7 @@ def test_minimum_makes_a_vm_that_says_how_it_runs(alice, vm, policy):
     policy("MinimumIsolation=vm", "Forbid=nested 32-bit", name=DROP_IN)
     usual = os.sysconf("SC_PHYS_PAGES") // 2 * os.sysconf("SC_PAGESIZE")
     project_file(alice, f"MemoryMax={usual >> 20}M")  # untrusted, so it may lower a VM's default but not raise it
-    assert "emulates its processor, which is slow" in alice.ctl("start", "--nested", "--allow-32-bit").stderr
+    alice.start("--nested", "--allow-32-bit")
     assert rows(alice)["isolation"] == ("vm", POLICY_LINE) and alice.json("status")["limits"]["memory"] <= 8 << 30
     assert "only at its next start" in alice.ctl("set", "--memory", "unlimited").stderr
     policy("VmAccelerator=kvm", name=DROP_IN)

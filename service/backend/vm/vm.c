@@ -38,6 +38,7 @@ static bool boot(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, G
                          "--isolation vm needs " VM_KVM ", which you cannot open: turn on virtualization in the "
                          "firmware, and have an administrator add you to the group kvm; `sandboxctl doctor` says more");
     sandbox->record->emulated = emulated;
+    sandbox->record->vm_memory = limits->memory;
     g_autoptr(Link) init = init_get(sandbox, error);
     if (!init || !launcher_park(sandbox, error))
         return false;
