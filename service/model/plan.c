@@ -81,6 +81,7 @@ Isolation plan_isolation(const Plan *plan) {
     isolation_parse(plan->isolation, &isolation, NULL);
     return isolation;
 }
+
 bool plan_nests_on_host(const Plan *plan) {
     return plan->nested && plan_isolation(plan) != ISOLATION_VM;
 }
