@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 
 #define FILE_LIMIT ((size_t)64 << 20)
-#define BLOCK_SIZE 65536
 
 typedef struct archive Archive;
 typedef struct archive_entry ArchiveEntry;
@@ -61,22 +60,11 @@ static bool libraries_add(Archive *cpio, GError **error) {
 
 /* It may be compressed, which not every kernel can undo. */
 static GString *module_read(const char *path, GError **error) {
-    g_autoptr(Archive) file = archive_read_new();
-    g_autoptr(GString) contents = g_string_new(NULL);
-    static char block[BLOCK_SIZE];
-    ArchiveEntry *entry = NULL;
-    archive_read_support_filter_all(file);
-    archive_read_support_format_raw(file);
-    la_ssize_t size = -1;
-    if (archive_read_open_filename(file, path, BLOCK_SIZE) == ARCHIVE_OK &&
-        archive_read_next_header(file, &entry) == ARCHIVE_OK)
-        while ((size = archive_read_data(file, block, sizeof block)) > 0)
-            g_string_append_len(contents, block, size);
-    if (size == 0)
-        return g_steal_pointer(&contents);
-    error_format(error, ERROR_FAILED, "cannot read the module %s: %s", strrchr(path, '/') + 1,
-                 archive_error_string(file));
-    return NULL;
+    g_autoptr(GString) packed = file_read(AT_FDCWD, path, FILE_LIMIT);
+    GString *contents = packed ? bytes_unpack(packed->str, packed->len) : NULL;
+    if (!contents)
+        error_format(error, ERROR_FAILED, "cannot read the module %s", strrchr(path, '/') + 1);
+    return contents;
 }
 
 static bool modules_add(Archive *cpio, GPtrArray *modules, GError **error) {

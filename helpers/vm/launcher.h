@@ -13,6 +13,11 @@ bool module_exists(const char *name);
 /* The files of those that are modules, each after those that it needs. */
 GPtrArray *modules_resolve(const char *const *names);
 
+/* Undoes any compression. NULL on failure. */
+GString *bytes_unpack(const char *bytes, size_t size);
+/* A memory file with the guest's kernel, unpacked, or -1 if QEMU can't boot it in that form. */
+int kernel_unpack(void);
+
 /* A memory file with the agent, its libraries and these modules. -1 on failure. */
 int initramfs_make(GPtrArray *modules, GError **error);
 
@@ -23,6 +28,7 @@ int virtiofsd_start(const char *program, bool read_only, GError **error);
 
 typedef struct {
     GVariant *hardware; /* see service/backend/vm/sizes.h */
+    int kernel;         /* unpacked, or -1 */
     int initramfs;
     int disk;
     bool virtiofs;

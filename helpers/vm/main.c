@@ -64,7 +64,10 @@ static bool machine_start(GVariant *hardware, GPid *qemu, GError **error) {
                                        ? modules_resolve(STRV(DRIVERS, FILE_SYSTEMS, "virtiofs"))
                                        : modules_resolve(STRV(DRIVERS, FILE_SYSTEMS, "9p", "9pnet_virtio"));
     auto_fd int initramfs = initramfs_make(modules, error);
+    /* An emulated processor takes seconds to do that. A real one does it itself, and moves the kernel at random. */
+    auto_fd int kernel = dict_flag(hardware, "emulate") ? kernel_unpack() : -1;
     machine.initramfs = initramfs;
+    machine.kernel = kernel;
     if (initramfs < 0 || !qemu_start(&machine, qemu, error))
         return false;
     for (int i = 0; i < EXPORTS; i++)

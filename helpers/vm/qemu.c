@@ -9,12 +9,17 @@
 #define CALIBRATION_TIME (20 * MSEC)
 /* The kernel's lines are few, and it ends QEMU when it panics. */
 #define KERNEL_OPTIONS "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests nowatchdog"
+/* The emulator doesn't speculate, and translates a program anew for each address at which it is loaded. */
+#define EMULATED_KERNEL_OPTIONS "mitigations=off norandmaps tsc=reliable no_timer_check"
+/* It would clear memory a byte at a time with erms. */
+#define EMULATED_CPU "max,la57=off,erms=off"
 
 /* QEMU's descriptors. */
 enum {
     CHANNEL_FD = 3,
     INITRAMFS_FD,
     DISK_FD,
+    KERNEL_FD,
     FIRST_SERVER_FD,
 };
 
@@ -29,13 +34,13 @@ G_GNUC_PRINTF(3, 4) static void option_add(GPtrArray *argv, const char *option, 
 }
 
 /* An emulated processor has the host's counter. On a busy machine the guest fails to measure that, and then hangs. */
-static char *clock_options(void) {
+static char *emulation_options(void) {
 #if defined(__x86_64__)
     gint64 start = g_get_monotonic_time();
     guint64 first = __rdtsc();
     g_usleep(CALIBRATION_TIME);
     guint64 khz = (__rdtsc() - first) * 1000 / (guint64)(g_get_monotonic_time() - start);
-    return g_strdup_printf("tsc_early_khz=%" G_GUINT64_FORMAT " tsc=reliable no_timer_check", khz);
+    return g_strdup_printf(EMULATED_KERNEL_OPTIONS " tsc_early_khz=%" G_GUINT64_FORMAT, khz);
 #else
     return g_strdup("");
 #endif
@@ -43,18 +48,23 @@ static char *clock_options(void) {
 
 static void board_add(GPtrArray *argv, const Machine *machine) {
     bool emulated = dict_flag(machine->hardware, "emulate");
-    g_autofree char *clock = emulated ? clock_options() : g_strdup("");
+    g_autofree char *emulation = emulated ? emulation_options() : g_strdup("");
     option_add(argv, "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram");
     option_add(argv, "-accel", "%s", emulated ? "tcg,tb-size=96" : "kvm");
-    option_add(argv, "-cpu", "%s", emulated ? "max,la57=off" : "host");
+    option_add(argv, "-cpu", "%s", emulated ? EMULATED_CPU : "host");
     option_add(argv, "-smp", "%" G_GUINT64_FORMAT, dict_number(machine->hardware, "cpus"));
     /* virtiofsd works in the guest's memory. */
     option_add(argv, "-object", "%s,id=ram,size=%" G_GUINT64_FORMAT,
                machine->virtiofs ? "memory-backend-memfd,share=on" : "memory-backend-ram",
                dict_number(machine->hardware, "memory"));
-    option_add(argv, "-kernel", VM_KERNEL);
+    if (machine->kernel < 0) {
+        option_add(argv, "-kernel", VM_KERNEL);
+    } else {
+        option_add(argv, "-kernel", "/proc/self/fd/%d", KERNEL_FD);
+        option_add(argv, "-bios", "qboot.rom");
+    }
     option_add(argv, "-initrd", "/proc/self/fd/%d", INITRAMFS_FD);
-    option_add(argv, "-append", KERNEL_OPTIONS " %s " VM_SHARING_VARIABLE "=%s", clock,
+    option_add(argv, "-append", KERNEL_OPTIONS " %s " VM_SHARING_VARIABLE "=%s", emulation,
                machine->virtiofs ? "virtiofs" : "9p");
 }
 
@@ -95,9 +105,20 @@ bool qemu_start(const Machine *machine, GPid *pid, GError **error) {
     devices_add(argv);
     exports_add(argv, machine->virtiofs);
 
-    const int ours[] = {STDIN_FILENO, machine->initramfs, machine->disk, machine->servers[0], machine->servers[1]};
-    const int theirs[] = {CHANNEL_FD, INITRAMFS_FD, DISK_FD, FIRST_SERVER_FD, FIRST_SERVER_FD + 1};
-    size_t count = G_N_ELEMENTS(ours) - (machine->virtiofs ? 0 : EXPORTS);
+    const int wanted[][2] = {{STDIN_FILENO, CHANNEL_FD},
+                             {machine->initramfs, INITRAMFS_FD},
+                             {machine->disk, DISK_FD},
+                             {machine->kernel, KERNEL_FD},
+                             {machine->servers[0], FIRST_SERVER_FD},
+                             {machine->servers[1], FIRST_SERVER_FD + 1}};
+    int ours[G_N_ELEMENTS(wanted)];
+    int theirs[G_N_ELEMENTS(wanted)];
+    size_t count = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        ours[count] = wanted[i][0];
+        theirs[count] = wanted[i][1];
+        count += wanted[i][0] >= 0;
+    }
     return g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL,
                                             G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, -1,
                                             -1, -1, ours, theirs, count, pid, NULL, NULL, NULL, error);

@@ -1,9 +1,10 @@
 #include "service/backend/vm/sizes.h"
 
 #define MIB ((guint64)1 << 20)
-/* What QEMU and the file servers take beside the guest's memory, and what an emulator adds for translated code. */
+/* What QEMU and the file servers take beside the guest's memory, and what an emulator adds for its code and the
+ * unpacked kernel. */
 #define MONITOR_MEMORY (96 * MIB)
-#define EMULATOR_MEMORY (96 * MIB)
+#define EMULATOR_MEMORY (160 * MIB)
 /* The host's page tables for the guest take about a 256th of its memory. */
 #define TABLES_SHARE 128
 #define LEAST_MEMORY (256 * MIB)
