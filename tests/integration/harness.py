@@ -207,6 +207,10 @@ class User:
         assert client.stdout.readline()
         return client
 
+    def pids(self, pattern, *argv):
+        """Of the processes in a sandbox, by its own numbering."""
+        return self.ctl("exec", *argv, "--", "pgrep", "-f", pattern, status=None).stdout.split()
+
     def log(self, *argv):
         return [json.loads(line) for line in self.ctl("log", "--json", *argv).stdout.splitlines()]
 
@@ -214,14 +218,16 @@ class User:
         return STATE / "users" / str(self.uid) / sandbox["id"] / "home"
 
 
-class ImageRoot(User):
-    """Its sandboxes have an image, and its scripts run there as root."""
-
-    def start(self, *argv, **options):
-        return super().start(*argv, "--image", "debian", **options)
+class InnerRoot(User):
+    """Its scripts run as root, which takes an image or a virtual machine."""
 
     def sh(self, script, *argv, **options):
         return super().sh(script, *argv, "--root", **options)
 
     def fails(self, script, *argv, **options):
         return super().fails(script, *argv, "--root", **options)
+
+
+class ImageRoot(InnerRoot):
+    def start(self, *argv, **options):
+        return super().start(*argv, "--image", "debian", **options)

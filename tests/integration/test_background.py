@@ -1,13 +1,14 @@
 """Commands that run without a client."""
 import pytest
 
-from harness import eventually, host, kill_daemon, pids
+from harness import eventually, host, kill_daemon
 
+pytestmark = pytest.mark.both_walls
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
 @pytest.fixture(autouse=True)
-def sandbox(alice):
+def sandbox(alice, wall):
     return alice.start()
 
 
@@ -67,6 +68,6 @@ def test_kill(alice):
     assert "not a signal" in alice.refused("kill", job, "--signal", "NOPE")
     assert "has no command 999" in alice.refused("wait", "999")
     job = alice.detach("setsid sleep 7030 & sleep 7030")
-    eventually(lambda: len(pids("^sleep 7030")) == 2)
+    eventually(lambda: len(alice.pids("^sleep 7030")) == 2)
     alice.ctl("kill", job, "--signal", "KILL")
-    eventually(lambda: not pids("^sleep 7030"))
+    eventually(lambda: not alice.pids("^sleep 7030"))

@@ -8,13 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import STATE, ImageRoot, eventually, host, journal, unit_property, units
+from harness import STATE, ImageRoot, InnerRoot, eventually, host, journal, pids, unit_property, units
+
+pytestmark = pytest.mark.both_walls
 
 
 @pytest.fixture(params=["alice", "root", "image"])
-def owner(request, nothing_left):
-    """Root's sandbox must be as confined as anybody's, and so must the root of an image."""
-    return ImageRoot(request.getfixturevalue("dave").name) if request.param == "image" else nothing_left[request.param]
+def owner(request, nothing_left, wall):
+    """Root's sandbox must be as confined as anybody's, and so must the root of an image or of a guest."""
+    if request.param == "image":
+        return ImageRoot(request.getfixturevalue("dave").name)
+    return InnerRoot(request.param) if wall == "vm" else nothing_left[request.param]
 
 
 def only_outside(user, script):
@@ -29,7 +33,7 @@ def test_home_is_private_and_the_project_is_shared(owner):
     owner.write("project/file", "")
     only_outside(owner, f"cat {owner.home}/.ssh/id_dummy")
     only_outside(owner, "cat ../other-project/notes")
-    assert owner.sh("ls -A ..; echo made >file; echo kept >../private") == "project\n"
+    assert owner.sh("ls -AI .sandbox-vm ..; echo made >file; echo kept >../private") == "project\n"
     owner.ctl("exec", "--", "touch", "new")
     assert (owner.project / "file").read_text() == "made\n" and (owner.project / "new").stat().st_uid == owner.uid
     assert not (owner.home / "private").exists()
@@ -42,10 +46,25 @@ def test_files_that_anybody_can_read_stay_outside(owner, path):
     only_outside(owner, f"cat {path}")
 
 
-def test_system_is_read_only(owner):
+def tool_folder_make(owner):
     shared = owner.folder("/opt/tool")
     os.chown(shared, owner.uid, owner.gid)
     (shared / "file").unlink(missing_ok=True)
+
+
+def test_no_write_reaches_the_system(owner, wall):
+    tool_folder_make(owner)
+    owner.start()
+    paths = [Path(path) for path in ("/opt/tool/file", "/usr/file", "/etc/file", "/file")]
+    exports = ["", "/.sandbox/vm/system", "/.sandbox/vm/shares"] if wall == "vm" else [""]
+    owner.sh("".join(f"mount -o remount,rw {top}/ || true; touch {top}{path} || true;" for top in exports for path in paths))
+    assert not any(path.exists() for path in paths)
+    owner.run("touch", "/opt/tool/file")
+
+
+@pytest.mark.shared_kernel("a guest's root is its own to write")
+def test_system_is_read_only(owner):
+    tool_folder_make(owner)
     owner.start()
     only_outside(owner, "touch /opt/tool/file")
     for path in "/usr/file", "/etc/file", "/file", "/dev/file", "/.sandbox/file":
@@ -60,7 +79,9 @@ def test_system_is_read_only(owner):
 def test_host_processes_are_out_of_reach(owner):
     outside = subprocess.Popen(["sleep", "7010"], **owner.options())
     owner.start()
-    for script in f"kill -0 {outside.pid}", f"cat /proc/{outside.pid}/environ", "pgrep -x sleep":
+    # A guest's kernel has threads, one of which may have that number.
+    for script in (f"kill -0 {outside.pid}; grep -q . /proc/{outside.pid}/cmdline", f"grep -q . /proc/{outside.pid}/environ",
+                   "pgrep -x sleep"):
         only_outside(owner, script)
     outside.kill()
 
@@ -85,14 +106,20 @@ def test_host_ipc_is_out_of_reach(owner):
     only_outside(owner, f"ipcs -q | grep -E '^0x[0-9a-f]+ +{queue} '")
 
 
-def test_no_privilege_remains(owner):
+def test_no_privilege_remains(owner, wall):
     leader = owner.start()["leader"]
-    for text in owner.ctl("exec", "--", "cat", "/proc/self/status").stdout, Path(f"/proc/{leader}/status").read_text():
+    texts = [Path(f"/proc/{pid}/status").read_text() for pid in (leader, *pids("^/usr/bin/qemu|^/usr/lib.*/virtiofsd"))]
+    if wall == "namespaces":
+        texts.append(owner.ctl("exec", "--", "cat", "/proc/self/status").stdout)
+    elif isinstance(owner, ImageRoot):  # its files are read with one capability of its own user namespace
+        assert all("CapEff:\t0000000000000004" in texts.pop() for _ in texts[1:] or [None])
+    for text in texts:
         status = {line.split(":")[0]: line.split()[1:] for line in text.splitlines()}
         assert {status[f"Cap{kind}"][0] for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {"0" * 16}
         assert (status["NoNewPrivs"], status["Seccomp"], status["Uid"]) == (["1"], ["2"], [str(owner.uid)] * 4)
 
 
+@pytest.mark.shared_kernel("a guest has no view of init")
 def test_init_cannot_be_disturbed_and_holds_nothing_of_the_host(owner):
     sandbox = owner.start()
     signals = "for signal in TERM KILL STOP INT HUP; do kill -$signal 1; done; /bin/kill -q 1 -TERM 1"
@@ -110,28 +137,37 @@ def test_init_cannot_be_disturbed_and_holds_nothing_of_the_host(owner):
     assert "/var/tmp" in held and held.items() <= inside.items() and str(owner.project) not in held
 
 
-def test_root_cannot_use_its_uid_against_the_machine(nothing_left):
+@pytest.mark.shared_kernel("these would be the guest's own devices and settings")
+def test_root_cannot_use_its_uid_against_the_kernel(nothing_left):
     root = nothing_left["root"]
-    root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)
     root.start()
-    for script in ("grep -q root /etc/shadow", "grep -q dummy /etc/ssl/certs/dummy.key", "mknod node c 1 3",
-                   "chown 1 .; chown 0 .", "test -w /proc/sysrq-trigger -o -w /proc/irq/default_smp_affinity",
-                   "chmod 666 /dev/null", "touch file; chmod g+s file", "head -c1 /proc/vmallocinfo | grep -q ."):
-        only_outside(root, "rm -f node; " + script)
+    for script in ("test -w /proc/sysrq-trigger -o -w /proc/irq/default_smp_affinity", "chmod 666 /dev/null",
+                   "head -c1 /proc/vmallocinfo | grep -q ."):
+        only_outside(root, script)
     assert "Read-only" in root.fails("echo 1 >/proc/sys/net/ipv4/ip_forward")
     assert "Read-only" in root.fails("chmod 444 /proc/cpuinfo")
 
 
-def test_set_id_files_cannot_be_planted(owner):
+def test_root_cannot_use_its_uid_against_the_files(nothing_left, wall):
+    root = InnerRoot("root") if wall == "vm" else nothing_left["root"]
+    root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)
+    root.start()
+    for script in ("grep -q root /etc/shadow", "grep -q dummy /etc/ssl/certs/dummy.key", "mknod node c 1 3",
+                   "chown 1 .; stat -c %u . | grep -x 1; chown 0 .", "touch file; chmod g+s file"):
+        only_outside(root, "rm -f node; " + script)
+
+
+def test_set_id_files_cannot_be_planted(owner, wall):
     owner.start()
     owner.run("sh", "-c", "touch file; chmod u+s file; chmod 644 file")
     owner.ctl("exec", "--", "chmod", "u+s", "file", status=1)
     # An image's root is spared the error, since packages would fail on it.
-    (owner.sh if isinstance(owner, ImageRoot) else owner.fails)("chmod 4644 file")
+    (owner.sh if isinstance(owner, ImageRoot) and wall != "vm" else owner.fails)("chmod 4644 file")
     assert (owner.project / "file").stat().st_mode & 0o7777 == 0o644
     owner.sh("chmod 755 file")
 
 
+@pytest.mark.shared_kernel("a guest's kernel takes every call")
 def test_system_calls(owner):
     host("cc", "-D_GNU_SOURCE", "-o", owner.project / "probe", Path(__file__).with_name("syscalls.c"))
     owner.start()

@@ -7,9 +7,11 @@ import pytest
 
 from harness import CTL, eventually, host, pids, unit_property
 
+pytestmark = pytest.mark.both_walls
+
 
 @pytest.fixture(autouse=True)
-def sandbox(alice):
+def sandbox(alice, wall):
     return alice.start()
 
 
@@ -55,7 +57,7 @@ def test_timeout_ends_every_process(alice):
     script = "trap '' TERM; setsid sleep 7001 & echo started; sleep 7002"
     done = alice.ctl("exec", "--timeout", "1s", "--", "sh", "-c", script, status=124)
     assert done.stdout == "started\n" and "timed out" in done.stderr
-    eventually(lambda: not pids("^sleep 700[12]"))
+    eventually(lambda: not alice.pids("^sleep 700[12]"))
     alice.ctl("exec", "--timeout", "1min", "--", "true")
     assert "not a time span" in alice.refused("exec", "--timeout", "soon", "--", "true")
 
@@ -70,9 +72,9 @@ def test_signals_are_forwarded(alice, number):
 
 def test_command_ends_with_its_client(alice):
     client = alice.background("setsid sleep 7003 & echo ready; sleep 7003")
-    eventually(lambda: len(pids("^sleep 7003")) == 2)
+    eventually(lambda: len(alice.pids("^sleep 7003")) == 2)
     client.kill()
-    eventually(lambda: not pids("^sleep 7003"))
+    eventually(lambda: not alice.pids("^sleep 7003"))
 
 
 def test_environment_is_only_what_is_listed(alice):
@@ -100,9 +102,13 @@ def test_working_folder(alice):
     assert "no such folder" in alice.refused("exec", "--cwd", "/missing", "--", "true")
 
 
-def test_each_command_has_a_session_a_scope_and_three_descriptors(alice, sandbox):
+def test_each_command_has_a_session_and_three_descriptors(alice):
     assert alice.sh("ls /proc/$$/fd").split() == ["0", "1", "2"]
     assert len(set(alice.sh("ps -o pid=,sid= -p $$").split())) == 1
+
+
+@pytest.mark.shared_kernel("a guest has control groups of its own")
+def test_each_command_has_a_scope(alice, sandbox):
     client = alice.background("echo ready; exec sleep 7004")
     (pid,) = eventually(lambda: pids("^sleep 7004"))
     *_, parent, work, scope = host("grep", "^0::", f"/proc/{pid}/cgroup").strip().split("/")

@@ -10,6 +10,7 @@ import pytest
 from harness import eventually, host, kill_daemon, replaced, unit_property
 from testhost import CA, NAMES, OTHER_V4, OWN, STAND_IN, STAND_INS, V4, V6
 
+pytestmark = pytest.mark.both_walls
 HELLO = "hello from the test host\n"
 CLIENTS = {
     "curl": "curl -sS {}",
@@ -150,13 +151,14 @@ def test_new_name_server_is_used_and_a_slow_lookup_holds_up_no_other(alice, far)
         assert client.communicate(timeout=30)[0] == HELLO
 
 
-def test_gateway_decides_by_itself(alice, far):
+def test_gateway_decides_by_itself(alice, far, wall):
+    gateway = f"{'192.0.0.2' if wall == 'vm' else '127.0.0.1'}:991"
     sandbox = alice.start("--allow", "allowed.test")
     assert f"{STAND_INS} . 443" in nft(sandbox, "list", "set", "inet", "sandbox", "allow4")
     assert host("nft", "list", "ruleset") == ""
     nft(sandbox, "add", "element", "inet", "sandbox", "allow4", f"{{ {OTHER_V4} . 80 }}")
-    for script in (f"curl -sS {OTHER_V4}", "curl -sS -H 'Host: allowed.test' 127.0.0.1:991", f"curl -sS {STAND_IN}77",
-                   "curl -sS -x 127.0.0.1:991 http://allowed.test/"):
+    for script in (f"curl -sS {OTHER_V4}", f"curl -sS -H 'Host: allowed.test' {gateway}", f"curl -sS {STAND_IN}77",
+                   f"curl -sS -x {gateway} http://allowed.test/"):
         assert "blocked" in alice.fails(script)
     assert far.connections == [] and alice.sh("curl -sS allowed.test") == HELLO
 

@@ -2,10 +2,13 @@
 import socket
 import subprocess
 
+import pytest
+
 from harness import eventually, host, kill_daemon
 from links import gateway_unit, kill_gateway
 from testhost import HELLO, OWN
 
+pytestmark = pytest.mark.both_walls
 PAGE = "served from inside\n"
 WEBSOCKET_SERVER = """import asyncio, websockets
 async def echo(link):

@@ -9,6 +9,7 @@ import pytest
 
 from harness import CTL, SOURCE, STATE, eventually, kill_daemon, mounted, tree
 
+pytestmark = pytest.mark.both_walls
 GIT = "git -c user.name=Test -c user.email=test@example.test"
 
 

@@ -16,6 +16,7 @@ from links import kill_gateway
 from sites import Site, answered, asking
 from testhost import CA, FOLDER
 
+pytestmark = pytest.mark.both_walls
 # Prints each file, environment and command line that has the text on stdin.
 SEARCH = """import os, sys
 key, seen = sys.stdin.buffer.read(), 0

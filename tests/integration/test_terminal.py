@@ -4,6 +4,8 @@ import pytest
 
 from harness import CTL, eventually, kill_daemon, pids
 
+pytestmark = pytest.mark.both_walls
+
 
 @pytest.fixture
 def terminal(alice):
