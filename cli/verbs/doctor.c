@@ -4,6 +4,7 @@
 #include "common/client/print.h"
 #include "common/protocol/exit-line.h"
 #include "common/protocol/finding.h"
+#include "common/protocol/vm.h"
 
 /* Looks a name up, which takes the gateway, and then ends. */
 #define PROBE "getent hosts doctor.localhost"
@@ -37,6 +38,15 @@ static bool trial_run(GError **error) {
     return works;
 }
 
+static void kvm_check(GPtrArray *findings) {
+    bool used = false;
+    for (unsigned i = 0; i < findings->len; i++)
+        used = used || str_equal(dict_string(findings->pdata[i], "detail"), VM_USES_KVM);
+    if (used && access(VM_KVM, R_OK | W_OK) < 0)
+        finding_add_status(findings, "kvm", "warning", "--isolation vm needs " VM_KVM ", which you cannot open",
+                           VM_KVM_ADVICE);
+}
+
 static GPtrArray *findings_collect(void) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GVariant) machine = manager_call("Diagnose", NULL, NULL, NULL, &error);
@@ -45,6 +55,7 @@ static GPtrArray *findings_collect(void) {
                 "install sandboxd on a machine that runs systemd, or use `sudo ./try` from its source");
     if (!machine)
         return findings;
+    kvm_check(findings);
     bool works = trial_run(&error);
     finding_add(findings, "sandbox", works,
                 works ? "a trial sandbox started, ran a command and reached its gateway" : error->message,

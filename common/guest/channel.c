@@ -13,6 +13,7 @@ typedef enum {
     FRAME_CREDIT, /* its size is no payload's: the sender may write that much more */
     FRAME_END,
     FRAME_REFUSE,
+    FRAME_BREAK, /* an end that is a failure */
 } FrameKind;
 
 /* Both ends are the same build on the same processor. */
@@ -44,6 +45,7 @@ struct Flow {
     size_t owed; /* consumed, and not yet credited */
     guint64 received;
     bool peer_ended;
+    bool broken;
     bool refusing;
 };
 
@@ -131,7 +133,9 @@ static bool frame_handle(Channel *channel, const Header *header, const guint8 *p
         flow->credit += header->size;
         return flow->credit <= FLOW_WINDOW;
     case FRAME_END:
+    case FRAME_BREAK:
         flow->peer_ended = true;
+        flow->broken = header->kind == FRAME_BREAK;
         return true;
     default:
         flow->refused = true;
@@ -148,6 +152,7 @@ static bool header_is_valid(const Channel *channel, const Header *header) {
         return header->size <= FLOW_WINDOW;
     case FRAME_END:
     case FRAME_REFUSE:
+    case FRAME_BREAK:
         return header->size == 0;
     default:
         return false;
@@ -239,6 +244,15 @@ void flow_end(Flow *flow) {
     if (!flow->ended && !flow->refused)
         frame_send(flow->channel, FRAME_END, flow->id, NULL, 0);
     flow->ended = true;
+}
+
+void flow_break(Flow *flow) {
+    frame_send(flow->channel, FRAME_BREAK, flow->id, NULL, 0);
+    flow->ended = true;
+}
+
+bool flow_is_broken(const Flow *flow) {
+    return flow->broken;
 }
 
 bool flow_is_refused(const Flow *flow) {

@@ -42,6 +42,8 @@ void flow_close(Flow *flow);
 size_t flow_room(const Flow *flow);
 void flow_write(Flow *flow, const void *bytes, size_t size);
 void flow_end(Flow *flow);
+/* Ends it as a reset ends a connection. */
+void flow_break(Flow *flow);
 /* Whether the other end reads no more. */
 bool flow_is_refused(const Flow *flow);
 
@@ -50,6 +52,7 @@ const guint8 *flow_peek(const Flow *flow, size_t *size);
 void flow_consume(Flow *flow, size_t size);
 /* Whether all has been consumed, and no more will come. */
 bool flow_is_drained(const Flow *flow);
+bool flow_is_broken(const Flow *flow);
 /* All that has come, in bytes. */
 guint64 flow_received(const Flow *flow);
 /* Drops what has come and what will, and tells the other end. */

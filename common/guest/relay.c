@@ -79,9 +79,12 @@ static void relay_read(Relay *relay) {
     ssize_t n = read(relay->fd, buffer, room);
     if (n > 0) {
         flow_write(relay->flow, buffer, (size_t)n);
-    } else if (n == 0 || errno != EAGAIN) {
+    } else if (n == 0) {
         relay->reads = false;
         flow_end(relay->flow);
+    } else if (errno != EAGAIN) {
+        relay->reads = relay->writes = false;
+        flow_break(relay->flow);
     }
 }
 
@@ -96,13 +99,18 @@ static void relay_write(Relay *relay) {
     if (!flow_is_drained(relay->flow))
         return;
     relay->writes = false;
-    shutdown(relay->fd, SHUT_WR);
+    /* A transfer that was cut must not look complete. */
+    if (flow_is_broken(relay->flow))
+        setsockopt(relay->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    else
+        shutdown(relay->fd, SHUT_WR);
 }
 
 void relays_dispatch(void) {
     for (GList *link = relays.head, *next; link; link = next) {
         Relay *relay = link->data;
         next = link->next;
+        relay->reads = relay->reads && !flow_is_broken(relay->flow);
         if (relay->reads)
             relay_read(relay);
         if (relay->writes)

@@ -3,6 +3,9 @@
 
 #include "common/base/dict.h"
 
+/* The detail of the finding "vm" after which the client checks its own access to KVM. */
+#define VM_USES_KVM "QEMU, a kernel and KVM are there"
+
 /* status is "ok", "warning" or "failed". */
 static inline void finding_add_status(GPtrArray *findings, const char *name, const char *status, const char *detail,
                                       const char *advice) {

@@ -27,6 +27,7 @@
 #define VM_MKFS "/sbin/mkfs.ext4"
 #define VM_MODPROBE_ON_HOST "/sbin/modprobe"
 #define VM_KVM "/dev/kvm"
+#define VM_KVM_ADVICE "have an administrator add you to the group kvm, and log in again"
 
 /* The guest's tree is exported twice: read-only and cached, and writable and always current. */
 #define VM_TAG_SYSTEM "system"

@@ -10,7 +10,7 @@
 #define COMMAND_LIMIT 200
 #define PIDS_LIMIT ((size_t)4 << 20)
 
-/* A line of /proc/net/tcp has the local address as words in the machine's byte order. */
+/* A line of /proc/net/tcp has each address as words in the machine's byte order. */
 static char *address_read(const char *hex) {
     guint32 words[4] = {0};
     size_t count = strcspn(hex, ":") / 8;
@@ -24,24 +24,38 @@ static char *address_read(const char *hex) {
     return address_format(&address);
 }
 
-/* Adds those that listen, or with a port, those that connect from it. They go by the text of their link in /proc. */
-static void table_read(const char *path, guint64 source_port, GHashTable *sockets) {
+static guint64 port_read(const char *hex) {
+    return strchr(hex, ':') ? g_ascii_strtoull(strchr(hex, ':') + 1, NULL, 16) : 0;
+}
+
+static bool socket_is_wanted(GVariant *wanted, const char *local, const char *remote, bool listens) {
+    if (dict_has(wanted, "dialled")) {
+        g_autofree char *address = address_read(remote);
+        return str_equal(address, dict_string(wanted, "dialled")) && port_read(remote) == dict_number(wanted, "port");
+    }
+    if (dict_number(wanted, "source-port") != 0)
+        return !listens && port_read(local) == dict_number(wanted, "source-port");
+    return listens;
+}
+
+/* They go by the text of their link in /proc. */
+static void table_read(const char *path, GVariant *wanted, GHashTable *sockets) {
     FILE *table = fopen(path, "re");
     char line[512];
     while (table && g_hash_table_size(sockets) < SOCKETS_LIMIT && fgets(line, sizeof line, table)) {
         char local[64];
+        char remote[64];
         char state[8];
         char inode[32];
-        if (sscanf(line, "%*s %63s %*s %7s %*s %*s %*s %*s %*s %31s", local, state, inode) != 3 || !strchr(local, ':'))
+        if (sscanf(line, "%*s %63s %63s %7s %*s %*s %*s %*s %*s %31s", local, remote, state, inode) != 4 ||
+            !strchr(local, ':'))
             continue;
-        guint64 port = g_ascii_strtoull(strchr(local, ':') + 1, NULL, 16);
-        bool listens = g_ascii_strtoull(state, NULL, 16) == TCP_LISTEN;
-        if (source_port ? listens || port != source_port : !listens)
+        if (!socket_is_wanted(wanted, local, remote, g_ascii_strtoull(state, NULL, 16) == TCP_LISTEN))
             continue;
         g_autofree char *address = address_read(local);
         g_hash_table_insert(
             sockets, g_strdup_printf("socket:[%s]", inode),
-            g_variant_ref_sink(dict_new("address", value_text(address), "port", value_number(port), NULL)));
+            g_variant_ref_sink(dict_new("address", value_text(address), "port", value_number(port_read(local)), NULL)));
     }
     if (table)
         (void)fclose(table);
@@ -75,13 +89,13 @@ static void process_search(const char *pid, GHashTable *sockets, GPtrArray *foun
     }
 }
 
-GPtrArray *sockets_find(const char *pattern, guint64 source_port) {
+GPtrArray *sockets_find(const char *pattern, GVariant *wanted) {
     g_autoptr(GHashTable) sockets =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_variant_unref);
     GPtrArray *found = dicts_new();
     glob_t scopes = {0};
     for (const char *const *table = STRV("/proc/self/net/tcp", "/proc/self/net/tcp6"); *table; table++)
-        table_read(*table, source_port, sockets);
+        table_read(*table, wanted, sockets);
     for (size_t i = 0, any = glob(pattern, 0, NULL, &scopes) == 0; any && i < scopes.gl_pathc; i++) {
         g_autoptr(GString) text = file_read(AT_FDCWD, scopes.gl_pathv[i], PIDS_LIMIT);
         g_auto(GStrv) pids = g_strsplit(text ? g_strchomp(text->str) : "", "\n", -1);

@@ -3,6 +3,7 @@
 
 #include "common/base/dict.h"
 
-/* Dictionaries of "address", "port", "program" and "command": for the sockets that listen, or with a port, those that
- * connect from it. Only the processes count that are in the cgroup.procs files which match the pattern. */
-GPtrArray *sockets_find(const char *pattern, guint64 source_port);
+/* Dictionaries of "address", "port", "program" and "command". They are for the sockets that listen, unless wanted has
+ * a "source-port", or an address that was "dialled" and its "port". Only the processes count that are in the
+ * cgroup.procs files which match the pattern. */
+GPtrArray *sockets_find(const char *pattern, GVariant *wanted);

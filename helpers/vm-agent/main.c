@@ -15,6 +15,7 @@
 #include "helpers/vm-agent/shares.h"
 #include "helpers/vm-agent/shutdown.h"
 #include "helpers/vm-agent/watches.h"
+#include "helpers/vm-agent/writes.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -44,13 +45,14 @@ static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
         return false;
     if (!groups_begin(error) || !groups_limit(limits, error))
         return false;
+    writes_begin();
     setpriority(PRIO_PROCESS, 0, NICENESS);
     booted = true;
     return spare_ensure(error);
 }
 
-static GVariant *sockets_describe(void) {
-    g_autoptr(GPtrArray) sockets = sockets_find(GROUPS_FOLDER "/sandbox/*/*/cgroup.procs", 0);
+static GVariant *sockets_describe(GVariant *wanted) {
+    g_autoptr(GPtrArray) sockets = sockets_find(GROUPS_FOLDER "/sandbox/*/*/cgroup.procs", wanted);
     return dicts_pack(sockets);
 }
 
@@ -67,7 +69,7 @@ static void query_answer(const char *type, guint64 id, GVariant *body) {
         share_release(dict_string(body, "path"), &error);
     else if (str_equal(type, "connect"))
         ports_connect(body, &error);
-    GVariant *sockets = str_equal(type, "sockets") ? sockets_describe() : NULL;
+    GVariant *sockets = str_equal(type, "sockets") ? sockets_describe(body) : NULL;
     channel_send(host, "answer", id,
                  dict_new("error", value_text(error ? error->message : NULL), "busy",
                           value_flag(error_is(error, ERROR_BUSY)), "damaged-disk", value_flag(damaged), "sockets",
@@ -104,7 +106,7 @@ static void status_send(void) {
     guint64 tasks = children_count();
     g_autoptr(GVariant) counters = g_variant_ref_sink(groups_describe());
     channel_send(host, "status", 0,
-                 dict_with(counters, "tasks", value_number(tasks), "writes", value_number(root_count_writes()), NULL));
+                 dict_with(counters, "tasks", value_number(tasks), "writes", value_number(writes_count()), NULL));
     bool busy = tasks > 0 || group_tasks(SERVICES_GROUP) > 0;
     status_at = busy ? deadline_in(STATUS_INTERVAL) : DEADLINE_NEVER;
     if (tasks == 0)

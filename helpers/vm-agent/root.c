@@ -8,7 +8,6 @@
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
 
 /* From linux/fs.h, which conflicts with sys/mount.h. */
@@ -21,8 +20,6 @@
 
 static MountTree tree = {-1};
 static int disk = -1;
-static int disk_counters = -1;
-static int scratch = -1;
 
 const MountTree *root_tree(void) {
     return &tree;
@@ -53,7 +50,6 @@ static bool disk_mount(bool *damaged, GError **error) {
         return error_errno(error, "cannot mount its disk");
     }
     disk = open(DISK_MOUNT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    disk_counters = open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC);
     fchmod(disk, 0700);
     mkdirat(disk, "upper", 0755);
     mkdirat(disk, "work", 0700);
@@ -102,7 +98,6 @@ static bool scratch_mount(GError **error) {
     g_autofree char *sticky = g_strdup_printf("mode=1777,uid=%u,gid=%u,size=100%%", tree.uid, tree.gid);
     if (!tmpfs_mount("/run", owned, error) || !tmpfs_mount("/tmp", sticky, error))
         return false;
-    scratch = openat(tree.root, "tmp", O_PATH | O_CLOEXEC);
     return tmpfs_mount("/var/tmp", sticky, error);
 }
 
@@ -168,16 +163,6 @@ bool root_build(GVariant *plan, bool *damaged, GError **error) {
         return false;
     root_furnish(plan);
     return true;
-}
-
-guint64 root_count_writes(void) {
-    char counters[256] = "";
-    char sectors[32] = "";
-    struct statvfs used = {0};
-    if (pread(disk_counters, counters, sizeof counters - 1, 0) > 0)
-        (void)sscanf(counters, "%*s %*s %*s %*s %*s %*s %31s", sectors);
-    fstatvfs(scratch, &used);
-    return g_ascii_strtoull(sectors, NULL, 10) + used.f_bfree + used.f_ffree;
 }
 
 void root_freeze(void) {

@@ -9,7 +9,5 @@ bool root_build(GVariant *plan, bool *damaged, GError **error);
 const MountTree *root_tree(void);
 /* Mounts source, with what is mounted below it, at path. */
 bool root_bind(const char *source, const char *path, GError **error);
-/* How much has been written to the disk and to /tmp, in no unit. It only ever says that there was a change. */
-guint64 root_count_writes(void);
 /* Leaves the disk clean, and makes every later write wait for ever. */
 void root_freeze(void);

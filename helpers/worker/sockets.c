@@ -12,6 +12,6 @@ GVariant *job_sockets(JobContext *job, GError **error) {
         error_format_errno(error, "cannot enter the sandbox's network namespace");
         return NULL;
     }
-    g_autoptr(GPtrArray) found = sockets_find(pattern, dict_number(job->request, "source-port"));
+    g_autoptr(GPtrArray) found = sockets_find(pattern, job->request);
     return dict_new("sockets", dicts_pack(found), NULL);
 }

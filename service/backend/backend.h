@@ -142,8 +142,9 @@ typedef struct {
     GVariant *(*open_port)(Sandbox *sandbox, guint16 port, Fds *fds);
     /* For one whose commands have a loopback of their own. Sinks ports, an aq. May be NULL. */
     void (*forward_host_ports)(Sandbox *sandbox, GVariant *ports);
-    /* The commands' listening sockets, or those that connect from a port, with their programs. */
-    GPtrArray *(*list_sockets)(Sandbox *sandbox, guint16 source_port);
+    /* The commands' listening sockets, with their programs. Or those of a connection, which has a "source-port", and
+     * the address and "port" that were "dialled". */
+    GPtrArray *(*list_sockets)(Sandbox *sandbox, GVariant *connection);
 } Backend;
 
 const Backend *backend_for(Isolation isolation);

@@ -495,8 +495,8 @@ void network_blocked(Sandbox *sandbox, GVariant *packet) {
     network->recounting = true;
 }
 
-GPtrArray *network_sockets(Sandbox *sandbox, guint16 source_port) {
+GPtrArray *network_sockets(Sandbox *sandbox, GVariant *connection) {
     if (!sandbox->network)
         return dicts_new();
-    return backend_of(sandbox)->list_sockets(sandbox, source_port);
+    return backend_of(sandbox)->list_sockets(sandbox, connection);
 }

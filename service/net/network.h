@@ -40,5 +40,5 @@ void network_drain(Sandbox *sandbox);
 void network_flush(Sandbox *sandbox);
 /* A packet that the ruleset rejected, as init reports it. */
 void network_blocked(Sandbox *sandbox, GVariant *packet);
-/* The commands' listening sockets, or those that connect from a port, with their programs. It waits. */
-GPtrArray *network_sockets(Sandbox *sandbox, guint16 source_port);
+/* The commands' listening sockets, or those of a connection, with their programs: see Backend. It waits. */
+GPtrArray *network_sockets(Sandbox *sandbox, GVariant *connection);

@@ -136,7 +136,7 @@ static int row_compare(const void *a, const void *b) {
 }
 
 GVariant *ports_describe(Sandbox *sandbox, bool listening) {
-    g_autoptr(GPtrArray) servers = listening ? network_sockets(sandbox, 0) : dicts_new();
+    g_autoptr(GPtrArray) servers = listening ? network_sockets(sandbox, NULL) : dicts_new();
     g_autoptr(GPtrArray) wishes = wishes_of(sandbox);
     GPtrArray *bound = sandbox->record->ports;
     g_autoptr(GPtrArray) rows = dicts_new();

@@ -113,14 +113,16 @@ static void question_end(Question *question, const char *answer, const Caller *c
 typedef struct {
     Sandbox *sandbox;
     char *id;
-    guint16 source_port;
+    GVariant *connection;
 } Inquiry;
 
 static void inquiry_main(void *data) {
     g_autofree Inquiry *inquiry = data;
     g_autoptr(Sandbox) sandbox = inquiry->sandbox;
     g_autofree char *id = inquiry->id;
-    g_autoptr(GPtrArray) holders = inquiry->source_port ? network_sockets(sandbox, inquiry->source_port) : dicts_new();
+    g_autoptr(GVariant) connection = inquiry->connection;
+    g_autoptr(GPtrArray) holders =
+        dict_number(connection, "source-port") ? network_sockets(sandbox, connection) : dicts_new();
     GVariant *holder = holders->len > 0 ? holders->pdata[0] : NULL;
     Question *question = question_find(sandbox->owner, id);
     if (!question || question->announced)
@@ -166,7 +168,7 @@ void question_received(Sandbox *sandbox, GVariant *report) {
                                                    value_number((guint16)dict_number(report, "port")), "expires",
                                                    value_number((guint32)dict_number(report, "expires")), NULL));
     g_queue_push_tail(&questions, question);
-    Inquiry inquiry = {sandbox_ref(sandbox), g_steal_pointer(&id), (guint16)dict_number(report, "source-port")};
+    Inquiry inquiry = {sandbox_ref(sandbox), g_steal_pointer(&id), g_variant_ref(report)};
     fiber_spawn(inquiry_main, g_memdup2(&inquiry, sizeof inquiry));
 }
 

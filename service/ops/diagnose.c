@@ -2,6 +2,7 @@
 
 #include "common/protocol/finding.h"
 #include "service/backend/backend.h"
+#include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "units/systemd.h"
 
@@ -25,13 +26,13 @@ static void systemd_check(GPtrArray *findings) {
 
 static void programs_check(GPtrArray *findings) {
     const char *missing = NULL;
-    for (const char *const *path =
-             STRV(LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
-                  LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
-                  LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
-                  LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo",
-                  LIBEXEC_FOLDER "/sandbox-planner", DATA_FOLDER "/risky-files", DATA_FOLDER "/sandbox.nft",
-                  DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
+    for (const char *const *path = STRV(
+             LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
+             LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
+             LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
+             LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo", LIBEXEC_FOLDER "/sandbox-planner",
+             LIBEXEC_FOLDER "/sandbox-vm", LIBEXEC_FOLDER "/sandbox-vm-agent", DATA_FOLDER "/risky-files",
+             DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
          *path; path++)
         missing = access(*path, F_OK) == 0 ? missing : *path;
     g_autofree char *detail = missing ? g_strconcat(missing, " is missing", NULL) : g_strdup("complete");
@@ -70,6 +71,16 @@ static void controllers_check(GPtrArray *findings) {
                            "available to systemd");
 }
 
+/* A warning, since the default wall needs none of this. Whether the caller may use KVM is for the client to find. */
+static void vm_check(GPtrArray *findings) {
+    g_autoptr(GError) error = NULL;
+    if (!admission_check_machine(ISOLATION_VM, &error))
+        finding_add_status(findings, "vm", "warning", "--isolation vm cannot work here", error->message);
+    else
+        finding_add(findings, "vm", true,
+                    policy_vm_emulates() ? "QEMU emulates the processor, which is slow" : VM_USES_KVM, NULL);
+}
+
 void machine_diagnose(GPtrArray *findings) {
     struct utsname kernel = {0};
     struct statfs cgroups = {0};
@@ -90,6 +101,7 @@ void machine_diagnose(GPtrArray *findings) {
     fuse_check(findings);
     fanotify_check(findings);
     programs_check(findings);
+    vm_check(findings);
     finding_add(findings, "policy", !policy_problem(), policy_problem() ? policy_problem() : "in force",
                 "an administrator must mend it, and run `systemctl reload sandboxd`");
     finding_add(findings, "storage", space >= SPACE_NEEDED, free,

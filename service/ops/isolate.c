@@ -113,7 +113,8 @@ static bool change_prepare(Sandbox *sandbox, const Request *request, Isolation w
     if (coded_equal(trial->plan, sandbox->record->plan, STRV("isolation", "containers")))
         return true;
     if (!sandbox_check_idle(sandbox, error) || !limits_check(trial->plan, trial->settings, error) ||
-        !limits_check_ceiling(trial->plan, error) || !backend_check(backend_for(wanted), trial, error))
+        !limits_check_ceiling(trial->plan, error) || !backend_check(backend_for(wanted), trial, error) ||
+        !admission_check_machine(wanted, error))
         return false;
     return sandbox_stop_locked(sandbox, request->caller, "isolation", error);
 }

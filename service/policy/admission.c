@@ -3,7 +3,9 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/image.h"
+#include "common/protocol/vm.h"
 #include "common/rules/verdict.h"
+#include "common/system/vm-parts.h"
 #include "service/backend/backend.h"
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
@@ -88,7 +90,7 @@ static GVariant *vm_extras(const Plan *plan) {
     bool emulates = policy_vm_emulates();
     GVariant *vm = dict_new("kernel", value_bytes(kernel), "emulate", value_flag(emulates), "containers",
                             value_flag(plan->containers), NULL);
-    return g_variant_ref_sink(dict_new("vm", vm, "device", emulates ? NULL : value_bytes_list(STRV("/dev/kvm")), "gpu",
+    return g_variant_ref_sink(dict_new("vm", vm, "device", emulates ? NULL : value_bytes_list(STRV(VM_KVM)), "gpu",
                                        value_flag(false), "nested", value_flag(false), "allow-32-bit",
                                        value_flag(false), NULL));
 }
@@ -161,6 +163,21 @@ bool admission_check_wall(const Sandbox *sandbox, GError **error) {
                      ISOLATION_NAMES[minimum]);
 }
 
+bool admission_check_machine(Isolation isolation, GError **error) {
+    if (isolation != ISOLATION_VM)
+        return true;
+    g_autofree char *chosen = policy_vm_kernel();
+    g_auto(VmKernel) kernel = {0};
+    if (!vm_programs_check(error) || !vm_kernel_find(chosen, &kernel, error))
+        return false;
+    if (!policy_vm_emulates() && access(VM_KVM, F_OK) < 0)
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "--isolation vm needs KVM, and there is no " VM_KVM
+                         ": turn on virtualization in the firmware, "
+                         "or have an administrator put VmAccelerator=emulate in the policy, which is slow");
+    return true;
+}
+
 bool admission_check_template(const char *template, GError **error) {
     g_autofree char *listed = policy_origin("Templates", NULL);
     g_autofree char *permitted = policy_origin("Templates", template);
@@ -196,7 +213,8 @@ bool admission_check_start(const Sandbox *sandbox, GError **error) {
         return false;
     if (!admission_check_wall(sandbox, error) || !limits_check_ceiling(sandbox->record->plan, error))
         return false;
-    if (!backend_check(backend_of(sandbox), sandbox->record, error))
+    if (!backend_check(backend_of(sandbox), sandbox->record, error) ||
+        !admission_check_machine(plan_isolation(sandbox->record->plan), error))
         return false;
     /* A ceiling is the host's to enforce, whatever the wall. */
     const Backend *host = backend_for(ISOLATION_NAMESPACES);

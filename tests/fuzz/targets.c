@@ -18,9 +18,6 @@
 
 #define KEY "sk-dummy-5d0c9a4e71b3f2868c/+Zq"
 
-/* libFuzzer keeps the input only for an abort, which GLib's assertions don't always end in. */
-#define require(condition) ((condition) ? (void)0 : (g_printerr("not so: %s\n", #condition), abort()))
-
 /* A message goes to a terminal. */
 static void message_check(const GError *error) {
     require(!error || g_utf8_validate(error->message, -1, NULL));
@@ -233,7 +230,16 @@ static void terminal_run(Bytes input) {
     }
 }
 
-const FuzzTarget fuzz_targets[] = {{"agent", agent_run},       {"dns", dns_run},     {"index", index_run},
-                                   {"push", push_run},         {"rules", rules_run}, {"scrub", scrub_run},
-                                   {"settings", settings_run}, {"sniff", sniff_run}, {"template", template_run},
-                                   {"terminal", terminal_run}, {"wire", wire_run},   {0}};
+const FuzzTarget fuzz_targets[] = {{"guest", guest_run},
+                                   {"agent", agent_run},
+                                   {"dns", dns_run},
+                                   {"index", index_run},
+                                   {"push", push_run},
+                                   {"rules", rules_run},
+                                   {"scrub", scrub_run},
+                                   {"settings", settings_run},
+                                   {"sniff", sniff_run},
+                                   {"template", template_run},
+                                   {"terminal", terminal_run},
+                                   {"wire", wire_run},
+                                   {0}};

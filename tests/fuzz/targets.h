@@ -3,6 +3,11 @@
 
 #include "common/base/bytes.h"
 
+/* libFuzzer keeps the input only for an abort, which GLib's assertions don't always end in. */
+#define require(condition) ((condition) ? (void)0 : (g_printerr("not so: %s\n", #condition), abort()))
+
+void guest_run(Bytes input);
+
 typedef struct {
     const char *name;
     void (*run)(Bytes input);

@@ -156,12 +156,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
     config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
-    config.addinivalue_line("markers", "vm_sample(*words): runs in a VM by default too, where its ID has these words")
+    config.addinivalue_line("markers", "vm_sample(*words): as both_walls, and by default where its ID has these words")
 
 
 def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
-    if "both_walls" in marks and "shared_kernel" not in marks:
+    if marks & {"both_walls", "vm_sample"} and "shared_kernel" not in marks:
         metafunc.parametrize("wall", ["namespaces", "vm"], indirect=True)
 
 

@@ -3,9 +3,12 @@ import re
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import PREFIX, SOURCE, eventually, host, journal
 
 
+@pytest.mark.vm_sample
 def test_journal_tells_the_story(alice, far):
     sandbox = alice.start("story", "--allow", "allowed.test", "--env", "KEY=dummy-secret")
     alice.sh("curl -s allowed.test; curl -s unlisted.test || curl -s allowed.test:81", "story", status=7)

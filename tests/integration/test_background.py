@@ -12,6 +12,7 @@ def sandbox(alice, wall):
     return alice.start()
 
 
+@pytest.mark.vm_sample
 def test_detach_ps_logs_wait(alice):
     job = alice.detach(f"echo out; echo err >&2; {UNTIL_GO}; echo late; exit 6")
     assert [(str(process["id"]), process["state"]) for process in alice.json("ps")] == [(job, "running")]

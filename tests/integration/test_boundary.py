@@ -26,6 +26,7 @@ def only_outside(user, script):
     user.fails(script)
 
 
+@pytest.mark.vm_sample("alice")
 def test_home_is_private_and_the_project_is_shared(owner):
     owner.write(".ssh/id_dummy", "dummy-secret", 0o600)
     owner.write("other-project/notes", "dummy-secret")
@@ -52,6 +53,7 @@ def tool_folder_make(owner):
     (shared / "file").unlink(missing_ok=True)
 
 
+@pytest.mark.vm_sample("image")
 def test_no_write_reaches_the_system(owner, wall):
     tool_folder_make(owner)
     owner.start()
@@ -106,6 +108,7 @@ def test_host_ipc_is_out_of_reach(owner):
     only_outside(owner, f"ipcs -q | grep -E '^0x[0-9a-f]+ +{queue} '")
 
 
+@pytest.mark.vm_sample("alice")
 def test_no_privilege_remains(owner, wall):
     leader = owner.start()["leader"]
     texts = [Path(f"/proc/{pid}/status").read_text() for pid in (leader, *pids("^/usr/bin/qemu|^/usr/lib.*/virtiofsd"))]
@@ -148,6 +151,7 @@ def test_root_cannot_use_its_uid_against_the_kernel(nothing_left):
     assert "Read-only" in root.fails("chmod 444 /proc/cpuinfo")
 
 
+@pytest.mark.vm_sample
 def test_root_cannot_use_its_uid_against_the_files(nothing_left, wall):
     root = InnerRoot("root") if wall == "vm" else nothing_left["root"]
     root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)

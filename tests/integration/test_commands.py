@@ -28,6 +28,7 @@ def test_arguments_pass_byte_for_byte(alice):
     assert done.stdout.split(b"\0")[:-1] == words
 
 
+@pytest.mark.vm_sample
 def test_streams_pass_byte_for_byte_and_apart(alice):
     data = os.urandom(20 << 20)
     done = alice.ctl("exec", "--", "sh", "-c", r"cat; printf 'err\r\n' >/dev/stderr", input=data, text=False)
@@ -53,6 +54,7 @@ def test_background_child_neither_blocks_nor_dies(alice):
     eventually((alice.project / "survived").exists)
 
 
+@pytest.mark.vm_sample
 def test_timeout_ends_every_process(alice):
     script = "trap '' TERM; setsid sleep 7001 & echo started; sleep 7002"
     done = alice.ctl("exec", "--timeout", "1s", "--", "sh", "-c", script, status=124)
@@ -63,6 +65,7 @@ def test_timeout_ends_every_process(alice):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.vm_sample("2")
 def test_signals_are_forwarded(alice, number):
     client = alice.background("trap 'exit 7' INT TERM; echo ready; while :; do sleep 0.1; done",
                               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))

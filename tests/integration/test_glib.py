@@ -1,6 +1,8 @@
 """libsandboxd-glib as it is installed, from C and through GObject introspection."""
 import re
 
+import pytest
+
 from harness import PREFIX, SOURCE, eventually, host, kill_daemon
 from introspected import SANITIZED, bus_name, following, library_folder, python_environment, script
 
@@ -18,6 +20,7 @@ def c_run(user, source):
                                       "G_SLICE": "always-malloc"}).stdout
 
 
+@pytest.mark.vm_sample
 def test_the_documented_examples_run_a_command(alice):
     assert c_run(alice, example("c")) == "from inside\n"
     eventually(lambda: alice.json("list") == [])

@@ -51,6 +51,7 @@ def nft(sandbox, *argv):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.vm_sample("curl")
 def test_allowed_host_answers_and_an_unlisted_one_gets_nothing(alice, far, client):
     alice.start("--allow", "allowed.test")
     for scheme in "http", "https":
@@ -92,11 +93,12 @@ def test_port_of_one_rule_does_not_open_another_host(alice, far):
     assert far.connections == [] and alice.sh("curl -sS sibling.test:8080") == HELLO
 
 
-def test_no_datagram_leaves(alice, far):
+def test_no_datagram_leaves(alice, far, wall):
     alice.start("--allow", f"{V4}:53", "--allow", "allowed.test")
     send = f"""python3 -c 'from socket import *; socket(AF_INET, SOCK_DGRAM).sendto(b"x", ("{V4}", 53))'"""
     alice.run("sh", "-c", send)
-    assert "only TCP can leave" in alice.fails(send)
+    assert "only TCP can leave" in (alice.ctl("exec", "--", "sh", "-c", f"{send}; sleep 1").stderr if wall == "vm"
+                                    else alice.fails(send))
     alice.fails("getent hosts data.allowed.test")
     assert alice.sh("RES_OPTIONS=use-vc getent hosts allowed.test").startswith(STAND_IN) and far.lookups == []
 

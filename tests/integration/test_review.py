@@ -85,6 +85,7 @@ def test_git_applies_the_patch(alice, repo, with_git):
     assert changed(alice) == {} and not (repo / "run.log").exists()
 
 
+@pytest.mark.vm_sample
 def test_apply_merges_and_a_conflict_changes_nothing(alice, repo):
     alice.start("--review")
     alice.sh("sed -i 's/^3$/three/' src/main; echo theirs >notes; echo new >added; echo edit >>docs/page")

@@ -39,6 +39,7 @@ def placeholder(user, *name):
     return user.sh("printf %s $API_KEY", *name)
 
 
+@pytest.mark.vm_sample
 def test_key_is_swapped_in_each_kind_of_header(alice, api):
     assert "api.test:8443" in store(alice).stderr
     assert alice.start("--secret", "api")["secrets"] == ["api"]

@@ -33,6 +33,7 @@ def test_start_opens_a_shell_with_job_control(alice, terminal):
     assert alice.json("status")["state"] == "running"
 
 
+@pytest.mark.vm_sample
 def test_size_resize_and_interrupt(terminal):
     terminal.sendline("""ctl run -- sh -c 'trap "stty size" WINCH; stty size; while :; do sleep 0.1; done'""")
     terminal.expect("31 97")
@@ -71,6 +72,7 @@ def test_redirected_streams_stay_exact(alice, terminal):
     assert [(alice.project / name).read_bytes() for name in ("out", "err")] == [b"a\n", b"b\n"]
 
 
+@pytest.mark.shared_kernel("a guest may type on its own terminal")
 def test_callers_terminal_is_out_of_reach(alice, terminal):
     alice.write("project/probe.py", """import fcntl, os, termios
 print("terminal", os.fstat(0).st_dev, len(os.listdir("/dev/pts")))

@@ -37,13 +37,15 @@ static Question *question_new(const Passage *passage, GVariant *subject) {
     guint16 source = 0;
     if (getpeername(passage->client, &from.any, &size) == 0)
         address_from_socket(&from.any, &address, &source);
+    guint16 port = 0;
+    g_autofree char *dialled = client_destination(passage->client, &address, &port) ? address_format(&address) : NULL;
     Question *question = g_new0(Question, 1);
     question->token = (guint64)g_random_int() << 32 | g_random_int();
     question->deadline = deadline_in(PATIENCE);
     question->subject = g_variant_ref(subject);
-    question->about = g_variant_ref_sink(
-        dict_with(subject, "token", value_number(question->token), "source-port", value_number(source), "expires",
-                  value_number((guint64)((g_get_real_time() + PATIENCE) / SECONDS)), NULL));
+    question->about = g_variant_ref_sink(dict_with(
+        subject, "token", value_number(question->token), "source-port", value_number(source), "dialled",
+        value_text(dialled), "expires", value_number((guint64)((g_get_real_time() + PATIENCE) / SECONDS)), NULL));
     g_queue_push_tail(&questions, question);
     return question;
 }

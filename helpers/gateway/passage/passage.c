@@ -7,6 +7,8 @@
 #include "helpers/gateway/base/daemon.h"
 #include "helpers/gateway/base/socket.h"
 
+#include <linux/netfilter_ipv4.h>
+
 static GQueue passages;
 
 void passage_begin(Passage *passage) {
@@ -91,4 +93,15 @@ void passage_cut(Passage *passage) {
 
 GList *passages_list(void) {
     return passages.head;
+}
+
+/* IP6T_SO_ORIGINAL_DST has the same number, in a header that clashes with libc's. */
+bool client_destination(int client, Address *address, guint16 *port) {
+    SocketAddress to = {0};
+    socklen_t size = sizeof to;
+    if (getsockname(client, &to.any, &size) < 0)
+        return false;
+    int level = to.any.sa_family == AF_INET ? SOL_IP : SOL_IPV6;
+    size = sizeof to;
+    return getsockopt(client, level, SO_ORIGINAL_DST, &to, &size) == 0 && address_from_socket(&to.any, address, port);
 }

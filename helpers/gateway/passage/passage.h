@@ -26,6 +26,9 @@ typedef struct {
     GList link;
 } Passage;
 
+/* What the client dialled, before the ruleset redirected it. */
+bool client_destination(int client, Address *address, guint16 *port);
+
 /* The passage stays where it is until passage_end(), which closes server and frees host and alias. */
 void passage_begin(Passage *passage);
 void passage_end(Passage *passage);

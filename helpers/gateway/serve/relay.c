@@ -9,8 +9,6 @@
 #include "helpers/gateway/reach/reach.h"
 #include "helpers/gateway/serve/pump.h"
 
-#include <linux/netfilter_ipv4.h>
-
 #define RELAY_CLIENTS_LIMIT 4096
 /* Longer than it takes to find that a client has gone. */
 #define TURN_PATIENCE (120 * SECONDS)
@@ -18,17 +16,6 @@
 /* Those that wait must be accepted, since only then is their host known. */
 static Quota carried = {.size = RELAY_CLIENTS_LIMIT / 2};
 static Quota waiting = {.size = RELAY_CLIENTS_LIMIT / 2};
-
-/* IP6T_SO_ORIGINAL_DST has the same number, in a header that clashes with libc's. */
-static bool destination_get(int client, Address *address, guint16 *port) {
-    SocketAddress to = {0};
-    socklen_t size = sizeof to;
-    if (getsockname(client, &to.any, &size) < 0)
-        return false;
-    int level = to.any.sa_family == AF_INET ? SOL_IP : SOL_IPV6;
-    size = sizeof to;
-    return getsockopt(client, level, SO_ORIGINAL_DST, &to, &size) == 0 && address_from_socket(&to.any, address, port);
-}
 
 static bool passage_is_undecided(void *passage) {
     return passage_verdict(passage).outcome == OUTCOME_ASK;
@@ -76,7 +63,7 @@ static bool passage_carry(Passage *passage) {
 
 static bool relay_run(int client) {
     g_auto(Passage) passage = {.client = client, .server = -1};
-    if (!destination_get(client, &passage.address, &passage.port))
+    if (!client_destination(client, &passage.address, &passage.port))
         return false;
     char *name = stand_in_name(policy.names, &policy.stand_ins, &passage.address, &passage.alias);
     passage.named = name != NULL;

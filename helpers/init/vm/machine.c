@@ -187,7 +187,7 @@ bool machine_handle(Wire *request, Wire *reply, GError **error) {
     if (wire_is(request, "vm-release"))
         shares_forget_announced();
     if (wire_is(request, "vm-sockets"))
-        ports_list(channel, request);
+        ports_list(channel, request, reply);
     else if (wire_is(request, "vm-kill-all"))
         remote_kill_all(dict_number(request->body, "id"));
     else if (wire_is(request, "vm-host-ports"))

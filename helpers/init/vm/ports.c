@@ -1,5 +1,6 @@
 #include "helpers/init/vm/ports.h"
 
+#include "common/base/codec.h"
 #include "common/base/text.h"
 #include "common/guest/relay.h"
 #include "common/protocol/layout.h"
@@ -14,6 +15,8 @@
 #define PATIENCE (20 * SECONDS)
 #define SOCKETS_LIMIT 256
 #define TEXT_LIMIT 200
+
+static GVariant *last_servers;
 
 static void connection_finish(GVariant *answer, int *fd, Wire *reply, GError **error) {
     if (!*error)
@@ -53,8 +56,17 @@ static void listing_finish(GVariant *answer, int *fd, Wire *reply, GError **erro
     reply->body = g_variant_ref_sink(dict_new("sockets", dicts_pack(sockets), NULL));
 }
 
-void ports_list(Channel *channel, Wire *request) {
-    query_send(channel, request, &(Query){"sockets", NULL, PATIENCE, listing_finish, -1});
+static void servers_finish(GVariant *answer, int *fd, Wire *reply, GError **error) {
+    listing_finish(answer, fd, reply, error);
+    value_set(&last_servers, reply->body);
+}
+
+void ports_list(Channel *channel, Wire *request, Wire *reply) {
+    QueryFinish finish = dict_has(request->body, "dialled") ? listing_finish : servers_finish;
+    if (!dict_flag(request->body, "frozen"))
+        query_send(channel, request, &(Query){"sockets", request->body, PATIENCE, finish, -1});
+    else if (last_servers)
+        reply->body = g_variant_ref(last_servers);
 }
 
 static int socket_dial(const struct sockaddr *address, socklen_t size) {

@@ -8,6 +8,6 @@
 /* Requests of the daemon's: for a socket that is connected to a "port" of the guest, and for those that listen there.
  */
 bool ports_connect(Channel *channel, Wire *request, GError **error);
-void ports_list(Channel *channel, Wire *request);
+void ports_list(Channel *channel, Wire *request, Wire *reply);
 /* The guest has a connection for a "port" of the sandbox's, or without one, for the ssh agent. False for nonsense. */
 bool ports_take_outbound(Channel *channel, guint64 id, GVariant *message);

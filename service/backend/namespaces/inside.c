@@ -76,14 +76,15 @@ GVariant *inside_open_port(Sandbox *sandbox, guint16 port, Fds *fds) {
     return dict_new("127.0.0.1", fds_give(fds, &sockets[0]), "::1", fds_give(fds, &sockets[1]), NULL);
 }
 
-GPtrArray *inside_list_sockets(Sandbox *sandbox, guint16 source_port) {
+GPtrArray *inside_list_sockets(Sandbox *sandbox, GVariant *connection) {
     int netns = inside_open_network(sandbox);
     if (netns < 0)
         return dicts_new();
 
     g_auto(Fds) fds = {0};
     g_autofree char *cgroup = link_cgroup_file(init_of(sandbox), "");
-    GVariant *request = dict_new("cgroup", value_bytes(cgroup), "source-port", value_number(source_port), "namespace",
+    GVariant *request = dict_new("cgroup", value_bytes(cgroup), "source-port",
+                                 value_number((guint16)dict_number(connection, "source-port")), "namespace",
                                  fds_give(&fds, &netns), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = "sockets", .user = sandbox->owner, .request = request, .fds = &fds, .timeout = PATIENCE}, NULL);

@@ -10,4 +10,4 @@ bool inside_add_share(Sandbox *sandbox, const char *path, Wire *mount, GError **
 bool inside_remove_share(Sandbox *sandbox, const char *path, GError **error);
 bool inside_install_trust(Sandbox *sandbox, GVariant *trust, GError **error);
 GVariant *inside_open_port(Sandbox *sandbox, guint16 port, Fds *fds);
-GPtrArray *inside_list_sockets(Sandbox *sandbox, guint16 source_port);
+GPtrArray *inside_list_sockets(Sandbox *sandbox, GVariant *connection);

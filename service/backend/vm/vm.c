@@ -35,8 +35,7 @@ static bool boot(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, G
     bool emulated = dict_flag(vm, "emulate");
     if (!emulated && sandbox->record->device_numbers->len == 0)
         return error_set(error, ERROR_UNSUPPORTED,
-                         "--isolation vm needs " VM_KVM ", which you cannot open: turn on virtualization in the "
-                         "firmware, and have an administrator add you to the group kvm; `sandboxctl doctor` says more");
+                         "--isolation vm needs " VM_KVM ", which you cannot open: " VM_KVM_ADVICE);
     sandbox->record->emulated = emulated;
     sandbox->record->vm_memory = limits->memory;
     g_autoptr(Link) init = init_get(sandbox, error);
@@ -113,10 +112,28 @@ static Wire *guest_call(Sandbox *sandbox, const char *type, GVariant *body, GErr
     return init_call(sandbox, type, held, error);
 }
 
+/* A connection's source port is one of QEMU's, so the guest is asked what it dialled. Of a guest that is frozen, init
+ * gives the last list of servers. */
+static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
+    bool frozen = init_of(sandbox) && sandbox->backend_state->frozen;
+    if (connection && (frozen || !dict_string(connection, "dialled")))
+        return dicts_new();
+    GVariant *wanted = connection ? dict_new("dialled", value_text(dict_string(connection, "dialled")), "port",
+                                             value_number(dict_number(connection, "port")), NULL)
+                                  : dict_new("frozen", value_flag(frozen), NULL);
+    g_autoptr(Wire) reply = init_call(sandbox, "vm-sockets", wanted, NULL);
+    return reply ? dict_children(reply->body, "sockets") : dicts_new();
+}
+
 /* A guest that doesn't write out its caches is frozen all the same. Its disk is then as after a power cut. */
-static bool pause_machine(Sandbox *sandbox, GError **error) {
+static bool quiesce(Sandbox *sandbox, GError **error) {
     g_autoptr(Wire) synced = guest_call(sandbox, "vm-sync", NULL, NULL);
     return cgroup_freeze(sandbox, error);
+}
+
+static bool pause_machine(Sandbox *sandbox, GError **error) {
+    g_autoptr(GPtrArray) remembered = list_sockets(sandbox, NULL);
+    return quiesce(sandbox, error);
 }
 
 /* The guest comes first, so that it gives memory back before the host would kill it. */
@@ -147,12 +164,6 @@ static GVariant *open_port(Sandbox *sandbox, guint16 port, Fds *fds) {
     return dict_new("connected", fds_give(fds, &connected), NULL);
 }
 
-/* A connection from the guest comes from a port of QEMU's, which says nothing of the program. */
-static GPtrArray *list_sockets(Sandbox *sandbox, guint16 source_port) {
-    g_autoptr(Wire) reply = source_port ? NULL : guest_call(sandbox, "vm-sockets", NULL, NULL);
-    return reply ? dict_children(reply->body, "sockets") : dicts_new();
-}
-
 const Backend *vm_backend(void) {
     static Backend backend;
     if (backend.name)
@@ -176,7 +187,7 @@ const Backend *vm_backend(void) {
     backend.kill_all = kill_all;
     backend.read_activity = read_activity;
     backend.pause = pause_machine;
-    backend.quiesce = pause_machine;
+    backend.quiesce = quiesce;
     backend.set_limits = set_limits;
     backend.release_share = release_share;
     backend.forward_host_ports = forward_host_ports;

@@ -1,0 +1,210 @@
+"""What is particular to --isolation vm. A boot takes seconds, so each test checks several things."""
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from conftest import KERNEL
+from harness import CTL, eventually, kill_daemon, mounted, pids
+from test_images import INSTALL, repository  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("all_vm")
+QEMU = "/usr/bin/qemu-system-x86_64"
+MIB = 1 << 20
+# Prints the name in each inotify event of a folder.
+WATCHER = """import ctypes, os, struct, sys
+libc = ctypes.CDLL(None)
+queue = libc.inotify_init()
+libc.inotify_add_watch(queue, sys.argv[1].encode(), 0x2 | 0x80 | 0x100 | 0x200)
+print("ready", flush=True)
+while events := os.read(queue, 65536):
+    while events:
+        size = 16 + struct.unpack_from("I", events, 12)[0]
+        print(events[16:size].rstrip(b"\\0").decode() or ".", flush=True)
+        events = events[size:]
+"""
+
+
+def disk_of(user, sandbox):
+    return user.home_of(sandbox) / ".sandbox-vm/root-1.ext4"
+
+
+def resident(pattern=f"^{QEMU}"):
+    (pid,) = pids(pattern)
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
+
+
+def test_guest_has_a_kernel_and_a_root_of_its_own(alice):
+    sandbox = alice.start("box")
+    assert (sandbox["isolation"], sandbox["accelerator"]) == ("vm", "emulate")
+    assert f"vmlinuz-{alice.sh('uname -r', 'box').strip()}" == os.readlink(KERNEL)
+    sharing = "virtiofs" if Path("/usr/libexec/virtiofsd").exists() else "9p"
+    assert alice.sh("findmnt -no FSTYPE .; id -un; stat -c %U /usr/bin/env .", "box") == f"{sharing}\nalice\nroot\nalice\n"
+    assert "denied" in alice.fails("touch /usr/local/mark", "box")
+    alice.sh("sudo mount -t ramfs none /root; sudo sh -c 'echo one >/usr/local/mark; rm /usr/bin/yes; touch made'", "box")
+    assert not Path("/usr/local/mark").exists() and Path("/usr/bin/yes").exists()
+    assert (alice.project / "made").stat().st_uid == alice.uid
+    assert alice.sh("ls -A ~/.sandbox-vm; id -u", "box", "--root", "--env", f"HOME={alice.home}") == "0\n"
+
+    look = "cat /usr/local/mark; test ! -e /usr/bin/yes"
+    alice.ctl("snapshot", "box", "first")
+    alice.sh("echo two >/usr/local/mark", "box", "--root")
+    alice.ctl("fork", "box@first", "copy")
+    alice.ctl("archive", "box")
+    assert (alice.sh(look, "box"), alice.sh(look, "copy")) == ("two\n", "one\n")
+    assert alice.json("status", "box")["usage"]["disk"] < 100 * MIB
+
+
+def test_image_is_the_root_and_apt_installs(dave, repository):  # noqa: F811
+    dave.start("--image", "debian", "--allow", "@apt")
+    dave.sh(INSTALL)
+    assert dave.sh("greet; stat -c '%U %a' /usr/bin/greet /var/lib/greeter; test ! -e /usr/bin/gcc") == \
+        "greetings\nroot 4755\ngreeter 755\n"
+    assert dave.sh("grep -c ^root: /etc/shadow", "--root") == "1\n"
+
+
+def test_hosts_saves_are_current_and_noticed(alice):
+    def noticed(script, name):
+        alice.run("sh", "-ec", script)
+        while (line := watcher.stdout.readline()) != f"{name}\n":
+            assert line
+    alice.write("project/watch.py", WATCHER)
+    alice.write("project/src/page", "0\n")
+    alice.start()
+    for number, save in enumerate(["echo {} >src/page", "echo {} >new; mv new src/page", "rm src/page; echo {} >src/page"], 1):
+        assert alice.sh("cat src/page; ls src") == f"{number - 1}\npage\n"
+        alice.run("sh", "-ec", save.format(number))
+    assert alice.sh("cat src/page") == "3\n"
+    watcher = alice.background("exec python3 watch.py src")
+    noticed("echo 4 >src/page", "page")
+    noticed("echo 5 >new; mv new src/other", "other")
+    saved_at = (alice.project / "src/other").stat().st_mtime_ns
+    noticed("rm src/page", ".")
+    assert (alice.project / "src/other").stat().st_mtime_ns == saved_at > 10 ** 18
+    watcher.kill()
+
+
+def test_files_come_and_go(alice):
+    data = alice.write("data/file", "text").parent
+    alice.write("project/.env", "dummy-secret")
+    alice.write("project/kept", "before")
+    alice.run("git", "init", "-q")
+    alice.ctl("volume", "create", "cache")
+    alice.start("box", "--volume", "cache:/cache")
+    assert "hidden" in alice.fails("cat .env", "box", "--root")
+    alice.sh("echo stored >/cache/file; rm kept; echo planted >.git/hooks/pre-commit", "box")
+    assert not (alice.project / ".git/hooks/pre-commit").exists()
+    alice.ctl("undo", "box", "--yes")
+    assert alice.sh("cat kept", "box") == "before"
+
+    watcher = alice.spawn("watch", "box", "/tmp")
+    assert "watching" in watcher.stderr.readline()
+    alice.ctl("cp", data / "file", "box:/tmp/copied")
+    while "copied" not in (line := watcher.stdout.readline()):
+        assert line
+    watcher.kill()
+    alice.ctl("cp", "box:/tmp/copied", "back")
+    assert (alice.project / "back").read_text() == "text"
+
+    alice.fails(f"cat {data}/file", "box")
+    alice.ctl("mount", "box", data, "--read-only")
+    assert alice.sh(f"cat {data}/file", "box") == "text"
+    assert "Read-only" in alice.fails(f"mount -o remount,rw {data}; touch {data}/made", "box", "--root")
+    alice.ctl("unmount", "box", data)
+    alice.fails(f"cat {data}/file || cat /.sandbox/vm/s*{data}/file", "box", "--root")
+    alice.ctl("rm", "--force", "--purge", "box")
+    assert alice.ctl("run", "--volume", "cache:/cache", "--", "cat", "/cache/file").stdout == "stored\n"
+    alice.ctl("volume", "rm", "cache")
+
+
+def test_limits_hold_and_what_is_freed_goes_back(alice):
+    sandbox = alice.start("--memory", "1G", "--tasks", "30")
+    assert sandbox["unenforced"] in ([], ["cpus"])
+    assert "limit of 30" in alice.fails("for n in $(seq 40); do sleep 3 & done")
+    eventually(lambda: alice.pids("^sleep") == [])
+    memory = resident()
+    done = alice.ctl("exec", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1G", "count=1", status=137)
+    assert "memory limit" in done.stderr
+    alice.sh("head -c 300M /dev/zero >/tmp/big")
+    assert resident() > memory + 250 * MIB
+    alice.sh("rm /tmp/big")
+    eventually(lambda: resident() < memory + 150 * MIB, 90)
+
+    def stored():
+        return disk_of(alice, sandbox).stat().st_blocks * 512
+    before = stored()
+    alice.sh("yes | head -c 100M >/var/big; sync", "--root")
+    assert stored() > before + 90 * MIB
+    alice.sh("rm /var/big; sync", "--root")
+    eventually(lambda: stored() < before + 20 * MIB, 90)
+
+
+def test_pause_and_idleness(alice):
+    alice.start()
+    job = alice.detach("until [ -e go ]; do echo line >>/tmp/results; sleep 1; done; exec sleep 600")
+    alice.ctl("pause")
+    kill_daemon()
+    assert alice.state() == "paused"
+    alice.sh("true")
+    alice.ctl("set", "--auto-stop", "4s")
+    alice.run("sleep", "8")
+    assert alice.state() == "running"
+    alice.write("project/go", "")
+    eventually(lambda: alice.state() == "stopped", 60)
+    alice.ctl("wait", job, status=143)
+    alice.ctl("set", "--auto-archive", "1s", "--auto-delete", "3s")
+    eventually(lambda: alice.json("list") == [], 60)
+
+
+@pytest.fixture
+def fake_qemu(tmp_path):
+    def replace(script):
+        fake = tmp_path / "qemu"
+        fake.write_text(f"#!/bin/sh\n{script}\n")
+        fake.chmod(0o755)
+        return mounted(QEMU, "--bind", fake)
+    return replace
+
+
+def test_failed_boot_gives_the_cause_and_the_console(alice, fake_qemu):
+    with fake_qemu(r"printf 'first line\n\033[2Jlast line\n'"):
+        told = alice.refused("run", "--", "touch", "ran")
+    assert "did not boot: it has exited" in told and r"first line | \x1b[2Jlast line" in told
+    assert not (alice.project / "ran").exists()
+
+
+def test_boot_has_a_deadline_and_needs_access_to_kvm(alice, policy, fake_qemu):
+    policy("VmAccelerator=kvm", name="sandboxd.conf.d/zz.conf")
+    assert "there is no /dev/kvm" in alice.refused("start")
+    assert "there is no /dev/kvm" in alice.ctl("doctor", status=1).stdout
+    os.mknod("/dev/kvm", stat.S_IFCHR | 0o600, os.makedev(1, 3))  # a second /dev/null
+    try:
+        assert "group kvm" in alice.refused("start")
+        assert [found["name"] for found in alice.json("doctor", status=1) if "group kvm" in found.get("advice", "")] == ["kvm"]
+        os.chmod("/dev/kvm", 0o666)
+        with fake_qemu("echo all that it said; exec sleep 600"):
+            told = alice.refused("start")
+    finally:
+        os.unlink("/dev/kvm")
+    assert "more than 60 seconds, so KVM may not work" in told and "all that it said" in told
+
+
+def test_missing_parts_are_named_and_nothing_falls_back(alice, policy, tmp_path):
+    with mounted(QEMU, "--bind", "/etc/passwd"):
+        assert "install the package qemu-system-x86" in alice.refused("run", "--", "touch", "ran")
+    for kernel, complaint in ("/etc/passwd", "is no kernel"), ("/opt/absent", "No such file"):
+        policy(f"VmKernel={kernel}", name="sandboxd.conf.d/zz.conf")
+        assert complaint in alice.refused("run", "--", "touch", "ran")
+        assert complaint in alice.run(CTL, "doctor", status=1).stdout
+    assert not (alice.project / "ran").exists()
+
+
+def test_damaged_disk_is_kept_and_the_home_stays(alice):
+    disk = disk_of(alice, alice.start())
+    alice.sh("echo work >~/file")
+    alice.ctl("stop")
+    with disk.open("r+b") as file:
+        file.write(bytes(MIB))
+    assert "disk is damaged" in alice.refused("start")
+    assert alice.sh("cat ~/file") == "work\n" and len(list(disk.parent.glob("*.damaged-*"))) == 1
