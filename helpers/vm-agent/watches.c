@@ -28,6 +28,7 @@ typedef struct {
 } Pin;
 
 static int listener = -1;
+static dev_t shares_device;
 static GHashTable *pins; /* by ID */
 static GHashTable *identities;
 
@@ -54,6 +55,9 @@ bool watches_begin(GError **error) {
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &(struct sock_fprog){G_N_ELEMENTS(rules), rules});
     if (listener < 0)
         return error_errno(error, "cannot follow inotify");
+    struct stat shares = {0};
+    stat(SHARES_EXPORT, &shares);
+    shares_device = shares.st_dev;
     pins = g_hash_table_new_full(NULL, NULL, NULL, pin_free);
     identities = g_hash_table_new(g_str_hash, g_str_equal);
     return true;
@@ -65,14 +69,18 @@ static bool time_signal(int file, const char *name, time_t seconds, guint32 id) 
     return utimensat(file, name, times, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* A FUSE mount of the guest's own has the same magic number as virtiofs, and would really take the time. */
+/* virtiofs has a device for each of the host's mounts. A FUSE mount of the guest's own has the same magic number, and
+ * would really take the time. */
 static bool file_is_shared(int file, pid_t caller) {
+    struct stat st;
     struct statfs system;
-    if (fstatfs(file, &system) < 0 || (system.f_type != V9FS_MAGIC && system.f_type != FUSE_SUPER_MAGIC))
+    if (fstat(file, &st) == 0 && st.st_dev == shares_device)
+        return true;
+    if (fstatfs(file, &system) < 0 || system.f_type != FUSE_SUPER_MAGIC)
         return false;
     static guint64 last_shared;
     guint64 id = mount_id(file);
-    if (system.f_type == V9FS_MAGIC || id == last_shared)
+    if (id == last_shared)
         return true;
     g_autofree char *path = g_strdup_printf("/proc/%d/mountinfo", caller);
     g_autofree char *line = g_strdup_printf("^%" G_GUINT64_FORMAT " .* - virtiofs ", id);

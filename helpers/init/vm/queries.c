@@ -5,6 +5,7 @@
 #include "helpers/init/session/daemon.h"
 
 #define COMPLAINT_LIMIT 400
+#define BRIEF_PATIENCE (1500 * MSEC)
 
 typedef struct {
     guint64 id;
@@ -18,7 +19,8 @@ static GQueue open_queries;
 
 guint64 query_send(Channel *channel, Wire *request, const Query *query) {
     static guint64 last_id;
-    Open open = {++last_id, daemon_defer(request), deadline_in(query->patience), query->finish, query->fd};
+    gint64 patience = dict_flag(request->body, "brief") ? BRIEF_PATIENCE : query->patience;
+    Open open = {++last_id, daemon_defer(request), deadline_in(patience), query->finish, query->fd};
     g_queue_push_tail(&open_queries, g_memdup2(&open, sizeof open));
     channel_send(channel, query->type, open.id, query->body);
     return open.id;

@@ -170,6 +170,11 @@ static int events_frozen(int events) {
     return pread(events, text, sizeof text - 1, 0) < 0 ? -1 : strstr(text, "frozen 1") != NULL;
 }
 
+bool cgroup_is_frozen(const Sandbox *sandbox) {
+    auto_fd int events = events_open(sandbox);
+    return events >= 0 && (sandbox->backend_state->frozen || events_frozen(events) == 1);
+}
+
 static void freezer_guard(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     auto_fd int events = events_open(sandbox);

@@ -14,3 +14,5 @@ bool cgroup_has_limit(const Sandbox *sandbox, Setting setting);
 bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error);
 bool cgroup_freeze(Sandbox *sandbox, GError **error);
 bool cgroup_thaw(Sandbox *sandbox, GError **error);
+/* Also if an earlier daemon froze it. */
+bool cgroup_is_frozen(const Sandbox *sandbox);

@@ -104,7 +104,7 @@ static bool read_activity(Sandbox *sandbox, Activity *activity) {
 /* Sinks body. A guest that is frozen couldn't answer. */
 static Wire *guest_call(Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
     g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
-    if (init_of(sandbox) && sandbox->backend_state->frozen) {
+    if (cgroup_is_frozen(sandbox)) {
         error_format(error, ERROR_BUSY, "the virtual machine is paused: `sandboxctl start %s` resumes it",
                      sandbox->name);
         return NULL;
@@ -115,7 +115,7 @@ static Wire *guest_call(Sandbox *sandbox, const char *type, GVariant *body, GErr
 /* A connection's source port is one of QEMU's, so the guest is asked what it dialled. Of a guest that is frozen, init
  * gives the last list of servers. */
 static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
-    bool frozen = init_of(sandbox) && sandbox->backend_state->frozen;
+    bool frozen = cgroup_is_frozen(sandbox);
     if (connection && (frozen || !dict_string(connection, "dialled")))
         return dicts_new();
     GVariant *wanted = connection ? dict_new("dialled", value_text(dict_string(connection, "dialled")), "port",
@@ -131,16 +131,19 @@ static bool quiesce(Sandbox *sandbox, GError **error) {
     return cgroup_freeze(sandbox, error);
 }
 
+/* This is also how the disk limit is enforced, so the guest gets little time to prepare. */
 static bool pause_machine(Sandbox *sandbox, GError **error) {
-    g_autoptr(GPtrArray) remembered = list_sockets(sandbox, NULL);
-    return quiesce(sandbox, error);
+    for (const char *const *type = STRV("vm-sockets", "vm-sync"); *type; type++) {
+        g_autoptr(Wire) reply = guest_call(sandbox, *type, dict_new("brief", value_flag(true), NULL), NULL);
+    }
+    return cgroup_freeze(sandbox, error);
 }
 
 /* The guest comes first, so that it gives memory back before the host would kill it. */
 static bool set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     UnitLimits outer = limits_for_host(limits);
     GVariant *inner = limits_for_guest(limits, sandbox->record->emulated);
-    if (init_of(sandbox) && sandbox->backend_state->frozen) {
+    if (cgroup_is_frozen(sandbox)) {
         init_send(sandbox, "vm-limits", inner);
     } else {
         g_autoptr(Wire) set = guest_call(sandbox, "vm-limits", inner, NULL);
