@@ -1,4 +1,5 @@
 subdir('checkpoints')
+subdir('engine')
 subdir('files')
 subdir('gateway')
 subdir('guard')

@@ -136,8 +136,8 @@ static bool lists_cover(Trust *trust, GVariant *request, GError **error) {
         if (!list_cover(trust, *path, true, error))
             return false;
     g_autoptr(GString) none = g_string_new(NULL);
-    g_autoptr(GByteArray) store =
-        dict_has(trust->user, "block") ? keystore_extend(none, trust->certificate, trust->bundle->str) : NULL;
+    bool has_images = dict_has(trust->user, "block") || dict_flag(request, "containers");
+    g_autoptr(GByteArray) store = has_images ? keystore_extend(none, trust->certificate, trust->bundle->str) : NULL;
     if (store && !live_write(trust, "cacerts", store->data, store->len, NULL, error))
         return false;
     g_string_append(trust->bundle, trust->certificate);

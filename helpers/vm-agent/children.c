@@ -86,6 +86,12 @@ void children_kill(guint64 id) {
         group_kill(group);
 }
 
+void children_signal(int signal) {
+    g_autoptr(GList) all = groups ? g_hash_table_get_values(groups) : NULL;
+    for (GList *link = all; link; link = link->next)
+        group_signal(link->data, signal);
+}
+
 guint64 children_count(void) {
     guint64 tasks = group_tasks(WORK_GROUP);
     return tasks - (tasks > 0 && spare.pid > 0);

@@ -12,5 +12,7 @@ void spare_dismiss(void);
 void spare_reap(void);
 /* Kills all that a command has started. */
 void children_kill(guint64 id);
+/* Signals all that any command has started, but no container. */
+void children_signal(int signal);
 /* The tasks of commands and containers. */
 guint64 children_count(void);

@@ -8,6 +8,7 @@
 #include "helpers/vm-agent/boot.h"
 #include "helpers/vm-agent/children.h"
 #include "helpers/vm-agent/commands.h"
+#include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
 #include "helpers/vm-agent/network.h"
 #include "helpers/vm-agent/ports.h"
@@ -44,6 +45,8 @@ static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
     if (!shares_apply(error) || !ports_begin(error) || !watches_begin(error))
         return false;
     if (!groups_begin(error) || !groups_limit(limits, error))
+        return false;
+    if (dict_flag(guest, "containers") && !engine_begin(error))
         return false;
     writes_begin();
     setpriority(PRIO_PROCESS, 0, NICENESS);
@@ -127,6 +130,7 @@ static void parts_prepare(void) {
     relays_prepare();
     ports_prepare();
     watches_prepare();
+    engine_prepare();
     shutdown_prepare();
 }
 
@@ -140,6 +144,7 @@ static void parts_dispatch(bool children_ended) {
     relays_dispatch();
     ports_dispatch();
     watches_dispatch();
+    engine_dispatch();
     /* It comes first, so that the daemon knows of a limit by the exit that it caused. */
     if (children_ended || deadline_passed(status_at))
         status_send();

@@ -4,6 +4,7 @@
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/children.h"
 #include "helpers/vm-agent/commands.h"
+#include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
 #include "helpers/vm-agent/root.h"
 
@@ -11,6 +12,8 @@
 #include <sys/reboot.h>
 
 #define GRACE (10 * SECONDS)
+/* The engine gives its containers as long, and then has to clear them away. */
+#define ENGINE_GRACE (GRACE + 5 * SECONDS)
 #define LAST_OUTPUT_PATIENCE (2 * SECONDS)
 #define INTERVAL (10 * MSEC)
 
@@ -42,9 +45,15 @@ static bool anything_runs(void) {
 
 static void all_terminate(void) {
     step = STEP_TERMINATED;
-    deadline = deadline_in(GRACE);
-    group_signal(WORK_GROUP, SIGTERM);
-    group_signal(SERVICES_GROUP, SIGTERM);
+    /* The engine knows which process of a container to signal, and how, and it needs its helpers until the end. */
+    if (engine_stop()) {
+        deadline = deadline_in(ENGINE_GRACE);
+        children_signal(SIGTERM);
+    } else {
+        deadline = deadline_in(GRACE);
+        group_signal(WORK_GROUP, SIGTERM);
+        group_signal(SERVICES_GROUP, SIGTERM);
+    }
     commands_hang_up();
     kill(-1, SIGCONT);
 }

@@ -67,7 +67,8 @@ static GVariant *trust_describe(const Sandbox *sandbox) {
             list_add_unique(lists, g_environ_getenv(env, *name));
     return dict_new("authority", g_variant_new_take_string(g_strconcat("Sandbox ", sandbox->id, NULL)), "lists",
                     value_bytes_list(list_strv(lists)), "anchors", value_bytes_list(list_strv(anchors)), "search-path",
-                    value_bytes_list((const char *const *)search_path), NULL);
+                    value_bytes_list((const char *const *)search_path), "containers", value_flag(plan->containers),
+                    NULL);
 }
 
 static bool trust_install(Sandbox *sandbox, bool inspects, GError **error) {

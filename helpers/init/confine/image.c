@@ -61,6 +61,9 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
 bool image_furnish_for_guest(const MountTree *tree, GError **error) {
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", VM_MODPROBE, MOUNT_ATTR_NODEV, error))
         return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-engine", GUEST_HOST "/engine", MOUNT_ATTR_NODEV, error) ||
+        !root_bind(tree, LIBEXEC_FOLDER "/sandbox-runc", GUEST_HOST "/runc", MOUNT_ATTR_NODEV, error))
+        return false;
     return root_bind(tree, VM_MODPROBE_ON_HOST, GUEST_HOST "/modprobe", MOUNT_ATTR_NODEV, error);
 }
 
