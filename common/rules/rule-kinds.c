@@ -65,11 +65,12 @@ char *rule_settle(const char *kind, const char *text, GError **error) {
     if (text[0] == '@' && str_equal(kind, "allow") && g_strv_contains(REGISTRY_NAMES, text))
         return g_strdup(text);
     if (text[0] == '@') {
-        error_format(error, ERROR_INVALID,
-                     str_equal(kind, "allow")
-                         ? "%s is no known registry: there are @pypi, @npm, @crates, @go, @maven and @apt"
-                         : "%s can only be allowed in a sandbox: name the registry's host here",
-                     shown);
+        error_format(
+            error, ERROR_INVALID,
+            str_equal(kind, "allow")
+                ? "%s is no known registry: there are @pypi, @npm, @crates, @go, @maven, @apt, @dockerhub and @ghcr"
+                : "%s can only be allowed in a sandbox: name the registry's host here",
+            shown);
         return NULL;
     }
     if (!(str_equal(kind, "deny") ? denial_parse : rule_parse)(text, &rule, error))

@@ -7,7 +7,7 @@
 #define RULE_KEYS "Allow", "Deny", "HostPort", "Publish", "Ask", "AllowPush", "Secret", "SshKey"
 /* Those that lend the sandbox its owner's credentials. */
 #define CREDENTIAL_KINDS STRV("secret", "ssh-key")
-#define REGISTRY_NAMES STRV("@pypi", "@npm", "@crates", "@go", "@maven", "@apt")
+#define REGISTRY_NAMES STRV("@pypi", "@npm", "@crates", "@go", "@maven", "@apt", "@dockerhub", "@ghcr")
 
 /* The one spelling of what a user gave for that kind. */
 char *rule_settle(const char *kind, const char *text, GError **error);

@@ -110,8 +110,9 @@ void planner_share(Planner *planner, const char *path, ShareFlags flags) {
 }
 
 void planner_add_rule(Planner *planner, const char *kind, const char *rule) {
-    /* The user chose their registries, which may therefore be private. An image's author is a stranger. */
-    bool registry = planner->alias && !str_equal(planner->alias, "@apt");
+    /* The user chose their registries, which may therefore be private. An image's author is a stranger, and the
+     * registries of containers are public. */
+    bool registry = planner->alias && !g_strv_contains(STRV("@apt", "@dockerhub", "@ghcr"), planner->alias);
     g_autoptr(GVariant) added = g_variant_ref_sink(
         dict_new("kind", value_text(kind), "rule", value_text(rule), "origin", value_text(planner->origin), "alias",
                  value_text(planner->alias), "base-path", value_text(planner->base_path), "token-path",

@@ -9,8 +9,9 @@
 
 #define CERTIFICATES_LIMIT ((size_t)4 << 20)
 
-static void (*const adders[])(Planner *planner) = {registry_add_pypi, registry_add_npm,   registry_add_crates,
-                                                   registry_add_go,   registry_add_maven, registry_add_apt};
+static void (*const adders[])(Planner *planner) = {registry_add_pypi,      registry_add_npm,   registry_add_crates,
+                                                   registry_add_go,        registry_add_maven, registry_add_apt,
+                                                   registry_add_dockerhub, registry_add_ghcr};
 
 void registry_add(Planner *planner, const char *word) {
     planner->alias = word;

@@ -23,5 +23,7 @@ void registry_add_crates(Planner *planner);
 void registry_add_go(Planner *planner);
 void registry_add_maven(Planner *planner);
 void registry_add_apt(Planner *planner);
+void registry_add_dockerhub(Planner *planner);
+void registry_add_ghcr(Planner *planner);
 /* Gradle's part of @maven. Returns whether the user has Gradle, and leaves it to the public repositories. */
 bool registry_add_gradle(Planner *planner);
