@@ -124,3 +124,21 @@ void missing_explain(GVariant *brief, const Arguments *arguments) {
             program_explain(sandbox, arguments, *name, found);
     }
 }
+
+void missing_engine_explain(GVariant *brief, const Arguments *arguments) {
+    if (!arguments->command || !arguments->command[0])
+        return;
+    g_autoptr(GPtrArray) names = command_list_names(arguments->command);
+    if (!list_has(names, "docker") && !list_has(names, "docker-compose"))
+        return;
+    g_autoptr(GVariant) sandbox = sandbox_call(brief, "Describe", NULL, NULL, NULL, NULL);
+    if (!sandbox || dict_flag(sandbox, "containers"))
+        return;
+    if (dict_flag(sandbox, "ephemeral"))
+        print_message(
+            "the sandbox has no Docker engine; for a private one, run again with --isolation vm --containers");
+    else
+        print_message("the sandbox has no Docker engine; for a private one, run `sandboxctl set %s --isolation vm "
+                      "--containers`",
+                      dict_string(sandbox, "name"));
+}
