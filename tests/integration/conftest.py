@@ -149,11 +149,13 @@ def wall(request):
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="run only every so many tests")
+    parser.addoption("--engine", action="store_true", help="also run the tests that need Docker, whatever --every says")
     parser.addoption("--isolation", choices=["namespaces", "vm"], help="run all of the tests for that wall, and no others")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
+    config.addinivalue_line("markers", "engine: needs Docker, which only the root of --release has")
     config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
     config.addinivalue_line("markers", "vm_sample(*words): as both_walls, and by default where its ID has these words")
@@ -178,7 +180,10 @@ def is_chosen(item, isolation):
 def pytest_collection_modifyitems(config, items):
     lane, lanes = map(int, os.environ["LANE"].split("/"))
     chosen = [item for item in items if is_chosen(item, config.getoption("isolation"))]
-    items[:] = chosen[::config.getoption("every")][lane::lanes]
+    engine = [item for item in chosen if item.get_closest_marker("engine")]
+    others = [item for item in chosen if item not in engine][::config.getoption("every")]
+    # They take the longest, so they go first.
+    items[:] = (engine + others if config.getoption("engine") else others)[lane::lanes]
 
 
 def pytest_terminal_summary(terminalreporter):
