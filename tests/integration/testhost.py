@@ -25,6 +25,9 @@ BEYOND, BEYOND_V4 = "beyond.test", "198.51.100.10"
 # The test host can stand in for these, which the built-in secrets know.
 PUBLIC = ("api.anthropic.com", "api.openai.com", "auth.openai.com", "generativelanguage.googleapis.com", "github.com",
           "api.github.com", "api.individual.githubcopilot.com", "models.opencode.ai")
+# And for these registries of containers.
+REGISTRIES = ("registry-1.docker.io", "auth.docker.io", "production.cloudfront.docker.com", "ghcr.io",
+              "pkg-containers.githubusercontent.com")
 # Where a sandbox's names have their addresses by default, and how the first of those begin.
 STAND_INS, STAND_IN = "29.181.64.0/18", "29.181.64."
 HELLO = "hello from the test host\n"
@@ -122,7 +125,7 @@ def certificates_make():
     host(*new, "-subj", "/CN=Test CA", "-keyout", FOLDER / "ca.key", "-out", CA, "-addext", "keyUsage=keyCertSign")
     host(*new, "-subj", "/CN=test", "-keyout", FOLDER / "key", "-out", FOLDER / "cert", "-CA", CA, "-CAkey",
          FOLDER / "ca.key", "-addext", "basicConstraints=CA:FALSE", "-addext",
-         "subjectAltName=" + ",".join(f"DNS:{name}" for name in [*NAMES, BEYOND, *PUBLIC]))
+         "subjectAltName=" + ",".join(f"DNS:{name}" for name in [*NAMES, BEYOND, *PUBLIC, *REGISTRIES]))
     with open("/etc/ssl/certs/ca-certificates.crt", "a") as trusted:
         trusted.write(CA.read_text())
     host("openssl", "rehash", "/etc/ssl/certs", check=False)
