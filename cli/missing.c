@@ -125,15 +125,34 @@ void missing_explain(GVariant *brief, const Arguments *arguments) {
     }
 }
 
-void missing_engine_explain(GVariant *brief, const Arguments *arguments) {
-    if (!arguments->command || !arguments->command[0])
+/* If the host has it, missing_explain() has spoken already. */
+static void client_explain(GVariant *sandbox) {
+    g_autofree char *on_host = g_find_program_in_path("docker");
+    g_autoptr(GString) absent =
+        on_host ? NULL : inside_run(sandbox, STRV("/bin/sh", "-c", PROBE, "sh", "docker"), NULL, NULL, NULL);
+    if (!absent || absent->len == 0)
+        return;
+    if (dict_has(sandbox, "image"))
+        print_message("the image has no Docker: install it inside, as with `sudo apt-get install docker.io`");
+    else
+        print_message("--containers uses the host's Docker programs: install the package docker.io (moby-engine on "
+                      "Fedora) on the host, and then stop the sandbox");
+}
+
+void missing_engine_explain(GVariant *brief, const Arguments *arguments, int status) {
+    if (status == EXIT_SUCCESS || !arguments->command || !arguments->command[0])
         return;
     g_autoptr(GPtrArray) names = command_list_names(arguments->command);
     if (!list_has(names, "docker") && !list_has(names, "docker-compose"))
         return;
     g_autoptr(GVariant) sandbox = sandbox_call(brief, "Describe", NULL, NULL, NULL, NULL);
-    if (!sandbox || dict_flag(sandbox, "containers"))
+    if (!sandbox)
         return;
+    if (dict_flag(sandbox, "containers")) {
+        if (status == STATUS_NOT_FOUND)
+            client_explain(sandbox);
+        return;
+    }
     if (dict_flag(sandbox, "ephemeral"))
         print_message(
             "the sandbox has no Docker engine; for a private one, run again with --isolation vm --containers");

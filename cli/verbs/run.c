@@ -80,8 +80,8 @@ int verb_run(const Arguments *arguments, GError **error) {
     int status = command_run(sandbox, arguments, NULL, timeout, error);
     if (status == STATUS_NOT_FOUND)
         missing_explain(sandbox, arguments);
-    if (status != EXIT_SUCCESS && !*error)
-        missing_engine_explain(sandbox, arguments);
+    if (!*error)
+        missing_engine_explain(sandbox, arguments, status);
     g_autoptr(GVariant) ended = sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL);
     print_risky(ended);
     if (arguments_flag(arguments, OPTION_REVIEW))
@@ -112,7 +112,7 @@ int verb_exec(const Arguments *arguments, GError **error) {
     int status = command_run(sandbox, arguments, env_collect(arguments), timeout, error);
     if (status == STATUS_NOT_FOUND)
         missing_explain(sandbox, arguments);
-    if (status != EXIT_SUCCESS && !*error)
-        missing_engine_explain(sandbox, arguments);
+    if (!*error)
+        missing_engine_explain(sandbox, arguments, status);
     return status;
 }
