@@ -35,7 +35,6 @@ COMPOSE = """services:
     ports: ["6379:6379"]
     volumes: ["data:/data"]
   app:
-    build: .
     image: app
     command: sh /work/tests.sh
     depends_on: [db]
@@ -146,8 +145,17 @@ def tasks(user):
     return user.json("status")["usage"]["tasks"]
 
 
+@pytest.fixture
+def hosts_settings():
+    """No engine that read them would start."""
+    path = Path("/etc/docker/daemon.json")
+    path.write_text("nonsense")
+    yield
+    path.unlink()
+
+
 @pytest.mark.engine
-def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm):
+def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_settings):
     """One story, because each start of an emulated engine takes half a minute."""
     authority = own_authority()
     images_publish(far, authority)
@@ -157,7 +165,7 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm):
     alice.start("--isolation", "vm", "--containers", "--publish", "6379", *(f"--allow={rule}" for rule in rules))
     alice.fails("pgrep dockerd")
 
-    slowly(alice, "docker compose run --rm app")
+    slowly(alice, "docker build -t app . && docker compose run --rm app")
     check_results(alice, far, authority)
     check_built_image(alice)
     assert alice.run("busybox", "nc", "127.0.0.1", "6379", input="GET answer\nQUIT\n").stdout.split() == ["$2", "42", "+OK"]
@@ -178,6 +186,7 @@ def test_client_learns_why_there_is_no_engine_and_each_use_tries_again(dave, vm)
     dave.write("project/broken", BROKEN_ENGINE, 0o755)
     dave.write("project/mortal", MORTAL_ENGINE, 0o755)
     dave.start("--image", "debian", "--isolation", "vm", "--containers")
+    assert "install it inside" in dave.ctl("exec", "--", "docker", "ps", status=127).stderr
     assert "no dockerd" in (said := dave.sh(ASK)) and "sudo apt-get install docker.io" in said
     said = dave.sh(f"sudo cp broken /usr/sbin/dockerd; {ASK}")
     assert said.startswith("dockerd did not start: failed to start daemon: no bridge. Its log is /var/log/dockerd.log")
