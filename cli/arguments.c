@@ -49,7 +49,7 @@ static const struct {
     [OPTION_IMAGE] = {"--image", 0, "IMAGE", false, "give it a root of its own, with sudo, from one of your images"},
     [OPTION_ROOT] = {"--root", 0, NULL, false, "run as root, in a VM or a sandbox with an image"},
     [OPTION_ISOLATION] = {"--isolation", 0, "KIND", false, "namespaces (the default), or vm for a kernel of its own"},
-    [OPTION_CONTAINERS] = {"--containers", 0, NULL, false, "let it run Docker or Podman; needs --isolation vm"},
+    [OPTION_CONTAINERS] = {"--containers", 0, NULL, false, "give it a Docker engine of its own; needs --isolation vm"},
     [OPTION_NESTED] = {"--nested", 0, NULL, false, "permit user namespaces, for bubblewrap or Chromium; weakening"},
     [OPTION_DEVICE] = {"--device", 0, "PATH", true, "pass a device that you can open; weakening"},
     [OPTION_GPU] = {"--gpu", 0, NULL, false, "pass the GPUs that you can open; weakening"},

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/protocol/isolation.h"
+#include "common/protocol/vm.h"
 #include "common/protocol/wire.h"
 #include "service/model/commands.h"
 
@@ -61,7 +62,6 @@ typedef struct {
 typedef struct {
     const char *name;
     Feature features;
-    const char *base; /* where the commands' root is in the mount namespace; "" if it is that one's root */
     /* Something that the sandbox controls runs for as long as it is up, whatever has_processes() says. */
     bool resident;
     /* Whether this machine lets it enforce a limit. It doesn't wait. */
@@ -146,6 +146,11 @@ typedef struct {
      * the address and "port" that were "dialled". */
     GPtrArray *(*list_sockets)(Sandbox *sandbox, GVariant *connection);
 } Backend;
+
+/* Where the commands' root is in the sandbox's mount namespace; "" if it is that one's root. */
+static inline const char *root_place(const Sandbox *sandbox) {
+    return plan_isolation(sandbox->record->plan) == ISOLATION_VM ? VM_ROOT : "";
+}
 
 const Backend *backend_for(Isolation isolation);
 const Backend *backend_of(const Sandbox *sandbox);

@@ -26,13 +26,14 @@ static void systemd_check(GPtrArray *findings) {
 
 static void programs_check(GPtrArray *findings) {
     const char *missing = NULL;
-    for (const char *const *path = STRV(
-             LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
-             LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
-             LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
-             LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo", LIBEXEC_FOLDER "/sandbox-planner",
-             LIBEXEC_FOLDER "/sandbox-vm", LIBEXEC_FOLDER "/sandbox-vm-agent", DATA_FOLDER "/risky-files",
-             DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
+    for (const char *const *path =
+             STRV(LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
+                  LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
+                  LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
+                  LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo",
+                  LIBEXEC_FOLDER "/sandbox-planner", LIBEXEC_FOLDER "/sandbox-engine", LIBEXEC_FOLDER "/sandbox-runc",
+                  LIBEXEC_FOLDER "/sandbox-vm", LIBEXEC_FOLDER "/sandbox-vm-agent", DATA_FOLDER "/risky-files",
+                  DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
          *path; path++)
         missing = access(*path, F_OK) == 0 ? missing : *path;
     g_autofree char *detail = missing ? g_strconcat(missing, " is missing", NULL) : g_strdup("complete");

@@ -49,7 +49,7 @@ def test_boundary_holds_without_the_guests_firewall_and_agent(alice, far):
 
 @pytest.mark.parametrize("deed, cause", [
     ("send(os.urandom(4096)); time.sleep(600)", "sent nonsense"),
-    ("libc.ptrace(6, 1, 128, 0); libc.ptrace(7, 1, 0, 0); time.sleep(600)", "Attempted to kill init")], ids=["nonsense", "kill"])
+    ("libc.ptrace(6, 1, 128, 0); libc.ptrace(17, 1, 0, 0); time.sleep(600)", "Attempted to kill init")], ids=["nonsense", "kill"])
 def test_guest_that_breaks_its_agent_ends_alone(alice, bob, deed, cause):
     bob.start()
     alice.start("--isolation", "vm")

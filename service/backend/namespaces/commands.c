@@ -194,7 +194,7 @@ bool command_signal(Sandbox *sandbox, guint64 id, int signal, GError **error) {
         return false;
     /* Init can signal only the process group. The scope also has what left that. */
     if (signal == SIGKILL)
-        backend_of(sandbox)->kill_all(sandbox, id);
+        command_kill_all(sandbox, id);
     return true;
 }
 

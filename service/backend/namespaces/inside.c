@@ -6,7 +6,7 @@
 #define PATIENCE (30 * SECONDS)
 
 int inside_open_root(const Sandbox *sandbox) {
-    return init_of(sandbox) ? link_open_root(init_of(sandbox), backend_of(sandbox)->base) : -1;
+    return init_of(sandbox) ? link_open_root(init_of(sandbox), root_place(sandbox)) : -1;
 }
 
 int inside_open_mounts(const Sandbox *sandbox) {
@@ -33,7 +33,7 @@ static bool mounts_change(Sandbox *sandbox, const char *job, const char *path, W
     int queue = lent ? wire_take_fd(lent, "queue") : -1;
     GVariant *body = dict_new("path", value_bytes(path), "user", coded_encode(sandbox->record->user), "own-mounts",
                               sandbox->record->own_mounts, "namespace", fds_give(&fds, &namespace), "base",
-                              value_bytes(backend_of(sandbox)->base), "mount", fds_give(&fds, &mount), "screen",
+                              value_bytes(root_place(sandbox)), "mount", fds_give(&fds, &mount), "screen",
                               value_number(screen), "queue", fds_give(&fds, &queue), NULL);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = job, .user = sandbox->owner, .request = body, .fds = &fds, .timeout = PATIENCE}, error);
@@ -57,7 +57,7 @@ bool inside_install_trust(Sandbox *sandbox, GVariant *trust, GError **error) {
     g_auto(Fds) fds = {0};
     GVariant *request = dict_with(trust, "user", coded_encode(sandbox->record->user), "folder",
                                   value_bytes(sandbox->run_folder), "root", fds_give(&fds, &root), "namespace",
-                                  fds_give(&fds, &namespace), "base", value_bytes(backend_of(sandbox)->base), NULL);
+                                  fds_give(&fds, &namespace), "base", value_bytes(root_place(sandbox)), NULL);
     Job job = {.name = "furnish",
                .program = "sandbox-trust",
                .user = sandbox->owner,

@@ -149,7 +149,6 @@ static pid_t leader(const Sandbox *sandbox) {
 const Backend namespaces_backend = {
     .name = "namespaces",
     .features = FEATURE_IMAGE | FEATURE_DEVICES | FEATURE_GPU | FEATURE_NESTED | ABI_FEATURES,
-    .base = "",
     .can_limit = cgroup_can_limit,
 
     .prepare = prepare,

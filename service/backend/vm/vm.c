@@ -91,6 +91,14 @@ static void kill_all(Sandbox *sandbox, guint64 id) {
     init_send(sandbox, "vm-kill-all", dict_new("id", value_number(id), NULL));
 }
 
+static bool signal_command(Sandbox *sandbox, guint64 id, int signal, GError **error) {
+    GVariant *body = dict_new("id", value_number(id), "signal", value_number((guint64)signal), NULL);
+    g_autoptr(Wire) reply = init_call(sandbox, "signal", body, error);
+    if (reply && signal == SIGKILL)
+        kill_all(sandbox, id);
+    return reply != NULL;
+}
+
 /* The host sees the guest's writes to the shares, but not those to its root and /tmp. */
 static bool read_activity(Sandbox *sandbox, Activity *activity) {
     if (!commands_read_activity(sandbox, activity))
@@ -174,7 +182,6 @@ const Backend *vm_backend(void) {
     backend = namespaces_backend;
     backend.name = "vm";
     backend.features = FEATURE_IMAGE | FEATURE_NESTED | FEATURE_32_BIT | FEATURE_ROOT;
-    backend.base = VM_ROOT;
     backend.resident = true;
     backend.can_limit = can_limit;
     backend.has_limit = has_limit;
@@ -187,6 +194,7 @@ const Backend *vm_backend(void) {
     backend.limit_hits = limit_hits;
     backend.spawn = spawn;
     backend.release = release;
+    backend.signal = signal_command;
     backend.kill_all = kill_all;
     backend.read_activity = read_activity;
     backend.pause = pause_machine;
