@@ -81,6 +81,8 @@ int boot_begin(GError **error) {
     if (!kernel_views_mount(error))
         return -1;
     setting_write(MODPROBE_SETTING, "\n");
+    /* As under any memory limit, a program may reserve more than it can use. */
+    setting_write("/proc/sys/vm/overcommit_memory", "1");
     drivers_load();
     for (gint64 deadline = deadline_in(PORT_PATIENCE); !deadline_passed(deadline); g_usleep(PORT_INTERVAL)) {
         int port = port_try();

@@ -37,8 +37,8 @@ class Guest:
             # what is still in the guest's page cache does not.
             self.qemu = subprocess.Popen([
                 "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
-                "-accel", "tcg,thread=single", "-smp", "3", "-m", "1024", "-nic", "none", "-display", "none",
-                "-kernel", "kernel", "-append", KERNEL_OPTIONS,
+                "-accel", "tcg,thread=single", "-cpu", "qemu64,+svm,+npt", "-smp", "3", "-m", "1024",
+                "-nic", "none", "-display", "none", "-kernel", "kernel", "-append", KERNEL_OPTIONS,
                 "-drive", "id=disk,file=disk,format=raw,if=none,cache=unsafe", "-device", "nvme,drive=disk,serial=disk",
                 "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
                 "-chardev", f"socket,id=agent,fd={theirs.fileno()}", "-serial", "chardev:agent",
