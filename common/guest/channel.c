@@ -3,8 +3,10 @@
 #include "common/spawn/loop.h"
 
 #define READ_SIZE ((size_t)128 * 1024)
-/* The windows of all flows together, and the largest messages, stay well below this. */
-#define BACKLOG_LIMIT ((size_t)128 << 20)
+/* Some of the largest messages fit. */
+#define BACKLOG_LIMIT ((size_t)32 << 20)
+/* Beyond this no flow has room, whatever credit the other end has given for bytes that it never read. */
+#define CONGESTION ((size_t)2 << 20)
 #define MESSAGE_TYPE G_VARIANT_TYPE("(sa{sv})")
 
 typedef enum {
@@ -193,6 +195,8 @@ void channel_prepare(Channel *channel) {
     size_t sent = 0;
     for (ssize_t n; sent < unsent->len && (n = write(channel->fd, unsent->data + sent, unsent->len - sent)) > 0;)
         sent += (size_t)n;
+    if (unsent->len > CONGESTION && sent > 0)
+        loop_wake_at(0);
     g_byte_array_remove_range(unsent, 0, (guint)sent);
     loop_want(channel->fd, unsent->len > 0 ? POLLIN | POLLOUT : POLLIN);
 }
@@ -231,11 +235,11 @@ void flow_close(Flow *flow) {
 }
 
 size_t flow_room(const Flow *flow) {
-    return flow->ended || flow->refused ? 0 : flow->credit;
+    return flow->ended || flow->refused || flow->channel->unsent->len > CONGESTION ? 0 : flow->credit;
 }
 
 void flow_write(Flow *flow, const void *bytes, size_t size) {
-    g_assert(size <= flow_room(flow));
+    g_assert(size <= flow->credit);
     flow->credit -= size;
     frame_send(flow->channel, FRAME_DATA, flow->id, bytes, size);
 }

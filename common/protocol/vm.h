@@ -12,6 +12,9 @@
 #define VM_KERNEL VM_KERNEL_FOLDER "/vmlinuz"
 #define VM_DISK_FOLDER "/.sandbox/disk"
 #define VM_DISK VM_DISK_FOLDER "/root-1.ext4"
+#define VM_DISK_DAMAGED VM_DISK ".damaged"
+/* A disk that comes from a snapshot is copied as it is opened. The boot gets up to this much longer for that. */
+#define VM_COPY_SECONDS 1800
 
 /* In the private home, where snapshots, forks and archives take it along: what VM_DISK_FOLDER shows. */
 #define VM_DISK_IN_HOME ".sandbox-vm"

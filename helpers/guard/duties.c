@@ -106,7 +106,7 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
         !credentials_load(error))
         return -1;
     workspace = g_strdup(dict_string(about, "workspace"));
-    opens_begin(queues.opens, dict_string(request->body, "slice"));
+    opens_begin(queues.opens, dict_string(request->body, "slice"), dict_string(request->body, "base"));
     written_begin(queues.writes, dict_flag(request->body, "nested"));
     file_made = made_note;
     copied.covers = dicts_new();

@@ -36,9 +36,11 @@ typedef struct {
 
 static int questions = -1;
 static char *slice_part;
+static char *root_place;
 static GArray *waiting; /* of Question */
 
-void opens_begin(int group, const char *slice) {
+void opens_begin(int group, const char *slice, const char *base) {
+    root_place = g_strdup(base ? base : "");
     questions = group;
     slice_part = g_strconcat("/", slice, "/", NULL);
     waiting = g_array_new(false, false, sizeof(Question));
@@ -89,8 +91,11 @@ static Asker asker_identify(const struct fanotify_event_metadata *event) {
     return event->pid == 0 || (cgroups && !strstr(cgroups->str, slice_part)) ? ASKER_HOST : ASKER_SANDBOX;
 }
 
-static char *path_of(int file) {
-    char *path = g_file_read_link(fd_path(file).text, NULL);
+/* As the host has it. */
+static char *path_of(const Question *question) {
+    char *path = g_file_read_link(fd_path(question->file).text, NULL);
+    if (path && question->asker == ASKER_SANDBOX && g_str_has_prefix(path, root_place))
+        memmove(path, path + strlen(root_place), strlen(path) - strlen(root_place) + 1);
     if (path && g_str_has_suffix(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = '\0';
     return path ? path : g_strdup("/");
@@ -108,7 +113,7 @@ static Tracked *tracked_find(const struct stat *st, const char *path) {
 }
 
 static void host_watch(const Question *question, const struct stat *st) {
-    g_autofree char *path = path_of(question->file);
+    g_autofree char *path = path_of(question);
     Tracked *tracked = tracked_find(st, path);
     bool matters = tracked ? tracked->state != FILE_HIDDEN : st->st_size == 0;
     if (question->opening && matters && st->st_uid == getuid() && file_has_writer(question->file))
@@ -118,7 +123,7 @@ static void host_watch(const Question *question, const struct stat *st) {
 }
 
 static Verdict sandbox_judge(const Question *question, const struct stat *st) {
-    g_autofree char *path = path_of(question->file);
+    g_autofree char *path = path_of(question);
     Tracked *tracked = tracked_find(st, path);
     if (tracked && tracked->state == FILE_SAVING)
         return question->asker == ASKER_GUARD ? VERDICT_ALLOW : VERDICT_WAIT;

@@ -8,8 +8,8 @@
 
 #include <sys/stat.h>
 
-/* slice is the sandbox's, by which its processes are known. */
-void opens_begin(int group, const char *slice);
+/* slice is the sandbox's, by which its processes are known. base is what their paths begin with, in a VM. */
+void opens_begin(int group, const char *slice, const char *base);
 int opens_group(void);
 void opens_answer(void);
 

@@ -26,10 +26,23 @@ static bool disk_make(GError **error) {
     return true;
 }
 
-int disk_open(GError **error) {
+/* Says whether a file of that name is there for us to use. A sandbox that was no virtual machine may have left
+ * anything. */
+static bool name_reclaim(const char *path) {
     struct stat st;
-    /* A sandbox without a virtual machine may have left anything under that name. */
-    if ((lstat(VM_DISK, &st) < 0 || !S_ISREG(st.st_mode)) && !disk_make(error))
+    if (lstat(path, &st) < 0)
+        return false;
+    if (S_ISREG(st.st_mode) && ((st.st_mode & ALLPERMS) == 0600 || chmod(path, 0600) == 0))
+        return true;
+    g_autofree char *aside = g_strdup_printf("%s.moved-%08x", path, g_random_int());
+    (void)rename(path, aside);
+    return false;
+}
+
+int disk_open(GError **error) {
+    chmod(VM_DISK_FOLDER, 0700);
+    name_reclaim(DRAFT);
+    if (!name_reclaim(VM_DISK) && !disk_make(error))
         return -1;
     int disk = open(VM_DISK, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (disk < 0)

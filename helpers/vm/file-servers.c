@@ -13,9 +13,9 @@
 #define VERSION_NEEDED "virtiofsd 1.13"
 /* The first that can map a file which it doesn't cache, as SQLite needs. */
 #define KERNEL_NEEDED "6.6"
-/* The first that lets a file move to another folder. */
-#define LANDLOCK_NEEDED 2
-#define ALL_RIGHTS (2 * LANDLOCK_ACCESS_FS_REFER - 1)
+/* The first that governs truncation, which is the right after this one and is missing from older headers. */
+#define LANDLOCK_NEEDED 3
+#define ALL_RIGHTS (4 * LANDLOCK_ACCESS_FS_REFER - 1)
 #define READING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define LISTENER_FD 3
 

@@ -96,6 +96,22 @@ static bool system_send(GPtrArray *table, const Homes *homes, GPtrArray *taken, 
     return true;
 }
 
+/* QEMU's own view of the system. A project that lies in there would show with its hidden files, so it is blanked. */
+static bool outer_system_send(GPtrArray *table, const Homes *homes, GPtrArray *chosen, GError **error) {
+    g_autoptr(GPtrArray) none = list_new();
+    if (!system_send(table, homes, none, "outer", error))
+        return false;
+    for (const char *const *path = list_strv(chosen); *path; path++) {
+        bool needed = false;
+        for (const char *const *own = STRV("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share"); *own; own++)
+            needed = needed || path_within(*own, *path);
+        bool shown = path_within_any(*path, LAYOUT_SYSTEM) && g_file_test(*path, G_FILE_TEST_IS_DIR);
+        if (shown && !needed && !blank_send(*path, "outer", error))
+            return false;
+    }
+    return true;
+}
+
 static bool source_check(int source, GError **error) {
     struct stat st;
     if (source < 0 && errno == ELOOP)
@@ -319,8 +335,7 @@ GVariant *job_mount(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
     if (dict_flag(job->request, "system") && !system_send(table, &homes, chosen, "system", error))
         return NULL;
-    g_autoptr(GPtrArray) none = list_new();
-    if (dict_has(extras, "vm") && !system_send(table, &homes, none, "outer", error))
+    if (dict_has(extras, "vm") && !outer_system_send(table, &homes, chosen, error))
         return NULL;
     g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
     if (!devices)

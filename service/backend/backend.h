@@ -119,9 +119,12 @@ typedef struct {
     bool (*is_lingering)(Sandbox *sandbox);
     bool (*read_activity)(Sandbox *sandbox, Activity *activity);
 
-    /* Both stop every command until resume(). After quiesce(), all that they wrote is in the host's files too. */
+    /* Both stop every command until resume(). After quiesce(), what they wrote to shares is in the host's files too. */
     bool (*pause)(Sandbox *sandbox, GError **error);
     bool (*quiesce)(Sandbox *sandbox, GError **error);
+    /* Comes before quiesce() if the home is to be copied, and writes out what lies on a disk of its own. May be NULL.
+     */
+    bool (*flush)(Sandbox *sandbox, GError **error);
     bool (*resume)(Sandbox *sandbox, GError **error);
     bool (*set_limits)(Sandbox *sandbox, const UnitLimits *limits, GError **error);
 

@@ -1,5 +1,6 @@
 #include "service/ops/capture.h"
 
+#include "service/backend/backend.h"
 #include "service/backend/freeze.h"
 #include "service/lifecycle/archive.h"
 #include "service/storage/tree.h"
@@ -102,6 +103,8 @@ static GPtrArray *chosen_capture(Sandbox *sandbox, GPtrArray *trees, GError **er
 
 GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error) {
     if (!sandbox_check_usable(sandbox, error) || !sandbox_restore_locked(sandbox, error))
+        return NULL;
+    if (backend_of(sandbox)->flush && !backend_of(sandbox)->flush(sandbox, error))
         return NULL;
     g_autoptr(GPtrArray) trees = coded_list_copy(sandbox->record->trees);
     const Tree *layered = record_tree(sandbox->record, "home");

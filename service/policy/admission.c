@@ -10,6 +10,8 @@
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
 
+#include <sys/stat.h>
+
 #define PUBLISHED_LIMIT 64
 #define CREDENTIALS_LIMIT 64
 
@@ -170,7 +172,9 @@ bool admission_check_machine(Isolation isolation, GError **error) {
     g_auto(VmKernel) kernel = {0};
     if (!vm_programs_check(error) || !vm_kernel_find(chosen, &kernel, error))
         return false;
-    if (!policy_vm_emulates() && access(VM_KVM, F_OK) < 0)
+    /* The daemon's device policy would fail access(). */
+    struct stat st;
+    if (!policy_vm_emulates() && stat(VM_KVM, &st) < 0)
         return error_set(error, ERROR_UNSUPPORTED,
                          "--isolation vm needs KVM, and there is no " VM_KVM
                          ": turn on virtualization in the firmware, "

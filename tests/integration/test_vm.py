@@ -1,12 +1,14 @@
 """What is particular to --isolation vm. A boot takes seconds, so each test checks several things."""
 import os
+import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from conftest import KERNEL
-from harness import CTL, eventually, kill_daemon, mounted, pids
+from harness import CTL, eventually, host, kill_daemon, mounted, pids
 from test_images import INSTALL, repository  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("all_vm")
@@ -118,6 +120,29 @@ def test_files_come_and_go(alice):
     alice.ctl("volume", "rm", "cache")
 
 
+def test_hidden_folder_stays_hidden_from_the_file_server(alice):
+    project = alice.folder("/opt/vm-project")
+    alice.write(project / "keys/old", "dummy-secret")
+    alice.write("plain/file", "public")
+    alice.write("private/key", "dummy-secret")
+    alice.project = project
+    (pid,) = alice.start("--hide", "/keys/", "--hide", "/later/") and pids(f"^{QEMU}")
+    assert list(Path(f"/proc/{pid}/root{project}").iterdir()) == [] and Path(f"/proc/{pid}/root/guest{project}/keys").exists()
+    alice.run("cp", "-r", alice.home / "plain", alice.home / "private", ".")
+    client = alice.background("cd private; echo ready; read go; cat key; cat ../plain/file", stdin=subprocess.PIPE)
+    held = os.open(f"/proc/{pid}/root/guest{project}/private", os.O_PATH)
+    alice.run("mv", "private", "later")
+    assert client.communicate("\n", 60)[0] == "public"
+    # As a file server that keeps the folder open would read it.
+    with Path(f"/proc/{pid}/cgroup").open() as groups:
+        group = next(line[3:].strip() for line in groups if line.startswith("0::"))
+    script = f"echo $$ >/sys/fs/cgroup{group}/cgroup.procs; cat /proc/self/fd/{held}/key; cat /proc/{pid}/root/guest$PWD/plain/file"
+    assert host("sh", "-c", script, cwd=project, pass_fds=[held]) == "public"
+    os.close(held)
+    alice.ctl("rm", "--force", "--purge", "vm-project")
+    shutil.rmtree(project)
+
+
 def test_limits_hold_and_what_is_freed_goes_back(alice):
     sandbox = alice.start("--memory", "1G", "--tasks", "30")
     assert sandbox["unenforced"] in ([], ["cpus"])
@@ -207,4 +232,8 @@ def test_damaged_disk_is_kept_and_the_home_stays(alice):
     with disk.open("r+b") as file:
         file.write(bytes(MIB))
     assert "disk is damaged" in alice.refused("start")
-    assert alice.sh("cat ~/file") == "work\n" and len(list(disk.parent.glob("*.damaged-*"))) == 1
+    # Nor can anything else that a sandbox has left in its place keep it from starting.
+    for name in disk.name, f"{disk.name}.new":
+        (disk.parent / name).mkdir()
+    disk.parent.chmod(0)
+    assert alice.sh("cat ~/file; rm ~/damaged-root-*.ext4") == "work\n"

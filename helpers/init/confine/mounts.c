@@ -98,12 +98,15 @@ static bool pending_attach(MountTree *tree, const Pending *item, GError **error)
     return true;
 }
 
-/* QEMU gets the folder with the guest's disk, and the guest an empty one in its place. */
+/* QEMU gets the folder with the guest's disk, and the guest an empty one in its place. A disk that the last start found
+ * damaged goes where its owner can get at it. */
 static bool disk_folder_attach(const MountTree *tree, const char *home, const MountTree *outer, GError **error) {
     g_autofree char *path = g_build_filename(home, VM_DISK_IN_HOME, NULL);
     auto_fd int folder = mount_point_open(tree, path, true, error);
     if (folder < 0)
         return false;
+    g_autofree char *visible = g_strdup_printf("../damaged-root-%08x.ext4", g_random_int());
+    renameat2(folder, strrchr(VM_DISK_DAMAGED, '/') + 1, folder, visible, RENAME_NOREPLACE);
     auto_fd int mount = mount_clone(folder, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
     if (mount < 0)
         return error_errno(error, "cannot make a mount of the virtual machine's disk");

@@ -13,10 +13,12 @@
 #include "helpers/init/vm/watches.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #define MESSAGE_LIMIT ((size_t)256 * 1024)
 /* Less than the daemon waits for us. */
 #define QUERY_PATIENCE (25 * SECONDS)
+#define SLOW_DISK_SPEED ((guint64)30 << 20)
 
 static GVariant *guest_settings;
 static Channel *channel;
@@ -98,14 +100,12 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
 
 /* The sandbox's other files must stay within its owner's reach. Nothing of the sandbox's has run in this boot. */
 static void disk_set_aside(GError **error) {
-    g_autofree char *aside = g_strdup_printf(VM_DISK ".damaged-%" G_GINT64_FORMAT, g_get_real_time() / SECONDS);
-    if (rename(VM_DISK, aside) < 0)
+    if (rename(VM_DISK, VM_DISK_DAMAGED) < 0)
         return;
     g_clear_error(error);
     error_format(error, ERROR_FAILED,
                  "the virtual machine's disk is damaged, so the next start has a fresh root. Your home and workspace "
-                 "are not on it. The old disk is kept as " VM_DISK_IN_HOME "%s in the stored home",
-                 strrchr(aside, '/'));
+                 "are not on it. The old disk will be ~/damaged-root-*.ext4 inside, for e2fsck or rm");
 }
 
 static void boot_finish(GVariant *answer, int *fd, Wire *reply, GError **error) {
@@ -134,6 +134,12 @@ static bool launcher_run(const Child *child, GVariant *hardware, int socket, GEr
     return true;
 }
 
+static guint64 copy_seconds(void) {
+    struct stat st = {0};
+    lstat(VM_DISK, &st);
+    return MIN((guint64)st.st_blocks * S_BLKSIZE / SLOW_DISK_SPEED, VM_COPY_SECONDS);
+}
+
 bool machine_boot(const Child *child, Wire *request, GError **error) {
     g_autoptr(GVariant) hardware = dict_child(request->body, "hardware");
     g_autoptr(GVariant) guest = dict_child(request->body, "guest");
@@ -150,7 +156,7 @@ bool machine_boot(const Child *child, Wire *request, GError **error) {
     channel = channel_new(fd_steal(&ours), MESSAGE_LIMIT, message_handle);
     remote_begin(channel);
     spawner = &remote_spawner;
-    boot_seconds = dict_number(request->body, "seconds");
+    boot_seconds = dict_number(request->body, "seconds") + copy_seconds();
     emulated = dict_flag(hardware, "emulate");
     shares_announce(channel);
     GVariant *body = dict_with(guest_settings, "guest", guest, NULL);

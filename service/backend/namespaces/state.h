@@ -14,6 +14,7 @@ struct BackendState {
     FiberCond spare_due;
     GVariant *guest;       /* what a virtual machine last said of its commands: see helpers/init/vm/status.h */
     gint64 guest_wrote_at; /* monotonic */
+    bool guest_unsynced;   /* it was frozen before it had written out its caches */
 };
 
 /* Borrowed, so whoever waits takes a reference. NULL unless it runs. */

@@ -9,7 +9,8 @@
 #define BOOT_SECONDS 60
 #define EMULATED_BOOT_SECONDS 170
 /* For init's own answer that the time is up. */
-#define BOOT_MARGIN (10 * SECONDS)
+#define BOOT_MARGIN ((VM_COPY_SECONDS + 10) * SECONDS)
+#define SYNC_TRIES 4
 
 /* The guest has no more memory than it was given, and counts its own tasks. */
 static bool can_limit(Setting setting) {
@@ -133,23 +134,38 @@ static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
     return reply ? dict_children(reply->body, "sockets") : dicts_new();
 }
 
-/* A guest that doesn't write out its caches is frozen all the same. Its disk is then as after a power cut. */
+/* Neither waits long for the guest, which could otherwise hold up its disk limit, or another sandbox's review. */
 static bool quiesce(Sandbox *sandbox, GError **error) {
-    g_autoptr(Wire) synced = guest_call(sandbox, "vm-sync", NULL, NULL);
-    return cgroup_freeze(sandbox, error);
-}
-
-/* This is also how the disk limit is enforced, so the guest gets little time to prepare. */
-static bool pause_machine(Sandbox *sandbox, GError **error) {
-    for (const char *const *type = STRV("vm-sockets", "vm-sync"); *type; type++) {
-        g_autoptr(Wire) reply = guest_call(sandbox, *type, dict_new("brief", value_flag(true), NULL), NULL);
+    if (!cgroup_is_frozen(sandbox)) {
+        g_autoptr(Wire) synced = init_call(sandbox, "vm-sync", dict_new("brief", value_flag(true), NULL), NULL);
+        if (init_of(sandbox))
+            sandbox->backend_state->guest_unsynced = !synced;
     }
     return cgroup_freeze(sandbox, error);
 }
 
-/* The guest comes first, so that it gives memory back before the host would kill it. */
+static bool pause_machine(Sandbox *sandbox, GError **error) {
+    g_autoptr(Wire) remembered = guest_call(sandbox, "vm-sockets", dict_new("brief", value_flag(true), NULL), NULL);
+    return quiesce(sandbox, error);
+}
+
+static bool flush(Sandbox *sandbox, GError **error) {
+    if (!init_of(sandbox) || (cgroup_is_frozen(sandbox) && !sandbox->backend_state->guest_unsynced))
+        return true;
+    for (int tries = 1;; tries++) {
+        g_autoptr(Wire) synced = guest_call(sandbox, "vm-sync", NULL, tries == SYNC_TRIES ? error : NULL);
+        if (synced)
+            return true;
+        if (tries == SYNC_TRIES)
+            return error_prefix(error, "its root is not written out, as a stop would do: ");
+    }
+}
+
+/* The host can't take memory back from a guest but by killing it, so until the next start only the guest enforces a
+ * lower limit. */
 static bool set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     UnitLimits outer = limits_for_host(limits);
+    outer.memory = MAX(outer.memory, sandbox->record->vm_memory);
     GVariant *inner = limits_for_guest(limits, sandbox->record->emulated);
     if (cgroup_is_frozen(sandbox)) {
         init_send(sandbox, "vm-limits", inner);
@@ -199,6 +215,7 @@ const Backend *vm_backend(void) {
     backend.read_activity = read_activity;
     backend.pause = pause_machine;
     backend.quiesce = quiesce;
+    backend.flush = flush;
     backend.set_limits = set_limits;
     backend.release_share = release_share;
     backend.forward_host_ports = forward_host_ports;
