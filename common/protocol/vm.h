@@ -70,8 +70,9 @@ typedef enum {
 
 /* No event of inotify passes between the host and the guest, and a file server doesn't say which of the host's files
  * one of the guest's is. So the agent sets a file's time to one of these seconds, and init catches the server's call
- * and leaves the time alone. For the first, init watches the file under the ID in the nanoseconds, and answers
- * VM_WATCH_TAKEN. The second succeeds, at which the guest's kernel tells its watchers that the file has changed. */
-#define VM_TIME_WATCH 0x00b0a7c4
-#define VM_TIME_CHANGED 0x00b0a7c5
+ * and leaves the time alone. For the first plus an ID, init watches the file under that ID, and answers
+ * VM_WATCH_TAKEN. The second succeeds, at which the guest's kernel tells its watchers that the file has changed. Both
+ * are far beyond what any file system stores. */
+#define VM_TIME_WATCH ((time_t)0x5b0a << 32)
+#define VM_TIME_CHANGED (VM_TIME_WATCH - 1)
 #define VM_WATCH_TAKEN EALREADY

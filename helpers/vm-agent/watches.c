@@ -19,7 +19,6 @@
 
 /* The loop's table grows with its highest descriptor, so these stay above the others. */
 #define FIRST_PIN_FD 16384
-#define ID_LIMIT 1000000000U
 #define PAGE 4096
 
 typedef struct {
@@ -64,8 +63,8 @@ bool watches_begin(GError **error) {
 }
 
 /* name may be "", for the file itself. */
-static bool time_signal(int file, const char *name, time_t seconds, guint32 id) {
-    const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {seconds, id}};
+static bool time_signal(int file, const char *name, time_t seconds) {
+    const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {seconds}};
     return utimensat(file, name, times, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -99,8 +98,8 @@ static void file_pin(int file) {
     g_autofree char *identity = g_strdup_printf("%ju %ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
     if (g_hash_table_contains(identities, identity))
         return;
-    last_id = (last_id + 1) % ID_LIMIT;
-    time_signal(file, "", VM_TIME_WATCH, last_id);
+    last_id++;
+    time_signal(file, "", VM_TIME_WATCH + last_id);
     Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), g_steal_pointer(&identity)};
     g_hash_table_insert(pins, GUINT_TO_POINTER(last_id), g_memdup2(&pin, sizeof pin));
     g_hash_table_add(identities, pin.identity);
@@ -152,7 +151,7 @@ void watches_raise(GVariant *message) {
         const Pin *pin = g_hash_table_lookup(pins, id);
         const char *name = dict_string(change, "name");
         if (pin)
-            time_signal(pin->fd, name ? name : "", VM_TIME_CHANGED, 0);
+            time_signal(pin->fd, name ? name : "", VM_TIME_CHANGED);
         if (dict_flag(change, "gone"))
             g_hash_table_remove(pins, id);
     }

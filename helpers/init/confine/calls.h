@@ -20,6 +20,9 @@ int landlock_judge(const Call *call);
 /* Kills the caller, and tells the daemon why. */
 void abi_refuse(const Call *call);
 void times_answer(const Call *call);
+/* For an openat() with exactly these flags, which create nothing. */
+#define SPECIAL_FILE_FLAGS (O_PATH | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK)
+void special_file_answer(const Call *call);
 /* Returns the call's result, or a negative errno. */
 int socketcall_repeat(const Call *call);
 

@@ -1,5 +1,6 @@
 #include "helpers/init/confine/syscalls.h"
 
+#include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/filter.h"
 
 #include <linux/falloc.h>
@@ -256,9 +257,11 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     /* See removal.c. */
     if (nested)
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "rename renameat renameat2 rmdir unlink unlinkat");
-    /* See times.c. */
-    if (kind & SYSCALLS_VM)
+    /* See times.c and special-files.c. */
+    if (kind & SYSCALLS_VM) {
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "utimensat");
+        filter_add(&filter, SCMP_ACT_NOTIFY, "openat", 1, &INT_IS(2, SPECIAL_FILE_FLAGS));
+    }
     sockets_restrict(&filter);
     if (kind & SYSCALLS_32_BIT)
         socketcall_restrict(&filter);

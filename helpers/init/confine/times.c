@@ -24,8 +24,8 @@ void times_answer(const Call *call) {
         address != 0 && call_read(call, address, times, sizeof times) && times[0].tv_nsec == UTIME_OMIT;
     if (modified_only && times[1].tv_sec == VM_TIME_CHANGED)
         call_answer(call, 0);
-    else if (modified_only && times[1].tv_sec == VM_TIME_WATCH)
-        call_answer(call, -watch_take(call, (guint32)times[1].tv_nsec));
+    else if (modified_only && times[1].tv_sec >> 32 == VM_TIME_WATCH >> 32)
+        call_answer(call, -watch_take(call, (guint32)times[1].tv_sec));
     else
         call_continue(call);
 }
