@@ -4,6 +4,7 @@
 #include "common/spawn/loop.h"
 #include "common/system/mount.h"
 #include "helpers/vm-agent/agent.h"
+#include "helpers/vm-agent/echoes.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -42,9 +43,11 @@ static void pin_free(void *data) {
 bool watches_begin(GError **error) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 3),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 5),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_inotify_add_watch, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_inotify_add_watch, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_WATCH, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -100,6 +103,7 @@ static void file_pin(int file) {
         return;
     last_id++;
     time_signal(file, "", VM_TIME_WATCH + last_id);
+    echoes_follow(file, last_id);
     Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), g_steal_pointer(&identity)};
     g_hash_table_insert(pins, GUINT_TO_POINTER(last_id), g_memdup2(&pin, sizeof pin));
     g_hash_table_add(identities, pin.identity);
@@ -129,10 +133,12 @@ static int watched_open(const struct seccomp_notif *call) {
 
 void watches_prepare(void) {
     loop_want(listener, POLLIN);
+    echoes_prepare();
 }
 
 void watches_dispatch(void) {
     struct seccomp_notif call = {0};
+    echoes_dispatch();
     if (!loop_ready(listener) || poll(&(struct pollfd){listener, POLLIN}, 1, 0) <= 0 ||
         ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
@@ -145,16 +151,18 @@ void watches_dispatch(void) {
 
 void watches_raise(GVariant *message) {
     g_autoptr(GPtrArray) changes = dict_children(message, "changes");
+    echoes_read(false);
     for (unsigned i = 0; i < changes->len; i++) {
         GVariant *change = changes->pdata[i];
         void *id = GUINT_TO_POINTER(dict_number(change, "id"));
         const Pin *pin = g_hash_table_lookup(pins, id);
         const char *name = dict_string(change, "name");
-        if (pin)
+        if (pin && !echo_take(GPOINTER_TO_UINT(id), name))
             time_signal(pin->fd, name ? name : "", VM_TIME_CHANGED);
         if (dict_flag(change, "gone"))
             g_hash_table_remove(pins, id);
     }
+    echoes_read(true);
 }
 
 static gboolean pin_lies_within(void *id, void *pin, void *folder) {
@@ -171,5 +179,6 @@ void watches_clear(void) {
     if (g_hash_table_size(pins) == 0)
         return;
     g_hash_table_remove_all(pins);
+    echoes_clear();
     channel_send(host, "unwatch", 0, NULL);
 }

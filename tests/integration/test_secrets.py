@@ -1,5 +1,6 @@
 """Secrets: storing them, what a sandbox sees of them, and where the gateway puts them."""
 import base64
+import contextlib
 import json
 import os
 import re
@@ -22,6 +23,8 @@ SEARCH = """import os, sys
 key, seen = sys.stdin.buffer.read(), 0
 for top in set(os.listdir("/")) - {"usr", "opt", "sys", "bin", "sbin", "lib", "lib32", "lib64", "libx32"}:
     for folder, folders, files in os.walk("/" + top):
+        if folder.startswith("/.sandbox/vm/s") and folder.endswith(("/usr", "/opt", "/modules")):
+            folders.clear()
         for name in files if top != "proc" else {"environ", "cmdline", "mountinfo"} & set(files):
             path = os.path.join(folder, name)
             if os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK):
@@ -33,6 +36,17 @@ for top in set(os.listdir("/")) - {"usr", "opt", "sys", "bin", "sbin", "lib", "l
                     pass
 assert seen > 100
 """
+
+
+def bytes_held(path):
+    """Without the holes, of which a VM's disk has hundreds of gigabytes."""
+    pieces, end = [], 0
+    with path.open("rb", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            start = file.seek(end, os.SEEK_DATA)
+            end = file.seek(start, os.SEEK_HOLE)
+            pieces.append(os.pread(file.fileno(), end - start, start))
+    return b"".join(pieces)
 
 
 def placeholder(user, *name):
@@ -377,7 +391,7 @@ def test_key_is_nowhere_to_be_found(alice, api):
     monitor.communicate()
     archive, = STATE.glob("users/*/*/home.tar.zst")
     unpacked = host("zstd", "-dc", archive, errors="replace")
-    stored = [path.read_bytes() for top in (STATE, Path("/run/log/journal")) for path in top.rglob("*") if path.is_file()]
+    stored = [bytes_held(path) for top in (STATE, Path("/run/log/journal")) for path in top.rglob("*") if path.is_file()]
     traffic = Path("/run/scratch/bus.pcap").read_bytes()
     # The call that stored it has it, and no other message.
     call, _, traffic = traffic.partition(KEY.encode())
