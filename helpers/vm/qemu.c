@@ -8,7 +8,7 @@
 
 #define CALIBRATION_TIME (20 * MSEC)
 /* The kernel's lines are few, and it ends QEMU when it panics. */
-#define KERNEL_OPTIONS "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests nowatchdog"
+#define KERNEL_OPTIONS "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests nowatchdog pci=off"
 /* The emulator doesn't speculate, and translates a program anew for each address at which it is loaded. */
 #define EMULATED_KERNEL_OPTIONS "mitigations=off norandmaps tsc=reliable no_timer_check"
 /* It would clear memory a byte at a time with erms. */

@@ -24,7 +24,8 @@ static guint64 guest_memory(const UnitLimits *limits, bool emulated) {
 
 GVariant *hardware_describe(const UnitLimits *limits, bool emulated) {
     guint64 allowed = limits->cpu_percent / 100 + (limits->cpu_percent % 100 != 0);
-    guint64 cpus = MIN(MIN(allowed, g_get_num_processors()), CPUS_LIMIT);
+    /* With two emulated processors, QEMU 7.2 leaves both spinning in about one boot of a hundred. */
+    guint64 cpus = emulated ? 1 : MIN(MIN(allowed, g_get_num_processors()), CPUS_LIMIT);
     return dict_new("memory", value_number(guest_memory(limits, emulated)), "cpus", value_number(cpus), "emulate",
                     value_flag(emulated), NULL);
 }
