@@ -55,7 +55,7 @@ int verb_restore(const Arguments *arguments, GError **error) {
                                                                            dict_string(kept, "earlier"))
                                                          : g_strdup("");
     print_message("what it had until now is the snapshot '%s'%s%s", dict_string(kept, "label"), earlier,
-                  dict_flag(kept, "workspace") ? "" : "; the workspace is shared directly, so only the home went back");
+                  dict_flag(kept, "workspace") ? "" : "; the workspace is shared directly, so it did not go back");
     return EXIT_SUCCESS;
 }
 

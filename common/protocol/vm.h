@@ -4,6 +4,8 @@
  * /proc in it. */
 #pragma once
 
+#include <stdint.h>
+
 /* In QEMU's root. */
 #define VM_ROOT "/guest"
 #define VM_LAUNCHER "/.sandbox/vm"
@@ -76,3 +78,16 @@ typedef enum {
 #define VM_TIME_WATCH ((time_t)0x5b0a << 32)
 #define VM_TIME_CHANGED (VM_TIME_WATCH - 1)
 #define VM_WATCH_TAKEN EALREADY
+
+/* Debian 12's QEMU has a 9p server that truncates whichever file now has an open file's name, and so could empty one
+ * that the user has just saved. Only a write goes by the descriptor. So for each ftruncate(), the agent first writes
+ * this request at that offset, and init catches the server's call. It answers VM_TRUNCATE_PASSED if the name will do.
+ * Otherwise it truncates the file itself. */
+#define VM_TRUNCATE_OFFSET ((int64_t)0x5b0a << 40)
+#define VM_TRUNCATE_PASSED EINPROGRESS
+#define VM_TRUNCATE_DONE EALREADY
+
+typedef struct {
+    int64_t size;
+    uint64_t path_hash; /* of the file's path in the guest */
+} VmTruncation;

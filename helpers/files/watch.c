@@ -1,4 +1,5 @@
 /* Reports changes below a path. inotify watches single folders, so each gets a watch as it appears. */
+#include "common/protocol/vm.h"
 #include "helpers/files/failure.h"
 #include "helpers/files/files.h"
 
@@ -15,10 +16,24 @@ typedef struct {
     const char *path;    /* that folder */
     const char *only;    /* the one name in it that matters, when a file is watched */
     GHashTable *folders; /* from watch to path */
+    /* Only in a VM, where all that the host does looks like a modification: the names in each folder, by its path. */
+    GHashTable *listings;
 } Watcher;
 
 static void event_print(const char *event, const char *path) {
     printf("%s %s%c", event, strlen(path) > 2 && g_str_has_prefix(path, "./") ? path + 2 : path, '\0');
+}
+
+static GHashTable *listing_of(Watcher *watcher, const char *folder) {
+    if (!g_hash_table_contains(watcher->listings, folder))
+        g_hash_table_insert(watcher->listings, g_strdup(folder),
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
+    return g_hash_table_lookup(watcher->listings, folder);
+}
+
+/* Returns whether it is new. */
+static bool name_note(Watcher *watcher, const char *folder, const char *name) {
+    return watcher->listings && g_hash_table_add(listing_of(watcher, folder), g_strdup(name));
 }
 
 static bool watch_add(Watcher *watcher, const char *path, bool *added, GError **error) {
@@ -49,9 +64,12 @@ static bool tree_add(Watcher *watcher, const char *top, bool announce, GError **
         if (!watch_add(watcher, folder, &added, error))
             return false;
         g_autoptr(GDir) listing = added && !watcher->only ? g_dir_open(folder, 0, NULL) : NULL;
+        if (watcher->listings && listing)
+            g_hash_table_remove(watcher->listings, folder);
         for (const char *name; listing && (name = g_dir_read_name(listing));) {
             g_autofree char *path = g_build_filename(folder, name, NULL);
             struct stat st;
+            name_note(watcher, folder, name);
             if (announce)
                 event_print("create", path);
             if (lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
@@ -74,6 +92,21 @@ static void tree_forget(Watcher *watcher, const char *top) {
     }
 }
 
+static void departures_report(Watcher *watcher, const char *folder) {
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, listing_of(watcher, folder));
+    for (void *name; g_hash_table_iter_next(&iter, &name, NULL);) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        struct stat st;
+        if (lstat(path, &st) == 0 || errno != ENOENT)
+            continue;
+        event_print("delete", path);
+        g_hash_table_iter_remove(&iter);
+        if (g_hash_table_remove(watcher->listings, path))
+            tree_forget(watcher, path);
+    }
+}
+
 static bool event_handle(Watcher *watcher, const struct inotify_event *event, GError **error) {
     const char *folder = g_hash_table_lookup(watcher->folders, GINT_TO_POINTER(event->wd));
     if (event->mask & IN_Q_OVERFLOW) {
@@ -86,11 +119,21 @@ static bool event_handle(Watcher *watcher, const struct inotify_event *event, GE
     }
     if (event->mask & IN_IGNORED)
         g_hash_table_remove(watcher->folders, GINT_TO_POINTER(event->wd));
+    if (folder && watcher->listings && event->len == 0 && event->mask & IN_MODIFY) {
+        g_autofree char *held = g_strdup(folder);
+        departures_report(watcher, held);
+        return true;
+    }
     if (!folder || event->len == 0 || (watcher->only && !str_equal(event->name, watcher->only)))
         return true;
     g_autofree char *path = g_build_filename(folder, event->name, NULL);
-    bool created = event->mask & (IN_CREATE | IN_MOVED_TO);
-    event_print(created ? "create" : event->mask & (IN_DELETE | IN_MOVED_FROM) ? "delete" : "modify", path);
+    bool deleted = event->mask & (IN_DELETE | IN_MOVED_FROM);
+    bool created = (!deleted && name_note(watcher, folder, event->name)) || event->mask & (IN_CREATE | IN_MOVED_TO);
+    if (watcher->listings && deleted)
+        g_hash_table_remove(listing_of(watcher, folder), event->name);
+    if (watcher->listings && !created && event->mask == (IN_MODIFY | IN_ISDIR))
+        return true;
+    event_print(created ? "create" : deleted ? "delete" : "modify", path);
     if (watcher->only || !(event->mask & IN_ISDIR))
         return true;
     if (event->mask & IN_MOVED_FROM)
@@ -109,7 +152,11 @@ bool job_watch(const char *path, GError **error) {
     g_autofree char *folder = S_ISDIR(st.st_mode) ? g_strdup(path) : g_path_get_dirname(path);
     g_autofree char *only = S_ISDIR(st.st_mode) ? NULL : g_path_get_basename(path);
     g_autoptr(GHashTable) folders = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    Watcher watcher = {inotify, -1, folder, only, folders};
+    g_autoptr(GHashTable) listings =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_hash_table_unref);
+    Watcher watcher = {inotify, -1, folder, only, folders, access(VM_MODPROBE, F_OK) == 0 ? listings : NULL};
+    if (only)
+        name_note(&watcher, folder, only);
     if (!tree_add(&watcher, folder, false, error))
         return false;
     event_print("ready", path);

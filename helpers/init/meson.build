@@ -11,7 +11,7 @@ executable(
     'confine/confine.c', 'confine/filter.c', 'confine/guard.c', 'confine/home.c', 'confine/image.c',
     'confine/kernel-views.c', 'confine/mounts.c', 'confine/netns.c', 'confine/openat2.c', 'confine/public-files.c', 'confine/removal.c',
     'confine/root.c', 'confine/screen.c', 'confine/set-id.c', 'confine/syscalls.c',
-    'confine/special-files.c', 'confine/times.c', 'confine/tree.c',
+    'confine/special-files.c', 'confine/times.c', 'confine/tree.c', 'confine/truncation.c',
     'session/client.c', 'session/command.c', 'session/daemon.c', 'session/lease.c', 'session/modes.c',
     'session/output.c', 'session/requests.c',
     'vm/console.c', 'vm/machine.c', 'vm/ports.c', 'vm/queries.c', 'vm/shares.c', 'vm/status.c',

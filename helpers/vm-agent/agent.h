@@ -14,3 +14,5 @@
 extern Channel *host;
 /* The owner's "uid", "gid", "groups", "name" and "home". */
 extern GVariant *owner;
+/* That of SHARES_EXPORT. */
+extern dev_t shares_device;

@@ -4,7 +4,7 @@
 
 #include "common/base/util.h"
 
-/* With this as a fourth argument, inotify_add_watch() passes the filter of watches.c. */
+/* With this as a fourth argument, inotify_add_watch() passes the filter of traps.c. */
 #define OWN_WATCH 0x5b0a7c4
 
 /* Follows a watched file or folder, under the ID by which the host reports it. */

@@ -8,6 +8,7 @@
 #include "helpers/vm-agent/boot.h"
 #include "helpers/vm-agent/children.h"
 #include "helpers/vm-agent/commands.h"
+#include "helpers/vm-agent/echoes.h"
 #include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
 #include "helpers/vm-agent/network.h"
@@ -15,6 +16,7 @@
 #include "helpers/vm-agent/root.h"
 #include "helpers/vm-agent/shares.h"
 #include "helpers/vm-agent/shutdown.h"
+#include "helpers/vm-agent/traps.h"
 #include "helpers/vm-agent/watches.h"
 #include "helpers/vm-agent/writes.h"
 
@@ -30,6 +32,7 @@
 
 Channel *host;
 GVariant *owner;
+dev_t shares_device;
 
 static bool booted;
 static gint64 status_at = DEADLINE_NEVER;
@@ -42,12 +45,13 @@ static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
     owner = dict_child(request, "user");
     if (!network_begin(dict_string(request, "hostname"), error) || !root_build(plan, damaged, error))
         return false;
-    if (!shares_apply(error) || !ports_begin(error) || !watches_begin(error))
+    if (!shares_apply(error) || !ports_begin(error) || !traps_begin(error))
         return false;
     if (!groups_begin(error) || !groups_limit(limits, error))
         return false;
     if (dict_flag(guest, "containers") && !engine_begin(error))
         return false;
+    watches_begin();
     writes_begin();
     setpriority(PRIO_PROCESS, 0, NICENESS);
     booted = true;
@@ -129,7 +133,8 @@ static void parts_prepare(void) {
     processes_prepare();
     relays_prepare();
     ports_prepare();
-    watches_prepare();
+    traps_prepare();
+    echoes_prepare();
     engine_prepare();
     shutdown_prepare();
 }
@@ -143,7 +148,8 @@ static void parts_dispatch(bool children_ended) {
     processes_dispatch();
     relays_dispatch();
     ports_dispatch();
-    watches_dispatch();
+    echoes_dispatch();
+    traps_dispatch();
     engine_dispatch();
     /* It comes first, so that the daemon knows of a limit by the exit that it caused. */
     if (children_ended || deadline_passed(status_at))

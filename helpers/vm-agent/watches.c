@@ -1,20 +1,14 @@
 #include "helpers/vm-agent/watches.h"
 
 #include "common/base/path.h"
-#include "common/spawn/loop.h"
 #include "common/system/mount.h"
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/echoes.h"
 
-#include <linux/audit.h>
-#include <linux/filter.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <linux/seccomp.h>
 #include <sys/inotify.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
@@ -27,8 +21,6 @@ typedef struct {
     char *identity; /* its device and inode */
 } Pin;
 
-static int listener = -1;
-static dev_t shares_device;
 static GHashTable *pins; /* by ID */
 static GHashTable *identities;
 
@@ -40,29 +32,9 @@ static void pin_free(void *data) {
     g_free(pin);
 }
 
-bool watches_begin(GError **error) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 5),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_inotify_add_watch, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_WATCH, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    unsigned flags =
-        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    listener =
-        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &(struct sock_fprog){G_N_ELEMENTS(rules), rules});
-    if (listener < 0)
-        return error_errno(error, "cannot follow inotify");
-    struct stat shares = {0};
-    stat(SHARES_EXPORT, &shares);
-    shares_device = shares.st_dev;
+void watches_begin(void) {
     pins = g_hash_table_new_full(NULL, NULL, NULL, pin_free);
     identities = g_hash_table_new(g_str_hash, g_str_equal);
-    return true;
 }
 
 /* name may be "", for the file itself. */
@@ -131,22 +103,10 @@ static int watched_open(const struct seccomp_notif *call) {
     return file >= 0 ? file : file_open(base, path, flags, *path == '/' ? RESOLVE_IN_ROOT : 0);
 }
 
-void watches_prepare(void) {
-    loop_want(listener, POLLIN);
-    echoes_prepare();
-}
-
-void watches_dispatch(void) {
-    struct seccomp_notif call = {0};
-    echoes_dispatch();
-    if (!loop_ready(listener) || poll(&(struct pollfd){listener, POLLIN}, 1, 0) <= 0 ||
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return;
-    auto_fd int file = watched_open(&call);
-    if (file >= 0 && file_is_shared(file, (pid_t)call.pid))
+void watch_note(const struct seccomp_notif *call) {
+    auto_fd int file = watched_open(call);
+    if (file >= 0 && file_is_shared(file, (pid_t)call->pid))
         file_pin(file);
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-          &(struct seccomp_notif_resp){.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
 void watches_raise(GVariant *message) {

@@ -5,13 +5,13 @@
 
 #include "common/base/dict.h"
 
-/* Every process that starts later is covered. */
-bool watches_begin(GError **error);
+#include <linux/seccomp.h>
+
+void watches_begin(void);
+void watch_note(const struct seccomp_notif *call);
 /* Raises an event for each of init's "changes". */
 void watches_raise(GVariant *message);
 /* Closes the files at or below a path. */
 void watches_release(const char *path);
 /* For when no process is left that could be watching. */
 void watches_clear(void);
-void watches_prepare(void);
-void watches_dispatch(void);

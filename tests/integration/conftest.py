@@ -158,7 +158,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "engine: needs Docker, which only the root of --release has")
     config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
-    config.addinivalue_line("markers", "vm_sample(*words): as both_walls, and by default where its ID has these words")
+    config.addinivalue_line("markers", "vm_sample(*words): runs in a VM too, even by default, where its ID has these words")
 
 
 def pytest_generate_tests(metafunc):
@@ -170,10 +170,13 @@ def pytest_generate_tests(metafunc):
 def is_chosen(item, isolation):
     """An emulated boot takes seconds, so by default only a sample of the tests for both walls runs in a VM."""
     second_run = hasattr(item, "callspec") and item.callspec.params.get("wall") == "vm"
+    sample = item.get_closest_marker("vm_sample")
+    sampled = second_run and sample and all(word in item.callspec.id for word in sample.args)
+    if isolation == "vm" and second_run:
+        return sampled or item.get_closest_marker("both_walls")
     if isolation:
         return (second_run or "vm" in item.fixturenames) == (isolation == "vm")
-    sample = item.get_closest_marker("vm_sample")
-    return not second_run or (sample and all(word in item.callspec.id for word in sample.args))
+    return not second_run or sampled
 
 
 @pytest.hookimpl(trylast=True)

@@ -23,7 +23,7 @@ SEARCH = """import os, sys
 key, seen = sys.stdin.buffer.read(), 0
 for top in set(os.listdir("/")) - {"usr", "opt", "sys", "bin", "sbin", "lib", "lib32", "lib64", "libx32"}:
     for folder, folders, files in os.walk("/" + top):
-        if folder.startswith("/.sandbox/vm/s") and folder.endswith(("/usr", "/opt", "/modules")):
+        if folder.startswith("/.sandbox/") and folder.endswith(("/usr", "/opt", "/modules", "/host")):
             folders.clear()
         for name in files if top != "proc" else {"environ", "cmdline", "mountinfo"} & set(files):
             path = os.path.join(folder, name)
@@ -298,7 +298,7 @@ def test_echo_of_the_key_is_replaced(alice, api):
     assert base64.b64encode(f"me:{KEY}".encode()).decode()[4:24] not in later
 
 
-def test_only_hosts_that_need_it_get_the_sandboxs_certificate(alice, api):
+def test_only_hosts_that_need_it_get_the_sandboxs_certificate(alice, api, wall):
     store(alice)
     authorities = []
     for name in "one", "two":
@@ -310,7 +310,8 @@ def test_only_hosts_that_need_it_get_the_sandboxs_certificate(alice, api):
     assert host("openssl", "verify", alice.project / "one.pem", check=False) == ""
     assert fetch(alice, "https://other.test:8443/", f"--cacert {CA}", "one")[0] == 200
     assert "certificate" in alice.fails(f"curl -sS --capath /tmp --cacert {CA} {URL}", "one")
-    assert "Read-only" in alice.fails("echo >>/etc/ssl/certs/ca-certificates.crt || touch /.sandbox/live/x", "one")
+    told = alice.fails("echo >>/etc/ssl/certs/ca-certificates.crt || touch /.sandbox/live/x", "one")
+    assert ("denied" if wall == "vm" else "Read-only") in told
 
 
 def test_changes_reach_a_running_sandbox(alice, api):

@@ -3,6 +3,7 @@ import os
 import shutil
 import stat
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,26 @@ while events := os.read(queue, 65536):
         size = 16 + struct.unpack_from("I", events, 12)[0]
         print(events[16:size].rstrip(b"\\0").decode() or ".", flush=True)
         events = events[size:]
+"""
+TRUNCATING = """import os, socket
+saved = open("saved", "a")
+print(flush=True)
+input()
+saved.truncate(0)
+first = os.open("again", os.O_CREAT | os.O_RDWR)
+os.write(first, b"first")
+os.unlink("again")
+open("again", "w").write("second")
+os.ftruncate(first, 2)
+assert os.pread(first, 9, 0) == b"fi"
+os.ftruncate(os.open("fixed", os.O_CREAT | os.O_WRONLY, 0o444), 5)
+plain = os.open("plain", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
+os.write(plain, b"abcdef")
+os.ftruncate(plain, 2)
+os.write(plain, b"X")
+os.mkfifo("pipe")
+socket.socket(socket.AF_UNIX).bind("socket")
+print("done")
 """
 
 
@@ -85,6 +106,28 @@ def test_hosts_saves_are_current_and_noticed(alice):
     noticed("rm src/page", ".")
     assert (alice.project / "src/other").stat().st_mtime_ns == saved_at > 10 ** 18
     watcher.kill()
+    watcher = alice.spawn("watch", "src")
+    timer = threading.Timer(90, watcher.kill)
+    timer.start()
+    assert "watching" in watcher.stderr.readline()
+    for script, lines in [(": >new; mv new src/", ["create src/new"]), ("mkdir src/d", ["create src/d"]),
+                          ("mv src/new src/d/", ["create src/d/new", "delete src/new"]), ("rm src/other", ["delete src/other"])]:
+        alice.run("sh", "-ec", script)
+        assert sorted(watcher.stdout.readline().rstrip() for _ in lines) == lines
+    timer.cancel()
+    watcher.kill()
+
+
+def test_open_file_is_not_confused_with_the_next_of_its_name(alice):
+    alice.write("project/truncate.py", TRUNCATING)
+    alice.write("project/saved", "old")
+    alice.start()
+    client = alice.background("python3 -S truncate.py", stdin=subprocess.PIPE)
+    alice.run("sh", "-ec", "echo work >new; mv new saved")
+    assert client.communicate("\n", 60)[0] == "done\n"
+    assert {name: (alice.project / name).read_bytes() for name in ("saved", "again", "fixed", "plain")} == {
+        "saved": b"work\n", "again": b"second", "fixed": bytes(5), "plain": b"abX"}
+    assert (alice.project / "fixed").stat().st_mode & 0o777 == 0o444 and (alice.project / "pipe").is_fifo()
 
 
 def test_files_come_and_go(alice):

@@ -1,5 +1,6 @@
 #include "helpers/init/confine/syscalls.h"
 
+#include "common/protocol/vm.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/filter.h"
 
@@ -257,10 +258,11 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     /* See removal.c. */
     if (nested)
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "rename renameat renameat2 rmdir unlink unlinkat");
-    /* See times.c and special-files.c. */
+    /* See times.c, special-files.c and truncation.c. */
     if (kind & SYSCALLS_VM) {
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "utimensat");
         filter_add(&filter, SCMP_ACT_NOTIFY, "openat", 1, &INT_IS(2, SPECIAL_FILE_FLAGS));
+        filter_add(&filter, SCMP_ACT_NOTIFY, "pwritev", 1, &SCMP_A3_64(SCMP_CMP_EQ, VM_TRUNCATE_OFFSET));
     }
     sockets_restrict(&filter);
     if (kind & SYSCALLS_32_BIT)
