@@ -223,7 +223,7 @@ def test_directly_shared_sandbox(alice):
         assert fork["workspace_mode"] == "review" and both(alice, "cat mark", fork["name"]) == "second\nfirst\n"
     alice.sh("echo forked >mark", "try-1")
     assert changed(alice, "try-1") == {"mark": "modified"} and changed(alice, "try-2") == {}
-    assert "only the home" in alice.ctl("restore", "1").stderr and both(alice, "cat mark") == "second\nfirst\n"
+    assert "it did not go back" in alice.ctl("restore", "1").stderr and both(alice, "cat mark") == "second\nfirst\n"
 
 
 def test_layers_are_shared_and_freed(alice):
