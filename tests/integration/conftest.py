@@ -125,10 +125,11 @@ def policy(nothing_left):
 
 
 @pytest.fixture
-def vm(policy):
+def vm(policy, monkeypatch):
     """Lets sandboxes be virtual machines. Only those of tests/vm get KVM."""
     if not KERNEL.exists():
         pytest.skip("virtual machines need Debian's kernel for x86-64")
+    monkeypatch.setattr("harness.slowness", 6)
     policy(f"VmKernel={KERNEL}", "VmAccelerator=emulate", name="sandboxd.conf.d/vm.conf")
 
 
@@ -155,6 +156,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
+    config.addinivalue_line("markers", "every_release: differs between releases, so with --engine, --every keeps it")
     config.addinivalue_line("markers", "engine: needs Docker, which only the root of --release has")
     config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
@@ -184,9 +186,11 @@ def pytest_collection_modifyitems(config, items):
     lane, lanes = map(int, os.environ["LANE"].split("/"))
     chosen = [item for item in items if is_chosen(item, config.getoption("isolation"))]
     engine = [item for item in chosen if item.get_closest_marker("engine")]
-    others = [item for item in chosen if item not in engine][::config.getoption("every")]
-    # They take the longest, so they go first.
-    items[:] = (engine + others if config.getoption("engine") else others)[lane::lanes]
+    # These take the longest, so they go first.
+    first = engine + [item for item in chosen if item.get_closest_marker("every_release")]
+    first = first if config.getoption("engine") else []
+    others = [item for item in chosen if item not in engine + first][::config.getoption("every")]
+    items[:] = (first + others)[lane::lanes]
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -14,6 +14,8 @@ CTL = str(PREFIX / "bin/sandboxctl")
 STATE = Path("/var/lib/sandboxd") if PREFIX == Path("/usr") else PREFIX / "var/lib/sandboxd"
 RUN = Path("/run/sandboxd")
 SOURCE = Path(__file__).parents[2]
+# How many times longer than usual a wait may take. An emulated guest needs more.
+slowness = 1
 
 
 def host(*argv, check=True, **options):
@@ -24,7 +26,7 @@ def host(*argv, check=True, **options):
 
 def eventually(condition, seconds=20):
     """Returns the first true result of condition."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * slowness
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)

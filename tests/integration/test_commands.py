@@ -55,9 +55,9 @@ def test_background_child_neither_blocks_nor_dies(alice):
 
 
 @pytest.mark.vm_sample
-def test_timeout_ends_every_process(alice):
+def test_timeout_ends_every_process(alice, wall):
     script = "trap '' TERM; setsid sleep 7001 & echo started; sleep 7002"
-    done = alice.ctl("exec", "--timeout", "1s", "--", "sh", "-c", script, status=124)
+    done = alice.ctl("exec", "--timeout", "10s" if wall == "vm" else "1s", "--", "sh", "-c", script, status=124)
     assert done.stdout == "started\n" and "timed out" in done.stderr
     eventually(lambda: not alice.pids("^sleep 700[12]"))
     alice.ctl("exec", "--timeout", "1min", "--", "true")

@@ -8,11 +8,11 @@ pytestmark = pytest.mark.both_walls
 
 
 @pytest.fixture
-def terminal(alice):
+def terminal(alice, wall):
     """The user's own interactive shell, in which `ctl` is sandboxctl."""
     env = alice.env | {"TERM": "xterm", "PS1": "outside> "}
     shell = pexpect.spawn("bash", ["--norc"], cwd=alice.project, env=env, preexec_fn=alice.become,
-                          dimensions=(31, 97), encoding="utf-8", timeout=30)
+                          dimensions=(31, 97), encoding="utf-8", timeout=180 if wall == "vm" else 30)
     shell.sendline(f"alias ctl={CTL}")
     yield shell
     shell.close(force=True)

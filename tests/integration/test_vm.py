@@ -58,6 +58,7 @@ def resident(pattern=f"^{QEMU}"):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
 
 
+@pytest.mark.every_release
 def test_guest_has_a_kernel_and_a_root_of_its_own(alice):
     sandbox = alice.start("box")
     assert (sandbox["isolation"], sandbox["accelerator"]) == ("vm", "emulate")
@@ -87,6 +88,7 @@ def test_image_is_the_root_and_apt_installs(dave, repository):  # noqa: F811
     assert dave.sh("grep -c ^root: /etc/shadow", "--root") == "1\n"
 
 
+@pytest.mark.every_release
 def test_hosts_saves_are_current_and_noticed(alice):
     def noticed(script, name):
         alice.run("sh", "-ec", script)
@@ -95,11 +97,12 @@ def test_hosts_saves_are_current_and_noticed(alice):
     alice.write("project/watch.py", WATCHER)
     alice.write("project/src/page", "0\n")
     alice.start()
-    for number, save in enumerate(["echo {} >src/page", "echo {} >new; mv new src/page", "rm src/page; echo {} >src/page"], 1):
+    saves = "echo {} >src/page", "echo {} >new; mv new src/page", "rm src/page; echo {} >src/page"
+    for number, save in enumerate(saves, 1):
         assert alice.sh("cat src/page; ls src") == f"{number - 1}\npage\n"
         alice.run("sh", "-ec", save.format(number))
     assert alice.sh("cat src/page") == "3\n"
-    watcher = alice.background("exec python3 watch.py src", "--timeout", "2min")
+    watcher = alice.background("exec python3 watch.py src", "--timeout", "5min")
     noticed("echo 4 >src/page", "page")
     noticed("echo 5 >new; mv new src/other", "other")
     saved_at = (alice.project / "src/other").stat().st_mtime_ns
@@ -107,11 +110,12 @@ def test_hosts_saves_are_current_and_noticed(alice):
     assert (alice.project / "src/other").stat().st_mtime_ns == saved_at > 10 ** 18
     watcher.kill()
     watcher = alice.spawn("watch", "src")
-    timer = threading.Timer(90, watcher.kill)
+    timer = threading.Timer(180, watcher.kill)
     timer.start()
     assert "watching" in watcher.stderr.readline()
     for script, lines in [(": >new; mv new src/", ["create src/new"]), ("mkdir src/d", ["create src/d"]),
-                          ("mv src/new src/d/", ["create src/d/new", "delete src/new"]), ("rm src/other", ["delete src/other"])]:
+                          ("mv src/new src/d/", ["create src/d/new", "delete src/new"]),
+                          ("rm src/other", ["delete src/other"])]:
         alice.run("sh", "-ec", script)
         assert sorted(watcher.stdout.readline().rstrip() for _ in lines) == lines
     timer.cancel()
@@ -130,6 +134,7 @@ def test_open_file_is_not_confused_with_the_next_of_its_name(alice):
     assert (alice.project / "fixed").stat().st_mode & 0o777 == 0o444 and (alice.project / "pipe").is_fifo()
 
 
+@pytest.mark.every_release
 def test_files_come_and_go(alice):
     data = alice.write("data/file", "text").parent
     alice.write("project/.env", "dummy-secret")
@@ -163,14 +168,17 @@ def test_files_come_and_go(alice):
     alice.ctl("volume", "rm", "cache")
 
 
+@pytest.mark.every_release
 def test_hidden_folder_stays_hidden_from_the_file_server(alice):
     project = alice.folder("/opt/vm-project")
     alice.write(project / "keys/old", "dummy-secret")
     alice.write("plain/file", "public")
     alice.write("private/key", "dummy-secret")
     alice.project = project
-    (pid,) = alice.start("--hide", "/keys/", "--hide", "/later/") and pids(f"^{QEMU}")
-    assert list(Path(f"/proc/{pid}/root{project}").iterdir()) == [] and Path(f"/proc/{pid}/root/guest{project}/keys").exists()
+    alice.start("--hide", "/keys/", "--hide", "/later/")
+    (pid,) = pids(f"^{QEMU}")
+    assert list(Path(f"/proc/{pid}/root{project}").iterdir()) == []
+    assert Path(f"/proc/{pid}/root/guest{project}/keys").exists()
     alice.run("cp", "-r", alice.home / "plain", alice.home / "private", ".")
     client = alice.background("cd private; echo ready; read go; cat key; cat ../plain/file", stdin=subprocess.PIPE)
     held = os.open(f"/proc/{pid}/root/guest{project}/private", os.O_PATH)
@@ -179,7 +187,8 @@ def test_hidden_folder_stays_hidden_from_the_file_server(alice):
     # As a file server that keeps the folder open would read it.
     with Path(f"/proc/{pid}/cgroup").open() as groups:
         group = next(line[3:].strip() for line in groups if line.startswith("0::"))
-    script = f"echo $$ >/sys/fs/cgroup{group}/cgroup.procs; cat /proc/self/fd/{held}/key; cat /proc/{pid}/root/guest$PWD/plain/file"
+    script = f"echo $$ >/sys/fs/cgroup{group}/cgroup.procs; cat /proc/self/fd/{held}/key; " \
+        f"cat /proc/{pid}/root/guest$PWD/plain/file"
     assert host("sh", "-c", script, cwd=project, pass_fds=[held]) == "public"
     os.close(held)
     alice.ctl("rm", "--force", "--purge", "vm-project")
@@ -189,7 +198,7 @@ def test_hidden_folder_stays_hidden_from_the_file_server(alice):
 def test_limits_hold_and_what_is_freed_goes_back(alice):
     sandbox = alice.start("--memory", "1G", "--tasks", "30")
     assert sandbox["unenforced"] in ([], ["cpus"])
-    assert "limit of 30" in alice.fails("for n in $(seq 40); do sleep 3 & done")
+    assert "limit of 30" in alice.fails("trap 'kill 0' EXIT; for n in $(seq 40); do sleep 600 & done")
     eventually(lambda: alice.pids("^sleep") == [])
     memory = resident()
     done = alice.ctl("exec", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1G", "count=1", status=137)
@@ -197,7 +206,7 @@ def test_limits_hold_and_what_is_freed_goes_back(alice):
     alice.sh("head -c 300M /dev/zero >/tmp/big")
     assert resident() > memory + 250 * MIB
     alice.sh("rm /tmp/big")
-    eventually(lambda: resident() < memory + 150 * MIB, 90)
+    eventually(lambda: resident() < memory + 150 * MIB)
 
     def stored():
         return disk_of(alice, sandbox).stat().st_blocks * 512
@@ -205,7 +214,7 @@ def test_limits_hold_and_what_is_freed_goes_back(alice):
     alice.sh("yes | head -c 100M >/var/big; sync", "--root")
     assert stored() > before + 90 * MIB
     alice.sh("rm /var/big; sync", "--root")
-    eventually(lambda: stored() < before + 20 * MIB, 90)
+    eventually(lambda: stored() < before + 20 * MIB)
 
 
 def test_pause_and_idleness(alice):
@@ -215,14 +224,14 @@ def test_pause_and_idleness(alice):
     kill_daemon()
     assert alice.state() == "paused"
     alice.sh("true")
-    alice.ctl("set", "--auto-stop", "4s")
-    alice.run("sleep", "8")
+    alice.ctl("set", "--auto-stop", "10s")
+    alice.run("sleep", "16")
     assert alice.state() == "running"
     alice.write("project/go", "")
-    eventually(lambda: alice.state() == "stopped", 60)
+    eventually(lambda: alice.state() == "stopped")
     alice.ctl("wait", job, status=143)
     alice.ctl("set", "--auto-archive", "1s", "--auto-delete", "3s")
-    eventually(lambda: alice.json("list") == [], 60)
+    eventually(lambda: alice.json("list") == [])
 
 
 @pytest.fixture
@@ -249,7 +258,8 @@ def test_boot_has_a_deadline_and_needs_access_to_kvm(alice, policy, fake_qemu):
     os.mknod("/dev/kvm", stat.S_IFCHR | 0o600, os.makedev(1, 3))  # a second /dev/null
     try:
         assert "group kvm" in alice.refused("start")
-        assert [found["name"] for found in alice.json("doctor", status=1) if "group kvm" in found.get("advice", "")] == ["kvm"]
+        findings = alice.json("doctor", status=1)
+        assert [found["name"] for found in findings if "group kvm" in found.get("advice", "")] == ["kvm"]
         os.chmod("/dev/kvm", 0o666)
         with fake_qemu("echo all that it said; exec sleep 600"):
             told = alice.refused("start")

@@ -40,7 +40,7 @@ def test_boundary_holds_without_the_guests_firewall_and_agent(alice, far):
     alice.start("--isolation", "vm", "--allow", "allowed.test")
     alice.sh("nft add table inet own; nft flush ruleset; ip route replace default via 192.0.0.2 onlink dev eth0", "--root")
     client = hostile_start(alice, 'subprocess.run("sh probes >found 2>/dev/null; touch done", shell=True); time.sleep(600)')
-    eventually((alice.project / "done").exists, 150)
+    eventually((alice.project / "done").exists, 60)
     assert (alice.project / "found").read_text() == HELLO and set(far.connections) == {V4}
     # It answers nothing now, and can be removed all the same.
     alice.ctl("rm", "--force", "--purge", "project")
@@ -49,7 +49,8 @@ def test_boundary_holds_without_the_guests_firewall_and_agent(alice, far):
 
 @pytest.mark.parametrize("deed, cause", [
     ("send(os.urandom(4096)); time.sleep(600)", "sent nonsense"),
-    ("libc.ptrace(6, 1, 128, 0); libc.ptrace(17, 1, 0, 0); time.sleep(600)", "Attempted to kill init")], ids=["nonsense", "kill"])
+    ("libc.ptrace(6, 1, 128, 0); libc.ptrace(17, 1, 0, 0); time.sleep(600)", "Attempted to kill init")],
+    ids=["nonsense", "kill"])
 def test_guest_that_breaks_its_agent_ends_alone(alice, bob, deed, cause):
     bob.start()
     alice.start("--isolation", "vm")
@@ -79,7 +80,7 @@ for n in range(1, 10 ** 9):
     bob.start()
     leader = alice.start("--isolation", "vm")["leader"]
     client = hostile_start(alice, flood)
-    eventually((alice.project / "begun").exists, 120)
+    eventually((alice.project / "begun").exists)
     entries = host("journalctl", "-q").count("\n")
     time.sleep(8)
     assert client.poll() is None and memory() < 100 << 20 and host("journalctl", "-q").count("\n") < entries + 100
