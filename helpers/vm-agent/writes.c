@@ -12,7 +12,7 @@ void writes_begin(void) {
     disk_counters = open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC);
     /* With this flag, an event comes without a descriptor. */
     queue = fanotify_init(FAN_REPORT_FID | FAN_CLOEXEC | FAN_NONBLOCK, O_RDONLY);
-    for (const char *const *path = STRV(DISK_MOUNT, "/tmp", "/var/tmp", "/dev/shm"); *path; path++)
+    for (const char *const *path = STRV((DISK_MOUNT), "/tmp", "/var/tmp", "/dev/shm"); *path; path++)
         fanotify_mark(queue, FAN_MARK_ADD | FAN_MARK_FILESYSTEM, FAN_MODIFY | FAN_CREATE | FAN_DELETE, AT_FDCWD, *path);
 }
 

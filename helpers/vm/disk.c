@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #define DISK_SIZE ((off_t)256 << 30)
-#define DRAFT VM_DISK ".new"
+#define DRAFT (VM_DISK ".new")
 /* Nothing needs zeroing in a sparse file, and copies of the superblock would only take room. */
 #define FORMAT_OPTIONS                                                                                                 \
     "-q", "-F", "-m", "0", "-J", "size=64", "-O", "sparse_super2,^resize_inode", "-E",                                 \

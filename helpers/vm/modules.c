@@ -9,7 +9,9 @@
 static char *line_find(const char *list, const char *name) {
     g_autoptr(GString) text = file_read(AT_FDCWD, list, LIST_LIMIT);
     g_autofree char *file = g_strconcat("/", name, ".ko", NULL);
-    for (const char *at = text ? text->str : ""; (at = strstr(at, file)); at++) {
+    if (!text)
+        return NULL;
+    for (const char *at = text->str; (at = strstr(at, file)); at++) {
         const char *start = at;
         while (start > text->str && start[-1] != '\n' && start[-1] != ' ')
             start--;
