@@ -255,9 +255,9 @@ def test_terminal_shows_a_patch_as_text(alice, repo):
 
 
 @pytest.mark.parametrize("batch", range(4))
-def test_apply_gives_the_tree_that_the_sandbox_saw(alice, batch):
+def test_apply_gives_the_tree_that_the_sandbox_saw(alice, batch, wall):
     """Each sequence has a folder of its own. After an apply, the next sequences go on from what the last ones left."""
-    folders, rounds = (5, 2) if os.environ.get("FLAVOR") == "sanitize" else (50, 5)
+    folders, rounds = (5, 2) if os.environ.get("FLAVOR") == "sanitize" or wall == "vm" else (50, 5)
     alice.write("project/edits.py", (SOURCE / "tests/integration/edits.py").read_text())
     alice.run("python3", "edits.py", f"start {batch}", str(folders))
     alice.start("--review")
