@@ -29,7 +29,8 @@ class Guest:
     def __init__(self, folder):
         self.folder, self.qemu = folder, None
 
-    def boot(self):
+    def boot(self, processors=1):
+        """With several processors, QEMU 7.2 gives a nested guest some interrupts twice, which hangs it."""
         ours, theirs = socket.socketpair()
         ours.settimeout(PATIENCE + 30)
         with ours, theirs:
@@ -37,7 +38,7 @@ class Guest:
             # what is still in the guest's page cache does not.
             self.qemu = subprocess.Popen([
                 "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
-                "-accel", "tcg,thread=single", "-cpu", "qemu64,+svm,+npt", "-smp", "3", "-m", "1024",
+                "-accel", "tcg,thread=single", "-cpu", "qemu64,+svm,+npt", "-smp", str(processors), "-m", "1024",
                 "-nic", "none", "-display", "none", "-kernel", "kernel", "-append", KERNEL_OPTIONS,
                 "-drive", "id=disk,file=disk,format=raw,if=none,cache=unsafe", "-device", "nvme,drive=disk,serial=disk",
                 "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
@@ -56,14 +57,14 @@ class Guest:
             self.qemu = None
             self.port.close()
 
-    def reboot(self):
+    def reboot(self, processors=1):
         """Shuts down cleanly, at the end of which QEMU exits, and boots again."""
         self.send(["systemctl", "reboot"])
         try:
             assert self.qemu.wait(PATIENCE) == 0
         finally:
             self.cut_power()
-        self.boot()
+        self.boot(processors)
 
     def send(self, argv, user="root", cwd="/"):
         request = {"argv": [str(word) for word in argv], "user": user, "cwd": str(cwd), "seconds": PATIENCE}

@@ -76,10 +76,10 @@ def test_cpu_limit_holds(guest, alice):
 
 @pytest.fixture
 def three_processors(guest):
-    switch = "for n in 1 2; do echo {} >/sys/devices/system/cpu/cpu$n/online; done"
-    guest.sh(switch.format(1))
+    guest.reboot(processors=3)
+    guest.sh("for n in 1 2; do echo 1 >/sys/devices/system/cpu/cpu$n/online; done")
     yield
-    guest.sh(switch.format(0))
+    guest.reboot()
 
 
 def test_runtimes_size_themselves_by_the_limits(guest, alice, three_processors):
