@@ -80,14 +80,12 @@ typedef enum {
 #define VM_WATCH_TAKEN EALREADY
 
 /* Debian 12's QEMU has a 9p server that truncates whichever file now has an open file's name, and so could empty one
- * that the user has just saved. Only a write goes by the descriptor. So for each ftruncate(), the agent first writes
- * this request at that offset, and init catches the server's call. It answers VM_TRUNCATE_PASSED if the name will do.
- * Otherwise it truncates the file itself. */
+ * that the user has just saved. Only reads and writes go by the descriptor. So for each ftruncate(), the agent first
+ * reads or writes a byte at this offset. Init catches the server's call, and notes the file. That call must succeed, or
+ * Linux 6.12 would fail the file's next fsync(). */
 #define VM_TRUNCATE_OFFSET ((int64_t)0x5b0a << 40)
+/* Then the agent sets a folder's access time to the size, and its modification time to this plus a hash of the file's
+ * path below VM_ROOT. Init answers VM_TRUNCATE_PASSED if the name will do. Otherwise it truncates the file itself. */
+#define VM_TIME_TRUNCATE ((time_t)0x5b0b << 32)
 #define VM_TRUNCATE_PASSED EINPROGRESS
 #define VM_TRUNCATE_DONE EALREADY
-
-typedef struct {
-    int64_t size;
-    uint64_t path_hash; /* of the file's path in the guest */
-} VmTruncation;

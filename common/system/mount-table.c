@@ -27,8 +27,8 @@ static int entry_compare(const void *a, const void *b) {
     return strcmp((*(MountEntry *const *)a)->point, (*(MountEntry *const *)b)->point);
 }
 
-GPtrArray *mount_table_read(GError **error) {
-    g_autoptr(GString) text = file_read(AT_FDCWD, "/proc/self/mountinfo", TABLE_LIMIT);
+static GPtrArray *table_read(const char *path, GError **error) {
+    g_autoptr(GString) text = file_read(AT_FDCWD, path, TABLE_LIMIT);
     if (!text) {
         error_format_errno(error, "cannot read the mount table");
         return NULL;
@@ -51,6 +51,15 @@ GPtrArray *mount_table_read(GError **error) {
     }
     g_ptr_array_sort(table, entry_compare);
     return table;
+}
+
+GPtrArray *mount_table_read(GError **error) {
+    return table_read("/proc/self/mountinfo", error);
+}
+
+GPtrArray *mount_table_read_of(pid_t process, GError **error) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/mountinfo", process);
+    return table_read(path, error);
 }
 
 /* The sort is stable, so of two mounts on one path, the later is on top. */

@@ -1,4 +1,4 @@
-/* This process's mounts, and the other paths by which they lead to one folder. */
+/* A process's mounts, and the other paths by which they lead to one folder. */
 #pragma once
 
 #include "common/base/util.h"
@@ -14,6 +14,7 @@ typedef struct {
 
 /* The MountEntry items, each after the one that it is mounted on. */
 GPtrArray *mount_table_read(GError **error);
+GPtrArray *mount_table_read_of(pid_t process, GError **error);
 /* Every path that leads to a path without links, itself included, and every mount point that shows a part of it. The
  * latter go to parts, if it is given. */
 GPtrArray *mount_table_aliases(GPtrArray *table, const char *path, GPtrArray *parts);

@@ -85,6 +85,17 @@ bool vm_kernel_find(const char *chosen, VmKernel *kernel, GError **error) {
     return true;
 }
 
+/* Init reads the file servers' calls, and has no capability. */
+static bool tracing_check(GError **error) {
+    g_autofree char *scope = NULL;
+    if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) && *scope > '1')
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "--isolation vm can't share files while kernel.yama.ptrace_scope is %c: have an administrator "
+                         "set it to 1",
+                         *scope);
+    return true;
+}
+
 bool vm_programs_check(GError **error) {
     static const struct {
         const char *path;
@@ -100,5 +111,5 @@ bool vm_programs_check(GError **error) {
         if (access(programs[i].path, X_OK) < 0)
             return error_set(error, ERROR_UNSUPPORTED, "--isolation vm needs %s: install the package %s",
                              programs[i].path, programs[i].packages);
-    return true;
+    return tracing_check(error);
 }

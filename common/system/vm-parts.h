@@ -16,5 +16,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VmKernel, vm_kernel_clear)
 bool vm_kernel_find(const char *chosen, VmKernel *kernel, GError **error);
 /* As `uname -r` will give it. NULL if the file is no x86 kernel. */
 char *vm_kernel_version(const char *image);
-/* QEMU, mkfs.ext4 and modprobe. */
+/* That QEMU, mkfs.ext4 and modprobe are there, and can work. */
 bool vm_programs_check(GError **error);

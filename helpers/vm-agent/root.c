@@ -17,6 +17,8 @@
 /* Programs find them in LIVE_INSIDE, where the ssh agent's socket must be the guest's own. */
 #define LIVE_FILES STRV("gitconfig", "npmrc", "netrc", "known_hosts", "ca.pem", "bundle.pem", "cacerts")
 #define NINE_P_OPTIONS "trans=virtio,version=9p2000.L,msize=512000"
+/* Since Linux 6.4, cache=mmap alone holds back writes too. Older kernels ignore directio. */
+#define UNCACHED ",cache=mmap,directio"
 
 static MountTree tree = {-1};
 static int disk = -1;
@@ -40,7 +42,7 @@ static bool exports_mount(GError **error) {
                       virtiofs ? NULL : NINE_P_OPTIONS ",cache=loose,noxattr", error))
         return false;
     return folder_mount(VM_TAG_SHARES, SHARES_EXPORT, type, MS_NOSUID | MS_NODEV,
-                        virtiofs ? NULL : NINE_P_OPTIONS ",cache=mmap", error);
+                        virtiofs ? NULL : NINE_P_OPTIONS UNCACHED, error);
 }
 
 static bool disk_mount(bool *damaged, GError **error) {

@@ -49,13 +49,9 @@ void traps_dispatch(void) {
     if (!loop_ready(listener) || poll(&(struct pollfd){listener, POLLIN}, 1, 0) <= 0 ||
         ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    int outcome = VM_TRUNCATE_PASSED;
-    if (call.data.nr == SYS_ftruncate)
-        outcome = truncation_try(&call);
-    else
-        watch_note(&call);
+    int outcome = call.data.nr == SYS_ftruncate ? truncation_try(&call) : watch_note(&call);
     struct seccomp_notif_resp answer = {.id = call.id};
-    if (outcome == VM_TRUNCATE_PASSED)
+    if (outcome == 0 || outcome == VM_TRUNCATE_PASSED)
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else if (outcome != VM_TRUNCATE_DONE)
         answer.error = -outcome;

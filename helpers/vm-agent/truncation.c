@@ -1,9 +1,11 @@
 #include "helpers/vm-agent/truncation.h"
 
 #include "helpers/vm-agent/agent.h"
+#include "helpers/vm-agent/origins.h"
 
 #include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define STATUS_LIMIT 65536
 #define PROCESS_KEY "\nTgid:"
@@ -16,25 +18,40 @@ static int descriptor_borrow(const struct seccomp_notif *call) {
     return pidfd_getfd(process, (int)call->data.args[0], 0);
 }
 
-int truncation_try(const struct seccomp_notif *call) {
-    auto_fd int file = descriptor_borrow(call);
-    int flags = fcntl(file, F_GETFL);
-    struct stat st;
-    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || (gint64)call->data.args[1] < 0)
-        return VM_TRUNCATE_PASSED;
+/* Asks no FUSE server of the guest's own, which might be waiting for us. */
+static bool file_is_on_share(const struct seccomp_notif *call) {
+    g_autofree char *path = g_strdup_printf("/proc/%u/fd/%d", call->pid, (int)call->data.args[0]);
+    struct statx st;
     /* 9p fails that for a file which has lost its name. */
-    if (fstat(file, &st) == 0 ? st.st_dev != shares_device || !S_ISREG(st.st_mode) : errno != ENOENT)
-        return VM_TRUNCATE_PASSED;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &st) < 0)
+        return errno == ENOENT;
+    return makedev(st.stx_dev_major, st.stx_dev_minor) == shares_device && S_ISREG(st.stx_mode);
+}
 
-    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", file);
-    g_autofree char *path = g_file_read_link(opened, NULL);
-    VmTruncation request = {.size = (gint64)call->data.args[1], .path_hash = g_str_hash(path ? path : "")};
+/* A read is better, since the kernel takes the file to have grown by a write, until it learns the size again. */
+static bool file_point_out(int file, int flags) {
+    char byte = 0;
+    if ((flags & O_ACCMODE) == O_RDWR)
+        return pread(file, &byte, 1, VM_TRUNCATE_OFFSET) >= 0;
     /* The host's own descriptor goes on appending meanwhile. */
     fcntl(file, F_SETFL, flags & ~O_APPEND);
-    int outcome = pwrite(file, &request, sizeof request, VM_TRUNCATE_OFFSET) < 0 ? errno : EIO;
+    bool written = pwrite(file, &byte, 1, VM_TRUNCATE_OFFSET) >= 0;
     fcntl(file, F_SETFL, flags);
-    /* The kernel learns the new size. */
-    if (outcome == VM_TRUNCATE_DONE)
-        fstat(file, &st);
+    return written;
+}
+
+int truncation_try(const struct seccomp_notif *call) {
+    auto_fd int file = file_is_on_share(call) ? descriptor_borrow(call) : -1;
+    int flags = fcntl(file, F_GETFL);
+    off_t size = (off_t)call->data.args[1];
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || size < 0)
+        return VM_TRUNCATE_PASSED;
+
+    g_autofree char *path = origin_path((pid_t)call->pid, file);
+    const struct timespec request[2] = {{size}, {VM_TIME_TRUNCATE + g_str_hash(path ? path : "")}};
+    int outcome = file_point_out(file, flags) && utimensat(AT_FDCWD, SHARES_EXPORT, request, 0) == 0 ? EIO : errno;
+    /* The kernel learns the size. */
+    struct stat st;
+    fstat(file, &st);
     return outcome;
 }

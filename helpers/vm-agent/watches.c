@@ -4,11 +4,13 @@
 #include "common/system/mount.h"
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/echoes.h"
+#include "helpers/vm-agent/origins.h"
 
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
@@ -65,20 +67,22 @@ static bool file_is_shared(int file, pid_t caller) {
     return true;
 }
 
-static void file_pin(int file) {
+static int file_pin(int file) {
     static guint32 last_id;
     struct stat st;
     if (fstat(file, &st) < 0)
-        return;
+        return 0;
     g_autofree char *identity = g_strdup_printf("%ju %ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
     if (g_hash_table_contains(identities, identity))
-        return;
+        return 0;
     last_id++;
-    time_signal(file, "", VM_TIME_WATCH + last_id);
+    if (!time_signal(file, "", VM_TIME_WATCH + last_id) && (errno == ENOSPC || errno == EMFILE))
+        return ENOSPC;
     echoes_follow(file, last_id);
     Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), g_steal_pointer(&identity)};
     g_hash_table_insert(pins, GUINT_TO_POINTER(last_id), g_memdup2(&pin, sizeof pin));
     g_hash_table_add(identities, pin.identity);
+    return 0;
 }
 
 /* In two pieces, since the string may end just before a page that isn't mapped. */
@@ -103,10 +107,16 @@ static int watched_open(const struct seccomp_notif *call) {
     return file >= 0 ? file : file_open(base, path, flags, *path == '/' ? RESOLVE_IN_ROOT : 0);
 }
 
-void watch_note(const struct seccomp_notif *call) {
+int watch_note(const struct seccomp_notif *call) {
+    struct statfs system;
     auto_fd int file = watched_open(call);
-    if (file >= 0 && file_is_shared(file, (pid_t)call->pid))
-        file_pin(file);
+    if (file < 0 || !file_is_shared(file, (pid_t)call->pid))
+        return 0;
+    if (fstatfs(file, &system) < 0 || !(system.f_flags & ST_RDONLY))
+        return file_pin(file);
+    /* No time can be set through a read-only mount. */
+    auto_fd int origin = origin_open((pid_t)call->pid, file);
+    return file_pin(origin);
 }
 
 void watches_raise(GVariant *message) {

@@ -8,7 +8,8 @@
 #include <linux/seccomp.h>
 
 void watches_begin(void);
-void watch_note(const struct seccomp_notif *call);
+/* Returns ENOSPC if the host allows no more watches, and otherwise 0. */
+int watch_note(const struct seccomp_notif *call);
 /* Raises an event for each of init's "changes". */
 void watches_raise(GVariant *message);
 /* Closes the files at or below a path. */

@@ -1,4 +1,5 @@
 """What is particular to --isolation vm. A boot takes seconds, so each test checks several things."""
+import contextlib
 import os
 import shutil
 import stat
@@ -14,6 +15,7 @@ from test_images import INSTALL, repository  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("all_vm")
 QEMU = "/usr/bin/qemu-system-x86_64"
+VIRTIOFSD = Path("/usr/libexec/virtiofsd")
 MIB = 1 << 20
 # Prints the name in each inotify event of a folder.
 WATCHER = """import ctypes, os, struct, sys
@@ -27,7 +29,7 @@ while events := os.read(queue, 65536):
         print(events[16:size].rstrip(b"\\0").decode() or ".", flush=True)
         events = events[size:]
 """
-TRUNCATING = """import os, socket
+TRUNCATING = """import mmap, os, socket
 saved = open("saved", "a")
 print(flush=True)
 input()
@@ -38,11 +40,25 @@ os.unlink("again")
 open("again", "w").write("second")
 os.ftruncate(first, 2)
 assert os.pread(first, 9, 0) == b"fi"
+linked = os.open("twice", os.O_CREAT | os.O_RDWR)
+os.link("twice", "twin")
+os.unlink("twice")
+open("twice", "w").write("second")
+os.ftruncate(linked, 1)
+mapped = os.open("/mnt/mapped", os.O_CREAT | os.O_RDWR)
+os.write(mapped, b"stale")
+view = mmap.mmap(mapped, 5)
+assert view[:] == b"stale"
+os.ftruncate(mapped, 0)
+os.ftruncate(mapped, 5)
+assert view[:] == bytes(5)
 os.ftruncate(os.open("fixed", os.O_CREAT | os.O_WRONLY, 0o444), 5)
 plain = os.open("plain", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
 os.write(plain, b"abcdef")
 os.ftruncate(plain, 2)
 os.write(plain, b"X")
+os.fsync(plain)
+os.close(plain)
 os.mkfifo("pipe")
 socket.socket(socket.AF_UNIX).bind("socket")
 print("done")
@@ -63,7 +79,7 @@ def test_guest_has_a_kernel_and_a_root_of_its_own(alice):
     sandbox = alice.start("box")
     assert (sandbox["isolation"], sandbox["accelerator"]) == ("vm", "emulate")
     assert f"vmlinuz-{alice.sh('uname -r', 'box').strip()}" == os.readlink(KERNEL)
-    sharing = "virtiofs" if Path("/usr/libexec/virtiofsd").exists() else "9p"
+    sharing = "virtiofs" if VIRTIOFSD.exists() else "9p"
     assert alice.sh("findmnt -no FSTYPE .; id -un; stat -c %U /usr/bin/env .", "box") == f"{sharing}\nalice\nroot\nalice\n"
     assert "denied" in alice.fails("touch /usr/local/mark", "box")
     alice.sh("sudo mount -t ramfs none /root; sudo sh -c 'echo one >/usr/local/mark; rm /usr/bin/yes; touch made'", "box")
@@ -102,6 +118,12 @@ def test_hosts_saves_are_current_and_noticed(alice):
         assert alice.sh("cat src/page; ls src") == f"{number - 1}\npage\n"
         alice.run("sh", "-ec", save.format(number))
     assert alice.sh("cat src/page") == "3\n"
+    # As in a container that has the workspace read-only.
+    script = "mkdir -p /mnt; exec unshare -m sh -c 'mount --bind -r . /mnt; exec python3 watch.py /mnt/src'"
+    watcher = alice.background(script, "--root", "--timeout", "2min")
+    noticed("echo 4 >src/page", "page")
+    watcher.terminate()
+    watcher.wait(60)
     watcher = alice.background("exec python3 watch.py src", "--timeout", "5min")
     noticed("echo 4 >src/page", "page")
     noticed("echo 5 >new; mv new src/other", "other")
@@ -122,15 +144,24 @@ def test_hosts_saves_are_current_and_noticed(alice):
     watcher.kill()
 
 
-def test_open_file_is_not_confused_with_the_next_of_its_name(alice):
+@pytest.fixture
+def nine_p():
+    with mounted(VIRTIOFSD, "--bind", "/etc/passwd") if VIRTIOFSD.exists() else contextlib.nullcontext():
+        yield
+
+
+@pytest.mark.every_release
+def test_open_file_is_not_confused_with_the_next_of_its_name(alice, nine_p):
     alice.write("project/truncate.py", TRUNCATING)
     alice.write("project/saved", "old")
     alice.start()
+    assert alice.sh("sudo mkdir -p /mnt; sudo mount --bind . /mnt; findmnt -no FSTYPE /mnt") == "9p\n"
     client = alice.background("python3 -S truncate.py", stdin=subprocess.PIPE)
     alice.run("sh", "-ec", "echo work >new; mv new saved")
-    assert client.communicate("\n", 60)[0] == "done\n"
-    assert {name: (alice.project / name).read_bytes() for name in ("saved", "again", "fixed", "plain")} == {
-        "saved": b"work\n", "again": b"second", "fixed": bytes(5), "plain": b"abX"}
+    assert client.communicate("\n", 60) == ("done\n", "")
+    wanted = {"saved": b"work\n", "again": b"second", "twice": b"second", "twin": bytes(1), "fixed": bytes(5),
+              "plain": b"abX"}
+    assert {name: (alice.project / name).read_bytes() for name in wanted} == wanted
     assert (alice.project / "fixed").stat().st_mode & 0o777 == 0o444 and (alice.project / "pipe").is_fifo()
 
 

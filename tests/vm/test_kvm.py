@@ -2,6 +2,7 @@
 from test_limits import work_group
 
 POLICY = "/etc/sandboxd/sandboxd.conf.d/kernel.conf"
+PTRACE_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
 MIB = 1 << 20
 
 
@@ -11,6 +12,9 @@ def test_ordinary_user_gets_a_guest_with_kvm(guest, alice, bob):
         systemctl reload-or-restart sandboxd""")
     try:
         assert "group kvm" in bob.ctl("start", "--isolation", "vm", status=125).stderr
+        guest.sh(f"echo 2 >{PTRACE_SCOPE}")
+        assert "ptrace_scope is 2" in alice.ctl("start", "--isolation", "vm", status=125).stderr
+        guest.sh(f"echo 1 >{PTRACE_SCOPE}")
         sandbox = alice.start("box", "--isolation", "vm", "--memory", "512M")
         assert (sandbox["accelerator"], sandbox["unenforced"]) == ("kvm", [])
         assert "cloud" in guest.sh("uname -r") and "cloud" not in alice.sh("box", "uname -r; sudo touch /etc/mark made")
@@ -22,4 +26,4 @@ def test_ordinary_user_gets_a_guest_with_kvm(guest, alice, bob):
         assert "memory limit" in done.stderr and alice.sh("box", "ls /etc/mark") == "/etc/mark\n"
         assert alice.status("box")["leader"] == sandbox["leader"]
     finally:
-        guest.sh(f"rm {POLICY}; systemctl reload sandboxd")
+        guest.sh(f"echo 0 >{PTRACE_SCOPE}; rm {POLICY}; systemctl reload sandboxd")

@@ -180,8 +180,8 @@ static void call_take(int listener) {
         call_answer(&call, socketcall_repeat(&call));
     else if (call_is(&call, "utimensat"))
         times_answer(&call);
-    else if (call_is(&call, "pwritev"))
-        call_answer(&call, -truncation_repeat(&call));
+    else if (call_is(&call, "preadv") || call_is(&call, "pwritev"))
+        truncation_note(&call);
     else if (call_is(&call, "openat") && (int)call.notice.data.args[2] == SPECIAL_FILE_FLAGS)
         special_file_answer(&call);
     else

@@ -20,8 +20,9 @@ int landlock_judge(const Call *call);
 /* Kills the caller, and tells the daemon why. */
 void abi_refuse(const Call *call);
 void times_answer(const Call *call);
-/* Returns the errno that is the answer. */
-int truncation_repeat(const Call *call);
+void truncation_note(const Call *call);
+/* For the file that was noted last. Returns the errno that is the answer. */
+int truncation_repeat(off_t size, guint32 path_hash);
 /* For an openat() with exactly these flags, which create nothing. */
 #define SPECIAL_FILE_FLAGS (O_PATH | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK)
 void special_file_answer(const Call *call);

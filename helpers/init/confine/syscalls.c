@@ -262,6 +262,7 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     if (kind & SYSCALLS_VM) {
         filter_add_all(&filter, SCMP_ACT_NOTIFY, "utimensat");
         filter_add(&filter, SCMP_ACT_NOTIFY, "openat", 1, &INT_IS(2, SPECIAL_FILE_FLAGS));
+        filter_add(&filter, SCMP_ACT_NOTIFY, "preadv", 1, &SCMP_A3_64(SCMP_CMP_EQ, VM_TRUNCATE_OFFSET));
         filter_add(&filter, SCMP_ACT_NOTIFY, "pwritev", 1, &SCMP_A3_64(SCMP_CMP_EQ, VM_TRUNCATE_OFFSET));
     }
     sockets_restrict(&filter);

@@ -18,12 +18,12 @@ static int queue = -1;
 static GHashTable *ids;
 static gint64 due_at = DEADLINE_NEVER;
 
-int watch_add(const char *path, guint32 id) {
+int watch_add(const char *path, bool follow, guint32 id) {
     if (!ids)
         ids = g_hash_table_new(NULL, NULL);
     if (queue < 0)
         queue = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    int watch = queue < 0 ? -1 : inotify_add_watch(queue, path, EVENTS);
+    int watch = queue < 0 ? -1 : inotify_add_watch(queue, path, EVENTS | (follow ? 0 : IN_DONT_FOLLOW));
     if (watch < 0)
         return errno;
     g_hash_table_insert(ids, GINT_TO_POINTER(watch), GUINT_TO_POINTER(id));

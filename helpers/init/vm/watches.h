@@ -4,7 +4,7 @@
 #include "common/guest/channel.h"
 
 /* id is the guest's name for it. Returns 0 or an errno. */
-int watch_add(const char *path, guint32 id);
+int watch_add(const char *path, bool follow, guint32 id);
 void watches_clear(void);
 /* Sends the changes that are waiting. */
 void watches_announce(Channel *channel);
