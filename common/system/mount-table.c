@@ -62,6 +62,13 @@ GPtrArray *mount_table_read_of(pid_t process, GError **error) {
     return table_read(path, error);
 }
 
+const MountEntry *mount_table_find(GPtrArray *table, guint64 id) {
+    for (unsigned i = 0; i < table->len; i++)
+        if (((const MountEntry *)table->pdata[i])->id == id)
+            return table->pdata[i];
+    return NULL;
+}
+
 /* The sort is stable, so of two mounts on one path, the later is on top. */
 static const MountEntry *entry_above(GPtrArray *table, const char *path) {
     for (unsigned i = table->len; i-- > 0;)

@@ -12,13 +12,10 @@ char *origin_path(pid_t program, int file) {
     g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", file);
     g_autofree char *path = g_file_read_link(opened, NULL);
     g_autoptr(GPtrArray) table = mount_table_read_of(program, NULL);
-    guint64 id = mount_id(file);
-    for (unsigned i = 0; path && table && i < table->len; i++) {
-        const MountEntry *entry = table->pdata[i];
-        if (entry->id == id && path_within(path, entry->point))
-            return path_rebase(path, entry->point, entry->root);
-    }
-    return NULL;
+    const MountEntry *entry = table ? mount_table_find(table, mount_id(file)) : NULL;
+    if (!path || !entry || !path_within(path, entry->point))
+        return NULL;
+    return path_rebase(path, entry->point, entry->root);
 }
 
 int origin_open(pid_t program, int file) {

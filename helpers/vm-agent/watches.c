@@ -1,6 +1,7 @@
 #include "helpers/vm-agent/watches.h"
 
 #include "common/base/path.h"
+#include "common/system/mount-table.h"
 #include "common/system/mount.h"
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/echoes.h"
@@ -58,10 +59,9 @@ static bool file_is_shared(int file, pid_t caller) {
     guint64 id = mount_id(file);
     if (id == last_shared)
         return true;
-    g_autofree char *path = g_strdup_printf("/proc/%d/mountinfo", caller);
-    g_autofree char *line = g_strdup_printf("^%" G_GUINT64_FORMAT " .* - virtiofs ", id);
-    g_autoptr(GString) table = file_read(AT_FDCWD, path, G_MAXINT);
-    if (!table || !g_regex_match_simple(line, table->str, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+    g_autoptr(GPtrArray) table = mount_table_read_of(caller, NULL);
+    const MountEntry *entry = table ? mount_table_find(table, id) : NULL;
+    if (!entry || !str_equal(entry->type, "virtiofs"))
         return false;
     last_shared = id;
     return true;
