@@ -16,8 +16,7 @@
 
 #define SOCKET_PATH "/run/docker.sock"
 #define ENGINE_GROUP SERVICES_GROUP "/engine"
-/* Docker's layers are overlays, which can't lie on the root's. The containerd that dockerd starts keeps its data there
- * too. */
+/* Docker's layers are overlays, which can't lie on the root's. containerd keeps its data there too. */
 #define DATA_ON_DISK DISK_MOUNT "/docker"
 #define DATA_PATH "/var/lib/docker"
 

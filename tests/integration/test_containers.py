@@ -23,6 +23,12 @@ client.recv(4096)
 client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nengine %d" % os.getpid())
 os.kill(os.getpid(), 9)
 """
+READY_CONTAINERD = """#!/usr/bin/python3
+import os, socket, time
+open("/run/containerd.pid", "w").write(str(os.getpid()))
+socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"READY=1", os.environ["NOTIFY_SOCKET"])
+time.sleep(600)
+"""
 BROKEN_ENGINE = """#!/bin/sh
 echo 'time="now" level=info msg="Starting up"'
 echo 'failed to start daemon: no bridge' >&2
@@ -184,15 +190,19 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
 
 def test_client_learns_why_there_is_no_engine_and_each_use_tries_again(dave, vm):
     dave.write("project/broken", BROKEN_ENGINE, 0o755)
+    dave.write("project/ready", READY_CONTAINERD, 0o755)
     dave.write("project/mortal", MORTAL_ENGINE, 0o755)
     dave.start("--image", "debian", "--isolation", "vm", "--containers")
     assert "install it inside" in dave.ctl("exec", "--", "docker", "ps", status=127).stderr
     assert "no dockerd" in (said := dave.sh(ASK)) and "sudo apt-get install docker.io" in said
     said = dave.sh(f"sudo cp broken /usr/sbin/dockerd; {ASK}")
     assert said.startswith("dockerd did not start: failed to start daemon: no bridge. Its log is /var/log/dockerd.log")
-    dave.sh("sudo cp mortal /usr/sbin/dockerd")
+    dave.sh("sudo cp mortal /usr/sbin/dockerd; sudo cp broken /usr/bin/containerd")
+    eventually(lambda: dave.sh(ASK).startswith("containerd did not start: failed to start daemon"), 60)
+    dave.sh("sudo cp ready /usr/bin/containerd")
     first = eventually(lambda: re.fullmatch(r"engine \d+", dave.sh(ASK)), 60)[0]
     assert re.fullmatch(r"engine \d+", second := dave.sh(ASK)) and second != first
+    eventually(lambda: dave.sh("test -e /proc/$(cat /run/containerd.pid) || echo gone") == "gone\n", 60)
 
 
 def test_container_registries_are_for_pulling(alice, far):
