@@ -65,6 +65,8 @@ static const struct {
     [OPTION_TO] = {"--to", 0, "ID", false, "go back to that checkpoint (default: the last that differs)"},
     [OPTION_SINCE_CHECKPOINT] = {"--since", 0, "ID", false, "compare with that checkpoint (default: the last start's)"},
     [OPTION_DELETE_CHECKPOINT] = {"--delete", 0, "ID", false, "delete that checkpoint, or with 'all', every one"},
+    [OPTION_WITH_MEMORY] = {"--memory", 0, NULL, false, "keep a VM's running processes too"},
+    [OPTION_COLD] = {"--cold", 0, NULL, false, "leave out the snapshot's memory, and boot from its files"},
     [OPTION_COUNT] = {"--count", 0, "N", false, "make that many, named NEW-1, NEW-2, ..."},
     [OPTION_HTML] = {"--html", 0, "FILE", false, "write one self-contained page"},
     [OPTION_AUTO_STOP] = {"--auto-stop", 0, "TIME", false, "stop after this long idle (default: 1h)"},

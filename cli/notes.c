@@ -124,6 +124,10 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
         else if (str_equal(*note, "detached"))
             print_message("detached; `sandboxctl attach %s %" G_GUINT64_FORMAT "` returns to it",
                           dict_string(sandbox, "name"), process);
+        else if (str_equal(*note, "suspended"))
+            print_message("the sandbox was suspended; `sandboxctl attach %s %" G_GUINT64_FORMAT
+                          "` lets the command go on",
+                          dict_string(sandbox, "name"), process);
         else if (str_equal(*note, "unfinished"))
             print_message("something that the command left running still writes, and the rest is not shown; "
                           "`exec --detach` keeps a server's output");

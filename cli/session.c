@@ -258,6 +258,9 @@ static void line_handle(Session *session, const char *line) {
         session->status = EXIT_SUCCESS;
         if (can_detach)
             list_add(session->notes, line);
+    } else if (str_equal(line, "suspended")) {
+        session->status = STATUS_FAILURE;
+        list_add(session->notes, line);
     } else if (g_str_has_prefix(line, "cut ") || g_str_has_prefix(line, "limit disk ") ||
                g_str_has_prefix(line, "limit user-disk ") || g_str_has_prefix(line, "waiting ")) {
         note_print_now(line, is_raw);

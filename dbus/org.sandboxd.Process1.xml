@@ -7,7 +7,7 @@
   -->
   <interface name="org.sandboxd.Process1">
     <!--
-      Gives id (t), command (s), state (s: "running", "paused" or "exited"), started (t), detached (b),
+      Gives id (t), command (s), state (s: "running", "paused", "suspended" or "exited"), started (t), detached (b),
       interactive (b) and path (o). One that has exited also has exit-status (t), reason (s), ended (t), and in
       stdout-cut and stderr-cut (t) the bytes that were not kept.
     -->

@@ -77,6 +77,14 @@
       <arg name="options" type="a{sv}" direction="in"/>
     </method>
     <!--
+      Saves a virtual machine's memory to the disk, and ends its units. Start and Exec resume it, and Stop gives its processes
+      up. Gives notices (as).
+    -->
+    <method name="Suspend">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
       Begins to stop the sandbox and pack its home. Returns a Job1 object. Start, Exec and Remove cancel it.
     -->
     <method name="Archive">
@@ -84,7 +92,7 @@
       <arg name="job" type="o" direction="out"/>
     </method>
     <!--
-      Begins to unpack an archived sandbox, which ends up stopped. Returns a Job1 object.
+      Begins to unpack an archived sandbox, which ends up stopped, or suspended if it was before. Returns a Job1 object.
     -->
     <method name="Restore">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -231,8 +239,9 @@
       <arg name="options" type="a{sv}" direction="in"/>
     </method>
     <!--
-      Takes a snapshot. Gives label (s), created (t) and workspace (b).
+      Takes a snapshot. Gives label (s), created (t), workspace (b), memory (b), and any notices (as).
       - label (s): by default the next number
+      - memory (b): keep a virtual machine's processes too
     -->
     <method name="Snapshot">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -248,6 +257,7 @@
     <!--
       Goes back to a snapshot. Describes before-restore, which keeps the state before that. If that label was taken, earlier (s)
       is the new label of the snapshot that had it.
+      - cold (b): leave out the snapshot's memory
     -->
     <method name="RestoreSnapshot">
       <arg name="label" type="s" direction="in"/>
@@ -262,8 +272,9 @@
       <arg name="options" type="a{sv}" direction="in"/>
     </method>
     <!--
-      Makes stopped copies. Needs the polkit action org.sandboxd.create. Gives forks (aa{sv}), their descriptions, and
-      notices (as).
+      Makes copies, which run if they have a snapshot's memory, and are otherwise stopped. Needs the polkit action
+      org.sandboxd.create. Gives forks (aa{sv}), their descriptions, and notices (as).
+      - cold (b): leave out the snapshot's memory
       - label (s): of that snapshot, and not of the present state
       - name (s): the fork's name, or with count, the start of their names
       - count (t)

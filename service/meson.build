@@ -6,17 +6,18 @@ built = static_library('service', dependencies: needs, sources: files(
   'backend/namespaces/cgroup.c', 'backend/namespaces/commands.c', 'backend/namespaces/inside.c',
   'backend/namespaces/namespaces.c',
   'backend/vm/sizes.c', 'backend/vm/vm.c',
-  'lifecycle/archive.c', 'lifecycle/exec-request.c', 'lifecycle/lifecycle.c', 'lifecycle/monitor.c',
-  'lifecycle/orphans.c', 'lifecycle/pool.c', 'lifecycle/process.c', 'lifecycle/risky.c', 'lifecycle/runtime.c',
-  'lifecycle/timers.c', 'lifecycle/verification.c',
+  'lifecycle/archive.c', 'lifecycle/blanks.c', 'lifecycle/exec-request.c', 'lifecycle/lifecycle.c',
+  'lifecycle/machine.c', 'lifecycle/monitor.c', 'lifecycle/orphans.c', 'lifecycle/pool.c', 'lifecycle/process.c',
+  'lifecycle/risky.c', 'lifecycle/runtime.c', 'lifecycle/saving.c', 'lifecycle/suspend.c', 'lifecycle/timers.c',
+  'lifecycle/verification.c',
   'model/audit.c', 'model/commands.c', 'model/history.c', 'model/hosts.c', 'model/operation.c', 'model/plan.c',
   'model/project.c', 'model/record.c', 'model/rules.c', 'model/sandbox.c', 'model/store.c', 'model/usage.c',
   'model/workers.c',
   'net/egress.c', 'net/network.c', 'net/ports.c', 'net/questions.c', 'net/rules.c', 'net/secret-uses.c',
   'net/suggest.c', 'net/trust-files.c',
   'ops/apply.c', 'ops/capture.c', 'ops/change.c', 'ops/create.c', 'ops/derive.c', 'ops/describe.c', 'ops/diagnose.c',
-  'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/hide.c', 'ops/image-import.c', 'ops/image-roots.c',
-  'ops/isolate.c',
+  'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/fork.c', 'ops/hide.c', 'ops/image-import.c',
+  'ops/image-roots.c', 'ops/isolate.c',
   'ops/move.c', 'ops/planner.c', 'ops/prepare.c', 'ops/reload.c', 'ops/replan.c', 'ops/review.c', 'ops/secrets.c',
   'ops/shares.c', 'ops/snapshot.c', 'ops/summary.c', 'ops/take-back.c', 'ops/trash-restore.c', 'ops/trash.c',
   'ops/trust.c', 'ops/undo.c',
@@ -26,7 +27,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'storage/checkpoint.c', 'storage/disk.c', 'storage/id-blocks.c', 'storage/images.c', 'storage/layers.c',
   'storage/private.c', 'storage/review-job.c', 'storage/trash-care.c', 'storage/trash-holds.c', 'storage/trash-put.c',
   'storage/trash-store.c', 'storage/tree.c', 'storage/unapplied.c', 'storage/volume.c', 'storage/writable-store.c',
-  'storage/writers.c'))
+  'storage/memories.c', 'storage/writers.c'))
 service_library = declare_dependency(link_with: built, dependencies: needs)
 
 executable('sandboxd', 'main.c', dependencies: service_library, install: true, install_dir: libexec, sources: files(

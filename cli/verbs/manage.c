@@ -15,6 +15,8 @@ static int named_call(const char *name, const char *method, GVariant *first, GVa
     g_autoptr(GVariant) reply = ready ? sandbox_call(sandbox, method, held_first, held, NULL, error) : NULL;
     if (reply && str_equal(method, "Stop"))
         print_risky(reply);
+    if (reply && str_equal(method, "Suspend"))
+        print_notices(reply);
     return reply ? EXIT_SUCCESS : STATUS_FAILURE;
 }
 
@@ -24,6 +26,10 @@ int verb_stop(const Arguments *arguments, GError **error) {
 
 int verb_pause(const Arguments *arguments, GError **error) {
     return named_call(arguments_name(arguments), "Pause", NULL, NULL, error);
+}
+
+int verb_suspend(const Arguments *arguments, GError **error) {
+    return named_call(arguments_name(arguments), "Suspend", NULL, NULL, error);
 }
 
 int verb_resume(const Arguments *arguments, GError **error) {
@@ -110,7 +116,8 @@ static GVariant *risky_ask(GVariant *sandbox, bool force) {
     bool up = str_equal(state, "running") || str_equal(state, "paused");
     if (!str_equal(dict_string(sandbox, "workspace-mode"), "direct") || dict_has(sandbox, "operation"))
         return NULL;
-    if (!dict_flag(sandbox, "ephemeral") && (force || str_equal(state, "stopped") || str_equal(state, "archived")))
+    bool keeps_processes = dict_flag(sandbox, "ephemeral") || str_equal(state, "suspended");
+    if (!keeps_processes && (force || str_equal(state, "stopped") || str_equal(state, "archived")))
         return str_equal(state, "damaged") ? NULL : sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL);
     g_autoptr(GVariant) diff = up ? sandbox_call(sandbox, "Diff", NULL, NULL, NULL, NULL) : NULL;
     g_autoptr(GPtrArray) files = dict_children(diff, "files");

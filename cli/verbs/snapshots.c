@@ -13,15 +13,20 @@
 int verb_snapshot(const Arguments *arguments, GError **error) {
     const char *doomed = arguments_value(arguments, OPTION_DELETE);
     const char *label = arguments->names->len > 1 ? arguments->names->pdata[1] : NULL;
-    bool valid = !doomed || !label || error_set(error, ERROR_INVALID, "give a label or --delete, not both");
-    g_autoptr(GVariant) sandbox = valid ? sandbox_find(arguments_name(arguments), error) : NULL;
+    bool memory = arguments_flag(arguments, OPTION_WITH_MEMORY);
+    if (doomed && (label || memory))
+        return error_set(error, ERROR_INVALID, "give %s or --delete, not both", label ? "a label" : "--memory");
+    g_autoptr(GVariant) sandbox = sandbox_find(arguments_name(arguments), error);
     if (!sandbox || (!doomed && !job_restore(sandbox, error)))
         return STATUS_FAILURE;
     g_autoptr(GVariant) reply =
         doomed ? sandbox_call(sandbox, "RemoveSnapshot", value_text(doomed), NULL, NULL, error)
-               : sandbox_call(sandbox, "Snapshot", NULL, dict_new("label", value_text(label), NULL), NULL, error);
-    if (reply && !doomed)
-        puts(dict_string(reply, "label"));
+               : sandbox_call(sandbox, "Snapshot", NULL,
+                              dict_new("label", value_text(label), "memory", value_flag(memory), NULL), NULL, error);
+    if (!reply || doomed)
+        return EXIT_SUCCESS;
+    print_notices(reply);
+    puts(dict_string(reply, "label"));
     return EXIT_SUCCESS;
 }
 
@@ -37,7 +42,7 @@ int verb_snapshots(const Arguments *arguments, GError **error) {
     if (list && arguments_flag(arguments, OPTION_JSON))
         print_json(list);
     else if (list)
-        print_table(rows, STRV("label", "created", "workspace"));
+        print_table(rows, STRV("label", "created", "workspace", "memory"));
     return EXIT_SUCCESS;
 }
 
@@ -46,9 +51,10 @@ int verb_restore(const Arguments *arguments, GError **error) {
     const char *label = NULL;
     g_autoptr(GVariant) sandbox =
         arguments_name_and(arguments, "a snapshot's label", &name, &label, error) ? sandbox_find(name, error) : NULL;
-    g_autoptr(GVariant) kept = sandbox && job_restore(sandbox, error)
-                                   ? sandbox_call(sandbox, "RestoreSnapshot", value_text(label), NULL, NULL, error)
-                                   : NULL;
+    if (!sandbox || !job_restore(sandbox, error))
+        return STATUS_FAILURE;
+    GVariant *options = dict_new("cold", value_flag(arguments_flag(arguments, OPTION_COLD)), NULL);
+    g_autoptr(GVariant) kept = sandbox_call(sandbox, "RestoreSnapshot", value_text(label), options, NULL, error);
     if (!kept)
         return STATUS_FAILURE;
     g_autofree char *earlier = dict_has(kept, "earlier") ? g_strdup_printf(", and the one that had that label is '%s'",
@@ -69,8 +75,9 @@ int verb_fork(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) sandbox = sandbox_find(source[0], error);
     if (!sandbox || (!source[1] && !job_restore(sandbox, error)))
         return STATUS_FAILURE;
-    GVariant *options = dict_new("label", value_text(source[1]), "name", value_text(list_strv(arguments->names)[1]),
-                                 "count", count ? value_number(number) : NULL, NULL);
+    GVariant *options =
+        dict_new("label", value_text(source[1]), "name", value_text(list_strv(arguments->names)[1]), "count",
+                 count ? value_number(number) : NULL, "cold", value_flag(arguments_flag(arguments, OPTION_COLD)), NULL);
     g_autoptr(GVariant) reply = sandbox_call(sandbox, "Fork", NULL, options, NULL, error);
     g_autoptr(GVariant) list = reply ? g_variant_lookup_value(reply, "forks", NULL) : NULL;
     g_autoptr(GPtrArray) forks = dicts_unpack(list);

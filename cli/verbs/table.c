@@ -53,7 +53,8 @@ static const Verb lifecycle_verbs[] = {
      TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE, OPTION_ISOLATION, OPTION_CONTAINERS), 1, false, verb_set},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", NULL, 1, false, verb_stop},
     {"pause", "[NAME]", "Freeze a sandbox's processes", NULL, 1, false, verb_pause},
-    {"resume", "[NAME]", "Let them go on", NULL, 1, false, verb_resume},
+    {"suspend", "[NAME]", "Save a VM's processes to the disk, until its next command", NULL, 1, false, verb_suspend},
+    {"resume", "[NAME]", "Let paused or suspended processes go on", NULL, 1, false, verb_resume},
     {"archive", "[NAME]", "Stop a sandbox, and pack its home into one file", NULL, 1, false, verb_archive},
     {"rm", "[--force] [--purge] NAME...", "Move sandboxes and their homes to the trash, never their workspaces",
      TAKES(OPTION_FORCE, OPTION_PURGE), G_MAXUINT, false, verb_rm},
@@ -111,12 +112,12 @@ static const Verb review_verbs[] = {
 };
 
 static const Verb snapshot_verbs[] = {
-    {"snapshot", "[NAME [LABEL]] [--delete LABEL]", "Keep a sandbox's files as they are now", TAKES(OPTION_DELETE), 2,
-     false, verb_snapshot},
+    {"snapshot", "[NAME [LABEL]] [--memory] [--delete LABEL]", "Keep a sandbox's files, or a whole VM, as they are now",
+     TAKES(OPTION_WITH_MEMORY, OPTION_DELETE), 2, false, verb_snapshot},
     {"snapshots", "[NAME] [--json]", "List a sandbox's snapshots", TAKES(OPTION_JSON), 1, false, verb_snapshots},
-    {"restore", "[NAME] LABEL", "Go back to a snapshot", NULL, 2, false, verb_restore},
+    {"restore", "[NAME] LABEL", "Go back to a snapshot", TAKES(OPTION_COLD), 2, false, verb_restore},
     {"fork", "NAME[@LABEL] [NEW] [--count N]", "Make independent copies of a sandbox or a snapshot",
-     TAKES(OPTION_COUNT, OPTION_JSON), 2, false, verb_fork},
+     TAKES(OPTION_COUNT, OPTION_COLD, OPTION_JSON), 2, false, verb_fork},
     {NULL},
 };
 

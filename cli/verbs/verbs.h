@@ -14,6 +14,7 @@ int verb_wait(const Arguments *arguments, GError **error);
 int verb_kill(const Arguments *arguments, GError **error);
 
 int verb_pause(const Arguments *arguments, GError **error);
+int verb_suspend(const Arguments *arguments, GError **error);
 int verb_resume(const Arguments *arguments, GError **error);
 int verb_archive(const Arguments *arguments, GError **error);
 int verb_set(const Arguments *arguments, GError **error);

@@ -181,6 +181,44 @@ gboolean sandboxd_sandbox_pause(SandboxdSandbox *self, GVariant *options, GCance
 }
 
 /**
+ * sandboxd_sandbox_suspend_async:
+ * @options: (nullable): the method's options, an a{sv}
+ *
+ * Saves a virtual machine's processes to the disk, until its next command.
+ */
+void sandboxd_sandbox_suspend_async(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable,
+                                    GAsyncReadyCallback callback, gpointer user_data) {
+    g_return_if_fail(SANDBOXD_IS_SANDBOX(self) && OPTIONS_ARE_VALID(options));
+    sandbox_ask(self, "Suspend", options, true, g_task_new(self, cancellable, callback, user_data));
+}
+
+/**
+ * sandboxd_sandbox_suspend_finish:
+ *
+ * Returns: (transfer full): the result of Suspend, an a{sv}
+ */
+GVariant *sandboxd_sandbox_suspend_finish(SandboxdSandbox *self, GAsyncResult *result, GError **error) {
+    g_return_val_if_fail(g_task_is_valid(result, self), NULL);
+    return g_task_propagate_pointer(G_TASK(result), error);
+}
+
+/**
+ * sandboxd_sandbox_suspend:
+ * @options: (nullable): the method's options, an a{sv}
+ *
+ * Blocks for sandboxd_sandbox_suspend_async().
+ *
+ * Returns: (transfer full): the result of Suspend, an a{sv}
+ */
+GVariant *sandboxd_sandbox_suspend(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable,
+                                   GError **error) {
+    g_return_val_if_fail(SANDBOXD_IS_SANDBOX(self) && OPTIONS_ARE_VALID(options), NULL);
+    g_auto(Blocking) blocking = blocking_begin();
+    sandboxd_sandbox_suspend_async(self, options, cancellable, blocking_done, &blocking);
+    return sandboxd_sandbox_suspend_finish(self, blocking_wait(&blocking), error);
+}
+
+/**
  * sandboxd_sandbox_stop_async:
  * @options: (nullable): the method's options, an a{sv}
  *

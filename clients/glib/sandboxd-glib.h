@@ -93,6 +93,11 @@ void sandboxd_sandbox_pause_async(SandboxdSandbox *self, GVariant *options, GCan
 gboolean sandboxd_sandbox_pause_finish(SandboxdSandbox *self, GAsyncResult *result, GError **error);
 gboolean sandboxd_sandbox_pause(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable, GError **error);
 
+void sandboxd_sandbox_suspend_async(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable,
+                                    GAsyncReadyCallback callback, gpointer user_data);
+GVariant *sandboxd_sandbox_suspend_finish(SandboxdSandbox *self, GAsyncResult *result, GError **error);
+GVariant *sandboxd_sandbox_suspend(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable, GError **error);
+
 void sandboxd_sandbox_stop_async(SandboxdSandbox *self, GVariant *options, GCancellable *cancellable,
                                  GAsyncReadyCallback callback, gpointer user_data);
 GVariant *sandboxd_sandbox_stop_finish(SandboxdSandbox *self, GAsyncResult *result, GError **error);

@@ -43,6 +43,10 @@ static void struct_take(void **member, void *object) {
     *member = object;
 }
 
+void coded_set(void *member, const void *object) {
+    struct_take(member, object ? coded_ref(object) : NULL);
+}
+
 static void field_init(void *object, const Field *field) {
     if (field->type == FIELD_TEXTS || field->type == FIELD_BYTES_LIST)
         MEMBER(GPtrArray *, object, field) = list_new();
@@ -50,7 +54,7 @@ static void field_init(void *object, const Field *field) {
         MEMBER(GPtrArray *, object, field) = dicts_new();
     else if (field->type == FIELD_STRUCTS)
         MEMBER(GPtrArray *, object, field) = coded_list_new();
-    else if (field->type == FIELD_STRUCT)
+    else if (field->type == FIELD_STRUCT && field->required)
         MEMBER(void *, object, field) = coded_new(field->schema);
 }
 
@@ -101,7 +105,7 @@ static void field_assign(void *object, const void *source, const Field *field) {
         list_take(&MEMBER(GPtrArray *, object, field), dicts_copy(MEMBER(GPtrArray *, source, field)));
         break;
     case FIELD_STRUCT:
-        struct_take(&MEMBER(void *, object, field), coded_ref(MEMBER(void *, source, field)));
+        coded_set(&MEMBER(void *, object, field), MEMBER(void *, source, field));
         break;
     case FIELD_STRUCTS:
         list_take(&MEMBER(GPtrArray *, object, field), coded_list_copy(MEMBER(GPtrArray *, source, field)));
@@ -144,7 +148,7 @@ static GVariant *field_encode(const void *object, const Field *field) {
     case FIELD_DICTS:
         return dicts_pack(MEMBER(GPtrArray *, object, field));
     case FIELD_STRUCT:
-        return coded_encode(MEMBER(void *, object, field));
+        return field_is_empty(object, field) ? NULL : coded_encode(MEMBER(void *, object, field));
     case FIELD_STRUCTS:
         return coded_list_encode(MEMBER(GPtrArray *, object, field));
     default:
@@ -301,12 +305,12 @@ static bool structs_equal(GPtrArray *a, GPtrArray *b) {
 }
 
 static bool field_equal(const void *a, const void *b, const Field *field) {
-    if (field->type == FIELD_STRUCT)
-        return coded_equal(MEMBER(void *, a, field), MEMBER(void *, b, field), NULL);
     if (field->type == FIELD_STRUCTS)
         return structs_equal(MEMBER(GPtrArray *, a, field), MEMBER(GPtrArray *, b, field));
     if (field_is_empty(a, field) || field_is_empty(b, field))
         return field_is_empty(a, field) && field_is_empty(b, field);
+    if (field->type == FIELD_STRUCT)
+        return coded_equal(MEMBER(void *, a, field), MEMBER(void *, b, field), NULL);
     g_autoptr(GVariant) one = g_variant_ref_sink(field_encode(a, field));
     g_autoptr(GVariant) other = g_variant_ref_sink(field_encode(b, field));
     return g_variant_equal(one, other);

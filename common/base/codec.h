@@ -17,7 +17,7 @@ typedef enum {
     FIELD_VALUE,      /* GVariant *, or NULL: any */
     FIELD_DICT,       /* GVariant *, or NULL: a{sv} */
     FIELD_DICTS,      /* GPtrArray * of GVariant *: aa{sv} */
-    FIELD_STRUCT,     /* a pointer to a struct: a{sv} */
+    FIELD_STRUCT,     /* a pointer to a struct, or unless it is required, NULL: a{sv} */
     FIELD_STRUCTS,    /* GPtrArray * of those: aa{sv} */
 } FieldType;
 
@@ -44,7 +44,7 @@ typedef struct {
     guint8 present[FIELDS_LIMIT / 8]; /* the fields that were read, which are written even if they are empty */
 } Coded;
 
-/* Empty, as is each struct in it. */
+/* Empty, as is each required struct in it. */
 void *coded_new(const Schema *schema);
 /* Fails if a required key is missing, or a known one has another type. */
 void *coded_decode(const Schema *schema, GVariant *dict, GError **error);
@@ -68,3 +68,5 @@ GVariant *coded_list_encode(GPtrArray *list);
 /* Each replaces a member, and frees what it had. The first sinks the value, and the second takes the list. */
 void value_set(GVariant **member, GVariant *value);
 void list_take(GPtrArray **member, GPtrArray *list);
+/* The same for the address of a pointer to a struct. It takes a reference to object, which may be NULL. */
+void coded_set(void *member, const void *object);

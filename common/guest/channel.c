@@ -31,6 +31,8 @@ struct Channel {
     MessageHandler handle;
     GByteArray *unparsed;
     GByteArray *unsent;
+    bool held;
+    size_t before_hold; /* how much of that came before the hold */
     GHashTable *flows;
     const char *fault;
 };
@@ -188,17 +190,40 @@ GBytes *channel_take_unsent(Channel *channel) {
     return bytes;
 }
 
+void channel_hold(Channel *channel) {
+    channel->held = true;
+    channel->before_hold = channel->unsent->len;
+}
+
+void channel_release(Channel *channel) {
+    channel->held = false;
+}
+
+bool channel_is_held(const Channel *channel) {
+    return channel->held;
+}
+
+GVariant *channel_save(const Channel *channel) {
+    return value_blob((Bytes){channel->unsent->data, channel->unsent->len});
+}
+
+void channel_restore(Channel *channel, Bytes unsent) {
+    g_byte_array_append(channel->unsent, unsent.at, (guint)unsent.left);
+}
+
 void channel_prepare(Channel *channel) {
     GByteArray *unsent = channel->unsent;
     if (channel->fault)
         return;
     size_t sent = 0;
-    for (ssize_t n; sent < unsent->len && (n = write(channel->fd, unsent->data + sent, unsent->len - sent)) > 0;)
+    size_t due = channel->held ? channel->before_hold : unsent->len;
+    for (ssize_t n; sent < due && (n = write(channel->fd, unsent->data + sent, due - sent)) > 0;)
         sent += (size_t)n;
+    channel->before_hold = due - sent;
     if (unsent->len > CONGESTION && sent > 0)
         loop_wake_at(0);
     g_byte_array_remove_range(unsent, 0, (guint)sent);
-    loop_want(channel->fd, unsent->len > 0 ? POLLIN | POLLOUT : POLLIN);
+    loop_want(channel->fd, sent < due ? POLLIN | POLLOUT : POLLIN);
 }
 
 /* It reads only so much in a turn, so a flood keeps nothing else from being served. */
@@ -232,6 +257,33 @@ void flow_close(Flow *flow) {
     g_hash_table_remove(flow->channel->flows, &flow->id);
     g_byte_array_unref(flow->unread);
     g_free(flow);
+}
+
+GVariant *flow_save(const Flow *flow) {
+    if (!flow)
+        return NULL;
+    return dict_new("id", value_number(flow->id), "credit", value_number(flow->credit), "ended",
+                    value_flag(flow->ended), "refused", value_flag(flow->refused), "unread",
+                    value_blob((Bytes){flow->unread->data, flow->unread->len}), "owed", value_number(flow->owed),
+                    "received", value_number(flow->received), "peer-ended", value_flag(flow->peer_ended), "broken",
+                    value_flag(flow->broken), "refusing", value_flag(flow->refusing), NULL);
+}
+
+Flow *flow_restore(Channel *channel, GVariant *saved) {
+    Flow *flow = dict_has(saved, "id") ? flow_open(channel, dict_number(saved, "id")) : NULL;
+    if (!flow)
+        return NULL;
+    Bytes unread = dict_blob(saved, "unread");
+    g_byte_array_append(flow->unread, unread.at, (guint)unread.left);
+    flow->credit = dict_number(saved, "credit");
+    flow->ended = dict_flag(saved, "ended");
+    flow->refused = dict_flag(saved, "refused");
+    flow->owed = dict_number(saved, "owed");
+    flow->received = dict_number(saved, "received");
+    flow->peer_ended = dict_flag(saved, "peer-ended");
+    flow->broken = dict_flag(saved, "broken");
+    flow->refusing = dict_flag(saved, "refusing");
+    return flow;
 }
 
 size_t flow_room(const Flow *flow) {

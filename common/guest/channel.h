@@ -5,6 +5,7 @@
  * up nobody else, and no sender can make the other end keep more than that. */
 #pragma once
 
+#include "common/base/bytes.h"
 #include "common/base/dict.h"
 
 #define FLOW_WINDOW ((size_t)128 * 1024)
@@ -25,6 +26,14 @@ size_t channel_backlog(const Channel *channel);
 /* Why it is of no more use; NULL while it is. */
 const char *channel_fault(const Channel *channel);
 
+/* What is queued from now on waits for channel_release(). */
+void channel_hold(Channel *channel);
+void channel_release(Channel *channel);
+bool channel_is_held(const Channel *channel);
+/* The bytes that a held one has yet to send, as a floating ay. Another goes on with them by channel_restore(). */
+GVariant *channel_save(const Channel *channel);
+void channel_restore(Channel *channel, Bytes unsent);
+
 /* Its turns in the loop. The first also sends what it can. */
 void channel_prepare(Channel *channel);
 void channel_dispatch(Channel *channel);
@@ -37,6 +46,9 @@ GBytes *channel_take_unsent(Channel *channel);
 Flow *flow_open(Channel *channel, guint64 id);
 /* Ends both directions. */
 void flow_close(Flow *flow);
+/* A floating dictionary, from which flow_restore() opens it on another channel. Both give NULL for nothing. */
+GVariant *flow_save(const Flow *flow);
+Flow *flow_restore(Channel *channel, GVariant *saved);
 
 /* How much flow_write() takes now. */
 size_t flow_room(const Flow *flow);

@@ -4,6 +4,8 @@
 #include "common/protocol/guest.h"
 #include "common/protocol/layout.h"
 
+#include <sys/utsname.h>
+
 #define FILE_LIMIT ((size_t)4 << 20)
 #define SUDO_LINK "/usr/local/bin/sudo"
 
@@ -59,7 +61,9 @@ void etc_adapt(GVariant *plan, GVariant *user) {
     const char *shell = g_environ_getenv(env, "SHELL");
     g_autofree char *account = g_strdup_printf("%u::%s:%s", (unsigned)dict_number(user, "gid"),
                                                dict_string(user, "home"), shell ? shell : "/bin/sh");
-    g_autofree char *hostname = g_strconcat(g_get_host_name(), "\n", NULL);
+    struct utsname system = {0};
+    uname(&system);
+    g_autofree char *hostname = g_strconcat(system.nodename, "\n", NULL);
     account_add("/etc/passwd", dict_string(user, "name"), dict_number(user, "uid"), account);
     account_add("/etc/group", dict_string(user, "name"), dict_number(user, "gid"), "");
     file_put("/etc/hostname", hostname);

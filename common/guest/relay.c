@@ -49,9 +49,15 @@ unsigned relays_count(guint64 bits) {
     return count;
 }
 
+static void socket_reset_on_close(int fd) {
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
 void relays_cancel(void) {
-    while (relays.head)
+    while (relays.head) {
+        socket_reset_on_close(((Relay *)relays.head->data)->fd);
         relay_free(relays.head);
+    }
 }
 
 void relays_prepare(void) {
@@ -101,7 +107,7 @@ static void relay_write(Relay *relay) {
     relay->writes = false;
     /* A transfer that was cut must not look complete. */
     if (flow_is_broken(relay->flow))
-        setsockopt(relay->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+        socket_reset_on_close(relay->fd);
     else
         shutdown(relay->fd, SHUT_WR);
 }

@@ -15,6 +15,7 @@ bool relay_start(Channel *channel, guint64 id, int fd, RelayDirections direction
 void relay_cancel(guint64 id);
 /* How many have all of these bits in their IDs. */
 unsigned relays_count(guint64 bits);
+/* Connections are reset. */
 void relays_cancel(void);
 void relays_prepare(void);
 void relays_dispatch(void);

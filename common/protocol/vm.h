@@ -17,6 +17,8 @@
 #define VM_DISK_DAMAGED VM_DISK ".damaged"
 /* A disk that comes from a snapshot is copied as it is opened. The boot gets up to this much longer for that. */
 #define VM_COPY_SECONDS 1800
+/* For QEMU and the file servers to write their state. */
+#define VM_SAVE_SECONDS 130
 
 /* In the private home, where snapshots, forks and archives take it along: what VM_DISK_FOLDER shows. */
 #define VM_DISK_IN_HOME ".sandbox-vm"

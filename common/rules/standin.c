@@ -65,11 +65,11 @@ bool stand_ins_range(int fd, Range *range) {
     return g_str_has_prefix(header, HEADER) && stand_in_range_parse(header + strlen(HEADER), range, NULL);
 }
 
-bool stand_ins_prepare(int fd, const Range *range) {
+bool stand_ins_prepare(int fd, const Range *range, bool in_use) {
     g_autofree char *text = range_format(range);
     g_autofree char *header = g_strconcat(HEADER, text, NULL);
     Range earlier;
-    bool kept = stand_ins_range(fd, &earlier) && stand_ins_count(fd) < STAND_IN_LIMIT / 2;
+    bool kept = stand_ins_range(fd, &earlier) && (in_use || stand_ins_count(fd) < STAND_IN_LIMIT / 2);
     if (!kept && ftruncate(fd, 0) != 0)
         return false;
     return stand_ins_write(fd, 0, header, NULL);

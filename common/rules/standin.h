@@ -15,8 +15,8 @@
 bool stand_in_range_parse(const char *text, Range *range, GError **error);
 
 /* Readies the file for a sandbox that is about to start. Its names keep their slots in a new range. A table that is
- * damaged or half full starts afresh. Both are safe only now, when no process remembers an address. */
-bool stand_ins_prepare(int fd, const Range *range);
+ * damaged starts afresh, and so does one that is half full, unless it is in use by processes that were saved. */
+bool stand_ins_prepare(int fd, const Range *range, bool in_use);
 /* The range that the file was prepared for. False if it is damaged. */
 bool stand_ins_range(int fd, Range *range);
 /* Slots in use, the header included. */

@@ -58,13 +58,13 @@ static bool handle_exec(Wire *request, Wire *reply, GError **error) {
 }
 
 /* The file servers can reach the shares at once, so any guard must be in place. */
-static bool handle_boot(Wire *request, Wire *reply, GError **error) {
+static bool handle_launch(Wire *request, Wire *reply, GError **error) {
     Child child;
     if (guard_is_awaited() || !spare_take(VM_SPARE_ID, &child))
         return error_set(error, ERROR_CONFLICT, "the sandbox is not ready for its virtual machine");
-    bool booting = machine_boot(&child, request, error);
+    bool launched = machine_launch(&child, request, error);
     fd_close(&child.channel);
-    return booting;
+    return launched;
 }
 
 static const struct {
@@ -88,7 +88,12 @@ static const struct {
     {"tell", CONFINED, session_handle_tell},
     {"inspect", CONFINED, session_handle_inspect},
     {"linger", CONFINED, session_handle_linger},
-    {"vm-boot", CONFINED, handle_boot},
+    {"vm-launch", CONFINED, handle_launch},
+    {"vm-boot", CONFINED, machine_handle_boot},
+    {"vm-hold", CONFINED, machine_handle_saving},
+    {"vm-save", CONFINED, machine_handle_saving},
+    {"vm-continue", CONFINED, machine_handle_saving},
+    {"vm-leave", CONFINED, machine_handle_saving},
     {"vm-connect", CONFINED, machine_handle},
     {"vm-host-ports", CONFINED, machine_handle},
     {"vm-kill-all", CONFINED, machine_handle},

@@ -13,6 +13,6 @@ executable(
     'confine/root.c', 'confine/screen.c', 'confine/set-id.c', 'confine/syscalls.c',
     'confine/special-files.c', 'confine/times.c', 'confine/tree.c', 'confine/truncation.c',
     'session/client.c', 'session/command.c', 'session/daemon.c', 'session/lease.c', 'session/modes.c',
-    'session/output.c', 'session/requests.c',
-    'vm/console.c', 'vm/machine.c', 'vm/ports.c', 'vm/queries.c', 'vm/shares.c', 'vm/status.c',
-    'vm/watches.c'))
+    'session/output.c', 'session/requests.c', 'session/saved.c',
+    'vm/console.c', 'vm/launcher.c', 'vm/machine.c', 'vm/ports.c', 'vm/queries.c', 'vm/saving.c', 'vm/shares.c',
+    'vm/status.c', 'vm/watches.c'))

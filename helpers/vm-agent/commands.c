@@ -4,10 +4,10 @@
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/boot.h"
 #include "helpers/vm-agent/children.h"
+#include "helpers/vm-agent/renewal.h"
 
 #include <signal.h>
 #include <sys/fsuid.h>
-#include <time.h>
 
 #define CHUNK_SIZE ((size_t)64 * 1024)
 /* Our clock may be ahead by as long as a message can take. */
@@ -43,7 +43,7 @@ static void command_close(Command *command) {
 static void clock_follow(gint64 host_time) {
     gint64 ahead = g_get_real_time() - host_time;
     if (ahead < 0 || ahead > CLOCK_TOLERANCE)
-        clock_settime(CLOCK_REALTIME, &(struct timespec){host_time / SECONDS, host_time % SECONDS * 1000});
+        clock_set(host_time);
 }
 
 static bool process_start(Command *command, const SpawnCommand *launch, GError **error) {

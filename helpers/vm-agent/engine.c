@@ -46,6 +46,8 @@ static bool socket_listen(GError **error) {
 }
 
 bool engine_begin(GError **error) {
+    if (listener >= 0)
+        return true;
     mkdir(DATA_ON_DISK, 0710);
     if (!root_bind(DATA_ON_DISK, DATA_PATH, error) || !programs_link(error))
         return false;

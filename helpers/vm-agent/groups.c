@@ -2,11 +2,11 @@
 
 #include "helpers/vm-agent/boot.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
-#define TOP_GROUP "/sandbox"
 #define CONTROLLERS "+cpu +memory +pids"
 #define FILE_LIMIT ((size_t)4 << 20)
 /* For the kernel and the agent. With it, the group's limit is met before the machine's. */
@@ -64,20 +64,35 @@ static GString *group_read(const char *group, const char *file) {
     return file_read(AT_FDCWD, path, FILE_LIMIT);
 }
 
-void group_signal(const char *group, int signal) {
+GArray *group_members(const char *group) {
+    GArray *processes = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(GPtrArray) groups = list_from(STRV(group));
     for (unsigned i = 0; i < groups->len; i++) {
         g_autoptr(GString) members = group_read(groups->pdata[i], "cgroup.procs");
-        for (char *at = members ? members->str : ""; g_ascii_isdigit(*at); at++)
-            kill((pid_t)g_ascii_strtoll(at, &at, 10), signal);
-        g_autofree char *path = g_strconcat(GROUPS_FOLDER, groups->pdata[i], NULL);
-        g_autoptr(GDir) below = g_dir_open(path, 0, NULL);
-        for (const char *name; below && (name = g_dir_read_name(below));) {
-            g_autofree char *entry = g_build_filename(path, name, NULL);
-            if (g_file_test(entry, G_FILE_TEST_IS_DIR))
-                list_add(groups, entry + strlen(GROUPS_FOLDER));
+        for (char *at = members ? members->str : ""; g_ascii_isdigit(*at); at++) {
+            pid_t pid = (pid_t)g_ascii_strtoll(at, &at, 10);
+            g_array_append_val(processes, pid);
         }
+        g_autofree char *path = g_strconcat(GROUPS_FOLDER, groups->pdata[i], NULL);
+        DIR *below = opendir(path);
+        if (!below)
+            continue;
+        for (const struct dirent *entry; (entry = readdir(below));)
+            if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+                g_ptr_array_add(groups, g_build_filename(groups->pdata[i], entry->d_name, NULL));
+        closedir(below);
     }
+    return processes;
+}
+
+void group_signal(const char *group, int signal) {
+    g_autoptr(GArray) processes = group_members(group);
+    for (unsigned i = 0; i < processes->len; i++)
+        kill(g_array_index(processes, pid_t, i), signal);
+}
+
+void groups_freeze(bool frozen) {
+    group_write(TOP_GROUP, "cgroup.freeze", frozen ? "1" : "0");
 }
 
 /* The number after key, or with "", the file's first. This runs at each command's end, so the files stay open. */

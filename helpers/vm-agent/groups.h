@@ -9,8 +9,9 @@
 #include "common/base/dict.h"
 
 #define GROUPS_FOLDER "/sys/fs/cgroup"
-#define WORK_GROUP "/sandbox/work"
-#define SERVICES_GROUP "/sandbox/services"
+#define TOP_GROUP "/sandbox"
+#define WORK_GROUP TOP_GROUP "/work"
+#define SERVICES_GROUP TOP_GROUP "/services"
 
 bool groups_begin(GError **error);
 /* limits has "memory" and "tasks". */
@@ -20,7 +21,10 @@ bool group_enter(const char *group, pid_t pid);
 void group_kill(const char *group);
 /* Does nothing while it has a process. */
 bool group_remove(const char *group);
-/* Signals every process in a group and below it. */
+/* From then on none of their processes runs its own code, although it may finish a system call. */
+void groups_freeze(bool frozen);
+/* The pid_t of every process in a group and below it. */
+GArray *group_members(const char *group);
 void group_signal(const char *group, int signal);
 guint64 group_tasks(const char *group);
 /* The work's "cpu", and the counts of "oom", "oom-kill" and "refused-tasks", as a floating dictionary. */

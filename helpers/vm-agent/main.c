@@ -13,6 +13,7 @@
 #include "helpers/vm-agent/groups.h"
 #include "helpers/vm-agent/network.h"
 #include "helpers/vm-agent/ports.h"
+#include "helpers/vm-agent/renewal.h"
 #include "helpers/vm-agent/root.h"
 #include "helpers/vm-agent/shares.h"
 #include "helpers/vm-agent/shutdown.h"
@@ -35,26 +36,53 @@ GVariant *owner;
 dev_t shares_device;
 
 static bool booted;
+/* It is being saved: see helpers/init/vm/saving.h. */
+static bool held;
 static gint64 status_at = DEADLINE_NEVER;
 static gint64 spare_at = DEADLINE_NEVER;
 
 static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
     g_autoptr(GVariant) plan = dict_child(request, "plan");
-    g_autoptr(GVariant) guest = dict_child(request, "guest");
-    g_autoptr(GVariant) limits = dict_child(guest, "limits");
     owner = dict_child(request, "user");
     if (!network_begin(dict_string(request, "hostname"), error) || !root_build(plan, damaged, error))
         return false;
     if (!shares_apply(error) || !ports_begin(error) || !traps_begin(error))
         return false;
-    if (!groups_begin(error) || !groups_limit(limits, error))
-        return false;
-    if (dict_flag(guest, "containers") && !engine_begin(error))
+    if (!groups_begin(error))
         return false;
     watches_begin();
     writes_begin();
     setpriority(PRIO_PROCESS, 0, NICENESS);
+    return true;
+}
+
+static void guest_hold(void) {
+    held = true;
+    if (!booted)
+        return;
+    groups_freeze(true);
+    root_sync();
+}
+
+static void guest_thaw(void) {
+    held = false;
+    if (booted)
+        groups_freeze(false);
+}
+
+/* A saved guest gets the same request as a new one. Its commands stay frozen until all is done. */
+static bool guest_begin(GVariant *request, bool *damaged, GError **error) {
+    g_autoptr(GVariant) guest = dict_child(request, "guest");
+    g_autoptr(GVariant) limits = dict_child(guest, "limits");
+    if (!kernel_renew(request, error))
+        return false;
+    if (booted ? !guest_renew(request, error) : !guest_boot(request, damaged, error))
+        return false;
+    if (!groups_limit(limits, error) || (dict_flag(guest, "containers") && !engine_begin(error)))
+        return false;
+    guest_thaw();
     booted = true;
+    status_at = 0;
     return spare_ensure(error);
 }
 
@@ -67,7 +95,9 @@ static void query_answer(const char *type, guint64 id, GVariant *body) {
     g_autoptr(GError) error = NULL;
     bool damaged = false;
     if (str_equal(type, "boot"))
-        guest_boot(body, &damaged, &error);
+        guest_begin(body, &damaged, &error);
+    else if (str_equal(type, "hold"))
+        guest_hold();
     else if (str_equal(type, "sync"))
         sync();
     else if (str_equal(type, "limits"))
@@ -95,6 +125,11 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
         status_at = MIN(status_at, deadline_in(STATUS_INTERVAL));
     if (commands_handle(type, id, body))
         return true;
+    if (str_equal(type, "thaw")) {
+        clock_set((gint64)dict_number(body, "time"));
+        guest_thaw();
+        return true;
+    }
     if (str_equal(type, "shares"))
         shares_follow(body);
     else if (str_equal(type, "changed"))
@@ -190,13 +225,14 @@ int main(void) {
     host = channel_new(port, WIRE_LIMIT, message_handle);
     processes_init(&children_supplier);
     while (!channel_fault(host)) {
-        loop_want(signals, POLLIN);
-        if (booted)
+        if (booted && !held) {
+            loop_want(signals, POLLIN);
             parts_prepare();
+        }
         channel_prepare(host);
         loop_wait();
         channel_dispatch(host);
-        if (booted)
+        if (booted && !held)
             parts_dispatch(children_have_ended(signals));
     }
     return EXIT_FAILURE;

@@ -167,6 +167,10 @@ bool root_build(GVariant *plan, bool *damaged, GError **error) {
     return true;
 }
 
+void root_sync(void) {
+    syncfs(disk);
+}
+
 void root_freeze(void) {
     ioctl(disk, FREEZE_FILE_SYSTEM, 0);
 }

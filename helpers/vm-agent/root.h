@@ -9,5 +9,6 @@ bool root_build(GVariant *plan, bool *damaged, GError **error);
 const MountTree *root_tree(void);
 /* Mounts source, with what is mounted below it, at path. */
 bool root_bind(const char *source, const char *path, GError **error);
+void root_sync(void);
 /* Leaves the disk clean, and makes every later write wait for ever. */
 void root_freeze(void);

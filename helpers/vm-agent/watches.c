@@ -135,6 +135,14 @@ void watches_raise(GVariant *message) {
     echoes_read(true);
 }
 
+void watches_renew(void) {
+    GHashTableIter each;
+    void *id = NULL;
+    g_hash_table_iter_init(&each, pins);
+    for (const Pin *pin; g_hash_table_iter_next(&each, &id, (void **)&pin);)
+        time_signal(pin->fd, "", VM_TIME_WATCH + GPOINTER_TO_UINT(id));
+}
+
 static gboolean pin_lies_within(void *id, void *pin, void *folder) {
     g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", ((Pin *)pin)->fd);
     g_autofree char *path = g_file_read_link(opened, NULL);

@@ -12,6 +12,8 @@ void watches_begin(void);
 int watch_note(const struct seccomp_notif *call);
 /* Raises an event for each of init's "changes". */
 void watches_raise(GVariant *message);
+/* Has a new init watch the same files. */
+void watches_renew(void);
 /* Closes the files at or below a path. */
 void watches_release(const char *path);
 /* For when no process is left that could be watching. */

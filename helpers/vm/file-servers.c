@@ -64,8 +64,9 @@ static void server_confine(void *read_only) {
 }
 
 static GPtrArray *arguments_build(const char *program, bool read_only) {
-    GPtrArray *argv = list_from(STRV(program, "--fd", G_STRINGIFY(LISTENER_FD), "--shared-dir", VM_ROOT, "--sandbox",
-                                     "none", "--inode-file-handles=never", "--log-level", "error"));
+    GPtrArray *argv =
+        list_from(STRV(program, "--fd", G_STRINGIFY(LISTENER_FD), "--shared-dir", VM_ROOT, "--sandbox", "none",
+                       "--inode-file-handles=never", "--log-level", "error", "--migration-on-error=guest-error"));
     /* The first lies under an overlay, which can't cross mounts. The second caches nothing, so it is never stale. */
     g_ptr_array_extend_and_steal(argv, read_only
                                            ? list_from(STRV("--readonly", "--cache=always", "--no-announce-submounts"))
@@ -75,7 +76,7 @@ static GPtrArray *arguments_build(const char *program, bool read_only) {
     return argv;
 }
 
-int virtiofsd_start(const char *program, bool read_only, GError **error) {
+int virtiofsd_start(const char *program, bool read_only, GPid *pid, GError **error) {
     struct sockaddr_un address = {AF_UNIX, "/run/virtiofsd"};
     auto_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     auto_fd int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -87,7 +88,7 @@ int virtiofsd_start(const char *program, bool read_only, GError **error) {
     g_autoptr(GPtrArray) argv = arguments_build(program, read_only);
     if (!g_spawn_async_with_pipes_and_fds(
             NULL, list_strv(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDIN_FROM_DEV_NULL, server_confine,
-            GINT_TO_POINTER(read_only), -1, -1, -1, &listener, &(int){LISTENER_FD}, 1, NULL, NULL, NULL, NULL, error))
+            GINT_TO_POINTER(read_only), -1, -1, -1, &listener, &(int){LISTENER_FD}, 1, pid, NULL, NULL, NULL, error))
         return -1;
     return fd_steal(&client);
 }

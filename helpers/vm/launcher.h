@@ -1,9 +1,25 @@
 /* The parts of sandbox-vm. */
 #pragma once
 
-#include "common/base/dict.h"
+#include "common/protocol/wire.h"
 
-#define EXPORTS 2
+typedef enum {
+    EXPORT_SYSTEM,
+    EXPORT_SHARES,
+    EXPORTS,
+} Export;
+
+/* QEMU's descriptors. */
+enum {
+    QEMU_CHANNEL_FD = 3,
+    QEMU_INITRAMFS_FD,
+    QEMU_DISK_FD,
+    QEMU_KERNEL_FD,
+    QEMU_RAM_FD,
+    QEMU_DEVICES_FD,
+    QEMU_MONITOR_FD,
+    QEMU_FIRST_SERVER_FD,
+};
 
 /* Opens the guest's disk, which it makes first if there is none. -1 on failure. */
 int disk_open(GError **error);
@@ -24,16 +40,61 @@ int initramfs_make(GPtrArray *modules, GError **error);
 /* The Rust virtiofsd, if this machine has one that can be confined, and the guest's kernel works well with it. */
 const char *virtiofsd_find(void);
 /* Returns a socket that is connected to the new server, or -1. */
-int virtiofsd_start(const char *program, bool read_only, GError **error);
+int virtiofsd_start(const char *program, bool read_only, GPid *pid, GError **error);
 
 typedef struct {
     GVariant *hardware; /* see service/backend/vm/sizes.h */
-    int kernel;         /* unpacked, or -1 */
-    int initramfs;
+    bool unpacked;      /* its kernel was, which takes another firmware */
     int disk;
+    GPid qemu;
+
+    /* Only one with virtiofs has the rest. */
     bool virtiofs;
-    int servers[EXPORTS]; /* with virtiofs: for the system and for the shares */
+    GPid server_pids[EXPORTS];
+    int ram;     /* a memory file */
+    int devices; /* another, through which QEMU saves and loads their state */
+    int qemu_major;
+    int qemu_minor;
 } Machine;
 
-/* Our stdin becomes its channel, and our stdout its console. */
-bool qemu_start(const Machine *machine, GPid *pid, GError **error);
+/* What only QEMU needs. Each may be -1. Without an initramfs, it waits for a saved state. */
+typedef struct {
+    int channel;
+    int kernel; /* unpacked */
+    int initramfs;
+    int monitor;
+    int servers[EXPORTS];
+} QemuFds;
+
+/* Our stdout becomes its console. */
+bool qemu_start(Machine *machine, const QemuFds *fds, GError **error);
+
+/* Takes the socket, and learns QEMU's version. */
+bool monitor_open(int socket, int *major, int *minor, GError **error);
+bool monitor_run(const char *command, GError **error);
+/* Begins to write the devices' state to one of QEMU's descriptors, or to read it. */
+bool monitor_migrate(const char *command, int fd, GError **error);
+bool monitor_await_migration(GError **error);
+
+/* Floating. Of the system's files it has all that the guest knows, and of the shares' those that are open. */
+GVariant *stamps_take(const Machine *machine, Export export);
+/* Whether all files in notes[key] are as they were. If an open one isn't, *in_use is its path, quoted. */
+bool stamps_compare(GVariant *notes, const char *key, char **in_use);
+guint64 stamp_of_disk(int disk);
+
+/* What has happened to a saved guest's files. */
+typedef struct {
+    bool system;     /* its caches are out of date */
+    char *open_file; /* one in a share; may be NULL */
+} Changes;
+
+/* Why it can't be saved; NULL if it can. */
+char *saving_obstacle(const Machine *machine);
+/* Leaves it stopped. Returns a floating dictionary of its MEMORY_PARTS, and any open file that is "changed". */
+GVariant *machine_save(const Machine *machine, Fds *fds, GError **error);
+/* Both fail with ERROR_UNSUPPORTED. The first comes before QEMU starts. booted says that it has mounted its disk. */
+bool saved_check(const Machine *machine, GVariant *notes, bool booted, Changes *changes, GError **error);
+bool saved_load(const Machine *machine, GVariant *notes, GError **error);
+
+/* Starts a machine as init's request says. Returns the floating body of the reply. */
+GVariant *machine_start(Machine *machine, Wire *request, GError **error);

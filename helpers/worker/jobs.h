@@ -17,6 +17,7 @@ GVariant *job_survey(JobContext *job, GError **error);
 bool root_begin_search(JobContext *job, GError **error);
 GVariant *job_last_write(JobContext *job, GError **error);
 GVariant *job_measure(JobContext *job, GError **error);
+GVariant *job_keep_memory(JobContext *job, GError **error);
 GVariant *job_delete(JobContext *job, GError **error);
 
 /* A sandbox's network namespace. */

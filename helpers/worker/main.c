@@ -14,6 +14,7 @@ static const JobSpec jobs[] = {
     {"attach", RUN_AS_ROOT, account_given, .run = job_attach},
     {"detach", RUN_AS_ROOT, .run = job_detach},
     {"measure", RUN_AS_ROOT, .run = job_measure},
+    {"keep-memory", RUN_AS_ROOT, .run = job_keep_memory},
     {"delete", RUN_AS_ROOT, .run = job_delete},
     {"ruleset", RUN_AS_ROOT, .run = job_ruleset},
     {"count-rejected", RUN_AS_ROOT, .run = job_count_rejected},

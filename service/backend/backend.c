@@ -33,9 +33,11 @@ bool sandbox_has_runtime(const Sandbox *sandbox) {
 }
 
 bool sandbox_has_processes(const Sandbox *sandbox) {
-    return backend_of(sandbox)->has_processes(sandbox);
+    const Memory *memory = sandbox->record->memory;
+    return memory ? memory->tasks > 0 : backend_of(sandbox)->has_processes(sandbox);
 }
 
 bool sandbox_may_act(const Sandbox *sandbox) {
-    return (backend_of(sandbox)->resident && sandbox_has_runtime(sandbox)) || sandbox_has_processes(sandbox);
+    const Backend *backend = backend_of(sandbox);
+    return (backend->resident && sandbox_has_runtime(sandbox)) || backend->has_processes(sandbox);
 }

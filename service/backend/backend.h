@@ -53,6 +53,14 @@ typedef struct {
     bool guarded; /* no command may run before tie_to_guard() */
 } BackendLaunch;
 
+/* What starts a kernel of the sandbox's own. */
+typedef struct {
+    GVariant *extras;
+    UnitLimits limits;
+    const Wire *saved; /* the MEMORY_PARTS to go on from; NULL to boot */
+    bool booted;       /* that machine had mounted its disk */
+} BackendMachine;
+
 /* For how long each has been so, in microseconds. */
 typedef struct {
     guint64 absence; /* no command has had a client */
@@ -75,8 +83,11 @@ typedef struct {
     bool (*start)(Sandbox *sandbox, const BackendLaunch *launch, GError **error);
     /* Makes every command end if the guard does. begun is the guard's first reply. */
     bool (*tie_to_guard)(Sandbox *sandbox, Wire *begun, GError **error);
-    /* The last step, once the guard and the trust files are in place. May be NULL. */
-    bool (*boot)(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, GError **error);
+    /* The last two steps, once the guard and the trust files are in place. Both may be NULL. A saved machine stands
+     * still between them. The first says whether it has a "new-disk", and which open file has "changed". It fails with
+     * ERROR_UNSUPPORTED if the saved machine no longer fits this one. */
+    GVariant *(*launch)(Sandbox *sandbox, const BackendMachine *machine, GError **error);
+    bool (*boot)(Sandbox *sandbox, const BackendMachine *machine, GError **error);
     /* Takes over one that runs already. Returns its "commands", "last-id" and "lease-ended", or ERROR_NOT_FOUND. Its
      * reports wait for listen(). */
     GVariant *(*adopt)(Sandbox *sandbox, const BackendListener *listener, GError **error);
@@ -128,6 +139,12 @@ typedef struct {
     bool (*resume)(Sandbox *sandbox, GError **error);
     bool (*set_limits)(Sandbox *sandbox, const UnitLimits *limits, GError **error);
 
+    /* Memory. All may be NULL. hold() stops the machine, and returns its MEMORY_PARTS, its "commands", and any open
+     * file that has "changed". Unless it fails, one of the others follows: the machine goes on, or it ends as it is. */
+    Wire *(*hold)(Sandbox *sandbox, GError **error);
+    void (*proceed)(Sandbox *sandbox);
+    void (*leave)(Sandbox *sandbox);
+
     /* Files. mount is as a worker made it. */
     bool (*add_share)(Sandbox *sandbox, const char *path, Wire *mount, GError **error);
     /* Comes before the freeze in which a share is removed. May be NULL. */
@@ -161,6 +178,7 @@ const Backend *backend_of(const Sandbox *sandbox);
 bool backend_check(const Backend *backend, const Record *record, GError **error);
 /* Whether the daemon has a hold on it, which it has from the first half of a start to the end of a stop. */
 bool sandbox_has_runtime(const Sandbox *sandbox);
+/* Those of a suspended one count. */
 bool sandbox_has_processes(const Sandbox *sandbox);
 /* The same, for where it matters if a sandbox lies: whether anything could be writing to its files. */
 bool sandbox_may_act(const Sandbox *sandbox);

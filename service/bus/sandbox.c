@@ -4,6 +4,7 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/process.h"
 #include "service/lifecycle/risky.h"
+#include "service/lifecycle/suspend.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/hosts.h"
 #include "service/model/operation.h"
@@ -63,6 +64,14 @@ static GVariant *handle_list_processes(Call *call, GError **error) {
 static GVariant *handle_pause(Call *call, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
     return reply_if(sandbox_pause_locked(call->sandbox, &call->caller, "request", error));
+}
+
+static GVariant *handle_suspend(Call *call, GError **error) {
+    g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
+    g_autoptr(GPtrArray) notices = list_new();
+    if (!sandbox_suspend_locked(call->sandbox, &call->caller, "request", notices, error))
+        return NULL;
+    return g_variant_new("(@a{sv})", dict_new("notices", value_texts(list_strv(notices)), NULL));
 }
 
 static GVariant *job_reply(const Call *call, bool begun) {
@@ -143,6 +152,7 @@ const Method sandbox_methods[] = {
      handle_exec},
     {"ListProcesses", "a{sv}", "aa{sv}", "options\0processes\0", ACCESS_OWNER, false, NO_KEYS, handle_list_processes},
     {"Pause", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_pause},
+    {"Suspend", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_suspend},
     {"Archive", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_archive},
     {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
     {"Set", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
@@ -170,13 +180,14 @@ const Method sandbox_methods[] = {
     {"Sync", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_sync},
     {"AcknowledgeCommits", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"commits", "as"}),
      handle_acknowledge_commits},
-    {"Snapshot", "a{sv}", "a{sv}", "options\0snapshot\0", ACCESS_OWNER, true, KEYS({"label", "s"}), handle_snapshot},
+    {"Snapshot", "a{sv}", "a{sv}", "options\0snapshot\0", ACCESS_OWNER, true, KEYS({"label", "s"}, {"memory", "b"}),
+     handle_snapshot},
     {"ListSnapshots", "a{sv}", "aa{sv}", "options\0snapshots\0", ACCESS_OWNER, false, NO_KEYS, handle_list_snapshots},
-    {"RestoreSnapshot", "sa{sv}", "a{sv}", "label\0options\0kept\0", ACCESS_OWNER, true, NO_KEYS,
+    {"RestoreSnapshot", "sa{sv}", "a{sv}", "label\0options\0kept\0", ACCESS_OWNER, true, KEYS({"cold", "b"}),
      handle_restore_snapshot},
     {"RemoveSnapshot", "sa{sv}", "", "label\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_remove_snapshot},
     {"Fork", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
-     KEYS({"name", "s"}, {"label", "s"}, {"count", "t"}), handle_fork},
+     KEYS({"name", "s"}, {"label", "s"}, {"count", "t"}, {"cold", "b"}), handle_fork},
     {"SaveHome", "sa{sv}", "", "name\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_save_home},
     {"Verify", "a{sv}", "a{sv}", "options\0verifier\0", ACCESS_OWNER, true, NO_KEYS, handle_verify},
     {0},

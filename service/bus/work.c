@@ -2,6 +2,7 @@
 
 #include "service/ops/derive.h"
 #include "service/ops/describe.h"
+#include "service/ops/fork.h"
 #include "service/ops/review.h"
 #include "service/ops/snapshot.h"
 #include "service/ops/trash.h"
@@ -43,7 +44,8 @@ GVariant *handle_acknowledge_commits(Call *call, GError **error) {
 }
 
 GVariant *handle_snapshot(Call *call, GError **error) {
-    return reply_with(snapshot_take(call->sandbox, dict_string(call->options, "label"), &call->caller, error));
+    Request request = gate_request(call);
+    return reply_with(snapshot_take(call->sandbox, &request, error));
 }
 
 GVariant *handle_list_snapshots(Call *call, GError **error) {
@@ -51,7 +53,8 @@ GVariant *handle_list_snapshots(Call *call, GError **error) {
 }
 
 GVariant *handle_restore_snapshot(Call *call, GError **error) {
-    return reply_with(snapshot_restore(call->sandbox, first_text(call), &call->caller, error));
+    Request request = gate_request(call);
+    return reply_with(snapshot_restore(call->sandbox, first_text(call), &request, error));
 }
 
 GVariant *handle_remove_snapshot(Call *call, GError **error) {

@@ -135,9 +135,10 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
         return error_set(error, ERROR_INVALID, "a throwaway sandbox cannot be archived");
     if (sandbox->state == STATE_ARCHIVED)
         return true;
-    if (!sandbox_stop_locked(sandbox, caller, "request", error))
+    /* Saved memory is a layer, and stays as it is. */
+    if (sandbox->state != STATE_SUSPENDED && !sandbox_stop_locked(sandbox, caller, "request", error))
         return false;
-    if (sandbox->state != STATE_STOPPED)
+    if (!sandbox_is_at_rest(sandbox))
         return error_set(error, ERROR_BUSY, "'%s' is still being created", sandbox->name);
     /* An earlier stop may have failed half way, and left something that writes. */
     if (access(sandbox->run_folder, F_OK) == 0 && !runtime_end(sandbox, error))
@@ -175,7 +176,7 @@ static bool restore_run(Sandbox *sandbox, Operation *operation, GError **error) 
         return error_prefix(error, "'%s' is not restored, and its archive is unchanged: ", sandbox->name);
     }
     unlink(places.archive);
-    sandbox_enter(sandbox, STATE_STOPPED);
+    sandbox_enter_rest(sandbox);
     /* Or its timer would archive it again at once. */
     sandbox->record->stopped_at = g_get_real_time();
     store_save(sandbox, NULL);

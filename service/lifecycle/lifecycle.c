@@ -9,6 +9,7 @@
 #include "service/lifecycle/process.h"
 #include "service/lifecycle/risky.h"
 #include "service/lifecycle/runtime.h"
+#include "service/lifecycle/saving.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/rules.h"
@@ -67,11 +68,14 @@ static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reas
     rules_end_run(sandbox);
     sandbox->usage.disk_stale = true;
     sandbox->retry_at = 0;
-    audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
+    if (sandbox->record->memory)
+        audit(sandbox, EVENT_SUSPEND, cause_fields(caller, reason), "suspended (%s)", reason);
+    else
+        audit(sandbox, EVENT_STOP, cause_fields(caller, reason), "stopped (%s)", reason);
 }
 
 static void halt_record(Sandbox *sandbox, const Caller *caller, const char *reason) {
-    sandbox_enter(sandbox, STATE_STOPPED);
+    sandbox_enter_rest(sandbox);
     risky_end(sandbox);
     stop_record(sandbox, caller, reason);
     usage_wake_monitor(sandbox);
@@ -189,6 +193,12 @@ bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *rea
         return runtime_end(sandbox, error);
     if (sandbox_is_ephemeral(sandbox))
         return sandbox_retire(sandbox, caller, reason, error);
+    if (sandbox->state == STATE_SUSPENDED) {
+        memory_give_up(sandbox);
+        sandbox_enter_rest(sandbox);
+        stop_record(sandbox, caller, reason);
+        change_settle(sandbox);
+    }
     if (!sandbox_is_up(sandbox) && !runtime_has_remains(sandbox))
         return true;
     if (!sandbox_halt(sandbox, caller, reason, error))
@@ -223,6 +233,8 @@ static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **erro
 
 /* The owner has come back for it, so it must not be deleted while they mend what keeps it from starting. */
 static bool start_failed(Sandbox *sandbox) {
+    if (sandbox_is_at_rest(sandbox))
+        sandbox_enter_rest(sandbox);
     if (sandbox->record->stopped_at > 0 && sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
         sandbox->record->stopped_at = g_get_real_time();
         change_settle(sandbox);
@@ -302,6 +314,8 @@ bool sandbox_ready_locked(Sandbox *sandbox, const Caller *caller, bool command, 
         g_variant_unref(g_variant_ref_sink(own));
     if (notices)
         guard_tell(sandbox, notices);
+    if (notices && sandbox->resume_notice)
+        g_ptr_array_add(notices, g_steal_pointer(&sandbox->resume_notice));
     return true;
 }
 
@@ -332,7 +346,7 @@ bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *re
 bool sandbox_check_idle(const Sandbox *sandbox, GError **error) {
     if (!sandbox_check_usable(sandbox, error))
         return false;
-    if (sandbox_is_up(sandbox) && sandbox_has_processes(sandbox))
+    if (sandbox_has_processes(sandbox))
         return error_set(error, ERROR_BUSY,
                          "something is still running in '%s': end it with `sandboxctl stop %s`, and try again",
                          sandbox->name, sandbox->name);
@@ -357,7 +371,8 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
     if (!force && sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
                          sandbox->problem);
-    if (!force && sandbox_has_processes(sandbox))
+    /* A suspended one takes its processes to the trash. */
+    if (!force && sandbox_is_up(sandbox) && sandbox_has_processes(sandbox))
         return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
                          sandbox->name);
     if (!force && !review_check_applied(sandbox, error))

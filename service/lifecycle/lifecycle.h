@@ -17,7 +17,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
 bool sandbox_ready_locked(Sandbox *sandbox, const Caller *caller, bool command, GPtrArray *notices, GError **error);
 bool sandbox_start(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);
 bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
-/* A throwaway sandbox is removed as well. */
+/* A throwaway sandbox is removed as well, and a suspended one loses its memory. */
 bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
 /* Resumes a paused sandbox for a connection to one of its ports. */
 void sandbox_wake(Sandbox *sandbox);

@@ -32,7 +32,11 @@ static guint64 setting_or(const char *key, guint64 fallback) {
     return origin ? policy_number(key) : fallback;
 }
 
-static guint64 pool_size(void) {
+guint64 pool_time(void) {
+    return setting_or("WarmTime", DEFAULT_TIME);
+}
+
+guint64 pool_size(void) {
     guint64 size = setting_or("WarmSandboxes", DEFAULT_SIZE);
     return MIN(size, POOL_SIZE_LIMIT);
 }
@@ -94,7 +98,7 @@ Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings) {
 void pool_refill(const Sandbox *made, const BackendListener *listener) {
     const Plan *plan = made->record->plan;
     Pool *pool = pool_of(made->owner);
-    guint64 time = setting_or("WarmTime", DEFAULT_TIME);
+    guint64 time = pool_time();
     if (pool_size() == 0 || !pool_suits(plan, sandbox_setting(made, SETTING_TASKS)) ||
         (pool ? pool->end_at == 0 : living >= POOLS_LIMIT))
         return;

@@ -34,10 +34,8 @@ static void process_add(Sandbox *sandbox, GVariant *about) {
     g_hash_table_replace(sandbox->processes, &process->id, process);
 }
 
-void processes_adopt(Sandbox *sandbox, GVariant *hello) {
-    g_autoptr(GPtrArray) commands = dict_children(hello, "commands");
-    sandbox->last_process = MAX(sandbox->last_process, dict_number(hello, "last-id"));
-
+void processes_adopt(Sandbox *sandbox, GPtrArray *commands, guint64 last_id) {
+    sandbox->last_process = MAX(sandbox->last_process, last_id);
     g_hash_table_remove_all(sandbox->processes);
     for (unsigned i = 0; i < commands->len; i++)
         process_add(sandbox, commands->pdata[i]);
@@ -101,18 +99,33 @@ static int process_compare(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+static bool list_has_id(GPtrArray *abouts, guint64 id) {
+    for (unsigned i = 0; i < abouts->len; i++)
+        if (dict_number(abouts->pdata[i], "id") == id)
+            return true;
+    return false;
+}
+
+static GPtrArray *unfinished_list(const Sandbox *sandbox) {
+    if (sandbox->record->memory)
+        return dicts_copy(sandbox->record->memory->commands);
+    g_autoptr(GList) running = g_hash_table_get_values(sandbox->processes);
+    GPtrArray *abouts = dicts_new();
+    for (GList *link = running; link; link = link->next)
+        dicts_add(abouts, ((Process *)link->data)->about);
+    return abouts;
+}
+
 GPtrArray *processes_describe(const Sandbox *sandbox) {
     g_autoptr(GPtrArray) finished = history_list(sandbox);
-    g_autoptr(GList) running = g_hash_table_get_values(sandbox->processes);
+    g_autoptr(GPtrArray) unfinished = unfinished_list(sandbox);
+    const char *state = state_name(sandbox->record->memory ? STATE_SUSPENDED : sandbox->state);
     GPtrArray *all = dicts_new();
-    for (unsigned i = 0; i < finished->len; i++) {
-        guint64 id = dict_number(finished->pdata[i], "id");
-        if (!g_hash_table_contains(sandbox->processes, &id))
+    for (unsigned i = 0; i < finished->len; i++)
+        if (!list_has_id(unfinished, dict_number(finished->pdata[i], "id")))
             dicts_add(all, finished->pdata[i]);
-    }
-    for (GList *link = running; link; link = link->next)
-        dicts_add(all,
-                  dict_with(((Process *)link->data)->about, "state", value_text(state_name(sandbox->state)), NULL));
+    for (unsigned i = 0; i < unfinished->len; i++)
+        dicts_add(all, dict_with(unfinished->pdata[i], "state", value_text(state), NULL));
     g_ptr_array_sort(all, process_compare);
     for (unsigned i = 0; i < all->len; i++) {
         g_autoptr(GVariant) bare = all->pdata[i];
@@ -132,11 +145,16 @@ static bool process_is_paused_idle(const Sandbox *sandbox, guint64 id) {
            g_hash_table_contains(sandbox->processes, &id);
 }
 
+/* Its output is in the saved memory too. */
+static bool process_is_suspended(const Sandbox *sandbox, guint64 id) {
+    return sandbox->record->memory && list_has_id(sandbox->record->memory->commands, id);
+}
+
 GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
                          GError **error) {
     bool resumes = dict_flag(options, "input") ? sandbox->state == STATE_PAUSED
                                                : dict_flag(options, "follow") && process_is_paused_idle(sandbox, id);
-    if (resumes && !sandbox_start(sandbox, caller, NULL, error))
+    if ((resumes || process_is_suspended(sandbox, id)) && !sandbox_start(sandbox, caller, NULL, error))
         return NULL;
     g_autoptr(GError) failure = NULL;
     g_autoptr(Wire) reply =
@@ -156,6 +174,8 @@ GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVa
 bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error) {
     if (signal == 0 || signal >= NSIG)
         return error_set(error, ERROR_INVALID, "there is no such signal");
+    if (process_is_suspended(sandbox, id) && !sandbox_start(sandbox, caller, NULL, error))
+        return false;
     if (!process_runs(sandbox, id))
         return error_set(error, ERROR_CONFLICT, "the command has ended");
     audit(sandbox, EVENT_KILL,

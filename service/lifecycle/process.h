@@ -17,8 +17,8 @@ char *process_bus_path(const Sandbox *sandbox, guint64 id);
 /* The running commands and the history, by ID. */
 GPtrArray *processes_describe(const Sandbox *sandbox);
 
-/* Takes over the commands that init lists in its greeting. */
-void processes_adopt(Sandbox *sandbox, GVariant *hello);
+/* Takes over the commands that init lists in its greeting, or that were saved with the memory. */
+void processes_adopt(Sandbox *sandbox, GPtrArray *commands, guint64 last_id);
 void process_exited(Sandbox *sandbox, GVariant *report);
 /* Before a stop: lets what the last command left behind finish, if that has only just ended. */
 void processes_await_leftovers(Sandbox *sandbox);

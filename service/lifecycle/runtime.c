@@ -6,6 +6,7 @@
 #include "service/backend/guard/covers.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/machine.h"
 #include "service/lifecycle/orphans.h"
 #include "service/lifecycle/process.h"
 #include "service/lifecycle/risky.h"
@@ -17,6 +18,7 @@
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
+#include "service/storage/memories.h"
 #include "service/storage/tree.h"
 #include "service/storage/volume.h"
 #include "service/storage/writable-store.h"
@@ -322,18 +324,17 @@ static bool runtime_confine(Sandbox *sandbox, GVariant *made, GVariant *extras, 
 }
 
 /* To the guard, a guest is a command that never ends. */
-static bool runtime_boot(Sandbox *sandbox, GVariant *extras, GError **error) {
-    UnitLimits limits = limits_of(sandbox);
+static bool runtime_boot(Sandbox *sandbox, GVariant *extras, bool *again, GError **error) {
     if (!backend_of(sandbox)->boot)
         return true;
-    if (!guard_follow_shares(sandbox, NULL, error) || !backend_of(sandbox)->boot(sandbox, extras, &limits, error))
+    if (!guard_follow_shares(sandbox, NULL, error) || !machine_start(sandbox, extras, again, error))
         return false;
     network_forward_host_ports(sandbox);
     return true;
 }
 
 static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener,
-                          GError **error) {
+                          bool *again, GError **error) {
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
     g_autoptr(GVariant) extras = admission_extras(sandbox);
     g_autoptr(GVariant) made = parts_gather(sandbox, caller, extras, mounts, listener, error);
@@ -345,6 +346,8 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
         if (!backend_of(sandbox)->add_mount(sandbox, mount->body, &mount->fds, error))
             return false;
     }
+    if (sandbox->record->memory && !memory_restore_companions(sandbox, error))
+        return false;
     /* Confinement comes last, so a sandbox that says it is confined has all the rest as well. */
     if (!network_start(sandbox, sandbox_wake, error) || !runtime_confine(sandbox, made, extras, lease, error))
         return error_prefix(error, "cannot set up the sandbox: ");
@@ -354,7 +357,7 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
     sandbox->record->kept = false;
     list_take(&sandbox->record->device_numbers, list_from((const char *const *)devices));
     risky_begin(sandbox, survey);
-    if (!network_install_trust(sandbox, error) || !runtime_boot(sandbox, extras, error))
+    if (!network_install_trust(sandbox, error) || !runtime_boot(sandbox, extras, again, error))
         return false;
     /* A host port that is taken must not keep the owner from their work; `ports` says what became of each. */
     if (!(ports_any(sandbox) || trust_files_are_needed(sandbox)))
@@ -365,21 +368,30 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
 bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener, GError **error) {
     if (runtime_has_remains(sandbox) && !runtime_end(sandbox, error))
         return error_prefix(error, "cannot clear away the sandbox's last run: ");
-    if (runtime_build(sandbox, caller, lease, listener, error))
-        return true;
-    runtime_end(sandbox, NULL);
-    runtime_leave(sandbox);
-    return false;
+    for (;;) {
+        g_autoptr(GError) failure = NULL;
+        bool again = false;
+        if (runtime_build(sandbox, caller, lease, listener, &again, &failure))
+            return true;
+        bool ended = runtime_end(sandbox, NULL);
+        runtime_leave(sandbox);
+        if (!again || !ended)
+            return error_move(error, &failure);
+        g_message("sandbox %s: booting after all: %s", sandbox->id, failure->message);
+    }
 }
 
 bool runtime_adopt(Sandbox *sandbox, const BackendListener *listener, bool *lease_ended, GError **error) {
+    if (sandbox->record->memory)
+        return error_set(error, ERROR_NOT_FOUND, "its suspend was interrupted, after its memory had been saved");
     g_autoptr(GVariant) found = backend_of(sandbox)->adopt(sandbox, listener, error);
     if (!found)
         return false;
     if (!sandbox->network && !network_start(sandbox, sandbox_wake, error))
         return false;
     guard_adopt(sandbox);
-    processes_adopt(sandbox, found);
+    g_autoptr(GPtrArray) commands = dict_children(found, "commands");
+    processes_adopt(sandbox, commands, dict_number(found, "last-id"));
     backend_of(sandbox)->listen(sandbox);
     *lease_ended = dict_flag(found, "lease-ended");
     g_autoptr(GError) failure = NULL;

@@ -4,6 +4,7 @@
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/monitor.h"
+#include "service/lifecycle/suspend.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
 #include "service/policy/policy.h"
@@ -63,6 +64,12 @@ static bool idleness_pauses(const Sandbox *sandbox) {
     return g_hash_table_size(sandbox->processes) > 0 && !given && policy_ceiling(SETTING_AUTO_STOP) == QUANTITY_NONE;
 }
 
+static const char *idle_action(const Sandbox *sandbox) {
+    if (idleness_pauses(sandbox))
+        return "pause";
+    return sandbox_can_suspend(sandbox) ? "suspend" : "stop";
+}
+
 static gint64 idle_deadline(const Sandbox *sandbox) {
     if (sandbox->state == STATE_PAUSED && idleness_pauses(sandbox))
         return DEADLINE_NEVER;
@@ -71,7 +78,7 @@ static gint64 idle_deadline(const Sandbox *sandbox) {
 
 static gint64 timer_deadline(const Sandbox *sandbox, Timer timer) {
     gint64 stopped_at = sandbox->record->stopped_at;
-    bool stopped = sandbox->state == STATE_STOPPED && stopped_at > 0;
+    bool stopped = sandbox_is_at_rest(sandbox) && stopped_at > 0;
     if (timer == TIMER_STOP && sandbox_is_up(sandbox)) {
         gint64 idle = idle_deadline(sandbox);
         gint64 lifetime = lifetime_deadline(sandbox);
@@ -97,8 +104,8 @@ GVariant *timers_describe_next(const Sandbox *sandbox) {
     gint64 deadline = timer_deadline(sandbox, next);
     if (deadline == DEADLINE_NEVER)
         return NULL;
-    bool pauses = next == TIMER_STOP && idleness_pauses(sandbox) && deadline < lifetime_deadline(sandbox);
-    return dict_new("action", value_text(pauses ? "pause" : ACTIONS[next]), "time",
+    bool idle = next == TIMER_STOP && deadline < lifetime_deadline(sandbox);
+    return dict_new("action", value_text(idle ? idle_action(sandbox) : ACTIONS[next]), "time",
                     value_number((guint64)((deadline + SECONDS - 1) / SECONDS)), NULL);
 }
 
@@ -176,6 +183,14 @@ static bool timer_act(Sandbox *sandbox, gint64 now, GError **error) {
         return sandbox_stop_locked(sandbox, NULL, "max-lifetime", error);
     if (idleness_pauses(sandbox))
         return sandbox_pause_locked(sandbox, NULL, "idle", error);
+    g_autoptr(GError) unsaved = NULL;
+    if (sandbox_can_suspend(sandbox) && sandbox_suspend_locked(sandbox, NULL, "idle", NULL, &unsaved))
+        return true;
+    if (unsaved)
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(unsaved->message), NULL), "not suspended: %s",
+              unsaved->message);
+    if (!sandbox_is_up(sandbox))
+        return true;
     return sandbox_stop_locked(sandbox, NULL, "idle", error);
 }
 

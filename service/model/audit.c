@@ -31,6 +31,7 @@ static const struct {
     [EVENT_REFUSED] = {"refused", "02e08351bb884765b72ff6c4f8823eb9", LOG_NOTICE},
     [EVENT_LOST] = {"lost", "82633d47f8504668a6952c568c0af707", LOG_WARNING},
     [EVENT_PAUSE] = {"pause", "8f5c32781653427bbb7a0b63b42ed3a3", LOG_INFO},
+    [EVENT_SUSPEND] = {"suspend", "b7c1f0e45a3d4c6e9d28417fa60c53b9", LOG_INFO},
     [EVENT_RESUME] = {"resume", "6dc2e339fbd24a95a5fdb608880001f2", LOG_INFO},
     [EVENT_ARCHIVE] = {"archive", "e82913fcc9da48e9b4493f023da13b17", LOG_INFO},
     [EVENT_RESTORE] = {"restore", "192c6acf7e5d447ebfb6e615993dc4eb", LOG_INFO},

@@ -15,10 +15,23 @@ static const Field tree_fields[] = {
 };
 const Schema tree_schema = {sizeof(Tree), tree_fields};
 
+static const Field memory_fields[] = {
+    {"layer", FIELD_TEXT, offsetof(Memory, layer), .required = true},
+    {"bytes", FIELD_NUMBER, offsetof(Memory, bytes)},
+    {"vm-memory", FIELD_NUMBER, offsetof(Memory, vm_memory)},
+    {"commands", FIELD_DICTS, offsetof(Memory, commands)},
+    {"last-process", FIELD_NUMBER, offsetof(Memory, last_process)},
+    {"tasks", FIELD_NUMBER, offsetof(Memory, tasks)},
+    {"dispensable", FIELD_FLAG, offsetof(Memory, dispensable)},
+    {NULL},
+};
+const Schema memory_schema = {sizeof(Memory), memory_fields};
+
 static const Field snapshot_fields[] = {
     {"label", FIELD_TEXT, offsetof(Snapshot, label), .required = true},
     {"created", FIELD_NUMBER, offsetof(Snapshot, created)},
     {"trees", FIELD_STRUCTS, offsetof(Snapshot, trees), .schema = &tree_schema},
+    {"memory", FIELD_STRUCT, offsetof(Snapshot, memory), .schema = &memory_schema},
     {"superseded", FIELD_FLAG, offsetof(Snapshot, superseded)},
     {NULL},
 };
@@ -69,6 +82,8 @@ static const Field record_fields[] = {
     {"stopped-at", FIELD_NUMBER, offsetof(Record, stopped_at)},
     {"emulated", FIELD_FLAG, offsetof(Record, emulated)},
     {"vm-memory", FIELD_NUMBER, offsetof(Record, vm_memory)},
+    {"save-obstacle", FIELD_TEXT, offsetof(Record, save_obstacle)},
+    {"memory", FIELD_STRUCT, offsetof(Record, memory), .schema = &memory_schema},
     {"paused", FIELD_TEXT, offsetof(Record, paused)},
     {"own-mounts", FIELD_VALUE, offsetof(Record, own_mounts)},
     {"workspace-mount", FIELD_NUMBER, offsetof(Record, workspace_mount)},

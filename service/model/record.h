@@ -24,12 +24,27 @@ typedef struct {
 extern const Schema tree_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tree, coded_unref)
 
+/* A saved virtual machine. It fits only the trees of the same instant. */
+typedef struct {
+    Coded coded;
+    char *layer;
+    guint64 bytes;       /* that the layer takes on the disk */
+    guint64 vm_memory;   /* what it was started with */
+    GPtrArray *commands; /* those that run in it, as Process's about */
+    guint64 last_process;
+    guint64 tasks;
+    bool dispensable; /* nobody asked for it, and nothing runs in it, so a boot will do as well */
+} Memory;
+extern const Schema memory_schema;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Memory, coded_unref)
+
 /* A sandbox's trees at one moment. */
 typedef struct {
     Coded coded;
     char *label;
     guint64 created;  /* Unix seconds */
     GPtrArray *trees; /* of Tree */
+    Memory *memory;   /* NULL for files alone */
     bool superseded;  /* it is the state before a restore that wasn't the last */
 } Snapshot;
 extern const Schema snapshot_schema;
@@ -90,6 +105,8 @@ typedef struct {
     gint64 stopped_at;
     bool emulated;        /* it was a VM without KVM */
     guint64 vm_memory;    /* what a VM was started with */
+    char *save_obstacle;  /* why a VM's memory can't be saved; empty if it can */
+    Memory *memory;       /* while it is suspended, and otherwise NULL. No guest may run until that is on the disk. */
     char *paused;         /* why; empty or NULL if it isn't */
     GVariant *own_mounts; /* at: the mounts in which mount points may be made */
     guint64 workspace_mount;

@@ -10,16 +10,18 @@
 #include <sys/random.h>
 
 #define TO(state) (1U << (state))
+#define TO_REST (TO(STATE_STOPPED) | TO(STATE_SUSPENDED))
 
 static const struct {
     const char *name;
     unsigned next;
 } states[STATES] = {
-    [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO(STATE_STOPPED) | TO(STATE_REMOVED)}, /* a fork is made stopped */
-    [STATE_RUNNING] = {"running", TO(STATE_PAUSED) | TO(STATE_STOPPED)},
+    [STATE_NEW] = {"creating", TO(STATE_RUNNING) | TO_REST | TO(STATE_REMOVED)}, /* a fork is made at rest */
+    [STATE_RUNNING] = {"running", TO(STATE_PAUSED) | TO_REST},
     [STATE_PAUSED] = {"paused", TO(STATE_RUNNING)}, /* it is thawed to be stopped, so that it can handle SIGTERM */
-    [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_ARCHIVED) | TO(STATE_REMOVED)},
-    [STATE_ARCHIVED] = {"archived", TO(STATE_STOPPED) | TO(STATE_REMOVED)},
+    [STATE_STOPPED] = {"stopped", TO(STATE_RUNNING) | TO(STATE_SUSPENDED) | TO(STATE_ARCHIVED) | TO(STATE_REMOVED)},
+    [STATE_SUSPENDED] = {"suspended", TO(STATE_RUNNING) | TO(STATE_STOPPED) | TO(STATE_ARCHIVED) | TO(STATE_REMOVED)},
+    [STATE_ARCHIVED] = {"archived", TO_REST | TO(STATE_REMOVED)},
     [STATE_DAMAGED] = {"damaged", TO(STATE_REMOVED)},
     [STATE_REMOVED] = {"removed", 0},
 };
@@ -47,6 +49,8 @@ static void sandbox_clear(void *data) {
     g_free(sandbox->folder);
     g_free(sandbox->problem);
     g_free(sandbox->dropped);
+    g_free(sandbox->misfit);
+    g_free(sandbox->resume_notice);
     g_free(sandbox->checkpoint_problem);
     g_clear_pointer(&sandbox->hosts, g_tree_unref);
     g_free(sandbox->summary);
@@ -111,6 +115,12 @@ void sandbox_enter(Sandbox *sandbox, State state) {
         g_hash_table_remove(by_id, sandbox->id);
 }
 
+void sandbox_enter_rest(Sandbox *sandbox) {
+    State rest = sandbox->record->memory ? STATE_SUSPENDED : STATE_STOPPED;
+    if (sandbox->state != rest)
+        sandbox_enter(sandbox, rest);
+}
+
 void sandbox_roll_back(Sandbox *sandbox, const Record *before) {
     coded_assign(sandbox->record, before, NULL);
     sandbox->revision++;
@@ -141,6 +151,10 @@ char *sandbox_bus_path(const Sandbox *sandbox) {
 
 bool sandbox_is_up(const Sandbox *sandbox) {
     return sandbox->state == STATE_RUNNING || sandbox->state == STATE_PAUSED;
+}
+
+bool sandbox_is_at_rest(const Sandbox *sandbox) {
+    return sandbox->state == STATE_STOPPED || sandbox->state == STATE_SUSPENDED;
 }
 
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {

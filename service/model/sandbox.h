@@ -16,6 +16,7 @@ typedef enum {
     STATE_RUNNING,
     STATE_PAUSED,
     STATE_STOPPED,
+    STATE_SUSPENDED, /* stopped, with a virtual machine's memory on the disk */
     STATE_ARCHIVED,
     STATE_DAMAGED, /* its record can't be read; only a forced removal touches its files */
     STATE_REMOVED,
@@ -111,6 +112,8 @@ typedef struct {
     GHashTable *processes; /* by ID */
     guint64 last_process;
     gint64 linger_until; /* monotonic: the longest that a stop waits for what the last command left behind */
+    char *misfit;        /* why its last start could not use its saved memory; NULL if that was not the trouble */
+    char *resume_notice; /* that the owner has yet to be told */
     gint64 last_audit;
 } Sandbox;
 
@@ -136,10 +139,14 @@ const char *state_name(State state);
 bool state_can_become(State state, State next);
 /* The only way that a state changes. */
 void sandbox_enter(Sandbox *sandbox, State state);
+/* Enters the state of one that has no runtime: stopped or suspended, as its record says. */
+void sandbox_enter_rest(Sandbox *sandbox);
 /* Puts back a copy of its record, after a change that failed. */
 void sandbox_roll_back(Sandbox *sandbox, const Record *before);
 /* Running or paused. */
 bool sandbox_is_up(const Sandbox *sandbox);
+/* Stopped or suspended. */
+bool sandbox_is_at_rest(const Sandbox *sandbox);
 /* Fails for one that is damaged or has been removed. */
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
 /* The chosen value, or else the default. */

@@ -84,7 +84,8 @@ static void sandbox_load(uid_t owner, const char *id) {
     if (!record && rmdir(folder) == 0)
         return;
     if (record && !sandboxes_find_name(owner, record->name)) {
-        sandbox_unref(sandbox_new(owner, id, coded_ref(record), record->started_at ? STATE_STOPPED : STATE_NEW));
+        State rest = record->memory ? STATE_SUSPENDED : STATE_STOPPED;
+        sandbox_unref(sandbox_new(owner, id, coded_ref(record), record->started_at ? rest : STATE_NEW));
         return;
     }
     sandbox_unref(store_join_damaged(owner, id, error ? error->message : "another sandbox has its name"));

@@ -290,7 +290,7 @@ static bool stand_ins_open(Network *network, GError **error) {
         return error_errno(error, "cannot open %s", path);
     if (!network->prepared_rules)
         stand_ins_range(network->names, &network->stand_ins);
-    else if (!stand_ins_prepare(network->names, &network->stand_ins))
+    else if (!stand_ins_prepare(network->names, &network->stand_ins, network->sandbox->record->memory != NULL))
         return error_errno(error, "cannot write %s", path);
     return true;
 }

@@ -3,6 +3,7 @@
 #include "service/backend/backend.h"
 #include "service/backend/freeze.h"
 #include "service/lifecycle/archive.h"
+#include "service/lifecycle/saving.h"
 #include "service/storage/tree.h"
 
 #include <linux/limits.h>
@@ -85,23 +86,30 @@ static Tree *tree_capture(Sandbox *sandbox, const Tree *tree, bool *wrote, GErro
     return captured;
 }
 
-static GPtrArray *chosen_capture(Sandbox *sandbox, GPtrArray *trees, GError **error) {
+static GPtrArray *frozen_capture(Sandbox *sandbox, GPtrArray *trees, bool *wrote, GError **error) {
     g_autoptr(GPtrArray) captured = coded_list_new();
-    bool wrote = false;
     g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
     if (!frozen)
         return NULL;
     for (unsigned i = 0; i < trees->len; i++) {
-        Tree *tree = tree_capture(sandbox, trees->pdata[i], &wrote, error);
+        Tree *tree = tree_capture(sandbox, trees->pdata[i], wrote, error);
         if (!tree)
             return NULL;
         g_ptr_array_add(captured, tree);
     }
-    g_clear_pointer(&frozen, freeze_end);
-    return !wrote || layers_sync(sandbox->owner, error) ? g_steal_pointer(&captured) : NULL;
+    return g_steal_pointer(&captured);
 }
 
-GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error) {
+static GPtrArray *chosen_capture(Sandbox *sandbox, GPtrArray *trees, GError **error) {
+    bool wrote = false;
+    g_autoptr(GPtrArray) captured = frozen_capture(sandbox, trees, &wrote, error);
+    if (!captured || (wrote && !layers_sync(sandbox->owner, error)))
+        return NULL;
+    return g_steal_pointer(&captured);
+}
+
+/* Those to capture, with all that belongs in them written out. */
+static GPtrArray *trees_prepare(Sandbox *sandbox, bool only_own, GError **error) {
     if (!sandbox_check_usable(sandbox, error) || !sandbox_restore_locked(sandbox, error))
         return NULL;
     if (backend_of(sandbox)->flush && !backend_of(sandbox)->flush(sandbox, error))
@@ -114,7 +122,27 @@ GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error) {
             g_ptr_array_remove_index(trees, i);
     if (!layered)
         g_ptr_array_add(trees, tree_new("home", home, (const char *[]){NULL}));
-    return chosen_capture(sandbox, trees, error);
+    return g_steal_pointer(&trees);
+}
+
+GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error) {
+    g_autoptr(GPtrArray) trees = trees_prepare(sandbox, only_own, error);
+    return trees ? chosen_capture(sandbox, trees, error) : NULL;
+}
+
+GPtrArray *machine_capture(Sandbox *sandbox, Memory **memory, GPtrArray *notices, GError **error) {
+    Saving saving = {0};
+    bool wrote = false;
+    g_autoptr(GPtrArray) trees = saving_check(sandbox, error) ? trees_prepare(sandbox, false, error) : NULL;
+    if (!trees || !saving_begin(&saving, sandbox, error))
+        return NULL;
+    g_autoptr(GPtrArray) captured = frozen_capture(sandbox, trees, &wrote, error);
+    g_autoptr(Memory) saved = saving_finish(&saving, notices, captured ? error : NULL);
+    saving_proceed(sandbox);
+    if (!captured || !saved || !layers_sync(sandbox->owner, error))
+        return NULL;
+    *memory = g_steal_pointer(&saved);
+    return g_steal_pointer(&captured);
 }
 
 GPtrArray *trees_capture_project(Sandbox *sandbox, GError **error) {

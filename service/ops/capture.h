@@ -7,7 +7,9 @@
 /* Its trees, or only its home and root, as they are now, each wholly in layers that are on disk. The caller holds the
  * lock. */
 GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error);
-/* The same for a reviewed workspace and its repository alone. */
+/* All of them, and the memory of the same instant. The sandbox must run. */
+GPtrArray *machine_capture(Sandbox *sandbox, Memory **memory, GPtrArray *notices, GError **error);
+/* Only a reviewed workspace and its repository. */
 GPtrArray *trees_capture_project(Sandbox *sandbox, GError **error);
 /* The same for new sandboxes to start from: the home's "layers", and any "image", with the root as its "seed". */
 GVariant *seed_capture(Sandbox *sandbox, GError **error);

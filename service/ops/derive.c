@@ -1,22 +1,17 @@
 #include "service/ops/derive.h"
 
 #include "common/base/path.h"
-#include "common/base/text.h"
 #include "common/protocol/layout.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
-#include "service/ops/capture.h"
 #include "service/ops/review.h"
-#include "service/ops/snapshot.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
 #include "service/secrets/lending.h"
 #include "service/storage/disk.h"
 #include "service/storage/tree.h"
 
-#define FORKS_LIMIT 256
 #define LACKED_PATHS_LIMIT 100
 #define INHERITED                                                                                                      \
     STRV("template", "workspace", "approved", "options", "user", "settings", "origins", "project", "withdrawn",        \
@@ -103,7 +98,7 @@ bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **
     return false;
 }
 
-static bool creation_admit(const Sandbox *parent, const Request *request, GError **error) {
+bool derive_admit(const Sandbox *parent, const Request *request, GError **error) {
     g_autoptr(GPtrArray) weakenings = sandbox_weakenings(parent);
     g_autoptr(GPtrArray) approved = list_new();
     if (!admission_check_template(parent->record->template, error) || !admission_check_wall(parent, error))
@@ -146,7 +141,7 @@ static void tree_install_on(Sandbox *sandbox, const Tree *source, const char *co
 }
 
 Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, GError **error) {
-    if (!sandbox_check_usable(parent, error) || !creation_admit(parent, request, error))
+    if (!sandbox_check_usable(parent, error) || !derive_admit(parent, request, error))
         return NULL;
     g_autoptr(LayerHold) hold = layers_hold(parent->owner);
     g_autoptr(FiberLock) held = fiber_lock(&parent->lock);
@@ -167,80 +162,4 @@ Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, G
     derive_seed_trees(sandbox);
     g_clear_pointer(&held, fiber_unlock);
     return derive_launch(sandbox, request->caller, lease, error) ? g_steal_pointer(&sandbox) : NULL;
-}
-
-/* The name itself for one fork, and otherwise the first free NAME-N. */
-static char *fork_name(const Sandbox *parent, GVariant *options, GError **error) {
-    const char *given = dict_string(options, "name");
-    if (given && !name_check("sandbox", given, error))
-        return NULL;
-    if (given && !dict_has(options, "count") && sandboxes_find_name(parent->owner, given)) {
-        error_format(error, ERROR_CONFLICT, "you already have a sandbox named '%s'", given);
-        return NULL;
-    }
-    if (given && !dict_has(options, "count"))
-        return g_strdup(given);
-    for (unsigned n = 1;; n++) {
-        g_autofree char *name = g_strdup_printf("%.*s-%u", NAME_LIMIT - 5, given ? given : parent->name, n);
-        if (!sandboxes_find_name(parent->owner, name))
-            return g_steal_pointer(&name);
-    }
-}
-
-/* trees may lack a workspace, which the first fork then freezes for them all. */
-static Sandbox *fork_make(const Sandbox *parent, const Record *record, GPtrArray *trees, const Request *request,
-                          GPtrArray *notices, GError **error) {
-    g_autofree char *name = quota_check_new(parent->owner, error) ? fork_name(parent, request->options, error) : NULL;
-    if (!name)
-        return NULL;
-    g_autoptr(Sandbox) sandbox = derive_register(parent, name, "fork", coded_copy(record));
-    sandbox->record->reviewed = true;
-    g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    for (unsigned i = 0; i < trees->len; i++)
-        tree_install(sandbox, trees->pdata[i]);
-    bool ready = trees_hold_project(trees) || trees_freeze_project(sandbox, request->caller, notices, error);
-    g_ptr_array_set_size(trees, 0);
-    g_ptr_array_extend_and_steal(trees, coded_list_copy(sandbox->record->trees));
-    gint64 now = g_get_real_time();
-    sandbox->record->started_at = now;
-    sandbox->record->stopped_at = now;
-    if (!ready || !store_create(sandbox, error)) {
-        sandbox_remove_locked(sandbox, NULL, "fork failed", NULL);
-        return NULL;
-    }
-    sandbox_enter(sandbox, STATE_STOPPED);
-    timers_sync(sandbox);
-    return g_steal_pointer(&sandbox);
-}
-
-GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *notices, GError **error) {
-    const char *label = dict_string(request->options, "label");
-    guint64 count = dict_has(request->options, "count") ? dict_number(request->options, "count") : 1;
-    g_autofree char *first = fork_name(parent, request->options, error);
-    if (!first ||
-        ((count == 0 || count > FORKS_LIMIT) &&
-         !error_set(error, ERROR_LIMIT, "--count must be from 1 to %d", FORKS_LIMIT)) ||
-        !sandbox_check_usable(parent, error) || !creation_admit(parent, request, error))
-        return NULL;
-    g_autoptr(LayerHold) hold = layers_hold(parent->owner);
-    g_autoptr(FiberLock) held = label ? NULL : sandbox_claim(parent);
-    g_autoptr(Snapshot) snapshot = label ? snapshot_find(parent, label, error) : NULL;
-    g_autoptr(GPtrArray) trees = snapshot ? coded_list_copy(snapshot->trees)
-                                 : label  ? NULL
-                                          : trees_capture(parent, false, error);
-    g_autoptr(Record) record = derive_fork_record(parent);
-    g_autoptr(GPtrArray) forks = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
-    g_clear_pointer(&held, fiber_unlock);
-    layers_collect(parent->owner);
-    while (trees && forks->len < count) {
-        Sandbox *made = fork_make(parent, record, trees, request, notices, error);
-        if (made) {
-            g_ptr_array_add(forks, made);
-            continue;
-        }
-        if (forks->len > 0)
-            g_prefix_error(error, "only %u of the forks were made: ", forks->len);
-        return NULL;
-    }
-    return trees ? g_steal_pointer(&forks) : NULL;
 }

@@ -3,8 +3,6 @@
 
 #include "service/model/request.h"
 
-/* Stopped sandboxes, as the options "name", "label" and "count" ask. */
-GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *notices, GError **error);
 /* A running throwaway with the parent's base and diff. *lease keeps it alive. */
 Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, GError **error);
 
@@ -13,6 +11,8 @@ Sandbox *sandbox_verifier(Sandbox *parent, const Request *request, int *lease, G
 Record *derive_clean_record(const Sandbox *parent, bool workspace);
 /* What a fork takes over from the parent's record. */
 Record *derive_fork_record(const Sandbox *parent);
+/* Whether the caller may make a sandbox with what the parent has. */
+bool derive_admit(const Sandbox *parent, const Request *request, GError **error);
 /* Stores and starts a throwaway, or removes it. */
 bool derive_launch(Sandbox *sandbox, const Caller *caller, int *lease, GError **error);
 /* Registers a new sandbox with the record, which it takes. A NULL name stands for PREFIX-ID. */

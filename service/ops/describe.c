@@ -9,6 +9,7 @@
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
 #include "service/storage/checkpoint.h"
+#include "service/storage/disk.h"
 
 static GVariant *shares_describe(const Plan *plan, bool writable) {
     g_autoptr(GPtrArray) paths = list_new();
@@ -55,7 +56,7 @@ static GVariant *limits_describe(const Sandbox *sandbox) {
 static GVariant *usage_describe(const Sandbox *sandbox) {
     return dict_new("cpu-usec", value_number(backend_of(sandbox)->cpu_time(sandbox)), "memory",
                     value_number(backend_of(sandbox)->memory(sandbox)), "tasks",
-                    value_number(backend_of(sandbox)->tasks(sandbox)), "disk", value_number(sandbox->usage.disk),
+                    value_number(backend_of(sandbox)->tasks(sandbox)), "disk", value_number(disk_own_total(sandbox)),
                     "traffic", value_number(sandbox->usage.traffic), "checkpoints",
                     value_number(checkpoints_size(sandbox)), NULL);
 }

@@ -1,6 +1,7 @@
 /* Brings a changed policy to the sandboxes that exist. */
 #include "service/ops/reload.h"
 
+#include "service/lifecycle/blanks.h"
 #include "service/lifecycle/pool.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
@@ -49,6 +50,7 @@ bool policy_reload(uid_t caller, GError **error) {
     if (!loaded)
         return error_move(error, &failure);
     pools_drain();
+    blank_drop(ANY_OWNER);
     trash_care_wake();
     g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);
     for (pending = 0; pending < all->len; pending++)

@@ -248,7 +248,8 @@ bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *
 }
 
 static bool plan_needs_stop(const Sandbox *sandbox, const Plan *plan) {
-    return sandbox_is_up(sandbox) && !coded_equal(plan, sandbox->record->plan, FIXED_WHILE_RUNNING);
+    bool lives = sandbox_is_up(sandbox) || sandbox->state == STATE_SUSPENDED;
+    return lives && !coded_equal(plan, sandbox->record->plan, FIXED_WHILE_RUNNING);
 }
 
 /* An approval was for the rules and paths that the sandbox had then, so a new plan asks again. */

@@ -40,7 +40,8 @@ Snapshot *snapshot_find(const Sandbox *sandbox, const char *label, GError **erro
 
 static GVariant *snapshot_describe(const Snapshot *snapshot) {
     return dict_new("label", value_text(snapshot->label), "created", value_number(snapshot->created), "workspace",
-                    value_flag(trees_hold_project(snapshot->trees)), NULL);
+                    value_flag(trees_hold_project(snapshot->trees)), "memory", value_flag(snapshot->memory != NULL),
+                    NULL);
 }
 
 GVariant *snapshots_describe(const Sandbox *sandbox) {
@@ -51,8 +52,22 @@ GVariant *snapshots_describe(const Sandbox *sandbox) {
     return dicts_pack(rows);
 }
 
-static GVariant *snapshot_add(Sandbox *sandbox, const char *label, GError **error) {
-    GPtrArray *trees = trees_capture(sandbox, false, error);
+/* A suspended sandbox's memory is saved already, and fits its trees as they are. */
+static GPtrArray *state_capture(Sandbox *sandbox, bool with_memory, Memory **memory, GPtrArray *notices,
+                                GError **error) {
+    if (with_memory && !sandbox->record->memory)
+        return machine_capture(sandbox, memory, notices, error);
+    if (with_memory) {
+        *memory = coded_copy(sandbox->record->memory);
+        (*memory)->dispensable = false;
+    }
+    return trees_capture(sandbox, false, error);
+}
+
+static GVariant *snapshot_add(Sandbox *sandbox, const char *label, bool with_memory, GPtrArray *notices,
+                              GError **error) {
+    g_autoptr(Memory) memory = NULL;
+    GPtrArray *trees = state_capture(sandbox, with_memory, &memory, notices, error);
     layers_collect(sandbox->owner);
     if (!trees)
         return NULL;
@@ -60,6 +75,7 @@ static GVariant *snapshot_add(Sandbox *sandbox, const char *label, GError **erro
     snapshot->label = g_strdup(label);
     snapshot->created = (guint64)(g_get_real_time() / SECONDS);
     list_take(&snapshot->trees, trees);
+    snapshot->memory = g_steal_pointer(&memory);
     g_ptr_array_add(sandbox->record->snapshots, snapshot);
     return g_variant_ref_sink(snapshot_describe(snapshot));
 }
@@ -100,16 +116,20 @@ static char *label_choose(const Sandbox *sandbox, const char *given, GError **er
     return NULL;
 }
 
-GVariant *snapshot_take(Sandbox *sandbox, const char *given, const Caller *caller, GError **error) {
+GVariant *snapshot_take(Sandbox *sandbox, const Request *request, GError **error) {
+    const char *given = dict_string(request->options, "label");
+    bool with_memory = dict_flag(request->options, "memory");
+    g_autoptr(GPtrArray) notices = list_new();
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autofree char *label = quota_check_room(sandbox->owner, error) ? label_choose(sandbox, given, error) : NULL;
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    g_autoptr(GVariant) taken = label ? snapshot_add(sandbox, label, error) : NULL;
+    g_autoptr(GVariant) taken = label ? snapshot_add(sandbox, label, with_memory, notices, error) : NULL;
     if (!taken || !store_commit(sandbox, before, error))
         return NULL;
-    snapshot_audit(sandbox, caller, "taken", label);
-    return g_steal_pointer(&taken);
+    snapshot_audit(sandbox, request->caller, with_memory ? "taken with memory" : "taken", label);
+    return g_variant_ref_sink(
+        dict_with(taken, "notices", notices->len > 0 ? value_texts(list_strv(notices)) : NULL, NULL));
 }
 
 /* If two snapshots are before-restore, the older gets the next numbered label, which is returned. */
@@ -152,10 +172,11 @@ static bool superseded_thin(Sandbox *sandbox, const Caller *caller, GError **err
 }
 
 /* One write of the record swaps every tree, so a crash leaves all the old ones or all the new. */
-static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *trees, const Caller *caller,
+static GVariant *snapshot_swap(Sandbox *sandbox, const Snapshot *snapshot, const Memory *memory, const Caller *caller,
                                GError **error) {
+    GPtrArray *trees = snapshot->trees;
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    g_autoptr(GVariant) kept = snapshot_add(sandbox, BEFORE_RESTORE, error);
+    g_autoptr(GVariant) kept = snapshot_add(sandbox, BEFORE_RESTORE, before->memory != NULL, NULL, error);
     if (!kept)
         return NULL;
     g_autofree char *earlier = before_restore_relabel(sandbox);
@@ -165,10 +186,12 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *t
     }
     for (unsigned i = 0; i < trees->len; i++)
         tree_install(sandbox, trees->pdata[i]);
+    coded_set(&sandbox->record->memory, memory);
     sandbox->record->stopped_at = g_get_real_time();
     if (!store_commit(sandbox, before, error))
         return NULL;
-    snapshot_audit(sandbox, caller, "restored", label);
+    sandbox_enter_rest(sandbox);
+    snapshot_audit(sandbox, caller, "restored", snapshot->label);
     sandbox->usage.disk_stale = true;
     trees_sweep(sandbox);
     store_delete_queued();
@@ -176,7 +199,8 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const char *label, GPtrArray *t
     return g_variant_ref_sink(dict_with(kept, "earlier", value_text(earlier), NULL));
 }
 
-GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *caller, GError **error) {
+GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Request *request, GError **error) {
+    const Caller *caller = request->caller;
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autoptr(Snapshot) snapshot = snapshot_find(sandbox, label, error);
@@ -191,12 +215,15 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *ca
                               : "a throwaway sandbox cannot be restored: fork it");
         return NULL;
     }
-    if (!sandbox_stop_locked(sandbox, caller, "restore", error) || !sandbox_restore_locked(sandbox, error))
+    if (sandbox->state != STATE_SUSPENDED && !sandbox_stop_locked(sandbox, caller, "restore", error))
         return NULL;
-    g_autoptr(GVariant) kept = snapshot_swap(sandbox, label, snapshot->trees, caller, error);
+    if (!sandbox_restore_locked(sandbox, error))
+        return NULL;
+    const Memory *memory = dict_flag(request->options, "cold") ? NULL : snapshot->memory;
+    g_autoptr(GVariant) kept = snapshot_swap(sandbox, snapshot, memory, caller, error);
     if (!kept)
         g_prefix_error(error, "not restored, and no file has changed: ");
-    if (was_up && !sandbox_start_locked(sandbox, caller, -1, kept ? error : NULL) && kept) {
+    if ((was_up || (kept && memory)) && !sandbox_start_locked(sandbox, caller, -1, kept ? error : NULL) && kept) {
         g_prefix_error(error, "restored, but not started again: ");
         return NULL;
     }

@@ -1,12 +1,13 @@
-/* Snapshots of a sandbox's home and reviewed workspace, and homes that are saved for a template. */
+/* Snapshots of a sandbox's home, reviewed workspace and memory, and homes that are saved for a template. */
 #pragma once
 
 #include "service/model/request.h"
 
-/* label may be NULL, for the next number. Returns the snapshot's description. */
-GVariant *snapshot_take(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
-/* Keeps the present state as a snapshot first, and returns that one's description. */
-GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
+/* As the options "label" and "memory" ask. Returns the snapshot's description, with any "notices". */
+GVariant *snapshot_take(Sandbox *sandbox, const Request *request, GError **error);
+/* Keeps the present state as a snapshot first, and returns that one's description. The option "cold" leaves any
+ * memory out. */
+GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Request *request, GError **error);
 bool snapshot_remove(Sandbox *sandbox, const char *label, const Caller *caller, GError **error);
 /* A floating aa{sv}, oldest first. */
 GVariant *snapshots_describe(const Sandbox *sandbox);

@@ -130,7 +130,7 @@ static bool sandbox_move_back(Sandbox *sandbox, TrashEntry *entry, GError **erro
     store_sync(sandbox, NULL);
     trees_sweep(sandbox);
     bool archived = archive_reconcile(sandbox);
-    sandbox_enter(sandbox, STATE_STOPPED);
+    sandbox_enter_rest(sandbox);
     if (archived)
         sandbox_enter(sandbox, STATE_ARCHIVED);
     timers_sync(sandbox);

@@ -169,8 +169,29 @@ guint64 disk_user_room(uid_t owner) {
     return excess_over(limit, excess_over(user_total(owner), trash));
 }
 
+/* A restored snapshot's is counted only once. */
+guint64 disk_own_total(const Sandbox *sandbox) {
+    const Record *record = sandbox->record;
+    const Memory *own = record->memory;
+    guint64 total = sandbox->usage.disk + (own ? own->bytes : 0);
+    for (unsigned i = 0; i < record->snapshots->len; i++) {
+        const Memory *memory = ((const Snapshot *)record->snapshots->pdata[i])->memory;
+        if (memory && !(own && str_equal(own->layer, memory->layer)))
+            total += memory->bytes;
+    }
+    return total;
+}
+
+guint64 disk_own_room(Sandbox *sandbox) {
+    guint64 limit = sandbox_setting(sandbox, SETTING_DISK);
+    if (limit == QUANTITY_NONE)
+        return QUANTITY_NONE;
+    disk_measure(sandbox);
+    return excess_over(limit, disk_own_total(sandbox));
+}
+
 static guint64 disk_excess(const Sandbox *sandbox) {
-    guint64 own = excess_over(sandbox->usage.disk, sandbox_setting(sandbox, SETTING_DISK));
+    guint64 own = excess_over(disk_own_total(sandbox), sandbox_setting(sandbox, SETTING_DISK));
     guint64 all = disk_user_excess(sandbox->owner);
     return MAX(own, all);
 }
@@ -196,7 +217,7 @@ char *disk_check_limit(Sandbox *sandbox) {
     if (!sandbox_may_act(sandbox))
         return NULL;
     guint64 own = sandbox_setting(sandbox, SETTING_DISK);
-    bool total = own == QUANTITY_NONE || (usage->disk <= own && !unmeasurable);
+    bool total = own == QUANTITY_NONE || (disk_own_total(sandbox) <= own && !unmeasurable);
     guint64 limit = total ? policy_number("UserDiskMax") : own;
     g_autofree char *shown = size_format(limit);
 

@@ -18,6 +18,10 @@ void disk_volumes_changed(uid_t owner);
 guint64 disk_user_excess(uid_t owner);
 /* What is left of that total, measured afresh, with the trash counted as free; QUANTITY_NONE without one. */
 guint64 disk_user_room(uid_t owner);
+/* What counts towards its own limit: its folder as last measured, and its saved memory. */
+guint64 disk_own_total(const Sandbox *sandbox);
+/* What that limit leaves, or QUANTITY_NONE. It waits. */
+guint64 disk_own_room(Sandbox *sandbox);
 /* Lets the owner in to tidy up: only further growth pauses the sandbox. */
 void disk_tolerate(Sandbox *sandbox);
 /* If the sandbox must be paused, returns the line for its commands' clients. The caller holds the lock. */

@@ -178,13 +178,22 @@ static void trees_mark(GPtrArray *trees, GHashTable *used) {
     }
 }
 
+static void memory_mark(const Memory *memory, GHashTable *used) {
+    if (memory)
+        g_hash_table_add(used, g_strdup(memory->layer));
+}
+
 static void record_mark(const Record *record, GHashTable *used) {
     names_mark(record->seed, used);
     names_mark(record->applying, used);
     stack_mark(record->image, used);
     trees_mark(record->trees, used);
-    for (unsigned i = 0; i < record->snapshots->len; i++)
-        trees_mark(((const Snapshot *)record->snapshots->pdata[i])->trees, used);
+    memory_mark(record->memory, used);
+    for (unsigned i = 0; i < record->snapshots->len; i++) {
+        const Snapshot *snapshot = record->snapshots->pdata[i];
+        trees_mark(snapshot->trees, used);
+        memory_mark(snapshot->memory, used);
+    }
 }
 
 GStrv layers_named_by(const Record *record) {

@@ -150,14 +150,14 @@ def wall(request):
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="run only every so many tests")
-    parser.addoption("--engine", action="store_true", help="also run the tests that need Docker, whatever --every says")
+    parser.addoption("--debian13", action="store_true", help="also run the tests with that marker, whatever --every says")
     parser.addoption("--isolation", choices=["namespaces", "vm"], help="run all of the tests for that wall, and no others")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
-    config.addinivalue_line("markers", "every_release: differs between releases, so with --engine, --every keeps it")
-    config.addinivalue_line("markers", "engine: needs Docker, which only the root of --release has")
+    config.addinivalue_line("markers", "every_release: differs between releases, so with --debian13, --every keeps it")
+    config.addinivalue_line("markers", "debian13: needs Docker or QEMU 10, which only the root of --release has")
     config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
     config.addinivalue_line("markers", "vm_sample(*words): runs in a VM too, even by default, where its ID has these words")
@@ -185,11 +185,11 @@ def is_chosen(item, isolation):
 def pytest_collection_modifyitems(config, items):
     lane, lanes = map(int, os.environ["LANE"].split("/"))
     chosen = [item for item in items if is_chosen(item, config.getoption("isolation"))]
-    engine = [item for item in chosen if item.get_closest_marker("engine")]
+    newer = [item for item in chosen if item.get_closest_marker("debian13")]
     # These take the longest, so they go first.
-    first = engine + [item for item in chosen if item.get_closest_marker("every_release")]
-    first = first if config.getoption("engine") else []
-    others = [item for item in chosen if item not in engine + first][::config.getoption("every")]
+    first = newer + [item for item in chosen if item.get_closest_marker("every_release")]
+    first = first if config.getoption("debian13") else []
+    others = [item for item in chosen if item not in newer + first][::config.getoption("every")]
     items[:] = (first + others)[lane::lanes]
 
 

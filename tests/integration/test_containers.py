@@ -160,7 +160,7 @@ def hosts_settings():
     path.unlink()
 
 
-@pytest.mark.engine
+@pytest.mark.debian13
 def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_settings):
     """One story, because each start of an emulated engine takes half a minute."""
     authority = own_authority()

@@ -119,7 +119,7 @@ static void test_stand_ins_of_version_1_move_to_a_new_range(void) {
     assert_made(range_format(&range), "198.18.0.0/15");
 
     g_assert_true(stand_in_range_parse("10.64.0.0/18", &range, NULL));
-    g_assert_true(stand_ins_prepare(fd, &range));
+    g_assert_true(stand_ins_prepare(fd, &range, false));
     Range stored;
     g_assert_true(stand_ins_range(fd, &stored));
     assert_made(range_format(&stored), "10.64.0.0/18");

@@ -145,6 +145,7 @@ class Sandbox(_Twin[AsyncSandbox]):
     get_info = _blocking(AsyncSandbox.get_info)
     start = _blocking(AsyncSandbox.start)
     pause = _blocking(AsyncSandbox.pause)
+    suspend = _blocking(AsyncSandbox.suspend)
     stop = _blocking(AsyncSandbox.stop)
     remove = _blocking(AsyncSandbox.remove)
     close = _blocking(AsyncSandbox.close)

@@ -22,7 +22,7 @@ _PATIENCE = 3600
 _PAUSES = (0.05, 0.2, 0.5, 1, 2, 4)
 # Doing one of these twice is the same as doing it once.
 _REPEATABLE = {"Attach", "Describe", "Diff", "Find", "List", "ListPorts", "ListProcesses", "ListSnapshots",
-               "Pause", "Start", "Stop", "Verify"}
+               "Pause", "Start", "Stop", "Suspend", "Verify"}
 _ERRORS = {"Invalid": errors.InvalidError, "NotFound": errors.NotFoundError, "Conflict": errors.ConflictError,
            "Denied": errors.DeniedError, "Limit": errors.LimitError, "Busy": errors.BusyError}
 

@@ -85,10 +85,11 @@ class Port:
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """`workspace` is false if it holds only the home."""
+    """`workspace` is false if it holds only the home. `memory` is true if it holds a VM's processes."""
     label: str
     created: int
     workspace: bool
+    memory: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ def _info(reply: Reply) -> SandboxInfo:
 
 
 def _snapshot(reply: Reply) -> Snapshot:
-    return Snapshot(label=reply["label"], created=reply["created"], workspace=reply["workspace"])
+    return Snapshot(label=reply["label"], created=reply["created"], workspace=reply["workspace"], memory=reply["memory"])
 
 
 def _label(snapshot: Snapshot | str | None) -> values.Variant:
@@ -113,6 +113,10 @@ class AsyncSandbox:
         """Freezes its commands."""
         await self._remote.call("Pause")
 
+    async def suspend(self) -> None:
+        """Saves a VM's processes to the disk. They go on with the next command, also after a reboot."""
+        _tell(await self._remote.call("Suspend"))
+
     async def stop(self) -> None:
         """Ends its processes. Its files stay, unless it came from `create` without `persistent`: see `close`."""
         reply = await self._remote.call("Stop")
@@ -197,34 +201,44 @@ class AsyncSandbox:
         published = {row.port: row.host_port for row in await self.ports()}
         return f"127.0.0.1:{published.get(port) or await self.publish(port)}"
 
-    async def snapshot(self, label: str | None = None) -> Snapshot:
-        """Keeps the home and the reviewed workspace as they are now."""
-        return _snapshot(await self._remote.call("Snapshot", label=values.text(label)))
+    async def snapshot(self, label: str | None = None, *, memory: bool = False) -> Snapshot:
+        """Keeps the home and the reviewed workspace as they are now, and with `memory`, a VM's processes."""
+        reply = await self._remote.call("Snapshot", label=values.text(label), memory=values.flag(memory))
+        _tell(reply)
+        return _snapshot(reply)
 
     async def snapshots(self) -> builtins.list[Snapshot]:
         """Oldest first."""
         return [_snapshot(row) for row in await self._remote.call("ListSnapshots")]
 
-    async def restore(self, snapshot: Snapshot | str) -> Snapshot:
-        """Takes a persistent sandbox or a fork back. Returns the snapshot of what it had until now."""
-        return _snapshot(await self._remote.call("RestoreSnapshot", _label(snapshot)))
+    async def restore(self, snapshot: Snapshot | str, *, cold: bool = False) -> Snapshot:
+        """Takes a persistent sandbox or a fork back. Returns the snapshot of what it had until now.
+
+        With `cold`, it boots from the snapshot's files and leaves out any memory.
+        """
+        return _snapshot(await self._remote.call("RestoreSnapshot", _label(snapshot), cold=values.flag(cold)))
 
     async def remove_snapshot(self, snapshot: Snapshot | str) -> None:
         """Deletes a snapshot."""
         await self._remote.call("RemoveSnapshot", _label(snapshot))
 
-    async def fork(self, name: str | None = None, *, snapshot: Snapshot | str | None = None) -> "AsyncSandbox":
-        """An independent copy with a reviewed workspace. It lasts until it is closed, even after this process."""
-        return (await self._fork(None, name, snapshot))[0]
+    async def fork(self, name: str | None = None, *, snapshot: Snapshot | str | None = None,
+                   cold: bool = False) -> "AsyncSandbox":
+        """An independent copy with a reviewed workspace. It lasts until it is closed, even after this process.
+
+        The processes in a snapshot with memory go on in it, unless it is `cold`.
+        """
+        return (await self._fork(None, name, snapshot, cold))[0]
 
     async def fork_many(self, count: int, name: str | None = None, *,
-                        snapshot: Snapshot | str | None = None) -> builtins.list["AsyncSandbox"]:
+                        snapshot: Snapshot | str | None = None, cold: bool = False) -> builtins.list["AsyncSandbox"]:
         """Several copies of one moment, called NAME-1 and so on."""
-        return await self._fork(count, name, snapshot)
+        return await self._fork(count, name, snapshot, cold)
 
     async def _fork(self, count: int | None, name: str | None,
-                    snapshot: Snapshot | str | None) -> builtins.list["AsyncSandbox"]:
-        reply = await self._remote.call("Fork", count=values.number(count), name=values.text(name), label=_label(snapshot))
+                    snapshot: Snapshot | str | None, cold: bool) -> builtins.list["AsyncSandbox"]:
+        reply = await self._remote.call("Fork", count=values.number(count), name=values.text(name), label=_label(snapshot),
+                                        cold=values.flag(cold))
         _tell(reply)
         return [AsyncSandbox(row, temporary=True) for row in reply["forks"]]
 

@@ -157,6 +157,12 @@ void clients_tell(Command *command, const char *line) {
     }
 }
 
+void clients_dismiss(Command *command, const char *line) {
+    for (unsigned i = 0; i < command->clients->len; i++)
+        if (!((Client *)command->clients->pdata[i])->finished)
+            client_dismiss(command->clients->pdata[i], command, line);
+}
+
 static bool client_is_behind(const Client *client, const Command *command, int stream) {
     const Output *output = &command->output[stream];
     return client->sink[stream] >= 0 &&

@@ -17,5 +17,7 @@ bool clients_have_driver(const Command *command);
 /* The position in a stream that the driving client has reached. The command waits for that one alone. */
 guint64 clients_position(const Command *command, int stream);
 void clients_tell(Command *command, const char *line);
+/* Ends each with that line, and no status. */
+void clients_dismiss(Command *command, const char *line);
 void clients_prepare(Command *command);
 void clients_dispatch(Command *command);

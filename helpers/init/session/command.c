@@ -104,9 +104,13 @@ bool command_start(GVariant *request, Wire *reply, GError **error) {
         return false;
     if (!spawner->start(&launch, input_reader, error))
         return false;
-    last_id = MAX(last_id, command->id);
-    g_queue_push_tail(&commands, g_steal_pointer(&command));
+    command_adopt(g_steal_pointer(&command));
     return true;
+}
+
+void command_adopt(Command *command) {
+    last_id = MAX(last_id, command->id);
+    g_queue_push_tail(&commands, command);
 }
 
 void command_release(Command *command, SpawnVerdict verdict) {
@@ -148,6 +152,10 @@ bool command_is_settled(const Command *command) {
     if (!command->exited || !outputs_are_complete(command))
         return false;
     return command->acknowledged || !daemon_is_connected() || deadline_passed(command->settle_at);
+}
+
+const GList *commands_list(void) {
+    return commands.head;
 }
 
 GVariant *commands_describe(void) {

@@ -38,6 +38,8 @@ typedef struct {
 
 /* Gives the client's descriptors in reply, unless the command is detached. */
 bool command_start(GVariant *request, Wire *reply, GError **error);
+/* Takes one that is filled in already. */
+void command_adopt(Command *command);
 Command *command_find(guint64 id);
 /* The daemon's verdict on a held command: it runs, or it dies unseen. */
 void command_release(Command *command, SpawnVerdict verdict);
@@ -51,6 +53,8 @@ const char *command_reason(const Command *command);
 /* Whether its clients can be told of its exit. */
 bool command_is_settled(const Command *command);
 
+/* Of Command, oldest first. */
+const GList *commands_list(void);
 GVariant *commands_describe(void);
 void commands_tell(const char *line);
 guint64 commands_last_id(void);

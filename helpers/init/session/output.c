@@ -1,5 +1,7 @@
 #include "helpers/init/session/output.h"
 
+#include "common/base/bytes.h"
+#include "common/base/dict.h"
 #include "common/spawn/processes.h"
 
 #include <sys/mman.h>
@@ -82,4 +84,22 @@ GVariant *output_copy(const Output *output) {
     memcpy(copy, output->ring + offset, size - offset);
     memcpy(copy + size - offset, output->ring, offset);
     return g_variant_new_from_data(G_VARIANT_TYPE_BYTESTRING, copy, size, true, g_free, copy);
+}
+
+GVariant *output_save(const Output *output) {
+    Bytes used = {(const guint8 *)output->ring, (size_t)MIN(output->end, output->size)};
+    return dict_new("ring", value_blob(used), "size", value_number(output->size), "end", value_number(output->end),
+                    "final", value_number(output->final), "closed", value_flag(output->closed), NULL);
+}
+
+bool output_restore(Output *output, guint64 command_id, SpawnStream stream, GVariant *saved) {
+    Bytes used = dict_blob(saved, "ring");
+    if (!output_init(output, command_id, stream, dict_number(saved, "size")))
+        return false;
+    if (used.left > 0)
+        memcpy(output->ring, used.at, MIN(used.left, output->size));
+    output->end = dict_number(saved, "end");
+    output->final = dict_number(saved, "final");
+    output->closed = dict_flag(saved, "closed");
+    return true;
 }

@@ -40,3 +40,6 @@ bool output_send(const Output *output, int fd, guint64 *position, guint64 limit)
 guint64 output_line_start(const Output *output, guint64 position);
 /* All that is kept, as a floating ay. */
 GVariant *output_copy(const Output *output);
+/* A floating dictionary, from which output_restore() makes it again, but for its modes. */
+GVariant *output_save(const Output *output);
+bool output_restore(Output *output, guint64 command_id, SpawnStream stream, GVariant *saved);

@@ -1,29 +1,45 @@
 #include "helpers/init/vm/machine.h"
 
+#include "common/base/text.h"
 #include "common/guest/relay.h"
+#include "common/protocol/memory.h"
 #include "common/protocol/vm.h"
 #include "common/spawn/loop.h"
 #include "helpers/init/session/output.h"
+#include "helpers/init/session/saved.h"
 #include "helpers/init/vm/console.h"
+#include "helpers/init/vm/launcher.h"
 #include "helpers/init/vm/ports.h"
 #include "helpers/init/vm/queries.h"
 #include "helpers/init/vm/remote.h"
+#include "helpers/init/vm/saving.h"
 #include "helpers/init/vm/shares.h"
 #include "helpers/init/vm/status.h"
 #include "helpers/init/vm/watches.h"
 
 #include <signal.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #define MESSAGE_LIMIT ((size_t)256 * 1024)
 /* Less than the daemon waits for us. */
 #define QUERY_PATIENCE (25 * SECONDS)
 #define SLOW_DISK_SPEED ((guint64)30 << 20)
+#define TEXT_LIMIT 400
+#define SEED_SIZE 64
 
 static GVariant *guest_settings;
 static Channel *channel;
-static guint64 boot_seconds;
-static bool emulated;
+static struct {
+    guint64 seconds; /* that it has to be ready */
+    gint64 deadline;
+    bool emulated;
+    bool new_disk;
+    bool answered;
+    bool loads;  /* a saved machine */
+    int session; /* that one's part, until the boot */
+    bool stale;  /* that one has files of the system in its caches that have changed */
+} launch = {.session = -1};
 static bool booted;
 static bool shutting_down;
 static bool ended;
@@ -62,6 +78,13 @@ bool machine_has_ended(void) {
     return ended;
 }
 
+/* Why the machine is of no more use; NULL while it is. */
+static const char *fault(void) {
+    if (channel_fault(channel))
+        return channel_fault(channel);
+    return launcher_has_exited() ? "it has exited" : NULL;
+}
+
 static char *cause_explain(const char *cause) {
     g_autofree char *tail = console_tail();
     return g_strconcat(cause, *tail ? ". The end of its console: " : "", tail, NULL);
@@ -79,6 +102,7 @@ void machine_end(const char *cause) {
     remote_end(farewell);
     relays_cancel();
     queries_expire();
+    launcher_expire();
 }
 
 static bool message_handle(const char *type, guint64 id, GVariant *body) {
@@ -112,37 +136,47 @@ static void boot_finish(GVariant *answer, int *fd, Wire *reply, GError **error) 
     booted = !*error;
     if (booted)
         return;
-    g_autofree char *late =
-        g_strdup_printf("it took more than %" G_GUINT64_FORMAT " seconds%s", boot_seconds,
-                        emulated ? "" : ", so KVM may not work on this machine (see VmAccelerator= in the policy)");
-    const char *fault = channel_fault(channel);
-    g_autofree char *explained = cause_explain(answer ? (*error)->message : fault ? fault : late);
+    g_autofree char *late = g_strdup_printf(
+        "it took more than %" G_GUINT64_FORMAT " seconds%s", launch.seconds,
+        launch.emulated ? "" : ", so KVM may not work on this machine (see VmAccelerator= in the policy)");
+    const char *silence = fault() ? fault() : late;
+    g_autofree char *explained = cause_explain(answer ? (*error)->message : silence);
     g_clear_error(error);
     error_format(error, ERROR_FAILED, "the virtual machine did not boot: %s", explained);
     if (dict_flag(answer, "damaged-disk"))
         disk_set_aside(error);
 }
 
-static bool launcher_run(const Child *child, GVariant *hardware, int socket, GError **error) {
-    auto_fd int console = console_open();
-    g_autofree char *text = g_variant_print(hardware, true);
-    g_autoptr(GVariant) program =
-        g_variant_ref_sink(dict_new("argv", value_bytes_list(STRV(VM_LAUNCHER, text)), "cwd", value_bytes("/"), NULL));
-    if (console < 0 || !child_assign(child, program, &(ChildFds){{socket, console, console}, -1}))
-        return error_errno(error, "cannot start the virtual machine's launcher");
-    child_release(child->channel);
-    return true;
+static guint64 copy_seconds(int ram) {
+    struct stat disk = {0};
+    struct stat memory = {0};
+    lstat(VM_DISK, &disk);
+    fstat(ram, &memory);
+    return MIN((guint64)(disk.st_blocks + memory.st_blocks) * S_BLKSIZE / SLOW_DISK_SPEED, VM_COPY_SECONDS);
 }
 
-static guint64 copy_seconds(void) {
-    struct stat st = {0};
-    lstat(VM_DISK, &st);
-    return MIN((guint64)st.st_blocks * S_BLKSIZE / SLOW_DISK_SPEED, VM_COPY_SECONDS);
+static GVariant *launcher_text(const Wire *answer, const char *key) {
+    g_autofree char *text = g_strndup(dict_string(answer->body, key), TEXT_LIMIT);
+    return text ? g_variant_new_take_string(text_escape(text)) : NULL;
 }
 
-bool machine_boot(const Child *child, Wire *request, GError **error) {
+static void launch_finish(Wire *answer, Wire *reply, GError **error) {
+    launch.answered = true;
+    if (!answer) {
+        g_autofree char *explained = cause_explain((*error)->message);
+        ErrorCode code = (ErrorCode)(*error)->code;
+        g_clear_error(error);
+        error_format(error, code, "%s%s", launch.loads ? "" : "the virtual machine did not boot: ", explained);
+        return;
+    }
+    launch.stale = dict_flag(answer->body, "stale");
+    reply->body =
+        g_variant_ref_sink(dict_new("obstacle", launcher_text(answer, "obstacle"), "changed",
+                                    launcher_text(answer, "changed"), "new-disk", value_flag(launch.new_disk), NULL));
+}
+
+bool machine_launch(const Child *child, Wire *request, GError **error) {
     g_autoptr(GVariant) hardware = dict_child(request->body, "hardware");
-    g_autoptr(GVariant) guest = dict_child(request->body, "guest");
     int ends[2];
     if (!guest_settings || channel)
         return error_set(error, ERROR_CONFLICT, "this sandbox has no virtual machine to boot");
@@ -150,17 +184,69 @@ bool machine_boot(const Child *child, Wire *request, GError **error) {
         return error_errno(error, "cannot open a socket");
     auto_fd int ours = ends[0];
     auto_fd int theirs = ends[1];
-    if (!launcher_run(child, hardware, theirs, error))
+    if (!launcher_run(child, error))
         return false;
-
     channel = channel_new(fd_steal(&ours), MESSAGE_LIMIT, message_handle);
     remote_begin(channel);
     spawner = &remote_spawner;
-    boot_seconds = dict_number(request->body, "seconds") + copy_seconds();
-    emulated = dict_flag(hardware, "emulate");
+
+    g_auto(Fds) fds = {0};
+    launch.session = wire_take_fd(request, "session");
+    launch.loads = launch.session >= 0;
+    launch.new_disk = access(VM_DISK, F_OK) < 0;
+    launch.emulated = dict_flag(hardware, "emulate");
+    g_autoptr(GVariant) parts = g_variant_ref_sink(memory_parts_pass(&request->fds, request->body, &fds));
+    /* A saved machine's RAM is the first of its parts. */
+    launch.seconds = dict_number(request->body, "seconds") + copy_seconds(launch.loads ? fds.fd[0] : -1);
+    launch.deadline = deadline_in((gint64)launch.seconds * SECONDS);
+    GVariant *body = dict_with(parts, "hardware", hardware, "booted", value_flag(dict_flag(request->body, "booted")),
+                               "channel", fds_give(&fds, &theirs), NULL);
+    launcher_ask(request, "start", body, &fds, (gint64)launch.seconds * SECONDS, launch_finish);
+    return true;
+}
+
+static gint64 boot_patience(void) {
+    return launch.deadline - g_get_monotonic_time();
+}
+
+bool machine_handle_boot(Wire *request, Wire *reply, GError **error) {
+    g_autoptr(GVariant) guest = dict_child(request->body, "guest");
+    auto_fd int session = fd_steal(&launch.session);
+    guint8 seed[SEED_SIZE];
+    if (!channel || booted)
+        return error_set(error, ERROR_CONFLICT, "this sandbox has no virtual machine to boot");
+    if (getrandom(seed, sizeof seed, 0) != sizeof seed)
+        return error_errno(error, "cannot draw random numbers");
+    if (session >= 0 && !saving_restore(channel, session, error))
+        return false;
+    if (session >= 0)
+        launcher_continue();
     shares_announce(channel);
-    GVariant *body = dict_with(guest_settings, "guest", guest, NULL);
-    query_send(channel, request, &(Query){"boot", body, (gint64)boot_seconds * SECONDS, boot_finish, -1});
+    GVariant *body = dict_with(guest_settings, "guest", guest, "seed", value_blob((Bytes){seed, sizeof seed}), "time",
+                               value_number((guint64)g_get_real_time()), "stale", value_flag(launch.stale), NULL);
+    query_send(channel, request, &(Query){"boot", body, boot_patience(), boot_finish, -1});
+    if (ended)
+        queries_expire();
+    return true;
+}
+
+bool machine_handle_saving(Wire *request, Wire *reply, GError **error) {
+    if (!channel || ended || shutting_down)
+        return error_set(error, ERROR_CONFLICT, "the virtual machine is stopping");
+    if (wire_is(request, "vm-continue")) {
+        saving_continue(channel);
+        return true;
+    }
+    if (channel_is_held(channel) == wire_is(request, "vm-hold"))
+        return error_set(error, ERROR_CONFLICT, "'%s' is out of turn", request->type);
+    if (wire_is(request, "vm-hold")) {
+        saving_hold(channel, request, booted ? QUERY_PATIENCE : boot_patience());
+    } else if (wire_is(request, "vm-save")) {
+        saving_save(request);
+    } else {
+        session_leave();
+        machine_end(NULL);
+    }
     return true;
 }
 
@@ -171,8 +257,9 @@ void machine_catch_up(void) {
     watches_announce(channel);
 }
 
+/* One that is held may have been saved for good, and then must not touch its disk again. */
 void machine_shut_down(void) {
-    if (!booted)
+    if (!booted || channel_is_held(channel))
         machine_end(NULL);
     else if (!shutting_down)
         channel_send(channel, "shut-down", 0, NULL);
@@ -187,6 +274,9 @@ static void query_pass(Wire *request) {
 bool machine_handle(Wire *request, Wire *reply, GError **error) {
     if (!booted || ended)
         return error_set(error, ERROR_CONFLICT, "the virtual machine is starting or stopping: try again");
+    /* A guest that is held has written everything out. */
+    if (wire_is(request, "vm-sync") && channel_is_held(channel))
+        return true;
     if (wire_is(request, "vm-connect"))
         return ports_connect(channel, request, error);
     /* If the share then stays after all, the next command has it again. */
@@ -210,6 +300,7 @@ void machine_prepare(void) {
     if (ended)
         return;
     console_prepare();
+    launcher_prepare();
     queries_prepare();
     relays_prepare();
     shares_prepare();
@@ -222,9 +313,11 @@ void machine_receive(void) {
     if (!channel || ended)
         return;
     console_dispatch();
+    launcher_dispatch();
     channel_dispatch(channel);
-    if (channel_fault(channel)) {
-        machine_end(shutting_down ? NULL : channel_fault(channel));
+    /* A launcher whose start fails closes the channel first, and says why after that. */
+    if (fault() && (launch.answered || launcher_has_exited())) {
+        machine_end(shutting_down ? NULL : fault());
         return;
     }
     queries_dispatch();

@@ -8,8 +8,11 @@
 /* Says that commands will run in one. Keeps what the guest needs of the request to confine. */
 void machine_expect(GVariant *confinement);
 bool machine_is_expected(void);
-/* Has the child run the launcher, and answers the request once the guest is ready for commands, or has failed. */
-bool machine_boot(const Child *child, Wire *request, GError **error);
+/* Has the child run the launcher, and answers the request once QEMU has started, or has loaded a saved machine. That
+ * one stands still until "vm-boot". */
+bool machine_launch(const Child *child, Wire *request, GError **error);
+/* Answers the request once the guest is ready for commands, or has failed. */
+bool machine_handle_boot(Wire *request, Wire *reply, GError **error);
 bool machine_has_booted(void);
 /* Call it before each command, so that the guest has heard of every change by then. */
 void machine_catch_up(void);
@@ -19,7 +22,9 @@ void machine_shut_down(void);
 void machine_end(const char *cause);
 bool machine_has_ended(void);
 
-/* A request of the daemon's whose type starts with "vm-". */
+/* The daemon's "vm-hold", "vm-save", "vm-continue" and "vm-leave". */
+bool machine_handle_saving(Wire *request, Wire *reply, GError **error);
+/* Its other requests whose type starts with "vm-". */
 bool machine_handle(Wire *request, Wire *reply, GError **error);
 
 /* Its turns in the loop. The session reads its output between the last two. */

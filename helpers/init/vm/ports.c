@@ -26,6 +26,9 @@ static void connection_finish(GVariant *answer, int *fd, Wire *reply, GError **e
 bool ports_connect(Channel *channel, Wire *request, GError **error) {
     static guint64 count;
     int ends[2];
+    /* A saved guest may still have the flows of the init before us. */
+    if (count == 0)
+        count = (guint64)g_get_real_time();
     if (relays_count(VM_FLOW_INBOUND) >= CONNECTIONS_LIMIT)
         return error_set(error, ERROR_LIMIT, "a virtual machine takes at most %d connections", CONNECTIONS_LIMIT);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)

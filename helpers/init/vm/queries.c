@@ -19,6 +19,9 @@ static GQueue open_queries;
 
 guint64 query_send(Channel *channel, Wire *request, const Query *query) {
     static guint64 last_id;
+    /* A saved guest may yet answer the queries of the init before us. */
+    if (last_id == 0)
+        last_id = (guint64)g_get_real_time();
     gint64 patience = dict_flag(request->body, "brief") ? BRIEF_PATIENCE : query->patience;
     Open open = {++last_id, daemon_defer(request), deadline_in(patience), query->finish, query->fd};
     g_queue_push_tail(&open_queries, g_memdup2(&open, sizeof open));

@@ -341,3 +341,55 @@ void remote_dispatch(void) {
     for (Remote *remote; g_hash_table_iter_next(&each, NULL, (void **)&remote);)
         remote_serve(remote);
 }
+
+static GVariant *remote_output_save(const RemoteOutput *output) {
+    return dict_new("flow", flow_save(output->flow), "closed", value_flag(output->closed), "taken",
+                    value_number(output->taken), "final", value_number(output->final), "announced",
+                    value_flag(output->announced), NULL);
+}
+
+GVariant *remote_save(void) {
+    g_autoptr(GPtrArray) saved = dicts_new();
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, remotes);
+    for (const Remote *remote; g_hash_table_iter_next(&each, NULL, (void **)&remote);)
+        dicts_add(saved,
+                  dict_new("id", value_number(remote->id), "phase", value_number(remote->phase), "keys",
+                           flow_save(remote->keys), "stdout", remote_output_save(&remote->output[SPAWN_STDOUT]),
+                           "stderr", remote_output_save(&remote->output[SPAWN_STDERR]), "messages",
+                           value_number(remote->messages), "overdue", value_flag(remote->give_up_at != DEADLINE_NEVER),
+                           "given-up", value_flag(remote->given_up), NULL));
+    return dict_new("commands", dicts_pack(saved), "events", value_blob((Bytes){events->data, events->len}), NULL);
+}
+
+static RemoteOutput remote_output_restore(GVariant *command, SpawnStream stream) {
+    g_autoptr(GVariant) saved = dict_child(command, STREAM_NAMES[stream + 1]);
+    g_autoptr(GVariant) flow = dict_child(saved, "flow");
+    return (RemoteOutput){.flow = flow_restore(channel, flow),
+                          .closed = dict_flag(saved, "closed"),
+                          .taken = dict_number(saved, "taken"),
+                          .final = dict_number(saved, "final"),
+                          .announced = dict_flag(saved, "announced")};
+}
+
+void remote_restore(GVariant *saved) {
+    g_autoptr(GPtrArray) commands = dict_children(saved, "commands");
+    Bytes waiting = dict_blob(saved, "events");
+    g_byte_array_append(events, waiting.at, (guint)waiting.left);
+    for (unsigned i = 0; i < commands->len; i++) {
+        GVariant *command = commands->pdata[i];
+        g_autoptr(GVariant) keys = dict_child(command, "keys");
+        Remote *remote = g_new(Remote, 1);
+        *remote = (Remote){
+            .id = dict_number(command, "id"),
+            .phase = (Phase)dict_number(command, "phase"),
+            .input = -1,
+            .keys = flow_restore(channel, keys),
+            .output = {remote_output_restore(command, SPAWN_STDOUT), remote_output_restore(command, SPAWN_STDERR)},
+            .messages = dict_number(command, "messages") ? SPAWN_STDERR : SPAWN_STDOUT,
+            .give_up_at = dict_flag(command, "overdue") ? deadline_in(OUTPUT_PATIENCE) : DEADLINE_NEVER,
+            .given_up = dict_flag(command, "given-up")};
+        remote->received_at_exit = remote_received(remote);
+        g_hash_table_insert(remotes, &remote->id, remote);
+    }
+}

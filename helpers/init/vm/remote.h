@@ -14,6 +14,9 @@ bool remote_take_events(GVariant *message, bool *ended);
 void remote_kill_all(guint64 id);
 /* The guest has gone. Each command that still ran is killed, and with a farewell, that is its last output. */
 void remote_end(const char *farewell);
+/* A floating dictionary, from which remote_restore() takes over the commands of a guest that was saved. */
+GVariant *remote_save(void);
+void remote_restore(GVariant *saved);
 void remote_prepare(void);
 /* Call it after the session has read this turn's output. */
 void remote_dispatch(void);

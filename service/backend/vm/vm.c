@@ -8,8 +8,8 @@
 
 #define BOOT_SECONDS 60
 #define EMULATED_BOOT_SECONDS 170
-/* For init's own answer that the time is up. */
-#define BOOT_MARGIN ((VM_COPY_SECONDS + 10) * SECONDS)
+/* Longer than any of init's own deadlines. */
+#define PATIENCE ((EMULATED_BOOT_SECONDS + VM_COPY_SECONDS + 10) * SECONDS)
 #define SYNC_TRIES 4
 
 /* The guest has no more memory than it was given, and counts its own tasks. */
@@ -31,24 +31,69 @@ static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendLi
 static void warm_up(Sandbox *sandbox, const BackendSetup *setup) {
 }
 
-static bool boot(Sandbox *sandbox, GVariant *extras, const UnitLimits *limits, GError **error) {
-    g_autoptr(GVariant) vm = dict_child(extras, "vm");
+static GVariant *launch(Sandbox *sandbox, const BackendMachine *machine, GError **error) {
+    g_autoptr(GVariant) vm = dict_child(machine->extras, "vm");
     bool emulated = dict_flag(vm, "emulate");
-    if (!emulated && sandbox->record->device_numbers->len == 0)
-        return error_set(error, ERROR_UNSUPPORTED,
-                         "--isolation vm needs " VM_KVM ", which you cannot open: " VM_KVM_ADVICE);
+    if (!emulated && sandbox->record->device_numbers->len == 0) {
+        error_format(error, ERROR_UNSUPPORTED,
+                     "--isolation vm needs " VM_KVM ", which you cannot open: " VM_KVM_ADVICE);
+        return NULL;
+    }
     sandbox->record->emulated = emulated;
-    sandbox->record->vm_memory = limits->memory;
+    sandbox->record->vm_memory = machine->limits.memory;
     g_autoptr(Link) init = init_get(sandbox, error);
     if (!init || !launcher_park(sandbox, error))
-        return false;
-    gint64 seconds = emulated ? EMULATED_BOOT_SECONDS : BOOT_SECONDS;
-    GVariant *guest = dict_new("limits", limits_for_guest(limits, emulated), "containers",
+        return NULL;
+    const Wire *saved = machine->saved;
+    g_autoptr(GVariant) parts = saved ? g_variant_ref(saved->body) : g_variant_ref_sink(dict_new(NULL));
+    GVariant *request = dict_with(parts, "hardware", hardware_describe(&machine->limits, emulated), "booted",
+                                  value_flag(machine->booted), "seconds",
+                                  value_number(emulated ? EMULATED_BOOT_SECONDS : BOOT_SECONDS), NULL);
+    g_autoptr(Wire) reply = link_call_within(init, "vm-launch", request, saved ? &saved->fds : NULL, PATIENCE, error);
+    if (!reply)
+        return NULL;
+    const char *obstacle = dict_string(reply->body, "obstacle");
+    string_set(&sandbox->record->save_obstacle, obstacle ? obstacle : "");
+    return g_variant_ref(reply->body);
+}
+
+/* Sinks body. */
+static Wire *patient_call(Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
+    g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
+    g_autoptr(Link) init = init_get(sandbox, error);
+    return init ? link_call_within(init, type, held, NULL, PATIENCE, error) : NULL;
+}
+
+static bool boot(Sandbox *sandbox, const BackendMachine *machine, GError **error) {
+    g_autoptr(GVariant) vm = dict_child(machine->extras, "vm");
+    GVariant *guest = dict_new("limits", limits_for_guest(&machine->limits, sandbox->record->emulated), "containers",
                                value_flag(dict_flag(vm, "containers")), NULL);
-    GVariant *request = dict_new("hardware", hardware_describe(limits, emulated), "guest", guest, "seconds",
-                                 value_number((guint64)seconds), NULL);
-    g_autoptr(Wire) reply = link_call_within(init, "vm-boot", request, NULL, seconds * SECONDS + BOOT_MARGIN, error);
+    g_autoptr(Wire) reply = patient_call(sandbox, "vm-boot", dict_new("guest", guest, NULL), error);
     return reply != NULL;
+}
+
+static void proceed(Sandbox *sandbox) {
+    init_send(sandbox, "vm-continue", dict_new(NULL));
+}
+
+static Wire *hold(Sandbox *sandbox, GError **error) {
+    g_autoptr(Wire) held = patient_call(sandbox, "vm-hold", NULL, error);
+    Wire *saved = held ? patient_call(sandbox, "vm-save", NULL, error) : NULL;
+    if (!saved)
+        proceed(sandbox);
+    return saved;
+}
+
+static void leave(Sandbox *sandbox) {
+    g_autoptr(Wire) left = init_call(sandbox, "vm-leave", NULL, NULL);
+}
+
+/* The last daemon may have been saving it. */
+static GVariant *adopt(Sandbox *sandbox, const BackendListener *listener, GError **error) {
+    GVariant *found = namespaces_backend.adopt(sandbox, listener, error);
+    if (found)
+        proceed(sandbox);
+    return found;
 }
 
 static guint64 guest_number(const Sandbox *sandbox, const char *key) {
@@ -203,7 +248,12 @@ const Backend *vm_backend(void) {
     backend.has_limit = has_limit;
     backend.prepare = prepare;
     backend.warm_up = warm_up;
+    backend.launch = launch;
     backend.boot = boot;
+    backend.adopt = adopt;
+    backend.hold = hold;
+    backend.proceed = proceed;
+    backend.leave = leave;
     backend.has_processes = has_processes;
     backend.cpu_time = cpu_time;
     backend.tasks = tasks;

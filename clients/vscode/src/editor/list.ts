@@ -7,7 +7,8 @@ import type { Request, Sandbox } from "../types";
 import { pick, Row, Tree } from "./ui";
 
 const ICONS: Record<string, string> = {
-    running: "vm-running", paused: "debug-pause", stopped: "vm-outline", archived: "archive", creating: "loading~spin",
+    running: "vm-running", paused: "debug-pause", suspended: "debug-pause", stopped: "vm-outline", archived: "archive",
+    creating: "loading~spin",
 };
 
 export type Filter = (sandbox: Sandbox) => boolean;

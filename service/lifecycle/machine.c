@@ -1,0 +1,92 @@
+#include "service/lifecycle/machine.h"
+
+#include "service/lifecycle/blanks.h"
+#include "service/lifecycle/process.h"
+#include "service/lifecycle/saving.h"
+#include "service/model/store.h"
+#include "service/policy/limits.h"
+#include "service/storage/layers.h"
+#include "service/storage/memories.h"
+
+/* A guest can't give memory back. */
+static bool size_check(const Memory *memory, guint64 limit, GError **error) {
+    if (memory->dispensable ? memory->vm_memory == limit : memory->vm_memory <= limit)
+        return true;
+    g_autofree char *needed = size_format(memory->vm_memory);
+    return error_set(error, ERROR_UNSUPPORTED, "it needs --memory %s, which is more than its limit now", needed);
+}
+
+static GVariant *memory_load(Sandbox *sandbox, const Memory *memory, BackendMachine machine, GError **error) {
+    if (!size_check(memory, machine.limits.memory, error))
+        return NULL;
+    g_autoptr(Wire) parts = memory_open(sandbox->owner, memory, error);
+    machine.saved = parts;
+    machine.booted = true;
+    return parts ? backend_of(sandbox)->launch(sandbox, &machine, error) : NULL;
+}
+
+static void collect_main(void *owner) {
+    layers_collect(GPOINTER_TO_UINT(owner));
+}
+
+/* Once the guest has run, its saved memory no longer fits its disk. */
+static bool memory_spend(Sandbox *sandbox, const Memory *memory, GError **error) {
+    g_autoptr(Record) before = coded_copy(sandbox->record);
+    g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
+    coded_set(&sandbox->record->memory, NULL);
+    sandbox->record->vm_memory = memory->vm_memory;
+    if (!store_commit(sandbox, before, error))
+        return false;
+    processes_adopt(sandbox, memory->commands, memory->last_process);
+    fiber_spawn(collect_main, GUINT_TO_POINTER(sandbox->owner));
+    return true;
+}
+
+static bool machine_resume(Sandbox *sandbox, const BackendMachine *machine, bool *again, GError **error) {
+    g_autoptr(Memory) memory = coded_ref(sandbox->record->memory);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GVariant) launched = memory_load(sandbox, memory, *machine, &failure);
+    string_set(&sandbox->misfit, failure ? failure->message : NULL);
+    if (!launched) {
+        *again = memory->dispensable;
+        if (*again)
+            memory_give_up(sandbox);
+        return error_set(
+            error, failure->code,
+            "'%s' cannot go on from its memory: %s. Its files are whole: `sandboxctl stop %s` gives up its "
+            "processes, and the next start is a cold boot",
+            sandbox->name, failure->message, sandbox->name);
+    }
+    if (!memory_spend(sandbox, memory, error))
+        return false;
+    const char *changed = dict_string(launched, "changed");
+    g_free(sandbox->resume_notice);
+    sandbox->resume_notice =
+        changed ? g_strdup_printf("a program in '%s' has %s open, which has changed or gone since its memory was saved",
+                                  sandbox->name, changed)
+                : NULL;
+    return backend_of(sandbox)->boot(sandbox, machine, error);
+}
+
+static bool machine_boot(Sandbox *sandbox, BackendMachine *machine, bool *again, GError **error) {
+    g_autoptr(Wire) blank = blank_find(sandbox->owner, machine);
+    machine->saved = blank;
+    g_autoptr(GVariant) launched = backend_of(sandbox)->launch(sandbox, machine, error);
+    machine->saved = NULL;
+    if (!launched) {
+        *again = blank != NULL;
+        blank_drop(sandbox->owner);
+        return false;
+    }
+    /* The kernel has read the disk's partition table, which only an earlier guest could have made harmful. */
+    if (!blank && dict_flag(launched, "new-disk"))
+        blank_make(sandbox, machine);
+    return backend_of(sandbox)->boot(sandbox, machine, error);
+}
+
+bool machine_start(Sandbox *sandbox, GVariant *extras, bool *again, GError **error) {
+    BackendMachine machine = {extras, limits_of(sandbox)};
+    if (sandbox->record->memory)
+        return machine_resume(sandbox, &machine, again, error);
+    return machine_boot(sandbox, &machine, again, error);
+}
