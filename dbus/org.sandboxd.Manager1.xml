@@ -17,7 +17,7 @@
       - review (b), read-only-workspace (b), hide (aay), no-checkpoints (b): as on the command line
       - reason (s): "start", "run" or "agent", as the checkpoint that is taken will be listed
       - image (s): one of the caller's, for a root of its own
-      - isolation (s): "namespaces" or "vm"; by default what the template, .sandbox.conf or the policy asks for
+      - isolation (s): "namespaces", "gvisor" or "vm"; by default what the template, .sandbox.conf or the policy asks for
       - containers (b): lets a VM run containers
       - env (aay): NAME=VALUE, for every command
       - nested (b), device (aay), gpu (b), allow-32-bit (b): as on the command line, with the action org.sandboxd.weaken

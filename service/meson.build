@@ -3,6 +3,7 @@ needs = [system_library, units_library]
 built = static_library('service', dependencies: needs, sources: files(
   'backend/backend.c', 'backend/freeze.c', 'backend/link.c', 'backend/netns.c',
   'backend/guard/covers.c', 'backend/guard/guard.c', 'backend/guard/roots.c',
+  'backend/guest/guest.c', 'backend/gvisor/gvisor.c',
   'backend/namespaces/cgroup.c', 'backend/namespaces/commands.c', 'backend/namespaces/inside.c',
   'backend/namespaces/namespaces.c',
   'backend/vm/sizes.c', 'backend/vm/vm.c',

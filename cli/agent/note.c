@@ -22,6 +22,8 @@ static const char *root_explain(GVariant *sandbox) {
         return "The home folder and the system folders are the sandbox's own, sudo works, and so do containers.";
     if (str_equal(dict_string(sandbox, "isolation"), "vm") || dict_has(sandbox, "image"))
         return "The home folder and the system folders are the sandbox's own, and sudo works.";
+    if (str_equal(dict_string(sandbox, "isolation"), "gvisor"))
+        return "The home folder is the sandbox's own, and system folders are read-only, even with sudo.";
     return "The home folder is the sandbox's own, system folders are read-only, and there is no sudo.";
 }
 

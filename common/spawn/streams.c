@@ -28,7 +28,11 @@ static int terminal_open(Streams *streams, const SpawnCommand *command) {
     settings.c_iflag |= IUTF8;
     tcsetattr(streams->terminal, TCSANOW, &settings);
     streams_resize(streams, command->rows, command->columns);
-    return ioctl(streams->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    int peer = ioctl(streams->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    /* gVisor lacks that call. */
+    if (peer < 0 && errno == ENOTTY)
+        return open(ptsname(streams->terminal), O_RDWR | O_NOCTTY | O_CLOEXEC);
+    return peer;
 }
 
 /* Returns the command's end. */

@@ -11,6 +11,41 @@ static bool map_write(pid_t pid, const char *name, const char *map) {
     return file >= 0 && fd_write_all(file, map, strlen(map));
 }
 
+bool userns_map(pid_t pid, const char *users, const char *groups) {
+    return map_write(pid, "uid_map", users) && map_write(pid, "gid_map", groups);
+}
+
+/* In the child, which stays in the old namespace. Without a capability there, it must first give up setgroups(). */
+G_GNUC_NORETURN static void mapper_run(int entered, pid_t pid, const char *users, const char *groups) {
+    char byte = 0;
+    if (read(entered, &byte, 1) != 1 || !map_write(pid, "uid_map", users))
+        _exit(errno);
+    if (!map_write(pid, "gid_map", groups) &&
+        !(map_write(pid, "setgroups", "deny") && map_write(pid, "gid_map", groups)))
+        _exit(errno);
+    _exit(EXIT_SUCCESS);
+}
+
+bool userns_enter(const char *users, const char *groups, GError **error) {
+    int ends[2] = {-1, -1};
+    pid_t self = getpid();
+    pid_t mapper = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    auto_fd int reader = ends[0];
+    auto_fd int writer = ends[1];
+    if (mapper == 0) {
+        fd_close(&writer);
+        mapper_run(reader, self, users, groups);
+    }
+    if (mapper < 0 || unshare(CLONE_NEWUSER) < 0 || !fd_write_all(writer, "", 1))
+        return error_errno(error, "cannot make a user namespace");
+    int status = 0;
+    waitpid(mapper, &status, 0);
+    errno = WEXITSTATUS(status);
+    if (status != 0)
+        return error_errno(error, "cannot map the IDs of a user namespace");
+    return true;
+}
+
 /* A namespace needs a process while it is being made. */
 static int userns_make(const char *users, const char *groups, GError **error) {
     pid_t holder = fork();
@@ -25,7 +60,7 @@ static int userns_make(const char *users, const char *groups, GError **error) {
     bool held = holder > 0 && waitpid(holder, &status, WUNTRACED) == holder && WIFSTOPPED(status);
     g_autofree char *path = g_strdup_printf("/proc/%d/ns/user", holder);
     errno = holder > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : errno;
-    bool mapped = held && map_write(holder, "uid_map", users) && map_write(holder, "gid_map", groups);
+    bool mapped = held && userns_map(holder, users, groups);
     int namespace = mapped ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (namespace < 0)
         error_format_errno(error, "cannot make a user namespace, which an image needs");

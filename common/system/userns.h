@@ -18,3 +18,8 @@ int userns_for_root(GVariant *user, GError **error);
 int userns_without_blocks(GError **error);
 /* An ID map in which every user is itself, and no group that is in use is anything. -1 on failure. */
 int userns_without_groups(void);
+
+/* Writes the maps of a process that has just made a namespace. Sets errno on failure. */
+bool userns_map(pid_t pid, const char *users, const char *groups);
+/* Moves the caller into a new one with these maps, and with every capability there. */
+bool userns_enter(const char *users, const char *groups, GError **error);

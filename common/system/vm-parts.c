@@ -86,13 +86,13 @@ bool vm_kernel_find(const char *chosen, VmKernel *kernel, GError **error) {
 }
 
 /* Init reads the file servers' calls, and has no capability. */
-static bool tracing_check(GError **error) {
+static bool tracing_check(const char *isolation, GError **error) {
     g_autofree char *scope = NULL;
     if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) && *scope > '1')
         return error_set(error, ERROR_UNSUPPORTED,
-                         "--isolation vm can't share files while kernel.yama.ptrace_scope is %c: have an administrator "
+                         "--isolation %s can't share files while kernel.yama.ptrace_scope is %c: have an administrator "
                          "set it to 1",
-                         *scope);
+                         isolation, *scope);
     return true;
 }
 
@@ -111,5 +111,22 @@ bool vm_programs_check(GError **error) {
         if (access(programs[i].path, X_OK) < 0)
             return error_set(error, ERROR_UNSUPPORTED, "--isolation vm needs %s: install the package %s",
                              programs[i].path, programs[i].packages);
-    return tracing_check(error);
+    return tracing_check("vm", error);
+}
+
+char *runsc_find(const char *chosen, GError **error) {
+    const char *const places[] = {chosen ? chosen : "/usr/local/bin/runsc", chosen ? NULL : "/usr/bin/runsc", NULL};
+    for (const char *const *path = places; *path; path++)
+        if (g_file_test(*path, G_FILE_TEST_IS_REGULAR))
+            return tracing_check("gvisor", error) ? g_strdup(*path) : NULL;
+    g_autofree char *shown = chosen ? text_quote(chosen) : NULL;
+    if (chosen)
+        error_format(error, ERROR_UNSUPPORTED, "--isolation gvisor needs runsc, and the policy's Runsc=%s is no file",
+                     shown);
+    else
+        error_format(
+            error, ERROR_UNSUPPORTED,
+            "--isolation gvisor needs runsc of 2024 or later: install the package runsc, on Debian 12 from its "
+            "backports");
+    return NULL;
 }

@@ -1,4 +1,4 @@
-/* What a virtual machine needs of the host. Each error says how to get what is missing. */
+/* What a virtual machine or gVisor needs of the host. Each error says how to get what is missing. */
 #pragma once
 
 #include "common/base/util.h"
@@ -18,3 +18,5 @@ bool vm_kernel_find(const char *chosen, VmKernel *kernel, GError **error);
 char *vm_kernel_version(const char *image);
 /* That QEMU, mkfs.ext4 and modprobe are there, and can work. */
 bool vm_programs_check(GError **error);
+/* chosen is the policy's Runsc=, or NULL for an installed one. Returns its path. */
+char *runsc_find(const char *chosen, GError **error);

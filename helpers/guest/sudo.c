@@ -15,10 +15,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define GROUPS_LIMIT 256
+#define MAP_PATIENCE_MS 30000
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define USAGE "usage: sudo [-EHins] [-u USER] [-g GROUP] [VAR=VALUE]... [COMMAND...]"
 
@@ -78,7 +81,28 @@ static size_t groups_find(const struct passwd *user, const char *wanted, gid_t *
     return count;
 }
 
+/* gVisor can't join a user namespace. We make one, and wait until its agent has mapped the IDs. */
+static bool namespace_request(void) {
+    struct sockaddr_un agent = {AF_UNIX, GUEST_ROOT_NAMESPACE};
+    pid_t own = getpid();
+    gid_t group = getgid();
+    int link = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (connect(link, (struct sockaddr *)&agent, sizeof agent) < 0 || unshare(CLONE_NEWUSER) < 0 ||
+        write(link, &own, sizeof own) < 0)
+        return false;
+    for (int waited = 0; getgid() != group && getgid() != 0; waited++) {
+        errno = ETIMEDOUT;
+        if (waited == MAP_PATIENCE_MS)
+            return false;
+        usleep(1000);
+    }
+    return true;
+}
+
 static bool privilege_gain(void) {
+    struct stat st;
+    if (stat(GUEST_ROOT_NAMESPACE, &st) == 0 && S_ISSOCK(st.st_mode))
+        return geteuid() == 0 || namespace_request();
     int namespace = open(GUEST_ROOT_NAMESPACE, O_RDONLY | O_CLOEXEC);
     if (namespace < 0)
         return geteuid() == 0;

@@ -67,13 +67,14 @@ static bool containers_check(const Template *template, GVariant *options, GError
     return true;
 }
 
-static bool devices_check(GVariant *options, const char *origin, GError **error) {
+static bool devices_check(GVariant *options, Isolation isolation, const char *origin, GError **error) {
     g_auto(GStrv) devices = dict_strings(options, "device");
-    if (!dict_flag(options, "gpu") && !devices[0])
+    if (isolation == ISOLATION_NAMESPACES || (!dict_flag(options, "gpu") && !devices[0]))
         return true;
     return error_set(error, ERROR_UNSUPPORTED,
-                     "%s does not work with isolation by vm (%s), since no device can be passed to a VM: leave it out",
-                     devices[0] ? "--device" : "--gpu", origin);
+                     "%s does not work with isolation by %s (%s), since no device can be passed to %s: leave it out",
+                     devices[0] ? "--device" : "--gpu", ISOLATION_NAMES[isolation], origin,
+                     isolation == ISOLATION_VM ? "a VM" : "it");
 }
 
 bool template_settle_isolation(Template *template, GVariant *options, GError **error) {
@@ -83,8 +84,9 @@ bool template_settle_isolation(Template *template, GVariant *options, GError **e
                                 : !wall_choose(template, options, &origin, error))
         return false;
     bool is_vm = planner->isolation == ISOLATION_VM;
-    if (!planner->kept_isolation &&
-        !(is_vm ? devices_check(options, origin, error) : containers_check(template, options, error)))
+    if (!planner->kept_isolation && !devices_check(options, planner->isolation, origin, error))
+        return false;
+    if (!planner->kept_isolation && !is_vm && !containers_check(template, options, error))
         return false;
     planner->containers = is_vm && (dict_flag(options, "containers") || template->containers_origin);
     if (origin)

@@ -10,6 +10,8 @@
 #define SHARES_EXPORT OWN_FOLDER "/shares"
 #define DISK_MOUNT OWN_FOLDER "/disk"
 
+/* It runs on gVisor's kernel, and not in a virtual machine. */
+extern bool in_gvisor;
 /* To init. */
 extern Channel *host;
 /* The owner's "uid", "gid", "groups", "name" and "home". */

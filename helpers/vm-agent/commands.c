@@ -79,8 +79,10 @@ static void command_start(GVariant *request) {
     command->has_terminal = launch.on_terminal[STDOUT_FILENO];
     for (SpawnStream stream = SPAWN_STDOUT; stream <= SPAWN_STDERR; stream++)
         command->output[stream] = flow_open(host, VM_FLOW_OUTPUT(command->id, stream));
-    clock_follow((gint64)dict_number(request, "time"));
-    modules_permit();
+    if (!in_gvisor) {
+        clock_follow((gint64)dict_number(request, "time"));
+        modules_permit();
+    }
 
     bool started = spare_ensure(&error);
     /* The pipes and the terminal must be the owner's, who may open them again through /dev/stdout. */

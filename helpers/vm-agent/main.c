@@ -1,6 +1,7 @@
-/* sandbox-vm-agent: PID 1 of a virtual machine. It builds the guest's root, and forks the commands that init sends. The
- * guest's root can replace it, so nothing on the host relies on it. */
+/* sandbox-vm-agent: PID 1 of a virtual machine, or under gVisor. It builds the guest's root, and forks the commands
+ * that init sends. The guest's root can replace it, so nothing on the host relies on it. */
 #include "common/guest/relay.h"
+#include "common/protocol/gvisor.h"
 #include "common/protocol/wire.h"
 #include "common/spawn/loop.h"
 #include "common/system/sockets.h"
@@ -11,6 +12,7 @@
 #include "helpers/vm-agent/echoes.h"
 #include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
+#include "helpers/vm-agent/gvisor.h"
 #include "helpers/vm-agent/network.h"
 #include "helpers/vm-agent/ports.h"
 #include "helpers/vm-agent/renewal.h"
@@ -31,6 +33,7 @@
 /* However busy the commands are, their streams and signals get through. */
 #define NICENESS (-10)
 
+bool in_gvisor;
 Channel *host;
 GVariant *owner;
 dev_t shares_device;
@@ -44,13 +47,15 @@ static gint64 spare_at = DEADLINE_NEVER;
 static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
     g_autoptr(GVariant) plan = dict_child(request, "plan");
     owner = dict_child(request, "user");
+    watches_begin();
+    if (in_gvisor)
+        return gvisor_boot(plan, error);
     if (!network_begin(dict_string(request, "hostname"), error) || !root_build(plan, damaged, error))
         return false;
     if (!shares_apply(error) || !ports_begin(error) || !traps_begin(error))
         return false;
     if (!groups_begin(error))
         return false;
-    watches_begin();
     writes_begin();
     setpriority(PRIO_PROCESS, 0, NICENESS);
     return true;
@@ -74,7 +79,7 @@ static void guest_thaw(void) {
 static bool guest_begin(GVariant *request, bool *damaged, GError **error) {
     g_autoptr(GVariant) guest = dict_child(request, "guest");
     g_autoptr(GVariant) limits = dict_child(guest, "limits");
-    if (!kernel_renew(request, error))
+    if (!in_gvisor && !kernel_renew(request, error))
         return false;
     if (booted ? !guest_renew(request, error) : !guest_boot(request, damaged, error))
         return false;
@@ -134,6 +139,8 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
         shares_follow(body);
     else if (str_equal(type, "changed"))
         watches_raise(body);
+    else if (str_equal(type, "watch"))
+        watches_add(body);
     else if (str_equal(type, "host-ports"))
         ports_forward(body);
     else if (str_equal(type, "shut-down"))
@@ -167,8 +174,12 @@ static void parts_prepare(void) {
     commands_prepare();
     processes_prepare();
     relays_prepare();
-    ports_prepare();
-    traps_prepare();
+    if (in_gvisor) {
+        gvisor_prepare();
+    } else {
+        ports_prepare();
+        traps_prepare();
+    }
     echoes_prepare();
     engine_prepare();
     shutdown_prepare();
@@ -182,9 +193,13 @@ static void parts_dispatch(bool children_ended) {
     commands_read();
     processes_dispatch();
     relays_dispatch();
-    ports_dispatch();
     echoes_dispatch();
-    traps_dispatch();
+    if (in_gvisor) {
+        gvisor_dispatch();
+    } else {
+        ports_dispatch();
+        traps_dispatch();
+    }
     engine_dispatch();
     /* It comes first, so that the daemon knows of a limit by the exit that it caused. */
     if (children_ended || deadline_passed(status_at))
@@ -216,7 +231,8 @@ int main(void) {
         g_printerr("sandbox-vm-agent runs only in a sandbox's virtual machine; see sandboxctl --help\n");
         return EXIT_FAILURE;
     }
-    int port = boot_begin(&error);
+    in_gvisor = getenv(GVISOR_USERS) != NULL;
+    int port = in_gvisor ? gvisor_begin() : boot_begin(&error);
     if (port < 0) {
         g_printerr("%s\n", error->message);
         return EXIT_FAILURE;

@@ -78,6 +78,10 @@ static bool tree_unmount(const char *path) {
 }
 
 bool share_release(const char *path, GError **error) {
+    if (in_gvisor) {
+        watches_release(path);
+        return true;
+    }
     g_autofree char *source = g_strconcat(SHARES_EXPORT, path, NULL);
     for (unsigned i = 0; i < mounted->len; i++) {
         const char *other = dict_string(mounted->pdata[i], "path");

@@ -68,6 +68,8 @@ void shutdown_dispatch(void) {
     }
     if (step != STEP_KILLED || !(deadline_passed(deadline) || (commands_are_settled() && channel_backlog(host) == 0)))
         return;
+    if (in_gvisor)
+        _exit(EXIT_SUCCESS);
     sync();
     root_freeze();
     /* This ends QEMU, and is quicker than powering off. */

@@ -43,6 +43,10 @@ void watches_begin(void) {
 /* name may be "", for the file itself. */
 static bool time_signal(int file, const char *name, time_t seconds) {
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {seconds}};
+    g_autofree char *opened = in_gvisor && !*name ? g_strdup_printf("/proc/self/fd/%d", file) : NULL;
+    /* gVisor lacks AT_EMPTY_PATH. */
+    if (in_gvisor)
+        return utimensat(file, opened ? opened : name, times, opened ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
     return utimensat(file, name, times, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -117,6 +121,15 @@ int watch_note(const struct seccomp_notif *call) {
     /* No time can be set through a read-only mount. */
     auto_fd int origin = origin_open((pid_t)call->pid, file);
     return file_pin(origin);
+}
+
+void watches_add(GVariant *message) {
+    g_auto(GStrv) folders = dict_strings(message, "folders");
+    for (char **path = folders; *path; path++) {
+        auto_fd int folder = open(*path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder >= 0)
+            file_pin(folder);
+    }
 }
 
 void watches_raise(GVariant *message) {

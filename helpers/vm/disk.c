@@ -6,9 +6,10 @@
 
 #define DISK_SIZE ((off_t)256 << 30)
 #define DRAFT (VM_DISK ".new")
-/* Nothing needs zeroing in a sparse file, and copies of the superblock would only take room. */
+/* Nothing needs zeroing in a sparse file, and copies of the superblock would only take room. The tables lie together,
+ * since a fork's overlay copies a whole MiB around each block that is in use. */
 #define FORMAT_OPTIONS                                                                                                 \
-    "-q", "-F", "-m", "0", "-J", "size=64", "-O", "sparse_super2,^resize_inode", "-E",                                 \
+    "-q", "-F", "-m", "0", "-J", "size=64", "-G", "2048", "-O", "sparse_super2,^resize_inode", "-E",                   \
         "assume_storage_prezeroed=1,num_backup_sb=0,nodiscard"
 
 static bool disk_make(GError **error) {

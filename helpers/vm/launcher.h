@@ -46,7 +46,8 @@ typedef struct {
     GVariant *hardware; /* see service/backend/vm/sizes.h */
     bool unpacked;      /* its kernel was, which takes another firmware */
     int disk;
-    GPid qemu;
+    GPid child;
+    const char *name; /* of that: QEMU, or runsc */
 
     /* Only one with virtiofs has the rest. */
     bool virtiofs;
@@ -96,5 +97,8 @@ GVariant *machine_save(const Machine *machine, Fds *fds, GError **error);
 bool saved_check(const Machine *machine, GVariant *notes, bool booted, Changes *changes, GError **error);
 bool saved_load(const Machine *machine, GVariant *notes, GError **error);
 
-/* Starts a machine as init's request says. Returns the floating body of the reply. */
+/* A file server holds a descriptor for each file that the guest knows. */
+void open_files_raise(void);
+/* Each starts what init's request says, and returns the floating body of the reply. */
 GVariant *machine_start(Machine *machine, Wire *request, GError **error);
+GVariant *gvisor_start(Machine *machine, Wire *request, GError **error);

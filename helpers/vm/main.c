@@ -1,5 +1,5 @@
-/* sandbox-vm: starts QEMU and its file servers, and stays until one of them exits. Init runs it as the owner, in a
- * scope of its own. Its stdin is a socket on which init sends requests, and what it prints goes to the console. */
+/* sandbox-vm: starts QEMU and its file servers, or runsc, and stays until one of them exits. Init runs it as the owner,
+ * in a scope of its own. Its stdin is a socket on which init sends requests, and what it prints goes to the console. */
 #include "common/protocol/vm.h"
 #include "helpers/vm/launcher.h"
 
@@ -10,13 +10,15 @@
 
 #define CONTROL STDIN_FILENO
 
-static Machine machine = {.disk = -1, .ram = -1, .devices = -1};
+static Machine machine = {.name = "QEMU", .disk = -1, .ram = -1, .devices = -1};
 
 static void request_answer(Wire *request) {
     g_autoptr(GError) error = NULL;
     g_auto(Fds) fds = {0};
     GVariant *reply = NULL;
-    if (wire_is(request, "start"))
+    if (wire_is(request, "start") && str_equal(dict_string(request->body, "isolation"), "gvisor"))
+        reply = gvisor_start(&machine, request, &error);
+    else if (wire_is(request, "start"))
         reply = machine_start(&machine, request, &error);
     else if (wire_is(request, "save"))
         reply = machine_save(&machine, &fds, &error);
@@ -41,10 +43,11 @@ static bool signal_handle(int signals) {
     if (ended <= 0)
         return false;
     if (WIFSIGNALED(status))
-        g_printerr("%s was killed: %s\n", ended == machine.qemu ? "QEMU" : "virtiofsd", strsignal(WTERMSIG(status)));
-    if (machine.qemu > 0 && ended != machine.qemu) {
-        kill(machine.qemu, SIGTERM);
-        waitpid(machine.qemu, NULL, 0);
+        g_printerr("%s was killed: %s\n", ended == machine.child ? machine.name : "virtiofsd",
+                   strsignal(WTERMSIG(status)));
+    if (machine.child > 0 && ended != machine.child) {
+        kill(machine.child, SIGTERM);
+        waitpid(machine.child, NULL, 0);
     }
     return true;
 }

@@ -129,5 +129,5 @@ bool qemu_start(Machine *machine, const QemuFds *fds, GError **error) {
     }
     return g_spawn_async_with_pipes_and_fds(NULL, list_strv(argv), NULL,
                                             G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDIN_FROM_DEV_NULL, NULL, NULL, -1, -1,
-                                            -1, ours, theirs, count, &machine->qemu, NULL, NULL, NULL, error);
+                                            -1, ours, theirs, count, &machine->child, NULL, NULL, NULL, error);
 }

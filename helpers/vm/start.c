@@ -29,8 +29,7 @@ static bool image_rights_take(GError **error) {
     return true;
 }
 
-/* A file server holds a descriptor for each file that the guest knows. */
-static void open_files_raise(void) {
+void open_files_raise(void) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return;

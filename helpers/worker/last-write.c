@@ -1,5 +1,6 @@
 /* Finds when a file that a running sandbox can write was last changed. It works in the sandbox's own view of the files,
  * as the owner except in an image's root. It only examines entries, and follows no link. */
+#include "common/base/path.h"
 #include "helpers/worker/jobs.h"
 
 #include <fts.h>
@@ -38,8 +39,10 @@ static void mount_search(Search *search, int root, const char *path) {
     fts_close(walk);
 }
 
-static FILE *mounts_open(int root) {
-    auto_fd int table = file_open(root, "proc/1/mounts", O_RDONLY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+/* A guest's tree has no /proc, and lies directly in init's root. */
+static FILE *mounts_open(int root, const char *base) {
+    auto_fd int inits = openat(root, *base ? ".." : ".", O_PATH | O_CLOEXEC);
+    auto_fd int table = file_open(inits, "proc/1/mounts", O_RDONLY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     FILE *mounts = table < 0 ? NULL : fdopen(table, "r");
     if (mounts)
         fd_steal(&table);
@@ -50,7 +53,7 @@ static FILE *mounts_open(int root) {
 bool root_begin_search(JobContext *job, GError **error) {
     job->folder = wire_take_fd(job->message, "root");
     Search search = {.enough = (gint64)dict_number(job->request, "enough")};
-    search.mounts = mounts_open(job->folder);
+    search.mounts = mounts_open(job->folder, dict_string(job->request, "base"));
     if (!search.mounts)
         return error_errno(error, "cannot read the sandbox's mounts");
     /* That is the sandbox's own layer, in which its root has folders that the owner can't read. */
@@ -62,9 +65,13 @@ bool root_begin_search(JobContext *job, GError **error) {
 
 GVariant *job_last_write(JobContext *job, GError **error) {
     g_autofree Search *search = job->prepared;
-    for (struct mntent *mount; search->latest < search->enough && (mount = getmntent(search->mounts));)
-        if (hasmntopt(mount, MNTOPT_RW) && !g_strv_contains(KERNEL_VIEWS, mount->mnt_type))
-            mount_search(search, job->folder, mount->mnt_dir);
+    const char *base = dict_string(job->request, "base");
+    for (struct mntent *mount; search->latest < search->enough && (mount = getmntent(search->mounts));) {
+        if (!hasmntopt(mount, MNTOPT_RW) || g_strv_contains(KERNEL_VIEWS, mount->mnt_type))
+            continue;
+        if (!*base || path_within(mount->mnt_dir, base))
+            mount_search(search, job->folder, mount->mnt_dir + strlen(base));
+    }
     (void)fclose(search->mounts);
     return dict_new("time", value_number((guint64)search->latest), NULL);
 }

@@ -3,6 +3,8 @@
 #include "common/system/mount.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/protocol/gvisor.h"
+#include "common/protocol/isolation.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/vm.h"
 #include "common/system/devices.h"
@@ -11,6 +13,7 @@
 #include "common/system/privilege.h"
 #include "common/system/screen.h"
 #include "common/system/userns.h"
+#include "common/system/vm-parts.h"
 #include "common/system/workspace.h"
 #include "common/system/writable.h"
 #include "common/trees/overlay.h"
@@ -280,8 +283,20 @@ static bool kernel_send(GVariant *extras, GError **error) {
     return mount_pass(fd_steal(&modules), VM_MODULES, dict_new("system", value_flag(true), NULL), error);
 }
 
+static bool runsc_send(GVariant *extras, GError **error) {
+    g_autoptr(GVariant) gvisor = dict_child(extras, "gvisor");
+    g_autofree char *path = runsc_find(dict_string(gvisor, "runsc"), error);
+    if (!path)
+        return false;
+    auto_fd int program = open(path, O_PATH | O_CLOEXEC);
+    int mount = program < 0 ? -1 : mount_clone(program, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+    if (mount < 0)
+        return error_errno(error, "cannot make a mount of runsc");
+    return mount_pass(mount, GVISOR_RUNSC, dict_new("outer", value_flag(true), NULL), error);
+}
+
 /* Sends the mounts that come from the daemon's own folders: the home, volumes, layers and caches. A virtual
- * machine's kernel is the administrator's choice, so it is among them. */
+ * machine's kernel and runsc are the administrator's choice, so they are among them. */
 bool root_mount_storage(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) stored = dict_children(job->request, "stored");
     g_autoptr(GPtrArray) trees = dict_children(job->request, "trees");
@@ -295,7 +310,9 @@ bool root_mount_storage(JobContext *job, GError **error) {
         if (id_map < 0)
             return false;
     }
-    screen_map = screen_prepare(dict_flag(extras, "nested"));
+    screen_map = screen_prepare(dict_flag(extras, "nested") || dict_has(extras, "gvisor"));
+    if (dict_has(extras, "gvisor") && !runsc_send(extras, error))
+        return false;
     if (dict_has(extras, "vm") && !kernel_send(extras, error))
         return false;
     if (!storage_send(stored, job->owner, error))
@@ -335,7 +352,7 @@ GVariant *job_mount(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) chosen = chosen_list((GPtrArray *[]){shares, stored, trees, NULL});
     if (dict_flag(job->request, "system") && !system_send(table, &homes, chosen, "system", error))
         return NULL;
-    if (dict_has(extras, "vm") && !outer_system_send(table, &homes, chosen, error))
+    if (isolation_of_extras(extras) != ISOLATION_NAMESPACES && !outer_system_send(table, &homes, chosen, error))
         return NULL;
     g_autoptr(GPtrArray) devices = devices_send(extras, never, error);
     if (!devices)

@@ -1,9 +1,12 @@
 #include "service/backend/backend.h"
 
+#include "service/backend/gvisor/gvisor.h"
 #include "service/backend/namespaces/namespaces.h"
 #include "service/backend/vm/vm.h"
 
 const Backend *backend_for(Isolation isolation) {
+    if (isolation == ISOLATION_GVISOR)
+        return gvisor_backend();
     return isolation == ISOLATION_VM ? vm_backend() : &namespaces_backend;
 }
 
@@ -12,6 +15,9 @@ const Backend *backend_of(const Sandbox *sandbox) {
 }
 
 bool backend_check(const Backend *backend, const Record *record, GError **error) {
+    /* runsc mounts a fresh /proc, whose settings uid 0 can write without a capability. */
+    if (backend == gvisor_backend() && record->user->uid == 0)
+        return error_set(error, ERROR_DENIED, "gVisor cannot confine root's sandbox: run this as an ordinary user");
     const struct {
         Feature feature;
         bool wanted;

@@ -5,6 +5,7 @@
  * with 0, -1 or an error. */
 #pragma once
 
+#include "common/protocol/gvisor.h"
 #include "common/protocol/isolation.h"
 #include "common/protocol/vm.h"
 #include "common/protocol/wire.h"
@@ -41,7 +42,6 @@ typedef struct {
     const char *const *devices; /* by number */
     bool nested;
     bool image;
-    bool vm;
 } BackendSetup;
 
 typedef struct {
@@ -169,7 +169,12 @@ typedef struct {
 
 /* Where the commands' root is in the sandbox's mount namespace; "" if it is that one's root. */
 static inline const char *root_place(const Sandbox *sandbox) {
-    return plan_isolation(sandbox->record->plan) == ISOLATION_VM ? VM_ROOT : "";
+    return plan_isolation(sandbox->record->plan) == ISOLATION_NAMESPACES ? "" : VM_ROOT;
+}
+
+/* Where it is for the process that opens the commands' files on the host. */
+static inline const char *served_place(const Sandbox *sandbox) {
+    return plan_isolation(sandbox->record->plan) == ISOLATION_GVISOR ? GVISOR_SERVED : root_place(sandbox);
 }
 
 const Backend *backend_for(Isolation isolation);

@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/guest.h"
+#include "common/protocol/layout.h"
 #include "service/backend/backend.h"
 #include "service/net/network.h"
 
@@ -13,10 +14,15 @@
          "LC_MESSAGES=", "LC_MONETARY=", "LC_NUMERIC=", "LC_TIME=", "LC_PAPER=", "LC_NAME=", "LC_ADDRESS=",            \
          "LC_TELEPHONE=", "LC_MEASUREMENT=", "LC_IDENTIFICATION=", "TZ=")
 
+/* The host's folders of programs are read-only. */
+static void sudo_offer(GPtrArray *env) {
+    const char *path = g_environ_getenv((char **)list_strv(env), "PATH");
+    g_autofree char *assignment = g_strconcat("PATH=" GVISOR_PROGRAMS ":", path ? path : DEFAULT_PATH, NULL);
+    assignments_set(env, assignment);
+}
+
 static GPtrArray *environment_build(const Sandbox *sandbox, GVariant *options, GError **error) {
-
     g_auto(GStrv) callers = dict_strings(options, "caller-env");
-
     g_auto(GStrv) given = dict_strings(options, "env");
     g_autoptr(GPtrArray) env = list_new();
     if (!assignments_check((const char *const *)given, error))
@@ -28,6 +34,8 @@ static GPtrArray *environment_build(const Sandbox *sandbox, GVariant *options, G
     for (const char *const *assignment = list_strv(sandbox->record->plan->env); *assignment; assignment++)
         assignments_set(env, *assignment);
     network_add_variables(sandbox, env);
+    if (plan_isolation(sandbox->record->plan) == ISOLATION_GVISOR && !sandbox->record->image)
+        sudo_offer(env);
     for (char **assignment = given; *assignment; assignment++)
         assignments_set(env, *assignment);
     return g_steal_pointer(&env);

@@ -69,17 +69,19 @@ static bool machine_resume(Sandbox *sandbox, const BackendMachine *machine, bool
 }
 
 static bool machine_boot(Sandbox *sandbox, BackendMachine *machine, bool *again, GError **error) {
-    g_autoptr(Wire) blank = blank_find(sandbox->owner, machine);
+    bool saves = backend_of(sandbox)->hold != NULL;
+    g_autoptr(Wire) blank = saves ? blank_find(sandbox->owner, machine) : NULL;
     machine->saved = blank;
     g_autoptr(GVariant) launched = backend_of(sandbox)->launch(sandbox, machine, error);
     machine->saved = NULL;
     if (!launched) {
         *again = blank != NULL;
-        blank_drop(sandbox->owner);
+        if (*again)
+            blank_drop(sandbox->owner);
         return false;
     }
     /* The kernel has read the disk's partition table, which only an earlier guest could have made harmful. */
-    if (!blank && dict_flag(launched, "new-disk"))
+    if (saves && !blank && dict_flag(launched, "new-disk"))
         blank_make(sandbox, machine);
     return backend_of(sandbox)->boot(sandbox, machine, error);
 }

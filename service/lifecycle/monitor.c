@@ -34,9 +34,9 @@ void monitor_find_writes(Sandbox *sandbox) {
     g_autoptr(GVariant) user = g_variant_ref_sink(coded_encode(sandbox->record->user));
     g_autoptr(GError) error = NULL;
     g_auto(Fds) fds = {0};
-    GVariant *request =
-        dict_new("user", user, "root", fds_give(&fds, &root), "image", value_flag(sandbox->record->image != NULL),
-                 "enough", value_number((guint64)(ran_at - sample_interval(sandbox))), NULL);
+    GVariant *request = dict_new("user", user, "root", fds_give(&fds, &root), "base", value_bytes(root_place(sandbox)),
+                                 "image", value_flag(sandbox->record->image != NULL), "enough",
+                                 value_number((guint64)(ran_at - sample_interval(sandbox))), NULL);
     Job job = {.name = "last-write", .user = sandbox->owner, .request = request, .fds = &fds, .timeout = WALK_PATIENCE};
     g_autoptr(GVariant) reply = workers_run(&job, &error);
     if (!reply)

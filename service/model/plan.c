@@ -83,5 +83,9 @@ Isolation plan_isolation(const Plan *plan) {
 }
 
 bool plan_nests_on_host(const Plan *plan) {
-    return plan->nested && plan_isolation(plan) != ISOLATION_VM;
+    return plan->nested && plan_isolation(plan) == ISOLATION_NAMESPACES;
+}
+
+bool plan_copies_mounts(const Plan *plan) {
+    return plan_nests_on_host(plan) || plan_isolation(plan) == ISOLATION_GVISOR;
 }

@@ -82,6 +82,14 @@ static void vm_check(GPtrArray *findings) {
                     policy_vm_emulates() ? "QEMU emulates the processor, which is slow" : VM_USES_KVM, NULL);
 }
 
+static void gvisor_check(GPtrArray *findings) {
+    g_autoptr(GError) error = NULL;
+    if (admission_check_machine(ISOLATION_GVISOR, &error))
+        finding_add(findings, "gvisor", true, "runsc is installed", NULL);
+    else
+        finding_add_status(findings, "gvisor", "warning", "--isolation gvisor cannot work here", error->message);
+}
+
 void machine_diagnose(GPtrArray *findings) {
     struct utsname kernel = {0};
     struct statfs cgroups = {0};
@@ -103,6 +111,7 @@ void machine_diagnose(GPtrArray *findings) {
     fanotify_check(findings);
     programs_check(findings);
     vm_check(findings);
+    gvisor_check(findings);
     finding_add(findings, "policy", !policy_problem(), policy_problem() ? policy_problem() : "in force",
                 "an administrator must mend it, and run `systemctl reload sandboxd`");
     finding_add(findings, "storage", space >= SPACE_NEEDED, free,

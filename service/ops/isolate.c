@@ -78,7 +78,7 @@ static bool request_check(const Sandbox *sandbox, const Request *request, GError
     return admission_check_isolation(options, error);
 }
 
-/* The options have the choice too, for when the plan is worked out afresh. A VM can have no device, and there is no
+/* The options have the choice too, for when the plan is worked out afresh. A guest can have no device, and there is no
  * other way to take one away. */
 static Record *record_isolate(const Record *present, GVariant *options, Isolation wanted) {
     Record *record = coded_copy(present);
@@ -92,7 +92,7 @@ static Record *record_isolate(const Record *present, GVariant *options, Isolatio
         plan->containers = true;
         g_variant_dict_insert_value(&chosen, "containers", value_flag(true));
     }
-    if (wanted == ISOLATION_VM) {
+    if (wanted != ISOLATION_NAMESPACES) {
         g_ptr_array_set_size(plan->devices, 0);
         plan->gpu = false;
         g_variant_dict_remove(&chosen, "device");
@@ -142,6 +142,8 @@ bool sandbox_isolate(Sandbox *sandbox, const Request *request, GPtrArray *notice
                    value_text(containers ? "yes" : NULL), "caller-uid", value_number(request->caller->uid), NULL),
           "set --isolation %s%s", ISOLATION_NAMES[wanted], containers ? " --containers" : "");
     if (!coded_equal(before->plan, after->plan, STRV("device", "gpu")))
-        list_add(notices, "no device can be passed to a VM, so the sandbox has lost its --device and --gpu");
+        g_ptr_array_add(notices,
+                        g_strdup_printf("no device can be passed to %s, so the sandbox has lost its --device and --gpu",
+                                        wanted == ISOLATION_VM ? "a VM" : "gVisor"));
     return true;
 }

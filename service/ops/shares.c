@@ -111,7 +111,7 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     share->writable = writable;
     share->origin = g_strdup(automatic ? ORIGIN_AGENT : ORIGIN_COMMAND);
     g_ptr_array_add(added, coded_ref(share));
-    g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(plan_nests_on_host(plan)), NULL));
+    g_autoptr(GVariant) extras = g_variant_ref_sink(dict_new("nested", value_flag(plan_copies_mounts(plan)), NULL));
     g_autoptr(GVariant) current =
         runtime_make_mounts(sandbox, request->caller, added, dict_new("extras", extras, NULL), mounts, error);
     if (!current)

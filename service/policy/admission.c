@@ -38,7 +38,7 @@ GPtrArray *weakenings_of(const Plan *plan, const char *home) {
         list_add(found, "gpu");
     if (plan_nests_on_host(plan))
         list_add(found, "nested");
-    if (plan->allows_32_bit && plan_isolation(plan) != ISOLATION_VM)
+    if (plan->allows_32_bit && plan_isolation(plan) == ISOLATION_NAMESPACES)
         list_add(found, "32-bit");
     for (unsigned i = 0; i < plan->rules->len; i++) {
         const char *weakening = weakening_of_rule(plan->rules->pdata[i]);
@@ -101,6 +101,10 @@ GVariant *admission_extras(const Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
     if (plan_isolation(plan) == ISOLATION_VM)
         return vm_extras(plan);
+    if (plan_isolation(plan) == ISOLATION_GVISOR) {
+        g_autofree char *runsc = policy_runsc();
+        return g_variant_ref_sink(dict_new("gvisor", dict_new("runsc", value_bytes(runsc), NULL), NULL));
+    }
 
     g_autofree char *no_devices = weakening_withheld(sandbox, "devices");
     g_autofree char *no_gpu = weakening_withheld(sandbox, "gpu");
@@ -165,9 +169,17 @@ bool admission_check_wall(const Sandbox *sandbox, GError **error) {
                      ISOLATION_NAMES[minimum]);
 }
 
+static bool runsc_check(GError **error) {
+    g_autofree char *chosen = policy_runsc();
+    g_autofree char *found = runsc_find(chosen, error);
+    return found != NULL;
+}
+
 bool admission_check_machine(Isolation isolation, GError **error) {
-    if (isolation != ISOLATION_VM)
+    if (isolation == ISOLATION_NAMESPACES)
         return true;
+    if (isolation == ISOLATION_GVISOR)
+        return runsc_check(error);
     g_autofree char *chosen = policy_vm_kernel();
     g_auto(VmKernel) kernel = {0};
     if (!vm_programs_check(error) || !vm_kernel_find(chosen, &kernel, error))

@@ -31,7 +31,8 @@ bool admission_check_start(const Sandbox *sandbox, GError **error);
 /* Puts the totals on the user's slice. It waits. */
 bool admission_limit_user(uid_t owner, GError **error);
 /* The plan's "device", "gpu", "nested" and "allow-32-bit", without what the policy withholds. A VM has none
- * of those but the device for KVM, and has a dictionary "vm" of "kernel", "emulate" and "containers". */
+ * of those but the device for KVM, and has a dictionary "vm" of "kernel", "emulate" and "containers". gVisor has only a
+ * dictionary "gvisor", with any "runsc". */
 GVariant *admission_extras(const Sandbox *sandbox);
 /* Whether it holds keys, or sockets, which answer even on a read-only mount. */
 bool share_exposes(const Share *share, const char *home);

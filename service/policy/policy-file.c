@@ -20,7 +20,8 @@
 #define LIST_KEYS "Deny", "AllowOnly", "NeverShare", "Templates", "Images", "AdminOnly", "Forbid", "NoProxy"
 #define KEYS                                                                                                           \
     STRV(LIST_KEYS, SETTING_FILE_KEYS, "UserSandboxes", "UserMemoryMax", "UserTasksMax", "UserDiskMax", "Proxy",       \
-         "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange", "MinimumIsolation", "VmKernel", "VmAccelerator")
+         "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange", "MinimumIsolation", "VmKernel", "VmAccelerator",    \
+         "Runsc")
 
 static char *path_settle(const char *word, const char *shown, GError **error) {
     bool at_home = g_str_has_prefix(word, "%h") || word[0] == '~';
@@ -109,9 +110,10 @@ static bool single_assign(GPtrArray *values, const char *key, const char *value,
     } else if (str_equal(key, "MinimumIsolation")) {
         if (!isolation_parse(text, &(Isolation){0}, error))
             return false;
-    } else if (str_equal(key, "VmKernel")) {
+    } else if (str_equal(key, "VmKernel") || str_equal(key, "Runsc")) {
         if (!path_is_clean(text) || str_equal(text, "/"))
-            return error_set(error, ERROR_INVALID, "VmKernel= takes the absolute path of a kernel, without . or ..");
+            return error_set(error, ERROR_INVALID, "%s= takes the absolute path of a %s, without . or ..", key,
+                             str_equal(key, "Runsc") ? "program" : "kernel");
     } else if (str_equal(key, "VmAccelerator")) {
         if (!g_strv_contains(STRV("kvm", "emulate"), text))
             return error_set(error, ERROR_INVALID, "VmAccelerator= takes kvm or emulate");

@@ -139,6 +139,10 @@ char *policy_vm_kernel(void) {
     return policy_text("VmKernel");
 }
 
+char *policy_runsc(void) {
+    return policy_text("Runsc");
+}
+
 bool policy_vm_emulates(void) {
     g_autofree char *accelerator = policy_text("VmAccelerator");
     return str_equal(accelerator, "emulate");

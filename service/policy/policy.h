@@ -28,6 +28,8 @@ Range policy_stand_in_range(void);
 Isolation policy_minimum_isolation(void);
 /* The kernel that a VM boots; NULL for the host's own. */
 char *policy_vm_kernel(void);
+/* NULL for an installed one. */
+char *policy_runsc(void);
 /* Whether a VM that starts now runs without KVM. */
 bool policy_vm_emulates(void);
 /* When AutoDelete= took its present value, by the wall clock. */

@@ -13,6 +13,8 @@ from testhost import TestHost
 
 ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": "", "dave": "sandbox"}
 KERNEL = Path("/opt/clients/kernel/boot/vmlinuz")
+RUNSC = Path("/opt/clients/runsc/runsc")
+WALLS = ["namespaces", "gvisor", "vm"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -139,46 +141,60 @@ def all_vm(vm, policy):
     policy("MinimumIsolation=vm", name="sandboxd.conf.d/vm-only.conf")
 
 
+@pytest.fixture
+def gvisor(policy):
+    """Lets sandboxes run under gVisor."""
+    if not RUNSC.exists():
+        pytest.skip("gVisor needs Debian's runsc")
+    policy(f"Runsc={RUNSC}", name="sandboxd.conf.d/gvisor.conf")
+
+
+@pytest.fixture
+def all_gvisor(gvisor, policy):
+    policy("MinimumIsolation=gvisor", name="sandboxd.conf.d/gvisor-only.conf")
+
+
 @pytest.fixture(autouse=True)
 def wall(request):
-    """What --isolation the test's sandboxes have. See the marker both_walls."""
+    """What --isolation the test's sandboxes have. See the marker all_walls."""
     isolation = getattr(request, "param", "namespaces")
-    if isolation == "vm":
-        request.getfixturevalue("all_vm")
+    if isolation != "namespaces":
+        request.getfixturevalue(f"all_{isolation}")
     return isolation
 
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="run only every so many tests")
     parser.addoption("--debian13", action="store_true", help="also run the tests with that marker, whatever --every says")
-    parser.addoption("--isolation", choices=["namespaces", "vm"], help="run all of the tests for that wall, and no others")
+    parser.addoption("--isolation", choices=WALLS, help="run all of the tests for that wall, and no others")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: mostly exercises large third-party programs")
     config.addinivalue_line("markers", "every_release: differs between releases, so with --debian13, --every keeps it")
     config.addinivalue_line("markers", "debian13: needs Docker or QEMU 10, which only the root of --release has")
-    config.addinivalue_line("markers", "both_walls: runs once for each --isolation")
-    config.addinivalue_line("markers", "shared_kernel(why): is an exception to both_walls")
-    config.addinivalue_line("markers", "vm_sample(*words): runs in a VM too, even by default, where its ID has these words")
+    config.addinivalue_line("markers", "all_walls: runs once for each --isolation")
+    config.addinivalue_line("markers", "shared_kernel(why): is an exception to all_walls")
+    config.addinivalue_line("markers", "guest_sample(*words): runs in guests too, even by default, where its ID has these words")
 
 
 def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
-    if marks & {"both_walls", "vm_sample"} and "shared_kernel" not in marks:
-        metafunc.parametrize("wall", ["namespaces", "vm"], indirect=True)
+    if marks & {"all_walls", "guest_sample"} and "shared_kernel" not in marks:
+        metafunc.parametrize("wall", WALLS, indirect=True)
 
 
 def is_chosen(item, isolation):
-    """An emulated boot takes seconds, so by default only a sample of the tests for both walls runs in a VM."""
-    second_run = hasattr(item, "callspec") and item.callspec.params.get("wall") == "vm"
-    sample = item.get_closest_marker("vm_sample")
-    sampled = second_run and sample and all(word in item.callspec.id for word in sample.args)
-    if isolation == "vm" and second_run:
-        return sampled or item.get_closest_marker("both_walls")
+    """By default only a sample of the tests for all walls runs in a guest."""
+    wall = item.callspec.params.get("wall", "namespaces") if hasattr(item, "callspec") else "namespaces"
+    if wall == "namespaces":
+        own = [name for name in WALLS if name in item.fixturenames] or [wall]
+        return not isolation or isolation in own
+    sample = item.get_closest_marker("guest_sample")
+    sampled = sample and all(word in item.callspec.id for word in sample.args)
     if isolation:
-        return (second_run or "vm" in item.fixturenames) == (isolation == "vm")
-    return not second_run or sampled
+        return wall == isolation and (sampled or item.get_closest_marker("all_walls"))
+    return sampled
 
 
 @pytest.hookimpl(trylast=True)

@@ -25,12 +25,12 @@ def memories():
     return sorted(path.parent for path in STATE.glob("layers-1/*/*/ram"))
 
 
-def check_five_forks(user, also):
-    """The sandbox 'project' is reviewed, and its resident runs. also(name) checks more in each fork."""
-    user.ctl("snapshot", "project", "warm", "--memory")
-    counted = ask(user, "project", "count")
+def check_five_forks(user, parent, also):
+    """The parent is reviewed, and its resident runs. also(name) checks more in each fork."""
+    user.ctl("snapshot", parent, "warm", "--memory")
+    counted = ask(user, parent, "count")
     began = time.time()
-    names = user.ctl("fork", "project@warm", "--count", "5").stdout.split()
+    names = user.ctl("fork", f"{parent}@warm", "--count", "5").stdout.split()
     assert [user.state(name) for name in names] == ["running"] * 5
 
     def go_on(name):
@@ -39,12 +39,12 @@ def check_five_forks(user, also):
     with ThreadPoolExecutor(5) as pool:
         notes, counts, firsts = zip(*pool.map(go_on, names))
     assert list(notes) == [["uncommitted", name] for name in names]
-    assert min(counts) > 1 and ask(user, "project", "count") > counted
+    assert min(counts) > 1 and ask(user, parent, "count") > counted
     assert len({number for number, _ in firsts}) == 5
     assert all(began - 1 < clock < time.time() for _, clock in firsts)
 
     user.ctl("apply", names[2])
-    assert [path.name for path in user.project.glob("project-*.txt")] == [f"{names[2]}.txt"]
-    assert ask(user, "project", "database.in_transaction, finish('parent')") == (True, ["uncommitted", "parent"])
-    assert user.sh("ls *.txt", "project") == "parent.txt\n"
+    assert [path.name for path in user.project.glob("*.txt")] == [f"{names[2]}.txt"]
+    assert ask(user, parent, "database.in_transaction, finish('parent')") == (True, ["uncommitted", "parent"])
+    assert user.sh("ls *.txt", parent) == "parent.txt\n"
     return names

@@ -361,7 +361,7 @@ def test_share_that_is_gone_is_explained(alice):
     mine(alice, "true")
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_instructions_go_in_and_credentials_do_not(alice):
     define(alice, "Copy=~/.mine/RULES.md ~/.mine/skills ~/.mine/settings.json ~/.mine/linked ~/.mine/absent")
     for name in "RULES.md", "skills/auth/SKILL.md", "skills/auth/tokens.py":

@@ -58,7 +58,7 @@ def capped(user):
     return sum(row["count"] for row in user.json("net") if row.get("reason") == "too-many-requests")
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_connection_waits_and_then_goes_on(alice, far):
     alice.start("--network", "ask", "--allow", "allowed.test")
     before = int(time.time())

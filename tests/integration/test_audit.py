@@ -8,7 +8,7 @@ import pytest
 from harness import PREFIX, SOURCE, eventually, host, journal
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_journal_tells_the_story(alice, far):
     sandbox = alice.start("story", "--allow", "allowed.test", "--env", "KEY=dummy-secret")
     alice.sh("curl -s allowed.test; curl -s unlisted.test || curl -s allowed.test:81", "story", status=7)

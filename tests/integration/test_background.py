@@ -3,7 +3,7 @@ import pytest
 
 from harness import eventually, host, kill_daemon
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
@@ -12,7 +12,7 @@ def sandbox(alice, wall):
     return alice.start()
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_detach_ps_logs_wait(alice):
     job = alice.detach(f"echo out; echo err >&2; {UNTIL_GO}; echo late; exit 6")
     assert [(str(process["id"]), process["state"]) for process in alice.json("ps")] == [(job, "running")]

@@ -10,7 +10,7 @@ import pytest
 
 from harness import STATE, ImageRoot, InnerRoot, eventually, host, journal, pids, unit_property, units
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 
 
 @pytest.fixture(params=["alice", "root", "image"])
@@ -26,7 +26,7 @@ def only_outside(user, script):
     user.fails(script)
 
 
-@pytest.mark.vm_sample("alice")
+@pytest.mark.guest_sample("alice")
 def test_home_is_private_and_the_project_is_shared(owner):
     owner.write(".ssh/id_dummy", "dummy-secret", 0o600)
     owner.write("other-project/notes", "dummy-secret")
@@ -53,7 +53,7 @@ def tool_folder_make(owner):
     (shared / "file").unlink(missing_ok=True)
 
 
-@pytest.mark.vm_sample("image")
+@pytest.mark.guest_sample("image")
 def test_no_write_reaches_the_system(owner, wall):
     tool_folder_make(owner)
     owner.start()
@@ -108,7 +108,7 @@ def test_host_ipc_is_out_of_reach(owner):
     only_outside(owner, f"ipcs -q | grep -E '^0x[0-9a-f]+ +{queue} '")
 
 
-@pytest.mark.vm_sample("alice")
+@pytest.mark.guest_sample("alice")
 def test_no_privilege_remains(owner, wall):
     leader = owner.start()["leader"]
     texts = [Path(f"/proc/{pid}/status").read_text() for pid in (leader, *pids("^/usr/bin/qemu|^/usr/lib.*/virtiofsd"))]
@@ -151,7 +151,7 @@ def test_root_cannot_use_its_uid_against_the_kernel(nothing_left):
     assert "Read-only" in root.fails("chmod 444 /proc/cpuinfo")
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_root_cannot_use_its_uid_against_the_files(nothing_left, wall):
     root = InnerRoot("root") if wall == "vm" else nothing_left["root"]
     root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)

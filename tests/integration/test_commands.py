@@ -7,7 +7,7 @@ import pytest
 
 from harness import CTL, eventually, host, pids, unit_property
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def test_arguments_pass_byte_for_byte(alice):
     assert done.stdout.split(b"\0")[:-1] == words
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_streams_pass_byte_for_byte_and_apart(alice):
     data = os.urandom(20 << 20)
     done = alice.ctl("exec", "--", "sh", "-c", r"cat; printf 'err\r\n' >/dev/stderr", input=data, text=False)
@@ -54,7 +54,7 @@ def test_background_child_neither_blocks_nor_dies(alice):
     eventually((alice.project / "survived").exists)
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_timeout_ends_every_process(alice, wall):
     script = "trap '' TERM; setsid sleep 7001 & echo started; sleep 7002"
     done = alice.ctl("exec", "--timeout", "10s" if wall == "vm" else "1s", "--", "sh", "-c", script, status=124)
@@ -65,7 +65,7 @@ def test_timeout_ends_every_process(alice, wall):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.vm_sample("2")
+@pytest.mark.guest_sample("2")
 def test_signals_are_forwarded(alice, number):
     client = alice.background("trap 'exit 7' INT TERM; echo ready; while :; do sleep 0.1; done",
                               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))

@@ -7,6 +7,7 @@ import pytest
 
 from harness import eventually, host
 from images import Layout, busybox_root, entry, symlink, tar
+from saved import check_five_forks, resident_start
 from sites import CLIENTS, Site
 from testhost import HELLO, OTHER_V4
 
@@ -147,6 +148,18 @@ def check_built_image(user):
                    "--root") == "./fetched\n"
 
 
+def check_forks(user):
+    """The container goes on in each, with what it has only in its memory."""
+    def container_answers(name):
+        script = f"exec 3<>/dev/tcp/127.0.0.1/6379; printf 'APPEND answer -{name}\\nGET answer\\nQUIT\\n' >&3; cat <&3"
+        assert f"42-{name}" in user.ctl("exec", name, "--", "bash", "-ec", script).stdout.split()
+    user.ctl("snapshot", "project", "engine", "--memory")
+    user.ctl("fork", "project@engine", "copy")
+    resident_start(user, "copy")
+    names = check_five_forks(user, "copy", container_answers)
+    user.ctl("rm", "--force", "--purge", "copy", *names)
+
+
 def tasks(user):
     return user.json("status")["usage"]["tasks"]
 
@@ -178,6 +191,8 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
     assert slowly(alice, "docker exec project-db-1 fetch index.test /open/exec").endswith(HELLO)
     assert tasks(alice) > 0
 
+    check_forks(alice)
+
     # Redis saves only when it is stopped in good order.
     alice.ctl("stop")
     script = "docker run --rm --pull never -v project_data:/data app redis-check-rdb /data/dump.rdb"
@@ -185,7 +200,7 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
     eventually(lambda: tasks(alice) == 0)
     alice.sh("pgrep dockerd")
     alice.ctl("set", "--auto-stop", "3s")
-    eventually(lambda: alice.state() == "stopped", 120)
+    eventually(lambda: alice.state() == "suspended", 30)
 
 
 def test_client_learns_why_there_is_no_engine_and_each_use_tries_again(dave, vm):

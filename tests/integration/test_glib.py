@@ -20,7 +20,7 @@ def c_run(user, source):
                                       "G_SLICE": "always-malloc"}).stdout
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_the_documented_examples_run_a_command(alice):
     assert c_run(alice, example("c")) == "from inside\n"
     eventually(lambda: alice.json("list") == [])

@@ -84,7 +84,7 @@ def serve(alice):
 
 
 @pytest.mark.parametrize("revision", [*REVISIONS, "auto", "sdk-1"])
-@pytest.mark.vm_sample("auto")
+@pytest.mark.guest_sample("auto")
 def test_official_client_does_the_whole_job_and_the_work_stays(alice, revision):
     fork = alice.run("node", str(Path(__file__).with_name("mcp_client.mjs")), revision, CTL, "mcp", "--review",
                      env={"MCP_SDK": "/opt/clients/mcp"}).stdout.strip()

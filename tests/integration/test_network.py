@@ -10,7 +10,7 @@ import pytest
 from harness import eventually, host, kill_daemon, replaced, unit_property
 from testhost import CA, NAMES, OTHER_V4, OWN, STAND_IN, STAND_INS, V4, V6
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 HELLO = "hello from the test host\n"
 CLIENTS = {
     "curl": "curl -sS {}",
@@ -51,7 +51,7 @@ def nft(sandbox, *argv):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
-@pytest.mark.vm_sample("curl")
+@pytest.mark.guest_sample("curl")
 def test_allowed_host_answers_and_an_unlisted_one_gets_nothing(alice, far, client):
     alice.start("--allow", "allowed.test")
     for scheme in "http", "https":

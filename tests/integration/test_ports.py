@@ -8,7 +8,7 @@ from harness import eventually, host, kill_daemon
 from links import gateway_unit, kill_gateway
 from testhost import HELLO, OWN
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 PAGE = "served from inside\n"
 WEBSOCKET_SERVER = """import asyncio, websockets
 async def echo(link):
@@ -94,7 +94,7 @@ def test_taken_and_privileged_ports(alice):
     assert get(alice, "localhost:4006") == PAGE and listeners(other) == []
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_only_the_owner_wakes_a_paused_sandbox(alice, bob):
     alice.start("--publish", "3000")
     serve(alice)
@@ -144,7 +144,7 @@ def test_client_that_has_closed_is_not_taken_for_root(nothing_left):
     assert get(root, "localhost:3000") == PAGE
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_host_port(alice, far):
     alice.start("--network", "none")
     alice.fails("curl -sS localhost:8000")

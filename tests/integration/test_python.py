@@ -62,7 +62,7 @@ def test_wheel_runs_the_main_job_and_the_example(alice, installed):
 
 @pytest.mark.parametrize("job", ["commands", "bad_input", "files", "watching", "network", "reviewing", "with_asyncio",
                                  "crowded_bus", "twins", "file_failures", "file_moves"])
-@pytest.mark.vm_sample("files")
+@pytest.mark.guest_sample("files")
 def test_job(alice, far, installed, job):
     assert "Warning" not in alice.run(*STRICT, JOBS, job, env=installed).stderr
 

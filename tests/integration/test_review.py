@@ -9,7 +9,7 @@ import pytest
 
 from harness import CTL, SOURCE, STATE, eventually, kill_daemon, mounted, tree
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 GIT = "git -c user.name=Test -c user.email=test@example.test"
 
 
@@ -85,7 +85,7 @@ def test_git_applies_the_patch(alice, repo, with_git):
     assert changed(alice) == {} and not (repo / "run.log").exists()
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_apply_merges_and_a_conflict_changes_nothing(alice, repo):
     alice.start("--review")
     alice.sh("sed -i 's/^3$/three/' src/main; echo theirs >notes; echo new >added; echo edit >>docs/page")

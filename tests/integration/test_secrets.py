@@ -17,7 +17,7 @@ from links import kill_gateway
 from sites import Site, answered, asking
 from testhost import CA, FOLDER
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 # Prints each file, environment and command line that has the text on stdin.
 SEARCH = """import os, sys
 key, seen = sys.stdin.buffer.read(), 0
@@ -53,7 +53,7 @@ def placeholder(user, *name):
     return user.sh("printf %s $API_KEY", *name)
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_key_is_swapped_in_each_kind_of_header(alice, api):
     assert "api.test:8443" in store(alice).stderr
     assert alice.start("--secret", "api")["secrets"] == ["api"]

@@ -51,7 +51,7 @@ def running(user, *argv):
             process.kill()  # Debian 12's ssh misses a SIGTERM that comes just before it polls
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_session_is_inside_with_the_sandboxs_environment(alice, api, programs):
     store(alice)
     alice.write("private", "")

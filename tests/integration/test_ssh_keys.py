@@ -101,7 +101,7 @@ def test_git_over_ssh_needs_no_setup(alice, carol, far, agent, port):
 
 
 @pytest.mark.parametrize("kind", ["ed25519", "rsa -b 2048"])
-@pytest.mark.vm_sample("ed25519")
+@pytest.mark.guest_sample("ed25519")
 def test_signed_commit_verifies_outside(alice, agent, kind):
     fingerprint = agent.add("signer", kind)
     signers = alice.write("signers", f"alice@example.test {(alice.project / 'signer.pub').read_text()}")

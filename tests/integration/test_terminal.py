@@ -4,7 +4,7 @@ import pytest
 
 from harness import CTL, eventually, kill_daemon, pids
 
-pytestmark = pytest.mark.both_walls
+pytestmark = pytest.mark.all_walls
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_start_opens_a_shell_with_job_control(alice, terminal):
     assert alice.json("status")["state"] == "running"
 
 
-@pytest.mark.vm_sample
+@pytest.mark.guest_sample
 def test_size_resize_and_interrupt(terminal):
     terminal.sendline("""ctl run -- sh -c 'trap "stty size" WINCH; stty size; while :; do sleep 0.1; done'""")
     terminal.expect("31 97")

@@ -16,9 +16,21 @@ static const struct {
     const char *name;
     int (*judge)(const Call *call);
 } judged[] = {
-    {"creat", set_id_creation_judge},           {"open", set_id_creation_judge},    {"openat", set_id_creation_judge},
-    {"mknod", set_id_creation_judge},           {"mknodat", set_id_creation_judge}, {"fallocate", fallocate_judge},
+    {"creat", set_id_creation_judge},
+    {"open", set_id_creation_judge},
+    {"openat", set_id_creation_judge},
+    {"mknod", set_id_creation_judge},
+    {"mknodat", set_id_creation_judge},
+    {"fallocate", fallocate_judge},
     {"landlock_restrict_self", landlock_judge},
+    {"clone", runsc_setup_judge},
+    {"unshare", runsc_setup_judge},
+    {"chroot", runsc_setup_judge},
+    {"mount", runsc_setup_judge},
+    {"pivot_root", runsc_setup_judge},
+    {"umount2", runsc_setup_judge},
+    {"sethostname", runsc_setup_judge},
+    {"setdomainname", runsc_setup_judge},
 };
 
 /* Which arguments are the folders and the paths. data is the one that points to more, which the next gives the size

@@ -16,6 +16,7 @@ void calls_serve_child(pid_t child);
 /* For init. Each returns an errno, or 0 if the call can go on. */
 int set_id_creation_judge(const Call *call);
 int fallocate_judge(const Call *call);
+int runsc_setup_judge(const Call *call);
 int landlock_judge(const Call *call);
 /* Kills the caller, and tells the daemon why. */
 void abi_refuse(const Call *call);

@@ -27,9 +27,9 @@ bool confine_is_complete(void) {
     return entered && !guard_is_awaited() && (!machine_is_expected() || machine_has_booted());
 }
 
-static SyscallsKind kind_of(bool root, bool nested, bool image, bool vm) {
+static SyscallsKind kind_of(bool root, bool nested, bool image, Isolation isolation) {
     return (root ? SYSCALLS_ROOT : 0) | (nested ? SYSCALLS_NESTED : 0) | (image ? SYSCALLS_IMAGE : 0) |
-           (vm ? SYSCALLS_VM : 0);
+           (isolation == ISOLATION_VM ? SYSCALLS_VM : 0) | (isolation == ISOLATION_GVISOR ? SYSCALLS_GVISOR : 0);
 }
 
 /* Does nothing the second time. */
@@ -42,10 +42,11 @@ static bool network_and_screen_open(GError **error) {
 }
 
 bool confine_handle_prepare(Wire *request, Wire *reply, GError **error) {
-    if (!network_and_screen_open(error))
+    Isolation isolation = ISOLATION_NAMESPACES;
+    if (!isolation_parse(dict_string(request->body, "isolation"), &isolation, error) || !network_and_screen_open(error))
         return false;
     SyscallsKind kind = kind_of(dict_number(request->body, "uid") == 0, dict_flag(request->body, "nested"),
-                                dict_flag(request->body, "image"), dict_flag(request->body, "vm"));
+                                dict_flag(request->body, "image"), isolation);
     return syscalls_compile(kind, error);
 }
 
@@ -60,8 +61,9 @@ static bool confinement_build(GVariant *request, GError **error) {
     g_autoptr(GVariant) extras = dict_child(request, "extras");
     bool nested = dict_flag(extras, "nested");
     bool image = dict_has(user, "block");
-    bool vm = dict_has(extras, "vm");
-    SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image, vm);
+    Isolation isolation = isolation_of_extras(extras);
+    bool guest = isolation != ISOLATION_NAMESPACES;
+    SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image, isolation);
     if (dict_flag(extras, "allow-32-bit")) {
         kind |= SYSCALLS_32_BIT;
         calls_allow_32_bit();
@@ -72,7 +74,7 @@ static bool confinement_build(GVariant *request, GError **error) {
         return error_errno(error, "host name");
     if (!network_and_screen_open(error))
         return false;
-    screen_begin(plan, user, nested, vm);
+    screen_begin(plan, user, nested, isolation);
     auto_fd int namespace = -1;
     if (!root_build(plan, user, extras, &namespace, error))
         return error_prefix(error, "file system: ");
@@ -81,13 +83,13 @@ static bool confinement_build(GVariant *request, GError **error) {
     if (!privilege_drop_in(user, namespace, error))
         return error_prefix(error, "privileges: ");
     daemon_update_uid();
-    root_seed_home(plan, vm ? VM_ROOT : "");
+    root_seed_home(plan, guest ? VM_ROOT : "");
     int calls = -1;
     if (!syscalls_restrict(kind, &calls, error))
         return error_prefix(error, "seccomp filter: ");
     calls_listen(calls);
-    if (vm)
-        machine_expect(request);
+    if (guest)
+        machine_expect(request, isolation);
     else if (image)
         image_write_files(plan, user);
     spare_confine_end();

@@ -58,7 +58,11 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
     return libraries_share(tree, plan, error);
 }
 
-bool image_furnish_for_guest(const MountTree *tree, GError **error) {
+bool image_furnish_for_gvisor(const MountTree *tree, GError **error) {
+    return root_bind(tree, LIBEXEC_FOLDER "/sandbox-vm-agent", GUEST_HOST_AGENT, MOUNT_ATTR_NODEV, error);
+}
+
+bool image_furnish_for_vm(const MountTree *tree, GError **error) {
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-guest", VM_MODPROBE, MOUNT_ATTR_NODEV, error))
         return false;
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-engine", GUEST_HOST "/engine", MOUNT_ATTR_NODEV, error) ||

@@ -8,7 +8,8 @@
 /* Mounts our programs, and the host's libraries and authorities, in /.sandbox. None of the hidden paths shows there. */
 bool image_furnish(const MountTree *tree, GVariant *plan, GError **error);
 /* Adds the host's modprobe, for a virtual machine. */
-bool image_furnish_for_guest(const MountTree *tree, GError **error);
+bool image_furnish_for_vm(const MountTree *tree, GError **error);
+bool image_furnish_for_gvisor(const MountTree *tree, GError **error);
 /* In the new root. Returns the commands' user namespace, or -1. */
 int image_make_namespaces(const MountTree *tree, GVariant *user, GError **error);
 /* For a child of init that has become the owner: gives it root's capabilities. */

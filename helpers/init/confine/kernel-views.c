@@ -104,7 +104,7 @@ bool kernel_views_build(MountTree *tree, GVariant *extras, GError **error) {
         return false;
     if (!sys_build(tree, dict_flag(extras, "gpu"), error))
         return false;
-    if (!dict_flag(extras, "nested"))
+    if (!dict_flag(extras, "nested") && !dict_has(extras, "gvisor"))
         return true;
     return nesting_build(tree, error);
 }

@@ -1,6 +1,7 @@
 #include "helpers/init/confine/root.h"
 
 #include "common/base/dict.h"
+#include "common/protocol/isolation.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/vm.h"
 #include "helpers/init/confine/image.h"
@@ -108,7 +109,7 @@ static bool direct_build(GVariant *plan, GVariant *user, GVariant *extras, int *
     return tree_seal(&tree, image, error);
 }
 
-/* QEMU's root: that of a sandbox with no share and no home. */
+/* QEMU's root, or runsc's: that of a sandbox with no share and no home. */
 static bool outer_build(MountTree *outer, GVariant *plan, GVariant *extras, GError **error) {
     if (!tree_mount(outer, STAGE, false, error) || !plain_fill(outer, plan, error))
         return false;
@@ -125,16 +126,16 @@ static bool outer_build(MountTree *outer, GVariant *plan, GVariant *extras, GErr
 
 /* What the guest sees. Its root can change all of that, so our programs run as they do in an image. The guard covers
  * files with /dev/null. */
-static bool guest_build(MountTree *tree, const MountTree *outer, GVariant *plan, bool image, GError **error) {
+static bool guest_build(MountTree *tree, const MountTree *outer, GVariant *plan, bool image, bool vm, GError **error) {
     if (!tree_mount(tree, STAGE VM_ROOT, image, error))
         return false;
     if (image ? !image_fill(tree, error) : !plain_fill(tree, plan, error))
         return false;
-    if (!image_furnish(tree, plan, error) || !image_furnish_for_guest(tree, error))
+    if (!image_furnish(tree, plan, error) || !(vm ? image_furnish_for_vm : image_furnish_for_gvisor)(tree, error))
         return false;
     if (!root_bind(tree, "/dev/null", "/dev/null", MOUNT_ATTR_NODEV, error) || !scratch_build(tree, error))
         return false;
-    if (!mounts_attach(tree, outer, error) || !tree_finish(tree, plan, image, error))
+    if (!mounts_attach(tree, vm ? outer : NULL, error) || !tree_finish(tree, plan, image, error))
         return false;
     return blank_file_remove(tree, error);
 }
@@ -144,7 +145,8 @@ static bool virtual_build(GVariant *plan, GVariant *user, GVariant *extras, int 
     g_autoptr(GArray) outer_mounts = g_array_new(false, false, sizeof(guint64));
     g_auto(MountTree) outer = tree_new(outer_mounts, user);
     g_auto(MountTree) tree = tree_new(own_mounts, user);
-    if (!outer_build(&outer, plan, extras, error) || !guest_build(&tree, &outer, plan, image, error))
+    bool vm = dict_has(extras, "vm");
+    if (!outer_build(&outer, plan, extras, error) || !guest_build(&tree, &outer, plan, image, vm, error))
         return false;
     if (!root_enter(&outer, error) || !root_namespace_make(&outer, user, namespace, error))
         return false;
@@ -152,14 +154,20 @@ static bool virtual_build(GVariant *plan, GVariant *user, GVariant *extras, int 
         return false;
     if (!mount_check_shared(VM_ROOT, VM_ROOT, error))
         return false;
-    return shares_begin(error);
+    if (vm)
+        return shares_begin(error);
+    /* So that later mounts reach the gofer's copy. Every mount was private, so these peer groups are new. */
+    if (mount(NULL, VM_ROOT, NULL, MS_REC | MS_SHARED, NULL) < 0)
+        return error_errno(error, "cannot share the mounts with runsc");
+    return true;
 }
 
 bool root_build(GVariant *plan, GVariant *user, GVariant *extras, int *namespace, GError **error) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_errno(error, "cannot make the mounts private");
     own_mounts = g_array_new(false, false, sizeof(guint64));
-    if (!(dict_has(extras, "vm") ? virtual_build : direct_build)(plan, user, extras, namespace, error))
+    if (!(isolation_of_extras(extras) == ISOLATION_NAMESPACES ? direct_build : virtual_build)(plan, user, extras,
+                                                                                              namespace, error))
         return false;
     return mount_check_shared("/", "", error);
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/budget.h"
 #include "common/base/path.h"
+#include "common/protocol/gvisor.h"
 #include "common/protocol/vm.h"
 #include "common/spawn/loop.h"
 #include "common/system/credentials.h"
@@ -21,7 +22,7 @@
 static int queue = -1;
 static ScreenView view;
 static bool nesting;
-static bool has_guest;
+static Isolation wall;
 
 bool screen_open(GError **error) {
     struct stat namespace;
@@ -46,10 +47,10 @@ bool screen_add(int mount, ScreenKind kind, uid_t owner, GError **error) {
     return true;
 }
 
-void screen_begin(GVariant *plan, GVariant *user, bool nested, bool vm) {
+void screen_begin(GVariant *plan, GVariant *user, bool nested, Isolation isolation) {
     view = screen_view_new(plan, dict_string(user, "home"));
     nesting = nested;
-    has_guest = vm;
+    wall = isolation;
 }
 
 bool screen_lend(Wire *request, Wire *reply, GError **error) {
@@ -91,8 +92,10 @@ static bool open_is_allowed(int file) {
         return false;
     if (g_str_has_suffix(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = '\0';
-    view.base = has_guest && path_within(path, VM_ROOT) ? VM_ROOT : "";
-    memmove(path, path + strlen(view.base), strlen(path) - strlen(view.base) + 1);
+    const char *served = wall == ISOLATION_GVISOR && path_within(path, GVISOR_SERVED) ? GVISOR_SERVED : VM_ROOT;
+    size_t prefix = wall != ISOLATION_NAMESPACES && path_within(path, served) ? strlen(served) : 0;
+    view.base = prefix > 0 ? VM_ROOT : "";
+    memmove(path, path + prefix, strlen(path) - prefix + 1);
     if (!*path)
         return false;
     bool displaced = nesting && !path_leads_to(path, file);

@@ -11,6 +11,7 @@
 #include "common/system/mount-table.h"
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/image.h"
+#include "helpers/init/vm/machine.h"
 
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -58,7 +59,8 @@ int chmod_repeat(const Call *call) {
     mode_t mode = (mode_t)args[by_descriptor || call_is(call, "chmod") ? 1 : 2];
     bool as_owner = caller_uid(call) == getuid();
     /* Only an image's root may ask for set-user-ID. Its other accounts get neither bit. */
-    if (as_owner ? (mode & S_ISUID) != 0 : !image_join_root() || caller_uid(call) != 0)
+    bool for_image = machine_isolation() == ISOLATION_GVISOR && image_join_root(); /* its gofer acts for all accounts */
+    if (!for_image && (as_owner ? (mode & S_ISUID) != 0 : !image_join_root() || caller_uid(call) != 0))
         return EPERM;
 
     const char *rest = NULL;

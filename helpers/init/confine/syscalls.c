@@ -147,11 +147,12 @@ static void recent_allow(Filter *filter, bool nested) {
 /* It leaves foreign ABIs to the exceptions. */
 static GString *allowlist_compile(SyscallsKind kind, GError **error) {
     bool nested = kind & SYSCALLS_NESTED;
+    bool mounts = kind & (SYSCALLS_NESTED | SYSCALLS_GVISOR);
     Filter filter = filter_new(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_ALLOW, kind & SYSCALLS_32_BIT);
     filter_add_all(&filter, SCMP_ACT_ALLOW, allowed);
     recent_allow(&filter, nested);
     filter_add_all(&filter, SCMP_ACT_ERRNO(EPERM), refused);
-    filter_add_all(&filter, nested ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), nesting);
+    filter_add_all(&filter, mounts ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), nesting);
     filter_add_all(&filter, nested || (kind & SYSCALLS_IMAGE) ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), "setns");
     if (nested)
         filter_add_all(&filter, SCMP_ACT_ALLOW, "fsconfig fsmount fsopen fspick mount_setattr move_mount open_tree");
@@ -209,8 +210,8 @@ static void modes_restrict(Filter *filter, bool root, bool image) {
 
 /* See openat2.c, and for --nested, set-id.c. */
 static void openat2_restrict(Filter *filter, SyscallsKind kind) {
-    /* virtiofsd would use it for each lookup, and needs O_PATH. */
-    if (kind & SYSCALLS_VM) {
+    /* A file server would use it for each lookup, and needs O_PATH. */
+    if (kind & (SYSCALLS_VM | SYSCALLS_GVISOR)) {
         filter_add_all(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
         return;
     }
@@ -238,9 +239,15 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     /* Init kills a program of a foreign ABI, so that it can say why. */
     uint32_t foreign = kind & SYSCALLS_UNHEARD ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_NOTIFY;
     Filter filter = filter_new(SCMP_ACT_ALLOW, foreign, kind & SYSCALLS_32_BIT);
+    /* See runsc.c. */
+    uint32_t unsharing = kind & SYSCALLS_GVISOR ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
     for (size_t i = 0; !nested && i < G_N_ELEMENTS(namespaces); i++) {
-        filter_refuse(&filter, "clone", HAS_BIT(CLONE_FLAGS_ARGUMENT, namespaces[i]));
-        filter_refuse(&filter, "unshare", HAS_BIT(0, namespaces[i]));
+        filter_add(&filter, unsharing, "clone", 1, &HAS_BIT(CLONE_FLAGS_ARGUMENT, namespaces[i]));
+        filter_add(&filter, unsharing, "unshare", 1, &HAS_BIT(0, namespaces[i]));
+    }
+    if (kind & SYSCALLS_GVISOR) {
+        filter_add_all(&filter, SCMP_ACT_NOTIFY, nesting);
+        filter_add_all(&filter, SCMP_ACT_NOTIFY, "utimensat");
     }
     filter_refuse(&filter, "unshare", HAS_BIT(0, CLONE_NEWTIME));
     filter_refuse(&filter, "ioctl", INT_IS(1, TIOCSTI));
@@ -303,7 +310,7 @@ static bool exceptions_load(SyscallsKind kind, int *listener, GError **error) {
     if (*listener >= 0)
         return true;
     /* There can be only one, and WSL may have it. The calls for init then fail, which only a plain sandbox can bear. */
-    if (errno != EBUSY || (kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE | SYSCALLS_32_BIT | SYSCALLS_VM)))
+    if (errno != EBUSY || (kind & (SYSCALLS_NESTED | SYSCALLS_IMAGE | SYSCALLS_32_BIT | SYSCALLS_VM | SYSCALLS_GVISOR)))
         return error_errno(error, "cannot load it");
     if (!syscalls_compile(kind | SYSCALLS_UNHEARD, error))
         return false;

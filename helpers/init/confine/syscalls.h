@@ -10,6 +10,7 @@ typedef enum {
     SYSCALLS_32_BIT = 8,   /* it may run 32-bit programs */
     SYSCALLS_UNHEARD = 16, /* init can get no listener, which only loading shows */
     SYSCALLS_VM = 32,      /* it runs a virtual machine's file servers */
+    SYSCALLS_GVISOR = 64,  /* it runs runsc */
 } SyscallsKind;
 
 /* Does the slow part of syscalls_restrict() ahead. */

@@ -8,6 +8,7 @@
 #include "helpers/init/session/output.h"
 #include "helpers/init/session/saved.h"
 #include "helpers/init/vm/console.h"
+#include "helpers/init/vm/gofer.h"
 #include "helpers/init/vm/launcher.h"
 #include "helpers/init/vm/ports.h"
 #include "helpers/init/vm/queries.h"
@@ -29,6 +30,7 @@
 #define SEED_SIZE 64
 
 static GVariant *guest_settings;
+static Isolation wall;
 static Channel *channel;
 static struct {
     guint64 seconds; /* that it has to be ready */
@@ -47,7 +49,7 @@ static bool ended;
 /* The guest has another resolver than QEMU, whose loopback it doesn't share. */
 static GVariant *files_for_guest(GVariant *plan) {
     g_autoptr(GPtrArray) files = dict_children(plan, "files");
-    for (unsigned i = 0; i < files->len; i++) {
+    for (unsigned i = 0; wall == ISOLATION_VM && i < files->len; i++) {
         if (!str_equal(dict_string(files->pdata[i], "path"), "/etc/resolv.conf"))
             continue;
         g_autoptr(GVariant) file = files->pdata[i];
@@ -57,13 +59,22 @@ static GVariant *files_for_guest(GVariant *plan) {
     return dicts_pack(files);
 }
 
-void machine_expect(GVariant *confinement) {
+void machine_expect(GVariant *confinement, Isolation isolation) {
+    wall = isolation;
     g_autoptr(GVariant) plan = dict_child(confinement, "plan");
     g_autoptr(GVariant) user = dict_child(confinement, "user");
     g_autoptr(GVariant) env = dict_lookup(plan, "plain-env", NULL);
     GVariant *guest_plan = dict_new("files", files_for_guest(plan), "plain-env", env, NULL);
     guest_settings = g_variant_ref_sink(
         dict_new("plan", guest_plan, "user", user, "hostname", value_text(dict_string(confinement, "hostname")), NULL));
+}
+
+Isolation machine_isolation(void) {
+    return wall;
+}
+
+static const char *noun(void) {
+    return wall == ISOLATION_VM ? "the virtual machine" : "gVisor";
 }
 
 bool machine_is_expected(void) {
@@ -98,11 +109,16 @@ void machine_end(const char *cause) {
     kill(-1, SIGKILL);
     g_autofree char *explained = cause && booted ? cause_explain(cause) : NULL;
     g_autofree char *farewell =
-        explained ? g_strconcat("sandbox: the virtual machine has failed: ", explained, "\n", NULL) : NULL;
+        explained ? g_strconcat("sandbox: ", noun(), " has failed: ", explained, "\n", NULL) : NULL;
     remote_end(farewell);
     relays_cancel();
     queries_expire();
     launcher_expire();
+}
+
+static void unwatch(void) {
+    watches_clear();
+    gofer_forget();
 }
 
 static bool message_handle(const char *type, guint64 id, GVariant *body) {
@@ -112,7 +128,7 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
     else if (str_equal(type, "status"))
         status_take(body);
     else if (str_equal(type, "unwatch"))
-        watches_clear();
+        unwatch();
     else if (str_equal(type, "connect"))
         return ended || ports_take_outbound(channel, id, body);
     else if (!str_equal(type, "events") || !remote_take_events(body, &command_ended))
@@ -133,16 +149,19 @@ static void disk_set_aside(GError **error) {
 }
 
 static void boot_finish(GVariant *answer, int *fd, Wire *reply, GError **error) {
-    booted = !*error;
-    if (booted)
+    if (!*error) {
+        booted = wall == ISOLATION_VM || gofer_find(error);
         return;
-    g_autofree char *late = g_strdup_printf(
-        "it took more than %" G_GUINT64_FORMAT " seconds%s", launch.seconds,
-        launch.emulated ? "" : ", so KVM may not work on this machine (see VmAccelerator= in the policy)");
+    }
+    g_autofree char *late =
+        g_strdup_printf("it took more than %" G_GUINT64_FORMAT " seconds%s", launch.seconds,
+                        launch.emulated || wall != ISOLATION_VM
+                            ? ""
+                            : ", so KVM may not work on this machine (see VmAccelerator= in the policy)");
     const char *silence = fault() ? fault() : late;
     g_autofree char *explained = cause_explain(answer ? (*error)->message : silence);
     g_clear_error(error);
-    error_format(error, ERROR_FAILED, "the virtual machine did not boot: %s", explained);
+    error_format(error, ERROR_FAILED, "%s did not boot: %s", noun(), explained);
     if (dict_flag(answer, "damaged-disk"))
         disk_set_aside(error);
 }
@@ -166,7 +185,9 @@ static void launch_finish(Wire *answer, Wire *reply, GError **error) {
         g_autofree char *explained = cause_explain((*error)->message);
         ErrorCode code = (ErrorCode)(*error)->code;
         g_clear_error(error);
-        error_format(error, code, "%s%s", launch.loads ? "" : "the virtual machine did not boot: ", explained);
+        error_format(error, code, "%s", explained);
+        if (!launch.loads)
+            g_prefix_error(error, "%s did not boot: ", noun());
         return;
     }
     launch.stale = dict_flag(answer->body, "stale");
@@ -199,8 +220,9 @@ bool machine_launch(const Child *child, Wire *request, GError **error) {
     /* A saved machine's RAM is the first of its parts. */
     launch.seconds = dict_number(request->body, "seconds") + copy_seconds(launch.loads ? fds.fd[0] : -1);
     launch.deadline = deadline_in((gint64)launch.seconds * SECONDS);
-    GVariant *body = dict_with(parts, "hardware", hardware, "booted", value_flag(dict_flag(request->body, "booted")),
-                               "channel", fds_give(&fds, &theirs), NULL);
+    GVariant *body =
+        dict_with(parts, "isolation", value_text(ISOLATION_NAMES[wall]), "hardware", hardware, "booted",
+                  value_flag(dict_flag(request->body, "booted")), "channel", fds_give(&fds, &theirs), NULL);
     launcher_ask(request, "start", body, &fds, (gint64)launch.seconds * SECONDS, launch_finish);
     return true;
 }
@@ -232,7 +254,7 @@ bool machine_handle_boot(Wire *request, Wire *reply, GError **error) {
 
 bool machine_handle_saving(Wire *request, Wire *reply, GError **error) {
     if (!channel || ended || shutting_down)
-        return error_set(error, ERROR_CONFLICT, "the virtual machine is stopping");
+        return error_set(error, ERROR_CONFLICT, "%s is stopping", noun());
     if (wire_is(request, "vm-continue")) {
         saving_continue(channel);
         return true;
@@ -273,15 +295,17 @@ static void query_pass(Wire *request) {
 
 bool machine_handle(Wire *request, Wire *reply, GError **error) {
     if (!booted || ended)
-        return error_set(error, ERROR_CONFLICT, "the virtual machine is starting or stopping: try again");
+        return error_set(error, ERROR_CONFLICT, "%s is starting or stopping: try again", noun());
     /* A guest that is held has written everything out. */
     if (wire_is(request, "vm-sync") && channel_is_held(channel))
         return true;
     if (wire_is(request, "vm-connect"))
         return ports_connect(channel, request, error);
     /* If the share then stays after all, the next command has it again. */
-    if (wire_is(request, "vm-release"))
+    if (wire_is(request, "vm-release")) {
         shares_forget_announced();
+        gofer_forget();
+    }
     if (wire_is(request, "vm-sockets"))
         ports_list(channel, request, reply);
     else if (wire_is(request, "vm-kill-all"))
@@ -303,6 +327,7 @@ void machine_prepare(void) {
     launcher_prepare();
     queries_prepare();
     relays_prepare();
+    gofer_prepare();
     shares_prepare();
     status_prepare();
     watches_prepare(channel);
@@ -322,6 +347,7 @@ void machine_receive(void) {
     }
     queries_dispatch();
     relays_dispatch();
+    gofer_dispatch(channel);
     shares_dispatch(channel);
     status_dispatch();
     watches_dispatch(channel);

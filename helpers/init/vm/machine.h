@@ -1,12 +1,14 @@
-/* A sandbox's virtual machine, from its boot to its end. All of this runs after init has given up its privileges.
- * Whatever the guest sends is hostile: nonsense ends the machine, and with it the sandbox. */
+/* A sandbox's virtual machine or gVisor, from its boot to its end. All of this runs after init has given up its
+ * privileges. Whatever the guest sends is hostile: nonsense ends the machine, and with it the sandbox. */
 #pragma once
 
+#include "common/protocol/isolation.h"
 #include "common/protocol/wire.h"
 #include "common/spawn/child.h"
 
 /* Says that commands will run in one. Keeps what the guest needs of the request to confine. */
-void machine_expect(GVariant *confinement);
+void machine_expect(GVariant *confinement, Isolation isolation);
+Isolation machine_isolation(void);
 bool machine_is_expected(void);
 /* Has the child run the launcher, and answers the request once QEMU has started, or has loaded a saved machine. That
  * one stands still until "vm-boot". */

@@ -39,6 +39,8 @@ void saving_save(Wire *request) {
 void saving_continue(Channel *channel) {
     if (!held)
         return;
+    /* The daemon that asked for a save may have gone in the middle of it. */
+    launcher_expire();
     held = NULL;
     launcher_continue();
     channel_release(channel);

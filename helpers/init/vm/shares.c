@@ -70,6 +70,8 @@ void shares_forget_announced(void) {
 }
 
 void shares_announce(Channel *channel) {
+    if (table_changes < 0)
+        return;
     bool changed = poll(&(struct pollfd){table_changes, POLLPRI}, 1, 0) > 0;
     if (announced && !changed)
         return;

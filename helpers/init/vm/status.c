@@ -42,3 +42,7 @@ void status_dispatch(void) {
     if (deadline_passed(rest_until))
         status_flush();
 }
+
+bool status_has_tasks(void) {
+    return numbers[0] > 0;
+}

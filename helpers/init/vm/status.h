@@ -11,3 +11,4 @@ void status_flush(void);
 GVariant *status_describe(void);
 void status_prepare(void);
 void status_dispatch(void);
+bool status_has_tasks(void);

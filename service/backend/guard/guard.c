@@ -127,8 +127,8 @@ Wire *guard_begin(Sandbox *sandbox, GVariant *user, GError **error) {
     sandbox->guard.user = g_variant_ref(user);
     GVariant *request = dict_new(
         "user", user, "project", project_about(sandbox), "roots", roots_describe(sandbox), "store", value_bytes(store),
-        "slice", value_text(sandbox->units.slice), "base", value_bytes(root_place(sandbox)), "nested",
-        value_flag(plan_nests_on_host(sandbox->record->plan)), "ignored", fds_give(&fds, &ignored), NULL);
+        "slice", value_text(sandbox->units.slice), "base", value_bytes(served_place(sandbox)), "nested",
+        value_flag(plan_copies_mounts(sandbox->record->plan)), "ignored", fds_give(&fds, &ignored), NULL);
     return link_call(link, "begin", request, &fds, error);
 }
 

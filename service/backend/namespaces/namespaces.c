@@ -62,7 +62,7 @@ static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendLi
     sandbox->backend_state->limits = setup->limits;
     link_listen(init_of(sandbox));
     GVariant *body = dict_new("uid", value_number(sandbox->owner), "nested", value_flag(setup->nested), "image",
-                              value_flag(setup->image), "vm", value_flag(setup->vm), NULL);
+                              value_flag(setup->image), "isolation", value_text(backend_of(sandbox)->name), NULL);
     link_send(init_of(sandbox), "prepare", body, NULL);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "service/backend/vm/vm.h"
 
 #include "common/protocol/vm.h"
+#include "service/backend/guest/guest.h"
 #include "service/backend/namespaces/cgroup.h"
 #include "service/backend/namespaces/commands.h"
 #include "service/backend/namespaces/namespaces.h"
@@ -24,11 +25,7 @@ static bool has_limit(const Sandbox *sandbox, Setting setting) {
 static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendListener *listener, GError **error) {
     BackendSetup outer = *setup;
     outer.limits = limits_for_host(&setup->limits);
-    outer.vm = true;
     return namespaces_backend.prepare(sandbox, &outer, listener, error);
-}
-
-static void warm_up(Sandbox *sandbox, const BackendSetup *setup) {
 }
 
 static GVariant *launch(Sandbox *sandbox, const BackendMachine *machine, GError **error) {
@@ -96,76 +93,6 @@ static GVariant *adopt(Sandbox *sandbox, const BackendListener *listener, GError
     return found;
 }
 
-static guint64 guest_number(const Sandbox *sandbox, const char *key) {
-    return init_of(sandbox) ? dict_number(sandbox->backend_state->guest, key) : 0;
-}
-
-/* The guest speaks of a command only after a while, or at its end. */
-static guint64 tasks(const Sandbox *sandbox) {
-    guint64 running = 0;
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, sandbox->processes);
-    for (const Process *process; init_of(sandbox) && g_hash_table_iter_next(&each, NULL, (void **)&process);)
-        running += !process->exited;
-    return MAX(running, guest_number(sandbox, "tasks"));
-}
-
-static bool has_processes(const Sandbox *sandbox) {
-    return tasks(sandbox) > 0;
-}
-
-static guint64 cpu_time(const Sandbox *sandbox) {
-    return guest_number(sandbox, "cpu");
-}
-
-static LimitHits limit_hits(const Sandbox *sandbox) {
-    LimitHits host = cgroup_limit_hits(sandbox);
-    return (LimitHits){host.own_memory + guest_number(sandbox, "oom"), host.killed + guest_number(sandbox, "oom-kill"),
-                       guest_number(sandbox, "refused-tasks")};
-}
-
-static Wire *spawn(Sandbox *sandbox, GVariant *request, pid_t *pid, GError **error) {
-    *pid = namespaces_backend.leader(sandbox);
-    return init_call(sandbox, "exec", request, error);
-}
-
-static void release(Sandbox *sandbox, guint64 id, bool run) {
-    init_send(sandbox, "release", dict_new("id", value_number(id), "run", value_flag(run), NULL));
-}
-
-static void kill_all(Sandbox *sandbox, guint64 id) {
-    init_send(sandbox, "vm-kill-all", dict_new("id", value_number(id), NULL));
-}
-
-static bool signal_command(Sandbox *sandbox, guint64 id, int signal, GError **error) {
-    GVariant *body = dict_new("id", value_number(id), "signal", value_number((guint64)signal), NULL);
-    g_autoptr(Wire) reply = init_call(sandbox, "signal", body, error);
-    if (reply && signal == SIGKILL)
-        kill_all(sandbox, id);
-    return reply != NULL;
-}
-
-/* The host sees the guest's writes to the shares, but not those to its root and /tmp. */
-static bool read_activity(Sandbox *sandbox, Activity *activity) {
-    if (!commands_read_activity(sandbox, activity))
-        return false;
-    gint64 wrote_at = sandbox->backend_state->guest_wrote_at;
-    if (wrote_at > 0)
-        activity->silence = MIN(activity->silence, (guint64)(g_get_monotonic_time() - wrote_at));
-    return true;
-}
-
-/* Sinks body. A guest that is frozen couldn't answer. */
-static Wire *guest_call(Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
-    g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
-    if (cgroup_is_frozen(sandbox)) {
-        error_format(error, ERROR_BUSY, "the virtual machine is paused: `sandboxctl start %s` resumes it",
-                     sandbox->name);
-        return NULL;
-    }
-    return init_call(sandbox, type, held, error);
-}
-
 /* A connection's source port is one of QEMU's, so the guest is asked what it dialled. Of a guest that is frozen, init
  * gives the last list of servers. */
 static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
@@ -211,18 +138,8 @@ static bool flush(Sandbox *sandbox, GError **error) {
 static bool set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     UnitLimits outer = limits_for_host(limits);
     outer.memory = MAX(outer.memory, sandbox->record->vm_memory);
-    GVariant *inner = limits_for_guest(limits, sandbox->record->emulated);
-    if (cgroup_is_frozen(sandbox)) {
-        init_send(sandbox, "vm-limits", inner);
-    } else {
-        g_autoptr(Wire) set = guest_call(sandbox, "vm-limits", inner, NULL);
-    }
+    guest_set_limits(sandbox, limits_for_guest(limits, sandbox->record->emulated));
     return cgroup_set_limits(sandbox, &outer, error);
-}
-
-static bool release_share(Sandbox *sandbox, const char *path, GError **error) {
-    g_autoptr(Wire) reply = guest_call(sandbox, "vm-release", dict_new("path", value_bytes(path), NULL), error);
-    return reply != NULL;
 }
 
 static void forward_host_ports(Sandbox *sandbox, GVariant *ports) {
@@ -240,34 +157,22 @@ const Backend *vm_backend(void) {
     static Backend backend;
     if (backend.name)
         return &backend;
-    backend = namespaces_backend;
+    backend = *guest_backend();
     backend.name = "vm";
     backend.features = FEATURE_IMAGE | FEATURE_NESTED | FEATURE_32_BIT | FEATURE_ROOT;
-    backend.resident = true;
     backend.can_limit = can_limit;
     backend.has_limit = has_limit;
     backend.prepare = prepare;
-    backend.warm_up = warm_up;
     backend.launch = launch;
     backend.boot = boot;
     backend.adopt = adopt;
     backend.hold = hold;
     backend.proceed = proceed;
     backend.leave = leave;
-    backend.has_processes = has_processes;
-    backend.cpu_time = cpu_time;
-    backend.tasks = tasks;
-    backend.limit_hits = limit_hits;
-    backend.spawn = spawn;
-    backend.release = release;
-    backend.signal = signal_command;
-    backend.kill_all = kill_all;
-    backend.read_activity = read_activity;
     backend.pause = pause_machine;
     backend.quiesce = quiesce;
     backend.flush = flush;
     backend.set_limits = set_limits;
-    backend.release_share = release_share;
     backend.forward_host_ports = forward_host_ports;
     backend.open_port = open_port;
     backend.list_sockets = list_sockets;

@@ -29,7 +29,8 @@ class SandboxRow extends Row {
         const { name, state, template, network, isolation, problem, weakened = [], "workspace-mode": mode } = sandbox;
         super({
             label: name,
-            description: [state, isolation === "vm" && "VM", mode === "review" && mode, weakened.length > 0 && "weakened"]
+            description: [state, isolation === "vm" && "VM", isolation === "gvisor" && "gVisor",
+                mode === "review" && mode, weakened.length > 0 && "weakened"]
                 .filter(Boolean).join(" · "),
             tooltip: problem ? [problem] : [
                 `Workspace: ${textOf(sandbox.workspace)}`, `Template: ${template ?? ""}`, `Network: ${network ?? ""}`,

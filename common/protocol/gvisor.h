@@ -1,0 +1,17 @@
+/* What the parts of a sandbox under gVisor agree on. runsc takes QEMU's place in vm.h, and serves the same tree. */
+#pragma once
+
+/* In runsc's root. */
+#define GVISOR_RUNSC "/.sandbox/runsc"
+/* runsc's file server, the gofer, has a mount namespace of its own. This is where that has the guest's tree. */
+#define GVISOR_SERVED "/root"
+
+/* In the guest. The first comes first on PATH, and has sudo. */
+#define GVISOR_PROGRAMS "/dev/.bin"
+
+/* The gofer must be root, and must also be the owner to the host. So its namespace swaps those two IDs. The agent
+ * enters one that swaps them back, and gives sudo one more. These are in the agent's environment, and hold ID maps. */
+#define GVISOR_USERS "SANDBOX_USERS"
+#define GVISOR_GROUPS "SANDBOX_GROUPS"
+#define GVISOR_ROOT_USERS "SANDBOX_ROOT_USERS"
+#define GVISOR_ROOT_GROUPS "SANDBOX_ROOT_GROUPS"

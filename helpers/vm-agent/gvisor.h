@@ -1,0 +1,12 @@
+/* The agent's part under gVisor, where the root, the network and the clock are there already. */
+#pragma once
+
+#include "common/base/dict.h"
+
+/* Returns the channel. */
+int gvisor_begin(void);
+/* From here on the agent is the owner, and so is each command without further ado. It keeps its capabilities. */
+bool gvisor_boot(GVariant *plan, GError **error);
+/* Its turns in the loop, in which it serves sudo. */
+void gvisor_prepare(void);
+void gvisor_dispatch(void);
