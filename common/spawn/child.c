@@ -28,7 +28,8 @@ static bool descriptors_arrange(int from[CHANNEL_FD + 1]) {
     for (int i = 0; i <= CHANNEL_FD; i++)
         if (dup2(from[i], i) < 0)
             return false;
-    return close_range(CHANNEL_FD + 1, ~0U, 0) == 0;
+    /* gVisor refuses a higher end. */
+    return close_range(CHANNEL_FD + 1, INT_MAX, 0) == 0;
 }
 
 static void leader_send(LeaderMessage message) {
