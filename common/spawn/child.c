@@ -36,17 +36,22 @@ static void leader_send(LeaderMessage message) {
     send(CHANNEL_FD, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* An interactive shell ignores the SIGTERM with which systemd stops its scope, so it gets a SIGHUP as well. */
-static int leader_follow(pid_t command) {
+/* An interactive shell ignores the SIGTERM with which systemd stops its scope, so it gets a SIGHUP as well. The
+ * terminal's own signals come from PID 1 where the kernel doesn't send them: see keys.h. */
+static int leader_follow(pid_t command, int terminal) {
     sigset_t awaited;
     sigemptyset(&awaited);
-    sigaddset(&awaited, SIGCHLD);
-    sigaddset(&awaited, SIGTERM);
+    for (const int *number = (int[]){SIGCHLD, SIGTERM, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH, 0}; *number; number++)
+        sigaddset(&awaited, *number);
     for (;;) {
         siginfo_t info;
         int status = 0;
-        if (sigwaitinfo(&awaited, &info) == SIGTERM && info.si_code == SI_USER && info.si_pid == 0)
+        int number = sigwaitinfo(&awaited, &info);
+        bool sent = number > 0 && info.si_code == SI_USER;
+        if (sent && number == SIGTERM && info.si_pid == 0)
             kill(-command, SIGHUP);
+        else if (sent && number != SIGTERM && info.si_pid == 1 && tcgetpgrp(terminal) > 1)
+            kill(-tcgetpgrp(terminal), number);
         pid_t changed = waitpid(command, &status, WUNTRACED | WNOHANG);
         if (changed != 0 && !WIFSTOPPED(status))
             return status;
@@ -73,7 +78,7 @@ static void leader_start(int terminal) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fd != terminal)
             close(fd);
-    int status = leader_follow(command);
+    int status = leader_follow(command, terminal);
     /* Our exit hangs up on the terminal's foreground, which must not be what the command left behind. */
     tcsetpgrp(terminal, getpid());
     leader_send((LeaderMessage){LEADER_ENDED, status});

@@ -1,5 +1,6 @@
 #include "common/spawn/processes.h"
 
+#include "common/spawn/keys.h"
 #include "common/spawn/linger.h"
 #include "common/spawn/loop.h"
 #include "common/spawn/streams.h"
@@ -30,6 +31,7 @@ static const ChildSupplier *supplier;
 static GQueue processes;
 static GHashTable *processes_by_id;
 static GByteArray *events;
+static bool signals_terminals;
 /* For every process, whether or not it holds a stream. */
 static Linger last_exit;
 
@@ -37,6 +39,10 @@ void processes_init(const ChildSupplier *child_supplier) {
     supplier = child_supplier;
     processes_by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     events = g_byte_array_new();
+}
+
+void processes_signal_terminals(void) {
+    signals_terminals = true;
 }
 
 static void process_free(Process *process) {
@@ -122,12 +128,16 @@ static void spawn_terminate(guint64 id) {
 }
 
 static void spawn_resize(guint64 id, guint16 rows, guint16 columns) {
-    streams_resize(&process_find(id)->streams, rows, columns);
+    const Process *process = process_find(id);
+    streams_resize(&process->streams, rows, columns);
+    if (signals_terminals && process->streams.terminal >= 0 && process->pid > 0)
+        kill(process->pid, SIGWINCH);
 }
 
 static size_t spawn_type(guint64 id, const char *keys, size_t size) {
     Process *process = process_find(id);
-    ssize_t n = write(process->streams.terminal, keys, size);
+    int terminal = process->streams.terminal;
+    ssize_t n = signals_terminals ? keys_write(terminal, process->pid, keys, size) : write(terminal, keys, size);
     /* Keys that nobody will ever read are dropped. */
     if (n < 0 && (errno != EAGAIN || process->streams.output[SPAWN_STDOUT].fd < 0))
         return size;

@@ -17,6 +17,8 @@ typedef struct {
 } ChildSupplier;
 
 void processes_init(const ChildSupplier *child_supplier);
+/* For gVisor: see keys.h. */
+void processes_signal_terminals(void);
 void processes_prepare(void);
 /* Reaps commands and orphans. */
 void processes_reap(void);

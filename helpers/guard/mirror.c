@@ -131,6 +131,20 @@ static int draft_open(Mirror *mirror, const char *path, int flags, const Found *
     return 0;
 }
 
+/* gVisor's file server creates a file, such as one of git's read-only objects, and only then opens it for writing. */
+static int empty_reopen(int folder, const char *name, int flags) {
+    auto_fd int file = tree_open(folder, name, O_PATH);
+    struct stat st;
+    if (file < 0 || fstat(file, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size > 0 || st.st_nlink > 1 ||
+        chmod(fd_path(file).text, (st.st_mode & ACCESSPERMS) | S_IWUSR) < 0) {
+        errno = EACCES;
+        return -1;
+    }
+    int opened = open(fd_path(file).text, (flags & (O_ACCMODE | O_APPEND)) | O_CLOEXEC);
+    chmod(fd_path(file).text, st.st_mode & ACCESSPERMS);
+    return opened;
+}
+
 static int writing_open(Mirror *mirror, const char *path, int flags, mode_t mode, const Found *found,
                         MirrorFile *file) {
     GitName kind = mirror_kind(mirror, path);
@@ -150,6 +164,8 @@ static int writing_open(Mirror *mirror, const char *path, int flags, mode_t mode
         worktree_claim(mirror, path);
     file->fd = openat(folder, path_name(path), (flags & OPEN_FLAGS) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                       mode & (shared ? SHARED_FILE_MODE : ACCESSPERMS));
+    if (file->fd < 0 && errno == EACCES && found)
+        file->fd = empty_reopen(folder, path_name(path), flags);
     if (file->fd >= 0 && shared)
         file_made(file->fd);
     return errno_of(file->fd);

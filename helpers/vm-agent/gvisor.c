@@ -4,15 +4,23 @@
 #include "common/protocol/guest.h"
 #include "common/protocol/gvisor.h"
 #include "common/spawn/loop.h"
+#include "common/spawn/processes.h"
 #include "common/system/userns.h"
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/groups.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
+
+/* gVisor tells its file server of closed files only once it has this many. */
+#define CLOSE_BATCH 100
 
 static int requests = -1;
 
@@ -22,8 +30,29 @@ int gvisor_begin(void) {
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     umask(022);
+    processes_signal_terminals();
     fd_set_nonblocking(STDIN_FILENO);
     return STDIN_FILENO;
+}
+
+/* Programs cope with a call that is missing, but not with these of gVisor's. It refuses the usual way to tell
+ * close_range() "all descriptors", at which GLib starts no program. It can store no extended attribute, and fails to
+ * look for one on a file that can't be read, about which `ls -l` complains. */
+static bool faulty_calls_hide(GError **error) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getxattr, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_lgetxattr, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_close_range, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, INT_MAX, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){G_N_ELEMENTS(rules), rules}) < 0)
+        return error_errno(error, "cannot load its seccomp filter");
+    return true;
 }
 
 static bool sudo_offer(GError **error) {
@@ -48,7 +77,9 @@ static void image_adapt(GVariant *plan) {
 }
 
 bool gvisor_boot(GVariant *plan, GError **error) {
-    if (!groups_begin(error) || !sudo_offer(error) || !userns_enter(getenv(GVISOR_USERS), getenv(GVISOR_GROUPS), error))
+    if (!groups_begin(error) || !faulty_calls_hide(error) || !sudo_offer(error))
+        return false;
+    if (!userns_enter(getenv(GVISOR_USERS), getenv(GVISOR_GROUPS), error))
         return false;
     image_adapt(plan);
     return true;
@@ -62,4 +93,9 @@ void gvisor_prepare(void) {
 void gvisor_dispatch(void) {
     for (pid_t pid; loop_ready(requests) && read(requests, &pid, sizeof pid) == sizeof pid;)
         userns_map(pid, getenv(GVISOR_ROOT_USERS), getenv(GVISOR_ROOT_GROUPS));
+}
+
+void gvisor_close_files(void) {
+    for (int i = 0; i < CLOSE_BATCH; i++)
+        (void)!access(GUEST_HOST_AGENT, F_OK);
 }

@@ -10,3 +10,5 @@ bool gvisor_boot(GVariant *plan, GError **error);
 /* Its turns in the loop, in which it serves sudo. */
 void gvisor_prepare(void);
 void gvisor_dispatch(void);
+/* Has the file server close all that no program uses. */
+void gvisor_close_files(void);

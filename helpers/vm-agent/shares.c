@@ -5,6 +5,7 @@
 #include "common/system/mount-table.h"
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/boot.h"
+#include "helpers/vm-agent/gvisor.h"
 #include "helpers/vm-agent/root.h"
 #include "helpers/vm-agent/watches.h"
 
@@ -80,6 +81,7 @@ static bool tree_unmount(const char *path) {
 bool share_release(const char *path, GError **error) {
     if (in_gvisor) {
         watches_release(path);
+        gvisor_close_files();
         return true;
     }
     g_autofree char *source = g_strconcat(SHARES_EXPORT, path, NULL);

@@ -43,10 +43,9 @@ void watches_begin(void) {
 /* name may be "", for the file itself. */
 static bool time_signal(int file, const char *name, time_t seconds) {
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {seconds}};
-    g_autofree char *opened = in_gvisor && !*name ? g_strdup_printf("/proc/self/fd/%d", file) : NULL;
-    /* gVisor lacks AT_EMPTY_PATH. */
+    /* gVisor lacks AT_EMPTY_PATH, and has only folders pinned. */
     if (in_gvisor)
-        return utimensat(file, opened ? opened : name, times, opened ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
+        return utimensat(file, *name ? name : ".", times, AT_SYMLINK_NOFOLLOW) == 0;
     return utimensat(file, name, times, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -71,6 +70,14 @@ static bool file_is_shared(int file, pid_t caller) {
     return true;
 }
 
+/* Takes identity. */
+static void pin_add(int file, guint32 id, char *identity) {
+    echoes_follow(file, id);
+    Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), identity};
+    g_hash_table_insert(pins, GUINT_TO_POINTER(id), g_memdup2(&pin, sizeof pin));
+    g_hash_table_add(identities, identity);
+}
+
 static int file_pin(int file) {
     static guint32 last_id;
     struct stat st;
@@ -82,10 +89,7 @@ static int file_pin(int file) {
     last_id++;
     if (!time_signal(file, "", VM_TIME_WATCH + last_id) && (errno == ENOSPC || errno == EMFILE))
         return ENOSPC;
-    echoes_follow(file, last_id);
-    Pin pin = {fcntl(file, F_DUPFD_CLOEXEC, FIRST_PIN_FD), g_steal_pointer(&identity)};
-    g_hash_table_insert(pins, GUINT_TO_POINTER(last_id), g_memdup2(&pin, sizeof pin));
-    g_hash_table_add(identities, pin.identity);
+    pin_add(file, last_id, g_steal_pointer(&identity));
     return 0;
 }
 
@@ -124,11 +128,13 @@ int watch_note(const struct seccomp_notif *call) {
 }
 
 void watches_add(GVariant *message) {
-    g_auto(GStrv) folders = dict_strings(message, "folders");
-    for (char **path = folders; *path; path++) {
-        auto_fd int folder = open(*path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (folder >= 0)
-            file_pin(folder);
+    g_autoptr(GPtrArray) folders = dict_children(message, "folders");
+    for (unsigned i = 0; i < folders->len; i++) {
+        guint32 id = (guint32)dict_number(folders->pdata[i], "id");
+        auto_fd int folder =
+            open(dict_string(folders->pdata[i], "path"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder >= 0 && !g_hash_table_contains(pins, GUINT_TO_POINTER(id)))
+            pin_add(folder, id, g_strdup_printf("%u", id));
     }
 }
 

@@ -10,7 +10,7 @@
 void watches_begin(void);
 /* Returns ENOSPC if the host allows no more watches, and otherwise 0. */
 int watch_note(const struct seccomp_notif *call);
-/* Under gVisor, which has no such seccomp, init names the "folders". */
+/* Under gVisor, which has no such seccomp, init names the "folders" that it watches. */
 void watches_add(GVariant *message);
 /* Raises an event for each of init's "changes". */
 void watches_raise(GVariant *message);

@@ -174,6 +174,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "every_release: differs between releases, so with --debian13, --every keeps it")
     config.addinivalue_line("markers", "debian13: needs Docker or QEMU 10, which only the root of --release has")
     config.addinivalue_line("markers", "all_walls: runs once for each --isolation")
+    config.addinivalue_line("markers", "root_owns: its sandbox is root's")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to all_walls")
     config.addinivalue_line("markers", "guest_sample(*words): runs in guests too, even by default, where its ID has these words")
 
@@ -190,6 +191,9 @@ def is_chosen(item, isolation):
     if wall == "namespaces":
         own = [name for name in WALLS if name in item.fixturenames] or [wall]
         return not isolation or isolation in own
+    # gVisor refuses root's sandboxes.
+    if wall == "gvisor" and (item.get_closest_marker("root_owns") or "root" in item.callspec.params.values()):
+        return False
     sample = item.get_closest_marker("guest_sample")
     sampled = sample and all(word in item.callspec.id for word in sample.args)
     if isolation:

@@ -59,12 +59,13 @@ def capped(user):
 
 
 @pytest.mark.guest_sample
-def test_connection_waits_and_then_goes_on(alice, far):
+def test_connection_waits_and_then_goes_on(alice, far, wall):
     alice.start("--network", "ask", "--allow", "allowed.test")
     before = int(time.time())
     client, request = ask(alice, "https://Unlisted.Test./page")
-    assert request.items() >= {"sandbox": "project", "host": "unlisted.test", "port": 443, "program": "curl",
-                               "command": "curl -sS https://Unlisted.Test./page", "count": 1}.items()
+    assert request.items() >= {"sandbox": "project", "host": "unlisted.test", "port": 443, "count": 1}.items()
+    asker = ("unknown", "") if wall == "gvisor" else ("curl", "curl -sS https://Unlisted.Test./page")
+    assert (request["program"], request["command"]) == asker
     assert before + 120 <= request["expires"] <= time.time() + 120
     assert far.lookups == far.connections == []
     assert alice.sh("curl -sS allowed.test") == HELLO and client.poll() is None

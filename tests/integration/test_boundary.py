@@ -114,7 +114,7 @@ def test_no_privilege_remains(owner, wall):
     texts = [Path(f"/proc/{pid}/status").read_text() for pid in (leader, *pids("^/usr/bin/qemu|^/usr/lib.*/virtiofsd"))]
     if wall == "namespaces":
         texts.append(owner.ctl("exec", "--", "cat", "/proc/self/status").stdout)
-    elif isinstance(owner, ImageRoot):  # its files are read with one capability of its own user namespace
+    elif wall == "vm" and isinstance(owner, ImageRoot):  # its files are read with one capability of its own user namespace
         assert all("CapEff:\t0000000000000004" in texts.pop() for _ in texts[1:] or [None])
     for text in texts:
         status = {line.split(":")[0]: line.split()[1:] for line in text.splitlines()}
@@ -152,6 +152,7 @@ def test_root_cannot_use_its_uid_against_the_kernel(nothing_left):
 
 
 @pytest.mark.guest_sample
+@pytest.mark.root_owns
 def test_root_cannot_use_its_uid_against_the_files(nothing_left, wall):
     root = InnerRoot("root") if wall == "vm" else nothing_left["root"]
     root.write("/etc/ssl/certs/dummy.key", "dummy-secret", 0o600)
@@ -164,6 +165,10 @@ def test_root_cannot_use_its_uid_against_the_files(nothing_left, wall):
 def test_set_id_files_cannot_be_planted(owner, wall):
     owner.start()
     owner.run("sh", "-c", "touch file; chmod u+s file; chmod 644 file")
+    if wall == "gvisor":  # it drops the bits itself
+        owner.sh("chmod u+s file; chmod 6644 file")
+        assert (owner.project / "file").stat().st_mode & 0o7777 == 0o644
+        return
     owner.ctl("exec", "--", "chmod", "u+s", "file", status=1)
     # An image's root is spared the error, since packages would fail on it.
     (owner.sh if isinstance(owner, ImageRoot) and wall != "vm" else owner.fails)("chmod 4644 file")

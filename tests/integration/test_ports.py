@@ -120,18 +120,20 @@ def test_port_outlasts_daemon_gateway_and_a_stop(alice):
     assert get(alice, "localhost:4000") == PAGE
 
 
-def test_ports_shows_what_listens(alice):
+def test_ports_shows_what_listens(alice, wall):
     alice.start("--publish", "4000:3000", "--publish", "3002")
     serve(alice)
     serve(alice, 3001, "::")
     rows = [(row["port"], row.get("host_port"), row["listening"], row.get("address"), row.get("program", "")[:6])
             for row in alice.json("ports")]
-    assert rows == [(3000, 4000, True, "127.0.0.1", "python"), (3001, None, True, "::", "python"),
+    program = "" if wall == "gvisor" else "python"
+    assert rows == [(3000, 4000, True, "127.0.0.1", program), (3001, None, True, "::", program),
                     (3002, 3002, False, None, "")]
     assert get(alice, "localhost:3002") == "" and "nothing listens" in alice.ctl("log").stdout
     assert alice.ctl("ports").stdout.splitlines()[1].split()[:5] == ["3000", "yes", "4000", "yes", "127.0.0.1"]
 
 
+@pytest.mark.root_owns
 def test_client_that_has_closed_is_not_taken_for_root(nothing_left):
     """The kernel gives a closed socket's owner as 0."""
     root, bob = nothing_left["root"], nothing_left["bob"]

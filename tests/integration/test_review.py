@@ -3,6 +3,7 @@ import json
 import os
 import re
 import stat
+import time
 
 import pexpect
 import pytest
@@ -48,6 +49,7 @@ def test_wiping_everything_inside_changes_nothing_outside(alice, repo):
 
 def test_sandbox_sees_the_project_as_it_was(alice, repo):
     alice.write("project/build/unique", "stored once")
+    time.sleep(0.05)  # the time of a file that has only just changed proves nothing
     alice.project = repo.rename(alice.home / "unseen")  # an earlier test's `run` may have left a copy of the usual path
     alice.start("first", "--review")
     on_host(alice, "echo later >saved; mv saved notes; echo new >added; rm -r docs")

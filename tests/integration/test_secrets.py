@@ -311,7 +311,7 @@ def test_only_hosts_that_need_it_get_the_sandboxs_certificate(alice, api, wall):
     assert fetch(alice, "https://other.test:8443/", f"--cacert {CA}", "one")[0] == 200
     assert "certificate" in alice.fails(f"curl -sS --capath /tmp --cacert {CA} {URL}", "one")
     told = alice.fails("echo >>/etc/ssl/certs/ca-certificates.crt || touch /.sandbox/live/x", "one")
-    assert ("denied" if wall == "vm" else "Read-only") in told
+    assert ("Read-only" if wall == "namespaces" else "denied") in told
 
 
 def test_changes_reach_a_running_sandbox(alice, api):

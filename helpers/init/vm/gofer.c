@@ -6,6 +6,7 @@
 #include "common/spawn/loop.h"
 #include "helpers/init/session/command.h"
 #include "helpers/init/vm/status.h"
+#include "helpers/init/vm/watches.h"
 
 #include <glob.h>
 #include <sys/stat.h>
@@ -14,11 +15,11 @@
 #define INTERVAL (100 * MSEC)
 /* Looking takes at most a hundredth of the time. */
 #define REST 100
-#define KNOWN_LIMIT 100000
+#define KNOWN_LIMIT 20000
 #define BATCH_LIMIT 1000
 
 static char *descriptors;
-static GHashTable *known; /* "DEVICE INODE" */
+static GHashTable *known; /* by inode and birth time, since a new folder often gets the number of an old one */
 static gint64 due_at;
 
 bool gofer_find(GError **error) {
@@ -49,19 +50,24 @@ static bool anything_runs(void) {
     return descriptors && (commands_list() || status_has_tasks());
 }
 
-/* Returns its path in the guest, if it is a folder that is new to us. */
-static char *folder_take(const char *name) {
+/* Watches it, if it is a folder that is new to us. */
+static void folder_take(const char *name, GPtrArray *folders) {
+    static guint32 last_id;
     g_autofree char *link = g_build_filename(descriptors, name, NULL);
     struct statx st;
-    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &st) < 0 || !S_ISDIR(st.stx_mode))
-        return NULL;
-    if (!g_hash_table_add(known, g_strdup_printf("%u:%u %llu", st.stx_dev_major, st.stx_dev_minor, st.stx_ino)))
-        return NULL;
+    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO | STATX_BTIME, &st) < 0 ||
+        !S_ISDIR(st.stx_mode))
+        return;
     g_autofree char *path = g_file_read_link(link, NULL);
-    if (!path || !g_str_has_prefix(path, GVISOR_SERVED "/") ||
-        path_within_any(path + strlen(GVISOR_SERVED), LAYOUT_SYSTEM))
-        return NULL;
-    return g_strdup(path + strlen(GVISOR_SERVED));
+    if (!path || !g_str_has_prefix(path, GVISOR_SERVED "/"))
+        return;
+    const char *inside = path + strlen(GVISOR_SERVED);
+    if (path_within_any(inside, LAYOUT_SYSTEM) ||
+        !g_hash_table_add(known,
+                          g_strdup_printf("%llu %lld.%u", st.stx_ino, st.stx_btime.tv_sec, st.stx_btime.tv_nsec)))
+        return;
+    if (watch_add(link, true, ++last_id) == 0)
+        dicts_add(folders, dict_new("id", value_number(last_id), "path", value_bytes(inside), NULL));
 }
 
 void gofer_prepare(void) {
@@ -78,15 +84,12 @@ void gofer_dispatch(Channel *channel) {
         return;
     gint64 began = g_get_monotonic_time();
     g_autoptr(GDir) listing = g_dir_open(descriptors, 0, NULL);
-    g_autoptr(GPtrArray) folders = list_new();
-    for (const char *name; listing && folders->len < BATCH_LIMIT && g_hash_table_size(known) < KNOWN_LIMIT &&
-                           (name = g_dir_read_name(listing));) {
-        char *folder = folder_take(name);
-        if (folder)
-            g_ptr_array_add(folders, folder);
-    }
+    g_autoptr(GPtrArray) folders = dicts_new();
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        if (folders->len < BATCH_LIMIT && g_hash_table_size(known) < KNOWN_LIMIT)
+            folder_take(name, folders);
     if (folders->len > 0)
-        channel_send(channel, "watch", 0, dict_new("folders", value_bytes_list(list_strv(folders)), NULL));
+        channel_send(channel, "watch", 0, dict_new("folders", dicts_pack(folders), NULL));
     due_at =
         deadline_in(folders->len == BATCH_LIMIT ? INTERVAL : MAX(INTERVAL, (g_get_monotonic_time() - began) * REST));
 }

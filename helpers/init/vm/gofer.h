@@ -1,5 +1,5 @@
 /* The gofer is runsc's file server. gVisor tells nobody what its programs watch with inotify, but the gofer holds a
- * descriptor for each such folder, as for any other that is in use. So init looks at those now and then, and has the
+ * descriptor for each such folder, as for any other that is in use. So init looks for those now and then, and has the
  * agent pass on the host's changes in them: see VM_TIME_WATCH. */
 #pragma once
 
