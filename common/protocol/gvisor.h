@@ -6,8 +6,10 @@
 /* runsc's file server, the gofer, has a mount namespace of its own. This is where that has the guest's tree. */
 #define GVISOR_SERVED "/root"
 
-/* In the guest. The first comes first on PATH, and has sudo. */
+/* In the guest. It comes first on PATH, and has sudo. */
 #define GVISOR_PROGRAMS "/dev/.bin"
+/* It is there until the agent runs, since runsc would cover an empty /tmp with one that no later share shows in. */
+#define GVISOR_PLACEHOLDER "/tmp/.starting"
 
 /* The gofer must be root, and must also be the owner to the host. So its namespace swaps those two IDs. The agent
  * enters one that swaps them back, and gives sudo one more. These are in the agent's environment, and hold ID maps. */

@@ -141,9 +141,8 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
 static void roots_add_covers(GPtrArray *covers) {
     for (unsigned i = 0; i < roots_all()->len; i++) {
         Root *root = roots_all()->pdata[i];
-        if (root->writable && !root->watch_sent)
+        if (root->writable && root->watched_since == 0)
             cover_add(covers, COVER_WATCH, root->path, root->st.st_ino);
-        root->watch_sent = true;
     }
 }
 

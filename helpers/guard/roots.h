@@ -14,7 +14,6 @@ typedef struct {
     bool displaced; /* it lay in another root, where something else now has its path */
     struct stat st;
     guint64 mount;
-    bool watch_sent;
     gint64 watched_since; /* the wall-clock time from which every write inside is known; 0 if they aren't */
 } Root;
 

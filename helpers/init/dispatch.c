@@ -9,6 +9,7 @@
 #include "helpers/init/session/daemon.h"
 #include "helpers/init/session/lease.h"
 #include "helpers/init/session/requests.h"
+#include "helpers/init/vm/gofer.h"
 #include "helpers/init/vm/machine.h"
 #include "helpers/init/vm/status.h"
 
@@ -88,6 +89,7 @@ static const struct {
     {"tell", CONFINED, session_handle_tell},
     {"inspect", CONFINED, session_handle_inspect},
     {"linger", CONFINED, session_handle_linger},
+    {"gofer-root", CONFINED, gofer_handle_root},
     {"vm-launch", CONFINED, handle_launch},
     {"vm-boot", CONFINED, machine_handle_boot},
     {"vm-hold", CONFINED, machine_handle_saving},

@@ -30,6 +30,7 @@ int gvisor_begin(void) {
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     umask(022);
+    rmdir(GVISOR_PLACEHOLDER);
     processes_signal_terminals();
     fd_set_nonblocking(STDIN_FILENO);
     return STDIN_FILENO;
@@ -97,5 +98,12 @@ void gvisor_dispatch(void) {
 
 void gvisor_close_files(void) {
     for (int i = 0; i < CLOSE_BATCH; i++)
-        (void)!access(GUEST_HOST_AGENT, F_OK);
+        (void)!access(GUEST_SUDO, F_OK);
+}
+
+void gvisor_tidy(guint64 cpu, bool ended) {
+    static guint64 tidied_at;
+    if (ended || cpu != tidied_at)
+        gvisor_close_files();
+    tidied_at = cpu;
 }

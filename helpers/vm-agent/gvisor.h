@@ -12,3 +12,5 @@ void gvisor_prepare(void);
 void gvisor_dispatch(void);
 /* Has the file server close all that no program uses. */
 void gvisor_close_files(void);
+/* The same if a command has ended, or if their processor time has changed. */
+void gvisor_tidy(guint64 cpu, bool ended);

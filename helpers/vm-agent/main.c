@@ -151,9 +151,11 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
 }
 
 /* A guest in which nothing runs sends nothing, and never wakes. */
-static void status_send(void) {
+static void status_send(bool ended) {
     guint64 tasks = children_count();
     g_autoptr(GVariant) counters = g_variant_ref_sink(groups_describe());
+    if (in_gvisor)
+        gvisor_tidy(dict_number(counters, "cpu"), ended);
     channel_send(host, "status", 0,
                  dict_with(counters, "tasks", value_number(tasks), "writes", value_number(writes_count()), NULL));
     bool busy = tasks > 0 || group_tasks(SERVICES_GROUP) > 0;
@@ -203,7 +205,7 @@ static void parts_dispatch(bool children_ended) {
     engine_dispatch();
     /* It comes first, so that the daemon knows of a limit by the exit that it caused. */
     if (children_ended || deadline_passed(status_at))
-        status_send();
+        status_send(children_ended);
     if (commands_have_events()) {
         commands_send_events();
         spare_at = deadline_in(SPARE_DELAY);

@@ -7,18 +7,19 @@
 
 #include <json.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #define BUNDLE "/run"
 #define YEAR_NEEDED 2024
 /* --directfs would let gVisor's kernel remove a mount point, since it isn't in the mount namespace that has it. With a
  * cache, a file would stay open for writing after its program had closed it, and the host could neither run nor replace
- * it. The host's sockets and FIFOs are those that any sandbox can reach. */
+ * it. The host's sockets are those that any sandbox can reach. */
 #define OPTIONS                                                                                                        \
     "--root=" BUNDLE "/runsc", "--ignore-cgroups", "--platform=systrap", "--network=host", "--overlay2=none",          \
-        "--file-access=shared", "--directfs=false", "--dcache=0", "--host-uds=open", "--host-fifo=open"
+        "--file-access=shared", "--directfs=false", "--dcache=0", "--host-uds=open"
 
-/* runsc would cover an empty /tmp. Group 65534 is what the owner's other groups look like: the host decides on those.
+/* Group 65534 is what the owner's other groups look like: the host decides on those.
  */
 static const char spec_form[] =
     "{'ociVersion': '1.0.0', 'root': {'path': '" VM_ROOT "'},"
@@ -29,8 +30,7 @@ static const char spec_form[] =
     "  'capabilities': {'bounding': ['CAP_SYS_ADMIN', 'CAP_SETUID', 'CAP_SETGID', 'CAP_DAC_OVERRIDE'],"
     "                   'permitted': ['CAP_SYS_ADMIN', 'CAP_SETUID', 'CAP_SETGID', 'CAP_DAC_OVERRIDE'],"
     "                   'effective': ['CAP_SYS_ADMIN', 'CAP_SETUID', 'CAP_SETGID', 'CAP_DAC_OVERRIDE']}},"
-    " 'mounts': [{'destination': '/tmp', 'type': 'bind', 'source': '" VM_ROOT "/tmp', 'options': ['rbind', 'rslave']},"
-    "            {'destination': '/dev/shm', 'type': 'tmpfs', 'options': ['mode=1777']}],"
+    " 'mounts': [{'destination': '/dev/shm', 'type': 'tmpfs', 'options': ['mode=1777']}],"
     " 'linux': {'rootfsPropagation': 'rslave', 'namespaces': [{'type': 'pid'}, {'type': 'mount'}]}}";
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
@@ -114,6 +114,7 @@ GVariant *gvisor_start(Machine *machine, Wire *request, GError **error) {
     auto_fd int channel = wire_take_fd(request, "channel");
     machine->name = "runsc";
     open_files_raise();
+    mkdir(VM_ROOT GVISOR_PLACEHOLDER, 0700);
     if (!namespace_enter(error))
         return NULL;
     if (!g_spawn_async_with_fds(NULL, (char **)STRV(GVISOR_RUNSC, OPTIONS, "run", "--bundle", (BUNDLE), "guest"), NULL,

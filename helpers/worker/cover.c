@@ -86,13 +86,18 @@ GVariant *job_cover(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) made = dicts_new();
     g_auto(GStrv) shared = dict_strings(job->request, "shared");
     auto_fd int writes = wire_take_fd(job->message, "writes");
+    auto_fd int served = wire_take_fd(job->message, "served");
     if (!privilege_raise(true, error))
         return NULL;
     Covering covering = {job->message, job->folder, writes, shared};
     for (unsigned i = 0; i < covers->len; i++) {
         GVariant *cover = covers->pdata[i];
         const char *path = dict_string(cover, "path");
-        auto_fd int target = path_is_clean(path) ? place_open(&covering, path) : -1;
+        /* A mark hears only of its own mount, and not of a copy. Before gVisor has started, the guard must ask again.
+         */
+        int root =
+            dict_number(cover, "kind") == COVER_WATCH && dict_flag(job->request, "served-apart") ? served : job->folder;
+        auto_fd int target = path_is_clean(path) ? place_open(&(Covering){.root = root}, path) : -1;
         struct stat st;
         /* It has been moved or replaced since, which the guard has seen too. */
         if (target < 0 || fstat(target, &st) < 0 || st.st_ino != dict_number(cover, "inode"))

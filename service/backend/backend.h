@@ -156,6 +156,8 @@ typedef struct {
     int (*open_root)(const Sandbox *sandbox);
     int (*open_mount_namespace)(const Sandbox *sandbox);
     int (*open_network_namespace)(const Sandbox *sandbox);
+    /* For one whose files are opened in a copy of that mount namespace: the root in there. It waits. May be NULL. */
+    int (*open_served_root)(const Sandbox *sandbox);
 
     /* Ports. The gateway's way to one inside, as a floating dictionary: a "connected" socket, or those with which to
      * connect to "127.0.0.1" and "::1". What fails is left out. */

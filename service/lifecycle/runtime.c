@@ -171,10 +171,11 @@ static const char login_advice[] =
     "$name$option, and add --secret $name\\\" >&2; }; f\"\n";
 
 static void git_settings_add(const Sandbox *sandbox, bool guarded, GPtrArray *files) {
-    /* In a frozen copy every inode is new, and git would read every file to find that nothing has changed. */
-    g_autofree char *text =
-        g_strconcat("[core]\n", sandbox_is_reviewed(sandbox) ? "\tcheckStat = minimal\n\ttrustctime = false\n" : "",
-                    guarded ? "\texcludesFile = " GIT_HIDDEN_INSIDE "\n" : "", login_advice, NULL);
+    /* In a frozen copy every inode is new, and gVisor makes up their numbers. Git would read every file to find that
+     * nothing has changed. */
+    bool new_inodes = sandbox_is_reviewed(sandbox) || plan_isolation(sandbox->record->plan) == ISOLATION_GVISOR;
+    g_autofree char *text = g_strconcat("[core]\n", new_inodes ? "\tcheckStat = minimal\n\ttrustctime = false\n" : "",
+                                        guarded ? "\texcludesFile = " GIT_HIDDEN_INSIDE "\n" : "", login_advice, NULL);
     dicts_add(files, dict_new("path", value_bytes(GIT_SANDBOX_CONFIG), "text", value_bytes(text), NULL));
 }
 

@@ -74,5 +74,6 @@ bool plan_check_isolation(const Plan *plan, GError **error);
 Isolation plan_isolation(const Plan *plan);
 /* Whether its commands may make namespaces in the host's kernel. A guest's are its own affair. */
 bool plan_nests_on_host(const Plan *plan);
-/* Whether its files may be reached through another mount namespace, in which a mark on a mount sees nothing. */
+/* Whether its files may be reached through another mount namespace, in which the screen's marks on mounts see nothing.
+ */
 bool plan_copies_mounts(const Plan *plan);

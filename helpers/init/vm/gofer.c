@@ -18,6 +18,7 @@
 #define KNOWN_LIMIT 20000
 #define BATCH_LIMIT 1000
 
+static int served = -1;
 static char *descriptors;
 static GHashTable *known; /* by inode and birth time, since a new folder often gets the number of an old one */
 static gint64 due_at;
@@ -30,14 +31,21 @@ bool gofer_find(GError **error) {
         g_autofree char *root = g_build_filename(found.gl_pathv[i], "root", NULL);
         g_autoptr(GString) text = file_read(AT_FDCWD, arguments, PATH_MAX);
         g_autofree char *place = text && str_equal(text->str, NAME) ? g_file_read_link(root, NULL) : NULL;
-        if (str_equal(place, GVISOR_SERVED))
-            descriptors = g_build_filename(found.gl_pathv[i], "fd", NULL);
+        if (!str_equal(place, GVISOR_SERVED))
+            continue;
+        descriptors = g_build_filename(found.gl_pathv[i], "fd", NULL);
+        served = open(root, O_PATH | O_CLOEXEC);
     }
     globfree(&found);
     known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     if (!descriptors)
         return error_set(error, ERROR_UNSUPPORTED,
                          "this runsc serves files in a way that sandboxd doesn't know: use the one of Debian 13");
+    return true;
+}
+
+bool gofer_handle_root(Wire *request, Wire *reply, GError **error) {
+    reply->body = g_variant_ref_sink(dict_new("root", fds_copy(&reply->fds, served), NULL));
     return true;
 }
 

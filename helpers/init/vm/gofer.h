@@ -4,9 +4,11 @@
 #pragma once
 
 #include "common/guest/channel.h"
+#include "common/protocol/wire.h"
 
 /* Fails unless it has the guest's tree at GVISOR_SERVED, which the screen and the guard rely on. */
 bool gofer_find(GError **error);
+bool gofer_handle_root(Wire *request, Wire *reply, GError **error);
 /* The agent has let go of folders. */
 void gofer_forget(void);
 void gofer_prepare(void);

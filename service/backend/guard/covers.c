@@ -82,9 +82,12 @@ static bool batch_run(Sandbox *sandbox, GPtrArray *batch, Fds *fds, int writes, 
     int namespace = backend_of(sandbox)->open_mount_namespace(sandbox);
     if (namespace < 0)
         return error_set(error, ERROR_FAILED, "the sandbox's init has exited");
-    GVariant *request = dict_new("covers", dicts_pack(batch), "shared", shared_paths(sandbox), "user",
-                                 sandbox->guard.user, "namespace", fds_give(fds, &namespace), "base",
-                                 value_bytes(root_place(sandbox)), "writes", fds_copy(fds, writes), NULL);
+    bool apart = backend_of(sandbox)->open_served_root != NULL;
+    int served = apart ? backend_of(sandbox)->open_served_root(sandbox) : -1;
+    GVariant *request =
+        dict_new("served-apart", value_flag(apart), "served", fds_give(fds, &served), "covers", dicts_pack(batch),
+                 "shared", shared_paths(sandbox), "user", sandbox->guard.user, "namespace", fds_give(fds, &namespace),
+                 "base", value_bytes(root_place(sandbox)), "writes", fds_copy(fds, writes), NULL);
     Job job = {.name = "cover", .user = sandbox->owner, .request = request, .fds = fds, .timeout = PATIENCE};
     g_autoptr(GVariant) reply = workers_run(&job, error);
     g_ptr_array_extend_and_steal(made, dict_children(reply, "made"));

@@ -128,7 +128,7 @@ Wire *guard_begin(Sandbox *sandbox, GVariant *user, GError **error) {
     GVariant *request = dict_new(
         "user", user, "project", project_about(sandbox), "roots", roots_describe(sandbox), "store", value_bytes(store),
         "slice", value_text(sandbox->units.slice), "base", value_bytes(served_place(sandbox)), "nested",
-        value_flag(plan_copies_mounts(sandbox->record->plan)), "ignored", fds_give(&fds, &ignored), NULL);
+        value_flag(plan_nests_on_host(sandbox->record->plan)), "ignored", fds_give(&fds, &ignored), NULL);
     return link_call(link, "begin", request, &fds, error);
 }
 

@@ -62,6 +62,11 @@ static bool set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **erro
     return cgroup_set_limits(sandbox, &outer, error);
 }
 
+static int open_served_root(const Sandbox *sandbox) {
+    g_autoptr(Wire) reply = init_call(sandbox, "gofer-root", NULL, NULL);
+    return reply ? wire_take_fd(reply, "root") : -1;
+}
+
 /* To the host, every socket is runsc's, and gVisor doesn't say whose it is inside. */
 static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
     GPtrArray *sockets = connection ? dicts_new() : namespaces_backend.list_sockets(sandbox, NULL);
@@ -86,6 +91,7 @@ const Backend *gvisor_backend(void) {
     backend.launch = launch;
     backend.boot = boot;
     backend.set_limits = set_limits;
+    backend.open_served_root = open_served_root;
     backend.list_sockets = list_sockets;
     return &backend;
 }
