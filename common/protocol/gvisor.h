@@ -17,3 +17,9 @@
 #define GVISOR_GROUPS "SANDBOX_GROUPS"
 #define GVISOR_ROOT_USERS "SANDBOX_ROOT_USERS"
 #define GVISOR_ROOT_GROUPS "SANDBOX_ROOT_GROUPS"
+
+/* gVisor tells the gofer of closed files only once it has a hundred. Until then the host can't unmount them. So the
+ * agent looks up this folder, which is as many deep. */
+#define GVISOR_TEN_DEEP "/d/d/d/d/d/d/d/d/d/d"
+#define GVISOR_FIFTY_DEEP GVISOR_TEN_DEEP GVISOR_TEN_DEEP GVISOR_TEN_DEEP GVISOR_TEN_DEEP GVISOR_TEN_DEEP
+#define GVISOR_DEEP_FOLDER "/.sandbox/deep" GVISOR_FIFTY_DEEP GVISOR_FIFTY_DEEP

@@ -1,8 +1,10 @@
 #include "helpers/guard/opens.h"
 
+#include "common/protocol/gvisor.h"
 #include "common/system/mount.h"
 #include "common/trees/folder.h"
 #include "helpers/guard/hidden.h"
+#include "helpers/guard/lookups.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/redacted.h"
 #include "helpers/guard/watch.h"
@@ -32,6 +34,7 @@ typedef struct {
     int file;
     bool opening;
     Asker asker;
+    pid_t pid;
 } Question;
 
 static int questions = -1;
@@ -122,6 +125,10 @@ static void host_watch(const Question *question, const struct stat *st) {
         mark_change(question->file, FAN_MARK_ADD | IGNORING, FAN_ACCESS_PERM);
 }
 
+static bool question_is_lookup(const Question *question) {
+    return str_equal(root_place, GVISOR_SERVED) && process_only_looks_up(question->pid);
+}
+
 static Verdict sandbox_judge(const Question *question, const struct stat *st) {
     g_autofree char *path = path_of(question);
     Tracked *tracked = tracked_find(st, path);
@@ -133,7 +140,7 @@ static Verdict sandbox_judge(const Question *question, const struct stat *st) {
     /* A file that has lost its name may have had a hidden one. */
     if (!tracked && question->opening && st->st_nlink == 0 && st->st_size > 0)
         allowed = false;
-    if (!allowed && question->asker == ASKER_SANDBOX && st->st_nlink > 0)
+    if (!allowed && question->asker == ASKER_SANDBOX && st->st_nlink > 0 && !question_is_lookup(question))
         note_add(NOTE_HIDDEN, tracked ? tracked->path : path);
     /* The sandbox has had its contents, so there is no more to keep from it. Should it be hidden later, we ask again.
      */
@@ -167,7 +174,7 @@ void opens_answer(void) {
          event = FAN_EVENT_NEXT(event, size)) {
         if (event->fd < 0)
             continue;
-        Question question = {event->fd, (event->mask & FAN_OPEN_PERM) != 0, asker_identify(event)};
+        Question question = {event->fd, (event->mask & FAN_OPEN_PERM) != 0, asker_identify(event), event->pid};
         g_array_append_val(waiting, question);
     }
     /* Each verdict rests on all that happened before its question. */

@@ -19,9 +19,6 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-/* gVisor tells its file server of closed files only once it has this many. */
-#define CLOSE_BATCH 100
-
 static int requests = -1;
 
 int gvisor_begin(void) {
@@ -97,8 +94,7 @@ void gvisor_dispatch(void) {
 }
 
 void gvisor_close_files(void) {
-    for (int i = 0; i < CLOSE_BATCH; i++)
-        (void)!access(GUEST_SUDO, F_OK);
+    (void)!access(GVISOR_DEEP_FOLDER, F_OK);
 }
 
 void gvisor_tidy(guint64 cpu, bool ended) {

@@ -94,7 +94,8 @@ def test_guard_and_shares_reach_the_file_server(alice, gvisor):
     alice.start("--isolation", "gvisor")
     assert alice.ctl("exec", "--", "sh", "-ec", "echo text >file; git add .; git commit -qm first; ls -l .env").stderr == ""
     assert alice.run("git", "log", "--format=%s", "--name-only").stdout.split() == ["first", "file"]
-    for script in "cat .env", "rm .env", "mv .env shown":
+    assert ".env is hidden" in alice.fails("cat .env")
+    for script in "rm .env", "mv .env shown":
         alice.fails(script)
     alice.sh("truncate -s 0 .env || true; mkdir api; echo own >api/.env; echo evil >.git/hooks/pre-commit")
     assert alice.sh("cat api/.env") == "own\n" and (alice.project / ".env").read_text() == "dummy\n"

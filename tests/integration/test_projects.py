@@ -33,6 +33,7 @@ def tarball():
     return data.getvalue()
 
 
+@pytest.mark.all_walls
 def test_python_project_installs_and_passes(owner, far):
     far.pages["/simple/greeter/"] = b'<a href="/greeter-1.0-py3-none-any.whl">greeter</a>'
     far.pages["/greeter-1.0-py3-none-any.whl"] = wheel()
@@ -52,6 +53,7 @@ def test_python_project_installs_and_passes(owner, far):
     assert not [headers for _, _, headers in far.requests if "Authorization" in headers]
 
 
+@pytest.mark.all_walls
 def test_node_project_installs_and_passes(alice, far):
     version = {"name": "greeter", "version": "1.0.0", "dist": {"tarball": "https://index.test/greeter.tgz"}}
     far.pages["/greeter"] = json.dumps({"name": "greeter", "dist-tags": {"latest": "1.0.0"},

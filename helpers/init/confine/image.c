@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/guest/etc.h"
 #include "common/protocol/guest.h"
+#include "common/protocol/gvisor.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/vm.h"
 #include "common/protocol/wire.h"
@@ -59,6 +60,9 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
 }
 
 bool image_furnish_for_gvisor(const MountTree *tree, GError **error) {
+    auto_fd int deep = mount_point_open(tree, GVISOR_DEEP_FOLDER, true, error);
+    if (deep < 0)
+        return false;
     return root_bind(tree, LIBEXEC_FOLDER "/sandbox-vm-agent", GUEST_HOST_AGENT, MOUNT_ATTR_NODEV, error);
 }
 
