@@ -31,14 +31,17 @@ static bool range_copy(int from, off_t at, off_t end, int to) {
     return true;
 }
 
-bool memory_part_copy(int from, int to) {
+bool memory_part_copy(int from, int to, guint64 room) {
     struct stat st;
     if (fstat(from, &st) < 0 || ftruncate(to, st.st_size) < 0)
         return false;
     for (off_t at, end = 0; (at = lseek(from, end, SEEK_DATA)) >= 0 && at < st.st_size;) {
         end = lseek(from, at, SEEK_HOLE);
-        if (end <= at || !range_copy(from, at, MIN(end, st.st_size), to))
+        end = MIN(end, st.st_size);
+        errno = EFBIG;
+        if (end <= at || (guint64)(end - at) > room || !range_copy(from, at, end, to))
             return false;
+        room -= (guint64)(end - at);
         errno = ENXIO;
     }
     return errno == ENXIO;

@@ -12,11 +12,16 @@
  * as well as the files. */
 #define MEMORY_VERSION 1
 
+/* The terms on which a machine that had booted goes on are a dictionary:
+ *   shared  the folders that others write to as well
+ *   forked  whether other sandboxes go on from the same memory
+ *   exact   whether it must have the processors that a boot would give it */
+
 /* A memory file with the dictionary, which is sunk. -1 with errno on failure. */
 int memory_part_write(GVariant *dict);
 /* NULL on failure. */
 GVariant *memory_part_read(int fd, GError **error);
-/* Copies a whole file, with its holes, to an empty one. Sets errno on failure. */
-bool memory_part_copy(int from, int to);
+/* Copies a whole file, with its holes, to an empty one. Sets errno on failure: EFBIG past room bytes of data. */
+bool memory_part_copy(int from, int to, guint64 room);
 /* Moves the parts that a message has to fds. Returns a floating dictionary of their handles. */
 GVariant *memory_parts_pass(Fds *from, GVariant *handles, Fds *fds);

@@ -81,6 +81,8 @@ bool monitor_await_migration(GError **error);
 GVariant *stamps_take(const Machine *machine, Export export);
 /* Whether all files in notes[key] are as they were. If an open one isn't, *in_use is its path, quoted. */
 bool stamps_compare(GVariant *notes, const char *key, char **in_use);
+/* The quoted path of a file in one of these folders that a saved guest has open for writing. NULL if there is none. */
+char *stamps_find_written(GVariant *notes, const char *const *folders, bool only_changed);
 guint64 stamp_of_disk(int disk);
 
 /* What has happened to a saved guest's files. */
@@ -93,8 +95,8 @@ typedef struct {
 char *saving_obstacle(const Machine *machine);
 /* Leaves it stopped. Returns a floating dictionary of its MEMORY_PARTS, and any open file that is "changed". */
 GVariant *machine_save(const Machine *machine, Fds *fds, GError **error);
-/* Both fail with ERROR_UNSUPPORTED. The first comes before QEMU starts. booted says that it has mounted its disk. */
-bool saved_check(const Machine *machine, GVariant *notes, bool booted, Changes *changes, GError **error);
+/* Both fail with ERROR_UNSUPPORTED. The first comes before QEMU starts. terms is NULL if it hadn't booted. */
+bool saved_check(const Machine *machine, GVariant *notes, GVariant *terms, Changes *changes, GError **error);
 bool saved_load(const Machine *machine, GVariant *notes, GError **error);
 
 /* A file server holds a descriptor for each file that the guest knows. */

@@ -22,14 +22,22 @@ static char *qemu_version(const Machine *machine) {
     return g_strdup_printf("%d.%d", machine->qemu_major, machine->qemu_minor);
 }
 
+static char **processor_features(void) {
+    g_autofree char *info = NULL;
+    g_file_get_contents("/proc/cpuinfo", &info, NULL, NULL);
+    g_auto(GStrv) parts = g_regex_split_simple("^(?:flags|Features)\\s*: (.*)", info ? info : "", G_REGEX_MULTILINE, 0);
+    return g_strsplit(parts[0] && parts[1] ? parts[1] : "", " ", -1);
+}
+
 static GVariant *notes_take(const Machine *machine) {
+    g_auto(GStrv) features = processor_features();
     g_autofree char *kernel = vm_kernel_version(VM_KERNEL);
     g_autofree char *qemu = qemu_version(machine);
     return g_variant_ref_sink(
         dict_new("version", value_number(MEMORY_VERSION), "qemu", value_text(qemu), "kernel", value_text(kernel),
-                 "hardware", machine->hardware, "unpacked", value_flag(machine->unpacked), "disk",
-                 value_number(stamp_of_disk(machine->disk)), "system", stamps_take(machine, EXPORT_SYSTEM), "shares",
-                 stamps_take(machine, EXPORT_SHARES), NULL));
+                 "features", value_texts((const char *const *)features), "hardware", machine->hardware, "unpacked",
+                 value_flag(machine->unpacked), "disk", value_number(stamp_of_disk(machine->disk)), "system",
+                 stamps_take(machine, EXPORT_SYSTEM), "shares", stamps_take(machine, EXPORT_SHARES), NULL));
 }
 
 GVariant *machine_save(const Machine *machine, Fds *fds, GError **error) {
@@ -62,8 +70,31 @@ static bool version_check(const char *part, const char *then, const char *now, G
     return error_set(error, ERROR_UNSUPPORTED, "it was saved with %s %s, and this machine now has %s", part, then, now);
 }
 
-/* With only the saved RAM, the guest's kernel would ruin a disk that has been written to since. */
-bool saved_check(const Machine *machine, GVariant *notes, bool booted, Changes *changes, GError **error) {
+/* QEMU doesn't look, and the guest would crash. */
+static bool processor_check(GVariant *notes, GError **error) {
+    g_auto(GStrv) then = dict_strings(notes, "features");
+    g_auto(GStrv) now = processor_features();
+    for (char **feature = then; *feature; feature++)
+        if (!g_strv_contains((const char *const *)now, *feature))
+            return error_set(error, ERROR_UNSUPPORTED, "the processor no longer has the feature %s", *feature);
+    return true;
+}
+
+/* The guest's kernel would ruin a disk that has moved on, and a program would do the same to a file. */
+static bool writing_check(const Machine *machine, GVariant *notes, GVariant *terms, GError **error) {
+    g_auto(GStrv) shared = dict_strings(terms, "shared");
+    bool forked = dict_flag(terms, "forked");
+    g_autofree char *file = stamps_find_written(notes, (const char *const *)shared, !forked);
+    if (dict_number(notes, "disk") != stamp_of_disk(machine->disk))
+        return error_set(error, ERROR_UNSUPPORTED, "its disk has been written to since");
+    if (file)
+        return error_set(error, ERROR_UNSUPPORTED, "a program in it is writing to %s, %s", file,
+                         forked ? "which every fork would share"
+                                : "and would damage what has been written there since");
+    return true;
+}
+
+bool saved_check(const Machine *machine, GVariant *notes, GVariant *terms, Changes *changes, GError **error) {
     g_autoptr(GVariant) hardware = dict_child(notes, "hardware");
     g_autofree char *kernel = vm_kernel_version(VM_KERNEL);
     g_autofree char *program = NULL;
@@ -75,8 +106,8 @@ bool saved_check(const Machine *machine, GVariant *notes, bool booted, Changes *
         return error_set(error, ERROR_UNSUPPORTED, "the policy's VmAccelerator= has changed");
     if (!version_check("Linux", dict_string(notes, "kernel"), kernel, error))
         return false;
-    if (booted && dict_number(notes, "disk") != stamp_of_disk(machine->disk))
-        return error_set(error, ERROR_UNSUPPORTED, "its disk has been written to since");
+    if (!processor_check(notes, error) || (terms && !writing_check(machine, notes, terms, error)))
+        return false;
     changes->system = !stamps_compare(notes, "system", &program);
     if (program)
         return error_set(error, ERROR_UNSUPPORTED, "a program in it uses %s, which has changed on the host", program);

@@ -106,21 +106,26 @@ static bool machine_load(Machine *machine, QemuFds *fds, Wire *request, GVariant
     machine->unpacked = dict_flag(notes, "unpacked");
     if (!qemu_spawn(machine, fds, &monitor, error))
         return false;
-    if (!memory_part_copy(ram, machine->ram) || !memory_part_copy(devices, machine->devices))
+    if (!memory_part_copy(ram, machine->ram, G_MAXUINT64) || !memory_part_copy(devices, machine->devices, G_MAXUINT64))
         return error_errno(error, "cannot read its memory");
+    /* Before QEMU reads anything that an earlier one wrote. */
+    fd_close(&ram);
+    fd_close(&devices);
     if (!monitor_open(fd_steal(&monitor), &machine->qemu_major, &machine->qemu_minor, error))
         return false;
     return saved_load(machine, notes, error);
 }
 
 /* A saved machine keeps its size. */
-static bool hardware_choose(Machine *machine, Wire *request, GVariant **notes, GError **error) {
+static bool hardware_choose(Machine *machine, Wire *request, GVariant *terms, GVariant **notes, GError **error) {
     auto_fd int saved = wire_take_fd(request, "machine");
     machine->hardware = dict_child(request->body, "hardware");
     if (saved < 0)
         return true;
     *notes = memory_part_read(saved, error);
     g_autoptr(GVariant) then = dict_child(*notes, "hardware");
+    if (*notes && dict_flag(terms, "exact") && dict_number(then, "cpus") != dict_number(machine->hardware, "cpus"))
+        return error_set(error, ERROR_UNSUPPORTED, "its --cpus has changed");
     value_set(&machine->hardware, dict_with(machine->hardware, "memory", value_number(dict_number(then, "memory")),
                                             "cpus", value_number(dict_number(then, "cpus")), NULL));
     return *notes != NULL;
@@ -129,14 +134,15 @@ static bool hardware_choose(Machine *machine, Wire *request, GVariant **notes, G
 GVariant *machine_start(Machine *machine, Wire *request, GError **error) {
     g_auto(QemuFds) fds = {wire_take_fd(request, "channel"), -1, -1, -1, {-1, -1}};
     g_autoptr(GVariant) notes = NULL;
+    g_autoptr(GVariant) terms = dict_lookup(request->body, "terms", NULL);
     Changes changes = {0};
     open_files_raise();
-    if (!hardware_choose(machine, request, &notes, error))
+    if (!hardware_choose(machine, request, terms, &notes, error))
         return NULL;
     machine->disk = disk_open(error);
     if (machine->disk < 0 || !image_rights_take(error) || !sharing_start(machine, &fds, error))
         return NULL;
-    if (notes && !saved_check(machine, notes, dict_flag(request->body, "booted"), &changes, error))
+    if (notes && !saved_check(machine, notes, terms, &changes, error))
         return NULL;
     g_autofree char *open_file = changes.open_file;
     if (notes ? !machine_load(machine, &fds, request, notes, error) : !machine_boot(machine, &fds, error))

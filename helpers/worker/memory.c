@@ -5,13 +5,14 @@
 
 #include <sys/stat.h>
 
-/* Takes from *room. The size is checked again afterwards, since a sandbox could make its file grow meanwhile. */
+/* Takes from *room. The copy counts too, since a sandbox could make its file grow meanwhile. */
 static bool part_keep(int source, int folder, const char *name, guint64 *room, GError **error) {
     struct stat st;
     auto_fd int target = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (target < 0 || fstat(source, &st) < 0)
         return error_errno(error, "cannot write its memory");
-    if ((guint64)st.st_blocks * S_BLKSIZE <= *room && (!memory_part_copy(source, target) || fstat(target, &st) < 0))
+    if ((guint64)st.st_blocks * S_BLKSIZE <= *room &&
+        (!memory_part_copy(source, target, *room) || fstat(target, &st) < 0))
         return error_errno(error, "cannot write its memory");
     guint64 size = (guint64)st.st_blocks * S_BLKSIZE;
     if (size > *room) {

@@ -58,7 +58,7 @@ typedef struct {
     GVariant *extras;
     UnitLimits limits;
     const Wire *saved; /* the MEMORY_PARTS to go on from; NULL to boot */
-    bool booted;       /* that machine had mounted its disk */
+    GVariant *terms;   /* for one that had mounted its disk, and otherwise NULL: see common/protocol/memory.h */
 } BackendMachine;
 
 /* For how long each has been so, in microseconds. */

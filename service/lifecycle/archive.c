@@ -5,6 +5,7 @@
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/store.h"
+#include "service/storage/memories.h"
 #include "service/storage/tree.h"
 
 typedef struct {
@@ -135,7 +136,8 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
         return error_set(error, ERROR_INVALID, "a throwaway sandbox cannot be archived");
     if (sandbox->state == STATE_ARCHIVED)
         return true;
-    /* Saved memory is a layer, and stays as it is. */
+    /* Saved memory is a layer, and stays as it is if anything needs it. */
+    memory_shed(sandbox);
     if (sandbox->state != STATE_SUSPENDED && !sandbox_stop_locked(sandbox, caller, "request", error))
         return false;
     if (!sandbox_is_at_rest(sandbox))
@@ -156,7 +158,8 @@ static bool archive_run(Sandbox *sandbox, Operation *operation, const Caller *ca
     }
     sandbox_enter(sandbox, STATE_ARCHIVED);
     audit(sandbox, EVENT_ARCHIVE, dict_new("caller-uid", caller ? value_number(caller->uid) : NULL, NULL), "archived");
-    store_throw_away(caches, NULL);
+    if (!sandbox_is_suspended(sandbox))
+        store_throw_away(caches, NULL);
     /* The rename must be on disk before a file of the home is deleted, which anybody may do once it is queued. */
     if (store_sync(sandbox, NULL) && store_throw_away(places.home_old, NULL) &&
         (!places.root || store_throw_away(places.root, NULL)))

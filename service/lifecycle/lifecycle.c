@@ -193,9 +193,10 @@ bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *rea
         return runtime_end(sandbox, error);
     if (sandbox_is_ephemeral(sandbox))
         return sandbox_retire(sandbox, caller, reason, error);
-    if (sandbox->state == STATE_SUSPENDED) {
+    if (sandbox_is_suspended(sandbox)) {
         memory_give_up(sandbox);
-        sandbox_enter_rest(sandbox);
+        if (sandbox_is_at_rest(sandbox))
+            sandbox_enter_rest(sandbox);
         stop_record(sandbox, caller, reason);
         change_settle(sandbox);
     }
@@ -250,6 +251,9 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
+    gint64 ran = sandbox_is_suspended(sandbox) ? sandbox->record->memory->ran : 0;
+    if (sandbox_is_suspended(sandbox) && sandbox_has_processes(sandbox))
+        checkpoint_before_command(sandbox, caller, NULL);
     if (!runtime_begin(sandbox, caller, lease, &listener, error))
         return start_failed(sandbox);
     /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
@@ -258,7 +262,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     bool fresh = sandbox->state == STATE_NEW;
     bool risky = fresh || sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE;
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    sandbox->record->started_at = g_get_real_time();
+    sandbox->record->started_at = g_get_real_time() - ran;
     sandbox->record->stopped_at = 0;
     monitor_reset(sandbox);
     if (sandbox_is_durable(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {

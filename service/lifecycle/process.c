@@ -304,3 +304,12 @@ void processes_abandon(Sandbox *sandbox) {
         if (dict_flag(entries->pdata[i], "detached"))
             history_add(sandbox, entries->pdata[i], NULL);
 }
+
+void processes_abandon_saved(Sandbox *sandbox, const Memory *memory) {
+    g_autoptr(GPtrArray) finished = history_list(sandbox);
+    processes_adopt(sandbox, memory->commands, memory->last_process);
+    /* One may have ended while the memory was being saved. */
+    for (unsigned i = 0; i < finished->len; i++)
+        g_hash_table_remove(sandbox->processes, &(guint64){dict_number(finished->pdata[i], "id")});
+    processes_abandon(sandbox);
+}

@@ -26,3 +26,5 @@ void processes_await_leftovers(Sandbox *sandbox);
 void processes_await(Sandbox *sandbox);
 /* Init is gone, so no report will come for those that are left. */
 void processes_abandon(Sandbox *sandbox);
+/* The same for those in a memory that is given up. */
+void processes_abandon_saved(Sandbox *sandbox, const Memory *memory);

@@ -1,6 +1,5 @@
 #include "service/lifecycle/runtime.h"
 
-#include "common/base/path.h"
 #include "common/protocol/layout.h"
 #include "common/protocol/network.h"
 #include "service/backend/guard/covers.h"
@@ -106,10 +105,10 @@ static GVariant *trees_collect(const Sandbox *sandbox, GPtrArray *shares) {
         const Tree *tree = trees->pdata[i];
         g_autoptr(GVariant) view = g_variant_ref_sink(tree_view(sandbox, tree, false));
         dicts_add(views, dict_with(view, "disposable", value_flag(!sandbox_is_durable(sandbox)), NULL));
-        for (unsigned j = shares->len; tree_holds_project(tree) && j-- > 0;)
-            if (path_within(((const Share *)shares->pdata[j])->path, tree->path))
-                g_ptr_array_remove_index(shares, j);
     }
+    for (unsigned i = shares->len; i-- > 0;)
+        if (trees_cover(trees, ((const Share *)shares->pdata[i])->path))
+            g_ptr_array_remove_index(shares, i);
     return dicts_pack(views);
 }
 

@@ -37,8 +37,11 @@ bool saving_begin(Saving *saving, Sandbox *sandbox, GError **error) {
     const Backend *backend = backend_of(sandbox);
     bool paused = sandbox->state == STATE_PAUSED;
     saving->sandbox = sandbox;
+    g_autoptr(FiberLock) claim = disk_claim_room(sandbox->owner);
     saving->own_room = disk_own_room(sandbox);
     saving->user_room = disk_user_room(sandbox->owner);
+    if (saving->unasked)
+        saving->user_room = disk_spare_room(sandbox->owner);
     /* A guest that is frozen can't answer, so it runs for that moment. */
     if (paused && !backend->resume(sandbox, error))
         return false;
@@ -47,6 +50,7 @@ bool saving_begin(Saving *saving, Sandbox *sandbox, GError **error) {
         backend->quiesce(sandbox, NULL);
     if (!saving->saved)
         return error_prefix(error, "cannot save the memory of '%s': ", sandbox->name);
+    saving->claim = g_steal_pointer(&claim);
     subtask_begin(&saving->copying, copy_main, saving);
     return true;
 }
@@ -54,14 +58,16 @@ bool saving_begin(Saving *saving, Sandbox *sandbox, GError **error) {
 static void limit_explain(const Saving *saving, GError **error) {
     bool own = saving->own_room <= saving->user_room;
     g_autofree char *room = size_format(MIN(saving->own_room, saving->user_room));
+    const char *other = saving->unasked ? "the space to spare" : "the policy's UserDiskMax=";
     error_format(error, ERROR_LIMIT, "'%s' is unchanged: %s, and %s leaves only %s. %s", saving->sandbox->name,
-                 saving->failure->message, own ? "its --disk" : "the policy's UserDiskMax=", room,
+                 saving->failure->message, own ? "its --disk" : other, room,
                  own ? "Raise that, or delete a snapshot" : "Remove some sandboxes or snapshots");
 }
 
 Memory *saving_finish(Saving *saving, GPtrArray *notices, GError **error) {
     Sandbox *sandbox = saving->sandbox;
     subtask_join(&saving->copying);
+    g_autoptr(FiberLock) claim = saving->claim;
     g_autoptr(Wire) saved = saving->saved;
     g_autoptr(GError) failure = saving->failure;
     if (error_is(failure, ERROR_LIMIT)) {
@@ -73,6 +79,7 @@ Memory *saving_finish(Saving *saving, GPtrArray *notices, GError **error) {
         return NULL;
     }
     saving->memory->tasks = backend_of(sandbox)->tasks(sandbox);
+    saving->memory->ran = saving->memory->tasks ? MAX(g_get_real_time() - sandbox->record->started_at, 0) : 0;
     if (notices && dict_string(saved->body, "changed"))
         g_ptr_array_add(notices,
                         g_strdup_printf("a program has %s open, which has been deleted or replaced, so it will "
@@ -88,8 +95,7 @@ void saving_proceed(Sandbox *sandbox) {
 /* A full disk must not keep the owner from making room. The launcher refuses a memory that its disk has outrun. */
 void memory_give_up(Sandbox *sandbox) {
     g_autoptr(Memory) memory = g_steal_pointer(&sandbox->record->memory);
-    processes_adopt(sandbox, memory->commands, memory->last_process);
-    processes_abandon(sandbox);
+    processes_abandon_saved(sandbox, memory);
     layers_collect(sandbox->owner);
     store_save(sandbox, NULL);
 }

@@ -4,8 +4,9 @@
 
 #include "service/backend/backend.h"
 
-/* Starts out zeroed. */
 typedef struct {
+    bool unasked; /* so it may take only room that is to spare. The rest starts out zeroed. */
+    FiberLock *claim;
     Sandbox *sandbox;
     Wire *saved;
     guint64 own_room;

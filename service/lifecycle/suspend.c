@@ -12,7 +12,7 @@ bool sandbox_can_suspend(const Sandbox *sandbox) {
 /* Leaves the machine held if it succeeds. */
 static bool memory_store(Sandbox *sandbox, bool asked, GPtrArray *notices, GError **error) {
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);
-    Saving saving = {0};
+    Saving saving = {.unasked = !asked};
     if (!backend_of(sandbox)->flush(sandbox, error) || !saving_begin(&saving, sandbox, error))
         return false;
     g_autoptr(Memory) memory = saving_finish(&saving, notices, error);
@@ -29,7 +29,7 @@ static bool memory_store(Sandbox *sandbox, bool asked, GPtrArray *notices, GErro
 
 bool sandbox_suspend_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GPtrArray *notices,
                             GError **error) {
-    if (sandbox->record->memory && !sandbox_is_up(sandbox))
+    if (sandbox_is_suspended(sandbox))
         return true;
     if (!sandbox_check_usable(sandbox, error) || !saving_check(sandbox, error))
         return false;

@@ -1,5 +1,7 @@
 #include "service/model/record.h"
 
+#include "common/base/path.h"
+
 static const Field tree_fields[] = {
     {"name", FIELD_TEXT, offsetof(Tree, name), .required = true},
     {"path", FIELD_BYTES, offsetof(Tree, path), .required = true},
@@ -22,6 +24,8 @@ static const Field memory_fields[] = {
     {"commands", FIELD_DICTS, offsetof(Memory, commands)},
     {"last-process", FIELD_NUMBER, offsetof(Memory, last_process)},
     {"tasks", FIELD_NUMBER, offsetof(Memory, tasks)},
+    {"ran", FIELD_NUMBER, offsetof(Memory, ran)},
+    {"forked", FIELD_FLAG, offsetof(Memory, forked)},
     {"dispensable", FIELD_FLAG, offsetof(Memory, dispensable)},
     {NULL},
 };
@@ -128,6 +132,15 @@ void record_take_tree(Record *record, Tree *tree) {
 
 bool tree_holds_project(const Tree *tree) {
     return !g_strv_contains(STRV("home", "root"), tree->name);
+}
+
+bool trees_cover(GPtrArray *trees, const char *path) {
+    for (unsigned i = 0; i < trees->len; i++) {
+        const Tree *tree = trees->pdata[i];
+        if (tree_holds_project(tree) && path_within(path, tree->path))
+            return true;
+    }
+    return false;
 }
 
 bool trees_hold_project(GPtrArray *trees) {

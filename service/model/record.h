@@ -33,6 +33,8 @@ typedef struct {
     GPtrArray *commands; /* those that run in it, as Process's about */
     guint64 last_process;
     guint64 tasks;
+    gint64 ran;       /* microseconds for which its processes have run, which count towards --max-lifetime */
+    bool forked;      /* other sandboxes may go on from it too */
     bool dispensable; /* nobody asked for it, and nothing runs in it, so a boot will do as well */
 } Memory;
 extern const Schema memory_schema;
@@ -136,3 +138,5 @@ void record_remove_tree(Record *record, const char *name);
 /* Whether it is a copy of the user's project, and not the sandbox's own home or root. */
 bool tree_holds_project(const Tree *tree);
 bool trees_hold_project(GPtrArray *trees);
+/* Whether such a copy takes the place of this path of the host. */
+bool trees_cover(GPtrArray *trees, const char *path);

@@ -157,6 +157,10 @@ bool sandbox_is_at_rest(const Sandbox *sandbox) {
     return sandbox->state == STATE_STOPPED || sandbox->state == STATE_SUSPENDED;
 }
 
+bool sandbox_is_suspended(const Sandbox *sandbox) {
+    return sandbox->record->memory && !sandbox_is_up(sandbox);
+}
+
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error) {
     if (sandbox->state == STATE_DAMAGED)
         return error_set(error, ERROR_FAILED, "%s; its files are kept for an administrator to recover",

@@ -147,6 +147,8 @@ void sandbox_roll_back(Sandbox *sandbox, const Record *before);
 bool sandbox_is_up(const Sandbox *sandbox);
 /* Stopped or suspended. */
 bool sandbox_is_at_rest(const Sandbox *sandbox);
+/* Whether its next start goes on from saved memory. It may be archived as well. */
+bool sandbox_is_suspended(const Sandbox *sandbox);
 /* Fails for one that is damaged or has been removed. */
 bool sandbox_check_usable(const Sandbox *sandbox, GError **error);
 /* The chosen value, or else the default. */

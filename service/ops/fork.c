@@ -134,8 +134,10 @@ static Record *source_take(Sandbox *parent, GVariant *options, GPtrArray **trees
     if (!*trees)
         return NULL;
     Record *record = derive_fork_record(parent);
-    if (snapshot && !dict_flag(options, "cold"))
-        coded_set(&record->memory, snapshot->memory);
+    if (snapshot && snapshot->memory && !dict_flag(options, "cold")) {
+        record->memory = coded_copy(snapshot->memory);
+        record->memory->forked = true;
+    }
     return record;
 }
 

@@ -248,7 +248,7 @@ bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *
 }
 
 static bool plan_needs_stop(const Sandbox *sandbox, const Plan *plan) {
-    bool lives = sandbox_is_up(sandbox) || sandbox->state == STATE_SUSPENDED;
+    bool lives = sandbox_is_up(sandbox) || sandbox_is_suspended(sandbox);
     return lives && !coded_equal(plan, sandbox->record->plan, FIXED_WHILE_RUNNING);
 }
 

@@ -12,6 +12,8 @@
 #include "service/storage/trash-care.h"
 #include "service/storage/tree.h"
 
+/* They are in the record, which is written often. */
+#define COMMANDS_SIZE_LIMIT ((size_t)1 << 20)
 #define SNAPSHOTS_LIMIT 256
 #define BEFORE_RESTORE "before-restore"
 /* Of the states before earlier restores. They don't count towards the other limit. */
@@ -64,17 +66,37 @@ static GPtrArray *state_capture(Sandbox *sandbox, bool with_memory, Memory **mem
     return trees_capture(sandbox, false, error);
 }
 
+static size_t commands_size(const Memory *memory) {
+    size_t size = 0;
+    for (unsigned i = 0; memory && i < memory->commands->len; i++)
+        size += g_variant_get_size(memory->commands->pdata[i]);
+    return size;
+}
+
+static bool commands_fit(const Sandbox *sandbox, const Memory *memory, GError **error) {
+    GPtrArray *snapshots = sandbox->record->snapshots;
+    size_t size = commands_size(memory);
+    for (unsigned i = 0; memory && i < snapshots->len; i++)
+        size += commands_size(snapshot_at(snapshots, i)->memory);
+    if (size > COMMANDS_SIZE_LIMIT)
+        return error_set(error, ERROR_LIMIT,
+                         "the command lines in the snapshots of '%s' would take more than 1M: delete some snapshots, "
+                         "or end some commands",
+                         sandbox->name);
+    return true;
+}
+
 static GVariant *snapshot_add(Sandbox *sandbox, const char *label, bool with_memory, GPtrArray *notices,
                               GError **error) {
     g_autoptr(Memory) memory = NULL;
-    GPtrArray *trees = state_capture(sandbox, with_memory, &memory, notices, error);
+    g_autoptr(GPtrArray) trees = state_capture(sandbox, with_memory, &memory, notices, error);
     layers_collect(sandbox->owner);
-    if (!trees)
+    if (!trees || !commands_fit(sandbox, memory, error))
         return NULL;
     Snapshot *snapshot = coded_new(&snapshot_schema);
     snapshot->label = g_strdup(label);
     snapshot->created = (guint64)(g_get_real_time() / SECONDS);
-    list_take(&snapshot->trees, trees);
+    list_take(&snapshot->trees, g_steal_pointer(&trees));
     snapshot->memory = g_steal_pointer(&memory);
     g_ptr_array_add(sandbox->record->snapshots, snapshot);
     return g_variant_ref_sink(snapshot_describe(snapshot));
@@ -215,7 +237,7 @@ GVariant *snapshot_restore(Sandbox *sandbox, const char *label, const Request *r
                               : "a throwaway sandbox cannot be restored: fork it");
         return NULL;
     }
-    if (sandbox->state != STATE_SUSPENDED && !sandbox_stop_locked(sandbox, caller, "restore", error))
+    if (!sandbox_is_suspended(sandbox) && !sandbox_stop_locked(sandbox, caller, "restore", error))
         return NULL;
     if (!sandbox_restore_locked(sandbox, error))
         return NULL;

@@ -7,6 +7,7 @@
 #include "service/policy/policy.h"
 #include "service/storage/checkpoint-store.h"
 #include "service/storage/layers.h"
+#include "service/storage/memories.h"
 #include "service/storage/trash-care.h"
 #include "service/storage/volume.h"
 
@@ -16,12 +17,23 @@
 #define MISSES_LIMIT 5
 #define TIDYING_ROOM ((guint64)1 << 20)
 
+typedef struct {
+    Usage volumes; /* and layers */
+    FiberLock shedding;
+    FiberLock filling;
+} Account;
+
+static Account *account_of(uid_t owner) {
+    static GHashTable *accounts;
+    accounts = accounts ? accounts : g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(accounts, GUINT_TO_POINTER(owner)))
+        g_hash_table_insert(accounts, GUINT_TO_POINTER(owner),
+                            g_memdup2(&(Account){.volumes.disk_stale = true}, sizeof(Account)));
+    return g_hash_table_lookup(accounts, GUINT_TO_POINTER(owner));
+}
+
 static Usage *volumes_usage(uid_t owner) {
-    static GHashTable *usages;
-    usages = usages ? usages : g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_contains(usages, GUINT_TO_POINTER(owner)))
-        g_hash_table_insert(usages, GUINT_TO_POINTER(owner), g_memdup2(&(Usage){.disk_stale = true}, sizeof(Usage)));
-    return g_hash_table_lookup(usages, GUINT_TO_POINTER(owner));
+    return &account_of(owner)->volumes;
 }
 
 bool disk_is_limited(const Sandbox *sandbox) {
@@ -114,14 +126,12 @@ static void user_measure_afresh(uid_t owner) {
     user_measure(owner);
 }
 
-/* The trash goes before anything is refused or paused. */
+/* Dispensable memory and the trash go before anything is refused or paused. */
 static void trash_shed(uid_t owner) {
-    static GHashTable *locks;
-    locks = locks ? locks : g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_contains(locks, GUINT_TO_POINTER(owner)))
-        g_hash_table_insert(locks, GUINT_TO_POINTER(owner), g_new0(FiberLock, 1));
-    g_autoptr(FiberLock) held = fiber_lock(g_hash_table_lookup(locks, GUINT_TO_POINTER(owner)));
-    if (disk_user_excess(owner) == 0 || !trash_oldest(owner))
+    g_autoptr(FiberLock) held = fiber_lock(&account_of(owner)->shedding);
+    if (disk_user_excess(owner) == 0)
+        return;
+    if (!memories_shed(owner) && !trash_oldest(owner))
         return;
     user_measure_afresh(owner);
     while (disk_user_excess(owner) > 0 && trash_oldest(owner)) {
@@ -167,6 +177,14 @@ guint64 disk_user_room(uid_t owner) {
     trash_shed(owner);
     guint64 trash = disk_measure_trash(owner);
     return excess_over(limit, excess_over(user_total(owner), trash));
+}
+
+guint64 disk_spare_room(uid_t owner) {
+    return MIN(disk_margin() / 2, excess_over(policy_number("UserDiskMax"), user_total(owner)));
+}
+
+FiberLock *disk_claim_room(uid_t owner) {
+    return policy_number("UserDiskMax") == QUANTITY_NONE ? NULL : fiber_lock(&account_of(owner)->filling);
 }
 
 /* A restored snapshot's is counted only once. */

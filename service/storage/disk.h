@@ -18,6 +18,10 @@ void disk_volumes_changed(uid_t owner);
 guint64 disk_user_excess(uid_t owner);
 /* What is left of that total, measured afresh, with the trash counted as free; QUANTITY_NONE without one. */
 guint64 disk_user_room(uid_t owner);
+/* After that: how much of it can be used with no risk to anybody's trash. */
+guint64 disk_spare_room(uid_t owner);
+/* Held from measuring the room until it is used, so that two writers don't both count on it. NULL without a limit. */
+FiberLock *disk_claim_room(uid_t owner);
 /* What counts towards its own limit: its folder as last measured, and its saved memory. */
 guint64 disk_own_total(const Sandbox *sandbox);
 /* What that limit leaves, or QUANTITY_NONE. It waits. */

@@ -1,6 +1,7 @@
 #include "service/storage/memories.h"
 
 #include "common/protocol/memory.h"
+#include "service/model/store.h"
 #include "service/model/workers.h"
 #include "service/storage/layers.h"
 
@@ -55,6 +56,29 @@ Wire *memory_open(uid_t owner, const Memory *memory, GError **error) {
     return g_steal_pointer(&parts);
 }
 
+bool memory_shed(Sandbox *sandbox) {
+    if (sandbox->state != STATE_SUSPENDED || !sandbox->record->memory->dispensable)
+        return false;
+    coded_set(&sandbox->record->memory, NULL);
+    sandbox_enter_rest(sandbox);
+    layers_collect(sandbox->owner);
+    store_save(sandbox, NULL);
+    return true;
+}
+
+bool memories_shed(uid_t owner) {
+    g_autoptr(GPtrArray) sandboxes = sandboxes_of(owner);
+    bool any = false;
+    for (unsigned i = 0; i < sandboxes->len; i++) {
+        Sandbox *sandbox = sandboxes->pdata[i];
+        if (sandbox->lock.held)
+            continue;
+        g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
+        any |= memory_shed(sandbox);
+    }
+    return any;
+}
+
 typedef struct {
     char *layer;
     GPtrArray *paths;
@@ -69,7 +93,7 @@ static void companions_copy(void *data) {
         if (source < 0 && errno == ENOENT)
             continue;
         auto_fd int target = source < 0 ? -1 : open(*path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        if (target < 0 || !memory_part_copy(source, target))
+        if (target < 0 || !memory_part_copy(source, target, G_MAXUINT64))
             error_format_errno(&restoration->error, "cannot restore %s", *path);
     }
 }

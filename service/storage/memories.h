@@ -10,5 +10,9 @@
 Memory *memory_keep(Sandbox *sandbox, Wire *saved, guint64 room, GError **error);
 /* Its MEMORY_PARTS, read-only. */
 Wire *memory_open(uid_t owner, const Memory *memory, GError **error);
+/* Deletes a suspended sandbox's memory if that is dispensable. The caller holds its lock. Both wait. */
+bool memory_shed(Sandbox *sandbox);
+/* The same for all of an owner's that aren't busy, when space is short. */
+bool memories_shed(uid_t owner);
 /* Gives a suspended sandbox its stand-ins and authority again. Its run folder must exist. It waits. */
 bool memory_restore_companions(const Sandbox *sandbox, GError **error);

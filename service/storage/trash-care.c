@@ -5,6 +5,7 @@
 #include "service/policy/policy.h"
 #include "service/storage/disk.h"
 #include "service/storage/layers.h"
+#include "service/storage/memories.h"
 
 #include <sys/statvfs.h>
 
@@ -112,8 +113,7 @@ static TrashEntry *surplus_find(uid_t owner) {
     return found;
 }
 
-/* What is free above the reserve. */
-static guint64 disk_margin(void) {
+guint64 disk_margin(void) {
     struct statvfs disk;
     if (statvfs(STATE_FOLDER, &disk) < 0 || disk.f_blocks == 0)
         return G_MAXUINT64;
@@ -156,6 +156,7 @@ void trash_relieve_disk(void) {
     if (trash_is_empty() || disk_margin() > 0)
         return;
     g_autoptr(FiberLock) held = fiber_lock(&relieving);
+    memories_shed(ANY_OWNER);
     while (true) {
         TrashEntry *entry = sacrifice_find();
         /* What is being deleted may be enough. */

@@ -10,6 +10,8 @@ bool trash_is_enabled(void);
 gint64 trash_expiry(const TrashEntry *entry);
 /* The next to go when space is short. Borrowed; NULL if the owner has none. */
 TrashEntry *trash_oldest(uid_t owner);
+/* What is free above the reserve, below which the trash is emptied. */
+guint64 disk_margin(void);
 /* After the daemon has started, and when the policy has changed. */
 void trash_care_wake(void);
 

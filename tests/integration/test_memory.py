@@ -133,8 +133,9 @@ def test_suspended_sandbox_outlasts_a_restart_an_archive_and_the_trash(alice, al
     assert [entry["reason"] for entry in alice.log("--event", "suspend")] == ["request", "idle"]
 
     alice.ctl("suspend")
+    alice.ctl("archive")
     alice.ctl("stop")
-    assert alice.state() == "stopped" and memories() == []
+    assert alice.state() == "archived" and memories() == []
     alice.ctl("wait", served, status=128 + signal.SIGKILL)
 
 
@@ -179,6 +180,36 @@ def test_memory_that_no_longer_fits_is_refused_with_a_cold_boot_offered(alice, a
     eventually(lambda: alice.state("cold") == "suspended", 60)
     alice.ctl("set", "cold", "--auto-stop", "never", "--memory", "1G")
     assert alice.sh("cat /var/disk", "cold") == "kept\n"
+    kept = memories()
+    alice.ctl("set", "cold", "--auto-stop", "2s")
+    eventually(lambda: alice.state("cold") == "suspended", 60)
+    alice.ctl("archive", "cold")
+    assert memories() == kept
+
+
+@pytest.mark.debian13
+def test_saved_program_never_writes_over_newer_files(alice, all_vm):
+    def writer_start(path):
+        command = alice.detach(f"exec 3<>{path}; echo old >&3; echo open; exec sleep 1000")
+        eventually(lambda: alice.ctl("logs", command).stdout)
+        return command
+    alice.ctl("volume", "create", "data")
+    alice.start("--volume", "data:/data", "--max-lifetime", "30m")
+    ends = alice.json("status")["next"]["time"]
+    on_volume = writer_start("/data/file")
+    alice.ctl("snapshot", "project", "volume", "--memory")
+    assert "'/data/file', which every fork would share" in alice.refused("fork", "project@volume")
+    alice.ctl("kill", on_volume)
+
+    writer_start("database")
+    alice.ctl("snapshot", "project", "workspace", "--memory")
+    alice.ctl("suspend")
+    alice.sh("true")
+    assert alice.json("status")["next"]["time"] < ends + 5
+    alice.write("project/database", "newer\n")
+    assert "database' open, which has changed" in alice.ctl("fork", "project@workspace").stderr
+    assert "database', and would damage" in alice.refused("restore", "project", "workspace")
+    assert alice.state() == "suspended" and (alice.project / "database").read_text() == "newer\n"
 
 
 @pytest.fixture

@@ -198,6 +198,7 @@ static void launch_finish(Wire *answer, Wire *reply, GError **error) {
 
 bool machine_launch(const Child *child, Wire *request, GError **error) {
     g_autoptr(GVariant) hardware = dict_child(request->body, "hardware");
+    g_autoptr(GVariant) terms = dict_lookup(request->body, "terms", NULL);
     int ends[2];
     if (!guest_settings || channel)
         return error_set(error, ERROR_CONFLICT, "this sandbox has no virtual machine to boot");
@@ -220,9 +221,8 @@ bool machine_launch(const Child *child, Wire *request, GError **error) {
     /* A saved machine's RAM is the first of its parts. */
     launch.seconds = dict_number(request->body, "seconds") + copy_seconds(launch.loads ? fds.fd[0] : -1);
     launch.deadline = deadline_in((gint64)launch.seconds * SECONDS);
-    GVariant *body =
-        dict_with(parts, "isolation", value_text(ISOLATION_NAMES[wall]), "hardware", hardware, "booted",
-                  value_flag(dict_flag(request->body, "booted")), "channel", fds_give(&fds, &theirs), NULL);
+    GVariant *body = dict_with(parts, "isolation", value_text(ISOLATION_NAMES[wall]), "hardware", hardware, "terms",
+                               terms, "channel", fds_give(&fds, &theirs), NULL);
     launcher_ask(request, "start", body, &fds, (gint64)launch.seconds * SECONDS, launch_finish);
     return true;
 }
@@ -257,6 +257,8 @@ bool machine_handle_saving(Wire *request, Wire *reply, GError **error) {
         return error_set(error, ERROR_CONFLICT, "%s is stopping", noun());
     if (wire_is(request, "vm-continue")) {
         saving_continue(channel);
+        /* The time that the pool's copy took is not the guest's. */
+        launch.deadline = deadline_in((gint64)launch.seconds * SECONDS);
         return true;
     }
     if (channel_is_held(channel) == wire_is(request, "vm-hold"))

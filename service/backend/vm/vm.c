@@ -43,9 +43,9 @@ static GVariant *launch(Sandbox *sandbox, const BackendMachine *machine, GError 
         return NULL;
     const Wire *saved = machine->saved;
     g_autoptr(GVariant) parts = saved ? g_variant_ref(saved->body) : g_variant_ref_sink(dict_new(NULL));
-    GVariant *request = dict_with(parts, "hardware", hardware_describe(&machine->limits, emulated), "booted",
-                                  value_flag(machine->booted), "seconds",
-                                  value_number(emulated ? EMULATED_BOOT_SECONDS : BOOT_SECONDS), NULL);
+    GVariant *request =
+        dict_with(parts, "hardware", hardware_describe(&machine->limits, emulated), "terms", machine->terms, "seconds",
+                  value_number(emulated ? EMULATED_BOOT_SECONDS : BOOT_SECONDS), NULL);
     g_autoptr(Wire) reply = link_call_within(init, "vm-launch", request, saved ? &saved->fds : NULL, PATIENCE, error);
     if (!reply)
         return NULL;
