@@ -61,8 +61,9 @@ static bool prepare(Sandbox *sandbox, const BackendSetup *setup, const BackendLi
         return error_prefix(error, "cannot start the sandbox's init: ");
     sandbox->backend_state->limits = setup->limits;
     link_listen(init_of(sandbox));
+    const char *isolation = ISOLATION_NAMES[plan_isolation(sandbox->record->plan)];
     GVariant *body = dict_new("uid", value_number(sandbox->owner), "nested", value_flag(setup->nested), "image",
-                              value_flag(setup->image), "isolation", value_text(backend_of(sandbox)->name), NULL);
+                              value_flag(setup->image), "isolation", value_text(isolation), NULL);
     link_send(init_of(sandbox), "prepare", body, NULL);
     return true;
 }
