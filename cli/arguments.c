@@ -47,7 +47,7 @@ static const struct {
     [OPTION_READ_ONLY_WORKSPACE] = {"--read-only-workspace", 0, NULL, false, "share the project read-only"},
     [OPTION_HIDE] = {"--hide", 0, "PATTERN", true, "keep matching files of the project outside, as .gitignore matches"},
     [OPTION_IMAGE] = {"--image", 0, "IMAGE", false, "give it a root of its own, with sudo, from one of your images"},
-    [OPTION_ROOT] = {"--root", 0, NULL, false, "run as root, in a VM or a sandbox with an image"},
+    [OPTION_ROOT] = {"--root", 0, NULL, false, "run as root, in a VM, under gVisor or with an image"},
     [OPTION_ISOLATION] = {"--isolation", 0, "KIND", false,
                           "namespaces (the default), or gvisor or vm for a kernel of its own"},
     [OPTION_CONTAINERS] = {"--containers", 0, NULL, false, "give it a Docker engine of its own; needs --isolation vm"},

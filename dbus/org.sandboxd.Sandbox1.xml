@@ -47,7 +47,7 @@
       - cwd (ay): the folder to run in, relative to the above
       - env (aay): NAME=VALUE
       - caller-env (aay): only its terminal and locale variables, and SSH_AUTH_SOCK for a lent key, are used
-      - root (b): runs it as root, in a VM or a sandbox with an image
+      - root (b): runs it as root, in a VM, under gVisor or with an image
       - umask (t): by default 022
       - timeout (t): in microseconds
       - terminal (as): the streams that are a pty: "stdout", and optionally "stdin" and "stderr"

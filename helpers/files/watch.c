@@ -1,4 +1,5 @@
 /* Reports changes below a path. inotify watches single folders, so each gets a watch as it appears. */
+#include "common/protocol/guest.h"
 #include "common/protocol/vm.h"
 #include "helpers/files/failure.h"
 #include "helpers/files/files.h"
@@ -16,7 +17,8 @@ typedef struct {
     const char *path;    /* that folder */
     const char *only;    /* the one name in it that matters, when a file is watched */
     GHashTable *folders; /* from watch to path */
-    /* Only in a VM, where all that the host does looks like a modification: the names in each folder, by its path. */
+    /* Only in a guest, where all that the host does looks like a modification: the names in each folder, by its path.
+     */
     GHashTable *listings;
 } Watcher;
 
@@ -154,7 +156,8 @@ bool job_watch(const char *path, GError **error) {
     g_autoptr(GHashTable) folders = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GHashTable) listings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_hash_table_unref);
-    Watcher watcher = {inotify, -1, folder, only, folders, access(VM_MODPROBE, F_OK) == 0 ? listings : NULL};
+    bool in_guest = access(VM_MODPROBE, F_OK) == 0 || access(GUEST_HOST_AGENT, F_OK) == 0;
+    Watcher watcher = {inotify, -1, folder, only, folders, in_guest ? listings : NULL};
     if (only)
         name_note(&watcher, folder, only);
     if (!tree_add(&watcher, folder, false, error))

@@ -36,6 +36,7 @@ static const Field snapshot_fields[] = {
     {"created", FIELD_NUMBER, offsetof(Snapshot, created)},
     {"trees", FIELD_STRUCTS, offsetof(Snapshot, trees), .schema = &tree_schema},
     {"memory", FIELD_STRUCT, offsetof(Snapshot, memory), .schema = &memory_schema},
+    {"direct", FIELD_FLAG, offsetof(Snapshot, direct)},
     {"superseded", FIELD_FLAG, offsetof(Snapshot, superseded)},
     {NULL},
 };

@@ -47,6 +47,7 @@ typedef struct {
     guint64 created;  /* Unix seconds */
     GPtrArray *trees; /* of Tree */
     Memory *memory;   /* NULL for files alone */
+    bool direct;      /* the workspace was shared directly, so the copy of it in trees is only for forks */
     bool superseded;  /* it is the state before a restore that wasn't the last */
 } Snapshot;
 extern const Schema snapshot_schema;

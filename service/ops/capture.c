@@ -130,16 +130,26 @@ GPtrArray *trees_capture(Sandbox *sandbox, bool only_own, GError **error) {
     return trees ? chosen_capture(sandbox, trees, error) : NULL;
 }
 
-GPtrArray *machine_capture(Sandbox *sandbox, Memory **memory, GPtrArray *notices, GError **error) {
+/* The next copy then takes only what has changed, so the machine stands still for less time. */
+static bool project_copy_ahead(Sandbox *sandbox, const Caller *caller, GError **error) {
+    g_autoptr(GPtrArray) trees = coded_list_new();
+    g_autoptr(GPtrArray) notices = list_new();
+    return trees_add_project(trees, sandbox, caller, notices, error);
+}
+
+GPtrArray *machine_capture(Sandbox *sandbox, const Caller *caller, Memory **memory, GPtrArray *notices,
+                           GError **error) {
     Saving saving = {0};
     bool wrote = false;
+    bool direct = !sandbox_is_reviewed(sandbox);
     g_autoptr(GPtrArray) trees = saving_check(sandbox, error) ? trees_prepare(sandbox, false, error) : NULL;
-    if (!trees || !saving_begin(&saving, sandbox, error))
+    if (!trees || (direct && !project_copy_ahead(sandbox, caller, error)) || !saving_begin(&saving, sandbox, error))
         return NULL;
     g_autoptr(GPtrArray) captured = frozen_capture(sandbox, trees, &wrote, error);
-    g_autoptr(Memory) saved = saving_finish(&saving, notices, captured ? error : NULL);
+    bool whole = captured && (!direct || trees_add_project(captured, sandbox, caller, notices, error));
+    g_autoptr(Memory) saved = saving_finish(&saving, notices, whole ? error : NULL);
     saving_proceed(sandbox);
-    if (!captured || !saved || !layers_sync(sandbox->owner, error))
+    if (!whole || !saved || !layers_sync(sandbox->owner, error))
         return NULL;
     *memory = g_steal_pointer(&saved);
     return g_steal_pointer(&captured);

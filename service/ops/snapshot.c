@@ -42,8 +42,8 @@ Snapshot *snapshot_find(const Sandbox *sandbox, const char *label, GError **erro
 
 static GVariant *snapshot_describe(const Snapshot *snapshot) {
     return dict_new("label", value_text(snapshot->label), "created", value_number(snapshot->created), "workspace",
-                    value_flag(trees_hold_project(snapshot->trees)), "memory", value_flag(snapshot->memory != NULL),
-                    NULL);
+                    value_flag(trees_hold_project(snapshot->trees) && !snapshot->direct), "memory",
+                    value_flag(snapshot->memory != NULL), NULL);
 }
 
 GVariant *snapshots_describe(const Sandbox *sandbox) {
@@ -55,15 +55,16 @@ GVariant *snapshots_describe(const Sandbox *sandbox) {
 }
 
 /* A suspended sandbox's memory is saved already, and fits its trees as they are. */
-static GPtrArray *state_capture(Sandbox *sandbox, bool with_memory, Memory **memory, GPtrArray *notices,
+static GPtrArray *state_capture(Sandbox *sandbox, const Caller *caller, Memory **memory, GPtrArray *notices,
                                 GError **error) {
-    if (with_memory && !sandbox->record->memory)
-        return machine_capture(sandbox, memory, notices, error);
-    if (with_memory) {
-        *memory = coded_copy(sandbox->record->memory);
-        (*memory)->dispensable = false;
-    }
-    return trees_capture(sandbox, false, error);
+    if (!sandbox->record->memory)
+        return machine_capture(sandbox, caller, memory, notices, error);
+    *memory = coded_copy(sandbox->record->memory);
+    (*memory)->dispensable = false;
+    g_autoptr(GPtrArray) trees = trees_capture(sandbox, false, error);
+    if (!trees || (!sandbox_is_reviewed(sandbox) && !trees_add_project(trees, sandbox, caller, notices, error)))
+        return NULL;
+    return g_steal_pointer(&trees);
 }
 
 static size_t commands_size(const Memory *memory) {
@@ -86,10 +87,11 @@ static bool commands_fit(const Sandbox *sandbox, const Memory *memory, GError **
     return true;
 }
 
-static GVariant *snapshot_add(Sandbox *sandbox, const char *label, bool with_memory, GPtrArray *notices,
-                              GError **error) {
+static GVariant *snapshot_add(Sandbox *sandbox, const Caller *caller, const char *label, bool with_memory,
+                              GPtrArray *notices, GError **error) {
     g_autoptr(Memory) memory = NULL;
-    g_autoptr(GPtrArray) trees = state_capture(sandbox, with_memory, &memory, notices, error);
+    g_autoptr(GPtrArray) trees =
+        with_memory ? state_capture(sandbox, caller, &memory, notices, error) : trees_capture(sandbox, false, error);
     layers_collect(sandbox->owner);
     if (!trees || !commands_fit(sandbox, memory, error))
         return NULL;
@@ -97,6 +99,7 @@ static GVariant *snapshot_add(Sandbox *sandbox, const char *label, bool with_mem
     snapshot->label = g_strdup(label);
     snapshot->created = (guint64)(g_get_real_time() / SECONDS);
     list_take(&snapshot->trees, g_steal_pointer(&trees));
+    snapshot->direct = with_memory && !sandbox_is_reviewed(sandbox);
     snapshot->memory = g_steal_pointer(&memory);
     g_ptr_array_add(sandbox->record->snapshots, snapshot);
     return g_variant_ref_sink(snapshot_describe(snapshot));
@@ -146,7 +149,8 @@ GVariant *snapshot_take(Sandbox *sandbox, const Request *request, GError **error
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autofree char *label = quota_check_room(sandbox->owner, error) ? label_choose(sandbox, given, error) : NULL;
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    g_autoptr(GVariant) taken = label ? snapshot_add(sandbox, label, with_memory, notices, error) : NULL;
+    g_autoptr(GVariant) taken =
+        label ? snapshot_add(sandbox, request->caller, label, with_memory, notices, error) : NULL;
     if (!taken || !store_commit(sandbox, before, error))
         return NULL;
     snapshot_audit(sandbox, request->caller, with_memory ? "taken with memory" : "taken", label);
@@ -198,7 +202,8 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const Snapshot *snapshot, const
                                GError **error) {
     GPtrArray *trees = snapshot->trees;
     g_autoptr(Record) before = coded_copy(sandbox->record);
-    g_autoptr(GVariant) kept = snapshot_add(sandbox, BEFORE_RESTORE, before->memory != NULL, NULL, error);
+    g_autoptr(GPtrArray) notices = list_new();
+    g_autoptr(GVariant) kept = snapshot_add(sandbox, caller, BEFORE_RESTORE, before->memory != NULL, notices, error);
     if (!kept)
         return NULL;
     g_autofree char *earlier = before_restore_relabel(sandbox);
@@ -207,7 +212,8 @@ static GVariant *snapshot_swap(Sandbox *sandbox, const Snapshot *snapshot, const
         return NULL;
     }
     for (unsigned i = 0; i < trees->len; i++)
-        tree_install(sandbox, trees->pdata[i]);
+        if (!snapshot->direct || !tree_holds_project(trees->pdata[i]))
+            tree_install(sandbox, trees->pdata[i]);
     coded_set(&sandbox->record->memory, memory);
     sandbox->record->stopped_at = g_get_real_time();
     if (!store_commit(sandbox, before, error))

@@ -74,7 +74,7 @@ static void unreadable_tell(GVariant *reply, GPtrArray *notices) {
 
 /* A whole copy is shared by every later one, which holds only what differs from it. */
 static bool folder_freeze(Sandbox *sandbox, const Caller *caller, const char *name, const char *folder,
-                          GPtrArray *notices, GError **error) {
+                          GPtrArray *trees, GPtrArray *notices, GError **error) {
     bool work = str_equal(name, "work");
     g_autoptr(GVariant) about = g_variant_ref_sink(work ? project_about(sandbox) : folder_about(sandbox, folder));
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
@@ -101,12 +101,12 @@ static bool folder_freeze(Sandbox *sandbox, const Caller *caller, const char *na
                 dict_new("layers", value_texts(STRV(on_top ? whole[0] : layer)), "worn", value_flag(worn), "expires",
                          value_number(expires), NULL),
                 NULL);
-    g_autoptr(Tree) tree = tree_new(name, folder, on_top ? STRV(whole[0], layer) : STRV(layer));
+    Tree *tree = tree_new(name, folder, on_top ? STRV(whole[0], layer) : STRV(layer));
     list_take(&tree->base, list_from(list_strv(tree->layers)));
     tree->copied_at = (gint64)began;
-    tree_install(sandbox, tree);
+    g_ptr_array_add(trees, tree);
     g_auto(GStrv) hidden = dict_strings(reply, "hidden");
-    if (work)
+    if (work && sandbox_is_reviewed(sandbox))
         list_take(&sandbox->record->hidden, list_from((const char *const *)hidden));
     unreadable_tell(reply, notices);
     char *notice = work ? logins_notice(sandbox, reply) : NULL;
@@ -115,18 +115,27 @@ static bool folder_freeze(Sandbox *sandbox, const Caller *caller, const char *na
     return true;
 }
 
-bool trees_freeze_project(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+bool trees_add_project(GPtrArray *trees, Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
     g_autoptr(Plan) plan = coded_ref(sandbox->record->plan);
     g_autofree char *workspace = g_strdup(sandbox_workspace(sandbox));
     if (path_within(sandbox_home(sandbox), workspace) || path_within(STATE_FOLDER, workspace))
         return error_set(error, ERROR_INVALID,
                          "a whole home cannot be a reviewed workspace: choose a project's folder");
 
-    if (!folder_freeze(sandbox, caller, "work", workspace, notices, error))
+    if (!folder_freeze(sandbox, caller, "work", workspace, trees, notices, error))
         return error_prefix(error, "cannot copy the project: ");
     const char *repository = dict_string(plan->git, "common");
     bool outside = share_find(plan->shares, repository) && !path_within(repository, workspace);
-    if (outside && !folder_freeze(sandbox, caller, "git", repository, notices, error))
+    if (outside && !folder_freeze(sandbox, caller, "git", repository, trees, notices, error))
         return error_prefix(error, "cannot copy the project: ");
+    return true;
+}
+
+bool trees_freeze_project(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
+    g_autoptr(GPtrArray) trees = coded_list_new();
+    if (!trees_add_project(trees, sandbox, caller, notices, error))
+        return false;
+    for (unsigned i = 0; i < trees->len; i++)
+        tree_install(sandbox, trees->pdata[i]);
     return true;
 }

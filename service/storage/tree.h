@@ -17,5 +17,7 @@ void trees_sweep(const Sandbox *sandbox);
 /* Runs a job of sandbox-trees, and sinks request. */
 GVariant *trees_run(Sandbox *sandbox, const char *job, GVariant *request, const Fds *fds, GError **error);
 
-/* Gives the sandbox a reviewed workspace, on a frozen copy of its project as that is now. It needs a LayerHold. */
+/* Adds a frozen copy of the sandbox's project, as that is now. It needs a LayerHold. */
+bool trees_add_project(GPtrArray *trees, Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);
+/* Gives the sandbox a reviewed workspace on such a copy. */
 bool trees_freeze_project(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);

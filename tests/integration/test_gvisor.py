@@ -5,6 +5,7 @@ import pytest
 
 from conftest import RUNSC
 from harness import eventually, host, kill_daemon
+from test_files import watch
 from test_images import INSTALL, repository  # noqa: F401
 from test_vm import WATCHER
 
@@ -115,6 +116,13 @@ def test_watchers_hear_of_the_hosts_changes(alice, gvisor):
     alice.start("--isolation", "gvisor")
     job = alice.ctl("exec", "--detach", "--", "python3", "-c", WATCHER, ".").stdout.strip()
     eventually(lambda: alice.write("project/saved", "text") and "saved" in alice.ctl("logs", job).stdout)
+
+    client = watch(alice, ".")
+    for script, line in ("mkdir new; : >new/file", "create new/file\n"), ("rm saved", "delete saved\n"):
+        alice.run("sh", "-ec", script)
+        assert line in iter(client.stdout.readline, "")
+    client.kill()
+    client.communicate()
 
 
 def test_image_has_a_root_that_installs_packages(dave, gvisor, repository):  # noqa: F811

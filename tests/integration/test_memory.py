@@ -125,12 +125,12 @@ def test_suspended_sandbox_outlasts_a_restart_an_archive_and_the_trash(alice, al
     alice.ctl("kill", "--signal", "STOP", served)
     eventually(lambda: alice.state() == "suspended", 60)
     alice.ctl("set", "--auto-stop", "never")
+    assert [entry["reason"] for entry in alice.log("--event", "suspend")] == ["request", "idle"]
     alice.ctl("archive")
     alice.ctl("rm", "--force", "project")
     alice.ctl("trash", "restore", "project")
     alice.ctl("kill", "--signal", "CONT", served)
     assert ask(alice, "project", "finish('again')") == ["uncommitted", "again"]
-    assert [entry["reason"] for entry in alice.log("--event", "suspend")] == ["request", "idle"]
 
     alice.ctl("suspend")
     alice.ctl("archive")
@@ -207,9 +207,13 @@ def test_saved_program_never_writes_over_newer_files(alice, all_vm):
     alice.sh("true")
     assert alice.json("status")["next"]["time"] < ends + 5
     alice.write("project/database", "newer\n")
-    assert "database' open, which has changed" in alice.ctl("fork", "project@workspace").stderr
+    assert alice.ctl("fork", "project@workspace", "child").stderr == ""
+    assert alice.sh("cat database", "child") == "old\n"
+    alice.ctl("suspend", "project")
     assert "database', and would damage" in alice.refused("restore", "project", "workspace")
     assert alice.state() == "suspended" and (alice.project / "database").read_text() == "newer\n"
+    assert alice.json("status", "project")["workspace_mode"] == "direct"
+    assert [(row["memory"], row["workspace"]) for row in alice.json("snapshots", "project")] == [(True, False)] * 3
 
 
 @pytest.fixture
