@@ -176,7 +176,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "all_walls: runs once for each --isolation")
     config.addinivalue_line("markers", "root_owns: its sandbox is root's")
     config.addinivalue_line("markers", "shared_kernel(why): is an exception to all_walls")
-    config.addinivalue_line("markers", "guest_sample(*words): runs in guests too, even by default, where its ID has these words")
+    config.addinivalue_line("markers", "guest_sample(*words): runs in guests by default, where its ID has these words")
 
 
 def pytest_generate_tests(metafunc):

@@ -36,8 +36,10 @@ def runsc_script(gvisor, policy):
 
 def test_commands_run_on_gvisors_kernel_as_the_owner_and_as_root(alice, gvisor):
     assert alice.start("--isolation", "gvisor")["isolation"] == "gvisor"
+    assert [finding["status"] for finding in alice.json("doctor") if finding["name"] == "gvisor"] == ["ok"]
     assert "gVisor" in alice.sh("dmesg") and alice.sh("uname -r") != host("uname", "-r")
-    assert alice.sh("id -u; sudo id -u; sudo touch by-root; stat -c %u by-root").split() == [str(alice.uid), "0", str(alice.uid)]
+    seen = alice.sh("id -u; sudo id -u; sudo touch by-root; stat -c %u by-root")
+    assert seen.split() == [str(alice.uid), "0", str(alice.uid)]
     assert alice.sh("id -u", "--root") == "0\n" and (alice.project / "by-root").stat().st_uid == alice.uid
     alice.fails("sudo touch /usr/planted")
     alice.sh("kill -9 -1 || true; pkill loader || true")
@@ -85,8 +87,8 @@ def test_old_runsc_is_refused(alice, runsc_script):
 def test_runsc_can_mount_only_while_it_starts(alice, runsc_script):
     runsc_script(PRYING_RUNSC)
     alice.start("--isolation", "gvisor")
-    assert alice.sh("touch /tmp/go; until grep -qs end /tmp/after; do sleep 0.05; done; cat /tmp/before /tmp/after").split() == [
-        "namespace", "mount", "end", "end"]
+    seen = alice.sh("touch /tmp/go; until grep -qs end /tmp/after; do sleep 0.05; done; cat /tmp/before /tmp/after")
+    assert seen.split() == ["namespace", "mount", "end", "end"]
 
 
 def test_guard_and_shares_reach_the_file_server(alice, gvisor):

@@ -164,7 +164,8 @@ def test_weakened_unit_is_not_trusted(alice, setting, part):
 
 
 def test_doctor(alice, carol):
-    assert {finding["status"] for finding in alice.json("doctor") if finding["name"] not in ("limits", "vm")} == {"ok"}
+    optional = "limits", "vm", "gvisor"
+    assert {finding["status"] for finding in alice.json("doctor") if finding["name"] not in optional} == {"ok"}
     assert "group 'sandbox'" in carol.ctl("doctor", status=1).stdout
     assert "cannot reach the system bus" in alice.ctl(
         "doctor", env={"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/missing"}, status=1).stdout

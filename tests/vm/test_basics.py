@@ -3,7 +3,7 @@
 
 def test_doctor_passes(alice):
     findings = {finding["name"]: finding for finding in alice.json("doctor")}
-    assert {finding["status"] for finding in findings.values() if finding["name"] != "vm"} == {"ok"}, findings
+    assert {finding["status"] for name, finding in findings.items() if name not in ("vm", "gvisor")} == {"ok"}, findings
     assert "sandbox" in findings and "cloud" in findings["kernel"]["detail"]
 
 
