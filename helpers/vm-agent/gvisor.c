@@ -21,7 +21,7 @@
 
 static int requests = -1;
 
-int gvisor_begin(void) {
+void gvisor_begin(void) {
     sigset_t all;
     /* gVisor doesn't shield its first process, which a command may signal along with the rest. */
     sigfillset(&all);
@@ -30,7 +30,6 @@ int gvisor_begin(void) {
     rmdir(GVISOR_PLACEHOLDER);
     processes_signal_terminals();
     fd_set_nonblocking(STDIN_FILENO);
-    return STDIN_FILENO;
 }
 
 /* Programs cope with a call that is missing, but not with these of gVisor's. It refuses the usual way to tell

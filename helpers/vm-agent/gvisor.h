@@ -3,8 +3,8 @@
 
 #include "common/base/dict.h"
 
-/* Returns the channel. */
-int gvisor_begin(void);
+/* The channel is then our standard input. */
+void gvisor_begin(void);
 /* From here on the agent is the owner, and so is each command without further ado. It keeps its capabilities. */
 bool gvisor_boot(GVariant *plan, GError **error);
 /* Its turns in the loop, in which it serves sudo. */

@@ -234,7 +234,9 @@ int main(void) {
         return EXIT_FAILURE;
     }
     in_gvisor = getenv(GVISOR_USERS) != NULL;
-    int port = in_gvisor ? gvisor_begin() : boot_begin(&error);
+    if (in_gvisor)
+        gvisor_begin();
+    int port = in_gvisor ? STDIN_FILENO : boot_begin(&error);
     if (port < 0) {
         g_printerr("%s\n", error->message);
         return EXIT_FAILURE;

@@ -16,7 +16,7 @@
  * cache, a file would stay open for writing after its program had closed it, and the host could neither run nor replace
  * it. The host's sockets are those that any sandbox can reach. */
 #define OPTIONS                                                                                                        \
-    "--root=" BUNDLE "/runsc", "--ignore-cgroups", "--platform=systrap", "--network=host", "--overlay2=none",          \
+    "--root=/run/runsc", "--ignore-cgroups", "--platform=systrap", "--network=host", "--overlay2=none",                \
         "--file-access=shared", "--directfs=false", "--dcache=0", "--host-uds=open"
 
 /* Group 65534 is what the owner's other groups look like: the host decides on those.
@@ -117,7 +117,7 @@ GVariant *gvisor_start(Machine *machine, Wire *request, GError **error) {
     mkdir(VM_ROOT GVISOR_PLACEHOLDER, 0700);
     if (!namespace_enter(error))
         return NULL;
-    if (!g_spawn_async_with_fds(NULL, (char **)STRV(GVISOR_RUNSC, OPTIONS, "run", "--bundle", (BUNDLE), "guest"), NULL,
+    if (!g_spawn_async_with_fds(NULL, (char **)STRV(GVISOR_RUNSC, OPTIONS, "run", "--bundle", BUNDLE, "guest"), NULL,
                                 G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &machine->child, channel, -1, -1, error))
         return NULL;
     /* While it starts. No command runs before our reply. */
