@@ -36,7 +36,8 @@ def test_asynchronous_calls_from_c(alice):
 def test_library_exports_its_header_and_nothing_else():
     declared = set(re.findall(r"\b(sandboxd_\w+)\(", (PREFIX / "include/sandboxd-glib.h").read_text()))
     exported = host("nm", "--dynamic", "--defined-only", library_folder() / "libsandboxd-glib.so")
-    assert set(re.findall(r" [^A] (\S+)", exported)) == {f"{name}@@SANDBOXD_GLIB_0.1" for name in declared}
+    versioned = {f"{name}@@SANDBOXD_GLIB_0.{2 if '_suspend' in name else 1}" for name in declared}
+    assert set(re.findall(r" [^A] (\S+)", exported)) == versioned
     assert 'introspectable="0"' not in (PREFIX / "share/gir-1.0/Sandboxd-1.0.gir").read_text()
 
 

@@ -50,7 +50,7 @@ def test_default_is_namespaces(alice):
 
 
 @pytest.mark.parametrize("options, complaint", [
-    (["--isolation", "gvisor"], "--isolation: 'gvisor' is not a kind of isolation: write namespaces or vm"),
+    (["--isolation", "kvm"], "--isolation: 'kvm' is not a kind of isolation: write namespaces, gvisor or vm"),
     (["--isolation", ""], "is not a kind of isolation"),
     (["--containers"], "--containers needs a VM: add --isolation vm"),
     (["--containers", "--isolation", "namespaces"], "--containers needs a VM: choose --isolation vm"),
@@ -63,7 +63,7 @@ def test_bad_options_are_refused_by_name(alice, options, complaint):
 
 
 @pytest.mark.parametrize("line, complaint", [
-    ("Isolation=kvm", "write namespaces or vm"), ("Containers=docker", "takes yes or no"),
+    ("Isolation=kvm", "write namespaces, gvisor or vm"), ("Containers=docker", "takes yes or no"),
     ("Containers=yes", "needs a VM: add --isolation vm, or Isolation=vm")])
 def test_bad_template_lines_are_refused_with_their_place(alice, line, complaint):
     path = alice.template("bad", conf(line))
@@ -154,7 +154,7 @@ def test_start_does_not_change_the_isolation(alice):
 
 
 @pytest.mark.parametrize("line, complaint", [
-    ("MinimumIsolation=strong", "write namespaces or vm"), ("VmKernel=boot/vmlinuz", "absolute path"),
+    ("MinimumIsolation=strong", "write namespaces, gvisor or vm"), ("VmKernel=boot/vmlinuz", "absolute path"),
     ("VmKernel=/boot/../vmlinuz", "absolute path"), ("VmAccelerator=tcg", "kvm or emulate")])
 def test_bad_policy_lines_are_refused_with_their_place(alice, policy, line, complaint):
     admin.write(f"[Policy]\n{line}\n", DROP_IN)
@@ -256,7 +256,7 @@ def test_record_with_an_unknown_isolation_is_damaged(alice, vm):
 
 
 def test_completion_offers_the_kinds(alice):
-    assert alice.ctl("--complete", "start", "--isolation", "").stdout.split() == ["namespaces", "vm"]
+    assert alice.ctl("--complete", "start", "--isolation", "").stdout.split() == ["namespaces", "gvisor", "vm"]
 
 
 # These boot a VM.

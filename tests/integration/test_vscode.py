@@ -250,8 +250,15 @@ def edit_in_terminal(page, alice):
     page.see(".quick-input-list", "bash")  # no longer the commands
     choose(page, "Sandbox")
     page.see(".xterm-rows", "alice@project:")
-    page.type("echo new >notes; echo all: >Makefile; echo zone=$TZ=$((6 * 7))\n")
-    page.see(".xterm-rows", "zone==42")
+    # A busy editor may take the focus away while the line is typed.
+    for _ in range(3):
+        page.click(".terminal-wrapper.active .xterm")
+        page.type("\necho new >notes; echo all: >Makefile; echo zone=$TZ=$((6 * 7))\n")
+        with contextlib.suppress(Refused):
+            page.see(".xterm-rows", "zone==42")
+            break
+    else:
+        pytest.fail(page.see(".xterm-rows", "alice@project:"))
     assert alice.sh("cat notes") == "new\n" and (alice.project / "notes").read_text() == "old\n"
 
 
