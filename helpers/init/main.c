@@ -71,7 +71,8 @@ static void parts_dispatch(void) {
 }
 
 static bool somebody_waits(void) {
-    return commands_count_clients() > 0 || (machine_has_ended() && commands_await_daemon());
+    return commands_count_clients() > 0 || machine_owes_explanation() ||
+           (machine_has_ended() && commands_await_daemon());
 }
 
 static void serve(int signals) {

@@ -38,6 +38,7 @@ static struct {
     bool emulated;
     bool new_disk;
     bool answered;
+    bool awaits_boot;
     bool loads;  /* a saved machine */
     int session; /* that one's part, until the boot */
     bool stale;  /* that one has files of the system in its caches that have changed */
@@ -89,6 +90,10 @@ bool machine_has_ended(void) {
     return ended;
 }
 
+bool machine_owes_explanation(void) {
+    return ended && launch.awaits_boot;
+}
+
 /* Why the machine is of no more use; NULL while it is. */
 static const char *fault(void) {
     if (channel_fault(channel))
@@ -105,6 +110,7 @@ void machine_end(const char *cause) {
     if (!channel || ended)
         return;
     ended = true;
+    launch.awaits_boot = launch.awaits_boot && cause;
     loop_wake_at(0);
     kill(-1, SIGKILL);
     g_autofree char *explained = cause && booted ? cause_explain(cause) : NULL;
@@ -190,6 +196,7 @@ static void launch_finish(Wire *answer, Wire *reply, GError **error) {
             g_prefix_error(error, "%s did not boot: ", noun());
         return;
     }
+    launch.awaits_boot = true;
     launch.stale = dict_flag(answer->body, "stale");
     reply->body =
         g_variant_ref_sink(dict_new("obstacle", launcher_text(answer, "obstacle"), "changed",
@@ -235,6 +242,7 @@ bool machine_handle_boot(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GVariant) guest = dict_child(request->body, "guest");
     auto_fd int session = fd_steal(&launch.session);
     guint8 seed[SEED_SIZE];
+    launch.awaits_boot = false;
     if (!channel || booted)
         return error_set(error, ERROR_CONFLICT, "this sandbox has no virtual machine to boot");
     if (getrandom(seed, sizeof seed, 0) != sizeof seed)

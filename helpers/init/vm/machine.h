@@ -23,6 +23,8 @@ void machine_shut_down(void);
 /* Kills it. cause is NULL if that is no failure. */
 void machine_end(const char *cause);
 bool machine_has_ended(void);
+/* It failed just after its launch. The daemon learns why when it asks for the boot. */
+bool machine_owes_explanation(void);
 
 /* The daemon's "vm-hold", "vm-save", "vm-continue" and "vm-leave". */
 bool machine_handle_saving(Wire *request, Wire *reply, GError **error);
