@@ -98,9 +98,8 @@ char *stamps_find_written(GVariant *notes, const char *const *folders, bool only
         if (!(stamp.access & S_IWUSR) || !path_within(stamp.path, VM_ROOT) || lstat(stamp.path, &st) < 0 ||
             (only_changed && stamp_matches(&stamp, &st)))
             continue;
-        for (const char *const *folder = folders; *folder; folder++)
-            if (path_within(stamp.path + strlen(VM_ROOT), *folder))
-                return text_quote(stamp.path + strlen(VM_ROOT));
+        if (path_within_any(stamp.path + strlen(VM_ROOT), folders))
+            return text_quote(stamp.path + strlen(VM_ROOT));
     }
     return NULL;
 }

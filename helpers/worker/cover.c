@@ -20,8 +20,8 @@ typedef struct {
     GStrv shared;
 } Covering;
 
-static int place_open(const Covering *covering, const char *path) {
-    return file_open(covering->root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+static int place_open(int root, const char *path) {
+    return file_open(root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 }
 
 static bool clone_attach(int source, int target) {
@@ -39,7 +39,7 @@ static bool mirror_attach(const Covering *covering, int mount, int target, const
             continue;
         auto_fd int source =
             file_open(target, *shared + strlen(path) + 1, O_PATH, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-        auto_fd int place = source < 0 ? -1 : place_open(covering, *shared);
+        auto_fd int place = source < 0 ? -1 : place_open(covering->root, *shared);
         auto_fd int copy = place < 0 || mount_id(source) == mount_id(target) ? -1 : mount_clone(source, 0);
         if (copy >= 0 && !mount_move(copy, place))
             return false;
@@ -50,7 +50,7 @@ static bool mirror_attach(const Covering *covering, int mount, int target, const
 
 static bool cover_remove(const Covering *covering, const char *path) {
     g_autofree char *above = g_path_get_dirname(path);
-    auto_fd int parent = place_open(covering, above);
+    auto_fd int parent = place_open(covering->root, above);
     return parent >= 0 && fchdir(parent) == 0 && umount2(strrchr(path, '/') + 1, UMOUNT_NOFOLLOW) == 0 &&
            fchdir(covering->root) == 0;
 }
@@ -58,7 +58,7 @@ static bool cover_remove(const Covering *covering, const char *path) {
 static bool cover_make(const Covering *covering, GVariant *cover, int *target, bool folder) {
     const char *path = dict_string(cover, "path");
     auto_fd int mount = fds_take(&covering->request->fds, cover, "mount");
-    auto_fd int blank = place_open(covering, folder ? "/.sandbox/empty" : "/dev/null");
+    auto_fd int blank = place_open(covering->root, folder ? "/.sandbox/empty" : "/dev/null");
     switch (dict_number(cover, "kind")) {
     case COVER_WATCH:
         return fanotify_mark(covering->writes, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_CLOSE_WRITE, *target, ".") == 0;
@@ -97,7 +97,7 @@ GVariant *job_cover(JobContext *job, GError **error) {
          */
         int root =
             dict_number(cover, "kind") == COVER_WATCH && dict_flag(job->request, "served-apart") ? served : job->folder;
-        auto_fd int target = path_is_clean(path) ? place_open(&(Covering){.root = root}, path) : -1;
+        auto_fd int target = path_is_clean(path) ? place_open(root, path) : -1;
         struct stat st;
         /* It has been moved or replaced since, which the guard has seen too. */
         if (target < 0 || fstat(target, &st) < 0 || st.st_ino != dict_number(cover, "inode"))

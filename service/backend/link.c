@@ -175,7 +175,7 @@ static Link *link_connect(Sandbox *sandbox, const char *name, gint64 patience, L
 }
 
 Link *link_open(Sandbox *sandbox, LinkHandler handler, GError **error) {
-    g_autoptr(Link) link = link_connect(sandbox, "init", PATIENCE, handler, error);
+    g_autoptr(Link) link = link_connect(sandbox, "init", INIT_PATIENCE, handler, error);
     if (!link || !peer_check(link, error))
         return NULL;
     fiber_spawn(link_main, link_ref(link));

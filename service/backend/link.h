@@ -4,6 +4,9 @@
 #include "common/protocol/wire.h"
 #include "service/model/sandbox.h"
 
+/* For an answer of init's, unless the call names another time. */
+#define INIT_PATIENCE (30 * SECONDS)
+
 /* Called from the link's own fiber, so it must not wait. message is NULL, once, when the connection has ended. */
 typedef void (*LinkHandler)(Sandbox *sandbox, Link *link, Wire *message);
 

@@ -39,8 +39,7 @@ static struct {
     bool new_disk;
     bool answered;
     bool awaits_boot;
-    bool loads;  /* a saved machine */
-    int session; /* that one's part, until the boot */
+    int session; /* a saved machine's part, until the boot; otherwise -1 */
     bool stale;  /* that one has files of the system in its caches that have changed */
 } launch = {.session = -1};
 static bool booted;
@@ -192,7 +191,7 @@ static void launch_finish(Wire *answer, Wire *reply, GError **error) {
         ErrorCode code = (ErrorCode)(*error)->code;
         g_clear_error(error);
         error_format(error, code, "%s", explained);
-        if (!launch.loads)
+        if (launch.session < 0)
             g_prefix_error(error, "%s did not boot: ", noun());
         return;
     }
@@ -221,12 +220,11 @@ bool machine_launch(const Child *child, Wire *request, GError **error) {
 
     g_auto(Fds) fds = {0};
     launch.session = wire_take_fd(request, "session");
-    launch.loads = launch.session >= 0;
     launch.new_disk = access(VM_DISK, F_OK) < 0;
     launch.emulated = dict_flag(hardware, "emulate");
     g_autoptr(GVariant) parts = g_variant_ref_sink(memory_parts_pass(&request->fds, request->body, &fds));
     /* A saved machine's RAM is the first of its parts. */
-    launch.seconds = dict_number(request->body, "seconds") + copy_seconds(launch.loads ? fds.fd[0] : -1);
+    launch.seconds = dict_number(request->body, "seconds") + copy_seconds(launch.session >= 0 ? fds.fd[0] : -1);
     launch.deadline = deadline_in((gint64)launch.seconds * SECONDS);
     GVariant *body = dict_with(parts, "isolation", value_text(ISOLATION_NAMES[wall]), "hardware", hardware, "terms",
                                terms, "channel", fds_give(&fds, &theirs), NULL);

@@ -48,11 +48,8 @@ static GVariant *launch(Sandbox *sandbox, const BackendMachine *machine, GError 
 }
 
 static bool boot(Sandbox *sandbox, const BackendMachine *machine, GError **error) {
-    g_autoptr(Link) init = init_get(sandbox, error);
-    if (!init)
-        return false;
     GVariant *request = dict_new("guest", dict_new("limits", limits_for_agent(&machine->limits), NULL), NULL);
-    g_autoptr(Wire) reply = link_call_within(init, "vm-boot", request, NULL, PATIENCE, error);
+    g_autoptr(Wire) reply = init_call_within(sandbox, "vm-boot", request, PATIENCE, error);
     return reply != NULL;
 }
 

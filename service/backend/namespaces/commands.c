@@ -165,10 +165,14 @@ void init_send(const Sandbox *sandbox, const char *type, GVariant *body) {
         link_send(init, type, held, NULL);
 }
 
-Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
+Wire *init_call_within(const Sandbox *sandbox, const char *type, GVariant *body, gint64 patience, GError **error) {
     g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
     g_autoptr(Link) init = init_get(sandbox, error);
-    return init ? link_call(init, type, held, NULL, error) : NULL;
+    return init ? link_call_within(init, type, held, NULL, patience, error) : NULL;
+}
+
+Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
+    return init_call_within(sandbox, type, body, INIT_PATIENCE, error);
 }
 
 void command_release(Sandbox *sandbox, guint64 id, bool run) {

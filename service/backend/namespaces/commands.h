@@ -7,6 +7,7 @@
 /* Both sink body, which for a call may be NULL. */
 void init_send(const Sandbox *sandbox, const char *type, GVariant *body);
 Wire *init_call(const Sandbox *sandbox, const char *type, GVariant *body, GError **error);
+Wire *init_call_within(const Sandbox *sandbox, const char *type, GVariant *body, gint64 patience, GError **error);
 
 /* Parks the child that becomes a virtual machine's launcher. */
 bool launcher_park(Sandbox *sandbox, GError **error);

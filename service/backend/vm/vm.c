@@ -54,18 +54,11 @@ static GVariant *launch(Sandbox *sandbox, const BackendMachine *machine, GError 
     return g_variant_ref(reply->body);
 }
 
-/* Sinks body. */
-static Wire *patient_call(Sandbox *sandbox, const char *type, GVariant *body, GError **error) {
-    g_autoptr(GVariant) held = body ? g_variant_ref_sink(body) : NULL;
-    g_autoptr(Link) init = init_get(sandbox, error);
-    return init ? link_call_within(init, type, held, NULL, PATIENCE, error) : NULL;
-}
-
 static bool boot(Sandbox *sandbox, const BackendMachine *machine, GError **error) {
     g_autoptr(GVariant) vm = dict_child(machine->extras, "vm");
     GVariant *guest = dict_new("limits", limits_for_guest(&machine->limits, sandbox->record->emulated), "containers",
                                value_flag(dict_flag(vm, "containers")), NULL);
-    g_autoptr(Wire) reply = patient_call(sandbox, "vm-boot", dict_new("guest", guest, NULL), error);
+    g_autoptr(Wire) reply = init_call_within(sandbox, "vm-boot", dict_new("guest", guest, NULL), PATIENCE, error);
     return reply != NULL;
 }
 
@@ -74,8 +67,8 @@ static void proceed(Sandbox *sandbox) {
 }
 
 static Wire *hold(Sandbox *sandbox, GError **error) {
-    g_autoptr(Wire) held = patient_call(sandbox, "vm-hold", NULL, error);
-    Wire *saved = held ? patient_call(sandbox, "vm-save", NULL, error) : NULL;
+    g_autoptr(Wire) held = init_call_within(sandbox, "vm-hold", NULL, PATIENCE, error);
+    Wire *saved = held ? init_call_within(sandbox, "vm-save", NULL, PATIENCE, error) : NULL;
     if (!saved)
         proceed(sandbox);
     return saved;
