@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
@@ -18,6 +19,13 @@
 #define FILE_LIMIT ((size_t)4 << 20)
 /* For the kernel and the agent. With it, the group's limit is met before the machine's. */
 #define RESERVE ((guint64)48 << 20)
+
+static rlim_t gvisor_tasks = RLIM_INFINITY;
+
+/* gVisor holds only some forks to pids.max, but each to this. */
+static void gvisor_limit_tasks(pid_t pid) {
+    prlimit(pid, RLIMIT_NPROC, &(struct rlimit){gvisor_tasks, RLIM_INFINITY}, NULL);
+}
 
 static const char *groups_folder(void) {
     return in_gvisor ? GVISOR_GROUPS_FOLDER : GROUPS_FOLDER;
@@ -68,11 +76,20 @@ bool groups_limit(GVariant *limits, GError **error) {
         return error_errno(error, "cannot limit its memory");
     if (!group_write(in_gvisor ? GVISOR_COUNTED : TOP_GROUP, "pids.max", tasks_text))
         return error_errno(error, "cannot limit its tasks");
+    if (!in_gvisor)
+        return true;
+    /* The agent and its spare count too. */
+    gvisor_tasks = tasks == G_MAXUINT64 ? RLIM_INFINITY : tasks + 2;
+    g_autoptr(GArray) processes = group_members(TOP_GROUP);
+    for (unsigned i = 0; i < processes->len; i++)
+        gvisor_limit_tasks(g_array_index(processes, pid_t, i));
     return true;
 }
 
 bool group_enter(const char *group, pid_t pid) {
     g_autofree char *text = g_strdup_printf("%d", pid);
+    if (in_gvisor)
+        gvisor_limit_tasks(pid);
     if (in_gvisor && !group_write(GVISOR_COUNTED, "cgroup.procs", text))
         return false;
     return group_make(group) && group_write(group, "cgroup.procs", text);

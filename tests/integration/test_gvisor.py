@@ -49,7 +49,7 @@ def test_commands_run_on_gvisors_kernel_as_the_owner_and_as_root(alice, gvisor):
     assert alice.ctl("logs", "--follow", job).stdout == "went\n"
     alice.ctl("set", "--tasks", "10")
     alice.sh("for n in 1 2 3; do sleep 0.1 & done; wait")
-    assert "fork" in alice.fails("for n in $(seq 20); do sleep 2 & done").lower()
+    assert "fork" in alice.fails("for n in $(seq 20); do sleep 600 & done").lower()
 
 
 def test_what_it_lacks_is_refused_by_name(alice, nothing_left, gvisor, policy):
