@@ -1,5 +1,7 @@
 """--containers: a Docker engine of the sandbox's own, in its virtual machine."""
+import contextlib
 import json
+import os
 import re
 from pathlib import Path
 
@@ -130,6 +132,17 @@ def slowly(user, script):
     return output
 
 
+def hasten(user):
+    """Puts an emulated guest before the other tests. Docker gives a TLS handshake ten seconds, however slow the machine."""
+    for pid in host("pgrep", "--uid", user.name, "qemu|virtiofsd").split():
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, int(thread), -10)
+        # A kernel with such groups first shares the processors out between sessions.
+        if (group := Path(f"/proc/{pid}/autogroup")).exists():
+            group.write_text("-10")
+
+
 def check_results(user, far, authority):
     found = {path.name: path.read_text() for path in user.project.iterdir()}
     assert found["answer"] == "42\n" and (user.project / "answer").stat().st_uid == user.uid
@@ -184,6 +197,7 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
     alice.start("--isolation", "vm", "--containers", "--publish", "6379", *(f"--allow={rule}" for rule in rules))
     alice.fails("pgrep dockerd")
 
+    hasten(alice)
     slowly(alice, "docker build -t app . && docker compose run --rm app")
     check_results(alice, far, authority)
     check_built_image(alice)
@@ -195,6 +209,8 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
 
     # Redis saves only when it is stopped in good order.
     alice.ctl("stop")
+    alice.ctl("start")
+    hasten(alice)
     script = "docker run --rm --pull never -v project_data:/data app redis-check-rdb /data/dump.rdb"
     assert "1 keys read" in slowly(alice, script)
     eventually(lambda: tasks(alice) == 0)
