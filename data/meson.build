@@ -1,5 +1,5 @@
-install_data('agent-hints.conf', 'credentials', 'git-settings', 'public-files', 'risky-files', 'toolchains.conf',
-             install_dir: data)
+install_data('agent-hints.conf', 'credentials', 'git-settings', 'public-files', 'risky-files', 'shell.sh',
+             'toolchains.conf', install_dir: data)
 install_subdir('agents', install_dir: data)
 install_subdir('templates', install_dir: data)
 # An example, so that installing again never replaces an administrator's file.

@@ -85,3 +85,13 @@ const char *variable_get(GPtrArray *env, const char *name) {
     const char *value = g_environ_getenv((char **)list_strv(env), name);
     return value && *value ? value : NULL;
 }
+
+GPtrArray *inside_list_shared(GVariant *sandbox) {
+    GPtrArray *shared = list_new();
+    for (const char *const *key = STRV("read-only", "read-write"); *key; key++) {
+        g_auto(GStrv) paths = dict_strings(sandbox, *key);
+        for (char **path = paths; *path; path++)
+            list_add(shared, *path);
+    }
+    return shared;
+}

@@ -11,3 +11,5 @@ bool inside_test(GVariant *sandbox, const char *flag, const char *path);
 GPtrArray *inside_environment(GVariant *sandbox, GError **error);
 /* NULL if it is unset or empty. */
 const char *variable_get(GPtrArray *env, const char *name);
+/* The paths that are the host's own there. */
+GPtrArray *inside_list_shared(GVariant *sandbox);

@@ -163,7 +163,7 @@ SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untruste
     }
     g_ptr_array_add(env, g_strconcat("SANDBOX_BROWSER=", name, NULL));
     assignments_set(env, "BROWSER=" BROWSER_INSIDE);
-    g_string_prepend(path, BROWSER_FOLDER ":");
+    g_string_prepend(path, DESKTOP_FOLDER ":");
     session_aside = &sign_in->aside;
     return g_steal_pointer(&sign_in);
 }

@@ -51,7 +51,7 @@ static void planned_put(const char *path, const char *text) {
                                   "/etc/gitattributes", GIT_SANDBOX_CONFIG),
                              path))
         file_put(path, text);
-    else if (str_equal(path, "/etc/gitconfig") && !strstr(present->str, text))
+    else if (g_strv_contains(STRV("/etc/gitconfig", BASH_SETTINGS), path) && !strstr(present->str, text))
         file_put(path, g_string_append(g_string_append_c(present, '\n'), text)->str);
 }
 

@@ -10,6 +10,8 @@
 #define IMAGE_JSON_LIMIT ((size_t)4 << 20)
 #define IMAGE_ENV_LIMIT ((size_t)32 << 10)
 #define IMAGE_APT_LIMIT 64
+/* For the label devcontainer.metadata. */
+#define IMAGE_LABEL_LIMIT ((size_t)64 << 10)
 /* The manifest's, and those of the indexes above it. */
 #define IMAGE_DIGESTS_LIMIT 8
 

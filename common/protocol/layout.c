@@ -1,5 +1,7 @@
 #include "common/protocol/layout.h"
 
+#include "common/base/text.h"
+
 #include "common/base/path.h"
 
 #define SYSTEM_NAMES STRV("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -39,4 +41,17 @@ const char *certificate_bundle_find(void) {
         if (access(*path, R_OK) == 0)
             return *path;
     return NULL;
+}
+
+bool service_check(const char *name, const char *line, GError **error) {
+    if (!name_check("service", name, error))
+        return false;
+    if (!name[strspn(name, G_CSET_DIGITS)] || str_equal(name, ON_START))
+        return error_set(error, ERROR_INVALID, "a service cannot be called '%s': choose a name such as db", name);
+    if (!line || !line[strspn(line, " \t\n")])
+        return error_set(error, ERROR_INVALID, "the service '%s' needs a command after its name", name);
+    if (strlen(line) > SERVICE_LINE_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a service's command can have at most %d bytes: put it in a script",
+                         SERVICE_LINE_LIMIT);
+    return true;
 }

@@ -15,10 +15,29 @@ const char *const *layout_system(void);
 
 /* Where every sandbox has the program that copies and watches files. */
 #define FILES_INSIDE "/.sandbox/files"
-/* What stands in for a browser while an agent runs. */
-#define BROWSER_FOLDER "/run/sandbox-browser"
-#define BROWSER_INSIDE BROWSER_FOLDER "/xdg-open"
+/* The programs that stand in for an agent's browser and clipboard. */
+#define DESKTOP_FOLDER "/run/sandbox-desktop"
+#define BROWSER_INSIDE DESKTOP_FOLDER "/xdg-open"
 #define BROWSER_URL_LIMIT 4096
+/* How an agent takes a pasted image: it runs xclip or wl-paste, or it is given the path of a file. */
+#define PASTE_KINDS STRV("clipboard", "path")
+#define PASTE_LIMIT ((size_t)32 << 20)
+/* In a sandbox with an image, an agent's programs from the host's /usr and /opt lie below this. */
+#define HOST_PROGRAMS "/run/sandbox-host"
+
+/* What the command for a template's OnStart= lines is called among the services. */
+#define ON_START "OnStart"
+#define SERVICES_LIMIT 32
+#define SERVICE_LINE_LIMIT 8000
+/* A name that no command's ID can be taken for, and a line for the shell. */
+bool service_check(const char *name, const char *line, GError **error);
+
+/* What every interactive shell reads. An image's root gets it anew at each start because the name has "sandboxd" in it.
+ */
+#define SHELL_INSIDE "/etc/sandboxd-shell.sh"
+#define BASH_SETTINGS "/etc/bash.bashrc"
+/* Below the user's folder of settings. */
+#define DEFAULTS_FILE "sandboxd/defaults.conf"
 
 /* A project's own template, at the top of its workspace. */
 #define PROJECT_FILE ".sandbox.conf"

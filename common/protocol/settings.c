@@ -106,7 +106,9 @@ GVariant *settings_parse(GVariant *base, GVariant *options, GError **error) {
 bool volume_use_parse(const char *text, const char *home, VolumeUse *use, GError **error) {
     g_autofree char *shown = text_quote(text);
     use->read_only = g_str_has_suffix(text, ":ro");
-    g_autofree char *bare = g_strndup(text, strlen(text) - (use->read_only || g_str_has_suffix(text, ":rw") ? 3 : 0));
+    use->keeps_owners = g_str_has_suffix(text, ":owners");
+    bool has_mode = use->read_only || use->keeps_owners || g_str_has_suffix(text, ":rw");
+    g_autofree char *bare = g_strndup(text, has_mode ? (size_t)(strrchr(text, ':') - text) : strlen(text));
     g_auto(GStrv) parts = g_strsplit(bare, ":", 2);
     const char *given = parts[0] && parts[1] ? parts[1] : "";
     g_autofree char *full =
@@ -125,5 +127,5 @@ bool volume_use_parse(const char *text, const char *home, VolumeUse *use, GError
 }
 
 char *volume_use_format(const VolumeUse *use) {
-    return g_strconcat(use->name, ":", use->path, use->read_only ? ":ro" : ":rw", NULL);
+    return g_strconcat(use->name, ":", use->path, use->read_only ? ":ro" : use->keeps_owners ? ":owners" : ":rw", NULL);
 }

@@ -44,8 +44,9 @@ typedef struct {
     char name[64];
     char path[4096];
     bool read_only;
+    bool keeps_owners; /* an image's accounts can have files there */
 } VolumeUse;
 
-/* VOLUME:PATH[:ro]. PATH may start with ~ if a home is given. */
+/* VOLUME:PATH[:ro|:owners]. PATH may start with ~ if a home is given. */
 bool volume_use_parse(const char *text, const char *home, VolumeUse *use, GError **error);
 char *volume_use_format(const VolumeUse *use);

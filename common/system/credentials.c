@@ -22,11 +22,12 @@ typedef enum {
     SECTION_LOGINS,
     SECTION_TOKENS,
     SECTION_SIGNS,
+    SECTION_VALUES,
     SECTIONS,
 } Section;
 
 static const char *const HEADINGS[SECTIONS] = {"[places]", "[files]",  "[keys]",   "[settings]", "[packages]",
-                                               "[words]",  "[logins]", "[tokens]", "[signs]"};
+                                               "[words]",  "[logins]", "[tokens]", "[signs]", "[values]"};
 
 static GPtrArray *lines[SECTIONS];
 /* The Pattern or GRegex items of a section, once they are needed. */
@@ -118,8 +119,8 @@ const char *const *credential_places(void) {
 }
 
 /* A search that fails leaves nothing. */
-static void logins_remove(GString *text) {
-    GPtrArray *expressions = compiled_of(SECTION_LOGINS);
+static void matches_remove(GString *text, Section section) {
+    GPtrArray *expressions = compiled_of(section);
     for (unsigned i = 0; i < expressions->len; i++) {
         g_autofree char *rest = g_regex_replace_literal(expressions->pdata[i], text->str, -1, 0, "", 0, NULL);
         g_string_assign(text, rest ? rest : "");
@@ -149,10 +150,15 @@ static void tokens_remove(GString *text) {
 GString *text_remove_logins(const GString *text, bool from_paths) {
     /* Text with a zero byte, such as UTF-16, can't be searched. */
     g_autoptr(GString) rest = g_string_new(strlen(text->str) < text->len ? "" : text->str);
-    logins_remove(rest);
+    matches_remove(rest, SECTION_LOGINS);
     if (from_paths)
         tokens_remove(rest);
     return rest->len < text->len ? g_steal_pointer(&rest) : NULL;
+}
+
+void text_blank_credentials(GString *text) {
+    matches_remove(text, SECTION_VALUES);
+    tokens_remove(text);
 }
 
 GString *settings_read(int file, size_t limit) {

@@ -28,6 +28,8 @@ const char *const *credential_places(void);
 /* The text of settings without its logins; NULL if it has none. */
 /* With from_paths, also what looks like a token in the path of an address. */
 GString *text_remove_logins(const GString *text, bool from_paths);
+/* For a script or any other text: takes out only the values, so that it still runs. */
+void text_blank_credentials(GString *text);
 /* These leave the file's position as it is. The first gives NULL past the limit. */
 GString *settings_read(int file, size_t limit);
 bool file_has_login(int file);

@@ -28,8 +28,8 @@ bool job_browse(const char *name, const char *url, GError **error) {
 bool job_browser(const char *name, GError **error) {
     struct sockaddr_un address = socket_address(name);
     auto_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (g_mkdir_with_parents(BROWSER_FOLDER, 0700) < 0)
-        return path_fail("make the folder", BROWSER_FOLDER, error);
+    if (g_mkdir_with_parents(DESKTOP_FOLDER, 0700) < 0)
+        return path_fail("make the folder", DESKTOP_FOLDER, error);
     if (!g_file_set_contents_full(BROWSER_INSIDE, SCRIPT, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0700, error))
         return false;
     if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)

@@ -1,4 +1,4 @@
-/* Puts the user's instructions and a note in the private home. It remembers what it put there, so that it replaces or
+/* Puts the user's dotfiles or instructions, and a note, in the private home. It remembers what it put there, so that it replaces or
  * deletes only what nobody inside has changed since. */
 #include "common/base/bytes.h"
 #include "common/base/dict.h"
@@ -66,7 +66,7 @@ static GHashTable *record_read(const char *path) {
 }
 
 /* Takes the file out of the old record, and adds it to the new one. */
-static void copy_update(GVariant *file, GHashTable *before, GString *after) {
+static void copy_update(GVariant *file, bool replaces, GHashTable *before, GString *after) {
     const char *path = dict_string(file, "path");
     Bytes data = dict_blob(file, "data");
     g_autofree char *wanted = g_compute_checksum_for_data(G_CHECKSUM_SHA256, data.at, data.left);
@@ -74,7 +74,9 @@ static void copy_update(GVariant *file, GHashTable *before, GString *after) {
     const char *offered = g_hash_table_lookup(before, path);
     bool current = str_equal(present, wanted);
     g_autoptr(GError) error = NULL;
-    if (!current && (!present || str_equal(present, offered)))
+    /* A new sandbox's home has only what an image or a template gave it. A link there leads to one of our own files. */
+    bool is_initial = replaces && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
+    if (!current && (!present || str_equal(present, offered) || is_initial))
         file_write(path, data.at, data.left, dict_flag(file, "executable"), &error);
     else if (!current && !str_equal(offered, wanted))
         printf("%s was changed inside, so it stays; delete it there to get yours\n", path);
@@ -110,7 +112,7 @@ static bool copies_update(GVariant *request, GError **error) {
         return true;
     for (unsigned i = 0; i < files->len; i++)
         if (target_check(dict_string(files->pdata[i], "path"), request))
-            copy_update(files->pdata[i], before, after);
+            copy_update(files->pdata[i], dict_flag(request, "replaces"), before, after);
     leftovers_remove(before, request, after);
     return file_write(path, after->str, after->len, false, error);
 }

@@ -84,6 +84,8 @@ static bool command_run(int argc, char **argv, GError **error) {
         return job_sshd(argv[2], error);
     if (argc == 2 && str_equal(argv[1], "furnish"))
         return job_furnish(error);
+    if (argc == 2 && str_equal(argv[1], "paste"))
+        return job_paste(error);
     if (argc == 3 && str_equal(argv[1], "browser"))
         return job_browser(argv[2], error);
     if (argc == 4 && str_equal(argv[1], "browse"))
@@ -108,6 +110,10 @@ static int job_dispatch(int argc, char **argv, GError **error) {
     const ErrnoJob *job = errno_job_find(argc, argv);
     if (job)
         return errno_job_run(job, argv, error);
+    if (argc == 3 && str_equal(argv[1], "service"))
+        return job_service(argv[2]);
+    if (argc >= 2 && str_equal(argv[1], "clipboard"))
+        return job_clipboard(argv + 2);
     g_autoptr(Wire) request = argc == 1 ? wire_receive(DAEMON_FD) : NULL;
     bool ok = request ? daemon_serve(request) : command_run(argc, argv, error);
     return ok ? EXIT_SUCCESS : STATUS_FAILURE;

@@ -78,6 +78,10 @@ static void message_handle(Wire *message) {
         policy_apply(message);
     else if (wire_is(message, "answer"))
         question_answer(message->body);
+    else if (wire_is(message, "listeners"))
+        publications_inherit(message);
+    else if (wire_is(message, "visitor"))
+        publications_serve(message);
 }
 
 int main(void) {

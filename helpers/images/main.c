@@ -1,4 +1,4 @@
-/* sandbox-image: unpacks one untrusted image into a new layer, for the daemon. */
+/* sandbox-image: unpacks one untrusted image into a new layer, or packs a layer again, for the daemon. */
 #include "common/protocol/progress.h"
 #include "common/system/account.h"
 #include "common/system/dispatch.h"
@@ -6,6 +6,7 @@
 #include "helpers/images/apt.h"
 #include "helpers/images/confine.h"
 #include "helpers/images/manifest.h"
+#include "helpers/images/pack.h"
 #include "helpers/images/unpack.h"
 
 #include <fts.h>
@@ -21,17 +22,31 @@ static int target_make(const char *path, guint32 block, GError **error) {
     return folder;
 }
 
-/* Leaves the new layer as the folder, and the descriptor of the image's user namespace. */
-static bool root_make_layer(JobContext *job, GError **error) {
-    guint32 block = (guint32)dict_number(job->request, "block");
-    g_autoptr(GVariant) user = g_variant_ref_sink(dict_with(job->owner, "block", value_number(block), NULL));
-    auto_fd int namespace = userns_for_image(user, error);
+/* Leaves the descriptor of the image's user namespace. */
+static bool namespace_prepare(JobContext *job, GError **error) {
+    GVariant *block = value_number(dict_number(job->request, "block"));
+    g_autoptr(GVariant) user = g_variant_ref_sink(dict_with(job->owner, "block", block, NULL));
+    int namespace = userns_for_image(user, error);
     if (namespace < 0)
         return false;
-    job->folder = target_make(dict_string(job->request, "target"), block, error);
-    if (job->folder < 0)
+    job->prepared = g_memdup2(&namespace, sizeof namespace);
+    return true;
+}
+
+/* These two also leave the layer as the folder. */
+static bool root_make_layer(JobContext *job, GError **error) {
+    if (!namespace_prepare(job, error))
         return false;
-    job->prepared = g_memdup2(&(int){fd_steal(&namespace)}, sizeof(int));
+    job->folder = target_make(dict_string(job->request, "target"), (guint32)dict_number(job->request, "block"), error);
+    return job->folder >= 0;
+}
+
+static bool root_open_layer(JobContext *job, GError **error) {
+    if (!namespace_prepare(job, error))
+        return false;
+    job->folder = open(dict_string(job->request, "source"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (job->folder < 0)
+        return error_errno(error, "cannot open the image's files");
     return true;
 }
 
@@ -53,7 +68,7 @@ static bool layer_apply(const Layer *layer, Tally *tally, GError **error) {
 }
 
 static bool layers_apply(Manifest *manifest, GHashTable *blobs, GVariant *request, GError **error) {
-    Tally tally = {.room = dict_number(request, "room")};
+    g_auto(Tally) tally = {.room = dict_number(request, "room")};
     guint64 total = 0;
     if (!manifest_read(manifest, blobs, dict_string(request, "name"), error))
         return false;
@@ -69,7 +84,7 @@ static bool layers_apply(Manifest *manifest, GHashTable *blobs, GVariant *reques
 /* Only its contents tell a root from an image's archive, so either is unpacked first. */
 static bool file_apply(Manifest *manifest, const Blob *file, GVariant *request, GError **error) {
     g_autoptr(Stream) stream = stream_new(file);
-    Tally tally = {.room = dict_number(request, "room")};
+    g_auto(Tally) tally = {.room = dict_number(request, "room")};
     progress_begin("reading", file->size);
     g_autofree char *plain = unpack_tar(stream, true, &tally, error) ? stream_plain_digest(stream, error) : NULL;
     if (!plain)
@@ -107,7 +122,7 @@ static GVariant *root_describe(const Manifest *manifest) {
         fts_close(walk);
     return dict_new("digests", value_texts(list_strv(manifest->digests)), "env",
                     value_bytes_list(list_strv(manifest->env)), "shell", value_text(shell), "apt",
-                    value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), NULL);
+                    value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), "user", value_text(manifest->user), "workdir", value_text(manifest->workdir), "devcontainer", value_text(manifest->devcontainer), NULL);
 }
 
 /* Opens the source with the owner's rights, and spends the reserve on confining the process, all before reading it. */
@@ -131,7 +146,24 @@ static GVariant *job_import(JobContext *job, GError **error) {
     return NULL;
 }
 
+/* Makes the file with the owner's rights, and then confines the process in the same way. */
+static GVariant *job_export(JobContext *job, GError **error) {
+    g_autofree int *prepared = job->prepared;
+    auto_fd int namespace = *prepared;
+    auto_fd int target = open(dict_string(job->request, "target"), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (target < 0) {
+        error_format_errno(error, "cannot make the file for the image");
+        return NULL;
+    }
+    if (!confine_to(job->folder, namespace, error))
+        return NULL;
+    fd_close(&job->folder);
+    fd_close(&namespace);
+    return pack_root(target, error) ? dict_new(NULL) : NULL;
+}
+
 static const JobSpec jobs[] = {
+    {"export", RUN_AS_OWNER_WITH_RESERVE, account_lookup, root_open_layer, job_export},
     {"import", RUN_AS_OWNER_WITH_RESERVE, account_lookup, root_make_layer, job_import},
     {NULL},
 };

@@ -42,6 +42,9 @@ void manifest_free(Manifest *manifest) {
     g_ptr_array_unref(manifest->digests);
     g_ptr_array_unref(manifest->layers);
     g_ptr_array_unref(manifest->env);
+    g_free(manifest->user);
+    g_free(manifest->workdir);
+    g_free(manifest->devcontainer);
     g_free(manifest);
 }
 
@@ -155,7 +158,11 @@ static bool config_take(Manifest *manifest, GHashTable *blobs, json_object *conf
         Layer layer = {blob, g_strdup(as_text(member(entry, "digest"))), g_strdup(as_text(item(plain, i)))};
         g_ptr_array_add(manifest->layers, g_memdup2(&layer, sizeof layer));
     }
-    return env_take(manifest, member(member(config, "config"), "Env"), error);
+    json_object *settings = member(config, "config");
+    string_set(&manifest->user, as_text(member(settings, "User")));
+    string_set(&manifest->workdir, as_text(member(settings, "WorkingDir")));
+    string_set(&manifest->devcontainer, as_text(member(member(settings, "Labels"), "devcontainer.metadata")));
+    return env_take(manifest, member(settings, "Env"), error);
 }
 
 /* A source may spell a tag alone, or with the registry that the name leaves out. */

@@ -14,6 +14,10 @@ typedef struct {
     GPtrArray *digests; /* the image's own, then those of the indexes that lead to it */
     GPtrArray *layers;  /* the lowest first */
     GPtrArray *env;
+    /* Each may be NULL. */
+    char *user;
+    char *workdir;
+    char *devcontainer; /* the label devcontainer.metadata */
 } Manifest;
 
 Manifest *manifest_new(void);

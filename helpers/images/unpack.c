@@ -69,6 +69,10 @@ static bool tree_remove(const char *name, const Unpacking *layer) {
     return failure == 0;
 }
 
+void tally_clear(Tally *tally) {
+    g_clear_pointer(&tally->left_out, g_hash_table_unref);
+}
+
 bool unpack_clear(GError **error) {
     if (chdir("/") != 0 || !tree_remove(".", NULL))
         return error_errno(error, "cannot delete the unpacked archive");
@@ -181,7 +185,7 @@ static bool attributes_set(const char *name, Entry *entry, GError **error) {
     return error_errno(error, "cannot set its owner, mode and time");
 }
 
-static bool link_make(const char *name, const char *target, GError **error) {
+static bool link_make(Unpacking *layer, const char *name, const char *target, GError **error) {
     g_autofree char *first = path_settle(target, error);
     struct stat ours;
     struct stat theirs;
@@ -190,6 +194,9 @@ static bool link_make(const char *name, const char *target, GError **error) {
     if (!first)
         return false;
     if (linked || (tree_remove(name, NULL) && link(first, name) == 0))
+        return true;
+    /* A further name of a device or a FIFO is left out as well. */
+    if (errno == ENOENT && g_hash_table_contains(layer->tally->left_out, first))
         return true;
     return error_errno(error, "cannot link it to a file of the image");
 }
@@ -215,6 +222,14 @@ static bool node_make(Unpacking *layer, const char *name, Entry *entry, GError *
     return attributes_set(name, entry, error);
 }
 
+static bool entry_is_left_out(const Unpacking *layer, Entry *entry) {
+    mode_t type = archive_entry_filetype(entry);
+    if (!archive_entry_hardlink(entry))
+        return type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK;
+    g_autofree char *first = path_settle(archive_entry_hardlink(entry), NULL);
+    return first && g_hash_table_contains(layer->tally->left_out, first);
+}
+
 static bool entry_apply(Unpacking *layer, Entry *entry, GError **error) {
     g_autofree char *path = path_settle(archive_entry_pathname(entry), error);
     const char *target = archive_entry_symlink(entry);
@@ -238,7 +253,9 @@ static bool entry_apply(Unpacking *layer, Entry *entry, GError **error) {
     if (!folder_enter(layer, folder, error))
         return false;
     g_hash_table_add(layer->own, own_key(&layer->folder_stat, name));
-    return archive_entry_hardlink(entry) ? link_make(name, archive_entry_hardlink(entry), error)
+    if (entry_is_left_out(layer, entry))
+        g_hash_table_add(layer->tally->left_out, g_strdup(path));
+    return archive_entry_hardlink(entry) ? link_make(layer, name, archive_entry_hardlink(entry), error)
                                          : node_make(layer, name, entry, error);
 }
 
@@ -259,6 +276,8 @@ static bool entries_apply(Unpacking *layer, GError **error) {
 bool unpack_tar(Stream *stream, bool needs_end, Tally *tally, GError **error) {
     g_autoptr(Archive) tar = stream_open_tar(stream, error);
     g_autoptr(GHashTable) own = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (!tally->left_out)
+        tally->left_out = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Unpacking layer = {.stream = stream, .tar = tar, .tally = tally, .own = own};
     bool done = tar && entries_apply(&layer, error);
     folder_leave(&layer);

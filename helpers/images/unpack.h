@@ -9,7 +9,11 @@ typedef struct {
     guint64 room; /* what the policy leaves the user */
     guint64 size;
     guint64 files;
+    GHashTable *left_out; /* the paths of devices, FIFOs and sockets; it starts out NULL */
 } Tally;
+
+void tally_clear(Tally *tally);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Tally, tally_clear)
 
 /* Without a digest to check it by, a tar must have its end marker. */
 bool unpack_tar(Stream *stream, bool needs_end, Tally *tally, GError **error);

@@ -10,6 +10,7 @@ GVariant *job_rules(JobContext *job, GError **error);
 GVariant *job_links(JobContext *job, GError **error);
 GVariant *job_templates(JobContext *job, GError **error);
 GVariant *job_project(JobContext *job, GError **error);
+GVariant *job_copies(JobContext *job, GError **error);
 /* Explaining a verdict. */
 GVariant *job_resolve(JobContext *job, GError **error);
 GVariant *job_explain_path(JobContext *job, GError **error);

@@ -16,6 +16,7 @@ static const JobSpec jobs[] = {
     {"secret-registry", RUN_AS_OWNER, account_lookup, .run = job_secret_registry},
     {"ssh", RUN_AS_OWNER, account_lookup, .run = job_ssh},
     {"known-hosts", RUN_AS_OWNER, account_lookup, .run = job_known_hosts},
+    {"copies", RUN_AS_OWNER, account_lookup, .run = job_copies},
     {NULL},
 };
 

@@ -71,7 +71,7 @@ static GVariant *options_settle(Planner *planner, GVariant *options, GError **er
         volumes, "env", env, "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
         value_flag(dict_flag(options, "nested")), "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")),
         "isolation", value_text(dict_string(options, "isolation")), "containers",
-        value_flag(dict_flag(options, "containers")), NULL));
+        value_flag(dict_flag(options, "containers")), "bare", value_flag(dict_flag(options, "bare")), NULL));
 }
 
 static bool options_share(Planner *planner, GVariant *options, GError **error) {
@@ -181,9 +181,6 @@ static void system_files_add(Planner *planner) {
     planner_add_file(planner, "/etc/passwd", passwd);
     planner_add_file(planner, "/etc/group", group);
     planner_add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
-    /* The host's would reset PATH in a login shell, which is how many agents run their commands. */
-    planner_add_file(planner, "/etc/profile",
-                     "if [ -n \"${BASH-}\" ] && [ -r /etc/bash.bashrc ]; then . /etc/bash.bashrc; fi\n");
 }
 
 /* Without options, it also lacks what PassEnvironment= took from the caller: either may be a secret. */
@@ -220,9 +217,6 @@ static bool devices_admit(Planner *planner, GVariant *options, GError **error) {
     g_auto(GStrv) paths = dict_strings(options, "device");
     if (g_strv_length(paths) > DEVICES_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d devices", DEVICES_LIMIT);
-    /* A file system of its own could show a set-user-ID file, which an overlay would copy into the workspace. */
-    if (dict_flag(options, "nested") && g_strv_contains((const char *const *)paths, "/dev/fuse"))
-        return error_set(error, ERROR_DENIED, "--nested with /dev/fuse could leave set-user-ID files: choose one");
     for (char **path = paths; *path; path++) {
         auto_fd int device = device_open(*path, error);
         if (device < 0 || !never_check(never, *path, error))
@@ -258,6 +252,7 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     if (planner->image)
         image_add(planner);
     system_files_add(planner);
+    shell_add(planner);
     shares_assess(planner, homes);
     if (!shares_admit(planner, error) || !devices_admit(planner, options, error))
         return NULL;
@@ -265,7 +260,7 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
     return dict_new(
-        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "device", devices,
+        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "on-start", value_bytes_list(list_strv(planner->on_start)), "services", dicts_pack(planner->services), "copy", value_bytes_list(list_strv(planner->copies)), "device", devices,
         "gpu", value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
         "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), "isolation",
         value_text(ISOLATION_NAMES[planner->isolation]), "containers", value_flag(planner->containers), "plain-env",
@@ -295,6 +290,8 @@ GVariant *job_plan(JobContext *job, GError **error) {
     planner.kept_isolation = dict_string(given, "kept-isolation");
     git_locate(&planner);
     if (dict_flag(job->request, "options-only")) {
+        if (dict_flag(given, "opens-devices") && !devices_admit(&planner, options, error))
+            return NULL;
         project_examine(&planner);
         g_autofree char *git_hash = git_hash_settings(&planner);
         /* For the one path that is being mounted. */
@@ -305,7 +302,7 @@ GVariant *job_plan(JobContext *job, GError **error) {
         return dict_new("options", options, "project",
                         dict_with(planner.project, "git-hash", value_text(git_hash), NULL), "exposes",
                         value_bytes(may_be_shared ? homes_exposed(&homes, paths[0]) : NULL), "learned", planner.learned,
-                        NULL);
+                        "has-defaults", value_flag(defaults_exist(&planner)), NULL);
     }
     if (!options_share(&planner, options, error) || !templates_apply(&planner, options, error))
         return NULL;
@@ -320,7 +317,7 @@ GVariant *job_plan(JobContext *job, GError **error) {
     return dict_new("options", options, "user", planner.user, "plan", built, "settings", planner.settings, "origins",
                     planner.origins, "project", planner.project, "template", value_text(planner.template), "image-name",
                     value_text(image), "learned", planner.learned, "notices", value_texts(list_strv(planner.notices)),
-                    NULL);
+                    "has-defaults", value_flag(defaults_exist(&planner)), NULL);
 }
 
 GVariant *job_rules(JobContext *job, GError **error) {

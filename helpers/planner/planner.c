@@ -19,7 +19,7 @@ void planner_clear(Planner *planner) {
     GPtrArray *lists[] = {planner->untrusted,   planner->shares,  planner->rules,        planner->env,
                           planner->search_path, planner->hide,    planner->files,        planner->seeds,
                           planner->volumes,     planner->notices, planner->patterns,     planner->caches,
-                          planner->setup,       planner->passed,  planner->certificates, planner->on_create,
+                          planner->setup,       planner->passed,  planner->certificates, planner->on_create, planner->on_start, planner->services, planner->copies,
                           planner->top_patterns};
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
         g_clear_pointer(&values[i], g_variant_unref);
@@ -61,6 +61,9 @@ void planner_init(Planner *planner, JobContext *job) {
                          .caches = list_new(),
                          .setup = list_new(),
                          .on_create = list_new(),
+                         .on_start = list_new(),
+                         .services = dicts_new(),
+                         .copies = list_new(),
                          .passed = list_new(),
                          .env = list_new(),
                          .search_path = list_new(),

@@ -50,6 +50,9 @@ typedef struct {
     GPtrArray *passed;       /* those of env that are the caller's own */
     GPtrArray *setup;        /* shell commands */
     GPtrArray *on_create;    /* the same */
+    GPtrArray *on_start;     /* the same */
+    GPtrArray *services;     /* dictionaries: name, command, origin */
+    GPtrArray *copies;       /* paths in the home */
     GPtrArray *env;          /* NAME=VALUE */
     GPtrArray *search_path;  /* folders */
     GPtrArray *hide;         /* paths */
@@ -115,8 +118,10 @@ char *ssh_fingerprint(const guint8 *key, size_t size);
 /* The parts of a plan. */
 /* Sets top and repository, which the project's files and git need. */
 void git_locate(Planner *planner);
-/* The template that the options name, if any, then the project's file, and then the restrictions in its top's. */
+/* The user's defaults, the template that the options name, if any, then the project's file, and then the restrictions in its top's. */
 bool templates_apply(Planner *planner, GVariant *options, GError **error);
+bool defaults_exist(const Planner *planner);
+void shell_add(Planner *planner);
 /* Only sets planner->project. */
 void project_examine(Planner *planner);
 /* An aa{sv} of name, description, path, and error for a broken one. */

@@ -126,14 +126,15 @@ static bool entry_tighten(Template *template, const IniEntry *entry, const char 
         return false;
     if (!entry->key || str_equal(entry->key, "Description"))
         return true;
-    g_autoptr(GPtrArray) words = ini_words(entry->value, error);
+    ListKey key = template_list_key(entry->key);
+    /* A command has the shell's quotes, and always needs trust. */
+    g_autoptr(GPtrArray) words = key >= KEY_SETUP && key < LIST_KEYS ? list_new() : ini_words(entry->value, error);
     if (!words)
         return false;
     g_autofree char *text = g_strjoinv(" ", (char **)list_strv(words));
     g_autofree char *origin = ini_origin(path, entry);
-    ListKey key = template_list_key(entry->key);
-    bool grants = key < LIST_KEYS && key != KEY_DENY && key != KEY_READ_ONLY && key != KEY_ENVIRONMENT &&
-                  key != KEY_HIDE && key != KEY_SETUP && key != KEY_ON_CREATE && !list_narrows(template, key);
+    bool grants = key < KEY_SETUP && key != KEY_DENY && key != KEY_READ_ONLY && key != KEY_ENVIRONMENT &&
+                  key != KEY_HIDE && !list_narrows(template, key);
     if ((key == KEY_DENY && *text) || (key == KEY_HIDE && *text && !strchr(text, '!')) || (grants && !*text) ||
         value_tightens(template, entry, text))
         return template_assign(template, entry, path, error);
@@ -368,7 +369,10 @@ bool templates_apply(Planner *planner, GVariant *options, GError **error) {
     if (top_folder(planner) && !project_read(planner, planner->top, &top, error))
         return false;
     trust_follow(planner, &project);
-    bool trusted = project_is_trusted(&project);
+    bool bare = dict_flag(options, "bare");
+    bool trusted = project_is_trusted(&project) && !bare;
+    if (!defaults_apply(&template, bare, error))
+        return false;
     if ((name || !trusted) && !template_choose(&template, name ? name : "base", error)) {
         if (!name && project.text)
             g_prefix_error(error, PROJECT_FILE " is not trusted yet (`sandboxctl trust`), and ");

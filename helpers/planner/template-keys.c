@@ -3,13 +3,14 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/protocol/layout.h"
 
 #define WORDS_LIMIT 4096
 
 /* The list keys come first, in their order. */
 #define KEYS                                                                                                           \
     STRV(RULE_KEYS, "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment", "ExecSearchPath", "Volume",   \
-         "Hide", "Cache", "Setup", "OnCreate", SETTING_FILE_KEYS, "Home", "Image", "Isolation", "Containers",          \
+         "Hide", "Cache", "Copy", "Setup", "OnCreate", "OnStart", "Service", SETTING_FILE_KEYS, "Home", "Image", "Isolation", "Containers",          \
          "Network", "Extends", "Description")
 
 Template template_new(Planner *planner) {
@@ -63,12 +64,14 @@ static char *search_path_check(const Template *template, const char *word, GErro
     return NULL;
 }
 
-static char *cache_path_check(const Planner *planner, const char *word, GError **error) {
+static char *home_path_check(const Planner *planner, const char *word, const char *example, GError **error) {
     g_autofree char *shown = text_quote(word);
     g_autofree char *path = g_str_has_prefix(word, "~/") ? g_strconcat(planner->home, word + 1, NULL) : g_strdup(word);
+    if (g_str_has_suffix(path, "/"))
+        path[strlen(path) - 1] = '\0';
     if (path_is_clean(path) && path_within(path, planner->home) && !str_equal(path, planner->home))
         return g_steal_pointer(&path);
-    error_format(error, ERROR_INVALID, "%s is not a folder in your home, such as ~/.cache/pip", shown);
+    error_format(error, ERROR_INVALID, "%s is not %s", shown, example);
     return NULL;
 }
 
@@ -103,7 +106,9 @@ static char *word_check(const Template *template, ListKey key, const char *word,
     case KEY_HIDE:
         return g_strdup(word);
     case KEY_CACHE:
-        return cache_path_check(planner, expanded, error);
+        return home_path_check(planner, expanded, "a folder in your home, such as ~/.cache/pip", error);
+    case KEY_COPY:
+        return home_path_check(planner, expanded, "a path in your home, such as ~/.bashrc", error);
     case KEY_READ_ONLY:
     case KEY_READ_WRITE:
         return shared_path_check(template, expanded, error);
@@ -139,6 +144,23 @@ static bool list_assign(Template *template, ListKey key, const char *value, cons
     return true;
 }
 
+/* Splits NAME COMMAND. The command may be empty. */
+static const char *service_split(const char *value, char **name) {
+    *name = g_strndup(value, strcspn(value, " \t"));
+    return value + strlen(*name) + strspn(value + strlen(*name), " \t");
+}
+
+/* The whole line is the shell's, quotes and all. */
+static bool line_assign(Template *template, ListKey key, const char *value, const char *origin, GError **error) {
+    g_autofree char *line = key >= KEY_ON_START ? specifiers_expand(template->planner, value) : g_strdup(value);
+    g_autofree char *name = NULL;
+    const char *command = service_split(line, &name);
+    if (key == KEY_SERVICE && !service_check(name, command, error))
+        return error_prefix(error, "write Service=NAME COMMAND: ");
+    template_add_word(template, key, line, origin);
+    return true;
+}
+
 ListKey template_list_key(const char *key) {
     ListKey found = 0;
     while (found < LIST_KEYS && !str_equal(key, KEYS[found]))
@@ -169,13 +191,9 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
         return true;
     }
     g_autofree char *origin = ini_origin(path, entry);
-    /* The whole line is the shell's, quotes and all. */
-    if (g_strv_contains(STRV("Setup", "OnCreate"), entry->key) && *entry->value) {
-        template_add_word(template, template_list_key(entry->key), entry->value, origin);
-        return true;
-    }
-    if (template_list_key(entry->key) < LIST_KEYS)
-        return list_assign(template, template_list_key(entry->key), entry->value, origin, error);
+    ListKey key = template_list_key(entry->key);
+    if (key < LIST_KEYS)
+        return (key >= KEY_SETUP && *entry->value ? line_assign : list_assign)(template, key, entry->value, origin, error);
     g_autofree char *text = ini_text(entry->value, error);
     Setting setting = setting_for_key(entry->key);
     if (!text)
@@ -213,6 +231,17 @@ GVariant *template_words(const Template *template, ListKey key) {
     return value_texts(list_strv(words));
 }
 
+/* Of two with one name, the later counts. */
+static void service_commit(Planner *planner, const char *line) {
+    g_autofree char *name = NULL;
+    const char *command = service_split(line, &name);
+    for (unsigned i = planner->services->len; i-- > 0;)
+        if (str_equal(dict_string(planner->services->pdata[i], "name"), name))
+            g_ptr_array_remove_index(planner->services, i);
+    dicts_add(planner->services, dict_new("name", value_text(name), "command", value_bytes(command), "origin",
+                                          value_text(planner->origin), NULL));
+}
+
 static void word_commit(Planner *planner, ListKey key, const char *word) {
     bool optional = word[0] == '-';
     if (key == KEY_PASS)
@@ -221,8 +250,12 @@ static void word_commit(Planner *planner, ListKey key, const char *word) {
         planner_add_rule(planner, RULE_KINDS[key], word);
     else if (key == KEY_VOLUME)
         list_add_unique(planner->volumes, word);
-    else if (key == KEY_ON_CREATE)
-        list_add(planner->on_create, word);
+    else if (key == KEY_SERVICE)
+        service_commit(planner, word);
+    else if (key == KEY_COPY)
+        list_add_unique(planner->copies, word);
+    else if (key == KEY_ON_CREATE || key == KEY_ON_START)
+        list_add(key == KEY_ON_CREATE ? planner->on_create : planner->on_start, word);
     else if (key >= KEY_HIDE)
         list_add(key == KEY_HIDE ? planner->patterns : key == KEY_CACHE ? planner->caches : planner->setup, word);
     else if (key == KEY_SEARCH_PATH)

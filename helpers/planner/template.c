@@ -76,23 +76,20 @@ static bool parents_load(Template *template, const IniEntry *entry, GError **err
     return names != NULL;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by TEMPLATES_LIMIT */
-static bool template_load(Template *template, const char *name, GError **error) {
-    g_autofree char *path = template_find(template, name, error);
-    if (!path || list_has(template->loaded, path))
-        return path != NULL;
-    if (template->loaded->len >= TEMPLATES_LIMIT)
-        return error_set(error, ERROR_LIMIT, "more than %d templates extend each other", TEMPLATES_LIMIT);
+GPtrArray *template_read(const Template *template, const char *path, GError **error) {
     g_autoptr(GPtrArray) entries = ini_read(path, error);
     g_autofree char *trusted = planner_resolve(template->planner, path, NULL);
-    if (!entries)
-        return false;
-    if (!trusted && !g_str_has_prefix(path, DATA_FOLDER "/")) {
-        error_format(error, ERROR_DENIED,
-                     "this template lies in a folder that one of your sandboxes can write to: move it out, or remove "
-                     "that sandbox");
-        return ini_blame(error, path, 1);
-    }
+    if (!entries || trusted || g_str_has_prefix(path, DATA_FOLDER "/"))
+        return g_steal_pointer(&entries);
+    error_format(error, ERROR_DENIED,
+                 "this template lies in a folder that one of your sandboxes can write to: move it out, or remove "
+                 "that sandbox");
+    ini_blame(error, path, 1);
+    return NULL;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TEMPLATES_LIMIT */
+bool template_apply(Template *template, const char *path, GPtrArray *entries, GError **error) {
     list_add(template->loaded, path);
     list_add(template->open, path);
     /* Parents go first wherever Extends= stands, so that a template always has the last word. */
@@ -108,6 +105,17 @@ static bool template_load(Template *template, const char *name, GError **error) 
     }
     g_ptr_array_remove_index(template->open, template->open->len - 1);
     return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TEMPLATES_LIMIT */
+static bool template_load(Template *template, const char *name, GError **error) {
+    g_autofree char *path = template_find(template, name, error);
+    if (!path || list_has(template->loaded, path))
+        return path != NULL;
+    if (template->loaded->len >= TEMPLATES_LIMIT)
+        return error_set(error, ERROR_LIMIT, "more than %d templates extend each other", TEMPLATES_LIMIT);
+    g_autoptr(GPtrArray) entries = template_read(template, path, error);
+    return entries && template_apply(template, path, entries, error);
 }
 
 bool template_choose(Template *template, const char *name, GError **error) {

@@ -23,8 +23,12 @@ typedef enum {
     KEY_VOLUME,
     KEY_HIDE,
     KEY_CACHE,
+    KEY_COPY,
+    /* From here on, a line is one command for the shell. */
     KEY_SETUP,
     KEY_ON_CREATE,
+    KEY_ON_START,
+    KEY_SERVICE,
     LIST_KEYS
 } ListKey;
 
@@ -53,6 +57,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Template, template_clear)
 
 /* Reads a template that a user or a project named. */
 bool template_choose(Template *template, const char *name, GError **error);
+/* The two halves of reading one file. The first refuses one that a sandbox can write to. */
+GPtrArray *template_read(const Template *template, const char *path, GError **error);
+bool template_apply(Template *template, const char *path, GPtrArray *entries, GError **error);
+/* See defaults.c. With bare, only the restrictions apply. */
+bool defaults_apply(Template *template, bool bare, GError **error);
+GPtrArray *defaults_list_copies(Planner *planner, GError **error);
 /* Whether the line has a place in a template, whatever its value. */
 bool template_check(const IniEntry *entry, GError **error);
 /* LIST_KEYS for any other key. */

@@ -34,6 +34,12 @@ static int screen_map = -1;
 /* The mount ID of a reviewed workspace. */
 static guint64 workspace_id;
 
+typedef enum {
+    MOUNT_SHARED,
+    MOUNT_HOME,
+    MOUNT_WITH_OWNERS, /* a volume in which an image's accounts can have files */
+} MountKind;
+
 /* Takes mount, and sinks about, which tells init more: see helpers/init/confine/mounts.h. */
 static bool mount_pass(int mount, const char *path, GVariant *about, GError **error) {
     g_autoptr(GVariant) held = g_variant_ref_sink(about);
@@ -44,13 +50,13 @@ static bool mount_pass(int mount, const char *path, GVariant *about, GError **er
     return true;
 }
 
-static bool mount_send(int source, const char *path, bool writable, bool own, GError **error) {
+static bool mount_send(int source, const char *path, MountKind kind, bool writable, GError **error) {
     auto_fd int mount = mount_clone(source, MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY));
     if (mount < 0)
         return error_errno(error, "cannot make a mount of it");
-    if (!mount_map_ids(mount, writable && !own ? id_map : -1, error))
+    if (!mount_map_ids(mount, writable && kind == MOUNT_SHARED ? id_map : -1, error))
         return false;
-    return mount_pass(fd_steal(&mount), path, dict_new("own", value_flag(own), NULL), error);
+    return mount_pass(fd_steal(&mount), path, dict_new("own", value_flag(kind == MOUNT_HOME), NULL), error);
 }
 
 /* One that is optional is left out if it can't be screened. role is a flag for init, or NULL. */
@@ -143,10 +149,10 @@ static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
         return optional;
     if (share_is_automatic(share))
-        return screened_send(source, path, optional, NULL, error);
+        return screened_send(source, dict_has(share, "place") ? dict_string(share, "place") : path, optional, NULL, error);
     if (!privilege_raise(true, error))
         return false;
-    if (!mount_send(source, path, dict_flag(share, "writable"), false, error))
+    if (!mount_send(source, path, MOUNT_SHARED, dict_flag(share, "writable"), error))
         return false;
     return privilege_raise(false, error);
 }
@@ -184,9 +190,14 @@ static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
     for (unsigned i = 0; i < stored->len; i++) {
         GVariant *item = stored->pdata[i];
         auto_fd int folder = open(dict_string(item, "source"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (folder < 0 || fchown(folder, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
+        MountKind kind = dict_flag(item, "own") ? MOUNT_HOME : dict_flag(item, "keeps-owners") ? MOUNT_WITH_OWNERS : MOUNT_SHARED;
+        struct stat st;
+        if (folder < 0 || fstat(folder, &st) < 0)
             return error_errno(error, "cannot open %s", dict_string(item, "source"));
-        if (!mount_send(folder, dict_string(item, "path"), dict_flag(item, "writable"), dict_flag(item, "own"), error))
+        bool is_taken = kind == MOUNT_WITH_OWNERS && st.st_uid != 0;
+        if (!is_taken && fchown(folder, (uid_t)dict_number(user, "uid"), (gid_t)dict_number(user, "gid")) < 0)
+            return error_errno(error, "cannot give %s to its owner", dict_string(item, "source"));
+        if (!mount_send(folder, dict_string(item, "path"), kind, dict_flag(item, "writable"), error))
             return error_prefix(error, "%s: ", dict_string(item, "source"));
     }
     return true;

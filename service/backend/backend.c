@@ -43,6 +43,10 @@ bool sandbox_has_processes(const Sandbox *sandbox) {
     return memory ? memory->tasks > 0 : backend_of(sandbox)->has_processes(sandbox);
 }
 
+bool sandbox_is_busy(const Sandbox *sandbox) {
+    return sandbox->record->memory ? sandbox_has_processes(sandbox) : backend_of(sandbox)->is_busy(sandbox);
+}
+
 bool sandbox_may_act(const Sandbox *sandbox) {
     const Backend *backend = backend_of(sandbox);
     return (backend->resident && sandbox_has_runtime(sandbox)) || backend->has_processes(sandbox);

@@ -105,6 +105,8 @@ typedef struct {
     Contact (*contact)(const Sandbox *sandbox);
     pid_t (*leader)(const Sandbox *sandbox); /* on the host, for showing */
     bool (*has_processes)(const Sandbox *sandbox);
+    /* The same without those of services, as far as it can tell them apart. */
+    bool (*is_busy)(const Sandbox *sandbox);
     guint64 (*cpu_time)(const Sandbox *sandbox);
     guint64 (*memory)(const Sandbox *sandbox);
     guint64 (*tasks)(const Sandbox *sandbox);
@@ -187,5 +189,7 @@ bool backend_check(const Backend *backend, const Record *record, GError **error)
 bool sandbox_has_runtime(const Sandbox *sandbox);
 /* Those of a suspended one count. */
 bool sandbox_has_processes(const Sandbox *sandbox);
+/* The same, but services don't count, since a start brings them back. */
+bool sandbox_is_busy(const Sandbox *sandbox);
 /* The same, for where it matters if a sandbox lies: whether anything could be writing to its files. */
 bool sandbox_may_act(const Sandbox *sandbox);

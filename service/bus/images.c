@@ -1,5 +1,6 @@
 #include "service/bus/images.h"
 
+#include "service/ops/image-export.h"
 #include "service/ops/image-import.h"
 #include "service/storage/images.h"
 
@@ -24,6 +25,11 @@ GVariant *manager_import_image(Call *call, GError **error) {
     sd_bus_track_unref(track);
     g_free(operation.phase);
     return image ? g_variant_new("(@a{sv})", image_describe(image)) : NULL;
+}
+
+GVariant *manager_export_image(Call *call, GError **error) {
+    Request request = gate_request(call);
+    return reply_if(image_export(g_variant_get_string(call->first, NULL), &request, error));
 }
 
 GVariant *manager_list_imports(Call *call, GError **error) {

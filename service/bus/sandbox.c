@@ -14,6 +14,7 @@
 #include "service/ops/change.h"
 #include "service/ops/describe.h"
 #include "service/ops/explain.h"
+#include "service/ops/services.h"
 #include "service/ops/shares.h"
 #include "service/ops/trash.h"
 #include "service/storage/checkpoint.h"
@@ -40,7 +41,7 @@ static GVariant *handle_stop(Call *call, GError **error) {
     GVariant *result = dict_new("risky", sandbox->record->risky_told ? NULL : risky_describe(sandbox), "kept",
                                 value_flag(throwaway && sandbox->state != STATE_REMOVED), "dropped",
                                 value_text(sandbox->state == STATE_REMOVED ? sandbox->dropped : NULL), "trash",
-                                trash_describe(sandbox->owner, sandbox->id), NULL);
+                                trash_describe(sandbox->owner, sandbox->id), "ports", sandbox->activation ? ports_describe(sandbox, false) : NULL, NULL);
     risky_mark_told(sandbox);
     return g_variant_new("(@a{sv})", result);
 }
@@ -61,6 +62,31 @@ static GVariant *handle_list_processes(Call *call, GError **error) {
     return g_variant_new("(@aa{sv})", dicts_pack(processes));
 }
 
+static GVariant *notices_reply(GPtrArray *notices) {
+    return g_variant_new("(@a{sv})", dict_new("notices", value_texts(list_strv(notices)), NULL));
+}
+
+static GVariant *handle_add_service(Call *call, GError **error) {
+    Request request = gate_request(call);
+    g_autoptr(GPtrArray) notices = list_new();
+    if (!service_add(call->sandbox, g_variant_get_string(call->first, NULL), &request, notices, error))
+        return NULL;
+    return notices_reply(notices);
+}
+
+static GVariant *handle_remove_service(Call *call, GError **error) {
+    Request request = gate_request(call);
+    return reply_if(service_remove(call->sandbox, g_variant_get_string(call->first, NULL), &request, error));
+}
+
+static GVariant *handle_restart_service(Call *call, GError **error) {
+    Request request = gate_request(call);
+    g_autoptr(GPtrArray) notices = list_new();
+    if (!service_restart(call->sandbox, g_variant_get_string(call->first, NULL), &request, notices, error))
+        return NULL;
+    return notices_reply(notices);
+}
+
 static GVariant *handle_pause(Call *call, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&call->sandbox->lock);
     return reply_if(sandbox_pause_locked(call->sandbox, &call->caller, "request", error));
@@ -71,7 +97,7 @@ static GVariant *handle_suspend(Call *call, GError **error) {
     g_autoptr(GPtrArray) notices = list_new();
     if (!sandbox_suspend_locked(call->sandbox, &call->caller, "request", notices, error))
         return NULL;
-    return g_variant_new("(@a{sv})", dict_new("notices", value_texts(list_strv(notices)), NULL));
+    return notices_reply(notices);
 }
 
 static GVariant *job_reply(const Call *call, bool begun) {
@@ -148,16 +174,19 @@ const Method sandbox_methods[] = {
     {"Remove", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"force", "b"}, {"purge", "b"}), handle_remove},
     {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWNER, true,
      KEYS({"cwd", "ay"}, {"directory", "ay"}, {"env", "aay"}, {"caller-env", "aay"}, {"umask", "t"}, {"timeout", "t"},
-          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}, {"root", "b"}),
+          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}, {"root", "b"}, {"paste", "s"}),
      handle_exec},
     {"ListProcesses", "a{sv}", "aa{sv}", "options\0processes\0", ACCESS_OWNER, false, NO_KEYS, handle_list_processes},
+    {"AddService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, KEYS({"command", "ay"}), handle_add_service},
+    {"RemoveService", "sa{sv}", "", "name\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_remove_service},
+    {"RestartService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_restart_service},
     {"Pause", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_pause},
     {"Suspend", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_suspend},
     {"Archive", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_archive},
     {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
     {"Set", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
      KEYS(SETTING_KEYS, NETWORK_KEYS, {"revoke", "as"}, {"unpublish", "as"}, {"for", "s"}, {"caller-env", "aay"},
-          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}, {"isolation", "s"}, {"containers", "b"}),
+          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}, {"isolation", "s"}, {"containers", "b"}, {"template", "s"}, {"env", "aay"}, {"device", "aay"}, {"volume", "aay"}, {"nested", "b"}, {"gpu", "b"}, {"allow-32-bit", "b"}, {"unset", "aay"}, {"allow-unsafe-paths", "b"}),
      handle_set},
     {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWNER, false, NO_KEYS, handle_list_policy},
     {"CheckPolicy", "aya{sv}", "a{sv}", "target\0options\0verdict\0", ACCESS_OWNER, false, KEYS({"directory", "ay"}),

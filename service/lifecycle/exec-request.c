@@ -62,6 +62,10 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
             return NULL;
         }
     }
+    if (dict_has(options, "paste") && !g_strv_contains(PASTE_KINDS, dict_string(options, "paste"))) {
+        error_format(error, ERROR_INVALID, "option 'paste' is clipboard or path");
+        return NULL;
+    }
     const char *shell[] = {g_environ_getenv((char **)list_strv(env), "SHELL"), NULL};
     argv = argv[0] ? argv : shell[0] ? shell : STRV("/bin/sh");
     g_autoptr(GPtrArray) as_root = list_new();
@@ -76,7 +80,8 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
         list_add(as_root, *word);
     argv = dict_flag(options, "root") ? list_strv(as_root) : argv;
     g_autofree char *cwd = cwd_choose(sandbox, options);
-    g_autofree char *whole = text_command(argv);
+    /* A service goes by its own line, and not by the program that keeps it running. */
+    g_autofree char *whole = dict_has(options, "line") ? text_escape(dict_string(options, "line")) : text_command(argv);
     g_autofree char *command = g_strndup(whole, COMMAND_TEXT_LIMIT);
     guint64 id = backend_of(sandbox)->next_command_id(sandbox);
     sandbox->last_process = MAX(sandbox->last_process, id);
@@ -85,7 +90,9 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
     bool persist = detach || dict_flag(options, "persist");
     GVariant *about = dict_new("id", value_number(id), "command", value_text(command), "started",
                                value_number((guint64)(g_get_real_time() / SECONDS)), "detached", value_flag(detach),
-                               "interactive", value_flag(interactive && persist), NULL);
+                               "interactive", value_flag(interactive && persist), "service",
+                               value_text(dict_string(options, "service")), "paste",
+                               value_text(dict_string(options, "paste")), NULL);
     guint64 timeout = dict_number(options, "timeout");
     return g_variant_ref_sink(dict_new(
         "id", value_number(id), "about", about, "detach", value_flag(detach), "persist", value_flag(persist), //

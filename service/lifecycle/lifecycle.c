@@ -10,12 +10,14 @@
 #include "service/lifecycle/risky.h"
 #include "service/lifecycle/runtime.h"
 #include "service/lifecycle/saving.h"
+#include "service/lifecycle/services.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/model/usage.h"
 #include "service/model/workers.h"
+#include "service/net/activation.h"
 #include "service/net/network.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
@@ -66,6 +68,7 @@ static void stop_record(Sandbox *sandbox, const Caller *caller, const char *reas
     sandbox->record->stopped_at = g_get_real_time();
     string_set(&sandbox->record->paused, "");
     rules_end_run(sandbox);
+    record_apply_pending(sandbox->record);
     sandbox->usage.disk_stale = true;
     sandbox->retry_at = 0;
     if (sandbox->record->memory)
@@ -101,6 +104,7 @@ static bool sandbox_forget(Sandbox *sandbox, const Caller *caller, const char *r
     if (!timers_clear(sandbox, error) || !store_throw_away(sandbox->folder, error))
         return false;
     sandbox_enter(sandbox, STATE_REMOVED);
+    activation_end(sandbox);
     audit(sandbox, EVENT_REMOVE, cause_fields(caller, reason), "removed (%s)", reason);
     return true;
 }
@@ -121,6 +125,7 @@ static bool sandbox_trash(Sandbox *sandbox, const Caller *caller, const char *re
     bool kept = trash_find(sandbox->owner, sandbox->id) != NULL;
     g_autoptr(GVariant) cause = g_variant_ref_sink(cause_fields(caller, reason));
     sandbox_enter(sandbox, STATE_REMOVED);
+    activation_end(sandbox);
     audit(sandbox, EVENT_REMOVE, dict_with(cause, "entry", value_text(kept ? sandbox->id : NULL), NULL),
           "removed (%s)%s", reason, kept ? ", to the trash" : "");
     files_delete(sandbox);
@@ -240,19 +245,23 @@ static bool start_failed(Sandbox *sandbox) {
         sandbox->record->stopped_at = g_get_real_time();
         change_settle(sandbox);
     }
+    activation_sync(sandbox, sandbox_start_for_visitor);
     return false;
 }
 
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
     if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error))
         return false;
+    if (!sandbox_is_up(sandbox))
+        record_apply_pending(sandbox->record);
     if ((!sandbox_is_up(sandbox) && !admission_check_start(sandbox, error)) || !sandbox_restore_locked(sandbox, error))
         return start_failed(sandbox);
     usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
-    gint64 ran = sandbox_is_suspended(sandbox) ? sandbox->record->memory->ran : 0;
-    if (sandbox_is_suspended(sandbox) && sandbox_has_processes(sandbox))
+    bool resumes = sandbox_is_suspended(sandbox);
+    gint64 ran = resumes ? sandbox->record->memory->ran : 0;
+    if (resumes && sandbox_has_processes(sandbox))
         checkpoint_before_command(sandbox, caller, NULL);
     if (!runtime_begin(sandbox, caller, lease, &listener, error))
         return start_failed(sandbox);
@@ -264,6 +273,8 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     g_autoptr(Record) before = coded_copy(sandbox->record);
     sandbox->record->started_at = g_get_real_time() - ran;
     sandbox->record->stopped_at = 0;
+    sandbox->record->on_start_due = !resumes && sandbox->record->plan->on_start->len > 0;
+    sandbox->record->on_start_process = 0;
     monitor_reset(sandbox);
     if (sandbox_is_durable(sandbox) && !store_save(sandbox, risky ? error : NULL) && risky) {
         sandbox_roll_back(sandbox, before);
@@ -278,6 +289,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
           "started");
     monitor_start(sandbox);
     timers_sync_soon(sandbox);
+    services_sync(sandbox);
     if (fresh)
         pool_refill(sandbox, &listener);
     return true;
@@ -286,7 +298,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
 /* Commands would go on writing to a folder that the owner takes for another. */
 static bool workspace_follow(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
     g_autofree char *shown = text_quote(sandbox_workspace(sandbox));
-    if (sandbox_is_ephemeral(sandbox) || sandbox_has_processes(sandbox))
+    if (sandbox_is_ephemeral(sandbox) || sandbox_is_busy(sandbox))
         return error_set(error, ERROR_BUSY,
                          "the workspace %s has been moved or replaced, and commands still run in the old folder: "
                          "`sandboxctl stop %s` ends them, and `sandboxctl set %s --workspace DIR` follows a move",
@@ -350,7 +362,7 @@ bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *re
 bool sandbox_check_idle(const Sandbox *sandbox, GError **error) {
     if (!sandbox_check_usable(sandbox, error))
         return false;
-    if (sandbox_has_processes(sandbox))
+    if (sandbox_is_busy(sandbox))
         return error_set(error, ERROR_BUSY,
                          "something is still running in '%s': end it with `sandboxctl stop %s`, and try again",
                          sandbox->name, sandbox->name);
@@ -376,7 +388,7 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
         return error_set(error, ERROR_BUSY, "%s; its home may still hold your work, so only --force removes it",
                          sandbox->problem);
     /* A suspended one takes its processes to the trash. */
-    if (!force && sandbox_is_up(sandbox) && sandbox_has_processes(sandbox))
+    if (!force && sandbox_is_up(sandbox) && sandbox_is_busy(sandbox))
         return error_set(error, ERROR_BUSY, "something is still running in '%s': stop it first, or add --force",
                          sandbox->name);
     if (!force && !review_check_applied(sandbox, error))
@@ -388,12 +400,23 @@ bool sandbox_remove(Sandbox *sandbox, const Caller *caller, Removal how, GError 
     return sandbox_trash(sandbox, caller, "request", TRASH_RM, error);
 }
 
-void sandbox_wake(Sandbox *sandbox) {
+bool sandbox_wake(Sandbox *sandbox) {
     g_autoptr(FiberLock) held = sandbox->state == STATE_PAUSED ? fiber_lock(&sandbox->lock) : NULL;
     usage_touch(sandbox);
     /* A visitor is no reason to let it fill the disk. */
     if (held && !str_equal(sandbox->record->paused, "disk"))
         sandbox_resume(sandbox, NULL, NULL);
+    return services_may_listen_soon(sandbox);
+}
+
+void sandbox_start_for_visitor(Sandbox *sandbox) {
+    const Caller owner = {sandbox->owner};
+    g_autoptr(GError) error = NULL;
+    if (sandbox_is_at_rest(sandbox))
+        checkpoint_at_start(sandbox, &owner, REASON_START, NULL);
+    if (!sandbox_start(sandbox, &owner, NULL, &error) && sandbox->state != STATE_REMOVED)
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL),
+              "not started for a connection: %s", error->message);
 }
 
 static void recover_main(void *data) {
@@ -454,6 +477,7 @@ static void sandbox_adopt(Sandbox *sandbox) {
     else
         backend_of(sandbox)->resume(sandbox, NULL);
     monitor_start(sandbox);
+    services_sync(sandbox);
     fiber_spawn(catch_up_main, sandbox_ref(sandbox));
 }
 

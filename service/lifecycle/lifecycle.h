@@ -6,7 +6,7 @@
 
 /* Takes the lock for a request that needs the home, which cuts an archive short. */
 FiberLock *sandbox_claim(Sandbox *sandbox);
-/* Whether it is usable, and a stop would end no process. It neither waits nor locks. */
+/* Whether it is usable, and a stop would end nothing but services. It neither waits nor locks. */
 bool sandbox_check_idle(const Sandbox *sandbox, GError **error);
 
 /* Brings a sandbox from any state to running. A failure leaves no unit behind. lease, if not -1, is the reading end of
@@ -19,8 +19,10 @@ bool sandbox_start(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, G
 bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
 /* A throwaway sandbox is removed as well, and a suspended one loses its memory. */
 bool sandbox_stop_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);
-/* Resumes a paused sandbox for a connection to one of its ports. */
-void sandbox_wake(Sandbox *sandbox);
+/* For a connection to one of its ports. The first resumes a paused sandbox: see VisitorHandler. The second starts one
+ * that rests. */
+bool sandbox_wake(Sandbox *sandbox);
+void sandbox_start_for_visitor(Sandbox *sandbox);
 typedef struct {
     bool force; /* also if something still runs, a change is unapplied, or the record is damaged */
     bool purge; /* skips the trash */

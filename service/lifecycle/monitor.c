@@ -1,6 +1,7 @@
 #include "service/lifecycle/monitor.h"
 
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/services.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/store.h"
 #include "service/model/usage.h"
@@ -26,6 +27,9 @@ static gint64 sample_interval(const Sandbox *sandbox) {
 /* The kernel has no cheap count of writes: those of a process include its pipes, or leave out /tmp. */
 void monitor_find_writes(Sandbox *sandbox) {
     Usage *usage = &sandbox->usage;
+    /* A database that nobody uses still touches its files. */
+    if (services_run_alone(sandbox))
+        return;
     /* Others can write a shared folder too, so a change is the sandbox's only if that has run since. */
     gint64 ran_at = backend_of(sandbox)->cpu_time(sandbox) == usage->cpu ? usage->ran_at : g_get_real_time();
     int root = ran_at > usage->active_at ? backend_of(sandbox)->open_root(sandbox) : -1;

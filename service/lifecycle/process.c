@@ -4,6 +4,7 @@
 #include "service/lifecycle/exec-request.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/risky.h"
+#include "service/lifecycle/services.h"
 #include "service/lifecycle/timers.h"
 #include "service/lifecycle/verification.h"
 #include "service/model/audit.h"
@@ -50,15 +51,15 @@ static GVariant *streams_pass(const Sandbox *sandbox, guint64 id, Wire *reply, F
                     fds_give(fds, &ends[3]), NULL);
 }
 
-GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
-                       GError **error) {
-    /* With the lock held, no stop can come between the fork and the scope. */
-    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
-    g_autoptr(GPtrArray) notices = list_new();
+static bool command_prepare(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error) {
     checkpoint_before_command(sandbox, caller, notices);
-    g_autoptr(GVariant) request = sandbox_ready_locked(sandbox, caller, true, notices, error)
-                                      ? exec_request_build(sandbox, argv, options, error)
-                                      : NULL;
+    return sandbox_ready_locked(sandbox, caller, true, notices, error);
+}
+
+/* With the lock held, no stop can come between the fork and the scope. */
+static GVariant *command_launch(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options,
+                                Fds *fds, GError **error) {
+    g_autoptr(GVariant) request = exec_request_build(sandbox, argv, options, error);
     if (!request)
         return NULL;
     lending_adopt_agent(sandbox, caller, options);
@@ -84,8 +85,44 @@ GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const
 
     if (pid <= 0)
         return NULL;
-    g_autoptr(GVariant) streams = g_variant_ref_sink(streams_pass(sandbox, id, reply, fds));
+    return g_variant_ref_sink(streams_pass(sandbox, id, reply, fds));
+}
+
+GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
+                       GError **error) {
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
+    g_autoptr(GPtrArray) notices = list_new();
+    if (!command_prepare(sandbox, caller, notices, error))
+        return NULL;
+    if (sandbox->services.starting > 0) {
+        g_clear_pointer(&held, fiber_unlock);
+        services_await(sandbox, notices);
+        held = sandbox_claim(sandbox);
+        if (!command_prepare(sandbox, caller, notices, error))
+            return NULL;
+    }
+    g_autoptr(GVariant) streams = command_launch(sandbox, caller, argv, options, fds, error);
+    if (!streams)
+        return NULL;
     return dict_with(streams, "notices", notices->len > 0 ? value_texts(list_strv(notices)) : NULL, NULL);
+}
+
+guint64 process_detach_locked(Sandbox *sandbox, const char *const *argv, GVariant *options, GError **error) {
+    const Caller owner = {sandbox->owner};
+    g_autoptr(GVariant) given = g_variant_ref_sink(options);
+    g_autoptr(GVariant) detached = g_variant_ref_sink(dict_with(given, "detach", value_flag(true), NULL));
+    g_auto(Fds) fds = {0};
+    if (!command_prepare(sandbox, &owner, NULL, error))
+        return 0;
+    g_autoptr(GVariant) process = command_launch(sandbox, &owner, argv, detached, &fds, error);
+    return dict_number(process, "id");
+}
+
+bool process_await_exit(Sandbox *sandbox, guint64 id, gint64 deadline) {
+    while (g_hash_table_contains(sandbox->processes, &id))
+        if (!fiber_cond_wait(&exits, deadline))
+            return false;
+    return true;
 }
 
 char *process_bus_path(const Sandbox *sandbox, guint64 id) {
@@ -278,8 +315,8 @@ void process_exited(Sandbox *sandbox, GVariant *report) {
 }
 
 void processes_await_leftovers(Sandbox *sandbox) {
-    while (!deadline_passed(sandbox->linger_until) && g_hash_table_size(sandbox->processes) == 0 &&
-           sandbox_has_processes(sandbox)) {
+    while (!deadline_passed(sandbox->linger_until) && processes_count_ordinary(sandbox) == 0 &&
+           sandbox_is_busy(sandbox)) {
         if (!backend_of(sandbox)->is_lingering(sandbox))
             return;
         fiber_sleep(LINGER_INTERVAL);
@@ -300,6 +337,7 @@ void processes_abandon(Sandbox *sandbox) {
         if (!((Process *)link->data)->exited)
             g_ptr_array_add(entries, exit_record(sandbox, link->data, STATUS_SIGNAL + SIGKILL, "signal"));
     g_hash_table_remove_all(sandbox->processes);
+    fiber_cond_broadcast(&exits);
     for (unsigned i = 0; i < entries->len; i++)
         if (dict_flag(entries->pdata[i], "detached"))
             history_add(sandbox, entries->pdata[i], NULL);

@@ -9,7 +9,11 @@
  * client's ends of its streams. */
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
                        GError **error);
-/* The same for a command that is running, or that the history has. options are those of Process1.Attach. */
+/* Runs a detached command for the owner, without waiting for OnStart=. Sinks options. Returns its ID, or 0. */
+guint64 process_detach_locked(Sandbox *sandbox, const char *const *argv, GVariant *options, GError **error);
+/* False if the command still runs at the deadline. */
+bool process_await_exit(Sandbox *sandbox, guint64 id, gint64 deadline);
+/* Like process_exec(), for a command that is running, or that the history has. options are those of Process1.Attach. */
 GVariant *process_attach(Sandbox *sandbox, const Caller *caller, guint64 id, GVariant *options, Fds *fds,
                          GError **error);
 bool process_kill(Sandbox *sandbox, const Caller *caller, guint64 id, guint64 signal, GError **error);

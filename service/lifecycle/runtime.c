@@ -123,7 +123,7 @@ static GVariant *mounts_make(const Sandbox *sandbox, const Caller *caller, GVari
     if (!layered)
         dicts_add(stored, dict_new("source", value_bytes(home), "path", value_bytes(inside), "writable",
                                    value_flag(true), "own", value_flag(true), NULL));
-    if (!volumes_collect(sandbox, stored, error))
+    if (!volumes_collect(sandbox->owner, sandbox->record->plan, stored, error))
         return NULL;
     GVariant *others = dict_new("stored", dicts_pack(stored), "trees", trees_collect(sandbox, shares), "caches",
                                 caches_collect(sandbox), "survey", risky_request(sandbox), "extras", extras, "system",

@@ -6,7 +6,9 @@
 #include "service/lifecycle/monitor.h"
 #include "service/lifecycle/suspend.h"
 #include "service/model/audit.h"
+#include "service/model/commands.h"
 #include "service/model/store.h"
+#include "service/net/activation.h"
 #include "service/policy/policy.h"
 #include "service/storage/unapplied.h"
 
@@ -61,7 +63,7 @@ static gint64 lifetime_deadline(const Sandbox *sandbox) {
 static bool idleness_pauses(const Sandbox *sandbox) {
     GVariant *origins = sandbox->record->origins;
     bool given = str_equal(dict_string(origins, SETTING_NAMES[SETTING_AUTO_STOP]), ORIGIN_COMMAND);
-    return g_hash_table_size(sandbox->processes) > 0 && !given && policy_ceiling(SETTING_AUTO_STOP) == QUANTITY_NONE;
+    return processes_count_ordinary(sandbox) > 0 && !given && policy_ceiling(SETTING_AUTO_STOP) == QUANTITY_NONE;
 }
 
 static const char *idle_action(const Sandbox *sandbox) {
@@ -135,6 +137,7 @@ static void rearm_main(void *data) {
 }
 
 void timers_sync(Sandbox *sandbox) {
+    activation_sync(sandbox, sandbox_start_for_visitor);
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->timing);
     for (Timer timer = 0; timer < TIMERS; timer++) {
         g_autoptr(GError) error = NULL;

@@ -15,6 +15,19 @@ GHashTable *process_table_new(void) {
     return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)process_free);
 }
 
+bool process_is_service(const Sandbox *sandbox, guint64 id) {
+    const Process *process = g_hash_table_lookup(sandbox->processes, &id);
+    return process ? dict_has(process->about, "service") : id != 0 && id == sandbox->record->on_start_process;
+}
+
+unsigned processes_count_ordinary(const Sandbox *sandbox) {
+    g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
+    unsigned count = 0;
+    for (GList *link = all; link; link = link->next)
+        count += !dict_has(((const Process *)link->data)->about, "service");
+    return count;
+}
+
 void processes_note(Sandbox *sandbox, const char *line) {
     g_autoptr(GList) all = g_hash_table_get_values(sandbox->processes);
     for (GList *link = all; link; link = link->next) {

@@ -19,6 +19,10 @@ typedef struct {
 } Process;
 
 GHashTable *process_table_new(void);
+/* Whether that command is a service, or the one for OnStart=, which may have ended and left a daemon behind. */
+bool process_is_service(const Sandbox *sandbox, guint64 id);
+/* How many of the running commands are not. */
+unsigned processes_count_ordinary(const Sandbox *sandbox);
 /* Adds a line to what the clients of all running commands are told at the end. */
 void processes_note(Sandbox *sandbox, const char *line);
 /* The same for a program that was killed for its ABI. Its path may be NULL. */

@@ -39,22 +39,32 @@ static guint64 output_store(const Sandbox *sandbox, guint64 id, GVariant *report
     return dict_number(report, cut) + (output.written ? 0 : size);
 }
 
+static void entry_drop(Sandbox *sandbox, unsigned index) {
+    GPtrArray *entries = sandbox->record->finished;
+    for (const char *const *stream = STREAMS; *stream; stream++) {
+        g_autofree char *path = output_path(sandbox, dict_number(entries->pdata[index], "id"), *stream);
+        unlink(path);
+    }
+    g_ptr_array_remove_index(entries, index);
+}
+
+/* Of a service, only the last run is kept. */
 void history_add(Sandbox *sandbox, GVariant *entry, GVariant *report) {
     guint64 id = dict_number(entry, "id");
     guint64 out_cut = output_store(sandbox, id, report, "stdout");
     guint64 err_cut = output_store(sandbox, id, report, "stderr");
     GPtrArray *entries = sandbox->record->finished;
-    for (unsigned i = entries->len; i-- > 0;)
+    const char *service = dict_string(entry, "service");
+    for (unsigned i = entries->len; i-- > 0;) {
         if (dict_number(entries->pdata[i], "id") == id)
             g_ptr_array_remove_index(entries, i);
+        else if (service && str_equal(dict_string(entries->pdata[i], "service"), service))
+            entry_drop(sandbox, i);
+    }
     dicts_add(entries,
               dict_with(entry, "stdout-cut", value_number(out_cut), "stderr-cut", value_number(err_cut), NULL));
-    for (; entries->len > HISTORY_LIMIT; g_ptr_array_remove_index(entries, 0)) {
-        for (const char *const *stream = STREAMS; *stream; stream++) {
-            g_autofree char *path = output_path(sandbox, dict_number(entries->pdata[0], "id"), *stream);
-            unlink(path);
-        }
-    }
+    while (entries->len > HISTORY_LIMIT)
+        entry_drop(sandbox, 0);
 
     store_save(sandbox, NULL);
 }

@@ -1,5 +1,7 @@
 #include "service/model/plan.h"
 
+#include "common/protocol/layout.h"
+
 static const Field identity_fields[] = {
     {"uid", FIELD_NUMBER, offsetof(Identity, uid), .required = true},
     {"gid", FIELD_NUMBER, offsetof(Identity, gid), .required = true},
@@ -18,6 +20,7 @@ static const Field share_fields[] = {
     {"optional", FIELD_FLAG, offsetof(Share, optional)},
     {"origin", FIELD_TEXT, offsetof(Share, origin)},
     {"exposes", FIELD_BYTES, offsetof(Share, exposes)},
+    {"place", FIELD_BYTES, offsetof(Share, place)},
     {NULL},
 };
 const Schema share_schema = {sizeof(Share), share_fields};
@@ -40,6 +43,9 @@ static const Field plan_fields[] = {
     {"home", FIELD_TEXT, offsetof(Plan, saved_home)},
     {"setup", FIELD_BYTES_LIST, offsetof(Plan, setup)},
     {"on-create", FIELD_BYTES_LIST, offsetof(Plan, on_create)},
+    {"on-start", FIELD_BYTES_LIST, offsetof(Plan, on_start)},
+    {"services", FIELD_DICTS, offsetof(Plan, services)},
+    {"copy", FIELD_BYTES_LIST, offsetof(Plan, copies)},
     {"isolation", FIELD_TEXT, offsetof(Plan, isolation)},
     {"containers", FIELD_FLAG, offsetof(Plan, containers)},
     {"device", FIELD_BYTES_LIST, offsetof(Plan, devices)},
@@ -49,6 +55,24 @@ static const Field plan_fields[] = {
     {NULL},
 };
 const Schema plan_schema = {sizeof(Plan), plan_fields};
+
+int service_index(const Plan *plan, const char *name) {
+    for (unsigned i = 0; i < plan->services->len; i++)
+        if (str_equal(dict_string(plan->services->pdata[i], "name"), name))
+            return (int)i;
+    return -1;
+}
+
+bool plan_check_services(const Plan *plan, GError **error) {
+    if (plan->services->len > SERVICES_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d services", SERVICES_LIMIT);
+    for (unsigned i = 0; i < plan->services->len; i++) {
+        const char *name = dict_string(plan->services->pdata[i], "name");
+        if (!service_check(name ? name : "", dict_string(plan->services->pdata[i], "command"), error))
+            return false;
+    }
+    return true;
+}
 
 int share_index(GPtrArray *shares, const char *path) {
     for (unsigned i = 0; i < shares->len; i++)

@@ -28,6 +28,7 @@ typedef struct {
     bool optional; /* it is left out if it is missing */
     char *origin;  /* who asked for it: one of ORIGIN_*, or a file and line */
     char *exposes; /* a home or a place of credentials that it would show */
+    char *place;   /* where an image's sandbox has it, if the image has that path itself */
 } Share;
 extern const Schema share_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Share, coded_unref)
@@ -54,6 +55,9 @@ typedef struct {
     char *saved_home;
     GPtrArray *setup;
     GPtrArray *on_create;
+    GPtrArray *on_start;
+    GPtrArray *services; /* each has a "name", a "command" for the shell, and an "origin" */
+    GPtrArray *copies;   /* paths in the owner's home, beside those that their defaults.conf has now */
 
     char *isolation; /* one of ISOLATION_NAMES; NULL for namespaces. It never changes while the sandbox runs. */
     bool containers;
@@ -65,6 +69,13 @@ typedef struct {
 extern const Schema plan_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, coded_unref)
 
+/* What init sets up at a start. */
+#define FIXED_WHILE_RUNNING \
+    STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git", "containers", "device", "gpu", "nested", "allow-32-bit")
+
+/* -1 if the plan has none of that name. */
+int service_index(const Plan *plan, const char *name);
+bool plan_check_services(const Plan *plan, GError **error);
 /* -1 or NULL if the list has no share with that path. */
 int share_index(GPtrArray *shares, const char *path);
 const Share *share_find(GPtrArray *shares, const char *path);

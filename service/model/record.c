@@ -1,6 +1,7 @@
 #include "service/model/record.h"
 
 #include "common/base/path.h"
+#include "common/protocol/layout.h"
 
 static const Field tree_fields[] = {
     {"name", FIELD_TEXT, offsetof(Tree, name), .required = true},
@@ -57,6 +58,7 @@ static const Field record_fields[] = {
     {"verifies", FIELD_DICT, offsetof(Record, verifies)},
     {"user", FIELD_STRUCT, offsetof(Record, user), .required = true, .schema = &identity_schema},
     {"plan", FIELD_STRUCT, offsetof(Record, plan), .required = true, .schema = &plan_schema},
+    {"pending", FIELD_STRUCT, offsetof(Record, pending), .schema = &plan_schema},
     {"options", FIELD_DICT, offsetof(Record, options)},
     {"settings", FIELD_DICT, offsetof(Record, settings)},
     {"origins", FIELD_DICT, offsetof(Record, origins)},
@@ -95,6 +97,8 @@ static const Field record_fields[] = {
     {"device-numbers", FIELD_TEXTS, offsetof(Record, device_numbers)},
     {"ports", FIELD_DICTS, offsetof(Record, ports)},
     {"last-process", FIELD_NUMBER, offsetof(Record, last_process)},
+    {"on-start-due", FIELD_FLAG, offsetof(Record, on_start_due)},
+    {"on-start-process", FIELD_NUMBER, offsetof(Record, on_start_process)},
     {"finished", FIELD_DICTS, offsetof(Record, finished)},
     {"hosts", FIELD_DICTS, offsetof(Record, hosts)},
     {"active-at", FIELD_NUMBER, offsetof(Record, active_at)},
@@ -109,6 +113,41 @@ const Schema record_schema = {sizeof(Record), record_fields};
 void record_take_plan(Record *record, Plan *plan) {
     coded_unref(record->plan);
     record->plan = plan;
+}
+
+bool record_has_withdrawn(const Record *record, const char *kind, const char *text) {
+    g_autofree char *key = g_strconcat(kind, " ", text, NULL);
+    return list_has(record->withdrawn, key);
+}
+
+static bool share_was_mounted(const Share *share) {
+    return str_equal(share->origin, ORIGIN_COMMAND) || str_equal(share->origin, ORIGIN_AGENT);
+}
+
+/* The owner may have mounted and unmounted paths since the change. */
+Plan *record_next_plan(const Record *record) {
+    Plan *plan = coded_copy(record->plan);
+    if (!record->pending)
+        return plan;
+    coded_assign(plan, record->pending, FIXED_WHILE_RUNNING);
+    for (unsigned i = plan->shares->len; i-- > 0;) {
+        const Share *share = plan->shares->pdata[i];
+        if (share_was_mounted(share) || record_has_withdrawn(record, "share", share->path))
+            g_ptr_array_remove_index(plan->shares, i);
+    }
+    for (unsigned i = 0; i < record->plan->shares->len; i++) {
+        const Share *share = record->plan->shares->pdata[i];
+        if (share_was_mounted(share) && !share_find(plan->shares, share->path))
+            g_ptr_array_add(plan->shares, coded_ref(share));
+    }
+    return plan;
+}
+
+void record_apply_pending(Record *record) {
+    if (!record->pending || record->memory)
+        return;
+    record_take_plan(record, record_next_plan(record));
+    coded_set(&record->pending, NULL);
 }
 
 const Tree *record_tree(const Record *record, const char *name) {

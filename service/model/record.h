@@ -72,6 +72,7 @@ typedef struct {
     /* What it is given. */
     Identity *user;
     Plan *plan;
+    Plan *pending;        /* has what FIXED_WHILE_RUNNING will be after this run; NULL if that stays as it is */
     GVariant *options;    /* those that it was made with */
     GVariant *settings;   /* its timers and limits, by SETTING_NAMES */
     GVariant *origins;    /* who chose each of those */
@@ -116,6 +117,8 @@ typedef struct {
     GPtrArray *device_numbers;
     GPtrArray *ports;
     guint64 last_process;
+    bool on_start_due;        /* its OnStart= commands have yet to begin */
+    guint64 on_start_process; /* the command that runs them */
     GPtrArray *finished; /* see service/model/history.h */
 
     /* As of the last save. The sandbox has the present figures. */
@@ -131,6 +134,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, coded_unref)
 
 /* Takes plan. */
 void record_take_plan(Record *record, Plan *plan);
+/* A copy of the plan, as the next start will have it. */
+Plan *record_next_plan(const Record *record);
+/* Makes that the plan, unless saved processes will go on with the present one. It must not be running. */
+void record_apply_pending(Record *record);
+/* Whether the owner has taken away that rule of a kind, that "share" or that "service". */
+bool record_has_withdrawn(const Record *record, const char *kind, const char *text);
 /* NULL if it has none of that name. */
 const Tree *record_tree(const Record *record, const char *name);
 /* Takes tree, which replaces the one of its name. */

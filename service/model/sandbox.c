@@ -51,6 +51,8 @@ static void sandbox_clear(void *data) {
     g_free(sandbox->dropped);
     g_free(sandbox->misfit);
     g_free(sandbox->resume_notice);
+    g_free(sandbox->copies_told);
+    g_free(sandbox->services.notice);
     g_free(sandbox->checkpoint_problem);
     g_clear_pointer(&sandbox->hosts, g_tree_unref);
     g_free(sandbox->summary);

@@ -23,6 +23,7 @@ typedef enum {
     STATES,
 } State;
 
+typedef struct Activation Activation;
 typedef struct BackendState BackendState;
 typedef struct Link Link;
 typedef struct Network Network;
@@ -69,6 +70,15 @@ typedef struct {
     guint64 pinned_files;
 } Guard;
 
+/* How far the start of its services is. */
+typedef struct {
+    bool held;         /* it is being created, which comes first */
+    unsigned starting; /* fibers that commands wait for */
+    FiberCond started;
+    gint64 listen_by; /* monotonic: until then, a visitor waits for a port that nothing listens on */
+    char *notice;     /* that the owner has yet to be told */
+} Services;
+
 typedef struct {
     char *id;
     uid_t owner;
@@ -103,10 +113,13 @@ typedef struct {
     gint64 checkpoint_at;     /* monotonic: when one was last tried */
     gint64 checkpoint_began;  /* monotonic; 0 unless somebody waits for one */
     char *checkpoint_problem; /* why the last one failed */
+    char *copies_told;        /* what the owner last heard of the files that Copy= left out */
+    Activation *activation;   /* NULL unless the daemon holds its published ports */
 
     /* While it runs. */
     BackendState *backend_state; /* NULL until it has run */
     Guard guard;
+    Services services;
     Network *network;
     Network *prepared;     /* the same, until the start needs it */
     GHashTable *processes; /* by ID */

@@ -18,7 +18,7 @@
 /* The table in helpers/planner/main.c. */
 #define PLANNER_JOBS                                                                                                   \
     STRV("plan", "rules", "links", "templates", "project", "resolve", "explain-path", "secret-registry", "ssh",        \
-         "known-hosts")
+         "known-hosts", "copies")
 
 typedef struct {
     uid_t user;

@@ -6,6 +6,7 @@
 #include "service/model/hosts.h"
 #include "service/model/usage.h"
 #include "service/model/workers.h"
+#include "service/net/activation.h"
 #include "service/net/egress.h"
 #include "service/net/ports.h"
 #include "service/net/questions.h"
@@ -127,8 +128,11 @@ typedef struct {
 } Call;
 
 static GVariant *sockets_make(const Network *network, GVariant *request, Fds *fds) {
-    network->on_visitor(network->sandbox);
-    return backend_of(network->sandbox)->open_port(network->sandbox, (guint16)dict_number(request, "port"), fds);
+    Sandbox *sandbox = network->sandbox;
+    bool starting = network->on_visitor(sandbox);
+    g_autoptr(GVariant) sockets =
+        g_variant_ref_sink(backend_of(sandbox)->open_port(sandbox, (guint16)dict_number(request, "port"), fds));
+    return dict_with(sockets, "starting", value_flag(starting), NULL);
 }
 
 /* In a burst of calls the gateway can fall behind, and its socket is full then. body is NULL for a failure. */
@@ -206,10 +210,12 @@ static void gateway_forget(Network *network) {
 
 static void gateway_accept(Network *network) {
     auto_fd int fd = accept4(network->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    activation_send_listeners(network->sandbox, fd);
     if (!policy_send(network, fd)) {
         fiber_sleep(100 * MSEC);
         return;
     }
+    activation_hand_over(network->sandbox, fd);
     network_drain(network->sandbox);
     gateway_forget(network);
     network->gateway = fd_steal(&fd);

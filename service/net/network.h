@@ -5,8 +5,9 @@
 #include "common/rules/address.h"
 #include "service/model/sandbox.h"
 
-/* Called before a connection to a published port goes in. It may wait. */
-typedef void (*VisitorHandler)(Sandbox *sandbox);
+/* Called before a connection to a published port goes in. It may wait. Returns whether a server may yet begin to
+ * listen. */
+typedef bool (*VisitorHandler)(Sandbox *sandbox);
 
 /* Starts the gateway's sockets, and loads a ruleset for rules, which are as from rules_describe(). */
 bool network_prepare(Sandbox *sandbox, GVariant *rules, GError **error);

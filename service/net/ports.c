@@ -2,6 +2,7 @@
 
 #include "service/model/rules.h"
 #include "service/model/store.h"
+#include "service/net/activation.h"
 #include "service/net/network.h"
 
 static GVariant *row_find(GPtrArray *rows, guint64 port) {
@@ -144,7 +145,8 @@ GVariant *ports_describe(Sandbox *sandbox, bool listening) {
     for (unsigned i = 0; i < wishes->len; i++) {
         guint64 port = dict_number(wishes->pdata[i], "port");
         GVariant *server = row_find(servers, port);
-        guint64 host_port = sandbox->network ? dict_number(row_find(bound, port), "host-port") : 0;
+        guint64 host_port =
+            sandbox->network ? dict_number(row_find(bound, port), "host-port") : activation_host_port(sandbox, port);
         g_autofree char *why = sandbox->network ? failure_explain(wishes->pdata[i], row_find(bound, port)) : NULL;
         dicts_add(rows, dict_with(server ? server : nothing, "port", value_number(port), "published", value_flag(true),
                                   "host-port", host_port ? value_number(host_port) : NULL, "listening",

@@ -10,11 +10,11 @@
 #include "service/net/network.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
-#include "service/ops/hide.h"
 #include "service/ops/image-roots.h"
 #include "service/ops/isolate.h"
 #include "service/ops/move.h"
 #include "service/ops/planner.h"
+#include "service/ops/reconfigure.h"
 #include "service/ops/replan.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
@@ -22,7 +22,7 @@
 #include "service/secrets/lending.h"
 
 /* What a change can touch in the record. The rest may have moved on while it waited. */
-#define CHANGED_KEYS STRV("plan", "settings", "origins", "project", "template", "withdrawn")
+#define CHANGED_KEYS STRV("plan", "settings", "origins", "project", "template", "withdrawn", "pending", "options")
 
 static void record_restore(Sandbox *sandbox, const Record *before) {
     coded_assign(sandbox->record, before, CHANGED_KEYS);
@@ -258,21 +258,9 @@ static void memory_warn(const Sandbox *sandbox, GPtrArray *notices) {
         g_strdup_printf("the VM was started with %s of memory, and gets more only at its next start", started));
 }
 
-bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
+static bool settings_change(Sandbox *sandbox, const Request *request, GPtrArray *added, GPtrArray *approved,
+                            GPtrArray *notices, GError **error) {
     GVariant *options = request->options;
-    if (dict_has(options, "workspace"))
-        return sandbox_move(sandbox, request, notices, error);
-    if (dict_has(options, "hide"))
-        return sandbox_hide(sandbox, request, notices, error);
-    if (dict_has(options, "isolation") || dict_has(options, "containers"))
-        return sandbox_isolate(sandbox, request, notices, error);
-    g_autoptr(GPtrArray) approved = list_new();
-    g_autoptr(GPtrArray) added = sandbox_check_usable(sandbox, error) && admission_check_settings(options, error)
-                                     ? additions_parse(sandbox, request, error)
-                                     : NULL;
-    if (!added || !additions_admit(sandbox, request, added, approved, error))
-        return false;
-
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     g_autoptr(Record) before = coded_copy(sandbox->record);
 
@@ -313,6 +301,30 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     if (dict_has(options, "memory"))
         memory_warn(sandbox, notices);
     return true;
+}
+
+static bool options_have_any(GVariant *options, const char *const *keys) {
+    for (; *keys; keys++)
+        if (dict_has(options, *keys))
+            return true;
+    return false;
+}
+
+bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
+    GVariant *options = request->options;
+    if (dict_has(options, "workspace"))
+        return sandbox_move(sandbox, request, notices, error);
+    if (dict_has(options, "isolation") || dict_has(options, "containers"))
+        return sandbox_isolate(sandbox, request, notices, error);
+    g_autoptr(GPtrArray) approved = list_new();
+    if (!sandbox_check_usable(sandbox, error) || !admission_check_settings(options, error))
+        return false;
+    g_autoptr(GPtrArray) added = additions_parse(sandbox, request, error);
+    if (!added || !additions_admit(sandbox, request, added, approved, error))
+        return false;
+    if (options_have_any(options, RECONFIGURED) && !sandbox_reconfigure(sandbox, request, notices, error))
+        return false;
+    return settings_change(sandbox, request, added, approved, notices, error);
 }
 
 bool sandbox_grant(Sandbox *sandbox, const Request *request, GVariant *grant, bool until_stopped, GError **error) {

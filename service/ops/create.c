@@ -6,16 +6,19 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/pool.h"
 #include "service/lifecycle/risky.h"
+#include "service/lifecycle/services.h"
 #include "service/model/audit.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/net/network.h"
 #include "service/net/ports.h"
 #include "service/net/rules.h"
+#include "service/ops/copies.h"
 #include "service/ops/image-roots.h"
 #include "service/ops/isolate.h"
 #include "service/ops/planner.h"
 #include "service/ops/prepare.h"
+#include "service/ops/reconfigure.h"
 #include "service/ops/replan.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
@@ -69,14 +72,27 @@ static Sandbox *existing_find(const Creation *creation, const char *workspace, G
     return NULL;
 }
 
-static bool contradiction(const Sandbox *sandbox, const char *relation, const char *option, const char *value,
-                          GError **error) {
+/* The words of the command that gives the sandbox that option; NULL if none does. */
+static char *remedy_find(const Sandbox *sandbox, const char *option, const char *value) {
+    g_autofree char *flag = g_strconcat("--", option, NULL);
+    if (g_str_has_prefix(option, "read-"))
+        return text_command(STRV("mount", sandbox->name, value, str_equal(option, "read-only") ? flag : NULL));
+    if (!g_strv_contains(RECONFIGURED, option) && !str_equal(option, "workspace"))
+        return NULL;
+    return text_command(STRV("set", sandbox->name, flag, value));
+}
+
+/* value is what the request asks for, or NULL for a flag. */
+static bool contradiction(const Sandbox *sandbox, const char *option, const char *value, GError **error) {
     g_autofree char *quoted = value ? text_quote(value) : NULL;
     g_autofree char *shown = g_strjoin(" ", option, quoted, NULL);
+    g_autofree char *remedy = remedy_find(sandbox, option, value);
+    g_autofree char *advice =
+        remedy ? g_strdup_printf("run `sandboxctl %s`", remedy) : g_strdup("leave the option out");
     return error_set(error, ERROR_CONFLICT,
-                     "the sandbox '%s' was made %s --%s, and start does not change that: leave the option out, "
-                     "give a new sandbox another name, or remove this one with `sandboxctl rm %s`",
-                     sandbox->name, relation, shown, sandbox->name);
+                     "the sandbox '%s' was made without --%s, and start does not change that: %s, or give a new "
+                     "sandbox another name",
+                     sandbox->name, shown, advice);
 }
 
 /* A pattern doesn't count once its opposite follows it. */
@@ -140,7 +156,7 @@ static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError *
                          : dict_flag(options, "read-only-workspace") ? "read-only"
                                                                      : NULL;
     if (dict_flag(options, "no-checkpoints") && sandbox_has_checkpoints(sandbox))
-        return contradiction(sandbox, "without", "no-checkpoints", NULL, error);
+        return contradiction(sandbox, "no-checkpoints", NULL, error);
     if (!wanted || str_equal(wanted, sandbox_workspace_mode(sandbox)))
         return true;
     return error_set(error, ERROR_CONFLICT,
@@ -152,29 +168,30 @@ static bool workspace_agrees(const Sandbox *sandbox, GVariant *options, GError *
 
 /* Asking for less than the sandbox has is no contradiction. */
 static bool options_agree(const Sandbox *sandbox, GVariant *settled, GError **error) {
-    const Plan *plan = sandbox->record->plan;
+    g_autoptr(Plan) plan = record_next_plan(sandbox->record);
     if (dict_has(settled, "template") && !str_equal(dict_string(settled, "template"), sandbox->record->template))
-        return contradiction(sandbox, "with", "template", sandbox->record->template, error);
+        return contradiction(sandbox, "template", dict_string(settled, "template"), error);
     if (dict_has(settled, "workspace") && !str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)))
-        return contradiction(sandbox, "with", "workspace", sandbox_workspace(sandbox), error);
+        return contradiction(sandbox, "workspace", dict_string(settled, "workspace"), error);
     for (const char *const *key = STRV("read-only", "read-write", "volume", "env", "device"); *key; key++) {
         g_auto(GStrv) values = dict_strings(settled, *key);
         for (char **value = values; *value; value++) {
             if (plan_has(plan, *key, *value))
                 continue;
-            bool secret = str_equal(*key, "env");
-            g_autofree char *shown = g_strndup(*value, secret ? strcspn(*value, "=") : strlen(*value));
-            return contradiction(sandbox, secret ? "without this value of" : "without", *key, shown, error);
+            /* A variable's value may be a secret. */
+            g_autofree char *name = g_strndup(*value, strcspn(*value, "="));
+            g_autofree char *shown = str_equal(*key, "env") ? g_strconcat(name, "=...", NULL) : g_strdup(*value);
+            return contradiction(sandbox, *key, shown, error);
         }
     }
     if (dict_has(settled, "image") && !root_goes_by(sandbox, dict_string(settled, "image")))
-        return contradiction(sandbox, "without", "image", dict_string(settled, "image"), error);
+        return contradiction(sandbox, "image", dict_string(settled, "image"), error);
     if (dict_flag(settled, "nested") && !plan->nested)
-        return contradiction(sandbox, "without", "nested", NULL, error);
+        return contradiction(sandbox, "nested", NULL, error);
     if (dict_flag(settled, "allow-32-bit") && !plan->allows_32_bit)
-        return contradiction(sandbox, "without", "allow-32-bit", NULL, error);
+        return contradiction(sandbox, "allow-32-bit", NULL, error);
     if (dict_flag(settled, "gpu") && !plan->gpu)
-        return contradiction(sandbox, "without", "gpu", NULL, error);
+        return contradiction(sandbox, "gpu", NULL, error);
     if (!isolation_agrees(sandbox, settled, error) || !patterns_agree(sandbox, settled, error))
         return false;
     return rules_agree(sandbox, settled, error);
@@ -262,6 +279,7 @@ static Sandbox *sandbox_register(const Creation *creation, const Proposal *propo
     const char *given = dict_string(creation->request.options, "name");
     record->name = given ? g_strdup(given) : name_choose(owner, record->workspace, sandbox->id, record->ephemeral);
     sandbox_take_record(sandbox, record);
+    sandbox->services.held = true;
     sandbox_join(sandbox, STATE_NEW);
     return sandbox;
 }
@@ -401,6 +419,21 @@ static GVariant *plan_request(Creation *creation, const Sandbox *existing, const
                     : plan_new(&creation->request, options, error);
 }
 
+/* What runs in the started sandbox before the caller's own commands. */
+static bool sandbox_furnish(Sandbox *sandbox, Creation *creation, bool has_defaults, GError **error) {
+    const Request *request = &creation->request;
+    services_await(sandbox, creation->notices);
+    if ((has_defaults || sandbox->record->plan->copies->len > 0) && !dict_flag(sandbox->record->options, "bare"))
+        copies_bring(sandbox, request, creation->created, creation->notices);
+    if (!creation->created)
+        return true;
+    bool prepared = sandbox_run_first_commands(sandbox, request->caller, error);
+    sandbox->services.held = false;
+    services_sync(sandbox);
+    services_await(sandbox, creation->notices);
+    return prepared;
+}
+
 Sandbox *sandbox_create(Creation *creation, GError **error) {
     const char *workspace = dict_string(creation->request.options,
                                         dict_has(creation->request.options, "workspace") ? "workspace" : "directory");
@@ -442,7 +475,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
                           : !sandbox_resume(sandbox, creation, planned, error))
         return NULL;
     g_clear_pointer(&hold, layers_release);
-    if (creation->created && !sandbox_run_first_commands(sandbox, creation->request.caller, error))
+    if (!sandbox_furnish(sandbox, creation, dict_flag(planned, "has-defaults"), error))
         return NULL;
     GVariant *project = sandbox->record->project;
     isolation_tell(sandbox, creation->notices);

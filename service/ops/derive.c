@@ -15,7 +15,7 @@
 #define LACKED_PATHS_LIMIT 100
 #define INHERITED                                                                                                      \
     STRV("template", "workspace", "approved", "options", "user", "settings", "origins", "project", "withdrawn",        \
-         "proxy", "was-writable", "commits", "hidden", "seed", "ssh-agents", "image")
+         "proxy", "was-writable", "pending", "commits", "hidden", "seed", "ssh-agents", "image")
 
 Record *derive_fork_record(const Sandbox *parent) {
     Record *record = coded_new(&record_schema);
@@ -34,6 +34,7 @@ Record *derive_fork_record(const Sandbox *parent) {
 
 Record *derive_clean_record(const Sandbox *parent, bool workspace) {
     Record *record = derive_fork_record(parent);
+    record_apply_pending(record);
     /* Nobody else has this plan yet. */
     Plan *plan = record->plan;
     for (unsigned i = plan->rules->len; i-- > 0;)
@@ -47,6 +48,9 @@ Record *derive_clean_record(const Sandbox *parent, bool workspace) {
             g_ptr_array_remove_index(plan->shares, i);
     }
     g_ptr_array_set_size(plan->volumes, 0);
+    /* They may need what OnCreate= makes. */
+    g_ptr_array_set_size(plan->services, 0);
+    g_ptr_array_set_size(plan->on_start, 0);
     list_take(&plan->env, list_from(list_strv(plan->plain_env)));
     record->ephemeral = true;
     if (workspace)

@@ -127,6 +127,8 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "accelerator", accelerator_describe(sandbox),                           //
                     "containers", value_flag(plan->containers),                             //
                     "devices", value_bytes_list(list_strv(plan->devices)),                  //
+                    "services", dicts_pack(plan->services), //
+                    "pending", sandbox->record->pending ? value_flag(true) : NULL, //
                     "weakened", value_texts(list_strv(weakened)),                           //
                     "path", g_variant_new_object_path(path),                                //
                     "volumes", value_bytes_list(list_strv(plan->volumes)),                  //

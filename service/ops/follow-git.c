@@ -35,7 +35,7 @@ static void shares_merge(const Sandbox *sandbox, Plan *plan, const Plan *fresh) 
     for (unsigned i = 0; i < fresh->shares->len; i++) {
         const Share *share = fresh->shares->pdata[i];
         if (share_is_gits(share) && !share_find(plan->shares, share->path) &&
-            !replan_is_withdrawn(sandbox, "share", share->path))
+            !record_has_withdrawn(sandbox->record, "share", share->path))
             g_ptr_array_add(plan->shares, coded_ref(share));
     }
 }

@@ -58,6 +58,11 @@ static bool report_is_sound(GStrv digests, GStrv env, GStrv apt) {
     return sound;
 }
 
+static GVariant *detail_take(GVariant *report, const char *key, size_t limit) {
+    const char *text = dict_string(report, key);
+    return value_text(text && strlen(text) <= limit ? text : NULL);
+}
+
 /* The image may have taken the worker over, so nothing is copied from its report unchecked. */
 static GVariant *image_build(const char *name, const char *layer, GVariant *report, GError **error) {
     g_auto(GStrv) digests = dict_strings(report, "digests");
@@ -79,7 +84,7 @@ static GVariant *image_build(const char *name, const char *layer, GVariant *repo
                      value_texts((const char *const *)apt), "size",
                      value_number(MIN(dict_number(report, "size"), IMAGE_SIZE_LIMIT)), "files",
                      value_number(MIN(dict_number(report, "files"), IMAGE_FILES_LIMIT)), "created",
-                     value_number((guint64)(g_get_real_time() / SECONDS)), "expires", value_number(PIN_FOREVER), NULL));
+                     value_number((guint64)(g_get_real_time() / SECONDS)), "expires", value_number(PIN_FOREVER), "user", detail_take(report, "user", IMAGE_NAME_LIMIT), "workdir", detail_take(report, "workdir", PATH_MAX), "devcontainer", detail_take(report, "devcontainer", IMAGE_LABEL_LIMIT), NULL));
     return NULL;
 }
 

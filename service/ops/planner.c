@@ -119,9 +119,8 @@ bool proposal_check(const Proposal *proposal, uid_t owner, GVariant *options, co
     const char *home = proposal->user->home;
     if (proposal->user->uid != owner || !path_is_clean(home))
         return error_set(error, ERROR_FAILED, "the plan is for another user");
-    /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
-    if (owner == 0 && plan_nests_on_host(plan))
-        return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
+    if (!admission_check_extras(plan, owner, error) || !plan_check_services(plan, error))
+        return false;
     if (!plan_check_isolation(plan, error) || !rules_check(plan->rules, error) || !caches_check(plan, home, error))
         return false;
     for (unsigned i = 0; i < plan->shares->len; i++) {

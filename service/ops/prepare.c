@@ -1,12 +1,11 @@
 #include "service/ops/prepare.h"
 
 #include "common/base/text.h"
-#include "common/protocol/exit-line.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/process.h"
 #include "service/model/store.h"
 #include "service/ops/capture.h"
 #include "service/ops/derive.h"
+#include "service/ops/inside.h"
 #include "service/ops/snapshot.h"
 #include "service/storage/tree.h"
 
@@ -15,48 +14,26 @@
 #define TAIL_LIMIT 1500
 #define CANCEL_INTERVAL (200 * MSEC)
 
-/* Keeps the end of what comes, until the end of the stream or a cancel. */
-static void stream_drain(int fd, const Operation *operation, GString *tail) {
-    char chunk[4096];
-    for (ssize_t n = 1; n > 0 && !operation->cancelled;) {
-        if (!fiber_wait_fd(fd, POLLIN, deadline_in(CANCEL_INTERVAL)))
-            continue;
-        n = read(fd, chunk, sizeof chunk);
-        g_string_append_len(tail, chunk, MAX(n, 0));
-        g_string_erase(tail, 0, (gssize)(tail->len - MIN(tail->len, TAIL_LIMIT)));
-    }
-}
-
 static bool command_run(Sandbox *builder, const Caller *caller, const Operation *operation, const char *key,
                         const char *line, GError **error) {
-    bool root = str_equal(key, "Setup") && builder->record->image != NULL;
     g_autofree char *script = g_strconcat("exec 2>&1; ", line, NULL);
-    g_autoptr(GVariant) options =
-        g_variant_ref_sink(dict_new("timeout", value_number(SETUP_TIMEOUT), "root", value_flag(root), NULL));
-    g_auto(Fds) fds = {0};
-    GVariant *started = process_exec(builder, caller, STRV("/bin/sh", "-ec", script), options, &fds, error);
-    g_autoptr(GVariant) process = started ? g_variant_ref_sink(started) : NULL;
-    if (!process)
-        return false;
-    auto_fd int input = fds_take(&fds, process, "stdin");
-    auto_fd int output = fds_take(&fds, process, "stdout");
-    auto_fd int control = fds_take(&fds, process, "control");
     g_autoptr(GString) said = g_string_new(NULL);
-    g_autoptr(GString) lines = g_string_new("\n");
-    fd_close(&input);
-    stream_drain(output, operation, said);
-    stream_drain(control, operation, lines);
-    int status = exit_status_find(lines->str);
-    if (status < 0)
-        status = STATUS_FAILURE;
+    InsideCommand command = {STRV("/bin/sh", "-ec", script),
+                             .root = str_equal(key, "Setup") && builder->record->image != NULL,
+                             .timeout = SETUP_TIMEOUT,
+                             .operation = operation,
+                             .kept = TAIL_LIMIT,
+                             .output = said};
+    if (!inside_run(builder, caller, &command, error))
+        return false;
     g_autofree char *shown = text_quote(line);
     g_autofree char *tail = text_escape(g_strdelimit(g_strstrip(said->str), "\n", '|'));
     if (operation->cancelled)
         return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
-    if (status != 0)
+    if (command.status != 0)
         return error_set(error, ERROR_FAILED,
                          "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s", key, shown,
-                         (unsigned)status, strstr(lines->str, "\ndenied ") ? ", and a host was blocked" : "",
+                         (unsigned)command.status, command.blocked ? ", and a host was blocked" : "",
                          builder->name, tail);
     return true;
 }
@@ -178,13 +155,14 @@ bool sandbox_run_first_commands(Sandbox *sandbox, const Caller *caller, GError *
     g_autoptr(GVariant) progress = g_variant_ref_sink(dict_new("phase", value_text("setting up"), NULL));
     g_autoptr(GError) failure = NULL;
     operation_progress(operation, progress);
+    guint64 earlier = sandbox->last_process;
     guint64 ran = 0;
     while (!failure && commands[ran])
         command_run(sandbox, caller, operation, "OnCreate", commands[ran++], &failure);
     operation_finish(sandbox, operation, failure);
     /* Others can find the sandbox by now, and may have begun to work in it. */
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
-    if (failure && sandbox->state != STATE_REMOVED && sandbox->last_process <= ran)
+    if (failure && sandbox->state != STATE_REMOVED && sandbox->last_process <= earlier + ran)
         sandbox_remove_locked(sandbox, NULL, "start failed", NULL);
     if (!failure && sandbox->state != STATE_REMOVED) {
         sandbox->record->unprepared = false;

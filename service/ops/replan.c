@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/protocol/layout.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/services.h"
 #include "service/model/audit.h"
 #include "service/model/rules.h"
 #include "service/net/rules.h"
@@ -14,9 +15,11 @@
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
 
-/* What init sets up at a start. */
-#define FIXED_WHILE_RUNNING                                                                                            \
-    STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git", "containers")
+typedef enum {
+    FOLLOW_RESTRICTIONS, /* the present plan, with what the project's files restrict */
+    FOLLOW_AFRESH,
+    FOLLOW_TEMPLATE, /* afresh from another template, but the project's files can't have dropped a restriction */
+} Following;
 
 static bool origin_is_owners(const char *origin) {
     return str_equal(origin, ORIGIN_COMMAND) || str_equal(origin, ORIGIN_APPROVAL);
@@ -43,11 +46,6 @@ void replan_remember_writable(Sandbox *sandbox) {
     list_take(&record->was_writable, all);
 }
 
-bool replan_is_withdrawn(const Sandbox *sandbox, const char *kind, const char *text) {
-    g_autofree char *key = g_strconcat(kind, " ", text, NULL);
-    return list_has(sandbox->record->withdrawn, key);
-}
-
 /* The owner's own, where they are once the workspace is at that path. */
 static GVariant *shares_chosen(const Sandbox *sandbox, const char *workspace, bool writable) {
     GPtrArray *shares = sandbox->record->plan->shares;
@@ -60,7 +58,9 @@ static GVariant *shares_chosen(const Sandbox *sandbox, const char *workspace, bo
     return value_bytes_list(list_strv(paths));
 }
 
-Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error) {
+/* template is NULL for the one that it has. */
+static Proposal *proposal_ask(const Sandbox *sandbox, const Request *request, const char *workspace,
+                              const char *template, GError **error) {
     const char *from = str_equal(workspace, sandbox_workspace(sandbox)) ? NULL : sandbox_workspace(sandbox);
     GVariant *original = sandbox->record->options;
     g_autoptr(Plan) plan = coded_ref(sandbox->record->plan);
@@ -69,7 +69,7 @@ Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char 
 
     bool chosen = str_equal(dict_string(origins, "network"), ORIGIN_COMMAND);
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_with(
-        original, "image-facts", root_facts(sandbox), "kept-isolation",
+        original, "template", value_text(template), "image-facts", root_facts(sandbox), "kept-isolation",
         value_text(ISOLATION_NAMES[plan_isolation(plan)]), "workspace", value_bytes(workspace), "moved-from",
         value_bytes(from), "read-only", shares_chosen(sandbox, workspace, false), "read-write",
         shares_chosen(sandbox, workspace, true), "network", value_text(chosen ? MODE_NAMES[plan_mode(plan)] : NULL),
@@ -81,7 +81,26 @@ Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char 
     return g_steal_pointer(&proposal);
 }
 
-/* The new plan, with the rules that the owner has added, and without what they have withdrawn. */
+Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error) {
+    return proposal_ask(sandbox, request, workspace, NULL, error);
+}
+
+static void services_merge(const Record *record, Plan *plan) {
+    for (unsigned i = plan->services->len; i-- > 0;)
+        if (record_has_withdrawn(record, "service", dict_string(plan->services->pdata[i], "name")))
+            g_ptr_array_remove_index(plan->services, i);
+    for (unsigned i = 0; i < record->plan->services->len; i++) {
+        GVariant *service = record->plan->services->pdata[i];
+        int namesake = service_index(plan, dict_string(service, "name"));
+        if (!origin_is_owners(dict_string(service, "origin")))
+            continue;
+        if (namesake >= 0)
+            g_ptr_array_remove_index(plan->services, (unsigned)namesake);
+        dicts_add(plan->services, service);
+    }
+}
+
+/* The new plan, with the rules and services that the owner has added, and without what they have withdrawn. */
 static Plan *plan_merge(const Sandbox *sandbox, const Plan *fresh) {
     Plan *plan = coded_copy(fresh);
     coded_assign(plan, sandbox->record->plan, STRV("isolation"));
@@ -91,14 +110,15 @@ static Plan *plan_merge(const Sandbox *sandbox, const Plan *fresh) {
             g_ptr_array_remove_index(plan->rules, i);
     for (unsigned i = 0; i < fresh->rules->len; i++) {
         GVariant *rule = fresh->rules->pdata[i];
-        if (!replan_is_withdrawn(sandbox, dict_string(rule, "kind"), dict_string(rule, "rule")))
+        if (!record_has_withdrawn(sandbox->record, dict_string(rule, "kind"), dict_string(rule, "rule")))
             dicts_add(plan->rules, rule);
     }
     for (unsigned i = plan->shares->len; i-- > 0;) {
         const Share *share = plan->shares->pdata[i];
-        if (!origin_is_owners(share->origin) && replan_is_withdrawn(sandbox, "share", share->path))
+        if (!origin_is_owners(share->origin) && record_has_withdrawn(sandbox->record, "share", share->path))
             g_ptr_array_remove_index(plan->shares, i);
     }
+    services_merge(sandbox->record, plan);
     return plan;
 }
 
@@ -117,7 +137,7 @@ static void denials_add(const Sandbox *sandbox, GPtrArray *rules, const Plan *so
         const char *rule = dict_string(added->pdata[i], "rule");
         if (str_equal(dict_string(added->pdata[i], "kind"), "deny") &&
             origin_is_projects(dict_string(added->pdata[i], "origin")) && !list_has(denied, rule) &&
-            !replan_is_withdrawn(sandbox, "deny", rule))
+            !record_has_withdrawn(sandbox->record, "deny", rule))
             dicts_add(rules, added->pdata[i]);
     }
 }
@@ -127,7 +147,7 @@ static void read_only_add(const Sandbox *sandbox, GPtrArray *shares, const Plan 
     for (unsigned i = 0; i < source->shares->len && shares->len < SHARES_LIMIT; i++) {
         const Share *share = source->shares->pdata[i];
         if (!origin_is_projects(share->origin) || share->writable || !path_within(share->path, top) ||
-            replan_is_withdrawn(sandbox, "share", share->path))
+            record_has_withdrawn(sandbox->record, "share", share->path))
             continue;
         const Share *known = share_find(shares, share->path);
         if (known && !known->writable)
@@ -166,13 +186,16 @@ static void restrictions_add(const Sandbox *sandbox, Plan *plan, const Plan *sou
         string_set(&plan->network, MODE_NAMES[plan_mode(source)]);
 }
 
-/* The plan that follows the proposal: afresh, or else the present one with the proposal's restrictions. */
-static Plan *plan_follow(const Sandbox *sandbox, const Proposal *proposal, bool afresh) {
-    if (afresh)
-        return plan_merge(sandbox, proposal->plan);
-    Plan *plan = coded_copy(sandbox->record->plan);
-    list_take(&plan->rules, rules_own(sandbox));
-    restrictions_add(sandbox, plan, proposal->plan, proposal->origins);
+static Plan *plan_follow(const Sandbox *sandbox, const Proposal *proposal, Following how) {
+    g_autoptr(Plan) present = record_next_plan(sandbox->record);
+    if (how == FOLLOW_RESTRICTIONS) {
+        list_take(&present->rules, rules_own(sandbox));
+        restrictions_add(sandbox, present, proposal->plan, proposal->origins);
+        return g_steal_pointer(&present);
+    }
+    Plan *plan = plan_merge(sandbox, proposal->plan);
+    if (how == FOLLOW_TEMPLATE)
+        restrictions_add(sandbox, plan, present, sandbox->record->origins);
     return plan;
 }
 
@@ -252,6 +275,16 @@ static bool plan_needs_stop(const Sandbox *sandbox, const Plan *plan) {
     return lives && !coded_equal(plan, sandbox->record->plan, FIXED_WHILE_RUNNING);
 }
 
+void replan_put(Sandbox *sandbox, const Plan *plan) {
+    Record *record = sandbox->record;
+    bool deferred = plan_needs_stop(sandbox, plan);
+    Plan *in_force = coded_copy(plan);
+    if (deferred)
+        coded_assign(in_force, record->plan, FIXED_WHILE_RUNNING);
+    coded_set(&record->pending, deferred ? plan : NULL);
+    record_take_plan(record, in_force);
+}
+
 /* An approval was for the rules and paths that the sandbox had then, so a new plan asks again. */
 static bool planned_admit(const Sandbox *sandbox, const Request *request, const Plan *plan, GPtrArray *approved,
                           GError **error) {
@@ -276,64 +309,78 @@ static void hiding_warn(const Sandbox *sandbox, const Plan *earlier, const Plan 
             "Hide= has changed, but the reviewed copy keeps the files that it has: make a new sandbox to hide them");
 }
 
-static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposal *proposal, bool afresh,
+static void creation_warn(const Sandbox *sandbox, const Plan *earlier, const Proposal *proposal, GPtrArray *notices) {
+    const Plan *plan = proposal->plan;
+    if (proposal->image_name && !root_goes_by(sandbox, proposal->image_name))
+        list_add(notices, "Image= has changed, but a sandbox keeps its root: make a new one to use that image");
+    if ((plan->setup->len > 0 || plan->on_create->len > 0) && !coded_equal(earlier, plan, STRV("setup", "on-create")))
+        list_add(notices, "Setup= and OnCreate= run only for a new sandbox, so run what is new in them yourself");
+}
+
+static void project_tell(Sandbox *sandbox, const Request *request, const Plan *plan, GPtrArray *notices) {
+    const Record *record = sandbox->record;
+    audit(sandbox, EVENT_RULES,
+          dict_new("caller-uid", value_number(request->caller->uid), "hash",
+                   value_text(dict_string(record->project, "hash")), NULL),
+          "follows " PROJECT_FILE ", %s",
+          dict_flag(record->project, "trusted") ? "which is trusted" : "as far as it tightens");
+    if (plan->containers != record->plan->containers)
+        list_add(notices, "Containers= has changed, which applies once you stop the sandbox and start it again");
+    if (record->pending)
+        list_add(notices, "the rules of " PROJECT_FILE
+                          " apply now; its paths will once you stop the sandbox and start it again");
+}
+
+static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposal *proposal, Following how,
                          GPtrArray *notices, GError **error) {
     Record *record = sandbox->record;
+    bool afresh = how != FOLLOW_RESTRICTIONS;
     g_autoptr(GVariant) seen =
-        afresh ? g_variant_ref(proposal->project) : project_keep_asked(sandbox, proposal->project);
-    g_autoptr(Plan) first = plan_follow(sandbox, proposal, afresh);
-    bool stops = plan_needs_stop(sandbox, first) && !sandbox_has_processes(sandbox);
+        how == FOLLOW_AFRESH ? g_variant_ref(proposal->project) : project_keep_asked(sandbox, proposal->project);
+    g_autoptr(Plan) first = plan_follow(sandbox, proposal, how);
+    /* For a template, the caller sees to the stop. */
+    bool stops = how != FOLLOW_TEMPLATE && plan_needs_stop(sandbox, first) && !sandbox_is_busy(sandbox);
     if (stops && !sandbox_stop_locked(sandbox, request->caller, "project", error))
         return false;
     /* Again, since a stop ends some rules. */
-    g_autoptr(Plan) plan = plan_follow(sandbox, proposal, afresh);
+    g_autoptr(Plan) plan = plan_follow(sandbox, proposal, how);
     if (!rules_check(plan->rules, error))
         return false;
 
     g_autoptr(Record) before = coded_copy(record);
-    bool deferred = plan_needs_stop(sandbox, plan);
-    Plan *in_force = coded_copy(plan);
-    if (deferred)
-        coded_assign(in_force, record->plan, FIXED_WHILE_RUNNING);
     replan_remember_writable(sandbox);
-    record_take_plan(record, in_force);
+    replan_put(sandbox, plan);
     /* A shorter timer must not catch the sandbox that its owner is about to start. */
     if (record->stopped_at > 0)
         record->stopped_at = g_get_real_time();
     if (afresh)
         string_set(&record->template, proposal->template);
-    const char *left = afresh ? "afresh" : "tighten";
-    value_set(&record->project,
-              dict_with(seen, "deferred", value_text(deferred ? left : NULL), "seen", value_flag(!afresh), NULL));
+    if (how == FOLLOW_TEMPLATE)
+        value_set(&record->options, dict_with(record->options, "template", value_text(proposal->template), NULL));
+    value_set(&record->project, dict_with(seen, "seen", value_flag(!afresh), NULL));
     settings_merge(sandbox, proposal, !afresh);
     if (!change_commit(sandbox, before, true, error))
         return false;
-    audit(
-        sandbox, EVENT_RULES,
-        dict_new("caller-uid", value_number(request->caller->uid), "hash", value_text(dict_string(seen, "hash")), NULL),
-        "follows " PROJECT_FILE ", %s", dict_flag(seen, "trusted") ? "which is trusted" : "as far as it tightens");
+    services_sync(sandbox);
     rules_warn(sandbox, plan->rules, notices);
     hiding_warn(sandbox, before->plan, plan, notices);
-    if (afresh && proposal->image_name && !root_goes_by(sandbox, proposal->image_name))
-        list_add(notices, "Image= has changed, but a sandbox keeps its root: make a new one to use that image");
-    if (plan->containers != record->plan->containers)
-        list_add(notices, "Containers= has changed, which applies once you stop the sandbox and start it again");
-    if (deferred)
-        list_add(notices, "the rules of " PROJECT_FILE
-                          " apply now; its paths will once you stop the sandbox and start it again");
+    if (afresh)
+        creation_warn(sandbox, before->plan, proposal, notices);
+    if (how != FOLLOW_TEMPLATE)
+        project_tell(sandbox, request, plan, notices);
     return true;
 }
 
 /* The planner and polkit can take minutes, so they come before the lock, which the timers need. */
-static bool replan(Sandbox *sandbox, const Request *request, bool afresh, GPtrArray *notices, GError **error) {
+static bool replan(Sandbox *sandbox, const Request *request, Following how, const char *template, GPtrArray *notices, GError **error) {
     g_autoptr(Plan) present = coded_ref(sandbox->record->plan);
     g_autoptr(GPtrArray) approved = list_new();
     if (!policy_check_present(error))
         return false;
-    g_autoptr(Proposal) proposal = replan_ask(sandbox, request, sandbox_workspace(sandbox), error);
+    g_autoptr(Proposal) proposal = proposal_ask(sandbox, request, sandbox_workspace(sandbox), template, error);
     if (!proposal || !limits_check(proposal->plan, proposal->settings, error))
         return false;
-    if (afresh && !planned_admit(sandbox, request, proposal->plan, approved, error))
+    if (how != FOLLOW_RESTRICTIONS && !planned_admit(sandbox, request, proposal->plan, approved, error))
         return false;
 
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);
@@ -342,7 +389,12 @@ static bool replan(Sandbox *sandbox, const Request *request, bool afresh, GPtrAr
     if (!coded_equal(present, sandbox->record->plan, NULL))
         return error_set(error, ERROR_BUSY, "the sandbox was changed meanwhile: try again");
     weakenings_record(sandbox, approved);
-    return plan_replace(sandbox, request, proposal, afresh, notices, error);
+    return plan_replace(sandbox, request, proposal, how, notices, error);
+}
+
+bool replan_change_template(Sandbox *sandbox, const Request *request, const char *template, GPtrArray *notices,
+                            GError **error) {
+    return replan(sandbox, request, FOLLOW_TEMPLATE, template, notices, error);
 }
 
 static bool key_differs(GVariant *before, GVariant *now, const char *key) {
@@ -355,12 +407,13 @@ static bool project_follow(Sandbox *sandbox, const Request *request, GVariant *p
     g_autoptr(GError) failure = NULL;
     /* A sandbox can change which folder is the top, by making a repository, but not what is trusted there. */
     bool top_trust_changed = !key_differs(before, project, "top") && key_differs(before, project, "top-trusted-hash");
+    /* A record of version 1 may have "deferred" in place of a pending plan. */
     bool afresh = key_differs(before, project, "trusted-hash") || top_trust_changed ||
                   str_equal(dict_string(before, "deferred"), "afresh");
     bool same = !afresh && !dict_has(before, "deferred") && !key_differs(before, project, "hash") &&
                 !key_differs(before, project, "top-hash") && !key_differs(before, project, "top-trusted-hash");
     bool revoked = dict_has(before, "trusted-hash") && !dict_has(project, "trusted-hash");
-    if (same || replan(sandbox, request, afresh, notices, &failure))
+    if (same || replan(sandbox, request, afresh ? FOLLOW_AFRESH : FOLLOW_RESTRICTIONS, NULL, notices, &failure))
         return true;
     if (revoked)
         return error_set(error, ERROR_CONFLICT,

@@ -14,8 +14,12 @@ bool replan_follow_project(Sandbox *sandbox, const Request *request, GVariant *p
 Proposal *replan_ask(const Sandbox *sandbox, const Request *request, const char *workspace, GError **error);
 /* Puts such a reply for a workspace that has moved in the record, without storing it. */
 bool replan_adopt_moved(Sandbox *sandbox, const Proposal *proposal, const char *from, const char *to, GError **error);
-/* Notes that the owner took away a rule of that kind, or a "share". */
+/* Works the plan out afresh from that template. */
+bool replan_change_template(Sandbox *sandbox, const Request *request, const char *template, GPtrArray *notices,
+                            GError **error);
+/* Puts a plan in the record, without storing it. While the sandbox lives, what is FIXED_WHILE_RUNNING is pending. */
+void replan_put(Sandbox *sandbox, const Plan *plan);
+/* Notes that the owner took away a rule of that kind, a "share" or a "service". */
 void replan_withdraw(Sandbox *sandbox, const char *kind, const char *text);
-bool replan_is_withdrawn(const Sandbox *sandbox, const char *kind, const char *text);
 /* Notes the folders that it can write to now. What it leaves there stays suspect after it has lost them. */
 void replan_remember_writable(Sandbox *sandbox);

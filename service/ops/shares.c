@@ -78,7 +78,7 @@ static bool place_check(const Plan *plan, const char *path, const char *home, GE
         covers = covers || (volume_use_parse(*volume, NULL, &use, NULL) && path_within(use.path, path));
     if (covers)
         return error_set(error, ERROR_CONFLICT,
-                         "%s is mounted already, or holds something that is: unmount that first, or make a new sandbox",
+                         "%s is mounted already, or holds something that is: unmount that first",
                          shown);
     return true;
 }
@@ -106,6 +106,8 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GPtrArray) shares = coded_list_copy(plan->shares);
     g_autoptr(GPtrArray) added = coded_list_new();
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
+    if (automatic && sandbox->record->image && path_within_any(path, LAYOUT_SYSTEM) && !path_within(path, sandbox_home(sandbox)))
+        share->place = g_strconcat(HOST_PROGRAMS, path, NULL);
     if (!sandbox_check_usable(sandbox, error) || !place_check(plan, path, sandbox_home(sandbox), error))
         return false;
     share->writable = writable;
@@ -116,6 +118,8 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
         runtime_make_mounts(sandbox, request->caller, added, dict_new("extras", extras, NULL), mounts, error);
     if (!current)
         return false;
+    /* A program that is uninstalled must not keep the sandbox from starting. */
+    share->optional = automatic;
     /* The record comes first, so that the sandbox never has more than it says. */
     g_ptr_array_add(shares, coded_ref(share));
     weakenings_record(sandbox, approved);
@@ -123,7 +127,7 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
         return false;
     Wire *mount = mounts->len == 1 ? mounts->pdata[0] : NULL;
     g_autoptr(GVariant) identity = dict_child(current, "user");
-    if (sandbox_has_runtime(sandbox) && !live_attach(sandbox, path, mount, identity, error)) {
+    if (sandbox_has_runtime(sandbox) && !live_attach(sandbox, share->place ? share->place : path, mount, identity, error)) {
         g_ptr_array_remove_index(shares, shares->len - 1);
         shares_store(sandbox, shares, NULL);
         guard_follow_shares(sandbox, NULL, NULL);
@@ -152,6 +156,8 @@ bool share_remove(Sandbox *sandbox, const char *given, const Request *request, G
     if (index < 0 || str_equal(path, sandbox_workspace(sandbox)))
         return error_set(error, ERROR_NOT_FOUND, "%s is %s; `sandboxctl status %s` lists what is mounted", shown,
                          index < 0 ? "not mounted" : "the workspace, which stays", sandbox->name);
+    if (sandbox_has_runtime(sandbox) && ((const Share *)shares->pdata[index])->place)
+        return error_set(error, ERROR_BUSY, "%s is one of the host's programs: stop the sandbox first", shown);
     if (sandbox_has_runtime(sandbox) && plan_nests_on_host(plan))
         return error_set(error, ERROR_BUSY, "with --nested, a command can keep a copy of %s: stop the sandbox first",
                          shown);

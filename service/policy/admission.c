@@ -5,6 +5,7 @@
 #include "common/protocol/image.h"
 #include "common/protocol/vm.h"
 #include "common/rules/verdict.h"
+#include "common/system/devices.h"
 #include "common/system/vm-parts.h"
 #include "service/backend/backend.h"
 #include "service/policy/limits.h"
@@ -114,6 +115,18 @@ GVariant *admission_extras(const Sandbox *sandbox) {
                                        value_flag(plan->gpu && !no_gpu), "nested",
                                        value_flag(plan->nested && !no_nesting), "allow-32-bit",
                                        value_flag(plan->allows_32_bit && !no_32_bit), NULL));
+}
+
+bool admission_check_extras(const Plan *plan, uid_t owner, GError **error) {
+    /* A fresh /proc would show it the kernel's settings, which uid 0 can write without a capability. */
+    if (owner == 0 && plan_nests_on_host(plan))
+        return error_set(error, ERROR_DENIED, "--nested cannot confine root's sandbox: run this as an ordinary user");
+    /* A file system of its own could show a set-user-ID file, which an overlay would copy into the workspace. */
+    if (plan->nested && list_has(plan->devices, "/dev/fuse"))
+        return error_set(error, ERROR_DENIED, "--nested with /dev/fuse could leave set-user-ID files: choose one");
+    if (plan->devices->len > DEVICES_LIMIT)
+        return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d devices", DEVICES_LIMIT);
+    return true;
 }
 
 bool admission_check_settings(GVariant *options, GError **error) {

@@ -24,6 +24,8 @@ bool admission_check_asked_isolation(const Sandbox *sandbox, GError **error);
 bool admission_check_wall(const Sandbox *sandbox, GError **error);
 /* Whether this machine has what that isolation needs. */
 bool admission_check_machine(Isolation isolation, GError **error);
+/* Refuses the weakenings that don't go together, or with that owner. */
+bool admission_check_extras(const Plan *plan, uid_t owner, GError **error);
 bool admission_check_template(const char *template, GError **error);
 /* Whether the owner may have one more sandbox. */
 bool admission_check_count(uid_t owner, GError **error);

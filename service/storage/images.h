@@ -1,6 +1,7 @@
 /* A user's images. Each is one layer under a pin, and a dictionary of:
  *   name (s), digest (s), digests (as: every one that it has been verified to have), layers (as),
  *   env (aay), shell (s: /bin/bash or /bin/sh), apt (as: allow rules for its apt sources),
+ *   user, workdir and devcontainer (s: its config's User, WorkingDir and label devcontainer.metadata, if it has them),
  *   size (t), files (t), created (t) and expires (t). */
 #pragma once
 

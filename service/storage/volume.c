@@ -29,9 +29,11 @@ static GPtrArray *volume_users(GPtrArray *sandboxes, const char *name) {
     GPtrArray *users = list_new();
     for (unsigned i = 0; i < sandboxes->len; i++) {
         const Sandbox *sandbox = sandboxes->pdata[i];
-        for (const char *const *use = list_strv(sandbox->record->plan->volumes); *use; use++)
-            if (g_str_has_prefix(*use, prefix))
-                list_add_unique(users, sandbox->name);
+        const Plan *plans[] = {sandbox->record->plan, sandbox->record->pending, NULL};
+        for (const Plan **plan = plans; *plan; plan++)
+            for (const char *const *use = list_strv((*plan)->volumes); *use; use++)
+                if (g_str_has_prefix(*use, prefix))
+                    list_add_unique(users, sandbox->name);
     }
     return users;
 }
@@ -67,8 +69,10 @@ bool volume_remove(uid_t owner, const char *name, GError **error) {
     if (!volume_check(owner, name, error))
         return false;
     if (users->len > 0)
-        return error_set(error, ERROR_BUSY, "the volume '%s' belongs to the sandbox '%s': remove that first", name,
-                         (const char *)users->pdata[0]);
+        return error_set(error, ERROR_BUSY,
+                         "the volume '%s' belongs to the sandbox '%s': take it away with `sandboxctl set %s --unset "
+                         "volume=%s`",
+                         name, list_strv(users)[0], list_strv(users)[0], name);
     for (unsigned i = 0; i < sandboxes->len; i++) {
         const Sandbox *sandbox = sandboxes->pdata[i];
         if (sandbox->state == STATE_DAMAGED && access(sandbox->run_folder, F_OK) == 0)
@@ -101,18 +105,17 @@ static bool place_is_taken(const Plan *plan, GPtrArray *stored, const char *path
     return share_find(plan->shares, path) != NULL;
 }
 
-bool volumes_collect(const Sandbox *sandbox, GPtrArray *stored, GError **error) {
-    const Plan *plan = sandbox->record->plan;
+bool volumes_collect(uid_t owner, const Plan *plan, GPtrArray *stored, GError **error) {
     for (const char *const *text = list_strv(plan->volumes); *text; text++) {
         VolumeUse use;
-        if (!volume_use_parse(*text, NULL, &use, error) || !volume_check(sandbox->owner, use.name, error))
+        if (!volume_use_parse(*text, NULL, &use, error) || !volume_check(owner, use.name, error))
             return false;
         if (place_is_taken(plan, stored, use.path))
             return error_set(error, ERROR_CONFLICT, "something else is mounted where the volume '%s' would go",
                              use.name);
-        g_autofree char *source = volume_path(sandbox->owner, use.name);
+        g_autofree char *source = volume_path(owner, use.name);
         dicts_add(stored, dict_new("source", value_bytes(source), "path", value_bytes(use.path), "writable",
-                                   value_flag(!use.read_only), NULL));
+                                   value_flag(!use.read_only), "keeps-owners", value_flag(use.keeps_owners), NULL));
     }
     return true;
 }

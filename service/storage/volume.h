@@ -9,4 +9,4 @@ bool volume_remove(uid_t owner, const char *name, GError **error);
 /* A floating aa{sv} of name and sandboxes. */
 GVariant *volumes_describe(uid_t owner);
 /* Adds source, path and writable for each volume that the sandbox uses. */
-bool volumes_collect(const Sandbox *sandbox, GPtrArray *stored, GError **error);
+bool volumes_collect(uid_t owner, const Plan *plan, GPtrArray *stored, GError **error);

@@ -1,16 +1,13 @@
 #include "helpers/gateway/serve/publish.h"
 
 #include "common/base/fiber.h"
+#include "common/system/loopback.h"
 #include "helpers/gateway/base/daemon.h"
 #include "helpers/gateway/base/listener.h"
 #include "helpers/gateway/base/socket.h"
 #include "helpers/gateway/serve/pump.h"
 
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-
-#define LOOPBACKS STRV("127.0.0.1", "::1")
+#define RETRY_DELAY (150 * MSEC)
 #define PATIENCE (30 * SECONDS)
 #define FREE_PORT_TRIES 8
 
@@ -21,50 +18,14 @@ typedef struct {
 } Publication;
 
 static GQueue publications;
-
-static void endpoint_fill(const SocketAddress *from, __be32 *address, __be16 *port) {
-    bool v4 = from->any.sa_family == AF_INET;
-    memcpy(address, v4 ? (const void *)&from->v4.sin_addr : &from->v6.sin6_addr, v4 ? 4 : 16);
-    *port = v4 ? from->v4.sin_port : from->v6.sin6_port;
-}
-
-/* Asks the kernel who made the other end of the connection. False if that end is closed, as it then has no owner. */
-static bool peer_find(int client, uid_t *uid) {
-    SocketAddress theirs = {0};
-    SocketAddress ours = {0};
-    if (getpeername(client, &theirs.any, &(socklen_t){sizeof theirs}) < 0 ||
-        getsockname(client, &ours.any, &(socklen_t){sizeof ours}) < 0)
-        return false;
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } question = {{.nlmsg_len = sizeof question, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = (guint8)theirs.any.sa_family,
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-        char rest[1024];
-    } answer = {0};
-    endpoint_fill(&theirs, question.body.id.idiag_src, &question.body.id.idiag_sport);
-    endpoint_fill(&ours, question.body.id.idiag_dst, &question.body.id.idiag_dport);
-    auto_fd int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    /* The lookup falls back to a listener, and a socket that was closed has no inode and reads as root's. */
-    bool found = netlink >= 0 && send(netlink, &question, sizeof question, 0) > 0 &&
-                 recv(netlink, &answer, sizeof answer, MSG_DONTWAIT) >= (ssize_t)NLMSG_LENGTH(sizeof answer.body) &&
-                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
-                 answer.body.id.idiag_dport == question.body.id.idiag_dport && answer.body.idiag_inode != 0;
-    *uid = answer.body.idiag_uid;
-    return found;
-}
+static GQueue handed; /* of Wire: see publications_inherit() */
 
 /* The daemon wakes the sandbox, and makes sockets in its network namespace. For a virtual machine, it gives one that
  * is connected already. */
-static int server_connect(guint16 port, const char **why) {
+static int server_connect(guint16 port, bool *starting, const char **why) {
     gint64 deadline = deadline_in(PATIENCE);
     g_autoptr(Wire) reply = daemon_call("inbound", dict_new("port", value_number(port), NULL), deadline);
+    *starting = reply && dict_flag(reply->body, "starting");
     int connected = reply ? wire_take_fd(reply, "connected") : -1;
     if (connected >= 0)
         return connected;
@@ -87,7 +48,7 @@ static int server_connect(guint16 port, const char **why) {
 static bool inbound_run(Passage *passage) {
     const char *why = NULL;
     uid_t uid = 0;
-    if (!peer_find(passage->client, &uid)) {
+    if (!loopback_find_peer(passage->client, &uid)) {
         passage_report(passage, "deny", "other-user", "the client closed before its owner could be found");
         return false;
     }
@@ -95,7 +56,11 @@ static bool inbound_run(Passage *passage) {
         passage_report_denial(passage, "other-user");
         return false;
     }
-    passage->server = server_connect(passage->port, &why);
+    /* A service may need a while before it listens. */
+    bool starting = false;
+    while ((passage->server = server_connect(passage->port, &starting, &why)) < 0 && starting)
+        if (fiber_wait_fd(passage->client, POLLHUP, deadline_in(RETRY_DELAY)))
+            break;
     if (passage->server < 0) {
         passage_report(passage, "fail", "unreachable", why);
         return false;
@@ -119,30 +84,26 @@ static void passages_cut_inbound(guint16 port) {
     }
 }
 
-/* *port may be 0, and is then set. */
-static int loopback_listen(const char *text, guint16 *port) {
-    Address address;
-    SocketAddress at;
-    address_parse(text, &address);
-    socklen_t size = address_to_socket(&address, *port, &at);
-    auto_fd int fd = socket(at.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-                   bind(fd, &at.any, size) == 0 && listen(fd, SOMAXCONN) == 0 && getsockname(fd, &at.any, &size) == 0 &&
-                   address_from_socket(&at.any, &address, port)
-               ? fd_steal(&fd)
-               : -1;
+/* Takes the sockets on which the daemon has listened for that port. */
+static bool handed_take(guint16 host_port, int fds[2]) {
+    for (GList *link = handed.head; link; link = link->next) {
+        Wire *message = link->data;
+        if (dict_number(message->body, "host-port") != host_port)
+            continue;
+        fds[0] = wire_take_fd(message, LOOPBACKS[0]);
+        fds[1] = wire_take_fd(message, LOOPBACKS[1]);
+        return fds[0] >= 0;
+    }
+    return false;
 }
 
-/* Both addresses, or somebody else could answer for "localhost" on the other. */
 static Publication *publication_open(guint16 port, guint16 host_port) {
-    auto_fd int v4 = loopback_listen(LOOPBACKS[0], &host_port);
-    auto_fd int v6 = v4 < 0 ? -1 : loopback_listen(LOOPBACKS[1], &host_port);
-    if (v4 < 0 || (v6 < 0 && errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT))
+    int fds[2];
+    if (!handed_take(host_port, fds) && !loopback_listen(&host_port, fds))
         return NULL;
-    Publication publication = {port,
-                               host_port,
-                               {listener_start(fd_steal(&v4), inbound_serve, port, CLIENTS_LIMIT),
-                                v6 < 0 ? NULL : listener_start(fd_steal(&v6), inbound_serve, port, CLIENTS_LIMIT)}};
+    Publication publication = {port, host_port};
+    for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
+        publication.listeners[i] = fds[i] < 0 ? NULL : listener_start(fds[i], inbound_serve, port, CLIENTS_LIMIT);
     g_queue_push_tail(&publications, g_memdup2(&publication, sizeof publication));
     return g_queue_peek_tail(&publications);
 }
@@ -197,5 +158,31 @@ GVariant *publications_apply(GVariant *message) {
                                     publication ? "host-port" : "error",
                                     value_number(publication ? publication->host_port : failure), NULL));
     }
+    g_queue_clear_full(&handed, (GDestroyNotify)wire_free);
     return dicts_pack(results);
+}
+
+void publications_inherit(Wire *message) {
+    Wire *kept = g_new0(Wire, 1);
+    kept->body = g_variant_ref(message->body);
+    kept->fds = message->fds;
+    message->fds.count = 0;
+    g_queue_push_tail(&handed, kept);
+}
+
+typedef struct {
+    int client;
+    guint16 port;
+} Visitor;
+
+static void visitor_main(void *data) {
+    g_autofree Visitor *visitor = data;
+    inbound_serve(visitor->client, visitor->port);
+    close(visitor->client);
+}
+
+void publications_serve(Wire *message) {
+    Visitor visitor = {wire_take_fd(message, "client"), (guint16)dict_number(message->body, "port")};
+    if (visitor.client >= 0)
+        fiber_spawn(visitor_main, g_memdup2(&visitor, sizeof visitor));
 }

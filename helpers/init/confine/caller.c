@@ -101,6 +101,17 @@ uid_t caller_file_uid(const Call *call) {
     return caller_file_id(call, "Uid");
 }
 
+uid_t caller_uid(const Call *call) {
+    g_autofree char *path = g_strdup_printf("/proc/%u", call->notice.pid);
+    struct stat st;
+    return stat(path, &st) == 0 ? st.st_uid : (uid_t)-1;
+}
+
+bool caller_may_be_landlocked(const Call *call) {
+    struct rlimit mark;
+    return prlimit((pid_t)call->notice.pid, LANDLOCK_MARK, NULL, &mark) < 0 || mark.rlim_max == 0;
+}
+
 /* The first line of a mount table, which even a process that can't be traced shows, names one namespace's mount. */
 static guint64 first_mount_of(const char *process) {
     g_autofree char *path = g_strdup_printf("/proc/%s/mountinfo", process);
@@ -138,12 +149,23 @@ bool caller_join(const Call *call) {
     auto_fd int root = call_open(call, "root", O_PATH);
     if (users < 0 || root < 0)
         return false;
-    if (setns(users, CLONE_NEWUSER) < 0 || fchdir(root) < 0 || chroot(".") < 0)
+    /* EINVAL means that we are in it already. */
+    if ((setns(users, CLONE_NEWUSER) < 0 && errno != EINVAL) || fchdir(root) < 0 || chroot(".") < 0)
         return false;
     return capabilities_take(call);
 }
 
-bool caller_impersonate(const Call *call) {
+static bool file_ids_set(uid_t uid, gid_t gid) {
+    /* These report no failure, only the ID that was in force. */
+    setfsgid(gid);
+    setfsuid(uid);
+    if ((gid_t)setfsgid(gid) != gid || (uid_t)setfsuid(uid) != uid)
+        return false;
+    /* A change of ID resets this. */
+    return prctl(PR_SET_DUMPABLE, 0) == 0;
+}
+
+bool caller_take_ids(const Call *call) {
     g_auto(GStrv) words = caller_status(call, "Groups");
     unsigned count = g_strv_length(words);
     g_autofree gid_t *groups = g_new(gid_t, count + 1);
@@ -151,16 +173,20 @@ bool caller_impersonate(const Call *call) {
         groups[i] = (gid_t)g_ascii_strtoull(words[i], NULL, 10);
     uid_t uid = caller_file_uid(call);
     gid_t gid = caller_file_id(call, "Gid");
-    if (setgroups(count, groups) < 0)
-        return false;
+    return setgroups(count, groups) == 0 && file_ids_set(uid, gid);
+}
 
-    /* These report no failure, only the ID that was in force. */
-    setfsgid(gid);
-    setfsuid(uid);
-    if ((gid_t)setfsgid(gid) != gid || (uid_t)setfsuid(uid) != uid)
-        return false;
-    /* A change of ID resets this. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0)
-        return false;
-    return capabilities_take(call);
+bool caller_impersonate(const Call *call) {
+    return caller_take_ids(call) && capabilities_take(call);
+}
+
+bool caller_take_umask(const Call *call) {
+    g_auto(GStrv) mask = caller_status(call, "Umask");
+    if (mask[0])
+        umask((mode_t)g_ascii_strtoull(mask[0], NULL, 8));
+    return mask[0] != NULL;
+}
+
+bool caller_act_as_owner(const Call *call) {
+    return file_ids_set(getuid(), getgid()) && capabilities_take(call);
 }

@@ -4,11 +4,17 @@
 #include "common/base/util.h"
 
 #include <linux/seccomp.h>
+#include <sys/resource.h>
+
+/* Landlock's restrictions don't bind the helper, and can't be seen from outside. So a process that asks for some loses
+ * this limit, which the kernel ignores, children inherit, and nobody inside can raise. */
+#define LANDLOCK_MARK RLIMIT_LOCKS
 
 typedef struct {
     int listener;
     struct seccomp_notif notice;
-    /* For the helper: the arguments that lie in the caller's memory. */
+    /* For the helper: the call's name, and the arguments that lie in the caller's memory. */
+    const char *name;
     unsigned count;
     int bases[2]; /* the caller's descriptors, or AT_FDCWD */
     char paths[2][PATH_MAX];
@@ -38,6 +44,9 @@ int call_open_base(const Call *call, unsigned index, const char **rest);
 GStrv caller_status(const Call *call, const char *key);
 /* The user ID with which it makes files; -1 if it has gone. */
 uid_t caller_file_uid(const Call *call);
+/* The one that it has for all else. It is quicker to find, but 0 for one that can't be traced. */
+uid_t caller_uid(const Call *call);
+bool caller_may_be_landlocked(const Call *call);
 bool caller_has_our_mounts(const Call *call);
 /* namespace is a name in /proc/PID/ns. */
 bool caller_shares(const Call *call, const char *namespace);
@@ -46,3 +55,8 @@ bool caller_shares(const Call *call, const char *namespace);
  * namespace. The second takes on the IDs and capabilities of one of an image's accounts, after image_join_root(). */
 bool caller_join(const Call *call);
 bool caller_impersonate(const Call *call);
+/* The IDs alone, which can come before caller_join(). */
+bool caller_take_ids(const Call *call);
+bool caller_take_umask(const Call *call);
+/* After caller_impersonate(): new files are the owner's, and the capabilities stay. */
+bool caller_act_as_owner(const Call *call);

@@ -11,6 +11,9 @@
 #define DATA_LIMIT XATTR_SIZE_MAX
 /* The x32 ABI has the architecture number of x86-64. */
 #define X32_FIRST_CALL 0x40000000
+/* From a later linux/seccomp.h. */
+#define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SYNC_WAKE_UP 1UL
 
 static const struct {
     const char *name;
@@ -61,13 +64,37 @@ static const Shape shapes[] = {
     {"renameat2", removal_repeat, {0, 2}, {1, 3}},
 };
 
+/* In a sandbox with an image. A symbolic link's target is read as a first path. */
+static const Shape making_shapes[] = {
+    {"openat", making_repeat, {0}, {1, NONE}},
+    {"open", making_repeat, {NONE}, {0, NONE}},
+    {"creat", making_repeat, {NONE}, {0, NONE}},
+    {"mkdir", making_repeat, {NONE}, {0, NONE}},
+    {"mkdirat", making_repeat, {0}, {1, NONE}},
+    {"mknod", making_repeat, {NONE}, {0, NONE}},
+    {"mknodat", making_repeat, {0}, {1, NONE}},
+    {"symlink", making_repeat, {NONE, NONE}, {0, 1}},
+    {"symlinkat", making_repeat, {NONE, 1}, {0, 2}},
+    {"link", making_repeat, {NONE, NONE}, {0, 1}},
+    {"linkat", making_repeat, {0, 2}, {1, 3}},
+    {"rename", making_repeat, {NONE, NONE}, {0, 1}},
+    {"renameat", making_repeat, {0, 2}, {1, 3}},
+    {"renameat2", making_repeat, {0, 2}, {1, 3}},
+    {"chown", making_repeat, {NONE}, {0, NONE}},
+    {"lchown", making_repeat, {NONE}, {0, NONE}},
+    {"fchown", making_repeat, {0}, {NONE, NONE}},
+    {"fchownat", making_repeat, {0}, {1, NONE}},
+};
+
 typedef struct {
     int listener;
     struct seccomp_notif notice;
     const Shape *shape;
 } Waiting;
 
-static bool allows_32_bit;
+static SyscallsKind filter_kind;
+/* While init waits for a child, it starts no helper. */
+static bool serves_child;
 static int listeners[] = {-1, -1};
 /* One at a time, since it runs outside the commands' limits. */
 static int helper = -1;
@@ -77,6 +104,7 @@ static GQueue waiting; /* of Waiting */
 
 static bool paths_read(Call *call, const Shape *shape) {
     const __u64 *args = call->notice.data.args;
+    call->name = shape->name;
     call->count = shape->paths[1] == NONE ? 1 : 2;
     for (unsigned i = 0; i < call->count; i++) {
         call->bases[i] = shape->bases[i] == NONE ? AT_FDCWD : (int)args[shape->bases[i]];
@@ -138,9 +166,12 @@ static bool helper_is_running(void) {
 }
 
 /* The helper is under the same filter. */
+static bool caller_is_helper(const Call *call) {
+    return (pid_t)call->notice.pid == helper_pid && helper_is_running();
+}
+
 static void call_queue(const Call *call, const Shape *shape) {
-    bool helpers = (pid_t)call->notice.pid == helper_pid && helper_is_running();
-    if (helpers || (shape->repeat == removal_repeat && caller_has_our_mounts(call)))
+    if (caller_is_helper(call) || (shape->repeat == removal_repeat && caller_has_our_mounts(call)))
         call_continue(call);
     else if (waiting.length >= WAITING_LIMIT)
         call_answer(call, -EAGAIN);
@@ -148,8 +179,8 @@ static void call_queue(const Call *call, const Shape *shape) {
         g_queue_push_tail(&waiting, g_memdup2(&(Waiting){call->listener, call->notice, shape}, sizeof(Waiting)));
 }
 
-static void call_judge(const Call *call) {
-    int failure = ENOSYS;
+/* failure is for a call that has no judge. */
+static void call_judge(const Call *call, int failure) {
     for (size_t i = 0; i < G_N_ELEMENTS(judged); i++)
         if (call_is(call, judged[i].name))
             failure = judged[i].judge(call);
@@ -159,17 +190,33 @@ static void call_judge(const Call *call) {
         call_continue(call);
 }
 
-static const Shape *shape_of(const Call *call) {
-    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
-        if (call_is(call, shapes[i].name))
-            return &shapes[i];
+static const Shape *shape_find(const Call *call, const Shape *table, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (call_is(call, table[i].name))
+            return &table[i];
     return NULL;
+}
+
+/* Every command waits here whenever it makes a file, so the usual case comes first. False if the call is not such a
+ * one, or has to be treated as a removal. */
+static bool making_take(Call *call) {
+    const Shape *shape = syscalls_hear_making(filter_kind) ? shape_find(call, making_shapes, G_N_ELEMENTS(making_shapes)) : NULL;
+    bool nested = filter_kind & SYSCALLS_NESTED;
+    if (!shape || (nested && g_str_has_prefix(shape->name, "rename") && !caller_has_our_mounts(call)))
+        return false;
+    bool is_roots = caller_uid(call) == 0 && !serves_child && !caller_is_helper(call) &&
+                    (!nested || caller_shares(call, "mnt"));
+    if (is_roots && paths_read(call, shape) && making_may_be_refused(call))
+        call_queue(call, shape);
+    else
+        call_judge(call, 0);
+    return true;
 }
 
 static bool abi_is_allowed(const struct seccomp_data *data) {
     if (data->arch == seccomp_arch_native())
         return (unsigned)data->nr < X32_FIRST_CALL;
-    return allows_32_bit && data->arch == ABI_32_BIT;
+    return (filter_kind & SYSCALLS_32_BIT) && data->arch == ABI_32_BIT;
 }
 
 static void call_take(int listener) {
@@ -185,7 +232,9 @@ static void call_take(int listener) {
     for (size_t i = 0; call.notice.data.arch == ABI_32_BIT && i < G_N_ELEMENTS(call.notice.data.args); i++)
         call.notice.data.args[i] &= G_MAXUINT32;
 
-    const Shape *shape = shape_of(&call);
+    if (making_take(&call))
+        return;
+    const Shape *shape = shape_find(&call, shapes, G_N_ELEMENTS(shapes));
     if (shape)
         call_queue(&call, shape);
     else if (call_is(&call, "socketcall"))
@@ -197,14 +246,17 @@ static void call_take(int listener) {
     else if (call_is(&call, "openat") && (int)call.notice.data.args[2] == SPECIAL_FILE_FLAGS)
         special_file_answer(&call);
     else
-        call_judge(&call);
+        call_judge(&call, ENOSYS);
 }
 
-void calls_allow_32_bit(void) {
-    allows_32_bit = true;
+void calls_expect(SyscallsKind kind) {
+    filter_kind = kind;
 }
 
 void calls_listen(int listener) {
+    /* Since Linux 6.6, the caller and init can then take turns on one processor, which is several times as fast. */
+    if (syscalls_hear_making(filter_kind))
+        ioctl(listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
     listeners[listeners[0] >= 0] = listener;
 }
 
@@ -234,6 +286,8 @@ void calls_dispatch(void) {
 void calls_serve_child(pid_t child) {
     auto_fd int ended = pidfd_open(child, 0);
     struct pollfd fds[] = {{ended, POLLIN}, {listeners[0], POLLIN}};
+    serves_child = true;
     while (ended >= 0 && poll(fds, G_N_ELEMENTS(fds), -1) > 0 && !fds[0].revents)
         call_take(listeners[0]);
+    serves_child = false;
 }

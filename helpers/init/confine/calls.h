@@ -4,8 +4,10 @@
 #pragma once
 
 #include "helpers/init/confine/caller.h"
+#include "helpers/init/confine/syscalls.h"
 
-void calls_allow_32_bit(void);
+/* Says which filter the commands will have. */
+void calls_expect(SyscallsKind kind);
 /* Takes a filter's listener. The first spare has a filter of its own. */
 void calls_listen(int listener);
 void calls_prepare(void);
@@ -18,6 +20,8 @@ int set_id_creation_judge(const Call *call);
 int fallocate_judge(const Call *call);
 int runsc_setup_judge(const Call *call);
 int landlock_judge(const Call *call);
+/* For a call of root's whose paths have been read. */
+bool making_may_be_refused(const Call *call);
 /* Kills the caller, and tells the daemon why. */
 void abi_refuse(const Call *call);
 void times_answer(const Call *call);
@@ -35,3 +39,4 @@ int chmod_repeat(const Call *call);
 int setxattr_repeat(const Call *call);
 int openat2_repeat(const Call *call);
 int removal_repeat(const Call *call);
+int making_repeat(const Call *call);

@@ -64,10 +64,9 @@ static bool confinement_build(GVariant *request, GError **error) {
     Isolation isolation = isolation_of_extras(extras);
     bool guest = isolation != ISOLATION_NAMESPACES;
     SyscallsKind kind = kind_of(dict_number(user, "uid") == 0, nested, image, isolation);
-    if (dict_flag(extras, "allow-32-bit")) {
+    if (dict_flag(extras, "allow-32-bit"))
         kind |= SYSCALLS_32_BIT;
-        calls_allow_32_bit();
-    }
+    calls_expect(kind);
 
     const char *hostname = dict_string(request, "hostname");
     if (!hostname || sethostname(hostname, strlen(hostname)) < 0)

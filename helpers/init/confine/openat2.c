@@ -20,17 +20,8 @@
 /* Under these, no link in /proc is followed for the caller either. */
 #define NO_MAGIC (RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS)
 
-/* Landlock's restrictions don't bind the helper, and can't be seen from outside. So a process that asks for some loses
- * this limit, which the kernel ignores, children inherit, and nobody inside can raise. */
-#define LANDLOCK_MARK RLIMIT_LOCKS
-
 int landlock_judge(const Call *call) {
     return prlimit((pid_t)call->notice.pid, LANDLOCK_MARK, &(struct rlimit){0, 0}, NULL) < 0 ? errno : 0;
-}
-
-static bool caller_may_be_landlocked(const Call *call) {
-    struct rlimit mark;
-    return prlimit((pid_t)call->notice.pid, LANDLOCK_MARK, NULL, &mark) < 0 || mark.rlim_max == 0;
 }
 
 static int how_open(int base, const char *path, struct open_how how) {
@@ -150,14 +141,17 @@ int openat2_repeat(const Call *call) {
     auto_fd int base = call_open_descriptor(call, from_root ? AT_FDCWD : call->bases[0]);
     if (base < 0)
         return errno;
-    g_auto(GStrv) mask = caller_status(call, "Umask");
-    if (!mask[0] || (!as_owner && !caller_impersonate(call)))
+    if (!caller_take_umask(call) || (!as_owner && !caller_impersonate(call)))
         return ENOSYS;
     /* As for open(): see set-id.c. */
     if ((how.mode & (S_ISUID | S_ISGID)) && (uid_t)setfsuid((uid_t)-1) == getuid())
         return EPERM;
-    umask((mode_t)g_ascii_strtoull(mask[0], NULL, 8));
     /* Our copy is closed before the caller goes on, or it would outlast theirs, with its locks. */
-    call_answer(call, file_give(call, base, how));
+    int given = file_give(call, base, how);
+    /* See making.c. */
+    how.mode &= S_ISVTX | ACCESSPERMS;
+    if (given == -EOVERFLOW && !as_owner && setfsuid((uid_t)-1) == 0 && caller_act_as_owner(call))
+        given = file_give(call, base, how);
+    call_answer(call, given);
     return 0;
 }

@@ -2,6 +2,7 @@
  * a mount point only against those who have that mount, and hidden and read-only files are mount points. So the helper,
  * which has all of the sandbox's mounts, makes the call, from the caller's root and folder. */
 #include "helpers/init/confine/calls.h"
+#include "helpers/init/confine/image.h"
 
 #include <sys/stat.h>
 
@@ -15,10 +16,13 @@ int removal_repeat(const Call *call) {
     const __u64 *args = call->notice.data.args;
     int bases[2] = {-1, -1};
     const char *paths[2] = {"", ""};
+    bool as_owner = caller_file_uid(call) == getuid();
+    if (!as_owner && !image_join_root())
+        return EPERM;
     for (unsigned i = 0; i < call->count; i++)
         if ((bases[i] = call_open_base(call, i, &paths[i])) < 0)
             return errno;
-    if (!caller_join(call))
+    if ((!as_owner && !caller_take_ids(call)) || !caller_join(call))
         return EPERM;
     for (unsigned i = 0; i < call->count; i++)
         if (is_mount_point(bases[i], paths[i]))

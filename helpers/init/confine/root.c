@@ -175,3 +175,10 @@ bool root_build(GVariant *plan, GVariant *user, GVariant *extras, int *namespace
 GVariant *root_own_mounts(void) {
     return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, own_mounts->data, own_mounts->len, sizeof(guint64));
 }
+
+bool root_owns_mount(guint64 id) {
+    for (unsigned i = 0; i < own_mounts->len; i++)
+        if (g_array_index(own_mounts, guint64, i) == id)
+            return true;
+    return false;
+}

@@ -12,3 +12,4 @@ void root_seed_home(GVariant *plan, const char *base);
 
 /* The IDs of the mounts on which mount points may be made, as a floating at. */
 GVariant *root_own_mounts(void);
+bool root_owns_mount(guint64 id);

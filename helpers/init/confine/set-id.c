@@ -21,9 +21,12 @@
     STRV("btrfs", "ext2", "ext3", "ext4", "f2fs", "fuse", "fuseblk", "overlay", "tmpfs", "xfs", "devpts", "devtmpfs",  \
          "mqueue", "proc")
 
-/* Some package managers create a file with its final mode. An image's other accounts can't write to the host's folders.
- */
+/* Some package managers create a file with its final mode. The kernel lets none of an image's other accounts make one in
+ * the host's folders. */
 int set_id_creation_judge(const Call *call) {
+    unsigned mode = call_is(call, "openat") ? 3 : call_is(call, "open") || call_is(call, "mknodat") ? 2 : 1;
+    if (!(call->notice.data.args[mode] & (S_ISUID | S_ISGID)))
+        return 0;
     uid_t uid = caller_file_uid(call);
     return uid == getuid() || uid == (uid_t)-1 ? EPERM : 0;
 }
@@ -38,12 +41,6 @@ int fallocate_judge(const Call *call) {
             return EOPNOTSUPP;
     }
     return table ? 0 : EOPNOTSUPP;
-}
-
-static uid_t caller_uid(const Call *call) {
-    auto_fd int caller = call_open(call, "", O_PATH);
-    struct stat st;
-    return fstat(caller, &st) == 0 ? st.st_uid : (uid_t)-1;
 }
 
 static int target_open(int base, const char *rest, int flags) {
@@ -80,10 +77,14 @@ int setxattr_repeat(const Call *call) {
     /* The caller's root may have no /proc. */
     auto_fd int descriptors = open("/proc/self/fd", O_PATH | O_CLOEXEC);
     const char *rest = NULL;
+    bool as_owner = caller_file_uid(call) == getuid();
+    bool has_our_users = caller_shares(call, "user");
+    if (!as_owner && !image_join_root())
+        return EPERM;
     auto_fd int base = call_open_base(call, 0, &rest);
     if (base < 0)
         return errno;
-    if (!caller_shares(call, "user") && !caller_join(call))
+    if ((!as_owner && !caller_take_ids(call)) || (!has_our_users && !caller_join(call)))
         return EPERM;
     auto_fd int target = target_open(base, rest, flags);
     struct stat st;

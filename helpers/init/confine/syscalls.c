@@ -231,6 +231,16 @@ static void openat2_restrict(Filter *filter, SyscallsKind kind) {
         filter_add(filter, SCMP_ACT_NOTIFY, *name, 1, &SCMP_A3_64(SCMP_CMP_MASKED_EQ, 7, 4));
 }
 
+static void making_restrict(Filter *filter) {
+    filter_add_all(filter, SCMP_ACT_NOTIFY,
+                   "creat mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2 chown "
+                   "lchown fchown fchownat");
+    for (const unsigned *flag = (unsigned[]){O_CREAT, O_TMPFILE & ~O_DIRECTORY, 0}; *flag; flag++) {
+        filter_add(filter, SCMP_ACT_NOTIFY, "open", 1, &HAS_BIT(1, *flag));
+        filter_add(filter, SCMP_ACT_NOTIFY, "openat", 1, &HAS_BIT(2, *flag));
+    }
+}
+
 /* Filters stack and the stricter verdict wins, so this one carves exceptions out of the allowlist. */
 static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     static const unsigned namespaces[] = {CLONE_NEWNS,   CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
@@ -276,6 +286,8 @@ static GString *exceptions_compile(SyscallsKind kind, GError **error) {
     if (kind & SYSCALLS_32_BIT)
         socketcall_restrict(&filter);
     modes_restrict(&filter, kind & SYSCALLS_ROOT, kind & SYSCALLS_IMAGE);
+    if (syscalls_hear_making(kind))
+        making_restrict(&filter);
     openat2_restrict(&filter, kind);
     return filter_compile(&filter, error);
 }

@@ -13,6 +13,11 @@ typedef enum {
     SYSCALLS_GVISOR = 64,  /* it runs runsc */
 } SyscallsKind;
 
+/* Whether init is asked whenever a command makes a file: see making.c. A guest's files are made by its file server. */
+static inline bool syscalls_hear_making(SyscallsKind kind) {
+    return (kind & (SYSCALLS_IMAGE | SYSCALLS_VM | SYSCALLS_GVISOR)) == SYSCALLS_IMAGE;
+}
+
 /* Does the slow part of syscalls_restrict() ahead. */
 bool syscalls_compile(SyscallsKind kind, GError **error);
 /* The process must have no_new_privs. *listener is for calls_listen(), and may be -1. */

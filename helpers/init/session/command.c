@@ -222,7 +222,8 @@ void commands_read(void) {
     for (GList *link = commands.head; link; link = link->next) {
         Command *command = link->data;
         for (int stream = 0; stream < 2; stream++)
-            if (output_fill(&command->output[stream], clients_position(command, stream)))
+            if (output_fill(&command->output[stream], clients_position(command, stream)) &&
+                !dict_has(command->about, "service"))
                 last_output = g_get_monotonic_time();
     }
 }

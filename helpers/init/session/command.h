@@ -61,7 +61,7 @@ guint64 commands_last_id(void);
 unsigned commands_count_clients(void);
 /* Whether a daemon is connected that has yet to record an exit. */
 bool commands_await_daemon(void);
-/* When a command last wrote to one of its streams, or one of its children did. Monotonic; 0 for never. */
+/* When a command other than a service, or one of its children, last wrote to its streams. Monotonic; 0 for never. */
 gint64 commands_last_output(void);
 /* The daemon has gone: nobody will release held commands, and exits need reporting again. */
 void commands_forget_daemon(void);

@@ -94,6 +94,7 @@ const Backend *guest_backend(void) {
     backend.resident = true;
     backend.warm_up = warm_up;
     backend.has_processes = has_processes;
+    backend.is_busy = has_processes;
     backend.cpu_time = cpu_time;
     backend.tasks = tasks;
     backend.limit_hits = limit_hits;

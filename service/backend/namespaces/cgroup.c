@@ -107,6 +107,20 @@ bool cgroup_is_populated(const Sandbox *sandbox) {
     return !files;
 }
 
+bool cgroup_is_busy(const Sandbox *sandbox) {
+    if (!cgroup_is_populated(sandbox))
+        return false;
+    g_autoptr(GPtrArray) files = scopes_list(sandbox, "cgroup.events");
+    for (unsigned i = 0; files && i < files->len; i++) {
+        /* A scope's name ends with its command's ID. */
+        const char *dash = strrchr(files->pdata[i], '-');
+        bool service = dash && process_is_service(sandbox, g_ascii_strtoull(dash + 1, NULL, 10));
+        if (!service && group_is_populated(sandbox, files->pdata[i]))
+            return true;
+    }
+    return !files;
+}
+
 bool cgroup_can_limit(Setting setting) {
     static GStrv available;
     g_autoptr(GString) text = available ? NULL : file_read(AT_FDCWD, "/sys/fs/cgroup/cgroup.controllers", FILE_LIMIT);

@@ -9,6 +9,7 @@ guint64 cgroup_tasks(const Sandbox *sandbox);
 LimitHits cgroup_limit_hits(const Sandbox *sandbox);
 guint64 cgroup_cpu_time(const Sandbox *sandbox);
 bool cgroup_is_populated(const Sandbox *sandbox);
+bool cgroup_is_busy(const Sandbox *sandbox);
 bool cgroup_can_limit(Setting setting);
 bool cgroup_has_limit(const Sandbox *sandbox, Setting setting);
 bool cgroup_set_limits(Sandbox *sandbox, const UnitLimits *limits, GError **error);

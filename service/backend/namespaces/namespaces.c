@@ -168,6 +168,7 @@ const Backend namespaces_backend = {
     .contact = contact,
     .leader = leader,
     .has_processes = cgroup_is_populated,
+    .is_busy = cgroup_is_busy,
     .cpu_time = cgroup_cpu_time,
     .memory = cgroup_memory,
     .tasks = cgroup_tasks,
