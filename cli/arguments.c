@@ -91,6 +91,12 @@ static const struct {
     [OPTION_PURGE] = {"--purge", 0, NULL, false, "delete for good, without the trash"},
     [OPTION_FOLLOW] = {"--follow", 'f', NULL, false, "keep printing as more comes"},
     [OPTION_SIGN_IN] = {"--sign-in", 0, NULL, false, "use the agent's own sign-in instead of your stored secret"},
+    [OPTION_UNSET] = {"--unset", 0, "OPTION", true, "take back nested, gpu, allow-32-bit, env=K, device=PATH or volume=V"},
+    [OPTION_DEVCONTAINER] = {"--devcontainer", 0, "[FILE]", false, "as the project's devcontainer.json describes it"},
+    [OPTION_FILE] = {"--file", 'f', "FILE", false, "the Dockerfile (default: the one in DIR)"},
+    [OPTION_BUILD_ARG] = {"--build-arg", 0, "K[=V]", true, "a value for one of its ARGs; K alone passes yours"},
+    [OPTION_TARGET] = {"--target", 0, "STAGE", false, "the stage to build (default: the last)"},
+    [OPTION_NO_CACHE] = {"--no-cache", 0, NULL, false, "run every step again"},
     [OPTION_JSON] = {"--json", 0, NULL, false, "print JSON"},
     [OPTION_HELP] = {"--help", 'h', NULL, false, "show this text"},
 };
@@ -147,7 +153,11 @@ static bool option_parse(Arguments *arguments, const Verb *verb, char ***words, 
     int option = option_find(verb, name, error);
     if (option < 0)
         return false;
-    const char *value = equals ? equals + 1 : options[option].value ? *++*words : "";
+    /* Its value may be left out, and a sandbox's name may follow instead. */
+    bool is_bare = option == OPTION_DEVCONTAINER &&
+                   (!(*words)[1] || !(strchr((*words)[1], '/') || g_str_has_suffix((*words)[1], ".json")) ||
+                    (*words)[1][0] == '-');
+    const char *value = equals ? equals + 1 : options[option].value && !is_bare ? *++*words : "";
     if (!value || (options[option].value && !equals && str_equal(value, "--")))
         return error_set(error, ERROR_INVALID, "%s needs a value: %s %s", name, name, options[option].value);
     if (equals && !options[option].value)

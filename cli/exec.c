@@ -1,5 +1,6 @@
 #include "cli/exec.h"
 
+#include "cli/paste.h"
 #include "cli/session.h"
 #include "common/base/quantity.h"
 #include "common/client/daemon.h"
@@ -7,16 +8,21 @@
 
 #include <sys/stat.h>
 
-GVariant *env_collect(const Arguments *arguments) {
-    g_autoptr(GPtrArray) env = list_new();
-    for (const char *const *given = arguments_values(arguments, OPTION_ENV); given && *given; given++) {
+GPtrArray *assignments_collect(const Arguments *arguments, Option option) {
+    GPtrArray *env = list_new();
+    for (const char *const *given = arguments_values(arguments, option); given && *given; given++) {
         if (strchr(*given, '='))
             list_add(env, *given);
         else if (getenv(*given))
             g_ptr_array_add(env, g_strconcat(*given, "=", getenv(*given), NULL));
         else
-            print_message("--env %s passes nothing: that variable is not set here", *given);
+            print_message("%s %s passes nothing: that variable is not set here", option_name(option), *given);
     }
+    return env;
+}
+
+GVariant *env_collect(const Arguments *arguments) {
+    g_autoptr(GPtrArray) env = assignments_collect(arguments, OPTION_ENV);
     return value_bytes_list(list_strv(env));
 }
 
@@ -28,11 +34,12 @@ bool timeout_parse(const Arguments *arguments, guint64 *timeout, GError **error)
     return true;
 }
 
-int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, guint64 timeout, GError **error) {
+int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, GError **error) {
     mode_t mask = umask(0);
     umask(mask);
-    GVariant *options = dict_new(
-        "cwd", value_bytes(arguments_value(arguments, OPTION_CWD)), "directory", value_directory(), "env", env,
+    g_autoptr(GVariant) given = g_variant_ref_sink(extra ? extra : dict_new(NULL));
+    GVariant *options = dict_with(
+        given, "cwd", value_bytes(arguments_value(arguments, OPTION_CWD)), "directory", value_directory(),
         "caller-env", value_environment(), "root", arguments_flag(arguments, OPTION_ROOT) ? value_flag(true) : NULL,
         "umask", value_number(mask), "timeout", timeout == QUANTITY_NONE ? NULL : value_number(timeout), NULL);
     GVariant *argv =
@@ -43,6 +50,7 @@ int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, gu
     options = detach ? dict_with(common, "detach", value_flag(true), NULL)
                      : session_options(common, !dict_flag(sandbox, "ephemeral"));
     session_permit_clipboard(arguments_flag(arguments, OPTION_CLIPBOARD));
+    paste_enable(sandbox, detach ? NULL : dict_string(given, "paste"));
     g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, options, &fds, error);
     if (!process)
         return STATUS_FAILURE;

@@ -3,9 +3,12 @@
 
 #include "cli/arguments.h"
 
-/* Runs the command, or without one, the user's shell. Sinks env, which may be NULL. */
-int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *env, guint64 timeout, GError **error);
-/* --env K stands for K with the caller's value. Floating. */
+/* Runs the command, or without one, the user's shell. Sinks extra, which has further options of Exec, and may be
+ * NULL. */
+int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, GError **error);
+/* The option's values, where K stands for K with the caller's value. */
+GPtrArray *assignments_collect(const Arguments *arguments, Option option);
+/* The same for --env. Floating. */
 GVariant *env_collect(const Arguments *arguments);
 /* --timeout, or QUANTITY_NONE. */
 bool timeout_parse(const Arguments *arguments, guint64 *timeout, GError **error);

@@ -3,10 +3,11 @@ built = static_library('terminal-filter', 'terminal-filter.c', dependencies: bas
 terminal_filter = declare_dependency(link_with: built, dependencies: base_library)
 
 executable('sandboxctl', dependencies: [client_library, system_library, terminal_filter], install: true, sources: files(
-  'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'missing.c', 'notes.c', 'question.c', 'session.c',
-  'substitutes.c',
+  'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'missing.c', 'notes.c', 'paste.c', 'question.c',
+  'session.c', 'substitutes.c',
   'agent/access.c', 'agent/agent.c', 'agent/callback.c', 'agent/copy.c', 'agent/file.c', 'agent/host.c',
-  'agent/inside.c', 'agent/note.c', 'agent/program.c', 'agent/sign-in.c',
+  'agent/inside.c', 'agent/note.c', 'agent/program.c', 'agent/redact.c', 'agent/servers.c', 'agent/settings.c',
+  'agent/sign-in.c', 'agent/toml.c',
   'completion/complete.c',
   'image/image.c', 'image/pull.c', 'image/scratch.c',
   'import/claude.c', 'import/draft.c', 'import/hosts.c', 'import/json.c', 'import/paths.c', 'import/srt.c',
@@ -18,7 +19,8 @@ executable('sandboxctl', dependencies: [client_library, system_library, terminal
   'report/report.c', 'report/summary.c', 'report/view.c',
   'ssh/client.c', 'ssh/config.c', 'ssh/proxy.c',
   'verbs/apply.c', 'verbs/changes.c', 'verbs/copy.c', 'verbs/diff.c', 'verbs/discard.c', 'verbs/doctor.c',
-  'verbs/import.c', 'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c', 'verbs/processes.c', 'verbs/project.c',
+  'verbs/import.c', 'verbs/init.c', 'verbs/service.c',
+  'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c', 'verbs/processes.c', 'verbs/project.c',
   'verbs/requests.c', 'verbs/run.c', 'verbs/secret.c', 'verbs/show.c', 'verbs/snapshots.c', 'verbs/status.c',
   'verbs/table.c', 'verbs/trash.c', 'verbs/undo.c', 'verbs/verify.c'))
 

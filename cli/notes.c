@@ -82,8 +82,7 @@ static void screened_print(const char *path, GVariant *sandbox) {
 static void foreign_abi_print(const char *program, GVariant *sandbox) {
     print_message("%s was killed for making a system call of another ABI, as 32-bit programs do; to allow those, %s "
                   "with --allow-32-bit",
-                  program,
-                  dict_flag(sandbox, "ephemeral") ? "run again" : "use `sandboxctl run`, or make the sandbox anew,");
+                  program, dict_flag(sandbox, "ephemeral") ? "run again" : "run `sandboxctl set`");
 }
 
 static void risky_print(const char *rest, GVariant *sandbox) {

@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include "cli/notes.h"
+#include "cli/paste.h"
 #include "cli/question.h"
 #include "cli/terminal-filter.h"
 #include "common/client/daemon.h"
@@ -171,9 +172,13 @@ static void *copy_main(void *data) {
             break;
         const char *key = size > 0 && input && copy->control >= 0 ? detach_key_find(buffer, (size_t)size) : NULL;
         size = key ? key - buffer : size;
+        bool typed = size > 0 && input && on_terminal[STDIN_FILENO];
+        g_autofree char *pasted = typed ? paste_attend(buffer, (size_t)size) : NULL;
         g_autoptr(GMutexLocker) held = input ? NULL : g_mutex_locker_new(&stream_locks[copy->to]);
         if (filtered)
             copy_show(copy, &filter, buffer, size);
+        else if (pasted)
+            copy_write(copy, pasted, (ssize_t)strlen(pasted));
         else
             copy_write(copy, buffer, size);
         if (key && send(copy->control, "detach\n", strlen("detach\n"), MSG_NOSIGNAL) > 0)

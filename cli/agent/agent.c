@@ -5,6 +5,7 @@
 #include "cli/agent/host.h"
 #include "cli/agent/inside.h"
 #include "cli/agent/program.h"
+#include "cli/agent/settings.h"
 #include "cli/agent/sign-in.h"
 #include "cli/create.h"
 #include "cli/exec.h"
@@ -15,19 +16,12 @@
 #include "common/client/print.h"
 #include "common/protocol/layout.h"
 
-typedef struct {
-    Arguments arguments; /* as start would have them; it borrows all but the names */
-    Agent agent;
-    GPtrArray *untrusted;
-    GVariant *sandbox;
-    GPtrArray *inherited; /* the sandbox's own variables */
-    GPtrArray *env;       /* what we add to them */
-    GString *path;
-    GPtrArray *argv;
-} Launch;
+/* The size of a terminal that nobody has attached to yet. */
+#define DETACHED_ROWS 40
+#define DETACHED_COLUMNS 120
 
 static void launch_clear(Launch *launch) {
-    GPtrArray *lists[] = {launch->arguments.names, launch->untrusted, launch->inherited, launch->env, launch->argv};
+    GPtrArray *lists[] = {launch->arguments.names, launch->untrusted, launch->inherited, launch->env, launch->argv, launch->scripts};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_clear_pointer(&lists[i], g_ptr_array_unref);
     agent_clear(&launch->agent);
@@ -36,8 +30,8 @@ static void launch_clear(Launch *launch) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Launch, launch_clear)
 
-/* An agent that was mounted, and then uninstalled, keeps the sandbox from starting. So does a missing workspace, but
- * that error has advice of its own. */
+/* A shared path that is gone keeps the sandbox from starting. So does a missing workspace, but that error has advice of
+ * its own. */
 static void missing_share_explain(GVariant *sandbox, GError **error) {
     if (!error_is(*error, ERROR_NOT_FOUND) || workspace_is_missing(sandbox))
         return;
@@ -116,14 +110,11 @@ static bool launch_find(Launch *launch, GError **error) {
     if (!env)
         return false;
     g_string_assign(launch->path, variable_get(env, "PATH") ? variable_get(env, "PATH") : DEFAULT_PATH);
-    g_autofree char *program = program_provide(&launch->agent, launch->sandbox, launch->untrusted, launch->path, error);
-    if (!program) {
-        if (dict_flag(launch->sandbox, "is-new"))
-            sandbox_purge(launch->sandbox);
-        return false;
-    }
-    list_add(launch->argv, program);
-    return true;
+    if (program_provide(launch, error))
+        return true;
+    if (dict_flag(launch->sandbox, "is-new"))
+        sandbox_purge(launch->sandbox);
+    return false;
 }
 
 /* The agent's variables give way to those of the template and of --env. */
@@ -135,25 +126,30 @@ static void launch_compose_environment(Launch *launch) {
     }
 }
 
-/* Adds those that the installed version's --help names. */
-static void optional_flags_add(Launch *launch) {
+/* Those that the installed version's --help names. */
+static GPtrArray *optional_flags_find(const Launch *launch) {
     const char *const *flags = agent_words(&launch->agent, AGENT_OPTIONAL_FLAGS);
+    GPtrArray *found = list_new();
     if (!*flags)
-        return;
+        return found;
     g_autoptr(GPtrArray) env = list_from(list_strv(launch->env));
     g_ptr_array_add(env, g_strconcat("PATH=", launch->path->str, NULL));
-    g_autoptr(GString) help = inside_run(launch->sandbox, STRV(list_strv(launch->argv)[0], "--help"), env, NULL, NULL);
+    g_autoptr(GPtrArray) argv = list_from(list_strv(launch->argv));
+    list_add(argv, "--help");
+    g_autoptr(GString) help = inside_run(launch->sandbox, list_strv(argv), env, NULL, NULL);
     g_auto(GStrv) words = g_strsplit_set(help ? help->str : "", " \t\r\n,=[]", -1);
     for (; *flags; flags++)
         if (g_strv_contains((const char *const *)words, *flags))
-            list_add(launch->argv, *flags);
+            list_add(found, *flags);
+    return found;
 }
 
 static void launch_compose_arguments(Launch *launch) {
     const Agent *agent = &launch->agent;
     g_autofree char *secret = access_secret(agent, launch->sandbox);
+    g_autoptr(GPtrArray) optional = optional_flags_find(launch);
     words_add(launch->argv, agent_words(agent, AGENT_ARGUMENTS));
-    optional_flags_add(launch);
+    words_add(launch->argv, list_strv(optional));
     words_add(launch->argv, secret ? agent_words(agent, AGENT_SECRET_ARGUMENTS) : NULL);
     words_add(launch->argv, (const char *const *)launch->arguments.command);
 }
@@ -169,17 +165,43 @@ static void launch_prepare(const Launch *launch) {
     }
 }
 
+/* Without a prompt, it needs a terminal to wait on. A word that is no option's value is taken for a prompt. */
+static bool launch_has_prompt(const Launch *launch) {
+    const char *const *batch = agent_words(&launch->agent, AGENT_BATCH_FLAGS);
+    bool may_be_value = false;
+    for (char **word = launch->arguments.command; word && *word; word++) {
+        g_autofree char *name = g_strndup(*word, strcspn(*word, "="));
+        if (!*batch || g_strv_contains(batch, name) || (**word != '-' && (!may_be_value || strchr(*word, ' '))))
+            return true;
+        may_be_value = **word == '-' && !strchr(*word, '=');
+    }
+    return false;
+}
+
+/* Floating options of Exec. */
+static GVariant *launch_options(const Launch *launch) {
+    const char *paste = agent_word(&launch->agent, AGENT_PASTE);
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new(
+        "env", value_bytes_list(list_strv(launch->env)), "paste", value_text(paste ? paste : PASTE_KINDS[0]), NULL));
+    if (!arguments_flag(&launch->arguments, OPTION_BACKGROUND) || launch_has_prompt(launch))
+        return dict_with(options, NULL, NULL);
+    print_message("%s waits for you: `sandboxctl attach %s`", agent_title(&launch->agent),
+                  dict_string(launch->sandbox, "name"));
+    return dict_with(options, "terminal", value_texts(STRV("stdin", "stdout", "stderr")), "rows",
+                     value_number(DETACHED_ROWS), "columns", value_number(DETACHED_COLUMNS), NULL);
+}
+
 static int launch_run(Launch *launch, GError **error) {
     bool attended = !arguments_flag(&launch->arguments, OPTION_BACKGROUND);
     g_autoptr(SignIn) sign_in =
-        attended ? sign_in_start(&launch->agent, launch->sandbox, launch->untrusted, launch->env, launch->path, error)
+        attended ? sign_in_start(&launch->agent, launch->sandbox, launch->untrusted, launch->env, error)
                  : NULL;
     if (attended && !sign_in)
         return STATUS_FAILURE;
-    g_ptr_array_add(launch->env, g_strconcat("PATH=", launch->path->str, NULL));
+    g_ptr_array_add(launch->env, g_strconcat("PATH=" DESKTOP_FOLDER ":", launch->path->str, NULL));
+    GVariant *options = launch_options(launch);
     launch->arguments.command = (char **)list_strv(launch->argv);
-    return command_run(launch->sandbox, &launch->arguments, value_bytes_list(list_strv(launch->env)), QUANTITY_NONE,
-                       error);
+    return command_run(launch->sandbox, &launch->arguments, options, QUANTITY_NONE, error);
 }
 
 /* Loads the agent, and leaves a running sandbox that has its program and can reach its hosts. */
@@ -208,16 +230,17 @@ int verb_agent(const Arguments *arguments, GError **error) {
         error_format(error, ERROR_INVALID, "name an agent: one of %s", known);
         return STATUS_FAILURE;
     }
-    g_auto(Launch) launch = {*arguments, .env = list_new(), .path = g_string_new(NULL), .argv = list_new()};
+    g_auto(Launch) launch = {*arguments, .env = list_new(), .path = g_string_new(NULL), .argv = list_new(), .scripts = list_new()};
     launch.arguments.names = list_new();
     words_add(launch.arguments.names, list_strv(arguments->names) + 1);
     if (!launch_set_up(&launch, name, error))
         return STATUS_FAILURE;
     if (!arguments_flag(arguments, OPTION_SIGN_IN))
         access_advise(&launch.agent, launch.inherited);
-    home_furnish(&launch.agent, launch.sandbox, launch.untrusted);
     launch_compose_environment(&launch);
     launch_compose_arguments(&launch);
     launch_prepare(&launch);
+    settings_bring(&launch);
+    home_furnish(&launch);
     return launch_run(&launch, error);
 }

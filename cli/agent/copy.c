@@ -20,11 +20,15 @@ static void report_print(const GString *report) {
         print_message("not copied: %.500s", lines[i]);
 }
 
-void home_furnish(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted) {
+void home_furnish(const Launch *launch) {
+    const Agent *agent = &launch->agent;
+    GVariant *sandbox = launch->sandbox;
+    g_autoptr(GPtrArray) paths = list_from(agent_words(agent, AGENT_COPY));
+    g_ptr_array_extend_and_steal(paths, list_from(list_strv(launch->scripts)));
     g_autoptr(GPtrArray) shared = inside_list_shared(sandbox);
     g_autoptr(GError) error = NULL;
-    g_auto(Gathering) gathering = {source_trace, NULL, untrusted, host_home(), shared};
-    gathering_run(&gathering, agent_words(agent, AGENT_COPY));
+    g_auto(Gathering) gathering = {source_trace, NULL, launch->untrusted, host_home(), shared};
+    gathering_run(&gathering, list_strv(paths));
     for (const char *const *remark = list_strv(gathering.remarks); *remark; remark++)
         print_message("%s", *remark);
     const char *note_path = agent_word(agent, AGENT_NOTE);

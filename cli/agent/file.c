@@ -5,6 +5,7 @@
 #include "common/base/path.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/protocol/layout.h"
 #include "common/rules/rule.h"
 #include "common/system/trace.h"
 
@@ -15,9 +16,9 @@
 
 /* In the order of AgentKey. */
 static const char *const keys[] = {
-    "Description",     "Install",     "Command", "Note",         "SignInFile",    "SignInTime", "SecretVariable",
+    "Description",     "Install",     "Command", "Note",         "SignInFile",    "SignInTime", "SecretVariable", "Paste",
     "Arguments",       "Environment", "Prepare", "Allow",        "SignInAllow",   "Secret",     "SecretHosts",
-    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "OptionalFlags", "Extends",    NULL};
+    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "OptionalFlags", "BatchFlags", "Settings", "ServerSettings", "SettingsOmit", "Extends",    NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {
@@ -29,11 +30,9 @@ typedef struct {
 
 /* Earlier folders win. */
 static char *folder_get(int index) {
-    const char *config = getenv("XDG_CONFIG_HOME");
     if (index > 0)
         return g_strdup(index == 1 ? CONFIG_FOLDER "/agents" : DATA_FOLDER "/agents");
-    return config && config[0] == '/' ? g_build_filename(config, "sandboxd/agents", NULL)
-                                      : host_expand("~/.config/sandboxd/agents");
+    return host_settings_path("sandboxd/agents");
 }
 
 GPtrArray *agents_list(void) {
@@ -107,7 +106,13 @@ static char *word_settle(AgentKey key, const char *word, GError **error) {
     case AGENT_NOTE:
     case AGENT_SIGN_IN_FILE:
     case AGENT_COPY:
+    case AGENT_SETTINGS:
+    case AGENT_SERVER_SETTINGS:
         return home_path_settle(word, error);
+    case AGENT_PASTE:
+        if (!g_strv_contains(PASTE_KINDS, word))
+            error_format(error, ERROR_INVALID, "Paste= is clipboard or path");
+        return g_strv_contains(PASTE_KINDS, word) ? g_strdup(word) : NULL;
     case AGENT_ALLOW:
     case AGENT_SIGN_IN_ALLOW:
     case AGENT_SECRET_HOSTS:

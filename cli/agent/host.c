@@ -4,10 +4,12 @@
 #include "common/base/path.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/layout.h"
 #include "common/system/trace.h"
 
 #include <glob.h>
 #include <pwd.h>
+#include <signal.h>
 
 #define HINTS_PATH DATA_FOLDER "/agent-hints.conf"
 
@@ -22,6 +24,12 @@ const char *host_home(void) {
 
 char *host_expand(const char *path) {
     return g_str_has_prefix(path, "~/") ? g_strconcat(host_home(), path + 1, NULL) : g_strdup(path);
+}
+
+char *host_settings_path(const char *rest) {
+    const char *config = getenv("XDG_CONFIG_HOME");
+    return config && config[0] == '/' ? g_build_filename(config, rest, NULL)
+                                      : g_build_filename(host_home(), ".config", rest, NULL);
 }
 
 static char *real_path(const char *given) {
@@ -40,22 +48,30 @@ static void distrust(GPtrArray *folders, const char *folder) {
         list_add_unique(folders, folder);
 }
 
-GPtrArray *host_untrusted(const Arguments *arguments, GError **error) {
-    g_autoptr(GVariant) list = manager_call("List", NULL, NULL, NULL, error);
+GPtrArray *host_list_writable(GError **error) {
+    GVariant *options = dict_new("keys", value_texts(STRV("read-write")), NULL);
+    g_autoptr(GVariant) list = manager_call("List", NULL, options, NULL, error);
     if (!list)
         return NULL;
     g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);
-    g_autofree char *workspace = host_workspace(arguments);
     GPtrArray *folders = list_new();
-    distrust(folders, workspace);
-    for (const char *const *given = arguments_values(arguments, OPTION_READ_WRITE); given && *given; given++) {
-        g_autofree char *real = real_path(*given);
-        distrust(folders, real);
-    }
     for (unsigned i = 0; i < sandboxes->len; i++) {
         g_auto(GStrv) writable = dict_strings(sandboxes->pdata[i], "read-write");
         for (char **folder = writable; *folder; folder++)
             distrust(folders, *folder);
+    }
+    return folders;
+}
+
+GPtrArray *host_untrusted(const Arguments *arguments, GError **error) {
+    GPtrArray *folders = host_list_writable(error);
+    if (!folders)
+        return NULL;
+    g_autofree char *workspace = host_workspace(arguments);
+    distrust(folders, workspace);
+    for (const char *const *given = arguments_values(arguments, OPTION_READ_WRITE); given && *given; given++) {
+        g_autofree char *real = real_path(*given);
+        distrust(folders, real);
     }
     return folders;
 }
@@ -93,8 +109,7 @@ static bool template_is_permitted(const char *name) {
     return false;
 }
 
-/* Each word of the section's values, after its key. */
-static GPtrArray *hints_read(const char *section) {
+GPtrArray *host_hints(const char *section) {
     g_autoptr(GPtrArray) entries = ini_read(HINTS_PATH, NULL);
     GPtrArray *pairs = list_new();
     for (unsigned i = 0; entries && i < entries->len; i++) {
@@ -110,7 +125,7 @@ static GPtrArray *hints_read(const char *section) {
 }
 
 static char *host_template(const char *workspace, char **reason) {
-    g_autoptr(GPtrArray) hints = hints_read("Templates");
+    g_autoptr(GPtrArray) hints = host_hints("Templates");
     for (const char *const *pair = list_strv(hints); *pair; pair += 2) {
         g_autofree char *path = g_build_filename(workspace, pair[1], NULL);
         if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 || !template_is_permitted(pair[0]))
@@ -162,7 +177,7 @@ static int newest_first(const void *a, const void *b) {
 
 GPtrArray *host_program_folders(void) {
     g_auto(GStrv) searched = g_strsplit(getenv("PATH") ? getenv("PATH") : "", ":", -1);
-    g_autoptr(GPtrArray) hints = hints_read("Programs");
+    g_autoptr(GPtrArray) hints = host_hints("Programs");
     GPtrArray *folders = list_new();
     for (char **folder = searched; *folder; folder++)
         list_add(folders, *folder);
@@ -170,11 +185,30 @@ GPtrArray *host_program_folders(void) {
     for (const char *const *pair = list_strv(hints); *pair; pair += 2) {
         g_autofree char *pattern = host_expand(pair[1]);
         glob_t found = {0};
-        if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
+        if (str_equal(pair[0], "Folders") && glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
             qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, newest_first);
         for (size_t i = 0; i < found.gl_pathc; i++)
             list_add(folders, found.gl_pathv[i]);
         globfree(&found);
     }
     return folders;
+}
+
+void host_child_detach(void *unused) {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setsid();
+}
+
+GStrv host_environment(GPtrArray *untrusted) {
+    g_auto(GStrv) folders = g_strsplit(getenv("PATH") ? getenv("PATH") : DEFAULT_PATH, ":", -1);
+    g_autoptr(GPtrArray) kept = list_new();
+    for (char **folder = folders; *folder; folder++) {
+        g_autofree char *real = path_trace_outside(*folder, -1, list_strv(untrusted), NULL);
+        if (real)
+            list_add(kept, *folder);
+    }
+    g_autofree char *path = g_strjoinv(":", (char **)list_strv(kept));
+    return g_environ_setenv(g_get_environ(), "PATH", path, true);
 }

@@ -7,6 +7,12 @@
 char *host_workspace(const Arguments *arguments);
 /* The folders that the user's sandboxes, and the one that the arguments describe, can write to. */
 GPtrArray *host_untrusted(const Arguments *arguments, GError **error);
+/* The same for the sandboxes that exist. */
+GPtrArray *host_list_writable(GError **error);
+/* For a program that runs outside, so that neither it nor what it calls comes from such a folder. */
+GStrv host_environment(GPtrArray *untrusted);
+/* For g_spawn_async(): the program gets no signal of ours or of the terminal's. */
+void host_child_detach(void *unused);
 /* The real path; NULL if it ends in such a folder, or passes a link that a sandbox may have made. */
 char *host_trace(const char *path, GPtrArray *untrusted);
 /* The sandbox that Create will resume, if any. */
@@ -22,3 +28,7 @@ GPtrArray *host_program_folders(void);
 const char *host_home(void);
 /* With the home for a leading "~/". */
 char *host_expand(const char *path);
+/* Below $XDG_CONFIG_HOME or ~/.config. */
+char *host_settings_path(const char *rest);
+/* Each word of the values in a section of agent-hints.conf, after its key. */
+GPtrArray *host_hints(const char *section);

@@ -3,6 +3,7 @@
 
 #include "cli/agent/access.h"
 #include "cli/agent/callback.h"
+#include "cli/agent/host.h"
 #include "cli/session.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -10,7 +11,6 @@
 #include "common/client/print.h"
 #include "common/protocol/layout.h"
 #include "common/rules/rule.h"
-#include "common/system/trace.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -55,30 +55,10 @@ static guint16 callback_port(GUri *uri) {
     return loopback && g_uri_get_port(back) >= 1024 ? (guint16)g_uri_get_port(back) : 0;
 }
 
-static void child_detach(void *unused) {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    setsid();
-}
-
-/* It runs outside, so neither it nor what it calls may come from a folder that a sandbox can write to. */
-static GStrv browser_environment(GPtrArray *untrusted) {
-    g_auto(GStrv) folders = g_strsplit(getenv("PATH") ? getenv("PATH") : DEFAULT_PATH, ":", -1);
-    g_autoptr(GPtrArray) kept = list_new();
-    for (char **folder = folders; *folder; folder++) {
-        g_autofree char *real = path_trace_outside(*folder, -1, list_strv(untrusted), NULL);
-        if (real)
-            list_add(kept, *folder);
-    }
-    g_autofree char *path = g_strjoinv(":", (char **)list_strv(kept));
-    return g_environ_setenv(g_get_environ(), "PATH", path, true);
-}
-
 static void browser_open(const char *url, GPtrArray *untrusted) {
     GSpawnFlags flags = G_SPAWN_SEARCH_PATH_FROM_ENVP | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL;
-    g_auto(GStrv) env = browser_environment(untrusted);
-    if (g_spawn_async("/", (char **)STRV("xdg-open", url), env, flags, child_detach, NULL, NULL, NULL))
+    g_auto(GStrv) env = host_environment(untrusted);
+    if (g_spawn_async("/", (char **)STRV("xdg-open", url), env, flags, host_child_detach, NULL, NULL, NULL))
         print_message("if no browser appears, open the address yourself");
     else
         print_message("there is no xdg-open here, so open the address yourself");
@@ -143,7 +123,7 @@ static bool sign_in_attend(SessionAside *aside) {
     return size > 0 && heard->len <= BROWSER_URL_LIMIT && sign_in->refusals < REFUSALS_LIMIT;
 }
 
-SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env, GString *path,
+SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env,
                       GError **error) {
     g_autoptr(SignIn) sign_in = g_new(SignIn, 1);
     g_autofree char *name = g_uuid_string_random();
@@ -163,7 +143,6 @@ SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untruste
     }
     g_ptr_array_add(env, g_strconcat("SANDBOX_BROWSER=", name, NULL));
     assignments_set(env, "BROWSER=" BROWSER_INSIDE);
-    g_string_prepend(path, DESKTOP_FOLDER ":");
     session_aside = &sign_in->aside;
     return g_steal_pointer(&sign_in);
 }

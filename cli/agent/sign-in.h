@@ -5,8 +5,8 @@
 
 typedef struct SignIn SignIn;
 
-/* Attends to the next session. Adds the stand-in browser to env, and to the front of path. */
-SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env, GString *path,
+/* Attends to the next session. Adds the stand-in browser to env. */
+SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env,
                       GError **error);
 /* Returns once no port is forwarded. */
 void sign_in_end(SignIn *sign_in);

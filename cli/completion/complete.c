@@ -49,7 +49,7 @@ static void offer_value(Option option, const char *name, const char *typed) {
         offer(ISOLATION_NAMES, typed);
     else if (option == OPTION_ALLOW)
         offer(REGISTRY_NAMES, typed);
-    else if (g_strv_contains(STRV("DIR", "PATH", "FILE"), option_value(option)))
+    else if (g_strv_contains(STRV("DIR", "PATH", "FILE", "[FILE]"), option_value(option)))
         puts(":files");
 }
 

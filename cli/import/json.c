@@ -48,7 +48,7 @@ static bool text_prepare(char *text, GError **error) {
     return true;
 }
 
-static json_object *text_parse(char *text, GError **error) {
+json_object *document_parse(char *text, GError **error) {
     const char *end = NULL;
     if (!g_utf8_validate(text, -1, &end) && !syntax_fail(text, end, "this is not UTF-8: save the file as UTF-8", error))
         return NULL;
@@ -71,7 +71,7 @@ static json_object *text_parse(char *text, GError **error) {
 json_object *document_read(const char *path, GError **error) {
     g_auto(GStrv) lines = ini_read_lines(path, error);
     g_autofree char *text = lines ? g_strjoinv("\n", lines) : NULL;
-    json_object *root = text ? text_parse(text, error) : NULL;
+    json_object *root = text ? document_parse(text, error) : NULL;
     if (text && !root)
         g_prefix_error(error, "%s:", path);
     return root;

@@ -9,6 +9,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
 /* The file's one object. Errors name the file, and the line and column. */
 json_object *document_read(const char *path, GError **error);
+/* The same for text, which it changes. Errors begin with the line. */
+json_object *document_parse(char *text, GError **error);
 
 /* place says where the value is, for messages. */
 typedef bool Reader(Draft *draft, const char *place, json_object *value, GError **error);

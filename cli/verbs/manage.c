@@ -1,10 +1,20 @@
 /* The verbs that change a sandbox or a volume. An error in any of them makes the status STATUS_FAILURE. */
+#include "cli/exec.h"
 #include "cli/job.h"
 #include "cli/verbs/trash.h"
 #include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+
+static void activation_tell(GVariant *sandbox, GVariant *stopped) {
+    g_autoptr(GPtrArray) ports = dict_children(stopped, "ports");
+    for (unsigned i = 0; i < ports->len; i++)
+        if (dict_has(ports->pdata[i], "host-port"))
+            print_message("a connection to localhost:%u starts it again; `sandboxctl unpublish %s %u` frees that port",
+                          (unsigned)dict_number(ports->pdata[i], "host-port"), dict_string(sandbox, "name"),
+                          (unsigned)dict_number(ports->pdata[i], "port"));
+}
 
 /* Sinks first and options. */
 static int named_call(const char *name, const char *method, GVariant *first, GVariant *options, GError **error) {
@@ -13,8 +23,10 @@ static int named_call(const char *name, const char *method, GVariant *first, GVa
     g_autoptr(GVariant) sandbox = sandbox_find(name, error);
     bool ready = sandbox && (!str_equal(method, "Start") || job_restore(sandbox, error));
     g_autoptr(GVariant) reply = ready ? sandbox_call(sandbox, method, held_first, held, NULL, error) : NULL;
-    if (reply && str_equal(method, "Stop"))
+    if (reply && str_equal(method, "Stop")) {
         print_risky(reply);
+        activation_tell(sandbox, reply);
+    }
     if (reply && str_equal(method, "Suspend"))
         print_notices(reply);
     return reply ? EXIT_SUCCESS : STATUS_FAILURE;
@@ -59,9 +71,23 @@ static GVariant *mover_find(const char *name, const char *target, GError **error
     return NULL;
 }
 
-/* NULL without --hide. */
-static GVariant *patterns_given(const Arguments *arguments) {
-    return arguments_flag(arguments, OPTION_HIDE) ? value_bytes_list(arguments_values(arguments, OPTION_HIDE)) : NULL;
+/* The floating options of Set, with only those that were given. */
+static GVariant *changes_given(const Arguments *arguments) {
+    g_auto(GVariantDict) changes = G_VARIANT_DICT_INIT(NULL);
+    for (const Option *list = TAKES(OPTION_HIDE, OPTION_DEVICE, OPTION_VOLUME, OPTION_UNSET); *list != OPTION_HELP; list++)
+        if (arguments_flag(arguments, *list))
+            g_variant_dict_insert_value(&changes, option_name(*list) + strlen("--"),
+                                        value_bytes_list(arguments_values(arguments, *list)));
+    for (const Option *flag = TAKES(OPTION_NESTED, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS); *flag != OPTION_HELP; flag++)
+        if (arguments_flag(arguments, *flag))
+            g_variant_dict_insert_value(&changes, option_name(*flag) + strlen("--"), value_flag(true));
+    if (arguments_flag(arguments, OPTION_ENV))
+        g_variant_dict_insert_value(&changes, "env", env_collect(arguments));
+    if (arguments_flag(arguments, OPTION_DEVICE))
+        g_variant_dict_insert_value(&changes, "directory", value_directory());
+    if (arguments_flag(arguments, OPTION_TEMPLATE))
+        g_variant_dict_insert_value(&changes, "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)));
+    return arguments_add_settings(arguments, g_variant_dict_end(&changes));
 }
 
 static int workspace_set(const Arguments *arguments, GError **error) {
@@ -69,9 +95,10 @@ static int workspace_set(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) sandbox = mover_find(arguments_name(arguments), target, error);
     if (!sandbox)
         return STATUS_FAILURE;
-    GVariant *options = dict_new("workspace", value_bytes(target), "directory", value_directory(), "caller-env",
-                                 value_environment(), "hide", patterns_given(arguments), NULL);
-    g_autoptr(GVariant) reply = sandbox_set(sandbox, arguments_add_settings(arguments, options), error);
+    g_autoptr(GVariant) changes = g_variant_ref_sink(changes_given(arguments));
+    GVariant *options = dict_with(changes, "workspace", value_bytes(target), "directory", value_directory(),
+                                  "caller-env", value_environment(), NULL);
+    g_autoptr(GVariant) reply = sandbox_set(sandbox, options, error);
     return reply ? EXIT_SUCCESS : STATUS_FAILURE;
 }
 
@@ -79,7 +106,7 @@ int verb_set(const Arguments *arguments, GError **error) {
     if (arguments_flag(arguments, OPTION_WORKSPACE))
         return workspace_set(arguments, error);
     g_autoptr(GVariant) options =
-        g_variant_ref_sink(arguments_add_settings(arguments, dict_new("hide", patterns_given(arguments), NULL)));
+        g_variant_ref_sink(changes_given(arguments));
     bool any =
         g_variant_n_children(options) > 0 ||
         error_set(error, ERROR_INVALID, "set needs something to change; `sandboxctl set --help` lists the options");

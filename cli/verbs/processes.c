@@ -1,4 +1,5 @@
 /* The verbs for commands that run without us: ps, attach, logs, wait and kill. */
+#include "cli/paste.h"
 #include "cli/session.h"
 #include "cli/verbs/verbs.h"
 #include "common/base/text.h"
@@ -16,28 +17,43 @@ int verb_ps(const Arguments *arguments, GError **error) {
     g_autoptr(GVariant) list = processes_list(sandbox, error);
     g_autoptr(GPtrArray) processes = dicts_unpack(list);
     g_autoptr(GPtrArray) rows = dicts_new();
+    bool has_services = false;
     for (unsigned i = 0; i < processes->len; i++) {
         GVariant *process = processes->pdata[i];
+        has_services = has_services || dict_has(process, "service");
         g_autofree char *started = time_show(dict_number(process, "started"));
         g_autofree char *status = value_show(process, "exit-status");
         dicts_add(rows, dict_with(process, "started", value_text(started), "status", value_text(status), NULL));
     }
     if (list && arguments_flag(arguments, OPTION_JSON))
         print_json(list);
+    else if (has_services)
+        print_table(rows, STRV("id", "service", "state", "status", "started", "command"));
     else if (list)
         print_table(rows, STRV("id", "state", "status", "started", "command"));
     return EXIT_SUCCESS;
 }
 
+/* The service's latest run. */
+static bool service_find(GVariant *sandbox, const char *name, guint64 *id, GError **error) {
+    g_autoptr(GVariant) list = processes_list(sandbox, error);
+    g_autoptr(GPtrArray) processes = dicts_unpack(list);
+    g_autofree char *shown = text_quote(name);
+    for (unsigned i = 0; i < processes->len; i++)
+        if (str_equal(dict_string(processes->pdata[i], "service"), name))
+            *id = dict_number(processes->pdata[i], "id");
+    if (list && *id == 0)
+        return error_set(error, ERROR_INVALID,
+                         "%s is not a command's ID, or a service that has run; `sandboxctl ps` lists them", shown);
+    return list != NULL;
+}
+
 static GVariant *process_call(GVariant *sandbox, const char *id, const char *method, GVariant *options, Fds *fds,
                               GError **error) {
     g_autoptr(GVariant) held = g_variant_ref_sink(options);
-    g_autofree char *shown = text_quote(id);
     guint64 number = 0;
-    if (!text_to_number(id, G_MAXINT64, &number)) {
-        error_format(error, ERROR_INVALID, "%s is not a command's ID; `sandboxctl ps` lists them", shown);
+    if (!text_to_number(id, G_MAXINT64, &number) && !service_find(sandbox, id, &number, error))
         return NULL;
-    }
     g_autofree char *path = g_strdup_printf("%s/process/%" G_GUINT64_FORMAT, dict_string(sandbox, "path"), number);
     return daemon_call(path, BUS_PROCESS, method, NULL, held, fds, error);
 }
@@ -58,7 +74,8 @@ static char *process_choose(GVariant *sandbox, GError **error) {
     for (unsigned i = 0; i < processes->len; i++) {
         GVariant *process = processes->pdata[i];
         if (!dict_has(process, "exit-status") &&
-            (dict_flag(process, "interactive") || !dict_flag(chosen, "interactive")))
+            (dict_flag(process, "interactive") || !dict_flag(chosen, "interactive")) &&
+            (!chosen || !dict_has(process, "service")))
             chosen = process;
     }
     if (list && !chosen)
@@ -74,7 +91,9 @@ int verb_attach(const Arguments *arguments, GError **error) {
     g_autofree char *id = !sandbox                    ? NULL
                           : arguments->names->len > 1 ? g_strdup(arguments->names->pdata[1])
                                                       : process_choose(sandbox, error);
-    return id ? process_join(sandbox, id, session_take_keyboard(), true, true, error) : STATUS_FAILURE;
+    g_autoptr(GVariant) process = id ? process_call(sandbox, id, "Describe", dict_new(NULL), NULL, error) : NULL;
+    paste_enable(sandbox, dict_string(process, "paste"));
+    return process ? process_join(sandbox, id, session_take_keyboard(), true, true, error) : STATUS_FAILURE;
 }
 
 static GVariant *sandbox_and_id(const Arguments *arguments, const char **id, GError **error) {

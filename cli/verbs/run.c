@@ -109,7 +109,7 @@ int verb_exec(const Arguments *arguments, GError **error) {
         return STATUS_FAILURE;
     if (!arguments_set_path(arguments))
         substitutes_tell(sandbox, arguments->command);
-    int status = command_run(sandbox, arguments, env_collect(arguments), timeout, error);
+    int status = command_run(sandbox, arguments, dict_new("env", env_collect(arguments), NULL), timeout, error);
     if (status == STATUS_NOT_FOUND)
         missing_explain(sandbox, arguments);
     if (!*error)

@@ -47,6 +47,14 @@ static GVariant *ports_show(GVariant *sandbox) {
     return value_take(g_string_free(text, false));
 }
 
+static GVariant *services_show(GVariant *sandbox) {
+    g_autoptr(GPtrArray) services = dict_children(sandbox, "services");
+    g_autoptr(GPtrArray) names = list_new();
+    for (unsigned i = 0; i < services->len; i++)
+        list_add(names, dict_string(services->pdata[i], "name"));
+    return value_texts(list_strv(names));
+}
+
 static GVariant *checkpoints_show(GVariant *sandbox) {
     g_autoptr(GVariant) usage = dict_child(sandbox, "usage");
     g_autofree char *size = size_format(dict_number(usage, "checkpoints"));
@@ -104,6 +112,7 @@ static void status_print(GVariant *sandbox) {
         {"paused-by", "Paused by"},
         {"operation", "Under way"},
         {"problem", "Problem"},
+        {"pending", "Pending"},
         {"next", "Next"},
         {"template", "Template"},
         {"isolation", "Isolation"},
@@ -135,6 +144,7 @@ static void status_print(GVariant *sandbox) {
         {"weakened", "Weakened"},
         {"timers", "Timers"},
         {"limits", "Limits"},
+        {"services", "Services"},
         {"commands", "Commands"},
         {"cpu", "CPU"},
         {"memory", "Memory"},
@@ -148,7 +158,7 @@ static void status_print(GVariant *sandbox) {
     g_autoptr(GVariant) shown = g_variant_ref_sink(dict_with(
         used, "isolation", isolation_show(sandbox), "containers",
         value_text(dict_flag(sandbox, "containers") ? "yes" : ""), "checkpoints", checkpoints_show(sandbox),
-        "uncovered", uncovered_show(sandbox), "ports", ports_show(sandbox), "missing", missing_show(sandbox), "next",
+        "uncovered", uncovered_show(sandbox), "ports", ports_show(sandbox), "services", services_show(sandbox), "pending", value_text(dict_flag(sandbox, "pending") ? "changes that apply at its next start" : NULL), "missing", missing_show(sandbox), "next",
         next_show(sandbox), "timers", settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME),
         "limits", settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {

@@ -12,6 +12,7 @@ int verb_attach(const Arguments *arguments, GError **error);
 int verb_logs(const Arguments *arguments, GError **error);
 int verb_wait(const Arguments *arguments, GError **error);
 int verb_kill(const Arguments *arguments, GError **error);
+int verb_service(const Arguments *arguments, GError **error);
 
 int verb_pause(const Arguments *arguments, GError **error);
 int verb_suspend(const Arguments *arguments, GError **error);
@@ -58,6 +59,7 @@ int verb_watch(const Arguments *arguments, GError **error);
 int verb_status(const Arguments *arguments, GError **error);
 int verb_list(const Arguments *arguments, GError **error);
 int verb_top(const Arguments *arguments, GError **error);
+int verb_init(const Arguments *arguments, GError **error);
 int verb_templates(const Arguments *arguments, GError **error);
 int verb_log(const Arguments *arguments, GError **error);
 int verb_doctor(const Arguments *arguments, GError **error);

@@ -9,6 +9,8 @@ char *text_escape(const char *text);
 char *text_quote(const char *text);
 /* Words as a shell would need them, escaped. */
 char *text_command(const char *const *words);
+/* One word that a shell reads back as it is. It has quotes only if it needs them. */
+char *text_shell_word(const char *word);
 /* The candidate with the fewest edits to word, ignoring case; NULL if there are no candidates. */
 const char *text_nearest(const char *word, const char *const *candidates);
 /* A whole decimal number, with nothing around it, of at most max. */

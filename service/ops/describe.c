@@ -26,6 +26,14 @@ static GVariant *rules_list(const Sandbox *sandbox, const char *kind) {
     return value_texts(list_strv(all));
 }
 
+static GVariant *registries_describe(const Plan *plan) {
+    g_autoptr(GPtrArray) aliases = list_new();
+    for (unsigned i = 0; i < plan->rules->len; i++)
+        if (dict_has(plan->rules->pdata[i], "alias"))
+            list_add_unique(aliases, dict_string(plan->rules->pdata[i], "alias"));
+    return value_texts(list_strv(aliases));
+}
+
 static GVariant *project_describe(const Sandbox *sandbox) {
     GVariant *project = sandbox->record->project;
     return value_text(!dict_has(project, "hash") && !dict_flag(project, "seen") ? NULL
@@ -115,6 +123,7 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "proxy", value_text(proxy_place),                                       //
                     "project", project_describe(sandbox),                                   //
                     "allow", rules_list(sandbox, "allow"),                                  //
+                    "registries", registries_describe(plan), //
                     "ask", rules_list(sandbox, "ask"),                                      //
                     "allow-push", rules_list(sandbox, "allow-push"),                        //
                     "secrets", rules_list(sandbox, "secret"),                               //
