@@ -1,7 +1,10 @@
 #include "cli/image/image.h"
 
-#include "cli/image/pull.h"
+#include "cli/devcontainer/launch.h"
+#include "cli/exec.h"
+#include "cli/image/build.h"
 #include "cli/image/scratch.h"
+#include "cli/image/store.h"
 #include "cli/job.h"
 #include "common/base/quantity.h"
 #include "common/client/daemon.h"
@@ -9,36 +12,6 @@
 #include "common/protocol/image.h"
 
 #include <sys/stat.h>
-
-static void import_draw(void) {
-    g_autoptr(GVariant) list = manager_call("ListImports", NULL, NULL, NULL, NULL);
-    g_autoptr(GPtrArray) imports = dicts_unpack(list);
-    if (imports->len > 0)
-        progress_draw(imports->pdata[0]);
-}
-
-/* Ctrl-C needs no handling here: the daemon cancels when our connection closes. */
-static bool image_import(const char *name, const char *source, GError **error) {
-    daemon_meanwhile = isatty(STDERR_FILENO) ? import_draw : NULL;
-    g_autoptr(GVariant) image =
-        manager_call("ImportImage", value_text(name), dict_new("source", value_bytes(source), NULL), NULL, error);
-    if (isatty(STDERR_FILENO))
-        (void)fputs("\r\033[K", stderr);
-    g_auto(GStrv) digests = dict_strings(image, "digests");
-    print_notices(image);
-    /* The outermost is the one that a registry shows, and that fits every platform. */
-    if (digests[0])
-        puts(digests[g_strv_length(digests) - 1]);
-    return image != NULL;
-}
-
-/* A refusal should come before a long download. */
-static bool import_check(const char *name, GError **error) {
-    g_autoptr(GVariant) reply =
-        manager_call("ImportImage", value_text(name), dict_new("dry-run", value_flag(true), NULL), NULL, error);
-    daemon_disconnect();
-    return reply != NULL;
-}
 
 static bool stream_copy(int input, int output, GError **error) {
     static char buffer[1 << 16];
@@ -76,7 +49,7 @@ static char *stream_spool(const char *source, GError **error) {
 static char *source_settle(const char *name, const char *source, GError **error) {
     struct stat st;
     if (str_equal(source, "-") || (stat(source, &st) == 0 && S_ISFIFO(st.st_mode)))
-        return import_check(name, error) ? stream_spool(source, error) : NULL;
+        return store_check(name, error) ? stream_spool(source, error) : NULL;
     char *path = realpath(source, NULL);
     if (!path)
         error_format_errno(error, "cannot open %s", source);
@@ -101,25 +74,61 @@ static void images_print(bool json, GError **error) {
         print_table(rows, STRV("name", "size", "imported", "digest"));
 }
 
+static GVariant *image_import(const char *name, const char *given, GError **error) {
+    g_autofree char *source = source_settle(name, given, error);
+    return source ? store_import(name, source, error) : NULL;
+}
+
+static GVariant *dockerfile_build(const Arguments *arguments, const char *name, const char *folder, GError **error) {
+    g_auto(Recipe) recipe = {.name = g_strdup(name),
+                             .target = g_strdup(arguments_value(arguments, OPTION_TARGET)),
+                             .build_args = assignments_collect(arguments, OPTION_BUILD_ARG),
+                             .rules = g_variant_ref_sink(arguments_add_settings(arguments, dict_new(NULL))),
+                             .no_cache = arguments_flag(arguments, OPTION_NO_CACHE)};
+    if (!recipe_read(&recipe, folder ? folder : ".", arguments_value(arguments, OPTION_FILE), error))
+        return NULL;
+    return image_build(&recipe, error);
+}
+
+static bool options_check(const Arguments *arguments, GError **error) {
+    bool builds = str_equal(arguments_name(arguments), "build");
+    for (const Option *option = TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_DEVCONTAINER, OPTION_YES); *option != OPTION_HELP; option++)
+        if (!builds && arguments_flag(arguments, *option))
+            return error_set(error, ERROR_INVALID, "%s is only for `sandboxctl image build`", option_name(*option));
+    for (const Option *option = TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET); *option != OPTION_HELP; option++)
+        if (arguments_flag(arguments, OPTION_DEVCONTAINER) && arguments_flag(arguments, *option))
+            return error_set(error, ERROR_INVALID, "with --devcontainer, the file says what to build: leave %s out", option_name(*option));
+    return true;
+}
+
 int verb_image(const Arguments *arguments, GError **error) {
     const char *const *words = list_strv(arguments->names);
     unsigned count = arguments->names->len;
-    g_autofree char *source = NULL;
+    bool for_container = arguments_flag(arguments, OPTION_DEVCONTAINER);
+    g_autoptr(GVariant) image = NULL;
+    if (!options_check(arguments, error))
+        return STATUS_FAILURE;
     if (str_equal(words[0], "import") && count == 3)
-        source = source_settle(words[1], words[2], error);
+        image = image_import(words[1], words[2], error);
     else if (str_equal(words[0], "pull") && count == 2)
-        source = import_check(words[1], error) ? pull_fetch(words[1], error) : NULL;
+        image = store_pull(words[1], error);
+    else if (str_equal(words[0], "build") && for_container && count <= 2)
+        image = devcontainer_build(arguments, words[1], error);
+    else if (str_equal(words[0], "build") && !for_container && (count == 2 || count == 3))
+        image = dockerfile_build(arguments, words[1], words[2], error);
     else if (str_equal(words[0], "list") && count == 1)
         images_print(arguments_flag(arguments, OPTION_JSON), error);
     else if (!str_equal(words[0], "rm") || count < 2)
         error_format(error, ERROR_INVALID,
-                     "the usage is `sandboxctl image import NAME SOURCE`, `image pull REFERENCE`, `image list` or "
-                     "`image rm NAME...`");
+                     "the usage is `sandboxctl image import NAME SOURCE`, `image pull REFERENCE`, `image build NAME "
+                     "[DIR]`, `image list` or `image rm NAME...`");
     for (unsigned i = 1; str_equal(words[0], "rm") && !*error && i < count; i++) {
         g_autoptr(GVariant) reply = manager_call("RemoveImage", value_text(words[i]), NULL, NULL, error);
     }
-    if (source)
-        image_import(words[1], source, error);
+    /* The outermost is the one that a registry shows, and that fits every platform. */
+    g_auto(GStrv) digests = dict_strings(image, "digests");
+    if (digests[0])
+        puts(digests[g_strv_length(digests) - 1]);
     scratch_remove();
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* The verb image: import, pull, list and rm. */
+/* The verb image: import, pull, build, list and rm. */
 #pragma once
 
 #include "cli/arguments.h"

@@ -3,9 +3,21 @@
 #include "cli/image/scratch.h"
 #include "common/protocol/image.h"
 
-#include <sys/mman.h>
+#define REFERENCE_LIMIT 512
+#define REFERENCE_PATTERN \
+    "^([a-z0-9][a-z0-9.-]*:[0-9]+/)?[a-z0-9][\\w.-]*(/[a-z0-9][\\w.-]*)*(:\\w[\\w.-]*)?(@[a-z0-9]+:[a-f0-9]+)?\\z"
 
-static char *repository_of(const char *reference) {
+bool text_is_reference(const char *text) {
+    return strlen(text) <= REFERENCE_LIMIT && g_regex_match_simple(REFERENCE_PATTERN, text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
+char *reference_registry(const char *reference) {
+    g_autofree char *first = g_ascii_strdown(reference, (gssize)strcspn(reference, "/"));
+    bool is_host = strchr(reference, '/') && (strpbrk(first, ".:") || str_equal(first, "localhost"));
+    return g_strdup(is_host ? first : "docker.io");
+}
+
+char *reference_repository(const char *reference) {
     char *repository = g_strndup(reference, strcspn(reference, "@"));
     char *colon = strrchr(repository, ':');
     if (colon && !strchr(colon, '/'))
@@ -15,20 +27,14 @@ static char *repository_of(const char *reference) {
 
 /* skopeo refuses a tag beside a digest. */
 static char *address_of(const char *reference, const char *digest) {
-    g_autofree char *repository = repository_of(reference);
+    g_autofree char *repository = reference_repository(reference);
     return digest ? g_strconcat("docker://", repository, "@", digest, NULL) : g_strconcat("docker://", reference, NULL);
 }
 
 /* The manifest or index whose digest the registry shows. */
 static GString *top_fetch(const char *skopeo, const char *reference, GError **error) {
     g_autofree char *address = address_of(reference, image_name_digest(reference));
-    auto_fd int output = memfd_create("manifest", MFD_CLOEXEC);
-    if (output >= 0 && !scratch_run(STRV(skopeo, "inspect", "--raw", address), output, error))
-        return NULL;
-    GString *top = output < 0 || lseek(output, 0, SEEK_SET) < 0 ? NULL : fd_read_all(output, IMAGE_JSON_LIMIT);
-    if (!top)
-        error_format_errno(error, "cannot read its manifest");
-    return top;
+    return scratch_capture(STRV(skopeo, "inspect", "--raw", address), IMAGE_JSON_LIMIT, error);
 }
 
 /* skopeo leaves the index out when it copies one platform. This lays the folder out as if it had copied them all. */
@@ -57,17 +63,30 @@ static bool image_copy(const char *skopeo, const char *reference, const char *fo
     return top_restore(folder, top, error);
 }
 
-char *pull_fetch(const char *reference, GError **error) {
+static bool artifact_copy(const char *skopeo, const char *reference, const char *folder, GError **error) {
+    g_autofree char *address = address_of(reference, image_name_digest(reference));
+    g_autofree char *target = g_strconcat("dir:", folder, NULL);
+    return scratch_run(STRV(skopeo, "copy", "--quiet", address, target), STDERR_FILENO, error);
+}
+
+static char *fetch_with(bool (*copy)(const char *, const char *, const char *, GError **), const char *reference, GError **error) {
     g_autofree char *skopeo = g_find_program_in_path("skopeo");
     if (!skopeo) {
         error_format(error, ERROR_UNSUPPORTED,
                      "pulling needs skopeo: install that package, or use `sandboxctl image import` with a file");
         return NULL;
     }
-    const char *scratch = scratch_make(error);
-    g_autofree char *folder = scratch ? g_build_filename(scratch, "image", NULL) : NULL;
-    if (folder && image_copy(skopeo, reference, folder, error))
+    g_autofree char *folder = scratch_subfolder(error);
+    if (folder && copy(skopeo, reference, folder, error))
         return g_steal_pointer(&folder);
     g_prefix_error(error, "cannot pull %s (check the name, and `skopeo login` if it is private): ", reference);
     return NULL;
+}
+
+char *pull_fetch(const char *reference, GError **error) {
+    return fetch_with(image_copy, reference, error);
+}
+
+char *pull_fetch_artifact(const char *reference, GError **error) {
+    return fetch_with(artifact_copy, reference, error);
 }

@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -30,7 +31,7 @@ static G_NORETURN void sweeper_main(int watched) {
         continue;
     /* After a SIGKILL, the program that fills it dies a moment later than we are told. */
     for (int tries = SWEEPS; tries > 0; tries--) {
-        nftw(folder, node_remove, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        scratch_remove_part(folder);
         if (access(folder, F_OK) < 0)
             break;
         g_usleep(100 * MSEC);
@@ -52,9 +53,12 @@ static void on_ending(int number) {
 }
 
 const char *scratch_make(GError **error) {
+    if (sweeper > 0)
+        return folder;
     const char *base = g_getenv("TMPDIR") && *g_getenv("TMPDIR") ? g_getenv("TMPDIR") : "/var/tmp";
     g_autofree char *absolute = g_canonicalize_filename(base, NULL);
     int ends[2];
+    g_free(folder);
     folder = g_build_filename(absolute, "sandboxctl-XXXXXX", NULL);
     if (pipe2(ends, O_CLOEXEC) < 0 || !g_mkdtemp(folder) || (sweeper = fork()) < 0) {
         error_format_errno(error, "cannot make a temporary folder in %s", base);
@@ -70,15 +74,29 @@ const char *scratch_make(GError **error) {
     return folder;
 }
 
+char *scratch_subfolder(GError **error) {
+    g_autofree char *path = scratch_make(error) ? g_build_filename(folder, "XXXXXX", NULL) : NULL;
+    if (path && !g_mkdtemp(path)) {
+        error_format_errno(error, "cannot make a temporary folder in %s", folder);
+        return NULL;
+    }
+    return g_steal_pointer(&path);
+}
+
+void scratch_remove_part(const char *path) {
+    nftw(path, node_remove, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 static void program_prepare(void *unused) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 bool scratch_run(const char *const *argv, int output, GError **error) {
     g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "TMPDIR", folder, true);
+    GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH;
     GPid pid = 0;
     int status = 0;
-    if (!g_spawn_async_with_fds(NULL, (char **)argv, env, G_SPAWN_DO_NOT_REAP_CHILD, program_prepare, NULL, &pid, -1,
+    if (!g_spawn_async_with_fds(NULL, (char **)argv, env, flags, program_prepare, NULL, &pid, -1,
                                 output, -1, error))
         return false;
     program = pid;
@@ -87,4 +105,14 @@ bool scratch_run(const char *const *argv, int output, GError **error) {
     if (status != 0)
         return error_set(error, ERROR_FAILED, "%s failed", argv[0]);
     return true;
+}
+
+GString *scratch_capture(const char *const *argv, size_t limit, GError **error) {
+    auto_fd int output = memfd_create("output", MFD_CLOEXEC);
+    if (output >= 0 && !scratch_run(argv, output, error))
+        return NULL;
+    GString *text = output < 0 || lseek(output, 0, SEEK_SET) < 0 ? NULL : fd_read_all(output, limit);
+    if (!text)
+        error_format_errno(error, "cannot read the output of %s", argv[0]);
+    return text;
 }

@@ -3,9 +3,15 @@
 
 #include "common/base/util.h"
 
-/* In $TMPDIR or /var/tmp. Call it before connecting to the bus, or disconnect first. */
+/* In $TMPDIR or /var/tmp. A later call gives the same folder. */
 const char *scratch_make(GError **error);
+/* A new, empty folder in it. */
+char *scratch_subfolder(GError **error);
+/* Frees the space of something in it early. */
+void scratch_remove_part(const char *path);
 /* Waits until it is gone. Does nothing if there is none. */
 void scratch_remove(void);
 /* Runs a program with that folder as its TMPDIR, and output as its stdout. It doesn't outlive us. */
 bool scratch_run(const char *const *argv, int output, GError **error);
+/* The same, and returns its stdout. */
+GString *scratch_capture(const char *const *argv, size_t limit, GError **error);

@@ -66,23 +66,25 @@ void draft_note(Draft *draft, const char *kind, const char *place, const char *f
     g_ptr_array_add(draft->notes, text_escape(note));
 }
 
-static GString *draft_format(const Draft *draft, const char *source) {
-    GString *text = g_string_new(NULL);
+GString *draft_format(const Draft *draft, const char *source, GError **error) {
+    g_autoptr(GString) text = g_string_new(NULL);
     g_string_append_printf(text, "[Sandbox]\nDescription=Imported from %s\nExtends=base\n", source);
     for (const char *const *line = list_strv(draft->lines); *line; line++)
         g_string_append_printf(text, "%s\n", *line);
     g_string_append(text, "\n# Tools' settings in the workspace are writable unless ReadOnlyPaths= names them.\n");
     for (const char *const *note = list_strv(draft->notes); *note; note++)
         g_string_append_printf(text, "# %s\n", *note);
-    return text;
+    if (text->len <= INI_LIMIT && draft->lines->len <= RULES_LIMIT)
+        return g_steal_pointer(&text);
+    error_format(error, ERROR_LIMIT, "the template would have more than %d lines of settings, or %zu KiB: import fewer settings",
+                 RULES_LIMIT, INI_LIMIT / 1024);
+    return NULL;
 }
 
 bool draft_print(const Draft *draft, const char *source, GError **error) {
-    g_autoptr(GString) text = draft_format(draft, source);
-    if (text->len > INI_LIMIT || draft->lines->len > RULES_LIMIT)
-        return error_set(error, ERROR_LIMIT,
-                         "the template would have more than %d lines of settings, or %zu KiB: import fewer settings",
-                         RULES_LIMIT, INI_LIMIT / 1024);
+    g_autoptr(GString) text = draft_format(draft, source, error);
+    if (!text)
+        return false;
     for (const char *const *note = list_strv(draft->notes); *note; note++)
         print_message("%s", *note);
     if (fputs(text->str, stdout) < 0)

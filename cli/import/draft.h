@@ -48,5 +48,7 @@ void draft_note(Draft *draft, const char *kind, const char *place, const char *f
 /* These turn the wishes into lines and notes. */
 void draft_settle_hosts(Draft *draft);
 void draft_settle_paths(Draft *draft);
+/* The template's text. source is for its description. */
+GString *draft_format(const Draft *draft, const char *source, GError **error);
 /* Prints all or nothing. */
 bool draft_print(const Draft *draft, const char *source, GError **error);

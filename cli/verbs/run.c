@@ -1,6 +1,7 @@
 /* The verbs that run something: start, run, exec and shell. */
 #include "cli/agent/host.h"
 #include "cli/create.h"
+#include "cli/devcontainer/launch.h"
 #include "cli/exec.h"
 #include "cli/job.h"
 #include "cli/missing.h"
@@ -13,6 +14,8 @@
 
 /* A script's sandbox must not gain a registry because of a file in the project, so only a person gets a guess. */
 static GVariant *sandbox_start(const Arguments *arguments, GError **error) {
+    if (arguments_flag(arguments, OPTION_DEVCONTAINER))
+        return devcontainer_start(arguments, error);
     bool attended = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     g_autofree char *workspace = attended ? host_workspace(arguments) : NULL;
     g_autoptr(GVariant) resumed = workspace ? host_find_resumed(arguments_name(arguments), workspace) : NULL;
@@ -55,7 +58,9 @@ int verb_start(const Arguments *arguments, GError **error) {
                   : *allowed && !str_equal(mode, "none") ? allowed
                                                          : "no host",
                   str_equal(mode, "ask") ? ", and asks for others" : "");
-    return command_run(sandbox, arguments, NULL, QUANTITY_NONE, error);
+    Arguments shell = *arguments;
+    shell.command = devcontainer_shell(sandbox);
+    return command_run(sandbox, &shell, NULL, QUANTITY_NONE, error);
 }
 
 /* ended is NULL if something else had ended the sandbox first. */

@@ -134,7 +134,8 @@ GVariant *sandbox_find_briefly(const char *name, GError **error) {
 
 GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error) {
     g_autoptr(GVariant) held = g_variant_ref_sink(options);
-    GVariant *env = dict_has(held, "allow") || dict_has(held, "ssh-key") ? value_environment() : NULL;
+    bool reads_env = dict_has(held, "allow") || dict_has(held, "ssh-key") || dict_has(held, "template");
+    GVariant *env = reads_env ? value_environment() : NULL;
     GVariant *reply = sandbox_call(sandbox, "Set", NULL, dict_with(held, "caller-env", env, NULL), NULL, error);
     print_notices(reply);
     return reply;
@@ -199,4 +200,12 @@ GVariant *value_directory(void) {
 
 GVariant *value_environment(void) {
     return value_bytes_list((const char *const *)environ);
+}
+
+bool volume_ensure(const char *name, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GVariant) reply = manager_call("CreateVolume", value_text(name), NULL, NULL, &failure);
+    if (!reply && failure->code != ERROR_CONFLICT)
+        return error_move(error, &failure);
+    return true;
 }

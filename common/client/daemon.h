@@ -23,6 +23,8 @@ bool workspace_is_missing(GVariant *sandbox);
 GPtrArray *strays_find(void);
 /* Calls Set, and prints its notices. Sinks options. */
 GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error);
+/* Creates the volume unless it exists. */
+bool volume_ensure(const char *name, GError **error);
 /* Has the daemon signal these events from now on, also after it has restarted. */
 bool daemon_subscribe(const char *const *events, GError **error);
 /* Waits until one may have happened, or until other, if not -1, is readable. Signals can be forged, so they are only

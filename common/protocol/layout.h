@@ -15,6 +15,8 @@ const char *const *layout_system(void);
 
 /* Where every sandbox has the program that copies and watches files. */
 #define FILES_INSIDE "/.sandbox/files"
+/* In an image: helpers/guest/devcontainer-setup. */
+#define DEVCONTAINER_INSIDE "/.sandbox/devcontainer"
 /* The programs that stand in for an agent's browser and clipboard. */
 #define DESKTOP_FOLDER "/run/sandbox-desktop"
 #define BROWSER_INSIDE DESKTOP_FOLDER "/xdg-open"

@@ -5,36 +5,13 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 
-#define INSIDE "/dev/sandbox"
-#define LIST INSIDE "/bundle.pem"
+#define LIST FOLDER_INSIDE "/bundle.pem"
 #define LIST_LIMIT ((size_t)8 << 20)
 #define LIST_VARIABLES                                                                                                 \
     STRV("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",             \
          "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE", "DENO_CERT", "CONDA_SSL_VERIFY")
 #define APT_SETTINGS "Acquire::https::CAInfo \"" LIST "\";\n"
-#define JAVA_OPTION "-Djavax.net.ssl.trustStore=" INSIDE "/cacerts"
-
-/* The member, which is added if it is no array yet. */
-static json_object *array_ensure(json_object *parent, const char *key) {
-    if (!json_object_is_type(json_object_object_get(parent, key), json_type_array))
-        json_object_object_add(parent, key, json_object_new_array());
-    return json_object_object_get(parent, key);
-}
-
-/* *index is its place, or the list's length if it has none. */
-static const char *variable_find(json_object *env, const char *name, size_t *index) {
-    for (*index = 0; *index < json_object_array_length(env); ++*index) {
-        const char *assignment = json_object_get_string(json_object_array_get_idx(env, *index));
-        if (assignment && g_str_has_prefix(assignment, name) && assignment[strlen(name)] == '=')
-            return assignment + strlen(name) + 1;
-    }
-    return NULL;
-}
-
-static void variable_put(json_object *env, size_t index, const char *name, const char *value) {
-    g_autofree char *assignment = g_strconcat(name, "=", value, NULL);
-    json_object_array_put_idx(env, index, json_object_new_string(assignment));
-}
+#define JAVA_OPTION "-Djavax.net.ssl.trustStore=" FOLDER_INSIDE "/cacerts"
 
 void authority_add_to_process(json_object *process) {
     if (!json_object_is_type(process, json_type_object))
@@ -48,7 +25,7 @@ void authority_add_to_process(json_object *process) {
             variable_put(env, index, *name, LIST);
     }
     if (!variable_find(env, "APT_CONFIG", &index))
-        variable_put(env, index, "APT_CONFIG", INSIDE "/apt.conf");
+        variable_put(env, index, "APT_CONFIG", FOLDER_INSIDE "/apt.conf");
     /* Of two such options the later holds. */
     const char *own = variable_find(env, "JAVA_TOOL_OPTIONS", &index);
     g_autofree char *options = g_strconcat(JAVA_OPTION, own ? " " : NULL, own, NULL);
@@ -102,23 +79,16 @@ static bool files_write(const char *folder, const GString *image_list, GError **
     if (!store)
         return false;
     list_extend(list, image_list);
-    if ((mkdir(folder, 0755) < 0 && errno != EEXIST) || chmod(folder, 0755) < 0)
-        return error_errno(error, "cannot make %s", folder);
     if (!file_put(folder, "bundle.pem", list->str, list->len, error) ||
         !file_put(folder, "cacerts", store->str, store->len, error))
         return false;
     return file_put(folder, "apt.conf", APT_SETTINGS, strlen(APT_SETTINGS), error);
 }
 
-bool authority_add_to_container(json_object *config, const char *bundle, GError **error) {
-    g_autofree char *folder = g_build_filename(bundle, "sandbox", NULL);
+bool authority_add_to_container(json_object *config, const char *bundle, const char *folder, GError **error) {
     g_autoptr(GString) image_list = image_list_read(config, bundle);
     if (!files_write(folder, image_list, error))
         return false;
-    json_object *mount = json_tokener_parse("{\"destination\": \"" INSIDE "\", \"type\": \"bind\","
-                                            " \"options\": [\"bind\", \"ro\", \"nosuid\", \"nodev\", \"noexec\"]}");
-    json_object_object_add(mount, "source", json_object_new_string(folder));
-    json_object_array_add(array_ensure(config, "mounts"), mount);
     authority_add_to_process(json_object_object_get(config, "process"));
     return true;
 }

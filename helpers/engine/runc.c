@@ -5,32 +5,11 @@
 #include "common/protocol/layout.h"
 #include "helpers/engine/authority.h"
 
-/* containerd and BuildKit both give an option and its value as two words. */
-static const char *option_find(char **argv, const char *name) {
-    for (; argv[0] && argv[1]; argv++)
-        if (str_equal(argv[0], name))
-            return argv[1];
-    return NULL;
-}
-
-static json_object *json_load(const char *path, GError **error) {
-    g_autoptr(json_object) document = json_object_from_file(path);
-    if (document && json_object_is_type(document, json_type_object))
-        return g_steal_pointer(&document);
-    error_format(error, ERROR_INVALID, "%s holds no JSON object", path);
-    return NULL;
-}
-
-static bool json_save(const char *path, json_object *document, GError **error) {
-    if (json_object_to_file(path, document) < 0)
-        return error_errno(error, "cannot write %s", path);
-    return true;
-}
-
 static bool container_adapt(const char *bundle, GError **error) {
     g_autofree char *path = g_build_filename(bundle, "config.json", NULL);
     g_autoptr(json_object) config = json_load(path, error);
-    if (!config || !authority_add_to_container(config, bundle, error))
+    g_autofree char *folder = config ? bundle_add_folder(config, bundle, error) : NULL;
+    if (!folder || !authority_add_to_container(config, bundle, folder, error))
         return false;
     return json_save(path, config, error);
 }

@@ -6,8 +6,8 @@
 
 #define INHERITED_PATH "(^|:)(\\$\\{containerEnv:PATH\\}|\\$\\{PATH\\}|\\$PATH)(:|\\z)"
 
-static char *value_expand(Container *container, const char *place, const char *text) {
-    g_autofree char *value = container_expand(container, place, text, USE_VARIABLE);
+static char *value_expand(Container *container, const char *place, const char *text, TextUse use) {
+    g_autofree char *value = container_expand(container, place, text, use);
     if (!value || text_fits_line(value))
         return g_steal_pointer(&value);
     draft_note(container->draft, NOTE_OMITTED, place, "a template can't hold a line break or an invisible character");
@@ -15,7 +15,7 @@ static char *value_expand(Container *container, const char *place, const char *t
 }
 
 static void folders_add(Container *container, const char *place, const char *text, bool behind) {
-    g_autofree char *value = value_expand(container, place, text);
+    g_autofree char *value = value_expand(container, place, text, USE_VARIABLE);
     g_auto(GStrv) folders = g_strsplit(value ? value : "", ":", -1);
     bool relative = false;
     for (char **folder = folders; *folder; folder++) {
@@ -47,6 +47,13 @@ static bool path_extend(Container *container, const char *place, const char *tex
     return true;
 }
 
+/* With Compose the variables are for the container, whose shell knows the values that they refer to. */
+static void export_add(Container *container, const char *place, const char *name, const char *text) {
+    g_autofree char *word = value_expand(container, place, text, USE_WORD);
+    if (word)
+        g_string_append_printf(container->exports, "export %s=%s;", name, word);
+}
+
 static bool variable_read(Container *container, const char *place, const char *name, json_object *value,
                           GHashTable *values, GError **error) {
     if (json_object_is_type(value, json_type_array) || json_object_is_type(value, json_type_object))
@@ -58,8 +65,10 @@ static bool variable_read(Container *container, const char *place, const char *n
     } else if (!text) {
         g_hash_table_insert(values, g_strdup(name), NULL);
         draft_note(container->draft, NOTE_OMITTED, place, "a template can't unset a variable that the image sets");
+    } else if (container->compose_files) {
+        export_add(container, place, name, text);
     } else if (!str_equal(name, "PATH") || !path_extend(container, place, text)) {
-        char *expanded = value_expand(container, place, text);
+        char *expanded = value_expand(container, place, text, USE_VARIABLE);
         if (expanded)
             g_hash_table_insert(values, g_strdup(name), expanded);
     }
@@ -67,9 +76,10 @@ static bool variable_read(Container *container, const char *place, const char *n
 }
 
 /* Adds to values, where NULL stands for a variable that is unset, and to names, which keeps their order. */
-static bool block_read(Container *container, json_object *root, const char *key, GHashTable *values, GPtrArray *names,
+static bool block_read(Container *container, json_object *entry, const char *block_name, GHashTable *values, GPtrArray *names,
                        GError **error) {
-    json_object *block = json_object_object_get(root, key);
+    json_object *block = json_object_object_get(entry, block_name);
+    g_autofree char *key = entry_place(container, entry, block_name);
     if (!block)
         return true;
     if (!json_object_is_type(block, json_type_object))
@@ -85,12 +95,22 @@ static bool block_read(Container *container, json_object *root, const char *key,
     return true;
 }
 
-bool container_read_environment(Container *container, json_object *root, GError **error) {
+static bool blocks_read(Container *container, const char *block_name, GHashTable *values, GPtrArray *names, GError **error) {
+    for (size_t i = 0; i < json_object_array_length(container->entries); i++)
+        if (!block_read(container, json_object_array_get_idx(container->entries, i), block_name, values, names, error))
+            return false;
+    return true;
+}
+
+bool container_read_environment(Container *container, GError **error) {
     g_autoptr(GHashTable) remote = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) names = list_new();
-    if (!block_read(container, root, "containerEnv", container->variables, names, error) ||
-        !block_read(container, root, "remoteEnv", remote, names, error))
+    if (!blocks_read(container, "containerEnv", container->variables, names, error) ||
+        !blocks_read(container, "remoteEnv", remote, names, error))
         return false;
+    g_autofree char *exports = g_strconcat("DEVCONTAINER_EXPORTS=", container->exports->str, NULL);
+    if (container->exports->len > 0)
+        draft_set(container->draft, "Environment", exports);
     for (const char *const *name = list_strv(names); *name; name++) {
         const char *value =
             g_hash_table_lookup(g_hash_table_contains(remote, *name) ? remote : container->variables, *name);

@@ -1,12 +1,14 @@
 /* appPort and forwardPorts of a devcontainer.json. */
 #include "cli/import/devcontainer/devcontainer.h"
 
+#include "common/base/text.h"
 #include "common/rules/rule.h"
 
 #define PORTS_LIMIT 64 /* what the daemon publishes for one sandbox */
 #define FIRST_UNPRIVILEGED 1024
 
 typedef struct {
+    Container *container;
     Draft *draft;
     unsigned count;
     guint16 inside[PORTS_LIMIT];
@@ -43,12 +45,16 @@ static void forward_read(Ports *ports, const char *place, const char *text) {
     const char *colon = strrchr(text, ':');
     g_autofree char *host = colon ? g_strndup(text, (size_t)(colon - text)) : g_strdup("localhost");
     guint16 port = 0;
+    bool is_own = g_strv_contains(STRV("localhost", "127.0.0.1"), host);
+    unsigned before = ports->count;
     if (!port_parse(colon ? colon + 1 : text, &port, NULL))
         draft_note(ports->draft, NOTE_OMITTED, place, "it is not one port from 1 to 65535");
-    else if (!g_strv_contains(STRV("localhost", "127.0.0.1"), host))
+    else if (!is_own && (!ports->container->compose_files || !text_is_name(host)))
         draft_note(ports->draft, NOTE_OMITTED, place, "it is a port of another container");
     else
         port_publish(ports, place, 0, port);
+    if (ports->container->compose_files && ports->count > before)
+        g_ptr_array_add(ports->container->forwards, g_strdup_printf("devcontainer forward %u%s%s &", port, is_own ? "" : " ", is_own ? "" : host));
 }
 
 /* [[ADDRESS:]HOSTPORT:]PORT[/tcp], as a container engine takes it. */
@@ -68,9 +74,10 @@ static void mapping_read(Ports *ports, const char *place, const char *text) {
 }
 
 /* One port may stand without a list around it. */
-static bool list_read(Ports *ports, json_object *root, const char *key,
+static bool list_read(Ports *ports, json_object *entry, const char *name,
                       void (*read)(Ports *, const char *, const char *), GError **error) {
-    json_object *value = json_object_object_get(root, key);
+    json_object *value = json_object_object_get(entry, name);
+    g_autofree char *key = entry_place(ports->container, entry, name);
     bool listed = json_object_is_type(value, json_type_array);
     size_t count = listed ? json_object_array_length(value) : value != NULL;
     if (count > RULES_LIMIT)
@@ -86,10 +93,13 @@ static bool list_read(Ports *ports, json_object *root, const char *key,
     return true;
 }
 
-bool container_read_ports(Draft *draft, json_object *root, GError **error) {
-    Ports ports = {.draft = draft};
+bool container_read_ports(Container *container, GError **error) {
+    Ports ports = {.container = container, .draft = container->draft};
     /* appPort goes first, since it can choose the host's port. */
-    if (!list_read(&ports, root, "appPort", mapping_read, error))
+    if (!list_read(&ports, container->root, "appPort", mapping_read, error))
         return false;
-    return list_read(&ports, root, "forwardPorts", forward_read, error);
+    for (size_t i = 0; i < json_object_array_length(container->entries); i++)
+        if (!list_read(&ports, json_object_array_get_idx(container->entries, i), "forwardPorts", forward_read, error))
+            return false;
+    return true;
 }

@@ -22,6 +22,12 @@ bool text_fits_line(const char *text) {
 }
 
 static bool literal_append(Expansion *expansion, const char *text, size_t length) {
+    if (expansion->use == USE_WORD && length > 0) {
+        g_autofree char *part = g_strndup(text, length);
+        g_autofree char *quoted = g_shell_quote(part);
+        g_string_append(expansion->result, quoted);
+        return true;
+    }
     for (size_t i = 0; i < length; i++) {
         if (text[i] == '%' && expansion->use == USE_VARIABLE)
             g_string_append_c(expansion->result, '%');
@@ -51,14 +57,22 @@ static bool local_append(Expansion *expansion, const char *name, const char *fal
 }
 
 static bool inner_append(Expansion *expansion, const char *name, const char *fallback) {
+    if (expansion->use == USE_WORD) {
+        g_autofree char *quoted = g_shell_quote(fallback ? fallback : "");
+        g_string_append_printf(expansion->result, "${%s-%s}", name, quoted);
+        return true;
+    }
+    const char *from_image = g_environ_getenv(expansion->container->image_env, name);
     if (expansion->use == USE_VARIABLE) {
         const char *value = g_hash_table_lookup(expansion->container->variables, name);
         value = value ? value : str_equal(name, "HOME") ? "%h" : str_equal(name, "USER") ? "%u" : NULL;
         if (value)
             return g_string_append(expansion->result, value) != NULL;
-        expansion->defaulted = true;
-        if (fallback)
-            return literal_append(expansion, fallback, strlen(fallback));
+        /* Once the image is known, so is that the variable is unset. */
+        const char *other = from_image ? from_image : fallback ? fallback : expansion->container->image_env ? "" : NULL;
+        expansion->defaulted = expansion->defaulted || !expansion->container->image_env;
+        if (other)
+            return literal_append(expansion, other, strlen(other));
     }
     /* Between single quotes, the shell would leave it unexpanded. */
     if (expansion->use == USE_SCRIPT && !fallback && !strchr(expansion->source, '\'')) {
@@ -70,10 +84,13 @@ static bool inner_append(Expansion *expansion, const char *name, const char *fal
 }
 
 /* A command that was written for /workspaces/NAME may not quote it, and could then act on another folder. */
-static bool folder_append(Expansion *expansion, bool whole) {
-    const char *project = expansion->container->draft->project;
-    const char *folder = whole ? project : strrchr(project, '/') + 1;
-    for (const char *at = folder; *at && expansion->use != USE_VARIABLE; at++)
+static bool folder_append(Expansion *expansion, const char *kind) {
+    const Container *container = expansion->container;
+    bool is_inner = g_str_has_prefix(kind, "container") && container->working_folder;
+    g_autofree char *base = g_path_get_basename(is_inner ? container->working_folder : container->draft->project);
+    const char *folder = g_str_has_suffix(kind, "Basename") ? base : is_inner ? container->working_folder : container->draft->project;
+    bool may_be_split = expansion->use == USE_IMAGE || expansion->use == USE_SCRIPT || expansion->use == USE_ARGUMENT;
+    for (const char *at = folder; *at && may_be_split; at++)
         if (!(*at & 0x80) && !strchr(NAME_CHARS "/.-+@", *at))
             return omit(expansion, "a shell would misread the workspace's path: write \"$PWD\" in its place");
     expansion->names_project = true;
@@ -90,12 +107,10 @@ static bool reference_append(Expansion *expansion, const char *inside) {
             return omit(expansion, "a ${...} in it has no valid name of a variable");
         return (inner ? inner_append : local_append)(expansion, parts[1], parts[2]);
     }
-    if (g_strv_contains(STRV("localWorkspaceFolder", "containerWorkspaceFolder"), kind))
-        return folder_append(expansion, true);
-    if (g_strv_contains(STRV("localWorkspaceFolderBasename", "containerWorkspaceFolderBasename"), kind))
-        return folder_append(expansion, false);
+    if (g_regex_match_simple("^(local|container)WorkspaceFolder(Basename)?\\z", kind, G_REGEX_RAW, 0))
+        return folder_append(expansion, kind);
     if (str_equal(kind, "devcontainerId"))
-        return omit(expansion, "a sandbox has no ${devcontainerId}");
+        return literal_append(expansion, expansion->container->id, strlen(expansion->container->id));
     g_autofree char *whole = g_strconcat("${", inside, "}", NULL);
     return literal_append(expansion, whole, strlen(whole));
 }

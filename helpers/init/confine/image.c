@@ -56,6 +56,8 @@ bool image_furnish(const MountTree *tree, GVariant *plan, GError **error) {
         return false;
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-files", GUEST_HOST_FILES, MOUNT_ATTR_NODEV, error))
         return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/devcontainer-setup", DEVCONTAINER_INSIDE, MOUNT_ATTR_NODEV, error))
+        return false;
     return libraries_share(tree, plan, error);
 }
 

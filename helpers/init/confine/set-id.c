@@ -55,20 +55,28 @@ int chmod_repeat(const Call *call) {
     int flags = by_descriptor ? AT_EMPTY_PATH : call_is(call, "fchmodat2") ? (int)args[3] : 0;
     mode_t mode = (mode_t)args[by_descriptor || call_is(call, "chmod") ? 1 : 2];
     bool as_owner = caller_uid(call) == getuid();
-    /* Only an image's root may ask for set-user-ID. Its other accounts get neither bit. */
     bool for_image = machine_isolation() == ISOLATION_GVISOR && image_join_root(); /* its gofer acts for all accounts */
-    if (!for_image && (as_owner ? (mode & S_ISUID) != 0 : !image_join_root() || caller_uid(call) != 0))
+    if (!for_image && !as_owner && !image_join_root())
+        return EPERM;
+    /* Only an image's root may ask for set-user-ID. */
+    if (!for_image && (mode & S_ISUID) && (as_owner || caller_uid(call) != 0))
         return EPERM;
 
+    /* The caller's root may have no /proc. */
+    auto_fd int descriptors = open("/proc/self/fd", O_PATH | O_CLOEXEC);
     const char *rest = NULL;
     auto_fd int base = call_open_base(call, 0, &rest);
-    auto_fd int target = base < 0 ? -1 : target_open(base, rest, flags);
+    if (base < 0)
+        return errno;
+    if (!for_image && !as_owner && (!caller_take_ids(call) || !caller_join(call)))
+        return EPERM;
+    auto_fd int target = target_open(base, rest, flags);
     struct stat st;
-    if (target < 0 || fstat(target, &st) < 0)
+    if (target < 0 || fstat(target, &st) < 0 || fchdir(descriptors) < 0)
         return errno;
     if (S_ISLNK(st.st_mode))
         return EOPNOTSUPP;
-    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", target);
+    g_autofree char *opened = g_strdup_printf("%d", target);
     return chmod(opened, mode & (S_ISVTX | ACCESSPERMS | (S_ISDIR(st.st_mode) ? S_ISGID : 0))) < 0 ? errno : 0;
 }
 
