@@ -91,6 +91,14 @@ static void option_add(GPtrArray *words, const char *option, const char *value) 
         g_ptr_array_add(words, g_strconcat(option, "=", value, NULL));
 }
 
+/* Its name in buildah's cache, which the progress shows. */
+static char *base_alias(GVariant *base) {
+    g_autoptr(GRegex) other = g_regex_new("[^a-z0-9]+", G_REGEX_RAW, 0, NULL);
+    g_autofree char *lower = g_ascii_strdown(dict_string(base, "name"), -1);
+    g_autofree char *tag = g_regex_replace_literal(other, lower, -1, 0, "_", 0, NULL);
+    return g_strdup_printf("localhost/stored:%.80s.%.32s", tag, dict_string(base, "digest") + strlen(DIGEST_PREFIX));
+}
+
 /* Copies a stored image to buildah's cache, unless it is there. */
 static bool base_hand_over(const Builder *builder, GVariant *base, const char *alias, GError **error) {
     g_autofree char *cached = builder_ask(builder, STRV("has", alias), error);
@@ -123,8 +131,8 @@ static char *dockerfile_build(const Builder *builder, const Recipe *recipe, GPtr
     g_autoptr(GPtrArray) step = list_from(STRV("build", recipe->context, ignored, "--file", dockerfile));
     for (unsigned i = 0; i < bases->len; i++) {
         GVariant *base = bases->pdata[i];
-        g_autofree char *alias = g_strconcat("localhost/", dict_string(base, "digest"), NULL);
-        if (!base_hand_over(builder, base, g_strdelimit(alias, ":", '-'), error))
+        g_autofree char *alias = base_alias(base);
+        if (!base_hand_over(builder, base, alias, error))
             return NULL;
         /* Some versions of buildah look a name up before they fill in its arguments, and some after. */
         for (const char *const *key = STRV("written", "reference"); *key; key++)

@@ -1,9 +1,7 @@
 #include "cli/image/builder.h"
 
 #include "cli/image/scratch.h"
-#include "cli/image/store.h"
 #include "cli/job.h"
-#include "common/base/path.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/protocol/image.h"
@@ -12,7 +10,6 @@
 #include <sys/stat.h>
 
 #define PROGRAM_FOLDERS STRV("bin", "lib", "lib64", "libexec", "sbin")
-#define SCRIPT HOST_PROGRAMS LIBEXEC_FOLDER "/sandbox-build"
 
 bool builder_check(GError **error) {
     for (const char *const *path = STRV("/usr/bin/buildah", "/usr/bin/crun"); *path; path++)
@@ -62,9 +59,9 @@ static GVariant *root_import(const char *name, GPtrArray *bases, GError **error)
     if (!file_put(root, "etc/containers/policy.json", "{\"default\": [{\"type\": \"insecureAcceptAnything\"}]}", error))
         return NULL;
     g_autofree char *archive = g_strconcat(root, ".tar", NULL);
-    if (!scratch_run(STRV("/usr/bin/tar", "--owner=0", "--group=0", "--mode=a+rX", "-C", root, "-cf", archive, "."), -1, error))
+    if (!scratch_run(STRV("/usr/bin/tar", "--owner=0", "--group=0", "--mode=a+rX", "-cf", archive, "-C", root, ".", "-C", LIBEXEC_FOLDER, "sandbox-build", "sandbox-crun"), -1, error))
         return NULL;
-    return store_import(name, archive, error);
+    return manager_call("ImportImage", value_text(name), dict_new("source", value_bytes(archive), NULL), NULL, error);
 }
 
 /* Returns it as a value of --volume. */
@@ -76,16 +73,12 @@ static char *cache_provide(const char *workspace, GError **error) {
 }
 
 static bool programs_share(GVariant *sandbox, GError **error) {
-    g_autoptr(GPtrArray) paths = list_new();
-    for (const char *const *name = PROGRAM_FOLDERS; *name; name++)
-        g_ptr_array_add(paths, g_strconcat("/usr/", *name, NULL));
-    if (!path_within_any(LIBEXEC_FOLDER, list_strv(paths)))
-        list_add(paths, LIBEXEC_FOLDER);
-    for (const char *const *path = list_strv(paths); *path; path++) {
-        if (!g_file_test(*path, G_FILE_TEST_IS_DIR))
+    for (const char *const *name = PROGRAM_FOLDERS; *name; name++) {
+        g_autofree char *path = g_strconcat("/usr/", *name, NULL);
+        if (!g_file_test(path, G_FILE_TEST_IS_DIR))
             continue;
         g_autoptr(GVariant) reply =
-            sandbox_call(sandbox, "Mount", value_bytes(*path), dict_new("automatic", value_flag(true), NULL), NULL, error);
+            sandbox_call(sandbox, "Mount", value_bytes(path), dict_new("automatic", value_flag(true), NULL), NULL, error);
         if (!reply)
             return false;
     }
@@ -109,6 +102,7 @@ bool builder_start(Builder *builder, const char *workspace, GVariant *rules, GPt
     g_autoptr(GVariant) removed = manager_call("RemoveImage", value_text(name), NULL, NULL, NULL);
     if (!builder->sandbox)
         return error_prefix(error, "cannot make a sandbox to build in: ");
+    print_notices(builder->sandbox);
     const char *isolation = dict_string(builder->sandbox, "isolation");
     if (!str_equal(isolation, "namespaces"))
         return error_set(error, ERROR_UNSUPPORTED,
@@ -127,7 +121,7 @@ void builder_clear(Builder *builder) {
 /* `sandboxctl exec` keeps the output from driving the terminal, and names the hosts that were blocked. */
 static GPtrArray *step_command(const Builder *builder, const char *const *step) {
     GPtrArray *argv = list_from(STRV("/proc/self/exe", "exec", dict_string(builder->sandbox, "name"), "--root", "--cwd",
-                                     "/", "--", "/usr/bin/unshare", "--mount", SCRIPT));
+                                     "/", "--", "/usr/bin/unshare", "--mount", "/sandbox-build"));
     g_ptr_array_extend_and_steal(argv, list_from(step));
     return argv;
 }

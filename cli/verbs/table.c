@@ -145,7 +145,7 @@ static const Verb setup_verbs[] = {
     {"policy", "show [NAME] | check [NAME] HOST:PORT|PATH | suggest [NAME] | import FILE",
      "Explain the rules, or write a template", TAKES(OPTION_JSON), 3, false, verb_policy},
     {"image", "import IMAGE SOURCE | pull REFERENCE | build IMAGE [DIR] [OPTION]... | list [--json] | rm IMAGE...",
-     "Manage the images that give a sandbox a root of its own", TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_DEVCONTAINER, OPTION_YES, OPTION_JSON), G_MAXUINT, false, verb_image},
+     "Manage the images that give a sandbox a root of its own", TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_HIDE, OPTION_DEVCONTAINER, OPTION_YES, OPTION_JSON), G_MAXUINT, false, verb_image},
     {NULL},
 };
 

@@ -17,6 +17,8 @@ const char *const *layout_system(void);
 #define FILES_INSIDE "/.sandbox/files"
 /* In an image: helpers/guest/devcontainer-setup. */
 #define DEVCONTAINER_INSIDE "/.sandbox/devcontainer"
+/* In a VM: the folder of helpers/engine/devcontainer. */
+#define COMPOSE_INSIDE "/.sandbox/compose"
 /* The programs that stand in for an agent's browser and clipboard. */
 #define DESKTOP_FOLDER "/run/sandbox-desktop"
 #define BROWSER_INSIDE DESKTOP_FOLDER "/xdg-open"

@@ -7,5 +7,4 @@ executable(
 executable(
   'sandbox-crun', install: true, install_dir: libexec, dependencies: [base_library, json],
   sources: files('authority.c', 'bundle.c', 'crun.c'))
-install_data('sandbox-build', install_dir: libexec, install_mode: 'rwxr-xr-x')
-install_data('devcontainer', install_dir: libexec / 'compose', install_mode: 'rwxr-xr-x')
+install_data('devcontainer', 'sandbox-build', install_dir: libexec, install_mode: 'rwxr-xr-x')

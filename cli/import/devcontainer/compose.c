@@ -3,6 +3,7 @@
 #include "cli/import/devcontainer/devcontainer.h"
 
 #include "common/base/text.h"
+#include "common/protocol/layout.h"
 
 static void variable_set(Container *container, const char *name, const char *value) {
     g_autofree char *assignment = value ? g_strconcat(name, "=", value, NULL) : NULL;
@@ -46,7 +47,7 @@ bool container_read_compose(Container *container, GError **error) {
         return error_set(error, ERROR_INVALID, "workspaceFolder and dockerComposeFile must be plain paths: write them out");
     draft_set(draft, "Isolation", "vm");
     draft_set(draft, "Containers", "yes");
-    draft_set(draft, "ExecSearchPath", LIBEXEC_FOLDER "/compose");
+    draft_set(draft, "ExecSearchPath", COMPOSE_INSIDE);
     variable_set(container, "COMPOSE_FILE", files);
     variable_set(container, "COMPOSE_PROJECT_NAME", "devcontainer");
     variable_set(container, "DEVCONTAINER_USER", container->user);

@@ -74,6 +74,8 @@ bool image_furnish_for_vm(const MountTree *tree, GError **error) {
     if (!root_bind(tree, LIBEXEC_FOLDER "/sandbox-engine", GUEST_HOST "/engine", MOUNT_ATTR_NODEV, error) ||
         !root_bind(tree, LIBEXEC_FOLDER "/sandbox-runc", GUEST_HOST "/runc", MOUNT_ATTR_NODEV, error))
         return false;
+    if (!root_bind(tree, LIBEXEC_FOLDER "/devcontainer", COMPOSE_INSIDE "/devcontainer", MOUNT_ATTR_NODEV, error))
+        return false;
     return root_bind(tree, VM_MODPROBE_ON_HOST, GUEST_HOST "/modprobe", MOUNT_ATTR_NODEV, error);
 }
 
