@@ -39,9 +39,9 @@ int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, 
     umask(mask);
     g_autoptr(GVariant) given = g_variant_ref_sink(extra ? extra : dict_new(NULL));
     GVariant *options = dict_with(
-        given, "cwd", value_bytes(arguments_value(arguments, OPTION_CWD)), "directory", value_directory(),
-        "caller-env", value_environment(), "root", arguments_flag(arguments, OPTION_ROOT) ? value_flag(true) : NULL,
-        "umask", value_number(mask), "timeout", timeout == QUANTITY_NONE ? NULL : value_number(timeout), NULL);
+        given, "cwd", value_bytes(arguments_value(arguments, OPTION_CWD)), "directory", value_directory(), "caller-env",
+        value_environment(), "root", arguments_flag(arguments, OPTION_ROOT) ? value_flag(true) : NULL, "umask",
+        value_number(mask), "timeout", timeout == QUANTITY_NONE ? NULL : value_number(timeout), NULL);
     GVariant *argv =
         value_bytes_list(arguments->command ? (const char *const *)arguments->command : (const char *[]){NULL});
     g_auto(Fds) fds = {0};

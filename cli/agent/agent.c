@@ -21,7 +21,8 @@
 #define DETACHED_COLUMNS 120
 
 static void launch_clear(Launch *launch) {
-    GPtrArray *lists[] = {launch->arguments.names, launch->untrusted, launch->inherited, launch->env, launch->argv, launch->scripts};
+    GPtrArray *lists[] = {launch->arguments.names, launch->untrusted, launch->inherited, launch->env, launch->argv,
+                          launch->scripts};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_clear_pointer(&lists[i], g_ptr_array_unref);
     agent_clear(&launch->agent);
@@ -181,8 +182,8 @@ static bool launch_has_prompt(const Launch *launch) {
 /* Floating options of Exec. */
 static GVariant *launch_options(const Launch *launch) {
     const char *paste = agent_word(&launch->agent, AGENT_PASTE);
-    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new(
-        "env", value_bytes_list(list_strv(launch->env)), "paste", value_text(paste ? paste : PASTE_KINDS[0]), NULL));
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new("env", value_bytes_list(list_strv(launch->env)), "paste",
+                                                              value_text(paste ? paste : PASTE_KINDS[0]), NULL));
     if (!arguments_flag(&launch->arguments, OPTION_BACKGROUND) || launch_has_prompt(launch))
         return dict_with(options, NULL, NULL);
     print_message("%s waits for you: `sandboxctl attach %s`", agent_title(&launch->agent),
@@ -194,8 +195,7 @@ static GVariant *launch_options(const Launch *launch) {
 static int launch_run(Launch *launch, GError **error) {
     bool attended = !arguments_flag(&launch->arguments, OPTION_BACKGROUND);
     g_autoptr(SignIn) sign_in =
-        attended ? sign_in_start(&launch->agent, launch->sandbox, launch->untrusted, launch->env, error)
-                 : NULL;
+        attended ? sign_in_start(&launch->agent, launch->sandbox, launch->untrusted, launch->env, error) : NULL;
     if (attended && !sign_in)
         return STATUS_FAILURE;
     g_ptr_array_add(launch->env, g_strconcat("PATH=" DESKTOP_FOLDER ":", launch->path->str, NULL));
@@ -230,7 +230,8 @@ int verb_agent(const Arguments *arguments, GError **error) {
         error_format(error, ERROR_INVALID, "name an agent: one of %s", known);
         return STATUS_FAILURE;
     }
-    g_auto(Launch) launch = {*arguments, .env = list_new(), .path = g_string_new(NULL), .argv = list_new(), .scripts = list_new()};
+    g_auto(Launch) launch = {*arguments, .env = list_new(), .path = g_string_new(NULL), .argv = list_new(),
+                             .scripts = list_new()};
     launch.arguments.names = list_new();
     words_add(launch.arguments.names, list_strv(arguments->names) + 1);
     if (!launch_set_up(&launch, name, error))

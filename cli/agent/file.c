@@ -15,10 +15,13 @@
 #define SIGN_IN_LIMIT (3600 * SECONDS)
 
 /* In the order of AgentKey. */
-static const char *const keys[] = {
-    "Description",     "Install",     "Command", "Note",         "SignInFile",    "SignInTime", "SecretVariable", "Paste",
-    "Arguments",       "Environment", "Prepare", "Allow",        "SignInAllow",   "Secret",     "SecretHosts",
-    "SecretArguments", "Copy",        "Ask",     "ProjectFiles", "OptionalFlags", "BatchFlags", "Settings", "ServerSettings", "SettingsOmit", "Extends",    NULL};
+static const char *const keys[] = {"Description", "Install",     "Command",        "Note",
+                                   "SignInFile",  "SignInTime",  "SecretVariable", "Paste",
+                                   "Arguments",   "Environment", "Prepare",        "Allow",
+                                   "SignInAllow", "Secret",      "SecretHosts",    "SecretArguments",
+                                   "Copy",        "Ask",         "ProjectFiles",   "OptionalFlags",
+                                   "BatchFlags",  "Settings",    "ServerSettings", "SettingsOmit",
+                                   "Extends",     NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {

@@ -69,7 +69,8 @@ GString *inside_run(GVariant *sandbox, const char *const *argv, GPtrArray *env, 
 }
 
 bool inside_test(GVariant *sandbox, const char *flag, const char *path) {
-    g_autoptr(GString) output = inside_run(sandbox, STRV("/bin/sh", "-c", "test \"$0\" \"$1\"", flag, path), NULL, NULL, NULL);
+    g_autoptr(GString) output =
+        inside_run(sandbox, STRV("/bin/sh", "-c", "test \"$0\" \"$1\"", flag, path), NULL, NULL, NULL);
     return output != NULL;
 }
 

@@ -53,7 +53,8 @@ static char *path_inside(GVariant *sandbox, const char *path) {
 static bool program_mount(const char *real, GVariant *sandbox, GError **error) {
     const char *modules = strstr(real, "/node_modules/");
     g_autofree char *inside = path_inside(sandbox, real);
-    g_autofree char *path = g_strndup(real, modules ? (size_t)(modules - real) + strlen("/node_modules") : strlen(real));
+    g_autofree char *path =
+        g_strndup(real, modules ? (size_t)(modules - real) + strlen("/node_modules") : strlen(real));
     if (inside_test(sandbox, "-e", inside))
         return true;
     g_autoptr(GVariant) reply =
@@ -146,7 +147,8 @@ static bool executable_bring(Launch *launch, const char *real, GError **error) {
     return true;
 }
 
-/* The host's node is not put on PATH, where the project would find it. For any other script, the image has the shell. */
+/* The host's node is not put on PATH, where the project would find it. For any other script, the image has the shell.
+ */
 static bool program_bring(Launch *launch, const Program *program, GError **error) {
     g_autofree char *name = interpreter_name(program->real);
     g_auto(Program) interpreter = {0};

@@ -1,4 +1,5 @@
-/* Finds the user's installed agent, and the programs that its settings run, and makes sure that the sandbox can run them.
+/* Finds the user's installed agent, and the programs that its settings run, and makes sure that the sandbox can run
+ * them.
  */
 #pragma once
 

@@ -63,7 +63,8 @@ static void object_redact(json_object *object, const char *place, bool secret, G
 
 /* NOLINTNEXTLINE(misc-no-recursion): see above */
 static bool value_is_kept(json_object *value, const char *name, const char *place, bool secret, GPtrArray *removed) {
-    bool holds_secrets = secret || (name && text_matches("(^|_)(tokens|secrets|credentials|keys|headers)$|apikeys$", name));
+    bool holds_secrets =
+        secret || (name && text_matches("(^|_)(tokens|secrets|credentials|keys|headers)$|apikeys$", name));
     if (json_object_is_type(value, json_type_object))
         object_redact(value, place, holds_secrets, removed);
     if (json_object_is_type(value, json_type_array))

@@ -34,9 +34,9 @@ static const char *address_of(json_object *server) {
 static void key_ask(const Server *server, const char *variable) {
     g_autofree char *plain = g_ascii_strdown(server->name, -1);
     g_autofree char *secret = g_strdup_printf("mcp-%.40s", g_strcanon(plain, G_CSET_a_2_z G_CSET_DIGITS, '-'));
-    g_autofree char *store = text_command(STRV("sandboxctl", "secret", "set", secret, "--host",
-                                               server->address ? g_uri_get_host(server->address) : "HOST", "--env",
-                                               variable));
+    g_autofree char *store =
+        text_command(STRV("sandboxctl", "secret", "set", secret, "--host",
+                          server->address ? g_uri_get_host(server->address) : "HOST", "--env", variable));
     print_message("the MCP server %s needs a key, and yours stays outside. To lend it, run `%s` and `sandboxctl set %s "
                   "--secret %s`, and start the agent again",
                   server->name, store, server->sandbox, secret);
@@ -52,7 +52,8 @@ static json_object *placeholder_find(const Server *server, const char *variable,
         key_ask(server, variable ? variable : own);
         return NULL;
     }
-    g_autoptr(GRegex) frame = g_regex_new("^((bearer|token) |--[\\w-]+=)?\\K.*", G_REGEX_CASELESS | G_REGEX_DOTALL, 0, NULL);
+    g_autoptr(GRegex) frame =
+        g_regex_new("^((bearer|token) |--[\\w-]+=)?\\K.*", G_REGEX_CASELESS | G_REGEX_DOTALL, 0, NULL);
     g_autofree char *text = g_regex_replace_literal(frame, credential, -1, 0, placeholder, 0, NULL);
     return json_object_new_string(text ? text : placeholder);
 }
@@ -121,10 +122,12 @@ static void host_check(const Server *server) {
     g_auto(GStrv) ports = dict_strings(server->launch->sandbox, "host-ports");
     g_autofree char *rule = text_command(STRV(port == usual ? host : target));
     if (is_local && !g_strv_contains((const char *const *)ports, target))
-        print_message("the MCP server %s is on this machine: let the sandbox reach it with `sandboxctl set %s --host-port %d`",
-                      server->name, server->sandbox, port);
+        print_message(
+            "the MCP server %s is on this machine: let the sandbox reach it with `sandboxctl set %s --host-port %d`",
+            server->name, server->sandbox, port);
     else if (!is_local && !dict_flag(verdict, "allowed"))
-        print_message("the MCP server %s needs its host: run `sandboxctl allow %s %s`", server->name, server->sandbox, rule);
+        print_message("the MCP server %s needs its host: run `sandboxctl allow %s %s`", server->name, server->sandbox,
+                      rule);
 }
 
 /* Such a program fetches the server each time. */
@@ -144,7 +147,8 @@ static void launcher_check(const Server *server, const char *program) {
 
 static void program_check(const Server *server) {
     json_object *command = json_object_object_get(server->settings, "command");
-    json_object *first = json_object_is_type(command, json_type_array) ? json_object_array_get_idx(command, 0) : command;
+    json_object *first =
+        json_object_is_type(command, json_type_array) ? json_object_array_get_idx(command, 0) : command;
     g_autoptr(GError) error = NULL;
     if (!json_object_is_type(first, json_type_string))
         return;

@@ -190,8 +190,8 @@ static void settings_merge(json_object *inside, json_object *earlier, json_objec
 
 static bool file_bring(Launch *launch, const char *path, bool only_servers, GError **error) {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, path, -1);
-    g_autofree char *offer_path = g_strdup_printf("%s/" OFFERS_FOLDER "/%.16s%s", host_home(), hash,
-                                                  path_is_toml(path) ? ".toml" : ".json");
+    g_autofree char *offer_path =
+        g_strdup_printf("%s/" OFFERS_FOLDER "/%.16s%s", host_home(), hash, path_is_toml(path) ? ".toml" : ".json");
     g_autoptr(json_object) offer = offer_make(launch, path, only_servers, error);
     if (!offer)
         return false;

@@ -1,5 +1,5 @@
-/* Brings the user's settings for an agent into the sandbox, without their credentials. The agent changes these files too,
- * so each is merged: a key gets the user's value when that has changed, and otherwise keeps what it has inside. */
+/* Brings the user's settings for an agent into the sandbox, without their credentials. The agent changes these files
+ * too, so each is merged: a key gets the user's value when that has changed, and otherwise keeps what it has inside. */
 #pragma once
 
 #include "cli/agent/launch.h"

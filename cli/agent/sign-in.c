@@ -123,8 +123,7 @@ static bool sign_in_attend(SessionAside *aside) {
     return size > 0 && heard->len <= BROWSER_URL_LIMIT && sign_in->refusals < REFUSALS_LIMIT;
 }
 
-SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env,
-                      GError **error) {
+SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env, GError **error) {
     g_autoptr(SignIn) sign_in = g_new(SignIn, 1);
     g_autofree char *name = g_uuid_string_random();
     *sign_in = (SignIn){{-1, sign_in_attend}, agent, sandbox, untrusted, .control = -1, .heard = g_string_new(NULL),

@@ -6,8 +6,7 @@
 typedef struct SignIn SignIn;
 
 /* Attends to the next session. Adds the stand-in browser to env. */
-SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env,
-                      GError **error);
+SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env, GError **error);
 /* Returns once no port is forwarded. */
 void sign_in_end(SignIn *sign_in);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SignIn, sign_in_end)

@@ -8,7 +8,8 @@
 #define HEAD "sandboxd devcontainer 1"
 
 bool consent_open(Consent *consent, const char *id, bool is_given, GError **error) {
-    *consent = (Consent){g_build_filename(g_get_user_state_dir(), "sandboxd", "devcontainers", id, NULL), list_new(), is_given};
+    *consent = (Consent){g_build_filename(g_get_user_state_dir(), "sandboxd", "devcontainers", id, NULL), list_new(),
+                         is_given};
     g_autoptr(GPtrArray) untrusted = host_list_writable(error);
     if (!untrusted)
         return false;

@@ -55,7 +55,9 @@ static bool feature_add(GPtrArray *features, const char *given, json_object *val
     g_autoptr(json_object) options = options_settle(value);
     if (*id != '.' && !text_is_reference(id))
         return error_set(error, ERROR_UNSUPPORTED,
-                         "the feature %s is neither in a registry nor a folder: write REGISTRY/NAME:VERSION, or unpack it beside this file and write ./NAME", shown);
+                         "the feature %s is neither in a registry nor a folder: write REGISTRY/NAME:VERSION, or unpack "
+                         "it beside this file and write ./NAME",
+                         shown);
     for (unsigned i = 0; i < features->len; i++) {
         const Feature *other = features->pdata[i];
         if (str_equal(other->id, id) && json_object_equal(other->options, options))
@@ -63,7 +65,8 @@ static bool feature_add(GPtrArray *features, const char *given, json_object *val
     }
     if (features->len == FEATURES_LIMIT)
         return error_set(error, ERROR_LIMIT, "a dev container can have %d features: remove some", FEATURES_LIMIT);
-    Feature feature = {.id = g_strdup(id), .name = feature_name(id), .options = json_object_get(options), .is_local = *id == '.'};
+    Feature feature = {
+        .id = g_strdup(id), .name = feature_name(id), .options = json_object_get(options), .is_local = *id == '.'};
     g_ptr_array_add(features, g_memdup2(&feature, sizeof feature));
     return true;
 }
@@ -103,7 +106,8 @@ static char *layer_find(const char *folder, GError **error) {
     g_autofree char *path = g_build_filename(folder, "manifest.json", NULL);
     g_autoptr(json_object) manifest = json_object_from_file(path);
     json_object *digest = NULL;
-    if (!manifest || json_pointer_get(manifest, "/layers/0/digest", &digest) < 0 || !text_is_digest(json_object_get_string(digest))) {
+    if (!manifest || json_pointer_get(manifest, "/layers/0/digest", &digest) < 0 ||
+        !text_is_digest(json_object_get_string(digest))) {
         error_format(error, ERROR_INVALID, "its manifest has no layer");
         return NULL;
     }
@@ -112,7 +116,9 @@ static char *layer_find(const char *folder, GError **error) {
 
 /* tar only prints here. The files are unpacked in a sandbox. */
 static GString *members_read(const char *archive, const char *pattern, size_t limit, GError **error) {
-    return scratch_capture(STRV("/usr/bin/tar", "--extract", "--to-stdout", "--wildcards", "--no-anchored", "--file", archive, pattern), limit, error);
+    return scratch_capture(
+        STRV("/usr/bin/tar", "--extract", "--to-stdout", "--wildcards", "--no-anchored", "--file", archive, pattern),
+        limit, error);
 }
 
 static bool remote_read(Feature *feature, GError **error) {

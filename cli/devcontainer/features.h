@@ -7,8 +7,8 @@
 #define PUBLIC_REGISTRY "ghcr.io"
 
 typedef struct {
-    char *id;              /* a reference, or a folder that starts with a dot */
-    char *name;            /* without the version */
+    char *id;   /* a reference, or a folder that starts with a dot */
+    char *name; /* without the version */
     json_object *options;
     bool is_local;
     char *source;          /* the folder, or a tar; NULL until it is fetched */

@@ -5,12 +5,14 @@
 #include "common/protocol/image.h"
 
 #define UNPACKED "/tmp/feature"
-#define ENTRY_KEYS \
-    STRV("privileged", "entrypoint", "mounts", "onCreateCommand", "updateContentCommand", "postCreateCommand", "postStartCommand", "postAttachCommand")
+#define ENTRY_KEYS                                                                                                     \
+    STRV("privileged", "entrypoint", "mounts", "onCreateCommand", "updateContentCommand", "postCreateCommand",         \
+         "postStartCommand", "postAttachCommand")
 /* The script's arguments are remoteUser and containerUser. */
-#define SCRIPT_START \
-    "home_of() { { grep \"^$1:\" /etc/passwd || grep \"^[^:]*:[^:]*:$1:\" /etc/passwd; } | head -n 1 | cut -d : -f 6; }\n" \
-    "export _REMOTE_USER=\"$1\" _REMOTE_USER_HOME=\"$(home_of \"$1\")\"\n" \
+#define SCRIPT_START                                                                                                   \
+    "home_of() { { grep \"^$1:\" /etc/passwd || grep \"^[^:]*:[^:]*:$1:\" /etc/passwd; } | head -n 1 | cut -d : -f "   \
+    "6; }\n"                                                                                                           \
+    "export _REMOTE_USER=\"$1\" _REMOTE_USER_HOME=\"$(home_of \"$1\")\"\n"                                             \
     "export _CONTAINER_USER=\"$2\" _CONTAINER_USER_HOME=\"$(home_of \"$2\")\"\n"
 #define SCRIPT_END "cd " UNPACKED "\nchmod +x install.sh\n./install.sh\ncd /\nrm -rf " UNPACKED "\n"
 
@@ -22,7 +24,8 @@ static json_object *member_object(json_object *parent, const char *key) {
 static void option_export(Container *container, GString *script, const char *option, json_object *value) {
     g_autofree char *upper = g_strcanon(g_ascii_strup(option, -1), G_CSET_A_2_Z G_CSET_DIGITS, '_');
     size_t leading = strspn(upper, G_CSET_DIGITS "_");
-    g_autofree char *text = value && *upper ? container_expand(container, option, json_object_get_string(value), USE_VALUE) : NULL;
+    g_autofree char *text =
+        value && *upper ? container_expand(container, option, json_object_get_string(value), USE_VALUE) : NULL;
     g_autofree char *quoted = text ? g_shell_quote(text) : NULL;
     if (quoted)
         g_string_append_printf(script, "export %s%s=%s\n", leading > 0 ? "_" : "", upper + leading, quoted);
@@ -33,8 +36,7 @@ static char *script_write(Container *container, const Feature *feature) {
     g_autoptr(json_object) declared = member_object(feature->metadata, "options");
     json_object_object_foreach(declared, option, about)
         option_export(container, script, option, json_object_object_get(about, "default"));
-    json_object_object_foreach(feature->options, given, value)
-        option_export(container, script, given, value);
+    json_object_object_foreach(feature->options, given, value) option_export(container, script, given, value);
     return g_string_free(g_string_append(script, SCRIPT_END), false);
 }
 
@@ -60,7 +62,8 @@ static void quoted_append(GString *line, const char *text, const char *special) 
 static void variables_append(GString *text, const Feature *feature, bool for_shell) {
     g_autoptr(json_object) variables = member_object(feature->metadata, "containerEnv");
     json_object_object_foreach(variables, name, value) {
-        if (!value || !g_regex_match_simple("^[A-Za-z_]\\w*\\z", name, G_REGEX_RAW, 0) || !text_fits_line(json_object_get_string(value)))
+        if (!value || !g_regex_match_simple("^[A-Za-z_]\\w*\\z", name, G_REGEX_RAW, 0) ||
+            !text_fits_line(json_object_get_string(value)))
             continue;
         g_string_append_printf(text, "%s %s=", for_shell ? "export" : "ENV", name);
         quoted_append(text, json_object_get_string(value), for_shell ? "\\\"`" : "\\\"");
@@ -69,7 +72,8 @@ static void variables_append(GString *text, const Feature *feature, bool for_she
 }
 
 /* Writes NUMBER.sh in folder, and NUMBER.tar unless the feature is a folder itself. */
-static bool files_put(Container *container, const Feature *feature, const char *folder, unsigned number, GError **error) {
+static bool files_put(Container *container, const Feature *feature, const char *folder, unsigned number,
+                      GError **error) {
     g_autofree char *script = script_write(container, feature);
     g_autofree char *script_path = g_strdup_printf("%s/%u.sh", folder, number);
     g_autofree char *archive_path = g_strdup_printf("%s/%u.tar", folder, number);
@@ -85,7 +89,8 @@ static char *user_find(Container *container, bool remote) {
     return user ? user : g_strdup("root");
 }
 
-static bool steps_append(GString *text, Container *container, GPtrArray *features, const char *folder, GPtrArray *step, GError **error) {
+static bool steps_append(GString *text, Container *container, GPtrArray *features, const char *folder, GPtrArray *step,
+                         GError **error) {
     g_autofree char *remote_user = user_find(container, true);
     g_autofree char *container_user = user_find(container, false);
     for (unsigned i = 0; i < features->len; i++) {
@@ -99,13 +104,15 @@ static bool steps_append(GString *text, Container *container, GPtrArray *feature
         } else {
             g_string_append_printf(text, "ADD %u.tar " UNPACKED "/\n", i);
         }
-        g_string_append_printf(text, "COPY %u.sh " UNPACKED "/.run\nRUN sh -e " UNPACKED "/.run %s %s\n", i, remote_user, container_user);
+        g_string_append_printf(text, "COPY %u.sh " UNPACKED "/.run\nRUN sh -e " UNPACKED "/.run %s %s\n", i,
+                               remote_user, container_user);
         json_object_array_add(container->entries, entry_make(feature));
     }
     return true;
 }
 
-char *features_build(Container *container, GPtrArray *features, const Builder *builder, const char *id, GError **error) {
+char *features_build(Container *container, GPtrArray *features, const Builder *builder, const char *id,
+                     GError **error) {
     g_autofree char *about = builder_ask(builder, STRV("describe", id), error);
     if (!about)
         return NULL;
@@ -119,7 +126,8 @@ char *features_build(Container *container, GPtrArray *features, const Builder *b
         return NULL;
     g_string_append(text, "LABEL devcontainer.metadata=");
     quoted_append(text, json_object_to_json_string_ext(container->entries, JSON_C_TO_STRING_NOSLASHESCAPE), "\\\"$");
-    g_string_append_printf(text, "\nUSER %s\n", text_is_account(container->image_user) ? container->image_user : "root");
+    g_string_append_printf(text, "\nUSER %s\n",
+                           text_is_account(container->image_user) ? container->image_user : "root");
     g_autofree char *dockerfile = builder_put(builder, "Dockerfile.features", text->str, error);
     if (!dockerfile)
         return NULL;
@@ -134,7 +142,8 @@ bool features_add_to_template(Container *container, GPtrArray *features, const c
             return false;
         g_autofree char *script = g_strdup_printf("%s/%u.sh", folder, i);
         g_autofree char *archive = g_strdup_printf("%s/%u.tar", folder, i);
-        g_ptr_array_add(container->installs, text_command(STRV("devcontainer", "install", script, feature->is_local ? feature->source : archive)));
+        g_ptr_array_add(container->installs, text_command(STRV("devcontainer", "install", script,
+                                                               feature->is_local ? feature->source : archive)));
         variables_append(container->exports, feature, true);
         json_object_array_add(container->entries, entry_make(feature));
         draft_set(container->draft, "ReadOnlyPaths", folder);

@@ -46,10 +46,11 @@ static GVariant *image_provide(Plan *plan, const Arguments *arguments, const cha
     for (const char *const *rule = arguments_values(arguments, OPTION_ALLOW); rule && *rule; rule++)
         list_add_unique(plan->build_rules, *rule);
     recipe->name = g_strdup(name ? name : plan->container.name);
-    recipe->rules = g_variant_ref_sink(dict_new("allow", value_texts(list_strv(plan->build_rules)), //
-                                                "deny", value_texts(arguments_values(arguments, OPTION_DENY)), //
-                                                "network", value_text(arguments_value(arguments, OPTION_NETWORK)), //
-                                                "hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)), NULL));
+    recipe->rules =
+        g_variant_ref_sink(dict_new("allow", value_texts(list_strv(plan->build_rules)),                //
+                                    "deny", value_texts(arguments_values(arguments, OPTION_DENY)),     //
+                                    "network", value_text(arguments_value(arguments, OPTION_NETWORK)), //
+                                    "hide", value_bytes_list(arguments_values(arguments, OPTION_HIDE)), NULL));
     recipe->no_cache = arguments_flag(arguments, OPTION_NO_CACHE);
     recipe->extend = plan->features->len > 0 ? features_extend : NULL;
     recipe->data = plan;
@@ -61,7 +62,8 @@ GVariant *devcontainer_build(const Arguments *arguments, const char *name, GErro
     if (!plan_read(&plan, arguments, error))
         return NULL;
     if (!plan.container.is_built) {
-        error_format(error, ERROR_INVALID, "%s has no image for sandboxd to build: use `sandboxctl start --devcontainer`", plan.path);
+        error_format(error, ERROR_INVALID,
+                     "%s has no image for sandboxd to build: use `sandboxctl start --devcontainer`", plan.path);
         return NULL;
     }
     return plan_agree(&plan, arguments, false, error) ? image_provide(&plan, arguments, name, error) : NULL;
@@ -84,7 +86,8 @@ static bool mount_point_make(const char *project, const char *path, GError **err
 static bool volumes_provide(const Container *container, GError **error) {
     const char *project = container->draft->project;
     for (const char *const *volume = list_strv(container->volumes); *volume; volume += 2)
-        if (!volume_ensure(volume[0], error) || (path_within(volume[1], project) && !mount_point_make(project, volume[1], error)))
+        if (!volume_ensure(volume[0], error) ||
+            (path_within(volume[1], project) && !mount_point_make(project, volume[1], error)))
             return false;
     return true;
 }
@@ -100,7 +103,8 @@ static bool template_write(const Plan *plan, const Draft *draft, GError **error)
     g_autoptr(GString) text = draft_format(draft, "devcontainer.json", error);
     if (!text)
         return false;
-    g_string_append_printf(text, "# `sandboxctl start --devcontainer` replaces this file. Its source: %s\n", plan->digest);
+    g_string_append_printf(text, "# `sandboxctl start --devcontainer` replaces this file. Its source: %s\n",
+                           plan->digest);
     if (g_mkdir_with_parents(folder, 0700) < 0)
         return error_errno(error, "cannot make %s", folder);
     return g_file_set_contents(path, text->str, (gssize)text->len, error);
@@ -144,33 +148,40 @@ static bool resumed_check(const Plan *plan, GVariant *resumed, GError **error) {
     g_autoptr(GString) text = file_read(AT_FDCWD, path, INI_LIMIT);
     if (!str_equal(dict_string(resumed, "template"), plan->container.name))
         return error_set(error, ERROR_CONFLICT,
-                         "the sandbox '%s' was not made from this dev container: give a new one a name, as in `sandboxctl start %s-dev --devcontainer`",
+                         "the sandbox '%s' was not made from this dev container: give a new one a name, as in "
+                         "`sandboxctl start %s-dev --devcontainer`",
                          name, name);
     if (text && !strstr(text->str, plan->digest))
-        print_message("the dev container has changed since '%s' was made; `sandboxctl start NEW-NAME --devcontainer` makes a sandbox with the changes", name);
+        print_message("the dev container has changed since '%s' was made; `sandboxctl start NEW-NAME --devcontainer` "
+                      "makes a sandbox with the changes",
+                      name);
     return true;
 }
 
 GVariant *devcontainer_start(const Arguments *arguments, GError **error) {
     g_auto(Plan) plan = {0};
     if (arguments_flag(arguments, OPTION_TEMPLATE) || arguments_flag(arguments, OPTION_IMAGE)) {
-        error_format(error, ERROR_INVALID, "--devcontainer chooses the image and the template: leave --image and --template out");
+        error_format(error, ERROR_INVALID,
+                     "--devcontainer chooses the image and the template: leave --image and --template out");
         return NULL;
     }
     if (!plan_read(&plan, arguments, error))
         return NULL;
     g_autoptr(GVariant) resumed = host_find_resumed(arguments_name(arguments), plan.project);
-    bool ready = resumed ? resumed_check(&plan, resumed, error) : plan_agree(&plan, arguments, true, error) && template_provide(&plan, arguments, error);
+    bool ready = resumed ? resumed_check(&plan, resumed, error)
+                         : plan_agree(&plan, arguments, true, error) && template_provide(&plan, arguments, error);
     scratch_remove();
     if (!ready)
         return NULL;
     g_autoptr(GVariant) given = g_variant_ref_sink(creation_options(arguments, false));
-    GVariant *options = dict_with(given, "template", value_text(plan.container.name), "workspace", value_bytes(plan.project), NULL);
+    GVariant *options =
+        dict_with(given, "template", value_text(plan.container.name), "workspace", value_bytes(plan.project), NULL);
     return sandbox_create(arguments, options, NULL, error);
 }
 
 char **devcontainer_shell(GVariant *sandbox) {
-    static char *command[] = {"/bin/sh", "-c", "[ -z \"$DEVCONTAINER_SERVICE\" ] || exec devcontainer exec; exec \"$SHELL\" -l", NULL};
+    static char *command[] = {"/bin/sh", "-c",
+                              "[ -z \"$DEVCONTAINER_SERVICE\" ] || exec devcontainer exec; exec \"$SHELL\" -l", NULL};
     const char *template = dict_string(sandbox, "template");
     return dict_flag(sandbox, "containers") && template && g_str_has_prefix(template, "devcontainer-") ? command : NULL;
 }

@@ -16,7 +16,8 @@ static GPtrArray *matches_list(const char *pattern, const char *text) {
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     GPtrArray *found = list_new();
-    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match) && found->len < NEEDS_LIMIT; g_match_info_next(match, NULL)) {
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match) && found->len < NEEDS_LIMIT;
+         g_match_info_next(match, NULL)) {
         g_autofree char *group = g_match_info_fetch(match, 1);
         list_add_unique(found, group);
     }

@@ -62,9 +62,10 @@ bool features_order(const Container *container, GPtrArray *features, GError **er
     for (unsigned done = 0; done < features->len;) {
         g_autoptr(GPtrArray) round = round_choose(features, done, override);
         if (round->len == 0)
-            return error_set(error, ERROR_INVALID,
-                             "the feature %s waits for features that wait for each other: correct their dependsOn or installsAfter",
-                             ((const Feature *)features->pdata[done])->id);
+            return error_set(
+                error, ERROR_INVALID,
+                "the feature %s waits for features that wait for each other: correct their dependsOn or installsAfter",
+                ((const Feature *)features->pdata[done])->id);
         for (unsigned i = 0; i < round->len; i++) {
             unsigned index = 0;
             g_ptr_array_find(features, round->pdata[i], &index);

@@ -25,9 +25,11 @@ static char *file_find(const char *project, GError **error) {
     if (found->len == 1)
         return g_strdup(found->pdata[0]);
     if (found->len == 0)
-        error_format(error, ERROR_NOT_FOUND, "%s has no .devcontainer/devcontainer.json: give the file's path after --devcontainer", project);
+        error_format(error, ERROR_NOT_FOUND,
+                     "%s has no .devcontainer/devcontainer.json: give the file's path after --devcontainer", project);
     else
-        error_format(error, ERROR_INVALID, "the project has %u dev containers: choose one, as in --devcontainer %s", found->len, list_strv(found)[0]);
+        error_format(error, ERROR_INVALID, "the project has %u dev containers: choose one, as in --devcontainer %s",
+                     found->len, list_strv(found)[0]);
     return NULL;
 }
 
@@ -120,8 +122,10 @@ static void source_describe(const Plan *plan, GPtrArray *lines) {
     const Recipe *recipe = &plan->recipe;
     if (container->dockerfile) {
         g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, recipe->dockerfile, -1);
-        g_autofree char *text = g_strdup_printf("%s (SHA-256 %.16s), in a throwaway sandbox", path_shorten(plan, container->dockerfile), hash);
-        g_autoptr(GPtrArray) bases = dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target);
+        g_autofree char *text = g_strdup_printf("%s (SHA-256 %.16s), in a throwaway sandbox",
+                                                path_shorten(plan, container->dockerfile), hash);
+        g_autoptr(GPtrArray) bases =
+            dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target);
         line_add(lines, "build", text);
         for (unsigned i = 0; i < bases->len; i++)
             line_add(lines, "use or pull", dict_string(bases->pdata[i], "reference"));
@@ -143,7 +147,8 @@ static void sandbox_describe(const Plan *plan, GPtrArray *lines) {
         if (g_str_has_prefix(line, "Publish="))
             line_add(lines, "publish port", strchr(line, '=') + 1);
         else if (i >= plan->container.first_command)
-            line_add(lines, g_str_has_prefix(line, "OnCreate=") ? "run once" : "run at each start", strchr(line, '=') + 1);
+            line_add(lines, g_str_has_prefix(line, "OnCreate=") ? "run once" : "run at each start",
+                     strchr(line, '=') + 1);
     }
     rules_describe(lines, "let the sandbox reach", plan->rules);
 }

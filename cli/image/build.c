@@ -33,7 +33,8 @@ static char *context_choose(const char *context, const char *first, const char *
 bool recipe_read(Recipe *recipe, const char *context, const char *path, GError **error) {
     recipe->context = realpath(context, NULL);
     if (!recipe->context || !g_file_test(recipe->context, G_FILE_TEST_IS_DIR))
-        return error_set(error, ERROR_INVALID, "%s is not a folder: give the one whose files the build may use", context);
+        return error_set(error, ERROR_INVALID, "%s is not a folder: give the one whose files the build may use",
+                         context);
     recipe->workspace = g_strdup(recipe->context);
     g_autofree char *chosen = path ? g_strdup(path) : context_choose(recipe->context, "Dockerfile", "Containerfile");
     if (!chosen)
@@ -44,7 +45,8 @@ bool recipe_read(Recipe *recipe, const char *context, const char *path, GError *
     g_autofree char *real = list ? realpath(list, NULL) : NULL;
     /* We read it with the user's rights, and a sandbox may have made the link. */
     if (real && g_file_test(list, G_FILE_TEST_IS_SYMLINK) && !path_within(real, recipe->context))
-        return error_set(error, ERROR_DENIED, "%s leads out of %s: replace the link with a copy", list, recipe->context);
+        return error_set(error, ERROR_DENIED, "%s leads out of %s: replace the link with a copy", list,
+                         recipe->context);
     recipe->dockerfile = text_read(chosen, error);
     recipe->ignored = !recipe->dockerfile ? NULL : list ? text_read(list, error) : g_strdup("");
     return recipe->ignored != NULL;
@@ -63,7 +65,8 @@ void recipe_clear(Recipe *recipe) {
 
 /* Each base's description, with its keys from the Dockerfile. */
 static GPtrArray *bases_obtain(const Recipe *recipe, GError **error) {
-    g_autoptr(GPtrArray) named = dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target);
+    g_autoptr(GPtrArray) named =
+        dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target);
     g_autoptr(GPtrArray) bases = dicts_new();
     if (named->len > BASES_LIMIT) {
         error_format(error, ERROR_LIMIT, "a Dockerfile can name %d images: split it", BASES_LIMIT);
@@ -73,8 +76,10 @@ static GPtrArray *bases_obtain(const Recipe *recipe, GError **error) {
         const char *reference = dict_string(named->pdata[i], "reference");
         g_autofree char *shown = text_quote(reference);
         if (!text_is_reference(reference)) {
-            error_format(error, ERROR_INVALID, "the Dockerfile names the image %s: write [REGISTRY/]NAME[:TAG][@DIGEST], "
-                         "and give each argument in it a value", shown);
+            error_format(error, ERROR_INVALID,
+                         "the Dockerfile names the image %s: write [REGISTRY/]NAME[:TAG][@DIGEST], "
+                         "and give each argument in it a value",
+                         shown);
             return NULL;
         }
         g_autoptr(GVariant) image = store_obtain(reference, error);
@@ -112,8 +117,11 @@ static bool base_hand_over(const Builder *builder, GVariant *base, const char *a
         return false;
     g_autoptr(GPtrArray) step = list_from(STRV("base", alias, archive));
     g_auto(GStrv) env = dict_strings(base, "env");
-    for (char **assignment = env; *assignment; assignment++)
-        option_add(step, "--env", *assignment);
+    for (char **assignment = env; *assignment; assignment++) {
+        g_autoptr(GString) literal = g_string_new(*assignment);
+        g_string_replace(literal, "$", "$$", 0);
+        option_add(step, "--env", literal->str);
+    }
     option_add(step, "--user", dict_string(base, "user"));
     option_add(step, "--workingdir", dict_string(base, "workdir"));
     option_add(step, "--label=devcontainer.metadata", dict_string(base, "devcontainer"));
@@ -136,7 +144,8 @@ static char *dockerfile_build(const Builder *builder, const Recipe *recipe, GPtr
             return NULL;
         /* Some versions of buildah look a name up before they fill in its arguments, and some after. */
         for (const char *const *key = STRV("written", "reference"); *key; key++)
-            g_ptr_array_add(step, g_strdup_printf("--build-context=%s=docker-image://%s", dict_string(base, *key), alias));
+            g_ptr_array_add(step,
+                            g_strdup_printf("--build-context=%s=docker-image://%s", dict_string(base, *key), alias));
     }
     for (const char *const *assignment = list_strv(recipe->build_args); *assignment; assignment++)
         option_add(step, "--build-arg", *assignment);
@@ -160,7 +169,8 @@ static GVariant *result_store(const Builder *builder, const char *name, const ch
 }
 
 GVariant *image_build(const Recipe *recipe, GError **error) {
-    if (!assignments_check(list_strv(recipe->build_args), error) || !builder_check(error) || !store_check(recipe->name, error))
+    if (!assignments_check(list_strv(recipe->build_args), error) || !builder_check(error) ||
+        !store_check(recipe->name, error))
         return NULL;
     g_autoptr(GPtrArray) bases = bases_obtain(recipe, error);
     g_auto(Builder) builder = {0};

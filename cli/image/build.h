@@ -5,11 +5,11 @@
 
 typedef struct Recipe {
     char *name;
-    char *context;   /* a real path */
-    char *workspace; /* what the sandbox sees: the context, or a folder around it */
+    char *context;    /* a real path */
+    char *workspace;  /* what the sandbox sees: the context, or a folder around it */
     char *dockerfile; /* its text, as UTF-8 */
-    char *ignored;   /* the text of .dockerignore */
-    char *target;    /* may be NULL */
+    char *ignored;    /* the text of .dockerignore */
+    char *target;     /* may be NULL */
     GPtrArray *build_args;
     GVariant *rules; /* options of Create, such as "allow" */
     bool no_cache;

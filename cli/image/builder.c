@@ -14,7 +14,8 @@
 bool builder_check(GError **error) {
     for (const char *const *path = STRV("/usr/bin/buildah", "/usr/bin/crun"); *path; path++)
         if (access(*path, X_OK) < 0)
-            return error_set(error, ERROR_UNSUPPORTED, "building needs %s: install the packages buildah and crun", *path);
+            return error_set(error, ERROR_UNSUPPORTED, "building needs %s: install the packages buildah and crun",
+                             *path);
     return true;
 }
 
@@ -59,7 +60,9 @@ static GVariant *root_import(const char *name, GPtrArray *bases, GError **error)
     if (!file_put(root, "etc/containers/policy.json", "{\"default\": [{\"type\": \"insecureAcceptAnything\"}]}", error))
         return NULL;
     g_autofree char *archive = g_strconcat(root, ".tar", NULL);
-    if (!scratch_run(STRV("/usr/bin/tar", "--owner=0", "--group=0", "--mode=a+rX", "-cf", archive, "-C", root, ".", "-C", LIBEXEC_FOLDER, "sandbox-build", "sandbox-crun"), -1, error))
+    if (!scratch_run(STRV("/usr/bin/tar", "--owner=0", "--group=0", "--mode=a+rX", "-cf", archive, "-C", root, ".",
+                          "-C", LIBEXEC_FOLDER, "sandbox-build", "sandbox-crun"),
+                     -1, error))
         return NULL;
     return manager_call("ImportImage", value_text(name), dict_new("source", value_bytes(archive), NULL), NULL, error);
 }
@@ -77,8 +80,8 @@ static bool programs_share(GVariant *sandbox, GError **error) {
         g_autofree char *path = g_strconcat("/usr/", *name, NULL);
         if (!g_file_test(path, G_FILE_TEST_IS_DIR))
             continue;
-        g_autoptr(GVariant) reply =
-            sandbox_call(sandbox, "Mount", value_bytes(path), dict_new("automatic", value_flag(true), NULL), NULL, error);
+        g_autoptr(GVariant) reply = sandbox_call(sandbox, "Mount", value_bytes(path),
+                                                 dict_new("automatic", value_flag(true), NULL), NULL, error);
         if (!reply)
             return false;
     }
@@ -92,12 +95,13 @@ bool builder_start(Builder *builder, const char *workspace, GVariant *rules, GPt
     g_autoptr(GVariant) root = cache ? root_import(name, bases, error) : NULL;
     if (!root)
         return false;
-    GVariant *options = dict_with(rules, "name", value_text(name), "image", value_text(name), //
-                                 "workspace", value_bytes(workspace), "review", value_flag(true), //
-                                 "ephemeral", value_flag(true), "nested", value_flag(true), "bare", value_flag(true), //
-                                 "volume", value_bytes_list(STRV(cache)), //
-                                 "read-only", value_bytes_list(STRV(builder->folder)), //
-                                 "directory", value_directory(), "caller-env", value_environment(), NULL);
+    GVariant *options =
+        dict_with(rules, "name", value_text(name), "image", value_text(name),                          //
+                  "workspace", value_bytes(workspace), "review", value_flag(true),                     //
+                  "ephemeral", value_flag(true), "nested", value_flag(true), "bare", value_flag(true), //
+                  "volume", value_bytes_list(STRV(cache)),                                             //
+                  "read-only", value_bytes_list(STRV(builder->folder)),                                //
+                  "directory", value_directory(), "caller-env", value_environment(), NULL);
     builder->sandbox = job_create(options, &builder->lease, error);
     g_autoptr(GVariant) removed = manager_call("RemoveImage", value_text(name), NULL, NULL, NULL);
     if (!builder->sandbox)
@@ -105,9 +109,11 @@ bool builder_start(Builder *builder, const char *workspace, GVariant *rules, GPt
     print_notices(builder->sandbox);
     const char *isolation = dict_string(builder->sandbox, "isolation");
     if (!str_equal(isolation, "namespaces"))
-        return error_set(error, ERROR_UNSUPPORTED,
-                         "images are built in a sandbox on namespaces, but this folder's settings or the policy ask for "
-                         "%s: use `docker build` in a sandbox with --isolation vm --containers", isolation);
+        return error_set(
+            error, ERROR_UNSUPPORTED,
+            "images are built in a sandbox on namespaces, but this folder's settings or the policy ask for "
+            "%s: use `docker build` in a sandbox with --isolation vm --containers",
+            isolation);
     return programs_share(builder->sandbox, error);
 }
 

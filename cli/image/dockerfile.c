@@ -1,5 +1,6 @@
 #include "cli/image/dockerfile.h"
 
+#include "common/base/text.h"
 #include "common/protocol/image.h"
 
 #include <sys/utsname.h>
@@ -38,10 +39,13 @@ static char *variables_expand(const char *text, GStrv variables) {
 static GStrv platform_variables(void) {
     struct utsname system = {0};
     uname(&system);
-    const char *arch = str_equal(system.machine, "x86_64") ? "amd64" : str_equal(system.machine, "aarch64") ? "arm64" : system.machine;
+    const char *arch = str_equal(system.machine, "x86_64")    ? "amd64"
+                       : str_equal(system.machine, "aarch64") ? "arm64"
+                                                              : system.machine;
     g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
     for (const char *const *side = STRV("BUILD", "TARGET"); *side; side++) {
-        g_autofree char *text = g_strdup_printf("%sOS=linux %sARCH=%s %sPLATFORM=linux/%s", *side, *side, arch, *side, arch);
+        g_autofree char *text =
+            g_strdup_printf("%sOS=linux %sARCH=%s %sPLATFORM=linux/%s", *side, *side, arch, *side, arch);
         g_auto(GStrv) words = g_strsplit(text, " ", -1);
         g_strv_builder_addv(variables, (const char **)words);
     }
@@ -62,7 +66,7 @@ static void argument_read(Scan *scan, const char *word) {
 static void base_add(Scan *scan, const char *written) {
     g_autofree char *reference = variables_expand(written, scan->variables);
     g_autofree char *lower = g_ascii_strdown(reference, -1);
-    bool is_stage = list_has(scan->stages, lower) || !reference[strspn(reference, G_CSET_DIGITS)];
+    bool is_stage = (*lower && list_has(scan->stages, lower)) || text_to_number(reference, G_MAXINT, &(guint64){0});
     if (!is_stage && !str_equal(reference, "scratch") && scan->bases->len <= IMAGE_LAYERS_LIMIT)
         dicts_add(scan->bases, dict_new("written", value_bytes(written), "reference", value_bytes(reference), NULL));
 }

@@ -84,7 +84,8 @@ static GVariant *dockerfile_build(const Arguments *arguments, const char *name, 
     g_auto(Recipe) recipe = {.name = g_strdup(name),
                              .target = g_strdup(arguments_value(arguments, OPTION_TARGET)),
                              .build_args = assignments_collect(arguments, OPTION_BUILD_ARG),
-                             .rules = g_variant_ref_sink(arguments_add_settings(arguments, dict_new("hide", hidden, NULL))),
+                             .rules =
+                                 g_variant_ref_sink(arguments_add_settings(arguments, dict_new("hide", hidden, NULL))),
                              .no_cache = arguments_flag(arguments, OPTION_NO_CACHE)};
     if (!recipe_read(&recipe, folder ? folder : ".", arguments_value(arguments, OPTION_FILE), error))
         return NULL;
@@ -93,12 +94,15 @@ static GVariant *dockerfile_build(const Arguments *arguments, const char *name, 
 
 static bool options_check(const Arguments *arguments, GError **error) {
     bool builds = str_equal(arguments_name(arguments), "build");
-    for (const Option *option = TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_HIDE, OPTION_DEVCONTAINER, OPTION_YES); *option != OPTION_HELP; option++)
+    for (const Option *option = TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW,
+                                      OPTION_HIDE, OPTION_DEVCONTAINER, OPTION_YES);
+         *option != OPTION_HELP; option++)
         if (!builds && arguments_flag(arguments, *option))
             return error_set(error, ERROR_INVALID, "%s is only for `sandboxctl image build`", option_name(*option));
     for (const Option *option = TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET); *option != OPTION_HELP; option++)
         if (arguments_flag(arguments, OPTION_DEVCONTAINER) && arguments_flag(arguments, *option))
-            return error_set(error, ERROR_INVALID, "with --devcontainer, the file says what to build: leave %s out", option_name(*option));
+            return error_set(error, ERROR_INVALID, "with --devcontainer, the file says what to build: leave %s out",
+                             option_name(*option));
     return true;
 }
 

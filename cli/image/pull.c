@@ -4,11 +4,12 @@
 #include "common/protocol/image.h"
 
 #define REFERENCE_LIMIT 512
-#define REFERENCE_PATTERN \
+#define REFERENCE_PATTERN                                                                                              \
     "^([a-z0-9][a-z0-9.-]*:[0-9]+/)?[a-z0-9][\\w.-]*(/[a-z0-9][\\w.-]*)*(:\\w[\\w.-]*)?(@[a-z0-9]+:[a-f0-9]+)?\\z"
 
 bool text_is_reference(const char *text) {
-    return strlen(text) <= REFERENCE_LIMIT && g_regex_match_simple(REFERENCE_PATTERN, text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return strlen(text) <= REFERENCE_LIMIT &&
+           g_regex_match_simple(REFERENCE_PATTERN, text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
 char *reference_registry(const char *reference) {
@@ -69,7 +70,8 @@ static bool artifact_copy(const char *skopeo, const char *reference, const char 
     return scratch_run(STRV(skopeo, "copy", "--quiet", address, target), STDERR_FILENO, error);
 }
 
-static char *fetch_with(bool (*copy)(const char *, const char *, const char *, GError **), const char *reference, GError **error) {
+static char *fetch_with(bool (*copy)(const char *, const char *, const char *, GError **), const char *reference,
+                        GError **error) {
     g_autofree char *skopeo = g_find_program_in_path("skopeo");
     if (!skopeo) {
         error_format(error, ERROR_UNSUPPORTED,

@@ -96,8 +96,7 @@ bool scratch_run(const char *const *argv, int output, GError **error) {
     GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH;
     GPid pid = 0;
     int status = 0;
-    if (!g_spawn_async_with_fds(NULL, (char **)argv, env, flags, program_prepare, NULL, &pid, -1,
-                                output, -1, error))
+    if (!g_spawn_async_with_fds(NULL, (char **)argv, env, flags, program_prepare, NULL, &pid, -1, output, -1, error))
         return false;
     program = pid;
     waitpid(pid, &status, 0);

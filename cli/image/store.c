@@ -44,8 +44,8 @@ GVariant *store_pull(const char *reference, GError **error) {
 GVariant *store_find(const char *reference) {
     g_autoptr(GVariant) list = manager_call("ListImages", NULL, NULL, NULL, NULL);
     g_autoptr(GPtrArray) images = dicts_unpack(list);
-    g_autofree char *other =
-        g_str_has_suffix(reference, ":latest") ? reference_repository(reference) : g_strconcat(reference, ":latest", NULL);
+    g_autofree char *other = g_str_has_suffix(reference, ":latest") ? reference_repository(reference)
+                                                                    : g_strconcat(reference, ":latest", NULL);
     const char *digest = image_name_digest(reference);
     GVariant *found = NULL;
     for (unsigned i = 0; i < images->len; i++) {
@@ -53,7 +53,8 @@ GVariant *store_find(const char *reference) {
         g_auto(GStrv) digests = dict_strings(image, "digests");
         if (str_equal(dict_string(image, "name"), reference))
             return g_variant_ref(image);
-        if (digest ? g_strv_contains((const char *const *)digests, digest) : str_equal(dict_string(image, "name"), other))
+        if (digest ? g_strv_contains((const char *const *)digests, digest)
+                   : str_equal(dict_string(image, "name"), other))
             found = image;
     }
     return found ? g_variant_ref(found) : NULL;

@@ -76,7 +76,8 @@ GString *draft_format(const Draft *draft, const char *source, GError **error) {
         g_string_append_printf(text, "# %s\n", *note);
     if (text->len <= INI_LIMIT && draft->lines->len <= RULES_LIMIT)
         return g_steal_pointer(&text);
-    error_format(error, ERROR_LIMIT, "the template would have more than %d lines of settings, or %zu KiB: import fewer settings",
+    error_format(error, ERROR_LIMIT,
+                 "the template would have more than %d lines of settings, or %zu KiB: import fewer settings",
                  RULES_LIMIT, INI_LIMIT / 1024);
     return NULL;
 }

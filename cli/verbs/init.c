@@ -113,7 +113,8 @@ static bool present_remove(GPtrArray *lines, const GString *text, const char *pa
             g_autofree char *line = g_strconcat(entry->key, "=", words->pdata[j], NULL);
             bool is_editor = g_str_has_prefix(line, "Environment=EDITOR=");
             for (unsigned k = lines->len; k-- > 0;)
-                if (str_equal(lines->pdata[k], line) || (is_editor && g_str_has_prefix(lines->pdata[k], "Environment=")))
+                if (str_equal(lines->pdata[k], line) ||
+                    (is_editor && g_str_has_prefix(lines->pdata[k], "Environment=")))
                     g_ptr_array_remove_index(lines, k);
         }
     }

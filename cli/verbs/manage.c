@@ -74,11 +74,13 @@ static GVariant *mover_find(const char *name, const char *target, GError **error
 /* The floating options of Set, with only those that were given. */
 static GVariant *changes_given(const Arguments *arguments) {
     g_auto(GVariantDict) changes = G_VARIANT_DICT_INIT(NULL);
-    for (const Option *list = TAKES(OPTION_HIDE, OPTION_DEVICE, OPTION_VOLUME, OPTION_UNSET); *list != OPTION_HELP; list++)
+    for (const Option *list = TAKES(OPTION_HIDE, OPTION_DEVICE, OPTION_VOLUME, OPTION_UNSET); *list != OPTION_HELP;
+         list++)
         if (arguments_flag(arguments, *list))
             g_variant_dict_insert_value(&changes, option_name(*list) + strlen("--"),
                                         value_bytes_list(arguments_values(arguments, *list)));
-    for (const Option *flag = TAKES(OPTION_NESTED, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS); *flag != OPTION_HELP; flag++)
+    for (const Option *flag = TAKES(OPTION_NESTED, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS);
+         *flag != OPTION_HELP; flag++)
         if (arguments_flag(arguments, *flag))
             g_variant_dict_insert_value(&changes, option_name(*flag) + strlen("--"), value_flag(true));
     if (arguments_flag(arguments, OPTION_ENV))
@@ -105,8 +107,7 @@ static int workspace_set(const Arguments *arguments, GError **error) {
 int verb_set(const Arguments *arguments, GError **error) {
     if (arguments_flag(arguments, OPTION_WORKSPACE))
         return workspace_set(arguments, error);
-    g_autoptr(GVariant) options =
-        g_variant_ref_sink(changes_given(arguments));
+    g_autoptr(GVariant) options = g_variant_ref_sink(changes_given(arguments));
     bool any =
         g_variant_n_children(options) > 0 ||
         error_set(error, ERROR_INVALID, "set needs something to change; `sandboxctl set --help` lists the options");

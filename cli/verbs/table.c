@@ -42,7 +42,8 @@ static const Verb command_verbs[] = {
     {"ps", "[NAME] [--json]", "List a sandbox's commands", TAKES(OPTION_JSON), 1, false, verb_ps},
     {"attach", "[NAME [ID]] [--clipboard]", "Return to a command; Ctrl-\\ leaves it running", TAKES(OPTION_CLIPBOARD),
      2, false, verb_attach},
-    {"logs", "[NAME] ID|SERVICE [--follow]", "Print the kept output of a command or a service", TAKES(OPTION_FOLLOW), 2, false, verb_logs},
+    {"logs", "[NAME] ID|SERVICE [--follow]", "Print the kept output of a command or a service", TAKES(OPTION_FOLLOW), 2,
+     false, verb_logs},
     {"wait", "[NAME] ID", "Wait for a command, and exit with its status", NULL, 2, false, verb_wait},
     {"kill", "[NAME] ID [--signal S]", "Send a command a signal", TAKES(OPTION_SIGNAL), 2, false, verb_kill},
     {"service", "add [NAME] SERVICE [-- COMMAND...] | rm [NAME] SERVICE | restart [NAME] SERVICE | list [NAME]",
@@ -52,7 +53,9 @@ static const Verb command_verbs[] = {
 
 static const Verb lifecycle_verbs[] = {
     {"set", "[NAME] OPTION...", "Change a sandbox's timers, limits, network, template or other options",
-     TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_TEMPLATE, OPTION_ENV, OPTION_VOLUME, OPTION_NESTED, OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS, OPTION_UNSET), 1, false, verb_set},
+     TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_TEMPLATE, OPTION_ENV,
+           OPTION_VOLUME, OPTION_NESTED, OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS, OPTION_UNSET),
+     1, false, verb_set},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", NULL, 1, false, verb_stop},
     {"pause", "[NAME]", "Freeze a sandbox's processes", NULL, 1, false, verb_pause},
     {"suspend", "[NAME]", "Save a VM's processes to the disk, until its next command", NULL, 1, false, verb_suspend},
@@ -136,7 +139,8 @@ static const Verb file_verbs[] = {
 };
 
 static const Verb setup_verbs[] = {
-    {"init", "[--yes]", "Have every sandbox bring your shell's and editor's settings", TAKES(OPTION_YES), 0, false, verb_init},
+    {"init", "[--yes]", "Have every sandbox bring your shell's and editor's settings", TAKES(OPTION_YES), 0, false,
+     verb_init},
     {"templates", "[--json]", "List the templates", TAKES(OPTION_JSON), 0, false, verb_templates},
     {"template", "save [NAME] TEMPLATE | rm TEMPLATE", "Make a template of a sandbox's home and rules", NULL, 3, false,
      verb_template},
@@ -145,7 +149,10 @@ static const Verb setup_verbs[] = {
     {"policy", "show [NAME] | check [NAME] HOST:PORT|PATH | suggest [NAME] | import FILE",
      "Explain the rules, or write a template", TAKES(OPTION_JSON), 3, false, verb_policy},
     {"image", "import IMAGE SOURCE | pull REFERENCE | build IMAGE [DIR] [OPTION]... | list [--json] | rm IMAGE...",
-     "Manage the images that give a sandbox a root of its own", TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_HIDE, OPTION_DEVCONTAINER, OPTION_YES, OPTION_JSON), G_MAXUINT, false, verb_image},
+     "Manage the images that give a sandbox a root of its own",
+     TAKES(OPTION_FILE, OPTION_BUILD_ARG, OPTION_TARGET, OPTION_NO_CACHE, OPTION_ALLOW, OPTION_HIDE,
+           OPTION_DEVCONTAINER, OPTION_YES, OPTION_JSON),
+     G_MAXUINT, false, verb_image},
     {NULL},
 };
 

@@ -176,7 +176,8 @@ static void entry_gather(Gathering *gathering, const char *source, const char *p
         leave_out(gathering, path, "is kept outside by the administrator's policy");
     else if (entry_is_private(gathering, real, path, S_ISDIR(st.st_mode)))
         leave_out(gathering, path,
-                  gathering->dotfiles ? "is named like credentials" : "is named like a file of credentials or settings");
+                  gathering->dotfiles ? "is named like credentials"
+                                      : "is named like a file of credentials or settings");
     else if (S_ISDIR(st.st_mode) && depth >= DEPTH_LIMIT)
         leave_out(gathering, path, "is more than " G_STRINGIFY(DEPTH_LIMIT) " folders deep");
     else if (S_ISDIR(st.st_mode))

@@ -1,5 +1,5 @@
-/* Gathers files of the user's home, to be copied into a sandbox's, and keeps their credentials out. Call it as the user.
- * helpers/files/furnish.c writes them. */
+/* Gathers files of the user's home, to be copied into a sandbox's, and keeps their credentials out. Call it as the
+ * user. helpers/files/furnish.c writes them. */
 #pragma once
 
 #include "common/base/dict.h"

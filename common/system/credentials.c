@@ -27,7 +27,7 @@ typedef enum {
 } Section;
 
 static const char *const HEADINGS[SECTIONS] = {"[places]", "[files]",  "[keys]",   "[settings]", "[packages]",
-                                               "[words]",  "[logins]", "[tokens]", "[signs]", "[values]"};
+                                               "[words]",  "[logins]", "[tokens]", "[signs]",    "[values]"};
 
 static GPtrArray *lines[SECTIONS];
 /* The Pattern or GRegex items of a section, once they are needed. */

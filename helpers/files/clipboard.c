@@ -44,7 +44,8 @@ int job_clipboard(char **argv) {
     struct stat st;
     if (lstat(LATEST, &st) < 0 || time(NULL) - st.st_mtime > KEPT_SECONDS)
         return EXIT_FAILURE;
-    if (arguments_end_with_any(argv, STRV("TARGETS", "--list-types")) || g_strv_contains((const char *const *)argv, "-l"))
+    if (arguments_end_with_any(argv, STRV("TARGETS", "--list-types")) ||
+        g_strv_contains((const char *const *)argv, "-l"))
         return puts(IMAGE_TYPE) < 0;
     g_autoptr(GString) image = file_read(AT_FDCWD, LATEST, PASTE_LIMIT);
     bool wanted = arguments_end_with_any(argv, STRV(IMAGE_TYPE, "image"));

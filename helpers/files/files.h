@@ -15,7 +15,8 @@ bool job_furnish(GError **error);
 /* The first prints, a line each, the addresses that the second sends to the socket of that name. */
 bool job_browser(const char *name, GError **error);
 bool job_browse(const char *name, const char *url, GError **error);
-/* Keeps stdin as an image that the user has pasted, and prints its path. The second stands in for xclip and wl-paste. */
+/* Keeps stdin as an image that the user has pasted, and prints its path. The second stands in for xclip and wl-paste.
+ */
 bool job_paste(GError **error);
 int job_clipboard(char **argv);
 

@@ -1,5 +1,5 @@
-/* Puts the user's dotfiles or instructions, and a note, in the private home. It remembers what it put there, so that it replaces or
- * deletes only what nobody inside has changed since. */
+/* Puts the user's dotfiles or instructions, and a note, in the private home. It remembers what it put there, so that it
+ * replaces or deletes only what nobody inside has changed since. */
 #include "common/base/bytes.h"
 #include "common/base/dict.h"
 #include "common/base/path.h"

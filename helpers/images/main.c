@@ -122,7 +122,9 @@ static GVariant *root_describe(const Manifest *manifest) {
         fts_close(walk);
     return dict_new("digests", value_texts(list_strv(manifest->digests)), "env",
                     value_bytes_list(list_strv(manifest->env)), "shell", value_text(shell), "apt",
-                    value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), "user", value_text(manifest->user), "workdir", value_text(manifest->workdir), "devcontainer", value_text(manifest->devcontainer), NULL);
+                    value_texts(list_strv(apt)), "size", value_number(size), "files", value_number(files), "user",
+                    value_text(manifest->user), "workdir", value_text(manifest->workdir), "devcontainer",
+                    value_text(manifest->devcontainer), NULL);
 }
 
 /* Opens the source with the owner's rights, and spends the reserve on confining the process, all before reading it. */

@@ -24,7 +24,8 @@ static bool node_write(Archive *tar, struct archive_entry_linkresolver *links, c
     archive_entry_copy_symlink(entry, target);
     archive_entry_linkify(links, &entry, &deferred);
     bool has_contents = S_ISREG(node->fts_statp->st_mode) && !archive_entry_hardlink(entry);
-    bool written = archive_write_header(tar, entry) >= ARCHIVE_WARN && (!has_contents || contents_write(tar, node->fts_path));
+    bool written =
+        archive_write_header(tar, entry) >= ARCHIVE_WARN && (!has_contents || contents_write(tar, node->fts_path));
     archive_entry_free(entry);
     return written;
 }

@@ -26,8 +26,9 @@ static bool entry_is_left_out(const Template *template, const IniEntry *entry, c
         return false;
     if (bare || key_is_among(entry, PERSONAL) || !dict_has(template->planner->policy, "templates"))
         return bare;
-    planner_notice(template->planner, "%s: %s= is ignored, since the administrator's policy permits only some templates",
-                   path, entry->key);
+    planner_notice(template->planner,
+                   "%s: %s= is ignored, since the administrator's policy permits only some templates", path,
+                   entry->key);
     return true;
 }
 

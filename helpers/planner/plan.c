@@ -260,12 +260,14 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
     return dict_new(
-        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "on-start", value_bytes_list(list_strv(planner->on_start)), "services", dicts_pack(planner->services), "copy", value_bytes_list(list_strv(planner->copies)), "device", devices,
-        "gpu", value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
-        "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), "isolation",
-        value_text(ISOLATION_NAMES[planner->isolation]), "containers", value_flag(planner->containers), "plain-env",
-        environment_complete(planner, NULL), "certificates", value_bytes_list(list_strv(planner->certificates)), "git",
-        planner->git, "patterns", value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
+        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "on-start",
+        value_bytes_list(list_strv(planner->on_start)), "services", dicts_pack(planner->services), "copy",
+        value_bytes_list(list_strv(planner->copies)), "device", devices, "gpu", value_flag(dict_flag(options, "gpu")),
+        "nested", value_flag(dict_flag(options, "nested")), "allow-32-bit",
+        value_flag(dict_flag(options, "allow-32-bit")), "isolation", value_text(ISOLATION_NAMES[planner->isolation]),
+        "containers", value_flag(planner->containers), "plain-env", environment_complete(planner, NULL), "certificates",
+        value_bytes_list(list_strv(planner->certificates)), "git", planner->git, "patterns",
+        value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
         value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",
         dicts_pack(planner->shares), "rules", dicts_pack(planner->rules), "network",
         value_text(MODE_NAMES[planner->mode]), "env", environment_complete(planner, options), "hide",

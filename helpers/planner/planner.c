@@ -16,11 +16,11 @@
 void planner_clear(Planner *planner) {
     GVariant *values[] = {planner->user, planner->settings, planner->policy, planner->origins, planner->project,
                           planner->git,  planner->image,    planner->known,  planner->learned};
-    GPtrArray *lists[] = {planner->untrusted,   planner->shares,  planner->rules,        planner->env,
-                          planner->search_path, planner->hide,    planner->files,        planner->seeds,
-                          planner->volumes,     planner->notices, planner->patterns,     planner->caches,
-                          planner->setup,       planner->passed,  planner->certificates, planner->on_create, planner->on_start, planner->services, planner->copies,
-                          planner->top_patterns};
+    GPtrArray *lists[] = {planner->untrusted,   planner->shares,   planner->rules,        planner->env,
+                          planner->search_path, planner->hide,     planner->files,        planner->seeds,
+                          planner->volumes,     planner->notices,  planner->patterns,     planner->caches,
+                          planner->setup,       planner->passed,   planner->certificates, planner->on_create,
+                          planner->on_start,    planner->services, planner->copies,       planner->top_patterns};
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
         g_clear_pointer(&values[i], g_variant_unref);
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)

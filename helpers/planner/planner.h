@@ -118,7 +118,8 @@ char *ssh_fingerprint(const guint8 *key, size_t size);
 /* The parts of a plan. */
 /* Sets top and repository, which the project's files and git need. */
 void git_locate(Planner *planner);
-/* The user's defaults, the template that the options name, if any, then the project's file, and then the restrictions in its top's. */
+/* The user's defaults, the template that the options name, if any, then the project's file, and then the restrictions
+ * in its top's. */
 bool templates_apply(Planner *planner, GVariant *options, GError **error);
 bool defaults_exist(const Planner *planner);
 void shell_add(Planner *planner);

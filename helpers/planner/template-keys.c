@@ -10,8 +10,8 @@
 /* The list keys come first, in their order. */
 #define KEYS                                                                                                           \
     STRV(RULE_KEYS, "ReadOnlyPaths", "ReadWritePaths", "Environment", "PassEnvironment", "ExecSearchPath", "Volume",   \
-         "Hide", "Cache", "Copy", "Setup", "OnCreate", "OnStart", "Service", SETTING_FILE_KEYS, "Home", "Image", "Isolation", "Containers",          \
-         "Network", "Extends", "Description")
+         "Hide", "Cache", "Copy", "Setup", "OnCreate", "OnStart", "Service", SETTING_FILE_KEYS, "Home", "Image",       \
+         "Isolation", "Containers", "Network", "Extends", "Description")
 
 Template template_new(Planner *planner) {
     Template template = {.planner = planner,
@@ -193,7 +193,8 @@ bool template_assign(Template *template, const IniEntry *entry, const char *path
     g_autofree char *origin = ini_origin(path, entry);
     ListKey key = template_list_key(entry->key);
     if (key < LIST_KEYS)
-        return (key >= KEY_SETUP && *entry->value ? line_assign : list_assign)(template, key, entry->value, origin, error);
+        return (key >= KEY_SETUP && *entry->value ? line_assign : list_assign)(template, key, entry->value, origin,
+                                                                               error);
     g_autofree char *text = ini_text(entry->value, error);
     Setting setting = setting_for_key(entry->key);
     if (!text)

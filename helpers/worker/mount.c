@@ -149,7 +149,8 @@ static bool share_send(GVariant *share, GPtrArray *never, GError **error) {
     if (!source_check(source, optional ? NULL : error) || !never_check(never, path, optional ? NULL : error))
         return optional;
     if (share_is_automatic(share))
-        return screened_send(source, dict_has(share, "place") ? dict_string(share, "place") : path, optional, NULL, error);
+        return screened_send(source, dict_has(share, "place") ? dict_string(share, "place") : path, optional, NULL,
+                             error);
     if (!privilege_raise(true, error))
         return false;
     if (!mount_send(source, path, MOUNT_SHARED, dict_flag(share, "writable"), error))
@@ -190,7 +191,9 @@ static bool storage_send(GPtrArray *stored, GVariant *user, GError **error) {
     for (unsigned i = 0; i < stored->len; i++) {
         GVariant *item = stored->pdata[i];
         auto_fd int folder = open(dict_string(item, "source"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        MountKind kind = dict_flag(item, "own") ? MOUNT_HOME : dict_flag(item, "keeps-owners") ? MOUNT_WITH_OWNERS : MOUNT_SHARED;
+        MountKind kind = dict_flag(item, "own")            ? MOUNT_HOME
+                         : dict_flag(item, "keeps-owners") ? MOUNT_WITH_OWNERS
+                                                           : MOUNT_SHARED;
         struct stat st;
         if (folder < 0 || fstat(folder, &st) < 0)
             return error_errno(error, "cannot open %s", dict_string(item, "source"));

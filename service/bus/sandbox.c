@@ -41,7 +41,8 @@ static GVariant *handle_stop(Call *call, GError **error) {
     GVariant *result = dict_new("risky", sandbox->record->risky_told ? NULL : risky_describe(sandbox), "kept",
                                 value_flag(throwaway && sandbox->state != STATE_REMOVED), "dropped",
                                 value_text(sandbox->state == STATE_REMOVED ? sandbox->dropped : NULL), "trash",
-                                trash_describe(sandbox->owner, sandbox->id), "ports", sandbox->activation ? ports_describe(sandbox, false) : NULL, NULL);
+                                trash_describe(sandbox->owner, sandbox->id), "ports",
+                                sandbox->activation ? ports_describe(sandbox, false) : NULL, NULL);
     risky_mark_told(sandbox);
     return g_variant_new("(@a{sv})", result);
 }
@@ -174,19 +175,24 @@ const Method sandbox_methods[] = {
     {"Remove", "a{sv}", "", "options\0", ACCESS_OWNER, true, KEYS({"force", "b"}, {"purge", "b"}), handle_remove},
     {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWNER, true,
      KEYS({"cwd", "ay"}, {"directory", "ay"}, {"env", "aay"}, {"caller-env", "aay"}, {"umask", "t"}, {"timeout", "t"},
-          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}, {"root", "b"}, {"paste", "s"}),
+          {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}, {"root", "b"},
+          {"paste", "s"}),
      handle_exec},
     {"ListProcesses", "a{sv}", "aa{sv}", "options\0processes\0", ACCESS_OWNER, false, NO_KEYS, handle_list_processes},
-    {"AddService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, KEYS({"command", "ay"}), handle_add_service},
+    {"AddService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, KEYS({"command", "ay"}),
+     handle_add_service},
     {"RemoveService", "sa{sv}", "", "name\0options\0", ACCESS_OWNER, true, NO_KEYS, handle_remove_service},
-    {"RestartService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_restart_service},
+    {"RestartService", "sa{sv}", "a{sv}", "name\0options\0result\0", ACCESS_OWNER, true, NO_KEYS,
+     handle_restart_service},
     {"Pause", "a{sv}", "", "options\0", ACCESS_OWNER, true, NO_KEYS, handle_pause},
     {"Suspend", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true, NO_KEYS, handle_suspend},
     {"Archive", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_archive},
     {"Restore", "a{sv}", "o", "options\0job\0", ACCESS_OWNER, true, NO_KEYS, handle_restore},
     {"Set", "a{sv}", "a{sv}", "options\0result\0", ACCESS_OWNER, true,
      KEYS(SETTING_KEYS, NETWORK_KEYS, {"revoke", "as"}, {"unpublish", "as"}, {"for", "s"}, {"caller-env", "aay"},
-          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}, {"isolation", "s"}, {"containers", "b"}, {"template", "s"}, {"env", "aay"}, {"device", "aay"}, {"volume", "aay"}, {"nested", "b"}, {"gpu", "b"}, {"allow-32-bit", "b"}, {"unset", "aay"}, {"allow-unsafe-paths", "b"}),
+          {"workspace", "ay"}, {"directory", "ay"}, {"hide", "aay"}, {"isolation", "s"}, {"containers", "b"},
+          {"template", "s"}, {"env", "aay"}, {"device", "aay"}, {"volume", "aay"}, {"nested", "b"}, {"gpu", "b"},
+          {"allow-32-bit", "b"}, {"unset", "aay"}, {"allow-unsafe-paths", "b"}),
      handle_set},
     {"ListPolicy", "a{sv}", "aa{sv}", "options\0rules\0", ACCESS_OWNER, false, NO_KEYS, handle_list_policy},
     {"CheckPolicy", "aya{sv}", "a{sv}", "target\0options\0verdict\0", ACCESS_OWNER, false, KEYS({"directory", "ay"}),

@@ -88,11 +88,11 @@ GVariant *exec_request_build(Sandbox *sandbox, const char *const *argv, GVariant
     bool detach = dict_flag(options, "detach");
     bool interactive = g_strv_contains((const char *const *)terminal, "stdin");
     bool persist = detach || dict_flag(options, "persist");
-    GVariant *about = dict_new("id", value_number(id), "command", value_text(command), "started",
-                               value_number((guint64)(g_get_real_time() / SECONDS)), "detached", value_flag(detach),
-                               "interactive", value_flag(interactive && persist), "service",
-                               value_text(dict_string(options, "service")), "paste",
-                               value_text(dict_string(options, "paste")), NULL);
+    GVariant *about =
+        dict_new("id", value_number(id), "command", value_text(command), "started",
+                 value_number((guint64)(g_get_real_time() / SECONDS)), "detached", value_flag(detach), "interactive",
+                 value_flag(interactive && persist), "service", value_text(dict_string(options, "service")), "paste",
+                 value_text(dict_string(options, "paste")), NULL);
     guint64 timeout = dict_number(options, "timeout");
     return g_variant_ref_sink(dict_new(
         "id", value_number(id), "about", about, "detach", value_flag(detach), "persist", value_flag(persist), //

@@ -70,8 +70,9 @@ extern const Schema plan_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, coded_unref)
 
 /* What init sets up at a start. */
-#define FIXED_WHILE_RUNNING \
-    STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git", "containers", "device", "gpu", "nested", "allow-32-bit")
+#define FIXED_WHILE_RUNNING                                                                                            \
+    STRV("shares", "volume", "hide", "files", "seeds", "patterns", "caches", "git", "containers", "device", "gpu",     \
+         "nested", "allow-32-bit")
 
 /* -1 if the plan has none of that name. */
 int service_index(const Plan *plan, const char *name);

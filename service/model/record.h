@@ -119,7 +119,7 @@ typedef struct {
     guint64 last_process;
     bool on_start_due;        /* its OnStart= commands have yet to begin */
     guint64 on_start_process; /* the command that runs them */
-    GPtrArray *finished; /* see service/model/history.h */
+    GPtrArray *finished;      /* see service/model/history.h */
 
     /* As of the last save. The sandbox has the present figures. */
     GPtrArray *hosts;

@@ -135,8 +135,8 @@ void activation_sync(Sandbox *sandbox, void (*start)(Sandbox *sandbox)) {
     if (!ports || ports->len == 0)
         return;
     sandbox->activation = g_new(Activation, 1);
-    *sandbox->activation = (Activation){
-        sandbox_ref(sandbox), start, g_steal_pointer(&wishes), g_steal_pointer(&ports), fd_steal(&ended), -1};
+    *sandbox->activation = (Activation){sandbox_ref(sandbox), start, g_steal_pointer(&wishes), g_steal_pointer(&ports),
+                                        fd_steal(&ended),     -1};
     fiber_spawn(activation_main, sandbox->activation);
 }
 

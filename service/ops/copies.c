@@ -14,9 +14,9 @@ static GVariant *copies_gather(const Sandbox *sandbox, const Request *request, b
     g_autoptr(GPtrArray) shared = list_new();
     for (unsigned i = 0; i < plan->shares->len; i++)
         list_add(shared, ((const Share *)plan->shares->pdata[i])->path);
-    g_autoptr(GVariant) options = g_variant_ref_sink(
-        dict_new("copy", value_bytes_list(list_strv(plan->copies)), "shared", value_bytes_list(list_strv(shared)),
-                 "is-new", value_flag(is_new), "caller-env", env, NULL));
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_new("copy", value_bytes_list(list_strv(plan->copies)),
+                                                              "shared", value_bytes_list(list_strv(shared)), "is-new",
+                                                              value_flag(is_new), "caller-env", env, NULL));
     return planner_ask("copies", request->caller, options, false, error);
 }
 
@@ -32,8 +32,8 @@ static void remarks_tell(Sandbox *sandbox, GVariant *gathered, GPtrArray *notice
 
 static bool copies_write(Sandbox *sandbox, const Request *request, Bytes input, GPtrArray *notices, GError **error) {
     g_autoptr(GString) report = g_string_new(NULL);
-    InsideCommand command = {
-        STRV(FILES_INSIDE, "furnish"), .timeout = PATIENCE, .input = input, .kept = REPORT_LIMIT, .output = report};
+    InsideCommand command = {STRV(FILES_INSIDE, "furnish"), .timeout = PATIENCE, .input = input, .kept = REPORT_LIMIT,
+                             .output = report};
     if (!inside_run(sandbox, request->caller, &command, error))
         return false;
     g_auto(GStrv) lines = g_strsplit(report->str, "\n", -1);
@@ -54,5 +54,6 @@ void copies_bring(Sandbox *sandbox, const Request *request, bool is_new, GPtrArr
     if (dict_has(gathered, "input"))
         copies_write(sandbox, request, dict_blob(gathered, "input"), notices, &error);
     if (error)
-        g_ptr_array_add(notices, g_strconcat("the sandbox may lack the files that Copy= names: ", error->message, NULL));
+        g_ptr_array_add(notices,
+                        g_strconcat("the sandbox may lack the files that Copy= names: ", error->message, NULL));
 }

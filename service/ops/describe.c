@@ -123,7 +123,7 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "proxy", value_text(proxy_place),                                       //
                     "project", project_describe(sandbox),                                   //
                     "allow", rules_list(sandbox, "allow"),                                  //
-                    "registries", registries_describe(plan), //
+                    "registries", registries_describe(plan),                                //
                     "ask", rules_list(sandbox, "ask"),                                      //
                     "allow-push", rules_list(sandbox, "allow-push"),                        //
                     "secrets", rules_list(sandbox, "secret"),                               //
@@ -136,8 +136,8 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "accelerator", accelerator_describe(sandbox),                           //
                     "containers", value_flag(plan->containers),                             //
                     "devices", value_bytes_list(list_strv(plan->devices)),                  //
-                    "services", dicts_pack(plan->services), //
-                    "pending", sandbox->record->pending ? value_flag(true) : NULL, //
+                    "services", dicts_pack(plan->services),                                 //
+                    "pending", sandbox->record->pending ? value_flag(true) : NULL,          //
                     "weakened", value_texts(list_strv(weakened)),                           //
                     "path", g_variant_new_object_path(path),                                //
                     "volumes", value_bytes_list(list_strv(plan->volumes)),                  //

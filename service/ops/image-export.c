@@ -21,8 +21,9 @@ bool image_export(const char *name, const Request *request, GError **error) {
     if (!block)
         return false;
     g_autofree char *source = layer_path(owner, layers[0]);
-    GVariant *details = dict_new("uid", value_number(owner), "groups", request->caller->groups, "block",
-                                 value_number(block), "source", value_bytes(source), "target", value_bytes(target), NULL);
+    GVariant *details =
+        dict_new("uid", value_number(owner), "groups", request->caller->groups, "block", value_number(block), "source",
+                 value_bytes(source), "target", value_bytes(target), NULL);
     Job job = {.name = "export", .user = owner, .request = details, .timeout = PATIENCE, .program = "sandbox-image"};
     g_autoptr(GVariant) reply = workers_run(&job, error);
     return reply != NULL;

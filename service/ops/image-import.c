@@ -84,7 +84,9 @@ static GVariant *image_build(const char *name, const char *layer, GVariant *repo
                      value_texts((const char *const *)apt), "size",
                      value_number(MIN(dict_number(report, "size"), IMAGE_SIZE_LIMIT)), "files",
                      value_number(MIN(dict_number(report, "files"), IMAGE_FILES_LIMIT)), "created",
-                     value_number((guint64)(g_get_real_time() / SECONDS)), "expires", value_number(PIN_FOREVER), "user", detail_take(report, "user", IMAGE_NAME_LIMIT), "workdir", detail_take(report, "workdir", PATH_MAX), "devcontainer", detail_take(report, "devcontainer", IMAGE_LABEL_LIMIT), NULL));
+                     value_number((guint64)(g_get_real_time() / SECONDS)), "expires", value_number(PIN_FOREVER), "user",
+                     detail_take(report, "user", IMAGE_NAME_LIMIT), "workdir", detail_take(report, "workdir", PATH_MAX),
+                     "devcontainer", detail_take(report, "devcontainer", IMAGE_LABEL_LIMIT), NULL));
     return NULL;
 }
 

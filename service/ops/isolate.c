@@ -9,10 +9,11 @@
 #include "service/policy/policy.h"
 
 static bool weakening_refuse(const Sandbox *sandbox, GError **error) {
-    return error_set(error, ERROR_CONFLICT,
-                     "the sandbox '%s' has --isolation %s, which cannot be weakened: leave the option out, or give a new "
-                     "sandbox another name",
-                     sandbox->name, ISOLATION_NAMES[plan_isolation(sandbox->record->plan)]);
+    return error_set(
+        error, ERROR_CONFLICT,
+        "the sandbox '%s' has --isolation %s, which cannot be weakened: leave the option out, or give a new "
+        "sandbox another name",
+        sandbox->name, ISOLATION_NAMES[plan_isolation(sandbox->record->plan)]);
 }
 
 /* What it would have with the options. */

@@ -70,7 +70,8 @@ static bool unset_check(const Plan *plan, const char *word, GError **error) {
                          shown);
     }
     return error_set(error, ERROR_INVALID,
-                     "--unset takes nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME, and not %s", shown);
+                     "--unset takes nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME, and not %s",
+                     shown);
 }
 
 /* A variable that the owner takes back has its template's value again. */

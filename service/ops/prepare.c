@@ -31,10 +31,9 @@ static bool command_run(Sandbox *builder, const Caller *caller, const Operation 
     if (operation->cancelled)
         return error_set(error, ERROR_CANCELLED, "the set-up was cancelled");
     if (command.status != 0)
-        return error_set(error, ERROR_FAILED,
-                         "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s", key, shown,
-                         (unsigned)command.status, command.blocked ? ", and a host was blocked" : "",
-                         builder->name, tail);
+        return error_set(
+            error, ERROR_FAILED, "%s=%s ended with status %u%s; see `sandboxctl log %s`. Its last output: %s", key,
+            shown, (unsigned)command.status, command.blocked ? ", and a host was blocked" : "", builder->name, tail);
     return true;
 }
 

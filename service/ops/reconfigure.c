@@ -145,5 +145,11 @@ bool sandbox_reconfigure(Sandbox *sandbox, const Request *request, GPtrArray *no
     if (dict_has(changes, "hide") && sandbox_is_reviewed(sandbox))
         list_add(notices, "the reviewed copy is made already, and keeps the files that it has: make a new sandbox to "
                           "hide them. `sandboxctl sync` brings a file that is now shown, unless git ignores it");
+    bool has_services = sandbox->record->plan->services->len > 0 && sandbox_is_up(sandbox);
+    if (has_services && dict_has(changes, "env") && !sandbox->record->pending)
+        g_ptr_array_add(
+            notices,
+            g_strdup_printf("a running service keeps its variables until `sandboxctl service restart %s SERVICE`",
+                            sandbox->name));
     return pending_apply(sandbox, request, notices, error);
 }

@@ -372,7 +372,8 @@ static bool plan_replace(Sandbox *sandbox, const Request *request, const Proposa
 }
 
 /* The planner and polkit can take minutes, so they come before the lock, which the timers need. */
-static bool replan(Sandbox *sandbox, const Request *request, Following how, const char *template, GPtrArray *notices, GError **error) {
+static bool replan(Sandbox *sandbox, const Request *request, Following how, const char *template, GPtrArray *notices,
+                   GError **error) {
     g_autoptr(Plan) present = coded_ref(sandbox->record->plan);
     g_autoptr(GPtrArray) approved = list_new();
     if (!policy_check_present(error))

@@ -77,8 +77,7 @@ static bool place_check(const Plan *plan, const char *path, const char *home, GE
     for (const char *const *volume = list_strv(plan->volumes); *volume; volume++)
         covers = covers || (volume_use_parse(*volume, NULL, &use, NULL) && path_within(use.path, path));
     if (covers)
-        return error_set(error, ERROR_CONFLICT,
-                         "%s is mounted already, or holds something that is: unmount that first",
+        return error_set(error, ERROR_CONFLICT, "%s is mounted already, or holds something that is: unmount that first",
                          shown);
     return true;
 }
@@ -106,7 +105,8 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
     g_autoptr(GPtrArray) shares = coded_list_copy(plan->shares);
     g_autoptr(GPtrArray) added = coded_list_new();
     g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func((GDestroyNotify)wire_free);
-    if (automatic && sandbox->record->image && path_within_any(path, LAYOUT_SYSTEM) && !path_within(path, sandbox_home(sandbox)))
+    if (automatic && sandbox->record->image && path_within_any(path, LAYOUT_SYSTEM) &&
+        !path_within(path, sandbox_home(sandbox)))
         share->place = g_strconcat(HOST_PROGRAMS, path, NULL);
     if (!sandbox_check_usable(sandbox, error) || !place_check(plan, path, sandbox_home(sandbox), error))
         return false;
@@ -127,7 +127,8 @@ bool share_add(Sandbox *sandbox, const char *given, const Request *request, GErr
         return false;
     Wire *mount = mounts->len == 1 ? mounts->pdata[0] : NULL;
     g_autoptr(GVariant) identity = dict_child(current, "user");
-    if (sandbox_has_runtime(sandbox) && !live_attach(sandbox, share->place ? share->place : path, mount, identity, error)) {
+    if (sandbox_has_runtime(sandbox) &&
+        !live_attach(sandbox, share->place ? share->place : path, mount, identity, error)) {
         g_ptr_array_remove_index(shares, shares->len - 1);
         shares_store(sandbox, shares, NULL);
         guard_follow_shares(sandbox, NULL, NULL);

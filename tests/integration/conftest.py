@@ -9,6 +9,7 @@ import pytest
 import admin
 from api import Api
 from harness import STATE, User, eventually, host, leftovers
+from images import busybox_root, entry, import_image, remove_built
 from testhost import TestHost
 
 ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": "", "dave": "sandbox"}
@@ -85,6 +86,16 @@ def dave(nothing_left):
     if "debian" not in [image["name"] for image in user.json("image", "list")]:
         user.ctl("image", "import", "debian", "/opt/clients/debian/root.tar")
     return user
+
+
+@pytest.fixture
+def builder(alice):
+    """Has the image base, with BusyBox and the account dev. What she builds is removed afterwards."""
+    accounts = [entry("etc/passwd", "root:x:0:0::/root:/bin/sh\ndev:x:1500:1500::/home/dev:/bin/sh\n"),
+                entry("etc/group", "root:x:0:\ndev:x:1500:\ntools:x:999:dev\n"), entry("home/dev/", uid=1500, gid=1500)]
+    import_image(alice, "base", busybox_root(*accounts))
+    yield alice
+    remove_built(alice)
 
 
 @pytest.fixture(params=["alice", "root"])

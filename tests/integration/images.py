@@ -110,3 +110,12 @@ def remove_images(user):
 
 def layers_of(user):
     return {path for path in STATE.glob(f"layers-1/{user.uid}/*") if path.is_dir() and path.name != "empty"}
+
+
+def remove_built(user):
+    """All that builds and dev containers leave, but the image debian."""
+    for sandbox in user.json("list", cwd="/"):
+        user.ctl("rm", "--force", "--purge", sandbox["name"], cwd="/")
+    for kind in "image", "volume":
+        for name in {row["name"] for row in user.json(kind, "list", cwd="/")} - {"debian"}:
+            user.ctl(kind, "rm", name, cwd="/")

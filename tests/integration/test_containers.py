@@ -1,16 +1,15 @@
 """--containers: a Docker engine of the sandbox's own, in its virtual machine."""
-import contextlib
 import json
-import os
 import re
 from pathlib import Path
 
 import pytest
 
+from engines import Redirecting, hasten, slowly
 from harness import eventually, host
-from images import Layout, busybox_root, entry, symlink, tar
+from images import busybox_root, entry, symlink, tar
 from saved import check_five_forks, resident_start
-from sites import CLIENTS, Site
+from sites import CLIENTS
 from testhost import HELLO, OTHER_V4
 
 ASK = "curl -sS -m 100 --unix-socket /var/run/docker.sock http://engine/version"
@@ -72,34 +71,6 @@ cp $SSL_CERT_FILE list
 """
 
 
-class Redirecting(Site):
-    """A registry that wants a token, and has its layers on another host, as the public ones do."""
-
-    def __init__(self, far, name, tokens, layers):
-        super().__init__(far, name, key=None)
-        self.tokens, self.layers, self.store = tokens, layers, Site(far, layers, key=None)
-        (self if tokens == name else Site(far, tokens, key=None)).pages["/token"] = b'{"token": "anonymous"}'
-        self.manifests = {}
-
-    def add(self, repository, *layers):
-        layout = Layout()
-        image = layout.image(*layers, env=["PATH=/bin"])
-        for reference in "latest", image["digest"]:
-            self.manifests[f"/v2/{repository}/manifests/{reference}"] = image, layout.files[layout.path(image)]
-        self.store.pages |= {"/sha256:" + Path(name).name: data for name, data in layout.files.items()}
-
-    def answer(self, exchange):
-        if exchange.path.startswith("/token"):
-            super().answer(exchange)
-        elif exchange.key() != "anonymous":
-            exchange.reply(401, b"{}", {"WWW-Authenticate": f'Bearer realm="https://{self.tokens}/token",service="test"'})
-        elif exchange.path in self.manifests:
-            image, data = self.manifests[exchange.path]
-            exchange.reply(200, data, {"Content-Type": image["mediaType"], "Docker-Content-Digest": image["digest"]})
-        else:
-            exchange.reply(307, b"", {"Location": f"https://{self.layers}/{Path(exchange.path).name}"})
-
-
 def programs_layer(*programs):
     """Has the programs in /bin, and the libraries that they need."""
     search = ":".join(map(str, CLIENTS.glob("lib*/usr/lib/*-linux-gnu")))
@@ -122,25 +93,6 @@ def images_publish(far, authority):
     hub = Redirecting(far, "registry-1.docker.io", "auth.docker.io", "production.cloudfront.docker.com")
     hub.add("library/redis", *base, tar(symlink("bin/redis-server", "redis-check-rdb")))
     Redirecting(far, "ghcr.io", "ghcr.io", "pkg-containers.githubusercontent.com").add("team/base", *base)
-
-
-def slowly(user, script):
-    """Like sh(), for what takes minutes in an emulated guest on a busy machine."""
-    client = user.spawn("exec", "--", "sh", "-ec", script)
-    output, errors = client.communicate()
-    assert client.returncode == 0, output + errors
-    return output
-
-
-def hasten(user):
-    """Puts an emulated guest before the other tests. Docker gives a TLS handshake ten seconds, however slow the machine."""
-    for pid in host("pgrep", "--uid", user.name, "qemu|virtiofsd").split():
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(ProcessLookupError):
-                os.setpriority(os.PRIO_PROCESS, int(thread), -10)
-        # A kernel with such groups first shares the processors out between sessions.
-        if (group := Path(f"/proc/{pid}/autogroup")).exists():
-            group.write_text("-10")
 
 
 def check_results(user, far, authority):

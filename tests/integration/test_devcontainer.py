@@ -57,11 +57,10 @@ def test_a_typical_file_however_it_is_saved(alice):
 
 def test_the_rest_is_listed_and_nothing_runs(alice):
     touch = f"touch {alice.home}/ran"
-    rest = {"features": {"registry.test/go:1": {}}, "mounts": ["source=/,target=/host,type=bind"], "remoteUser": "node",
-            "runArgs": ["--env=KEY=dummy-secret"], "initializeCommand": touch, "postStartCommand": touch, "privileged": True,
-            "customizations": {"vscode": {}}, "build": {"dockerfile": "Dockerfile"}, "forwardPort": [1]}
+    rest = {"runArgs": ["--env=KEY=dummy-secret"], "initializeCommand": touch, "privileged": True,
+            "customizations": {"vscode": {}}, "forwardPort": [1], "mounts": ["source=/,target=/host,type=bind"]}
     lines, notes = convert(alice, rest | {"$schema": "x", "capAdd": [], "postCreateCommand": f"echo $({touch})"})
-    assert lines == [f"OnCreate=echo $({touch})"] and omitted(notes) == list(rest)
+    assert lines == [f"OnCreate=echo $({touch})"] and omitted(notes) == [*list(rest)[:-1], "mounts[0]"]
     assert "nearest key is forwardPorts" in notes and "dummy-secret" not in notes and not (alice.home / "ran").exists()
 
 
@@ -140,8 +139,10 @@ def test_no_value_adds_a_line(alice, breaker):
 def test_a_file_that_cannot_be_used_is_refused(alice):
     image = {"image": "debian"}
     for settings, told in [
-            ({"build": {"dockerfile": "Dockerfile"}}, "sandboxctl image import"), ({"dockerFile": "x"}, "Setup="),
-            ({"dockerComposeFile": "compose.yml", "service": "app"}, "HostPort="), ({"forwardPorts": [1]}, "names no image"),
+            ({"build": {"dockerfile": "Dockerfile"}}, "cannot find 'Dockerfile'"), ({"dockerFile": "/etc/passwd"}, "outside"),
+            ({"build": {"dockerfile": "devcontainer.json", "context": "../.."}}, "outside the project"),
+            ({"dockerComposeFile": "devcontainer.json"}, "service must name"), ({"forwardPorts": [1]}, "names no image"),
+            (image | {"features": ["go"]}, "features must be an object"), (image | {"mounts": "a"}, "must be a list"),
             ({"image": 1}, "image must be text"), ({"image": "${localEnv:IMAGE}"}, "no default"),
             *[({"image": text}, "not a reference") for text in ("", "a\nNetwork=open", "a b", "-a", "dir:/etc", "a;id")],
             (image | {"remoteEnv": ["A=b"]}, "remoteEnv must be an object"),

@@ -169,3 +169,19 @@ def test_nested_command_renames_and_deletes_as_usual(alice):
     assert alice.sh(script) == "b\nd\n"
     assert "busy" in alice.fails(f"touch a; {BWRAP} --bind . $PWD --ro-bind a $PWD/a rm a")
     assert "Read-only" in alice.fails(f"{BWRAP} rm a")
+
+
+def test_set_changes_devices_under_the_same_checks(alice, bob, nodes, policy):
+    node = nodes("board")
+    for user in alice, bob:
+        user.start()
+    assert "cannot open it yourself" in bob.refused("set", "--device", node)
+    alice.ctl("set", "--device", node)
+    alice.sh(f"exec 3<>{node}")
+    assert alice.json("status")["weakened"] == ["devices"]
+    alice.ctl("set", "--unset", f"device={node}")
+    alice.sh(f"test ! -e {node}")
+    alice.ctl("set", "--nested")
+    assert "choose one" in alice.refused("set", "--device", "/dev/fuse")
+    policy("Forbid=nested devices")
+    assert "forbids devices" in alice.refused("set", "--device", node) and "forbids nested" in bob.refused("set", "--nested")

@@ -368,3 +368,12 @@ def test_pulling_with_a_login_keeps_the_registrys_digest(alice, far, store):
     (root,) = layers_of(alice) - store
     assert paths(root) == ["bin", "bin/sh"] and not os.listdir(env["TMPDIR"])
     assert "needs skopeo" in alice.refused("image", "pull", repository, env={"PATH": "/nowhere"})
+
+
+def test_a_hard_link_to_a_device_or_fifo_is_left_out_with_it(alice):
+    def link(name, target):
+        return entry(name, type=tarfile.LNKTYPE, linkname=target)
+    lower = tar(SHELL, entry("null", type=tarfile.CHRTYPE), entry("pipe", type=tarfile.FIFOTYPE), link("a", "./null"),
+                link("b", "pipe"), link("c", "b"), link("bin/ash", "bin/sh"))
+    assert paths(imported(alice, oci_archive(lower, tar(link("d", "null"))))[1]) == ["bin", "bin/ash", "bin/sh"]
+    assert "absent" in refusal(alice, tar(SHELL, link("a", "absent")))

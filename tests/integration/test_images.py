@@ -82,9 +82,11 @@ def test_root_leaves_nothing_of_its_own_in_what_is_shared(dave, mode):
     dave.ctl("mount", dave.folder("later"))
     for folder in ".", "/store", "../later":
         dave.sh(f"cd {folder}; touch file; sudo sh -ec 'echo new >file; chmod 4755 file'")
-        for script in "touch made", "mkdir made", "chown root file", "chgrp daemon file":
-            dave.fails(f"cd {folder}; {script}", "--root")
-        assert dave.sh(f"cd {folder}; stat -c '%n %U %a' *") == "file dave 755\n"
+        dave.sh(f"cd {folder}; install -m 6755 -o root /bin/true made; mkdir -p new/er; ln -s file link; ln made new/name; "
+                "cp -a /etc/passwd new; tar -C / -cf - etc/pam.d | tar -C new -xf -; chown root:daemon file", "--root")
+        assert dave.sh(f"cd {folder}; stat -c '%n %a' file made; find . ! -user dave -o ! -group dave; rm -r new link") == \
+            "file 755\nmade 755\n"
+        dave.fails(f"cd {folder}; sudo -u nobody touch other")
     assert "not permitted" in dave.fails("""sudo -u dave python3 -c 'import os; os.open("born", os.O_CREAT, 0o4755)'""")
     if mode:
         dave.ctl("apply", "--include-risky")

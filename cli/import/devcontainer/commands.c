@@ -91,7 +91,8 @@ static void script_add(Container *container, const Stage *stage, const char *scr
     g_autofree char *quoted = g_shell_quote(script);
     /* A container goes on after an entry point has failed. */
     const char *ending = stage->in_background ? " &" : stage->as_root ? " || true" : "";
-    g_autofree char *whole = g_strconcat(moves ? move : "", moves ? "; " : "", launcher, "sh -c ", quoted, ending, NULL);
+    g_autofree char *whole =
+        g_strconcat(moves ? move : "", moves ? "; " : "", launcher, "sh -c ", quoted, ending, NULL);
     line_add(container->draft, stage->key, "", whole);
 }
 
@@ -112,12 +113,14 @@ static bool words_read(Container *container, const Stage *stage, const char *pla
     return true;
 }
 
-static bool command_read(Container *container, const Stage *stage, const char *place, json_object *value, GError **error) {
+static bool command_read(Container *container, const Stage *stage, const char *place, json_object *value,
+                         GError **error) {
     if (json_object_is_type(value, json_type_array))
         return words_read(container, stage, place, value, error);
     if (value && !json_object_is_type(value, json_type_string))
         return error_set(error, ERROR_INVALID, "%s must be a command in quotes, or a list of its words", place);
-    g_autofree char *script = value ? container_expand(container, place, json_object_get_string(value), USE_SCRIPT) : NULL;
+    g_autofree char *script =
+        value ? container_expand(container, place, json_object_get_string(value), USE_SCRIPT) : NULL;
     if (script)
         script_add(container, stage, script, g_regex_match_simple(SEQUENCE, script, G_REGEX_RAW, 0));
     return true;
@@ -146,7 +149,8 @@ static bool entry_has_stage(Container *container, json_object *entry, const Stag
         return true;
     g_autofree char *place = entry_place(container, entry, "privileged");
     if (str_equal(stage->key, "OnStart"))
-        draft_note(container->draft, NOTE_OMITTED, place, "its entry point doesn't run; for Docker, see --isolation vm --containers");
+        draft_note(container->draft, NOTE_OMITTED, place,
+                   "its entry point doesn't run; for Docker, see --isolation vm --containers");
     return false;
 }
 

@@ -1,5 +1,6 @@
-/* A dev container that is one of several services. Docker runs them in a VM, where the script helpers/engine/devcontainer
- * starts them and enters the one to work in. It takes its settings from the variables that are set here. */
+/* A dev container that is one of several services. Docker runs them in a VM, where the script
+ * helpers/engine/devcontainer starts them and enters the one to work in. It takes its settings from the variables that
+ * are set here. */
 #include "cli/import/devcontainer/devcontainer.h"
 
 #include "common/base/text.h"
@@ -44,7 +45,8 @@ bool container_read_compose(Container *container, GError **error) {
     g_autofree char *files = g_strjoinv(":", (char **)list_strv(container->compose_files));
     container->working_folder = container_expand(container, "workspaceFolder", folder ? folder : "/", USE_VALUE);
     if (!container->working_folder || !text_fits_line(container->working_folder) || !text_fits_line(files))
-        return error_set(error, ERROR_INVALID, "workspaceFolder and dockerComposeFile must be plain paths: write them out");
+        return error_set(error, ERROR_INVALID,
+                         "workspaceFolder and dockerComposeFile must be plain paths: write them out");
     draft_set(draft, "Isolation", "vm");
     draft_set(draft, "Containers", "yes");
     draft_set(draft, "ExecSearchPath", COMPOSE_INSIDE);

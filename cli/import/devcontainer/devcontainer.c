@@ -85,18 +85,26 @@ static void steps_note(Container *container, bool is_stored) {
     g_autoptr(GPtrArray) rules = needs_of_commands(container);
     g_autofree char *hosts = g_strjoinv(" ", (char **)list_strv(rules));
     if (container->names_project)
-        draft_note(draft, NOTE_PLAIN, "the workspace folder", "it is taken to be %s, so use this template for that workspace alone", project);
+        draft_note(draft, NOTE_PLAIN, "the workspace folder",
+                   "it is taken to be %s, so use this template for that workspace alone", project);
     if (container->scripts->len > 0)
-        draft_note(draft, NOTE_PLAIN, "OnCreate=", "these commands can change the workspace, so read them; if they download anything, add rules such as Allow=%s",
+        draft_note(draft, NOTE_PLAIN, "OnCreate=",
+                   "these commands can change the workspace, so read them; if they download anything, add rules such "
+                   "as Allow=%s",
                    *hosts ? hosts : "@apt @npm @pypi");
     for (unsigned i = 0; i < container->volumes->len; i += 2)
-        draft_note(draft, NOTE_PLAIN, "mounts", "unless you have it already, run `sandboxctl volume create %s`", list_strv(container->volumes)[i]);
+        draft_note(draft, NOTE_PLAIN, "mounts", "unless you have it already, run `sandboxctl volume create %s`",
+                   list_strv(container->volumes)[i]);
     if (container->compose_files && json_object_object_get(container->root, "features"))
-        draft_note(draft, NOTE_OMITTED, "features", "with Compose, only `sandboxctl start --devcontainer` installs them");
+        draft_note(draft, NOTE_OMITTED, "features",
+                   "with Compose, only `sandboxctl start --devcontainer` installs them");
     if (container->is_built && !is_stored)
-        draft_note(draft, NOTE_PLAIN, "image", "run `%s`, and then import again for the settings that the image adds", build);
+        draft_note(draft, NOTE_PLAIN, "image", "run `%s`, and then import again for the settings that the image adds",
+                   build);
     else if (container->image && !is_stored)
-        draft_note(draft, NOTE_PLAIN, "image", "run `sandboxctl image pull %s`, and then import again for the settings that the image adds", container->image);
+        draft_note(draft, NOTE_PLAIN, "image",
+                   "run `sandboxctl image pull %s`, and then import again for the settings that the image adds",
+                   container->image);
 }
 
 static bool devcontainer_read(Draft *draft, json_object *root, GError **error) {

@@ -1,5 +1,5 @@
-/* Reads a devcontainer.json in two steps: what its container is made from, and then, with what the image and the features
- * add, the lines of a template. */
+/* Reads a devcontainer.json in two steps: what its container is made from, and then, with what the image and the
+ * features add, the lines of a template. */
 #pragma once
 
 #include "cli/import/json.h"
@@ -23,9 +23,9 @@ typedef struct {
     /* What is known before container_translate(). */
     json_object *entries; /* of the image's label or the features; the file joins them last */
     GStrv image_env;
-    char *image_user;     /* NULL while the image is unknown */
-    GPtrArray *installs;  /* with Compose, the commands that install features */
-    bool always_links;    /* a script may name /workspaces even if the file doesn't */
+    char *image_user;    /* NULL while the image is unknown */
+    GPtrArray *installs; /* with Compose, the commands that install features */
+    bool always_links;   /* a script may name /workspaces even if the file doesn't */
 
     char *user;             /* remoteUser; NULL if unknown */
     char *mount_point;      /* where a container would have the project */

@@ -44,7 +44,8 @@ bool text_is_account(const char *text) {
 
 static char *user_read(Container *container, const char *key) {
     json_object *own = json_object_object_get(container->root, key);
-    const char *text = json_object_is_type(own, json_type_string) ? json_object_get_string(own) : entries_find(container->entries, key);
+    const char *text = json_object_is_type(own, json_type_string) ? json_object_get_string(own)
+                                                                  : entries_find(container->entries, key);
     g_autofree char *user = text ? container_expand(container, key, text, USE_VALUE) : NULL;
     if (user && !text_is_account(user))
         draft_note(container->draft, NOTE_OMITTED, key, "it is not the name of an account");

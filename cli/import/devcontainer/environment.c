@@ -76,8 +76,8 @@ static bool variable_read(Container *container, const char *place, const char *n
 }
 
 /* Adds to values, where NULL stands for a variable that is unset, and to names, which keeps their order. */
-static bool block_read(Container *container, json_object *entry, const char *block_name, GHashTable *values, GPtrArray *names,
-                       GError **error) {
+static bool block_read(Container *container, json_object *entry, const char *block_name, GHashTable *values,
+                       GPtrArray *names, GError **error) {
     json_object *block = json_object_object_get(entry, block_name);
     g_autofree char *key = entry_place(container, entry, block_name);
     if (!block)
@@ -95,7 +95,8 @@ static bool block_read(Container *container, json_object *entry, const char *blo
     return true;
 }
 
-static bool blocks_read(Container *container, const char *block_name, GHashTable *values, GPtrArray *names, GError **error) {
+static bool blocks_read(Container *container, const char *block_name, GHashTable *values, GPtrArray *names,
+                        GError **error) {
     for (size_t i = 0; i < json_object_array_length(container->entries); i++)
         if (!block_read(container, json_object_array_get_idx(container->entries, i), block_name, values, names, error))
             return false;

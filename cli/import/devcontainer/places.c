@@ -16,7 +16,8 @@ static char *mount_get(Container *container, const char *place, json_object *mou
     for (char **field = fields; *field; field++)
         g_strstrip(*field);
     for (; *keys; keys++) {
-        const char *text = is_text ? g_environ_getenv(fields, *keys) : json_object_get_string(json_object_object_get(mount, *keys));
+        const char *text =
+            is_text ? g_environ_getenv(fields, *keys) : json_object_get_string(json_object_object_get(mount, *keys));
         if (text)
             return container_expand(container, place, text, USE_VALUE);
     }
@@ -58,7 +59,8 @@ static char *path_translate(const Container *container, const char *path) {
 
 /* Where the image has what the volume starts with. */
 static char *path_in_image(const Container *container, const char *path) {
-    return path_within(path, container->linked) ? path_rebase(path, container->linked, container->mount_point) : g_strdup(path);
+    return path_within(path, container->linked) ? path_rebase(path, container->linked, container->mount_point)
+                                                : g_strdup(path);
 }
 
 /* The file chooses the name, so it must not be able to name another project's volume. */
@@ -73,7 +75,8 @@ static void mount_read(Container *container, const char *place, json_object *mou
     Draft *draft = container->draft;
     g_autofree char *type = mount_get(container, place, mount, STRV("type"));
     if (!type || (*type && !str_equal(type, "volume"))) {
-        draft_note(draft, NOTE_OMITTED, place, "only volumes are mounted; share a folder yourself, with --read-only or --read-write");
+        draft_note(draft, NOTE_OMITTED, place,
+                   "only volumes are mounted; share a folder yourself, with --read-only or --read-write");
         return;
     }
     g_autofree char *source = mount_get(container, place, mount, STRV("source", "src"));
@@ -81,7 +84,8 @@ static void mount_read(Container *container, const char *place, json_object *mou
     g_autofree char *folder = folder_settle(target);
     g_autofree char *path = folder ? path_translate(container, folder) : NULL;
     if (!source || !path || path_within(draft->project, path) || path_within(host_home(), path)) {
-        draft_note(draft, NOTE_OMITTED, place, "it needs a target that is an absolute path, and covers neither the workspace nor the home");
+        draft_note(draft, NOTE_OMITTED, place,
+                   "it needs a target that is an absolute path, and covers neither the workspace nor the home");
         return;
     }
     if (list_has(container->volumes, path))
@@ -111,9 +115,10 @@ static bool mounts_read(Container *container, json_object *entry, GError **error
 }
 
 static bool link_is_needed(const Container *container) {
-    bool is_named = json_object_object_get(container->root, "workspaceFolder") ||
-                    json_object_object_get(container->root, "workspaceMount") ||
-                    strstr(json_object_to_json_string_ext(container->root, JSON_C_TO_STRING_NOSLASHESCAPE), "/workspaces/");
+    bool is_named =
+        json_object_object_get(container->root, "workspaceFolder") ||
+        json_object_object_get(container->root, "workspaceMount") ||
+        strstr(json_object_to_json_string_ext(container->root, JSON_C_TO_STRING_NOSLASHESCAPE), "/workspaces/");
     bool overlaps = path_within(container->draft->project, container->mount_point) ||
                     path_within(container->mount_point, container->draft->project);
     return (is_named || container->always_links) && !overlaps;
@@ -122,12 +127,14 @@ static bool link_is_needed(const Container *container) {
 bool container_read_places(Container *container, GError **error) {
     workspace_read(container);
     if (container->user && !str_equal(container->user, "root"))
-        container_add_command(container, "Setup", STRV(DEVCONTAINER_INSIDE, "adopt", container->user, g_get_user_name()));
+        container_add_command(container, "Setup",
+                              STRV(DEVCONTAINER_INSIDE, "adopt", container->user, g_get_user_name()));
     for (size_t i = 0; i < json_object_array_length(container->entries); i++)
         if (!mounts_read(container, json_object_array_get_idx(container->entries, i), error))
             return false;
     if (link_is_needed(container)) {
-        container_add_command(container, "Setup", STRV(DEVCONTAINER_INSIDE, "link", container->mount_point, container->linked));
+        container_add_command(container, "Setup",
+                              STRV(DEVCONTAINER_INSIDE, "link", container->mount_point, container->linked));
         container->names_project = true;
     }
     return true;

@@ -54,7 +54,8 @@ static void forward_read(Ports *ports, const char *place, const char *text) {
     else
         port_publish(ports, place, 0, port);
     if (ports->container->compose_files && ports->count > before)
-        g_ptr_array_add(ports->container->forwards, g_strdup_printf("devcontainer forward %u%s%s &", port, is_own ? "" : " ", is_own ? "" : host));
+        g_ptr_array_add(ports->container->forwards,
+                        g_strdup_printf("devcontainer forward %u%s%s &", port, is_own ? "" : " ", is_own ? "" : host));
 }
 
 /* [[ADDRESS:]HOSTPORT:]PORT[/tcp], as a container engine takes it. */

@@ -21,7 +21,8 @@ char *container_locate(const Container *container, const char *place, const char
     if (!real)
         error_format_errno(error, "%s: cannot find %s, starting in the folder of this file", place, shown);
     else if (!path_within(real, container->draft->project))
-        error_format(error, ERROR_DENIED, "%s: %s is outside the project: move it into %s", place, shown, container->draft->project);
+        error_format(error, ERROR_DENIED, "%s: %s is outside the project: move it into %s", place, shown,
+                     container->draft->project);
     else
         return g_steal_pointer(&real);
     return NULL;
@@ -58,7 +59,8 @@ static bool arguments_read(Container *container, json_object *arguments, GError 
         return error_set(error, ERROR_INVALID, "build.args must be an object, such as {\"NAME\": \"value\"}");
     json_object_object_foreach(arguments, name, value) {
         g_autofree char *place = g_strconcat("build.args.", name, NULL);
-        g_autofree char *text = value ? container_expand(container, place, json_object_get_string(value), USE_VALUE) : NULL;
+        g_autofree char *text =
+            value ? container_expand(container, place, json_object_get_string(value), USE_VALUE) : NULL;
         if (text)
             g_ptr_array_add(container->build_args, g_strconcat(name, "=", text, NULL));
     }
@@ -78,7 +80,8 @@ static bool build_read(Container *container, json_object *dockerfile, GError **e
     json_object *target = build_member(container->root, "target", NULL);
     if (!(container->dockerfile = path_read(container, "build.dockerfile", dockerfile, error)))
         return false;
-    container->context = context ? path_read(container, "build.context", context, error) : container_locate(container, "build.context", ".", error);
+    container->context = context ? path_read(container, "build.context", context, error)
+                                 : container_locate(container, "build.context", ".", error);
     if (!container->context || (target && !(container->target = text_read(container, "build.target", target, error))))
         return false;
     if (build_member(container->root, "options", NULL))
@@ -93,7 +96,8 @@ static bool compose_files_read(Container *container, json_object *value, GError 
     if (count == 0 || count > COMPOSE_FILES_LIMIT)
         return error_set(error, ERROR_INVALID, "dockerComposeFile must name from 1 to %d files", COMPOSE_FILES_LIMIT);
     for (size_t i = 0; i < count; i++) {
-        char *path = path_read(container, "dockerComposeFile", listed ? json_object_array_get_idx(value, i) : value, error);
+        char *path =
+            path_read(container, "dockerComposeFile", listed ? json_object_array_get_idx(value, i) : value, error);
         if (!path)
             return false;
         g_ptr_array_add(container->compose_files, path);
@@ -138,15 +142,17 @@ bool container_open(Container *container, Draft *draft, json_object *root, GErro
         return build_read(container, dockerfile, error);
     if (json_object_object_get(root, "image"))
         return image_read(container, json_object_object_get(root, "image"), error);
-    return error_set(error, ERROR_INVALID,
-                     "it names no image: add one, such as \"image\": \"debian:12\", or \"build\": {\"dockerfile\": \"Dockerfile\"}");
+    return error_set(
+        error, ERROR_INVALID,
+        "it names no image: add one, such as \"image\": \"debian:12\", or \"build\": {\"dockerfile\": \"Dockerfile\"}");
 }
 
 void container_clear(Container *container) {
     if (!container->draft)
         return;
-    char *texts[] = {container->folder, container->id, container->name, container->image, container->dockerfile, container->context,
-                     container->target, container->image_user, container->user, container->mount_point, container->linked, container->working_folder};
+    char *texts[] = {container->folder,     container->id,          container->name,   container->image,
+                     container->dockerfile, container->context,     container->target, container->image_user,
+                     container->user,       container->mount_point, container->linked, container->working_folder};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_clear_pointer(&container->compose_files, g_ptr_array_unref);

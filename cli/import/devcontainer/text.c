@@ -88,7 +88,9 @@ static bool folder_append(Expansion *expansion, const char *kind) {
     const Container *container = expansion->container;
     bool is_inner = g_str_has_prefix(kind, "container") && container->working_folder;
     g_autofree char *base = g_path_get_basename(is_inner ? container->working_folder : container->draft->project);
-    const char *folder = g_str_has_suffix(kind, "Basename") ? base : is_inner ? container->working_folder : container->draft->project;
+    const char *folder = g_str_has_suffix(kind, "Basename") ? base
+                         : is_inner                         ? container->working_folder
+                                                            : container->draft->project;
     bool may_be_split = expansion->use == USE_IMAGE || expansion->use == USE_SCRIPT || expansion->use == USE_ARGUMENT;
     for (const char *at = folder; *at && may_be_split; at++)
         if (!(*at & 0x80) && !strchr(NAME_CHARS "/.-+@", *at))

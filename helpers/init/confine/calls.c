@@ -66,24 +66,15 @@ static const Shape shapes[] = {
 
 /* In a sandbox with an image. A symbolic link's target is read as a first path. */
 static const Shape making_shapes[] = {
-    {"openat", making_repeat, {0}, {1, NONE}},
-    {"open", making_repeat, {NONE}, {0, NONE}},
-    {"creat", making_repeat, {NONE}, {0, NONE}},
-    {"mkdir", making_repeat, {NONE}, {0, NONE}},
-    {"mkdirat", making_repeat, {0}, {1, NONE}},
-    {"mknod", making_repeat, {NONE}, {0, NONE}},
-    {"mknodat", making_repeat, {0}, {1, NONE}},
-    {"symlink", making_repeat, {NONE, NONE}, {0, 1}},
-    {"symlinkat", making_repeat, {NONE, 1}, {0, 2}},
-    {"link", making_repeat, {NONE, NONE}, {0, 1}},
-    {"linkat", making_repeat, {0, 2}, {1, 3}},
-    {"rename", making_repeat, {NONE, NONE}, {0, 1}},
-    {"renameat", making_repeat, {0, 2}, {1, 3}},
-    {"renameat2", making_repeat, {0, 2}, {1, 3}},
-    {"chown", making_repeat, {NONE}, {0, NONE}},
-    {"lchown", making_repeat, {NONE}, {0, NONE}},
-    {"fchown", making_repeat, {0}, {NONE, NONE}},
-    {"fchownat", making_repeat, {0}, {1, NONE}},
+    {"openat", making_repeat, {0}, {1, NONE}},       {"open", making_repeat, {NONE}, {0, NONE}},
+    {"creat", making_repeat, {NONE}, {0, NONE}},     {"mkdir", making_repeat, {NONE}, {0, NONE}},
+    {"mkdirat", making_repeat, {0}, {1, NONE}},      {"mknod", making_repeat, {NONE}, {0, NONE}},
+    {"mknodat", making_repeat, {0}, {1, NONE}},      {"symlink", making_repeat, {NONE, NONE}, {0, 1}},
+    {"symlinkat", making_repeat, {NONE, 1}, {0, 2}}, {"link", making_repeat, {NONE, NONE}, {0, 1}},
+    {"linkat", making_repeat, {0, 2}, {1, 3}},       {"rename", making_repeat, {NONE, NONE}, {0, 1}},
+    {"renameat", making_repeat, {0, 2}, {1, 3}},     {"renameat2", making_repeat, {0, 2}, {1, 3}},
+    {"chown", making_repeat, {NONE}, {0, NONE}},     {"lchown", making_repeat, {NONE}, {0, NONE}},
+    {"fchown", making_repeat, {0}, {NONE, NONE}},    {"fchownat", making_repeat, {0}, {1, NONE}},
 };
 
 typedef struct {
@@ -200,12 +191,13 @@ static const Shape *shape_find(const Call *call, const Shape *table, size_t coun
 /* Every command waits here whenever it makes a file, so the usual case comes first. False if the call is not such a
  * one, or has to be treated as a removal. */
 static bool making_take(Call *call) {
-    const Shape *shape = syscalls_hear_making(filter_kind) ? shape_find(call, making_shapes, G_N_ELEMENTS(making_shapes)) : NULL;
+    const Shape *shape =
+        syscalls_hear_making(filter_kind) ? shape_find(call, making_shapes, G_N_ELEMENTS(making_shapes)) : NULL;
     bool nested = filter_kind & SYSCALLS_NESTED;
     if (!shape || (nested && g_str_has_prefix(shape->name, "rename") && !caller_has_our_mounts(call)))
         return false;
-    bool is_roots = caller_uid(call) == 0 && !serves_child && !caller_is_helper(call) &&
-                    (!nested || caller_shares(call, "mnt"));
+    bool is_roots =
+        caller_uid(call) == 0 && !serves_child && !caller_is_helper(call) && (!nested || caller_shares(call, "mnt"));
     if (is_roots && paths_read(call, shape) && making_may_be_refused(call))
         call_queue(call, shape);
     else

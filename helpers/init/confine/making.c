@@ -1,9 +1,9 @@
-/* What an image's root makes in a shared folder. The mount's ID map has none of the image's accounts, so that no file there
- * can come to belong to one, and the kernel refuses with EOVERFLOW. The helper then makes the file as the owner, with
- * root's capabilities, and lets a chown succeed without effect.
+/* What an image's root makes in a shared folder. The mount's ID map has none of the image's accounts, so that no file
+ * there can come to belong to one, and the kernel refuses with EOVERFLOW. The helper then makes the file as the owner,
+ * with root's capabilities, and lets a chown succeed without effect.
  *
- * A second mount with another map would need a second mount namespace, with a copy of every cover. Root would also see the
- * owner's files as its own there, and so could not give them back with chown. */
+ * A second mount with another map would need a second mount namespace, with a copy of every cover. Root would also see
+ * the owner's files as its own there, and so could not give them back with chown. */
 #include "helpers/init/confine/calls.h"
 #include "helpers/init/confine/image.h"
 #include "helpers/init/confine/root.h"
@@ -87,7 +87,8 @@ static int call_make(const Call *call, const Places *at) {
     if (g_str_has_prefix(call->name, "symlink"))
         return symlinkat(call->paths[0], at->bases[1], at->paths[1]);
     if (g_str_has_prefix(call->name, "link"))
-        return linkat(at->bases[0], at->paths[0], at->bases[1], at->paths[1], call_is(call, "link") ? 0 : last_argument);
+        return linkat(at->bases[0], at->paths[0], at->bases[1], at->paths[1],
+                      call_is(call, "link") ? 0 : last_argument);
     if (g_str_has_prefix(call->name, "rename"))
         return renameat2(at->bases[0], at->paths[0], at->bases[1], at->paths[1],
                          call_is(call, "renameat2") ? (unsigned)last_argument : 0);

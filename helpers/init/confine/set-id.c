@@ -21,8 +21,8 @@
     STRV("btrfs", "ext2", "ext3", "ext4", "f2fs", "fuse", "fuseblk", "overlay", "tmpfs", "xfs", "devpts", "devtmpfs",  \
          "mqueue", "proc")
 
-/* Some package managers create a file with its final mode. The kernel lets none of an image's other accounts make one in
- * the host's folders. */
+/* Some package managers create a file with its final mode. The kernel lets none of an image's other accounts make one
+ * in the host's folders. */
 int set_id_creation_judge(const Call *call) {
     unsigned mode = call_is(call, "openat") ? 3 : call_is(call, "open") || call_is(call, "mknodat") ? 2 : 1;
     if (!(call->notice.data.args[mode] & (S_ISUID | S_ISGID)))
