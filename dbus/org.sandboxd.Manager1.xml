@@ -21,7 +21,7 @@
       - containers (b): lets a VM run containers
       - env (aay): NAME=VALUE, for every command
       - nested (b), device (aay), gpu (b), allow-32-bit (b): as on the command line, with the action org.sandboxd.weaken
-      - volume (aay): VOLUME:PATH, or VOLUME:PATH:ro
+      - volume (aay): VOLUME:PATH, VOLUME:PATH:ro or VOLUME:PATH:owners
       - the timers, limits, network, rules, secret, ssh-key, publish and host-port of Sandbox1.Set
       - caller-env (aay): the caller's environment, which locates its templates, tools and registries; only
         https_proxy, no_proxy and, with ssh-key, SSH_AUTH_SOCK are stored
@@ -29,6 +29,7 @@
       - resume (b): starts the sandbox of that name, or of that workspace, if there is one and the options agree
         with it
       - ephemeral (b): the sandbox is removed when it stops, or when its lease is closed
+      - bare (b): takes only the restrictions from defaults.conf and .sandbox.conf, and copies no dotfiles
       The result is what Sandbox1.Describe gives, and:
       - is-new (b)
       - notices (as): lines to show to the user
@@ -221,6 +222,14 @@
       <arg name="image" type="a{sv}" direction="out"/>
     </method>
     <!--
+      Writes a stored image's files as a tar. Needs org.sandboxd.create.
+      - target (ay): the absolute path of a new file, which is made with the caller's rights
+    -->
+    <method name="ExportImage">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
       Gives name (s), phase (s), done (t) and total (t) for the caller's import that is under way, if any. Further
       ones wait for it. The numbers are bytes, and total is 0 if it is unknown.
     -->
@@ -230,7 +239,7 @@
     </method>
     <!--
       Gives name (s), digest (s), digests (as), env (aay), shell (s), apt (as), size (t), files (t) and created (t) for
-      each image. docs/image-store.md explains them.
+      each image, and what it has of user, workdir and devcontainer (s). docs/image-store.md explains them.
     -->
     <method name="ListImages">
       <arg name="options" type="a{sv}" direction="in"/>

@@ -9,7 +9,8 @@
     <!--
       Gives id (t), command (s), state (s: "running", "paused", "suspended" or "exited"), started (t), detached (b),
       interactive (b) and path (o). One that has exited also has exit-status (t), reason (s), ended (t), and in
-      stdout-cut and stderr-cut (t) the bytes that were not kept.
+      stdout-cut and stderr-cut (t) the bytes that were not kept. A service has its name in service (s), and a command
+      that was given paste (s) has that.
     -->
     <method name="Describe">
       <arg name="options" type="a{sv}" direction="in"/>

@@ -27,7 +27,7 @@
       Sends SIGTERM to every process, and SIGKILL ten seconds later. The home stays. An ephemeral sandbox is removed,
       unless it has unapplied changes. Gives kept (b) for that case, and risky (aa{sv}), the risky files that changed in a
       directly shared workspace, as Diff lists files. A reviewed one that is removed also gives dropped and trash, as
-      Discard does, unless it wrote nothing.
+      Discard does, unless it wrote nothing. If a connection would start it again, ports (aa{sv}) has the published ones.
     -->
     <method name="Stop">
       <arg name="options" type="a{sv}" direction="in"/>
@@ -54,6 +54,7 @@
       - detach (b): runs it without a client, with its stdin at the end; the result has no descriptors
       - persist (b): it goes on when the client leaves
       - rows (t), columns (t): that pty's size
+      - paste (s): "clipboard" or "path", which tells clients that attach how the command takes a pasted image
       The result has id (t), its Process1 object in path (o),
       the pipes stdin, stdout and stderr (h), and the socket control (h), which
       docs/dbus.md describes. If a checkpoint was due and could not be taken, notices (as) has lines to show to the user.
@@ -69,6 +70,31 @@
     <method name="ListProcesses">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="processes" type="aa{sv}" direction="out"/>
+    </method>
+    <!--
+      Adds a service, or replaces the one of that name, and starts the sandbox if need be. See docs/services.md. Gives
+      notices (as).
+      - command (ay): a line for the shell
+    -->
+    <method name="AddService">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Ends a service, and forgets it.
+    -->
+    <method name="RemoveService">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+    </method>
+    <!--
+      Ends a service and runs it again, and starts the sandbox if need be. Gives notices (as).
+    -->
+    <method name="RestartService">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <!--
       Freezes every command. Start resumes them.
@@ -99,7 +125,7 @@
       <arg name="job" type="o" direction="out"/>
     </method>
     <!--
-      Changes timers, limits and the network, all or nothing. Each is spelled as on the command line.
+      Changes timers, limits and the network, all or nothing, and other options. Each is spelled as on the command line.
       - auto-stop, auto-archive, auto-delete, max-lifetime (s)
       - memory, cpus, tasks, disk (s)
       - network (s)
@@ -110,10 +136,13 @@
       - publish, unpublish, host-port (as)
       - caller-env (aay): locates a registry such as @npm, and the ssh agent
       - workspace (ay): follows the workspace to that folder; directory (ay): where a relative one starts
-      - hide (aay): patterns, which go after those that the sandbox has; the last match wins
       - isolation (s), containers (b): a stronger wall, and containers in a VM; these two may go together
-      Only the owner can give workspace, hide or those two. Each needs org.sandboxd.create and goes with no other change.
-      Each stops an idle sandbox, and is refused while a process runs in it, or if it is a throwaway.
+      - template (s), env, device, volume (aay), nested, gpu, allow-32-bit, allow-unsafe-paths (b): as for Manager1.Create
+      - hide (aay): patterns, which go after those that the sandbox has; the last match wins
+      - unset (aay): nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME
+      Only the owner can give workspace and the keys after it. They need org.sandboxd.create, and are refused for a throwaway.
+      Each but env stops an idle sandbox. While a process runs in it, workspace, isolation and containers are refused, and the
+      others apply at the next start. Those three go with no other change.
       The result has notices (as), and ports (aa{sv}), the published ones of ListPorts.
     -->
     <method name="Set">

@@ -2,9 +2,10 @@
 manuals = [
   ['sandboxctl', '1', 'run commands in sandboxes',
    ['docs/commands.md', 'docs/agents.md', 'docs/lifecycle.md', 'docs/files.md', 'docs/network.md', 'docs/secrets.md',
-    'docs/credentials.md', 'docs/workspace.md', 'docs/trash.md',
+    'docs/credentials.md', 'docs/workspace.md', 'docs/trash.md', 'docs/services.md', 'docs/dotfiles.md',
     'docs/review.md', 'docs/undo.md', 'docs/report.md', 'docs/images.md', 'docs/devices.md', 'docs/mcp.md', 'docs/ssh.md',
-    'docs/image-store.md', 'docs/import.md', 'docs/limits.md', 'docs/troubleshooting.md']],
+    'docs/image-store.md', 'docs/building.md', 'docs/devcontainers.md', 'docs/import.md', 'docs/limits.md',
+    'docs/troubleshooting.md']],
   ['sandboxd', '8', 'the service that manages sandboxes', ['docs/admin.md', 'docs/security.md', 'docs/audit.md']],
   ['sandboxd.conf', '5', 'the administrator\'s policy for sandboxes', ['docs/policy.md']],
   ['sandboxd.template', '5', 'what a new sandbox is given', ['docs/templates.md']],

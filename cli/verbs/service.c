@@ -6,9 +6,8 @@
 #include "common/client/print.h"
 
 #define USAGE                                                                                                          \
-    "the usage is `sandboxctl service add [NAME] SERVICE -- COMMAND...`, `service rm [NAME] SERVICE`, `service "       \
-    "restart "                                                                                                         \
-    "[NAME] SERVICE` or `service list [NAME]`"
+    "the usage is `sandboxctl service add [NAME] SERVICE -- COMMAND...`, `service rm [NAME] SERVICE`, "                \
+    "`service restart [NAME] SERVICE` or `service list [NAME]`"
 
 /* One word is a line for the shell already. */
 static char *line_build(char **words) {
