@@ -48,7 +48,7 @@ def test_a_typical_file_however_it_is_saved(alice):
         "Environment=MODE=remote", "Environment=WORKERS=4", "Environment=DOCS=https://docs.test/a", "Publish=8080:80",
         "Publish=3000", "Publish=9229", "OnCreate=make", "OnCreate=make", "OnCreate=npm ci && npm run build",
         "OnCreate=git config user.name 'A B'"]
-    assert omitted(notes) == ["name"]
+    assert omitted(notes) == []
     for part in "pull registry.test:5000/team/node:1-22`", "Allow=", "one after another":
         assert part in notes
     for saved in "\ufeff" + TYPICAL, TYPICAL.replace("\n", "\r\n"), TYPICAL.encode("utf-16"):

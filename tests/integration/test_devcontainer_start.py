@@ -32,10 +32,10 @@ WEB = """{
   "remoteUser": "vscode",
   "containerEnv": {"PGDATABASE": "postgres"},
   "mounts": ["source=${localWorkspaceFolderBasename}-db,target=/var/lib/postgresql,type=volume"],
-  "forwardPorts": [8000],
+  "forwardPorts": [8100],
   "postCreateCommand": "initdb",
   "postStartCommand": "pg_ctl start -l /tmp/db.log && psql -c 'create table if not exists visits (n serial)'",
-  "postAttachCommand": {"server": "busybox httpd -f -p 127.0.0.1:8000"},
+  "postAttachCommand": {"server": "busybox httpd -f -p 127.0.0.1:8100"},
 }
 """
 VISIT = """#!/bin/sh
@@ -109,12 +109,12 @@ def test_web_project_comes_up_stops_when_idle_and_serves_the_next_visit(dave, fa
     dave.write("project/cgi-bin/visit", VISIT, 0o755)
     try:
         told = start(dave).stderr
-        assert "let the build reach   allowed.test" in told and "http://localhost:8000" in told
-        assert get(dave, "localhost:8000/cgi-bin/visit") == "1\n"
+        assert "let the build reach   allowed.test" in told and "is at localhost:8100" in told
+        assert get(dave, "localhost:8100/cgi-bin/visit") == "1\n"
         dave.ctl("set", "--auto-stop", "2s")
         for visit in 2, 3:
             eventually(lambda: dave.state() == "stopped", 60)
-            assert get(dave, "localhost:8000/cgi-bin/visit") == f"{visit}\n"
+            assert get(dave, "localhost:8100/cgi-bin/visit") == f"{visit}\n"
         assert dave.json("status")["allow"] == []
     finally:
         remove_built(dave)

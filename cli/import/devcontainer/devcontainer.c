@@ -10,7 +10,8 @@
 #define PORTS "a published port has no settings"
 #define WEAKER "a template can't weaken the sandbox"
 
-/* For the keys whose order in the file must not matter, which are read elsewhere. */
+/* For the keys that ask for nothing, and those that are read elsewhere, since their order in the file must not matter.
+ */
 static bool key_skip(Draft *draft, const char *place, json_object *value, GError **error) {
     return true;
 }
@@ -41,7 +42,7 @@ static const Field fields[] = {
     {"containerUser", .read = key_skip},
     {"remoteUser", .read = key_skip},
     {"updateRemoteUserUID", .read = key_skip},
-    {"name", "a template goes by the name of its file"},
+    {"name", .read = key_skip},
     {"initializeCommand", "it would run on the host"},
     {"waitFor", "a new sandbox waits for every command but postAttachCommand"},
     {"runArgs", "they are for a container engine, so no limit, variable or device among them applies"},
