@@ -43,7 +43,7 @@ char *host_workspace(const Arguments *arguments) {
 }
 
 /* As for templates: a sandbox that was given the whole home has been trusted with the user's settings already. */
-static void distrust(GPtrArray *folders, const char *folder) {
+void host_distrust(GPtrArray *folders, const char *folder) {
     if (folder && !path_within(host_home(), folder))
         list_add_unique(folders, folder);
 }
@@ -58,7 +58,7 @@ GPtrArray *host_list_writable(GError **error) {
     for (unsigned i = 0; i < sandboxes->len; i++) {
         g_auto(GStrv) writable = dict_strings(sandboxes->pdata[i], "read-write");
         for (char **folder = writable; *folder; folder++)
-            distrust(folders, *folder);
+            host_distrust(folders, *folder);
     }
     return folders;
 }
@@ -68,10 +68,10 @@ GPtrArray *host_untrusted(const Arguments *arguments, GError **error) {
     if (!folders)
         return NULL;
     g_autofree char *workspace = host_workspace(arguments);
-    distrust(folders, workspace);
+    host_distrust(folders, workspace);
     for (const char *const *given = arguments_values(arguments, OPTION_READ_WRITE); given && *given; given++) {
         g_autofree char *real = real_path(*given);
-        distrust(folders, real);
+        host_distrust(folders, real);
     }
     return folders;
 }

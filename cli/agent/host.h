@@ -9,6 +9,8 @@ char *host_workspace(const Arguments *arguments);
 GPtrArray *host_untrusted(const Arguments *arguments, GError **error);
 /* The same for the sandboxes that exist. */
 GPtrArray *host_list_writable(GError **error);
+/* Adds a folder, which may be NULL, to such a list. */
+void host_distrust(GPtrArray *folders, const char *folder);
 /* For a program that runs outside, so that neither it nor what it calls comes from such a folder. */
 GStrv host_environment(GPtrArray *untrusted);
 /* For g_spawn_async(): the program gets no signal of ours or of the terminal's. */

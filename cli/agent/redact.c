@@ -3,10 +3,12 @@
 #include "common/system/credentials.h"
 
 #define NAMED "token|secret|passw|passphrase|credential|cookie|authorization|key$|(^|[_-])(pat|pass|pwd|auth|dsn)$"
-/* These name a variable, or count a model's tokens. */
-#define HARMLESS_NAME "env_?(key|var)s?$|^(max|.*_max|.*limit)|tokens$|_limit$"
+/* These name a variable. */
+#define HARMLESS_NAME "env_?(key|var)s?$"
+/* Such as a count of a model's tokens. */
+#define SMALL "^(true|false|\\d{1,7}[km]?)$"
 #define REFERENCE "^(bearer |basic |token )?(\\$\\{\\w+\\}|\\$\\w+|\\{env:\\w+\\})$"
-#define FLAG "^--?[\\w-]*(token|secret|password|key)$"
+#define FLAG "^--?[\\w-]*(token|secret|password|key|\\b(auth|pat|pass|pwd))$"
 /* These run a program, so a credential in them is blanked, and the rest stays. */
 #define SCRIPTS STRV("command")
 
@@ -17,7 +19,7 @@ static bool text_matches(const char *pattern, const char *text) {
 static bool text_holds_credential(const char *text) {
     g_autoptr(GString) blanked = g_string_new(text);
     text_blank_credentials(blanked);
-    bool is_one_word = !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-=+.")];
+    bool is_one_word = text_matches("^([\\w=+.-]*|https?://[^\\s$]+)\\z", text);
     return blanked->len < strlen(text) || strstr(text, "PRIVATE KEY") || (is_one_word && text_has_credential(text));
 }
 
@@ -28,7 +30,7 @@ bool setting_is_credential(const char *name, const char *text) {
     if (strstr(text, "{file:"))
         return true;
     bool is_named = name && (name[0] == '-' ? text_matches(FLAG, name) : text_matches(NAMED, name));
-    bool is_small = text_matches("^(true|false|\\d{1,7})$", text) && !(name && text_matches("pass", name));
+    bool is_small = text_matches(SMALL, text) && !(name && text_matches("pass", name));
     return (is_named && !is_small && !text_matches(HARMLESS_NAME, name)) || text_holds_credential(text);
 }
 

@@ -10,6 +10,7 @@
 
 #define FEATURES_LIMIT 64
 #define SCRIPTS_LIMIT ((size_t)4 << 20)
+#define READ_PATIENCE "30s"
 #define METADATA "devcontainer-feature.json"
 
 static void feature_free(void *data) {
@@ -116,9 +117,9 @@ static char *layer_find(const char *folder, GError **error) {
 
 /* tar only prints here. The files are unpacked in a sandbox. */
 static GString *members_read(const char *archive, const char *pattern, size_t limit, GError **error) {
-    return scratch_capture(
-        STRV("/usr/bin/tar", "--extract", "--to-stdout", "--wildcards", "--no-anchored", "--file", archive, pattern),
-        limit, error);
+    return scratch_capture(STRV("/usr/bin/timeout", "--foreground", READ_PATIENCE, "/usr/bin/tar", "--extract",
+                                "--to-stdout", "--wildcards", "--no-anchored", "--file", archive, pattern),
+                           limit, error);
 }
 
 static bool remote_read(Feature *feature, GError **error) {
@@ -132,7 +133,9 @@ static bool remote_read(Feature *feature, GError **error) {
     if (!text || !(feature->metadata = document_parse(text, error)))
         return error_prefix(error, "cannot read its " METADATA ": ");
     feature->scripts = members_read(feature->source, "*.sh", SCRIPTS_LIMIT, error);
-    return feature->scripts != NULL;
+    if (!feature->scripts)
+        return error_prefix(error, "cannot read its scripts, which may have 4 MiB in all: ");
+    return true;
 }
 
 bool features_fetch(const Container *container, GPtrArray *features, GPtrArray *registries, GError **error) {

@@ -24,15 +24,17 @@ static char *features_extend(const Builder *builder, const char *id, void *data,
     return features_build(&container, plan->features, builder, id, error);
 }
 
-/* The builder copies its workspace, so that is the context alone if nothing else of the project matters. */
+/* The builder copies its workspace, so the usual small context stands in for the project. No other may: what is hidden
+ * depends on a file's path from the top. */
 static bool context_suffices(const Plan *plan, const Arguments *arguments) {
+    g_autofree char *usual = g_build_filename(plan->project, ".devcontainer", NULL);
     g_autofree char *own = g_build_filename(plan->project, PROJECT_FILE, NULL);
     for (unsigned i = 0; i < plan->features->len; i++) {
         const Feature *feature = plan->features->pdata[i];
         if (feature->is_local && !path_within(feature->source, plan->recipe.context))
             return false;
     }
-    return access(own, F_OK) < 0 && !arguments_flag(arguments, OPTION_HIDE);
+    return str_equal(plan->recipe.context, usual) && access(own, F_OK) < 0 && !arguments_flag(arguments, OPTION_HIDE);
 }
 
 static GVariant *image_provide(Plan *plan, const Arguments *arguments, const char *name, GError **error) {
@@ -110,16 +112,41 @@ static bool template_write(const Plan *plan, const Draft *draft, GError **error)
     return g_file_set_contents(path, text->str, (gssize)text->len, error);
 }
 
-/* The image and the features can add commands, variables and volumes, which stay inside the sandbox. A port doesn't. */
-static bool additions_agree(Plan *plan, const Draft *draft, GError **error) {
-    g_autoptr(GPtrArray) ports = list_new();
-    for (const char *const *line = list_strv(draft->lines); *line; line++)
-        if (g_str_has_prefix(*line, "Publish=") && !list_has(plan->draft.lines, *line))
-            g_ptr_array_add(ports, g_strconcat("publish port ", *line + strlen("Publish="), NULL));
-    for (const char *const *note = list_strv(draft->notes); *note; note++)
+/* Those that the user has agreed to, with an image or by name. */
+static GPtrArray *apt_hosts_agreed(const Plan *plan) {
+    g_autoptr(GPtrArray) bases = plan_list_bases(plan);
+    GPtrArray *agreed = list_from(list_strv(plan->build_rules));
+    for (const char *const *reference = list_strv(bases); *reference; reference++) {
+        g_autoptr(GVariant) base = store_find(*reference);
+        g_auto(GStrv) hosts = dict_strings(base, "apt");
+        g_ptr_array_extend_and_steal(agreed, list_from((const char *const *)hosts));
+    }
+    return agreed;
+}
+
+static void additions_tell(const Plan *plan, const Container *container) {
+    g_auto(GStrv) scripts = g_strsplit(container->scripts->str, "\n", -1);
+    for (char **line = scripts; *line; line++)
+        if (!strstr(plan->container.scripts->str, *line))
+            print_message("the image's label or a feature adds a command: %.200s", *line);
+    for (const char *const *note = list_strv(container->draft->notes); *note; note++)
         if (!list_has(plan->draft.notes, *note))
             print_message("%s", *note);
-    return consent_ask(&plan->consent, "For the image's label, sandboxctl will also", ports, NULL, error);
+}
+
+/* The image and the features can add commands, variables and volumes, which stay inside the sandbox. A port doesn't,
+ * and neither does a host that the build has put into apt's sources. image may be NULL. */
+static bool additions_agree(Plan *plan, const Draft *draft, GVariant *image, GError **error) {
+    g_autoptr(GPtrArray) lines = list_new();
+    g_autoptr(GPtrArray) agreed = apt_hosts_agreed(plan);
+    g_auto(GStrv) hosts = dict_strings(image, "apt");
+    for (const char *const *line = list_strv(draft->lines); *line; line++)
+        if (g_str_has_prefix(*line, "Publish=") && !list_has(plan->draft.lines, *line))
+            g_ptr_array_add(lines, g_strconcat("publish port ", *line + strlen("Publish="), NULL));
+    for (char **host = hosts; *host && list_has(plan->rules, "@apt"); host++)
+        if (!list_has(agreed, *host))
+            g_ptr_array_add(lines, g_strconcat("let the sandbox reach ", *host, ", as part of @apt", NULL));
+    return consent_ask(&plan->consent, "For the image, sandboxctl will also", lines, NULL, error);
 }
 
 static bool template_provide(Plan *plan, const Arguments *arguments, GError **error) {
@@ -137,7 +164,8 @@ static bool template_provide(Plan *plan, const Arguments *arguments, GError **er
         return error_prefix(error, "%s: ", plan->path);
     for (const char *const *rule = list_strv(plan->rules); *rule; rule++)
         draft_set(&draft, "Allow", *rule);
-    if (!additions_agree(plan, &draft, error) || !volumes_provide(&container, error))
+    additions_tell(plan, &container);
+    if (!additions_agree(plan, &draft, image, error) || !volumes_provide(&container, error))
         return false;
     return template_write(plan, &draft, error);
 }

@@ -3,6 +3,7 @@
 #include "cli/agent/host.h"
 #include "cli/devcontainer/needs.h"
 #include "cli/image/dockerfile.h"
+#include "cli/image/scratch.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -39,11 +40,19 @@ static bool file_choose(Plan *plan, const Arguments *arguments, GError **error) 
     plan->project = is_free ? container_find_project(given) : NULL;
     if (!plan->project && !(plan->project = host_workspace(arguments)))
         return error_set(error, ERROR_NOT_FOUND, "the workspace does not exist: give a folder that does");
-    if (*given && g_file_test(given, G_FILE_TEST_IS_DIR))
-        plan->path = g_build_filename(given, "devcontainer.json", NULL);
-    else
-        plan->path = *given ? g_strdup(given) : file_find(plan->project, error);
-    return plan->path != NULL;
+    scratch_distrust(plan->project);
+    if (*given) {
+        plan->path = g_build_filename(given, g_file_test(given, G_FILE_TEST_IS_DIR) ? "devcontainer.json" : NULL, NULL);
+        return true;
+    }
+    if (!(plan->path = file_find(plan->project, error)))
+        return false;
+    /* We read it with the user's rights, and a sandbox may have made a link. */
+    g_autofree char *real = realpath(plan->path, NULL);
+    if (real && !path_within(real, plan->project))
+        return error_set(error, ERROR_DENIED,
+                         "%s leads out of the project: to use it, give its path after --devcontainer", plan->path);
+    return true;
 }
 
 bool plan_reopen(const Plan *plan, Draft *draft, Container *container, GError **error) {
@@ -109,12 +118,26 @@ static void line_add(GPtrArray *lines, const char *label, const char *text) {
 }
 
 static void rules_describe(GPtrArray *lines, const char *label, GPtrArray *rules) {
-    g_autofree char *text = g_strjoinv(" ", (char **)list_strv(rules));
+    g_autofree char *names = g_strjoinv(" ", (char **)list_strv(rules));
+    g_autofree char *text =
+        g_strconcat(names, list_has(rules, "@apt") ? " (the image says which hosts @apt means)" : NULL, NULL);
     line_add(lines, label, text);
 }
 
 static const char *path_shorten(const Plan *plan, const char *path) {
     return path + strlen(plan->project) + strspn(path + strlen(plan->project), "/");
+}
+
+GPtrArray *plan_list_bases(const Plan *plan) {
+    const Recipe *recipe = &plan->recipe;
+    GPtrArray *references = list_from(STRV(plan->container.image));
+    g_autoptr(GPtrArray) bases =
+        plan->container.dockerfile
+            ? dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target)
+            : NULL;
+    for (unsigned i = 0; bases && i < bases->len; i++)
+        list_add(references, dict_string(bases->pdata[i], "reference"));
+    return references;
 }
 
 static void source_describe(const Plan *plan, GPtrArray *lines) {
@@ -124,14 +147,16 @@ static void source_describe(const Plan *plan, GPtrArray *lines) {
         g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, recipe->dockerfile, -1);
         g_autofree char *text = g_strdup_printf("%s (SHA-256 %.16s), in a throwaway sandbox",
                                                 path_shorten(plan, container->dockerfile), hash);
-        g_autoptr(GPtrArray) bases =
-            dockerfile_list_bases(recipe->dockerfile, list_strv(recipe->build_args), recipe->target);
+        const char *context = path_shorten(plan, recipe->context);
         line_add(lines, "build", text);
-        for (unsigned i = 0; i < bases->len; i++)
-            line_add(lines, "use or pull", dict_string(bases->pdata[i], "reference"));
+        line_add(lines, "  with the files in", *context ? context : "the whole project");
+        line_add(lines, "  up to the stage", recipe->target ? recipe->target : "");
+        for (const char *const *assignment = list_strv(recipe->build_args); *assignment; assignment++)
+            line_add(lines, "  with the argument", *assignment);
     }
-    if (container->image)
-        line_add(lines, "use or pull", container->image);
+    g_autoptr(GPtrArray) bases = plan_list_bases(plan);
+    for (const char *const *base = list_strv(bases); *base; base++)
+        line_add(lines, "use or pull", *base);
     for (unsigned i = 0; container->compose_files && i < container->compose_files->len; i++)
         line_add(lines, "run Compose in a VM", path_shorten(plan, container->compose_files->pdata[i]));
     for (unsigned i = 0; i < plan->features->len; i++)

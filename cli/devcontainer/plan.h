@@ -25,6 +25,8 @@ typedef struct {
 bool plan_read(Plan *plan, const Arguments *arguments, GError **error);
 /* Fetches the features, and has the user agree to the build, and with starts, to the sandbox. */
 bool plan_agree(Plan *plan, const Arguments *arguments, bool starts, GError **error);
+/* The images that the file or its Dockerfile names. */
+GPtrArray *plan_list_bases(const Plan *plan);
 /* A further container for the same file, which writes to draft. */
 bool plan_reopen(const Plan *plan, Draft *draft, Container *container, GError **error);
 void plan_clear(Plan *plan);

@@ -30,23 +30,29 @@ static char *context_choose(const char *context, const char *first, const char *
     return path_choose(first_path, second_path);
 }
 
+/* We read it with the user's rights, and a sandbox may have made the link. */
+static bool link_check(const char *path, const char *context, GError **error) {
+    g_autofree char *real = realpath(path, NULL);
+    if (real && g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !path_within(real, context))
+        return error_set(error, ERROR_DENIED, "%s leads out of %s: replace the link with a copy", path, context);
+    return true;
+}
+
 bool recipe_read(Recipe *recipe, const char *context, const char *path, GError **error) {
     recipe->context = realpath(context, NULL);
     if (!recipe->context || !g_file_test(recipe->context, G_FILE_TEST_IS_DIR))
         return error_set(error, ERROR_INVALID, "%s is not a folder: give the one whose files the build may use",
                          context);
     recipe->workspace = g_strdup(recipe->context);
+    scratch_distrust(recipe->context);
     g_autofree char *chosen = path ? g_strdup(path) : context_choose(recipe->context, "Dockerfile", "Containerfile");
     if (!chosen)
         return error_set(error, ERROR_NOT_FOUND, "%s has no Dockerfile: name one with --file", recipe->context);
     g_autofree char *own = g_strconcat(chosen, ".dockerignore", NULL);
     g_autofree char *shared = context_choose(recipe->context, ".dockerignore", ".containerignore");
     g_autofree char *list = path_choose(own, shared ? shared : own);
-    g_autofree char *real = list ? realpath(list, NULL) : NULL;
-    /* We read it with the user's rights, and a sandbox may have made the link. */
-    if (real && g_file_test(list, G_FILE_TEST_IS_SYMLINK) && !path_within(real, recipe->context))
-        return error_set(error, ERROR_DENIED, "%s leads out of %s: replace the link with a copy", list,
-                         recipe->context);
+    if ((!path && !link_check(chosen, recipe->context, error)) || (list && !link_check(list, recipe->context, error)))
+        return false;
     recipe->dockerfile = text_read(chosen, error);
     recipe->ignored = !recipe->dockerfile ? NULL : list ? text_read(list, error) : g_strdup("");
     return recipe->ignored != NULL;

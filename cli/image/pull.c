@@ -1,8 +1,10 @@
 #include "cli/image/pull.h"
 
 #include "cli/image/scratch.h"
+#include "cli/import/json.h"
 #include "common/protocol/image.h"
 
+#define ARTIFACT_LIMIT_MIB 64
 #define REFERENCE_LIMIT 512
 #define REFERENCE_PATTERN                                                                                              \
     "^([a-z0-9][a-z0-9.-]*:[0-9]+/)?[a-z0-9][\\w.-]*(/[a-z0-9][\\w.-]*)*(:\\w[\\w.-]*)?(@[a-z0-9]+:[a-f0-9]+)?\\z"
@@ -33,9 +35,9 @@ static char *address_of(const char *reference, const char *digest) {
 }
 
 /* The manifest or index whose digest the registry shows. */
-static GString *top_fetch(const char *skopeo, const char *reference, GError **error) {
+static GString *top_fetch(const char *reference, GError **error) {
     g_autofree char *address = address_of(reference, image_name_digest(reference));
-    return scratch_capture(STRV(skopeo, "inspect", "--raw", address), IMAGE_JSON_LIMIT, error);
+    return scratch_capture(STRV("skopeo", "inspect", "--raw", address), IMAGE_JSON_LIMIT, error);
 }
 
 /* skopeo leaves the index out when it copies one platform. This lays the folder out as if it had copied them all. */
@@ -50,8 +52,8 @@ static bool top_restore(const char *folder, const GString *top, GError **error) 
     return g_file_set_contents(path, top->str, (gssize)top->len, error);
 }
 
-static bool image_copy(const char *skopeo, const char *reference, const char *folder, GError **error) {
-    g_autoptr(GString) top = top_fetch(skopeo, reference, error);
+static bool image_copy(const char *reference, const char *folder, GError **error) {
+    g_autoptr(GString) top = top_fetch(reference, error);
     if (!top)
         return false;
     /* By digest, since the tag may move meanwhile. */
@@ -59,28 +61,42 @@ static bool image_copy(const char *skopeo, const char *reference, const char *fo
     g_autofree char *address = address_of(reference, digest);
     g_autofree char *target = g_strconcat("dir:", folder, NULL);
     const char *quiet = isatty(STDERR_FILENO) ? "--quiet=false" : "--quiet";
-    if (!scratch_run(STRV(skopeo, "copy", quiet, address, target), STDERR_FILENO, error))
+    if (!scratch_run(STRV("skopeo", "copy", quiet, address, target), STDERR_FILENO, error))
         return false;
     return top_restore(folder, top, error);
 }
 
-static bool artifact_copy(const char *skopeo, const char *reference, const char *folder, GError **error) {
-    g_autofree char *address = address_of(reference, image_name_digest(reference));
-    g_autofree char *target = g_strconcat("dir:", folder, NULL);
-    return scratch_run(STRV(skopeo, "copy", "--quiet", address, target), STDERR_FILENO, error);
+static bool artifact_is_small(const GString *top) {
+    g_autoptr(json_object) manifest = json_tokener_parse(top->str);
+    json_object *layers = json_object_object_get(manifest, "layers");
+    if (!json_object_is_type(layers, json_type_array) || json_object_array_length(layers) != 1)
+        return false;
+    gint64 size = json_object_get_int64(json_object_object_get(json_object_array_get_idx(layers, 0), "size"));
+    return size > 0 && size <= (gint64)ARTIFACT_LIMIT_MIB << 20;
 }
 
-static char *fetch_with(bool (*copy)(const char *, const char *, const char *, GError **), const char *reference,
-                        GError **error) {
-    g_autofree char *skopeo = g_find_program_in_path("skopeo");
-    if (!skopeo) {
+static bool artifact_copy(const char *reference, const char *folder, GError **error) {
+    g_autoptr(GString) top = top_fetch(reference, error);
+    if (!top)
+        return false;
+    if (!artifact_is_small(top))
+        return error_set(error, ERROR_LIMIT, "it must be one layer of at most %d MiB", ARTIFACT_LIMIT_MIB);
+    g_autofree char *digest = digest_of(top);
+    g_autofree char *address = address_of(reference, digest);
+    g_autofree char *target = g_strconcat("dir:", folder, NULL);
+    return scratch_run(STRV("skopeo", "copy", "--quiet", address, target), STDERR_FILENO, error);
+}
+
+static char *fetch_with(bool (*copy)(const char *, const char *, GError **), const char *reference, GError **error) {
+    g_autofree char *folder = scratch_subfolder(error);
+    if (folder && copy(reference, folder, error))
+        return g_steal_pointer(&folder);
+    if (error && g_error_matches(*error, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT)) {
+        g_clear_error(error);
         error_format(error, ERROR_UNSUPPORTED,
                      "pulling needs skopeo: install that package, or use `sandboxctl image import` with a file");
         return NULL;
     }
-    g_autofree char *folder = scratch_subfolder(error);
-    if (folder && copy(skopeo, reference, folder, error))
-        return g_steal_pointer(&folder);
     g_prefix_error(error, "cannot pull %s (check the name, and `skopeo login` if it is private): ", reference);
     return NULL;
 }

@@ -1,8 +1,11 @@
 #include "cli/image/scratch.h"
 
+#include "cli/agent/host.h"
+#include "common/client/daemon.h"
+
 #include <ftw.h>
+#include <glib-unix.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -15,6 +18,7 @@ static char *folder;
 static pid_t sweeper;
 static int leash = -1;
 static volatile sig_atomic_t program;
+static GPtrArray *projects;
 
 static int node_remove(const char *path, const struct stat *st, int type, struct FTW *place) {
     (void)remove(path);
@@ -87,31 +91,69 @@ void scratch_remove_part(const char *path) {
     nftw(path, node_remove, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+void scratch_distrust(const char *path) {
+    projects = projects ? projects : list_new();
+    host_distrust(projects, path);
+}
+
+/* skopeo and tar look for further programs in PATH. */
+static GStrv environment_get(GError **error) {
+    static GStrv environment;
+    g_autoptr(GPtrArray) untrusted = environment ? NULL : host_list_writable(error);
+    if (!untrusted)
+        return environment;
+    /* A download can take long, and a user has only so many connections. */
+    daemon_disconnect();
+    for (unsigned i = 0; projects && i < projects->len; i++)
+        list_add(untrusted, projects->pdata[i]);
+    environment = host_environment(untrusted);
+    return environment;
+}
+
 static void program_prepare(void *unused) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-bool scratch_run(const char *const *argv, int output, GError **error) {
-    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "TMPDIR", folder, true);
-    GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH;
+static bool program_start(const char *const *argv, int output, GError **error) {
+    GStrv base = environment_get(error);
+    if (!base)
+        return false;
+    g_auto(GStrv) env = g_environ_setenv(g_strdupv(base), "TMPDIR", folder, true);
+    GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH_FROM_ENVP;
     GPid pid = 0;
-    int status = 0;
     if (!g_spawn_async_with_fds(NULL, (char **)argv, env, flags, program_prepare, NULL, &pid, -1, output, -1, error))
         return false;
     program = pid;
-    waitpid(pid, &status, 0);
-    program = 0;
-    if (status != 0)
-        return error_set(error, ERROR_FAILED, "%s failed", argv[0]);
     return true;
 }
 
+static bool program_await(const char *name, GError **error) {
+    int status = 0;
+    waitpid(program, &status, 0);
+    program = 0;
+    if (status != 0)
+        return error_set(error, ERROR_FAILED, "%s failed", name);
+    return true;
+}
+
+bool scratch_run(const char *const *argv, int output, GError **error) {
+    return program_start(argv, output, error) && program_await(argv[0], error);
+}
+
 GString *scratch_capture(const char *const *argv, size_t limit, GError **error) {
-    auto_fd int output = memfd_create("output", MFD_CLOEXEC);
-    if (output >= 0 && !scratch_run(argv, output, error))
+    int ends[2];
+    if (!g_unix_open_pipe(ends, FD_CLOEXEC, error))
         return NULL;
-    GString *text = output < 0 || lseek(output, 0, SEEK_SET) < 0 ? NULL : fd_read_all(output, limit);
-    if (!text)
-        error_format_errno(error, "cannot read the output of %s", argv[0]);
-    return text;
+    auto_fd int input = ends[0];
+    bool started = program_start(argv, ends[1], error);
+    close(ends[1]);
+    if (!started)
+        return NULL;
+    g_autoptr(GString) text = fd_read_all(input, limit);
+    if (text)
+        return program_await(argv[0], error) ? g_steal_pointer(&text) : NULL;
+    error_format_errno(error, "cannot read the output of %s", argv[0]);
+    kill(program, SIGKILL);
+    program_await(argv[0], NULL);
+    return NULL;
 }

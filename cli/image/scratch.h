@@ -11,7 +11,9 @@ char *scratch_subfolder(GError **error);
 void scratch_remove_part(const char *path);
 /* Waits until it is gone. Does nothing if there is none. */
 void scratch_remove(void);
-/* Runs a program with that folder as its TMPDIR, and output as its stdout. It doesn't outlive us. */
+/* Names a project, before the first program runs. None is taken from there, or from where a sandbox can write. */
+void scratch_distrust(const char *path);
+/* Runs a program with the temporary folder as its TMPDIR, and output as its stdout. It doesn't outlive us. */
 bool scratch_run(const char *const *argv, int output, GError **error);
 /* The same, and returns its stdout. */
 GString *scratch_capture(const char *const *argv, size_t limit, GError **error);

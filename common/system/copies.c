@@ -20,6 +20,8 @@
 /* Prose and programs may be about tokens and settings. Any other file that is so named may hold them. */
 #define SOURCE_ENDINGS STRV(".md", ".py", ".sh", ".js", ".mjs", ".ts")
 #define SCRIPT_ENDINGS STRV(".lua", ".vim", ".el", ".fish", ".zsh", ".bash", ".toml", ".conf")
+#define SHELL_ENDINGS STRV(".sh", ".bash", ".zsh")
+#define PROGRAM_ENDINGS STRV(".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".lua")
 #define SETTINGS_WORDS STRV("config", "mcp", "settings")
 #define SKIPPED STRV(".", "..", ".git", "node_modules", "__pycache__")
 
@@ -79,14 +81,22 @@ static bool text_has_key(const char *text) {
     return strstr(text, "PRIVATE KEY-----") != NULL;
 }
 
+static bool text_is_program(const char *text, const char *path) {
+    return name_ends_with_any(path, PROGRAM_ENDINGS) ||
+           g_regex_match_simple("\\A#!.*(python|node|ruby|perl|bun|deno|uv run)", text, G_REGEX_RAW, 0);
+}
+
 /* Takes the credentials out of text, and says so. */
-static void dotfile_filter(Gathering *gathering, GString *text, const char *path) {
+static void text_filter(Gathering *gathering, GString *text, const char *path) {
     size_t before = text->len;
     bool settings = credential_kind(path_from_home(gathering, path)) == CREDENTIAL_SETTINGS;
     g_autoptr(GString) without_logins = settings ? text_remove_logins(text, true) : NULL;
     if (without_logins)
         g_string_assign(text, without_logins->str);
-    text_blank_credentials(text);
+    if (text_is_program(text->str, path))
+        program_blank_credentials(text);
+    else
+        text_blank_credentials(text);
     if (text->len < before)
         remark_add(gathering, "", path, "is copied without the credentials in it");
 }
@@ -99,12 +109,16 @@ static void file_gather(Gathering *gathering, int folder, const char *name, cons
         leave_out(gathering, path, errno == EFBIG ? "is larger than 1 MiB" : "cannot be read");
         return;
     }
-    if (gathering->dotfiles && strlen(text->str) < text->len) {
+    bool is_text = strlen(text->str) == text->len;
+    bool is_script =
+        (name_ends_with_any(name, SHELL_ENDINGS) || text_is_program(text->str, path) || (st.st_mode & S_IXUSR)) &&
+        !name_ends_with_any(name, STRV(".md"));
+    if (gathering->dotfiles && !is_text) {
         leave_out(gathering, path, "is not text in UTF-8, so it can't be searched for credentials");
         return;
     }
-    if (gathering->dotfiles && !strstr(text->str, "PRIVATE KEY-----"))
-        dotfile_filter(gathering, text, path);
+    if ((gathering->dotfiles || is_script) && is_text && !strstr(text->str, "PRIVATE KEY-----"))
+        text_filter(gathering, text, path);
     size_t limit = (size_t)(gathering->dotfiles ? DOTFILES_LIMIT_MIB : INSTRUCTIONS_LIMIT_MIB) << 20;
     g_autofree char *full = g_strdup_printf("and what follows are past %zu MiB in all", limit >> 20);
     if (text_has_key(text->str)) {

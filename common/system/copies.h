@@ -13,7 +13,7 @@ typedef struct Gathering {
     const char *home;
     GPtrArray *shared; /* the paths that are the host's own inside, where writing would change the user's real files */
     /* Settings, which may be links, and lose their credentials. Otherwise they are an agent's instructions, and one
-     * that looks like settings or has a key is left out. */
+     * that looks like settings or has a key is left out. Their scripts lose credentials too. */
     bool dotfiles;
 
     /* Results, which start out zeroed. */

@@ -7,6 +7,7 @@
 #define LIST_PATH DATA_FOLDER "/credentials"
 #define LIST_LIMIT 65536
 #define REGEX_FLAGS (G_REGEX_CASELESS | G_REGEX_MULTILINE | G_REGEX_RAW)
+#define QUOTE_REACH 1024
 #define SEARCH_EFFORT 32
 #define EFFORT_LIMIT ((size_t)8 << 20)
 /* These are binary, so only their names tell. */
@@ -158,6 +159,34 @@ GString *text_remove_logins(const GString *text, bool from_paths) {
 
 void text_blank_credentials(GString *text) {
     matches_remove(text, SECTION_VALUES);
+    tokens_remove(text);
+}
+
+/* Leaves it out if its line has an open quote before it. */
+static gboolean match_keep_unquoted(const GMatchInfo *match, GString *result, void *unused) {
+    const char *text = g_match_info_get_string(match);
+    int start = 0;
+    int end = 0;
+    g_match_info_fetch_pos(match, 0, &start, &end);
+    int line = start;
+    while (line > 0 && text[line - 1] != '\n' && start - line < QUOTE_REACH)
+        line--;
+    char quote = '\0';
+    for (const char *at = text + line; at < text + start; at++)
+        if (quote ? *at == quote : strchr("\"'`", *at) != NULL)
+            quote = (char)(quote ? '\0' : *at);
+    if (!quote && start - line < QUOTE_REACH)
+        g_string_append_len(result, text + start, end - start);
+    return false;
+}
+
+void program_blank_credentials(GString *text) {
+    GPtrArray *expressions = compiled_of(SECTION_VALUES);
+    for (unsigned i = 0; i < expressions->len; i++) {
+        g_autofree char *rest =
+            g_regex_replace_eval(expressions->pdata[i], text->str, -1, 0, 0, match_keep_unquoted, NULL, NULL);
+        g_string_assign(text, rest ? rest : "");
+    }
     tokens_remove(text);
 }
 

@@ -44,7 +44,10 @@ bool sandbox_has_processes(const Sandbox *sandbox) {
 }
 
 bool sandbox_is_busy(const Sandbox *sandbox) {
-    return sandbox->record->memory ? sandbox_has_processes(sandbox) : backend_of(sandbox)->is_busy(sandbox);
+    if (sandbox->record->memory)
+        return sandbox_has_processes(sandbox);
+    return g_hash_table_contains(sandbox->processes, &sandbox->record->on_start_process) ||
+           backend_of(sandbox)->is_busy(sandbox);
 }
 
 bool sandbox_may_act(const Sandbox *sandbox) {

@@ -13,6 +13,7 @@
 #include "service/lifecycle/services.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
+#include "service/model/project.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/model/usage.h"
@@ -409,12 +410,19 @@ bool sandbox_wake(Sandbox *sandbox) {
     return services_may_listen_soon(sandbox);
 }
 
+static bool visitor_admit(Sandbox *sandbox, const Caller *owner, GError **error) {
+    if (project_trust_is_revoked(sandbox))
+        return error_set(error, ERROR_DENIED,
+                         "you no longer trust its project's file: `sandboxctl start` follows that");
+    if (sandbox_is_at_rest(sandbox))
+        checkpoint_at_start(sandbox, owner, REASON_START, NULL);
+    return sandbox_start(sandbox, owner, NULL, error);
+}
+
 void sandbox_start_for_visitor(Sandbox *sandbox) {
     const Caller owner = {sandbox->owner};
     g_autoptr(GError) error = NULL;
-    if (sandbox_is_at_rest(sandbox))
-        checkpoint_at_start(sandbox, &owner, REASON_START, NULL);
-    if (!sandbox_start(sandbox, &owner, NULL, &error) && sandbox->state != STATE_REMOVED)
+    if (!visitor_admit(sandbox, &owner, &error) && sandbox->state != STATE_REMOVED)
         audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL),
               "not started for a connection: %s", error->message);
 }

@@ -3,6 +3,20 @@
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
 
+/* The number is the format's version: a copy of each file, named by the SHA-256 of its workspace's path. */
+#define TRUST_FOLDER STATE_FOLDER "/trusted-1"
+
+char *project_trusted_path(uid_t uid, const char *workspace) {
+    g_autofree char *folder = g_strdup_printf(TRUST_FOLDER "/%u", uid);
+    g_autofree char *name = workspace ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, workspace, -1) : NULL;
+    return g_build_filename(folder, name, NULL);
+}
+
+bool project_trust_is_revoked(const Sandbox *sandbox) {
+    g_autofree char *path = project_trusted_path(sandbox->owner, sandbox_workspace(sandbox));
+    return dict_has(sandbox->record->project, "trusted-hash") && access(path, F_OK) < 0;
+}
+
 GVariant *folder_about(const Sandbox *sandbox, const char *folder) {
     return dict_new("workspace", value_bytes(folder), "home", value_bytes(sandbox_home(sandbox)), "agents",
                     value_bytes(sandbox->record->plan->agents), NULL);

@@ -15,6 +15,10 @@ GVariant *user_identity(uid_t owner, guint32 gid, const Caller *caller);
 char *logins_notice(const Sandbox *sandbox, GVariant *reply);
 /* The plan's shares, without the read-only mounts over git's settings and hooks that a stored plan can have. */
 GPtrArray *shares_in_force(const Sandbox *sandbox);
+/* Where the user's trusted copy of that workspace's file is kept; with NULL, the folder of them all. */
+char *project_trusted_path(uid_t uid, const char *workspace);
+/* Whether its plan still has what a file gave it that the owner has since ceased to trust. */
+bool project_trust_is_revoked(const Sandbox *sandbox);
 /* What a sandbox of this user can write to, as a floating aay. Files there are not the user's word, and neither are
  * links. */
 GVariant *sandboxes_writable_folders(uid_t owner);

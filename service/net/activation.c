@@ -97,7 +97,7 @@ static unsigned ports_count_held(uid_t owner) {
     return count;
 }
 
-/* A port that is taken is left out. */
+/* A port that is taken is left out. So is a privileged one, since the daemon's unit lacks CAP_NET_BIND_SERVICE. */
 static GArray *ports_bind(const Sandbox *sandbox, GVariant *wishes) {
     g_autoptr(GPtrArray) rows = dicts_unpack(wishes);
     GArray *ports = g_array_new(false, false, sizeof(HeldPort));

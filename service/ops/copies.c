@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "common/protocol/settings.h"
 #include "service/ops/inside.h"
 #include "service/ops/planner.h"
 
@@ -14,6 +15,10 @@ static GVariant *copies_gather(const Sandbox *sandbox, const Request *request, b
     g_autoptr(GPtrArray) shared = list_new();
     for (unsigned i = 0; i < plan->shares->len; i++)
         list_add(shared, ((const Share *)plan->shares->pdata[i])->path);
+    VolumeUse use;
+    for (const char *const *volume = list_strv(plan->volumes); *volume; volume++)
+        if (volume_use_parse(*volume, NULL, &use, NULL))
+            list_add(shared, use.path);
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_new("copy", value_bytes_list(list_strv(plan->copies)),
                                                               "shared", value_bytes_list(list_strv(shared)), "is-new",
                                                               value_flag(is_new), "caller-env", env, NULL));

@@ -3,18 +3,17 @@
 #include "common/base/ini.h"
 #include "common/protocol/layout.h"
 #include "service/model/audit.h"
+#include "service/model/project.h"
 #include "service/ops/planner.h"
 
 #include <sys/stat.h>
 
-/* The number is the format's version: a copy of each file, named by the SHA-256 of its workspace's path. */
-#define TRUST_FOLDER STATE_FOLDER "/trusted-1"
 #define PROJECTS_PER_USER 1024
 
 static FiberLock writing;
 
 int trust_open(uid_t uid) {
-    g_autofree char *folder = g_strdup_printf(TRUST_FOLDER "/%u", uid);
+    g_autofree char *folder = project_trusted_path(uid, NULL);
     return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -68,9 +67,9 @@ bool trust_record(const Request *request, GError **error) {
         return false;
     if (!revoke && !str_equal(hash, dict_string(request->options, "hash")))
         return error_set(error, ERROR_CONFLICT, PROJECT_FILE " has changed since it was shown: review it again");
-    g_autofree char *folder = g_strdup_printf(TRUST_FOLDER "/%u", uid);
-    g_autofree char *name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, workspace, -1);
-    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *folder = project_trusted_path(uid, NULL);
+    g_autofree char *path = project_trusted_path(uid, workspace);
+    g_autofree char *name = g_path_get_basename(path);
     g_autoptr(GVariant) text = g_variant_lookup_value(project, "text", G_VARIANT_TYPE_BYTESTRING);
     g_autoptr(FiberLock) held = fiber_lock(&writing);
     Copy copy = {folder, name, text, NULL};
@@ -86,10 +85,10 @@ bool trust_record(const Request *request, GError **error) {
 }
 
 bool trust_copy(uid_t uid, const char *from, const char *to, const char *hash, GError **error) {
-    g_autofree char *folder = g_strdup_printf(TRUST_FOLDER "/%u", uid);
-    g_autofree char *old_name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, from, -1);
-    g_autofree char *new_name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, to, -1);
-    g_autofree char *path = g_build_filename(folder, old_name, NULL);
+    g_autofree char *folder = project_trusted_path(uid, NULL);
+    g_autofree char *path = project_trusted_path(uid, from);
+    g_autofree char *new_path = project_trusted_path(uid, to);
+    g_autofree char *new_name = g_path_get_basename(new_path);
     g_autoptr(FiberLock) held = fiber_lock(&writing);
     g_autoptr(GString) text = file_read(AT_FDCWD, path, INI_LIMIT);
     g_autofree char *found =

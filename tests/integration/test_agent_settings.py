@@ -96,6 +96,25 @@ def test_servers_that_need_a_host_or_a_key_are_named(alice):
         {"Authorization": "Bearer " + alice.sh("echo $MCP_DOCS_KEY").strip()}
 
 
+def test_keys_are_left_behind_wherever_they_stand(alice):
+    define(alice, "Settings=~/.mine/settings.json")
+    short = "dummykey"
+    addresses = [f"https://a.test/mcp?serviceApiKey={short}", f"https://a.test/mcp?profile={SECRET}",
+                 f"https://a.test/s/{SECRET}%3D/mcp", f"https://hooks.a.test/services/T0/B0/{short.upper() * 3}",
+                 f"https://a.test/api/webhooks/1/{short * 3}", f"https://a.test/bot1:{SECRET}/send"]
+    kept = {"MAX_THINKING_TOKENS": "31999", "TOKEN_LIMIT": "128k", "BASE": "https://a.test/docs/how-to-use-python-3?page=2"}
+    alice.write("bin/hook.sh", f"#!/bin/sh\nAPI_TOKEN={short}\necho shell\n", 0o755)
+    alice.write("bin/hook.py", f"import sys\ntoken = sys.argv\npassword = '{short}'\nprint('python')\n")
+    alice.write(".mine/settings.json", json.dumps({
+        "env": kept | {"MAXMIND_LICENSE_KEY": short, "RATE_LIMIT_API_KEY": short, "API_TOKENS": short}, "addresses": addresses,
+        "arguments": ["--auth", short, "--github-pat", short, "--compat", "old"],
+        "hooks": [{"command": f"~/bin/hook.sh; python3 ~/bin/hook.py; curl -d x {addresses[3]}"}]}))
+    assert mine(alice, "~/bin/hook.sh; python3 ~/bin/hook.py").stdout == "shell\npython\n"
+    assert alice.sh(f"grep -rliE '{SECRET}|{short}' ~ || true") == ""
+    settings = inside(alice, ".mine/settings.json")
+    assert (settings["env"], settings["arguments"]) == (kept, ["--compat", "old"])
+
+
 def test_changes_on_either_side_are_merged(alice):
     define(alice, "Settings=~/.mine/settings.json")
     alice.write(".mine/settings.json", '{"model": "a", "theme": "dark", "gone": 1}')

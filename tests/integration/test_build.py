@@ -84,6 +84,10 @@ def test_steps_see_the_context_less_ignored_and_hidden_files(builder):
     (builder.project / ".dockerignore").unlink()
     builder.link("project/.dockerignore", builder.home / ".ssh/id_ed25519")
     assert "leads out of" in build(builder, "FROM base\n", status=125).stderr
+    (builder.project / ".dockerignore").unlink()
+    (builder.project / "Dockerfile").unlink()
+    builder.link("project/Dockerfile", builder.home / ".ssh/id_ed25519")
+    assert "leads out of" in builder.refused("image", "build", "app")
 
 
 def test_steps_reach_only_allowed_hosts(builder, far):

@@ -1,4 +1,5 @@
 """`start --devcontainer`, with files in the shapes that public projects use."""
+import gzip
 import io
 import json
 import re
@@ -158,7 +159,7 @@ def test_the_images_label_account_and_volumes(builder, ghcr):
              mounts=["source=modules,target=${containerWorkspaceFolder}/node_modules,type=volume",
                      {"source": "cache", "target": "/home/dev/.cache", "type": "volume"}, "source=/,target=/host,type=bind"])
     builder.ctl("volume", "create", "cache")
-    start(builder)
+    assert re.findall("adds a command: (.*)", start(builder).stderr) == ["echo label >>~/starts"]
     builder.ctl("stop")
     assert builder.sh("echo $A $B $OPTIONS; cat ~/starts ~/.profile /app/index.js node_modules/left-pad") == \
         "label file -a -b\nlabel\n%\nlabel\n%\nowncodepad"
@@ -205,6 +206,39 @@ def test_nothing_is_fetched_or_run_before_trust_which_is_asked_once(builder, far
     assert builder.json("status", "project")["allow"] == [] and "unlisted.test" not in far.lookups
 
 
+def test_a_project_supplies_no_program_for_the_host(builder, ghcr):
+    files = feature_files("tool")
+    ghcr.add_feature("team/tool", gzip.compress(tar(*(entry(path, text) for path, text in files.items()))))
+    ghcr.add_feature("team/large", gzip.compress(tar(entry("devcontainer-feature.json", "{}"), entry("a.sh", "#" * 5_000_000))))
+    ghcr.add_feature("team/huge", bytes(65 << 20))
+    for name in "skopeo", "gzip":
+        builder.write(f"project/bin/{name}", f"#!/bin/sh\ntouch {builder.home}/ran\n", 0o755)
+    builder.env["PATH"] = f"{builder.project}/bin:bin:{builder.env['PATH']}"
+    for name, told in ("tool", "needs your trust"), ("large", "4 MiB"), ("huge", "at most 64 MiB"):
+        describe(builder, image="base", features={f"ghcr.io/team/{name}:1": {}})
+        assert told in builder.refused("start", "--devcontainer")
+    assert not (builder.home / "ran").exists()
+    builder.run("skopeo")
+    assert (builder.home / "ran").exists()
+
+
+def test_what_a_sandbox_can_change_about_a_build_needs_trust_again(builder):
+    builder.write("project/config/credentials/production.key", "dummy-secret")
+    builder.write("project/config/credentials/sources.list", "")
+    builder.write("project/.devcontainer/Dockerfile", "FROM base\nCOPY . /etc/apt/\n")
+    settings = {"postCreateCommand": "true || apt-get update", "build": {"dockerfile": "Dockerfile"}}
+    describe(builder, **settings)
+    start(builder)
+    settings["build"] |= {"context": "../config/credentials", "args": {"A": "b"}}
+    describe(builder, **settings)
+    told = builder.refused("start", "second", "--devcontainer")
+    assert "!   with the files in   config/credentials\n!   with the argument   A=b\n" in told
+    start(builder, "second")
+    assert builder.sh("test -e /etc/apt/sources.list; cat /etc/apt/production.key || true", "second") == ""
+    builder.write("project/config/credentials/sources.list", "deb http://unlisted.test/ ./\n")
+    assert "! let the sandbox reach unlisted.test" in builder.refused("start", "third", "--devcontainer")
+
+
 def test_build_alone_serves_an_imported_template(builder):
     builder.write("project/docker/Dockerfile", "FROM base\nARG WHO\nCOPY page /\nRUN echo $WHO >>/page\n")
     builder.write("project/page", "page\n")
@@ -219,6 +253,9 @@ def test_build_alone_serves_an_imported_template(builder):
 
 def test_what_cannot_be_started_is_explained(builder, ghcr):
     assert "has no .devcontainer/devcontainer.json" in start(builder, status=125).stderr
+    builder.link("project/.devcontainer.json", builder.write("private/other.json", '{"image": "base"}'))
+    assert "leads out of the project" in start(builder, status=125).stderr
+    (builder.project / ".devcontainer.json").unlink()
     for name in "a", "b":
         builder.write(f"project/.devcontainer/{name}/devcontainer.json", '{"image": "base"}')
     assert "choose one" in start(builder, status=125).stderr

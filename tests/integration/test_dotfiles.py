@@ -9,7 +9,8 @@ SECRET = "dummy0secret0value0123456789"
 LEAKING = [f"export GITHUB_TOKEN={SECRET}", f"export OPENAI_API_KEY='{SECRET}'", f'DB_PASSWORD="two words {SECRET}"',
            f"export DATABASE_URL=postgres://me:{SECRET}@db.test/app", f"alias api='curl -H \"Authorization: Bearer {SECRET}\"'",
            f"alias push='tool --token {SECRET}'", f"alias q='mysql -uroot -p{SECRET}'", f"export ODD=ghp_{SECRET}",
-           f"export HTTPS_PROXY=http://{SECRET}@proxy.test", f"export UNNAMED={SECRET}"]
+           f"export HTTPS_PROXY=http://{SECRET}@proxy.test", f"export UNNAMED={SECRET}",
+           f"alias ask='curl https://a.test/v1?q=1&key={SECRET}'", f"HOOK=https://a.test/s/{SECRET}%3D?wait"]
 HARMLESS = ["alias ll='ls -l'", "export TOKEN=$(pass show token)", "export SSH_KEY=~/.ssh/id", "export MAX_TOKENS=4096",
             "export PATH=$HOME/bin:$PATH", "alias up='docker run -u 1000:1000 app'", "export HISTCONTROL=ignoreboth"]
 
@@ -45,6 +46,16 @@ def test_defaults_apply_to_every_sandbox_and_follow_the_originals(alice):
     assert "changed inside" in alice.ctl("start", "older").stderr
     assert alice.sh("cat ~/.inputrc ~/.nanorc", "older") == "second\ninside\n"
     assert (alice.home / ".nanorc").read_text() == "second\n"
+
+
+def test_a_volume_keeps_its_files(alice):
+    alice.write(".config/tool/rc", "host\n")
+    alice.write(".config/other", "host\n")
+    alice.ctl("volume", "create", "kept")
+    alice.ctl("run", "--volume", "kept:/kept", "--", "sh", "-c", "echo volume >/kept/rc")
+    alice.template("own", "[Sandbox]\nCopy=~/.config/tool/rc ~/.config/other\n")
+    alice.start("--template", "own", "--volume", "kept:~/.config/tool")
+    assert alice.sh("cat ~/.config/tool/rc ~/.config/other") == "volume\nhost\n"
 
 
 def test_a_sandbox_cannot_choose_what_is_copied(alice):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import eventually, kill_daemon
+from harness import eventually, host, kill_daemon
 from test_ports import PAGE, get, listeners
 
 SERVER = "sleep 1; exec python3 -m http.server --bind 127.0.0.1 3000"
@@ -86,6 +86,30 @@ def test_a_projects_file_needs_trust(alice):
     alice.ctl("stop")
     alice.start()
     eventually(lambda: (alice.project / "served").exists() and (alice.project / "started").exists())
+
+
+def test_a_visit_runs_nothing_whose_trust_was_revoked(alice):
+    alice.write("project/index.html", PAGE)
+    alice.write("project/.sandbox.conf", f"[Sandbox]\nService=web {SERVER}\nPublish=3000\n")
+    alice.ctl("trust")
+    alice.start()
+    alice.ctl("stop")
+    assert alice.run("curl", "-sS", "-m", "60", "localhost:3000").stdout == PAGE
+    alice.ctl("stop")
+    alice.ctl("trust", "--revoke")
+    assert get(alice, "localhost:3000") == "" and alice.state() == "stopped"
+
+
+def test_a_start_script_that_still_runs_is_work(alice):
+    start(alice, "OnStart=while test -e hold; do sleep 0.1; done", "Service=db exec sleep 7055")
+    alice.ctl("stop")
+    hold = alice.write("project/hold", "")
+    client = alice.spawn("start")
+    eventually(lambda: host("pgrep", "-f", "while test -e hold", check=False))
+    assert "still running" in alice.refused("rm")
+    hold.unlink()
+    assert client.wait(60) == 0
+    alice.ctl("rm")
 
 
 @pytest.mark.all_walls

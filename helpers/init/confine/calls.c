@@ -170,11 +170,15 @@ static void call_queue(const Call *call, const Shape *shape) {
         g_queue_push_tail(&waiting, g_memdup2(&(Waiting){call->listener, call->notice, shape}, sizeof(Waiting)));
 }
 
-/* failure is for a call that has no judge. */
-static void call_judge(const Call *call, int failure) {
+/* Returns an errno value, or 0. failure is for a call that has no judge. */
+static int call_judge(const Call *call, int failure) {
     for (size_t i = 0; i < G_N_ELEMENTS(judged); i++)
         if (call_is(call, judged[i].name))
-            failure = judged[i].judge(call);
+            return judged[i].judge(call);
+    return failure;
+}
+
+static void call_conclude(const Call *call, int failure) {
     if (failure)
         call_answer(call, -failure);
     else
@@ -198,10 +202,12 @@ static bool making_take(Call *call) {
         return false;
     bool is_roots =
         caller_uid(call) == 0 && !serves_child && !caller_is_helper(call) && (!nested || caller_shares(call, "mnt"));
-    if (is_roots && paths_read(call, shape) && making_may_be_refused(call))
+    /* Before the helper, which leaves some calls to the kernel. */
+    int failure = call_judge(call, 0);
+    if (!failure && is_roots && paths_read(call, shape) && making_may_be_refused(call))
         call_queue(call, shape);
     else
-        call_judge(call, 0);
+        call_conclude(call, failure);
     return true;
 }
 
@@ -238,7 +244,7 @@ static void call_take(int listener) {
     else if (call_is(&call, "openat") && (int)call.notice.data.args[2] == SPECIAL_FILE_FLAGS)
         special_file_answer(&call);
     else
-        call_judge(&call, ENOSYS);
+        call_conclude(&call, call_judge(&call, ENOSYS));
 }
 
 void calls_expect(SyscallsKind kind) {
