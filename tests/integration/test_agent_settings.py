@@ -108,7 +108,7 @@ def test_keys_are_left_behind_wherever_they_stand(alice):
     alice.write(".mine/settings.json", json.dumps({
         "env": kept | {"MAXMIND_LICENSE_KEY": short, "RATE_LIMIT_API_KEY": short, "API_TOKENS": short}, "addresses": addresses,
         "arguments": ["--auth", short, "--github-pat", short, "--compat", "old"],
-        "hooks": [{"command": f"~/bin/hook.sh; python3 ~/bin/hook.py; curl -d x {addresses[3]}"}]}))
+        "hooks": [{"command": "~/bin/hook.sh && python3 ~/bin/hook.py"}, {"command": f"curl -d x {addresses[3]}"}]}))
     assert mine(alice, "~/bin/hook.sh; python3 ~/bin/hook.py").stdout == "shell\npython\n"
     assert alice.sh(f"grep -rliE '{SECRET}|{short}' ~ || true") == ""
     settings = inside(alice, ".mine/settings.json")

@@ -376,4 +376,4 @@ def test_a_hard_link_to_a_device_or_fifo_is_left_out_with_it(alice):
     lower = tar(SHELL, entry("null", type=tarfile.CHRTYPE), entry("pipe", type=tarfile.FIFOTYPE), link("a", "./null"),
                 link("b", "pipe"), link("c", "b"), link("bin/ash", "bin/sh"))
     assert paths(imported(alice, oci_archive(lower, tar(link("d", "null"))))[1]) == ["bin", "bin/ash", "bin/sh"]
-    assert "absent" in refusal(alice, tar(SHELL, link("a", "absent")))
+    assert "at 'a': cannot link it" in refusal(alice, tar(SHELL, link("a", "absent")))

@@ -106,10 +106,10 @@ def test_a_start_script_that_still_runs_is_work(alice):
     hold = alice.write("project/hold", "")
     client = alice.spawn("start")
     eventually(lambda: host("pgrep", "-f", "while test -e hold", check=False))
-    assert "still running" in alice.refused("rm")
+    assert "still running" in alice.refused("rm", "project")
     hold.unlink()
     assert client.wait(60) == 0
-    alice.ctl("rm")
+    alice.ctl("rm", "project")
 
 
 @pytest.mark.all_walls

@@ -144,13 +144,23 @@ static bool capabilities_take(const Call *call) {
     return syscall(SYS_capset, &header, capabilities) == 0;
 }
 
+static bool root_is_ours(int root) {
+    struct statx st[2];
+    return statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &st[0]) == 0 &&
+           statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &st[1]) == 0 && st[0].stx_ino == st[1].stx_ino &&
+           st[0].stx_mnt_id == st[1].stx_mnt_id;
+}
+
 bool caller_join(const Call *call) {
     auto_fd int users = call_open(call, "ns/user", O_RDONLY);
     auto_fd int root = call_open(call, "root", O_PATH);
     if (users < 0 || root < 0)
         return false;
     /* EINVAL means that we are in it already. */
-    if ((setns(users, CLONE_NEWUSER) < 0 && errno != EINVAL) || fchdir(root) < 0 || chroot(".") < 0)
+    if (setns(users, CLONE_NEWUSER) < 0 && errno != EINVAL)
+        return false;
+    /* Without --nested, the filter refuses chroot() to the caller and to us alike. */
+    if (!root_is_ours(root) && (fchdir(root) < 0 || chroot(".") < 0))
         return false;
     return capabilities_take(call);
 }
