@@ -52,7 +52,7 @@ int verb_verify(const Arguments *arguments, GError **error) {
         return STATUS_FAILURE;
     GVariant *env = env_collect(arguments);
     g_autoptr(GVariant) lacked = lacks_find(verifier, env);
-    int status = command_run(verifier, arguments, env, timeout, error);
+    int status = command_run(verifier, arguments, dict_new("env", env, NULL), timeout, error);
     g_autoptr(GVariant) ended = sandbox_call(verifier, "Stop", NULL, NULL, NULL, NULL);
     g_autofree char *command = text_command((const char *const *)arguments->command);
     g_autoptr(GVariant) result = g_variant_ref_sink(

@@ -21,6 +21,8 @@ WALLS = ["namespaces", "gvisor", "vm"]
 @pytest.fixture(scope="session", autouse=True)
 def machine():
     host("groupadd", "team")
+    if os.path.exists("/dev/fuse"):  # the instance's own node, with the mode that udev would give it
+        os.chmod("/dev/fuse", 0o666)
     for name, groups in ACCOUNTS.items():
         host("useradd", "--no-log-init", "--shell", "/bin/bash", "--groups", groups, name)
     host("systemctl", "restart", "polkit.service")
@@ -53,6 +55,8 @@ def nothing_left(machine):
     for user in users.values():
         if any(STATE.glob(f"trash-1/{user.uid}/*")):
             user.ctl("trash", "empty", cwd="/")
+        for volume in user.json("volume", "list", cwd="/") if any(STATE.glob(f"volumes-1/{user.uid}/*")) else []:
+            user.ctl("volume", "rm", volume["name"], cwd="/")
     for stores in STATE.glob("checkpoints-1/*"):  # the next test has the same folders
         # The daemon may still be saving its list in there.
         shutil.rmtree(stores.rename(STATE / f"old-checkpoints-{time.time_ns()}"), ignore_errors=True)

@@ -113,9 +113,8 @@ def layers_of(user):
 
 
 def remove_built(user):
-    """All that builds and dev containers leave, but the image debian."""
+    """The sandboxes and images that builds and dev containers leave, but the image debian."""
     for sandbox in user.json("list", cwd="/"):
         user.ctl("rm", "--force", "--purge", sandbox["name"], cwd="/")
-    for kind in "image", "volume":
-        for name in {row["name"] for row in user.json(kind, "list", cwd="/")} - {"debian"}:
-            user.ctl(kind, "rm", name, cwd="/")
+    for name in {image["name"] for image in user.json("image", "list", cwd="/")} - {"debian"}:
+        user.ctl("image", "rm", name, cwd="/")

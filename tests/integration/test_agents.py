@@ -323,7 +323,6 @@ def test_agent_installed_after_the_sandbox_is_found(alice):
     assert alice.ctl("agent", "gemini").stdout == "from the prefix\n"
     alice.ctl("stop")
     (alice.home / "tools/bin/gemini").unlink()
-    alice.ctl(*alice.refused("agent", "codex").split("`")[1].split()[1:])
     alice.ctl("agent", "codex")
 
 

@@ -9,7 +9,7 @@ from engines import Redirecting, hasten, slowly
 from harness import eventually, host
 from images import busybox_root, entry, symlink, tar
 from saved import check_five_forks, resident_start
-from sites import CLIENTS
+from sites import CLIENTS, Site
 from testhost import HELLO, OTHER_V4
 
 ASK = "curl -sS -m 100 --unix-socket /var/run/docker.sock http://engine/version"

@@ -1,4 +1,5 @@
 """Sandboxes with a root of their own."""
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -88,9 +89,10 @@ def test_root_leaves_nothing_of_its_own_in_what_is_shared(dave, mode):
             "file 755\nmade 755\n"
         dave.fails(f"cd {folder}; sudo -u nobody touch other")
     assert "not permitted" in dave.fails("""sudo -u dave python3 -c 'import os; os.open("born", os.O_CREAT, 0o4755)'""")
-    as_owner = f"import ctypes, os; ctypes.CDLL(None).setfsuid({dave.uid}); os.open('born', os.O_CREAT, %s)"
-    assert "not permitted" in dave.fails(f'sudo python3 -c "{as_owner % "0o6755"}"')
-    dave.sh(f'sudo python3 -c "{as_owner % "0o755"}"; rm born')
+    setfsuid = {"x86_64": 122, "aarch64": 151}[os.uname().machine]
+    as_owner = f"""sudo perl -e 'syscall {setfsuid}, {dave.uid}; sysopen F, "born", {os.O_CREAT}, %s or die $!'"""
+    assert "not permitted" in dave.fails(as_owner % "06755")
+    dave.sh(as_owner % "0755" + "; rm born")
     if mode:
         dave.ctl("apply", "--include-risky")
     assert {(path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) for path in dave.project.iterdir()} == \

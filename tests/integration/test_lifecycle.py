@@ -53,7 +53,7 @@ def test_contradicting_options_are_an_error(alice):
                    ["--workspace", docs]):
         message = alice.refused("start", "project", *option)
         assert option[0] in message and "dummy-secret" not in message
-        assert f"sandboxctl {'set' if option[0] == '--allow' else 'rm'} project" in message
+        assert f"sandboxctl {'mount' if option[0] == '--read-write' else 'set'} project" in message
     assert steady(alice.json("status")) == sandbox
 
 

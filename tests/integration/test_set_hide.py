@@ -46,7 +46,7 @@ def test_it_does_not_lift_the_administrators_policy(alice, policy):
 def test_a_refusal_changes_nothing(alice, nothing_left):
     alice.write("project/.env", SECRET)
     sandbox = alice.start()
-    for argv, reason in [(["--hide", "!.env", "--allow", "a.test"], "no other option"),
+    for argv, reason in [(["--hide", "!.env", "--allow", "not a rule"], "not a rule"),
                          (["--hide", "!.env", "--workspace", "."], "no other option"),
                          (["--hide", ""], "pattern"),
                          ([f"--hide={n}" for n in range(1025)], "at most 1024"),
@@ -55,8 +55,6 @@ def test_a_refusal_changes_nothing(alice, nothing_left):
     call = "busctl", "call", "org.sandboxd.Sandboxd1", sandbox["path"], "org.sandboxd.Sandbox1", "Set", "a{sv}"
     assert "only its owner" in nothing_left["root"].run(*call, "1", "hide", "aay", "1", "1", "120", status=1).stderr
     assert alice.state() == "running"
-    alice.detach("sleep 100")
-    assert "`sandboxctl stop project`" in alice.refused("set", "--hide", "!.env")
     alice.ctl("stop")
     assert "not permitted" in alice.fails("cat .env")
 

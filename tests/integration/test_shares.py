@@ -155,7 +155,6 @@ def test_hanging_file_system_holds_up_nobody_else(alice, bob):
 def test_users_own_fuse_mount(alice):
     if not (os.path.exists("/dev/fuse") and shutil.which("bindfs")):
         pytest.skip("needs /dev/fuse and bindfs")
-    os.chmod("/dev/fuse", 0o666)
     source, target = alice.write("real/file", "text").parent, alice.folder("fuse")
     alice.run("bindfs", "--no-allow-other", source, target, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:

@@ -20,12 +20,12 @@ def terminal(alice, wall):
 
 def test_start_opens_a_shell_with_job_control(alice, terminal):
     terminal.sendline("ctl start")
-    terminal.expect("alice@project")
+    terminal.expect("sandbox project]")
     terminal.sendline("echo go-$((1+1)); sleep 600")
     terminal.expect("go-2")
     terminal.expect(pexpect.TIMEOUT, timeout=0.3)
     terminal.sendcontrol("z")
-    terminal.expect("Stopped.*alice@project")
+    terminal.expect("Stopped.*sandbox project]")
     terminal.sendline("disown -a; exit 3")
     terminal.expect("outside> ")
     terminal.sendline("echo status-$?")
@@ -89,7 +89,7 @@ for request in termios.TIOCSTI, termios.TIOCGWINSZ:
 
 def test_shell_survives_the_detach_key_and_a_closed_terminal(alice, terminal):
     terminal.sendline("ctl start")
-    terminal.expect("alice@project")
+    terminal.expect("sandbox project]")
     terminal.sendline("kept=$((6*7)); echo mark-$kept")
     terminal.expect("mark-42")
     terminal.send("\x1c")

@@ -249,7 +249,7 @@ def edit_in_terminal(page, alice):
     palette(page, "Create New Terminal (With Profile)")
     page.see(".quick-input-list", "bash")  # no longer the commands
     choose(page, "Sandbox")
-    page.see(".xterm-rows", "alice@project:")
+    page.see(".xterm-rows", "[sandbox project]")
     # A busy editor may take the focus away while the line is typed.
     for _ in range(3):
         page.click(".terminal-wrapper.active .xterm")
@@ -258,7 +258,7 @@ def edit_in_terminal(page, alice):
             page.see(".xterm-rows", "zone==42")
             break
     else:
-        pytest.fail(page.see(".xterm-rows", "alice@project:"))
+        pytest.fail(page.see(".xterm-rows", "[sandbox project]"))
     assert alice.sh("cat notes") == "new\n" and (alice.project / "notes").read_text() == "old\n"
 
 
