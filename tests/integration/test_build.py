@@ -67,7 +67,7 @@ def test_arguments_stages_and_the_cache(builder):
 
 @pytest.mark.every_release
 def test_steps_see_the_context_less_ignored_and_hidden_files(builder):
-    for name in "kept", "ignored", "logs/a.log", "logs/keep.log", ".env", "sub/.env", "private":
+    for name in "included", "ignored", "logs/a.log", "logs/keep.log", ".env", "sub/.env", "private":
         builder.write(f"project/{name}", "dummy-secret" if "env" in name else "text")
     builder.write(".ssh/id_ed25519", "dummy-secret")
     builder.link("project/link", builder.home / ".ssh/id_ed25519")
@@ -77,7 +77,7 @@ def test_steps_see_the_context_less_ignored_and_hidden_files(builder):
                   f"  env >/env; ls {builder.home} /cache >/seen; touch /all/made; true\r\n")
     builder.ctl("image", "build", "app", "--file", "elsewhere/Build", "project", cwd=builder.home, env={"KEY": "dummy-secret"})
     for folder in "copied", "mounted":
-        assert shown(builder, f"cd /{folder}; find . -type f | sort") == "./kept\n./logs/keep.log\n"
+        assert shown(builder, f"cd /{folder}; find . -type f | sort") == "./included\n./logs/keep.log\n"
     assert shown(builder, "cat /seen; ! grep -rs dummy-secret /env /copied /mounted") == ""
     assert not (builder.project / "made").exists()
 

@@ -90,7 +90,8 @@ def test_root_leaves_nothing_of_its_own_in_what_is_shared(dave, mode):
         dave.fails(f"cd {folder}; sudo -u nobody touch other")
     assert "not permitted" in dave.fails("""sudo -u dave python3 -c 'import os; os.open("born", os.O_CREAT, 0o4755)'""")
     setfsuid = {"x86_64": 122, "aarch64": 151}[os.uname().machine]
-    as_owner = f"""sudo perl -e 'syscall {setfsuid}, {dave.uid}; sysopen F, "born", {os.O_CREAT}, %s or die $!'"""
+    take_ids = f"syscall {setfsuid}, {dave.uid}; syscall {setfsuid + 1}, {dave.gid}"
+    as_owner = f"""sudo perl -e '{take_ids}; sysopen F, "born", {os.O_CREAT}, %s or die $!'"""
     assert "not permitted" in dave.fails(as_owner % "06755")
     dave.sh(as_owner % "0755" + "; rm born")
     if mode:

@@ -48,7 +48,7 @@ def test_a_refusal_changes_nothing(alice, nothing_left):
     sandbox = alice.start()
     for argv, reason in [(["--hide", "!.env", "--allow", "not a rule"], "not a rule"),
                          (["--hide", "!.env", "--workspace", "."], "no other option"),
-                         (["--hide", ""], "pattern"),
+                         (["--hide", ""], "--hide needs a value"),
                          ([f"--hide={n}" for n in range(1025)], "at most 1024"),
                          ([f"--hide={n}{'x' * 100_000}" for n in range(11)], "1 MiB")]:
         assert reason in alice.refused("set", *argv)
