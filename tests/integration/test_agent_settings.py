@@ -81,10 +81,12 @@ def test_servers_that_need_a_host_or_a_key_are_named(alice):
     define(alice, "Settings=~/.mine/settings.json")
     alice.write(".mine/settings.json", "\ufeff// mine\r\n" + json.dumps({"mcpServers": {
         "docs": {"url": "https://allowed.test/mcp", "headers": {"Authorization": f"Bearer {SECRET}"}},
-        "keyed": {"url": f"https://me:{SECRET}@allowed.test/"}, "fetched": {"command": "npx", "args": ["-y", "a", "--token", SECRET]},
+        "keyed": {"url": f"https://me:{SECRET}@allowed.test/"},
+        "fetched": {"command": "npx", "args": ["-y", "a", "--token", SECRET]},
         "absent": {"command": "no-such-program"}}}))
     told = mine(alice, "true").stderr
-    for part in ("`sandboxctl allow project allowed.test`", "`sandboxctl secret set mcp-docs --host allowed.test --env MCP_DOCS_KEY`",
+    for part in ("`sandboxctl allow project allowed.test`",
+                 "`sandboxctl secret set mcp-docs --host allowed.test --env MCP_DOCS_KEY`",
                  "keyed is left out", "`sandboxctl allow project @npm`", "absent cannot run"):
         assert part in told
     assert SECRET not in told + alice.sh("cat ~/.mine/settings.json ~/.sandbox/settings-1/*")
@@ -106,7 +108,8 @@ def test_keys_are_left_behind_wherever_they_stand(alice):
     alice.write("bin/hook.sh", f"#!/bin/sh\nAPI_TOKEN={short}\necho shell\n", 0o755)
     alice.write("bin/hook.py", f"import sys\ntoken = sys.argv\npassword = '{short}'\nprint('python')\n")
     alice.write(".mine/settings.json", json.dumps({
-        "env": kept | {"MAXMIND_LICENSE_KEY": short, "RATE_LIMIT_API_KEY": short, "API_TOKENS": short}, "addresses": addresses,
+        "env": kept | {"MAXMIND_LICENSE_KEY": short, "RATE_LIMIT_API_KEY": short, "API_TOKENS": short},
+        "addresses": addresses,
         "arguments": ["--auth", short, "--github-pat", short, "--compat", "old"],
         "hooks": [{"command": "~/bin/hook.sh && python3 ~/bin/hook.py"}, {"command": f"curl -d x {addresses[3]}"}]}))
     assert mine(alice, "~/bin/hook.sh; python3 ~/bin/hook.py").stdout == "shell\npython\n"
@@ -155,7 +158,8 @@ def clipboard(alice):
     def copy(kind, data):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         alice.run("xclip", "-selection", "clipboard", "-t", kind, input=data, text=False, **quiet)
-        eventually(lambda: alice.run("xclip", "-selection", "clipboard", "-t", kind, "-o", text=False, status=None).stdout == data)
+        eventually(lambda: alice.run("xclip", "-selection", "clipboard", "-t", kind, "-o", text=False,
+                                     status=None).stdout == data)
     yield copy
     display.terminate()
     display.wait(30)
@@ -182,7 +186,8 @@ def test_an_image_is_handed_over_only_at_the_paste_key(alice, clipboard):
 def test_an_agent_that_takes_a_path_gets_one(alice, clipboard):
     define(alice, "Paste=path")
     clipboard("image/png", PNG)
-    with terminal(alice, "mine", "--", "echo ready; read -r line; tail -c 7 $(echo $line | grep -o '/tmp/.*png')") as session:
+    with terminal(alice, "mine", "--",
+                  "echo ready; read -r line; tail -c 7 $(echo $line | grep -o '/tmp/.*png')") as session:
         session.expect("ready")
         session.send("\x16")
         session.expect("png")

@@ -73,9 +73,11 @@ def test_steps_see_the_context_less_ignored_and_hidden_files(builder):
     builder.link("project/link", builder.home / ".ssh/id_ed25519")
     builder.write("project/.sandbox.conf", "[Sandbox]\nHide=private\n")
     builder.write("project/.dockerignore", "\ufeffignored\r\nlogs/*.log\r\n!logs/keep.log\r\n.*ignore\r\n.sandbox.conf\r\n")
-    builder.write("elsewhere/Build", "\ufeffFROM base\r\nCOPY . /copied\r\nRUN --mount=target=/all cp -a /all /mounted; \\\r\n"
+    builder.write("elsewhere/Build",
+                  "\ufeffFROM base\r\nCOPY . /copied\r\nRUN --mount=target=/all cp -a /all /mounted; \\\r\n"
                   f"  env >/env; ls {builder.home} /cache >/seen; touch /all/made; true\r\n")
-    builder.ctl("image", "build", "app", "--file", "elsewhere/Build", "project", cwd=builder.home, env={"KEY": "dummy-secret"})
+    builder.ctl("image", "build", "app", "--file", "elsewhere/Build", "project", cwd=builder.home,
+                env={"KEY": "dummy-secret"})
     for folder in "copied", "mounted":
         assert shown(builder, f"cd /{folder}; find . -type f | sort") == "./included\n./logs/keep.log\n"
     assert shown(builder, "cat /seen; ! grep -rs dummy-secret /env /copied /mounted") == ""
@@ -105,7 +107,8 @@ def test_steps_reach_only_allowed_hosts(builder, far):
 def test_apt_and_registries_work_in_a_step_and_leave_no_trace(dave, repository):  # noqa: F811
     dave.write(".npmrc", "registry=https://sibling.test/npm/\n//sibling.test/npm/:_authToken=dummy-secret\n")
     try:
-        build(dave, "FROM debian\nRUN apt-get -qq update && apt-get -qq install -y greeter && cp $NPM_CONFIG_GLOBALCONFIG /npm\n",
+        build(dave,
+              "FROM debian\nRUN apt-get -qq update && apt-get -qq install -y greeter && cp $NPM_CONFIG_GLOBALCONFIG /npm\n",
               "--allow", "@apt", "--allow", "@npm")
         assert shown(dave, "greet; stat -c %U /var/lib/greeter") == "greetings\ngreeter\n"
         settings = shown(dave, "cat /npm")
@@ -129,7 +132,8 @@ def test_bad_input_is_explained_and_keeps_the_old_image(builder, policy):
     assert "has no Dockerfile" in builder.refused("image", "build", "app")
     good = build(builder, "FROM base\nRUN true\n").stdout.strip()
     for dockerfile, argv, told in [("FROM base\nRUN echo \"$(printf '\\033')]0;x\"; exit 3\n", [], "exit status 3"),
-                                   ("FROM base\nNONSENSE\n", [], "NONSENSE"), ("FROM dir:/etc\n", [], "write [REGISTRY/]NAME"),
+                                   ("FROM base\nNONSENSE\n", [], "NONSENSE"),
+                                   ("FROM dir:/etc\n", [], "write [REGISTRY/]NAME"),
                                    ("FROM $UNSET\n", [], "give each argument"), ("FROM base\n", ["--target", "x"], '"x"'),
                                    ("FROM base\n", ["absent"], "not a folder"), ("#" * 300_000, [], "256 KiB"),
                                    ("FROM base\n", ["--allow", "a b c"], "a b c")]:

@@ -139,7 +139,8 @@ def test_no_value_adds_a_line(alice, breaker):
 def test_a_file_that_cannot_be_used_is_refused(alice):
     image = {"image": "debian"}
     for settings, told in [
-            ({"build": {"dockerfile": "Dockerfile"}}, "cannot find 'Dockerfile'"), ({"dockerFile": "/etc/passwd"}, "outside"),
+            ({"build": {"dockerfile": "Dockerfile"}}, "cannot find 'Dockerfile'"),
+            ({"dockerFile": "/etc/passwd"}, "outside"),
             ({"build": {"dockerfile": "devcontainer.json", "context": "../.."}}, "outside the project"),
             ({"dockerComposeFile": "devcontainer.json"}, "service must name"), ({"forwardPorts": [1]}, "names no image"),
             (image | {"features": ["go"]}, "features must be an object"), (image | {"mounts": "a"}, "must be a list"),

@@ -15,7 +15,8 @@ from images import busybox_root, entry, remove_built, symlink, tar
 from sites import CLIENTS
 from test_ports import get
 
-INSTALL = '#!/bin/sh\necho "{name} $VERSION $_ND_WORD $_REMOTE_USER:$_REMOTE_USER_HOME $_CONTAINER_USER $TOOL" >>/installed\n'
+INSTALL = '#!/bin/sh\n' \
+    'echo "{name} $VERSION $_ND_WORD $_REMOTE_USER:$_REMOTE_USER_HOME $_CONTAINER_USER $TOOL" >>/installed\n'
 OPTIONS = {"version": {"type": "string", "default": "latest"}, "2nd-word": {"type": "boolean", "default": False}}
 WEB_DOCKERFILE = """ARG VARIANT=absent
 FROM ${VARIANT} AS base
@@ -126,8 +127,10 @@ def test_features_are_installed_in_order_with_their_options(builder, ghcr, far):
     publish(ghcr, "a-late", installsAfter=["ghcr.io/team/tool", "ghcr.io/team/not-wanted"],
             postCreateCommand="echo feature >>~/order")
     publish(ghcr, "tool", "wget -qO /fetched http://allowed.test/\n# http://unlisted.test/\n",
-            dependsOn={"ghcr.io/team/needed:1": {"version": "7"}}, containerEnv={"TOOL": "/tool", "PATH": "/tool/bin:${PATH}"},
-            entrypoint="id -u >>/entered", mounts=[{"source": "tool-${devcontainerId}", "target": "/state", "type": "volume"}])
+            dependsOn={"ghcr.io/team/needed:1": {"version": "7"}},
+            containerEnv={"TOOL": "/tool", "PATH": "/tool/bin:${PATH}"},
+            entrypoint="id -u >>/entered",
+            mounts=[{"source": "tool-${devcontainerId}", "target": "/state", "type": "volume"}])
     publish(ghcr, "needed")
     publish(ghcr, "z-first")
     local_feature(builder, "own", privileged=True, entrypoint="touch /privileged")
@@ -140,16 +143,19 @@ def test_features_are_installed_in_order_with_their_options(builder, ghcr, far):
     assert builder.sh("cat /installed").splitlines() == [
         "z-first latest false dev:/home/dev root ", "own 3 false dev:/home/dev root ", "needed 7 false dev:/home/dev root ",
         "tool it's $2 true dev:/home/dev root /tool", "a-late latest false dev:/home/dev root /tool"]
-    assert builder.sh("cat ~/order; sort -u /entered; touch /state/a; test -s /fetched -a ! -e /privileged -a ! -e /tmp/feature; "
+    assert builder.sh("cat ~/order; sort -u /entered; touch /state/a; "
+                      "test -s /fetched -a ! -e /privileged -a ! -e /tmp/feature; "
                       "echo $PATH | grep -o /tool/bin") == "feature\nfile\n0\n/tool/bin\n"
 
 
 def test_the_images_label_account_and_volumes(builder, ghcr):
-    label = [{"remoteUser": "dev", "containerEnv": {"A": "label", "B": "label"}, "postStartCommand": "echo label >>~/starts"}]
+    label = [{"remoteUser": "dev", "containerEnv": {"A": "label", "B": "label"},
+              "postStartCommand": "echo label >>~/starts"}]
     ghcr.add("team/node", busybox_root(
         entry("etc/passwd", "root:x:0:0::/root:/bin/sh\ndev:x:1500:1500::/home/dev:/bin/sh\n"),
         entry("etc/group", "root:x:0:\ndev:x:1500:\ntools:x:999:dev\n"), entry("home/dev/.profile", "own", uid=1500),
-        entry("tools/", gid=999, mode=0o775), entry("app/node_modules/", uid=1500), entry("app/node_modules/left-pad", "pad")),
+        entry("tools/", gid=999, mode=0o775), entry("app/node_modules/", uid=1500),
+        entry("app/node_modules/left-pad", "pad")),
         Labels={"devcontainer.metadata": json.dumps(label)}, Env=["PATH=/bin", "OPTIONS=-a"])
     builder.write("project/index.js", "code")
     describe(builder, image="ghcr.io/team/node", workspaceFolder="/app", containerEnv={"B": "file"},
@@ -209,7 +215,8 @@ def test_nothing_is_fetched_or_run_before_trust_which_is_asked_once(builder, far
 def test_a_project_supplies_no_program_for_the_host(builder, ghcr):
     files = feature_files("tool")
     ghcr.add_feature("team/tool", gzip.compress(tar(*(entry(path, text) for path, text in files.items()))))
-    ghcr.add_feature("team/large", gzip.compress(tar(entry("devcontainer-feature.json", "{}"), entry("a.sh", "#" * 5_000_000))))
+    ghcr.add_feature("team/large",
+                     gzip.compress(tar(entry("devcontainer-feature.json", "{}"), entry("a.sh", "#" * 5_000_000))))
     ghcr.add_feature("team/huge", bytes(65 << 20))
     for name in "skopeo", "gzip":
         builder.write(f"project/bin/{name}", f"#!/bin/sh\ntouch {builder.home}/ran\n", 0o755)
@@ -281,7 +288,8 @@ def test_compose_runs_in_a_virtual_machine(builder, ghcr, vm):
     builder.write("project/.devcontainer/compose.yaml", COMPOSE)
     builder.write("project/.devcontainer/Dockerfile", "FROM ghcr.io/team/base\n")
     builder.write("project/index.html", "page\n")
-    describe(builder, dockerComposeFile="compose.yaml", service="app", runServices=["db"], features={"ghcr.io/team/tool:1": "2"},
+    describe(builder, dockerComposeFile="compose.yaml", service="app", runServices=["db"],
+             features={"ghcr.io/team/tool:1": "2"},
              workspaceFolder="/workspaces/${localWorkspaceFolderBasename}", forwardPorts=[3000, "db:5432"],
              remoteEnv={"MODE": "it's ${containerEnv:TOOL}"}, postAttachCommand="httpd -f -p 127.0.0.1:3000",
              postCreateCommand="{ cat /installed; echo $MODE; wget -qO- db:5432; } >made")

@@ -7,7 +7,8 @@ from harness import CTL
 DEFAULTS = ".config/sandboxd/defaults.conf"
 SECRET = "dummy0secret0value0123456789"
 LEAKING = [f"export GITHUB_TOKEN={SECRET}", f"export OPENAI_API_KEY='{SECRET}'", f'DB_PASSWORD="two words {SECRET}"',
-           f"export DATABASE_URL=postgres://me:{SECRET}@db.test/app", f"alias api='curl -H \"Authorization: Bearer {SECRET}\"'",
+           f"export DATABASE_URL=postgres://me:{SECRET}@db.test/app",
+           f"alias api='curl -H \"Authorization: Bearer {SECRET}\"'",
            f"alias push='tool --token {SECRET}'", f"alias q='mysql -uroot -p{SECRET}'", f"export ODD=ghp_{SECRET}",
            f"export HTTPS_PROXY=http://{SECRET}@proxy.test", f"export UNNAMED={SECRET}",
            f"alias ask='curl https://a.test/v1?q=1&key={SECRET}'", f"HOOK=https://a.test/s/{SECRET}%3D?wait"]
@@ -38,7 +39,8 @@ def test_defaults_apply_to_every_sandbox_and_follow_the_originals(alice):
     alice.start("older")
     alice.write(DEFAULTS, "\ufeff[Sandbox]\r\nCopy=~/.inputrc ~/.nanorc\r\nEnvironment=A=mine B=mine\r\n")
     alice.template("own", "[Sandbox]\nEnvironment=B=template\n")
-    assert alice.ctl("run", "--template", "own", "--", "sh", "-c", "echo $A $B; cat ~/.inputrc").stdout == "mine template\nfirst\n"
+    assert alice.ctl("run", "--template", "own", "--", "sh", "-c",
+                     "echo $A $B; cat ~/.inputrc").stdout == "mine template\nfirst\n"
     alice.start("older")
     alice.sh("echo inside >~/.nanorc", "older")
     for name in ".inputrc", ".nanorc":

@@ -26,7 +26,8 @@ def running(user, *argv):
 
 @pytest.mark.all_walls
 def test_they_run_at_each_start_and_in_a_fork(alice):
-    start(alice, "OnCreate=echo create >>~/order", "OnStart=sleep 0.3; echo start >>%h/order", "OnStart=echo 100%% >>~/order",
+    start(alice, "OnCreate=echo create >>~/order", "OnStart=sleep 0.3; echo start >>%h/order",
+          "OnStart=echo 100%% >>~/order",
           "Service=db echo up in %h; exec sleep 7051", argv=["--review"])
     assert alice.sh("cat ~/order") == "create\nstart\n100%\n"
     eventually(lambda: logs(alice, "db") == f"up in {alice.home}\n")
