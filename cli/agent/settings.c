@@ -151,7 +151,8 @@ static json_object *offer_make(Launch *launch, const char *path, bool only_serve
     g_autoptr(GPtrArray) removed = list_new();
     json_object *offer = NULL;
     omitted_remove(&launch->agent, original, removed);
-    json_object_deep_copy(original, &offer, NULL);
+    if (json_object_deep_copy(original, &offer, NULL) < 0 || !offer)
+        g_error("cannot copy the settings: out of memory");
     settings_redact(offer, removed);
     servers_provide(launch, offer, original);
     scripts_provide(launch, offer, false);
