@@ -43,3 +43,8 @@ else
     PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]:-_sandbox_prompt}
     PROMPT_COMMAND[50]=_sandbox_prompt
 fi
+
+# What an image or a template had in the file that the user's own has replaced.
+_sandbox_original=~/.sandbox/original.${ZSH_VERSION:+zsh}${BASH_VERSION:+bash}rc
+# shellcheck disable=SC1090 # it exists only in a sandbox
+[ ! -r "$_sandbox_original" ] || . "$_sandbox_original"

@@ -99,14 +99,25 @@ static char *template_path(const Plan *plan) {
     return host_settings_path(rest);
 }
 
+/* Since when the template has been made from the present files, in Unix seconds; 0 if it wasn't. */
+static guint64 template_since(const Plan *plan) {
+    g_autofree char *path = template_path(plan);
+    g_autoptr(GString) text = file_read(AT_FDCWD, path, INI_LIMIT);
+    g_autofree char *mark = g_strconcat(plan->digest, " since ", NULL);
+    const char *found = text ? strstr(text->str, mark) : NULL;
+    return found ? g_ascii_strtoull(found + strlen(mark), NULL, 10) : 0;
+}
+
 static bool template_write(const Plan *plan, const Draft *draft, GError **error) {
+    guint64 since = template_since(plan);
     g_autofree char *path = template_path(plan);
     g_autofree char *folder = g_path_get_dirname(path);
     g_autoptr(GString) text = draft_format(draft, "devcontainer.json", error);
     if (!text)
         return false;
-    g_string_append_printf(text, "# `sandboxctl start --devcontainer` replaces this file. Its source: %s\n",
-                           plan->digest);
+    g_string_append_printf(
+        text, "# `sandboxctl start --devcontainer` replaces this file. Its source: %s since %" G_GUINT64_FORMAT "\n",
+        plan->digest, since ? since : (guint64)(g_get_real_time() / SECONDS));
     if (g_mkdir_with_parents(folder, 0700) < 0)
         return error_errno(error, "cannot make %s", folder);
     return g_file_set_contents(path, text->str, (gssize)text->len, error);
@@ -172,17 +183,17 @@ static bool template_provide(Plan *plan, const Arguments *arguments, GError **er
 
 static bool resumed_check(const Plan *plan, GVariant *resumed, GError **error) {
     const char *name = dict_string(resumed, "name");
-    g_autofree char *path = template_path(plan);
-    g_autoptr(GString) text = file_read(AT_FDCWD, path, INI_LIMIT);
+    guint64 since = template_since(plan);
     if (!str_equal(dict_string(resumed, "template"), plan->container.name))
         return error_set(error, ERROR_CONFLICT,
                          "the sandbox '%s' was not made from this dev container: give a new one a name, as in "
                          "`sandboxctl start %s-dev --devcontainer`",
                          name, name);
-    if (text && !strstr(text->str, plan->digest))
-        print_message("the dev container has changed since '%s' was made; `sandboxctl start NEW-NAME --devcontainer` "
-                      "makes a sandbox with the changes",
-                      name);
+    if (since == 0 || since > dict_number(resumed, "created"))
+        print_message("the dev container has changed since '%s' was made. To rebuild it, run `sandboxctl stop %s` and "
+                      "`sandboxctl rm %s`, and then this command: the project and the volumes stay, and the home goes "
+                      "to the trash",
+                      name, name, name);
     return true;
 }
 

@@ -142,7 +142,7 @@ static char *dockerfile_build(const Builder *builder, const Recipe *recipe, GPtr
     g_autofree char *dockerfile = ignored ? builder_put(builder, "Dockerfile", recipe->dockerfile, error) : NULL;
     if (!dockerfile)
         return NULL;
-    g_autoptr(GPtrArray) step = list_from(STRV("build", recipe->context, ignored, "--file", dockerfile));
+    g_autoptr(GPtrArray) step = list_from(STRV("build", recipe->context, ignored, dockerfile));
     for (unsigned i = 0; i < bases->len; i++) {
         GVariant *base = bases->pdata[i];
         g_autofree char *alias = base_alias(base);

@@ -119,7 +119,8 @@ bool builder_start(Builder *builder, const char *workspace, GVariant *rules, GPt
 
 void builder_clear(Builder *builder) {
     g_autoptr(GVariant) sandbox = builder->sandbox;
-    g_autoptr(GVariant) ended = sandbox ? sandbox_call(sandbox, "Stop", NULL, NULL, NULL, NULL) : NULL;
+    g_autoptr(GVariant) how = g_variant_ref_sink(dict_new("force", value_flag(true), "purge", value_flag(true), NULL));
+    g_autoptr(GVariant) removed = sandbox ? sandbox_call(sandbox, "Remove", NULL, how, NULL, NULL) : NULL;
     fds_clear(&builder->lease);
     g_free(builder->folder);
 }

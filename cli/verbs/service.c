@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/file-jobs.h"
 
 #define USAGE                                                                                                          \
     "the usage is `sandboxctl service add [NAME] SERVICE -- COMMAND...`, `service rm [NAME] SERVICE`, "                \
@@ -19,13 +20,26 @@ static char *line_build(char **words) {
     return g_strjoinv(" ", (char **)list_strv(quoted));
 }
 
-static GVariant *service_show(GVariant *service, GPtrArray *processes) {
+/* The status of its last run, while it waits for the next; otherwise NULL. Only its output tells. */
+static GVariant *status_if_waiting(GVariant *sandbox, GVariant *process) {
+    g_autofree char *id = value_show(process, "id");
+    g_autofree char *log = NULL;
+    g_spawn_sync(NULL, (char **)STRV("/proc/self/exe", "logs", dict_string(sandbox, "name"), id), NULL,
+                 G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &log, NULL, NULL);
+    const char *ended = log ? g_strrstr(log, SERVICE_ENDED) : NULL;
+    if (!ended || strstr(ended, SERVICE_RESTARTED))
+        return NULL;
+    return value_number(g_ascii_strtoull(ended + strlen(SERVICE_ENDED), NULL, 10));
+}
+
+static GVariant *service_show(GVariant *sandbox, GVariant *service, GPtrArray *processes) {
     GVariant *latest = NULL;
     for (unsigned i = 0; i < processes->len; i++)
         if (str_equal(dict_string(processes->pdata[i], "service"), dict_string(service, "name")))
             latest = processes->pdata[i];
-    bool runs = latest && !dict_has(latest, "exit-status");
-    return dict_with(service, "state", value_text(runs ? dict_string(latest, "state") : "stopped"), NULL);
+    const char *state = latest && !dict_has(latest, "exit-status") ? dict_string(latest, "state") : "stopped";
+    GVariant *status = str_equal(state, "running") ? status_if_waiting(sandbox, latest) : NULL;
+    return dict_with(service, "state", value_text(status ? "restarting" : state), "status", status, NULL);
 }
 
 static void services_print(GVariant *sandbox, bool json, GError **error) {
@@ -34,9 +48,9 @@ static void services_print(GVariant *sandbox, bool json, GError **error) {
     g_autoptr(GPtrArray) services = dict_children(sandbox, "services");
     g_autoptr(GPtrArray) rows = dicts_new();
     for (unsigned i = 0; i < services->len; i++)
-        dicts_add(rows, service_show(services->pdata[i], processes));
+        dicts_add(rows, service_show(sandbox, services->pdata[i], processes));
     g_autoptr(GVariant) shown = g_variant_ref_sink(dicts_pack(rows));
-    print_list(list ? shown : NULL, json, STRV("name", "state", "command"));
+    print_list(list ? shown : NULL, json, STRV("name", "state", "status", "command"));
 }
 
 int verb_service(const Arguments *arguments, GError **error) {

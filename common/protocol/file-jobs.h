@@ -24,3 +24,7 @@
 /* The most bytes that read gives, and the most entries that list gives. */
 #define READ_LIMIT 65536
 #define LIST_LIMIT 500
+
+/* What `/.sandbox/files service LINE` prints on stderr between two runs. The status follows the first. */
+#define SERVICE_ENDED "sandbox: the service ended with status "
+#define SERVICE_RESTARTED "sandbox: starting the service again\n"

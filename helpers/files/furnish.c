@@ -65,6 +65,17 @@ static GHashTable *record_read(const char *path) {
     return record;
 }
 
+/* An image or a template's Setup= may have put a toolchain's settings there. The shell reads them before the user's. */
+static void shell_settings_keep(const char *path) {
+    for (const char *const *name = STRV(".bashrc", ".zshrc"); *name; name++) {
+        g_autofree char *usual = g_build_filename(g_get_home_dir(), *name, NULL);
+        g_autofree char *kept = g_strconcat(g_get_home_dir(), "/.sandbox/original", *name, NULL);
+        g_autoptr(GString) text = str_equal(path, usual) ? file_read(AT_FDCWD, path, INPUT_LIMIT) : NULL;
+        if (text)
+            file_write(kept, text->str, text->len, false, NULL);
+    }
+}
+
 /* Takes the file out of the old record, and adds it to the new one. */
 static void copy_update(GVariant *file, bool replaces, GHashTable *before, GString *after) {
     const char *path = dict_string(file, "path");
@@ -76,6 +87,8 @@ static void copy_update(GVariant *file, bool replaces, GHashTable *before, GStri
     g_autoptr(GError) error = NULL;
     /* A new sandbox's home has only what an image or a template gave it. A link there leads to one of our own files. */
     bool is_initial = replaces && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
+    if (!current && is_initial && !offered)
+        shell_settings_keep(path);
     if (!current && (!present || str_equal(present, offered) || is_initial))
         file_write(path, data.at, data.left, dict_flag(file, "executable"), &error);
     else if (!current && !str_equal(offered, wanted))

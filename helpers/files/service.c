@@ -1,4 +1,5 @@
 /* Keeps a service running. Its processes stay in our process group, so they get each signal that we do. */
+#include "common/protocol/file-jobs.h"
 #include "helpers/files/files.h"
 
 #include <signal.h>
@@ -56,11 +57,11 @@ int job_service(const char *line) {
         /* What it has left behind may hold its port. */
         kill(0, SIGTERM);
         delay = deadline_passed(steady_at) ? FIRST_DELAY : delay;
-        dprintf(STDERR_FILENO, "sandbox: the service ended with status %d, and starts again in %g s\n", status,
-                (double)delay / SECONDS);
+        dprintf(STDERR_FILENO, SERVICE_ENDED "%d, and starts again in %g s\n", status, (double)delay / SECONDS);
         for (gint64 deadline = deadline_in(delay); !ending && !deadline_passed(deadline);)
             signal_await(deadline);
         if (ending)
             return status;
+        dprintf(STDERR_FILENO, SERVICE_RESTARTED);
     }
 }

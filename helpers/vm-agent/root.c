@@ -107,7 +107,9 @@ static bool scratch_mount(GError **error) {
 static bool own_folder_mount(GError **error) {
     if (!tmpfs_mount("/.sandbox", "mode=755", error))
         return false;
-    for (const char *const *path = STRV(GUEST_HOST, FILES_INSIDE, BUNDLE_INSIDE, VM_MODPROBE); *path; path++) {
+    for (const char *const *path =
+             STRV(GUEST_HOST, FILES_INSIDE, BUNDLE_INSIDE, VM_MODPROBE, DEVCONTAINER_INSIDE, COMPOSE_INSIDE);
+         *path; path++) {
         g_autofree char *source = g_strconcat(SYSTEM_EXPORT, *path, NULL);
         if (access(source, F_OK) == 0 && !root_bind(source, *path, error))
             return false;

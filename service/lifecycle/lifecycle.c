@@ -28,6 +28,7 @@
 #include "service/storage/trash-put.h"
 #include "service/storage/tree.h"
 #include "service/storage/unapplied.h"
+#include "service/storage/volume.h"
 
 #define ENDINGS_LIMIT 8
 /* The client has left by then. */
@@ -260,6 +261,8 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
+    if (!volumes_check_free(sandbox, error))
+        return start_failed(sandbox);
     bool resumes = sandbox_is_suspended(sandbox);
     gint64 ran = resumes ? sandbox->record->memory->ran : 0;
     if (resumes && sandbox_has_processes(sandbox))

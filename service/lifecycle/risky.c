@@ -212,7 +212,8 @@ void risky_tell(const Sandbox *sandbox, bool created, GPtrArray *notices) {
 
     g_autofree char *hidden = names_join(sandbox->record->hidden);
     g_autofree char *risky = names_join(changed);
-    g_autofree char *way = sandbox_is_ephemeral(sandbox) || sandbox_is_reviewed(sandbox)
+    g_autofree char *way = sandbox_is_ephemeral(sandbox) ? g_strdup("run this again with --hide '!NAME'")
+                           : sandbox_is_reviewed(sandbox)
                                ? g_strdup("make the sandbox with --hide '!NAME'")
                                : g_strdup_printf("run `sandboxctl set %s --hide '!NAME'`", sandbox->name);
     if (created && sandbox->record->hidden->len > 0)

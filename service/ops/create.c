@@ -357,6 +357,10 @@ static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *plann
     if (!workspace_agrees(sandbox, request->options, error) || !options_agree(sandbox, settled, error) ||
         !settings_agree(sandbox, request->options, error) || !paths_readmit(sandbox, request, error))
         return false;
+    g_autoptr(FiberLock) held = sandbox->record->pending && sandbox_is_up(sandbox) ? sandbox_claim(sandbox) : NULL;
+    if (held && !pending_apply_locked(sandbox, request, creation->notices, error))
+        return false;
+    g_clear_pointer(&held, fiber_unlock);
     lending_adopt_agent(sandbox, request->caller, request->options);
     /* People carry their machines from one network to another. */
     if (proxy_adopt(sandbox, request->options, creation->notices)) {

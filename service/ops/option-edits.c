@@ -60,6 +60,13 @@ static bool unset_check(const Plan *plan, const char *word, GError **error) {
     g_autofree char *shown = text_quote(word);
     if (g_strv_contains(FLAGS, word))
         return true;
+    const char *name = unset_value(word, "env");
+    const char *given = name ? g_environ_getenv((char **)list_strv(plan->plain_env), name) : NULL;
+    if (given && str_equal(given, g_environ_getenv((char **)list_strv(plan->env), name)))
+        return error_set(error, ERROR_CONFLICT,
+                         "%s does not come from --env, but from the template or the defaults: give it another value "
+                         "with --env, or choose another template",
+                         shown);
     for (const char *const *option = STRV("env", "device", "volume"); *option; option++) {
         g_autoptr(GPtrArray) list = list_from(list_strv(plan_list(plan, *option)));
         if (!unset_value(word, *option))

@@ -108,7 +108,7 @@ static bool changes_store(Sandbox *sandbox, GVariant *changes, GPtrArray *approv
 }
 
 /* Its services come back by themselves, so they are no reason to wait. */
-static bool pending_apply(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
+bool pending_apply_locked(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
     bool had_services = g_hash_table_size(sandbox->processes) > 0;
     if (!sandbox->record->pending)
         return true;
@@ -151,5 +151,5 @@ bool sandbox_reconfigure(Sandbox *sandbox, const Request *request, GPtrArray *no
             notices,
             g_strdup_printf("a running service keeps its variables until `sandboxctl service restart %s SERVICE`",
                             sandbox->name));
-    return pending_apply(sandbox, request, notices, error);
+    return pending_apply_locked(sandbox, request, notices, error);
 }

@@ -7,3 +7,5 @@
 #define RECONFIGURED STRV("template", "env", "hide", "device", "volume", "nested", "gpu", "allow-32-bit", "unset")
 
 bool sandbox_reconfigure(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error);
+/* Stops the sandbox if a change waits for that and nothing runs, and otherwise says that it still waits. */
+bool pending_apply_locked(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error);

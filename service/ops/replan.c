@@ -315,6 +315,8 @@ static void creation_warn(const Sandbox *sandbox, const Plan *earlier, const Pro
         list_add(notices, "Image= has changed, but a sandbox keeps its root: make a new one to use that image");
     if ((plan->setup->len > 0 || plan->on_create->len > 0) && !coded_equal(earlier, plan, STRV("setup", "on-create")))
         list_add(notices, "Setup= and OnCreate= run only for a new sandbox, so run what is new in them yourself");
+    if (plan->on_start->len > 0 && sandbox_is_up(sandbox) && !coded_equal(earlier, plan, STRV("on-start")))
+        list_add(notices, "OnStart= has changed, and runs at the next start");
 }
 
 static void project_tell(Sandbox *sandbox, const Request *request, const Plan *plan, GPtrArray *notices) {

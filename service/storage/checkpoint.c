@@ -265,9 +265,10 @@ GVariant *checkpoints_describe_uncovered(const Sandbox *sandbox) {
             !(repository && path_within(path, repository)))
             uncovered_add(all, path, "it is outside the workspace");
     }
+    VolumeUse use;
     for (const char *const *volume = list_strv(plan->volumes); *volume; volume++)
-        if (!g_str_has_suffix(*volume, ":ro") && strchr(*volume, ':'))
-            uncovered_add(all, strchr(*volume, ':') + 1, "it is a volume");
+        if (volume_use_parse(*volume, NULL, &use, NULL) && !use.read_only)
+            uncovered_add(all, use.path, "it is a volume");
     g_autoptr(CheckpointStore) store = checkpoint_store_find(sandbox->owner, sandbox_workspace(sandbox));
     for (unsigned i = 0; store && i < store->uncovered->len; i++)
         uncovered_add(all, dict_string(store->uncovered->pdata[i], "path"),

@@ -98,6 +98,38 @@ GVariant *volumes_describe(uid_t owner) {
     return dicts_pack(volumes);
 }
 
+static bool plan_owns_files_in(const Plan *plan, const char *name) {
+    VolumeUse use;
+    for (const char *const *text = list_strv(plan->volumes); *text; text++)
+        if (volume_use_parse(*text, NULL, &use, NULL) && use.keeps_owners && str_equal(use.name, name))
+            return true;
+    return false;
+}
+
+static bool sandbox_starts_programs(const Sandbox *sandbox) {
+    const Plan *plan = sandbox->record->plan;
+    return plan->services->len > 0 || plan->on_start->len > 0 ||
+           (sandbox->state == STATE_NEW && plan->on_create->len > 0);
+}
+
+bool volumes_check_free(const Sandbox *sandbox, GError **error) {
+    g_autoptr(GPtrArray) all = sandbox_starts_programs(sandbox) ? sandboxes_of(sandbox->owner) : list_new();
+    VolumeUse use;
+    for (const char *const *text = list_strv(sandbox->record->plan->volumes); *text; text++) {
+        bool has_owners = volume_use_parse(*text, NULL, &use, NULL) && use.keeps_owners;
+        for (unsigned i = 0; has_owners && i < all->len; i++) {
+            const Sandbox *other = all->pdata[i];
+            bool lives = sandbox_is_up(other) || other->network || sandbox_is_suspended(other);
+            if (other != sandbox && lives && plan_owns_files_in(other->record->plan, use.name))
+                return error_set(error, ERROR_BUSY,
+                                 "'%s' is using the volume '%s', and a second server on the same files would lose "
+                                 "data: run `sandboxctl stop %s` first",
+                                 other->name, use.name, other->name);
+        }
+    }
+    return true;
+}
+
 static bool place_is_taken(const Plan *plan, GPtrArray *stored, const char *path) {
     for (unsigned i = 0; i < stored->len; i++)
         if (str_equal(dict_string(stored->pdata[i], "path"), path))

@@ -139,7 +139,9 @@ def test_bad_input_is_explained_and_keeps_the_old_image(builder, policy):
                                    ("FROM base\n", ["--allow", "a b c"], "a b c")]:
         assert told in build(builder, dockerfile, *argv, status=125).stderr
     assert good in [image["digest"] for image in builder.json("image", "list")] and images(builder) == ["app", "base"]
-    assert "only for" in builder.refused("image", "list", "--target", "x")
+    assert "only for" in builder.refused("image", "list", "--target", "x") and builder.json("trash") == []
+    here = build(builder, "FROM base\nRUN <<END\nset -e\nEND\n", status=None)
+    assert here.returncode == 0 or "need buildah 1.33" in here.stderr
     policy("Images=none")
     assert "forbids images" in build(builder, "FROM base\n", status=125).stderr
 

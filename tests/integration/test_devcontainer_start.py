@@ -4,6 +4,7 @@ import io
 import json
 import re
 import tarfile
+import time
 from pathlib import Path
 
 import pexpect
@@ -148,6 +149,14 @@ def test_features_are_installed_in_order_with_their_options(builder, ghcr, far):
                       "echo $PATH | grep -o /tool/bin") == "feature\nfile\n0\n/tool/bin\n"
 
 
+@pytest.mark.all_walls
+def test_an_account_and_a_volume_behind_each_wall(builder):
+    describe(builder, image="base", remoteUser="dev", mounts=["source=state,target=/state,type=volume"],
+             postStartCommand="echo started >>/state/log")
+    builder.ctl("start", "--devcontainer", "--yes")
+    assert builder.sh("cat /state/log; id -u dev") == f"started\n{builder.uid}\n"
+
+
 def test_the_images_label_account_and_volumes(builder, ghcr):
     label = [{"remoteUser": "dev", "containerEnv": {"A": "label", "B": "label"},
               "postStartCommand": "echo label >>~/starts"}]
@@ -210,6 +219,11 @@ def test_nothing_is_fetched_or_run_before_trust_which_is_asked_once(builder, far
     assert "has changed since" in builder.ctl("start", "project", "--devcontainer").stderr
     assert "! let the sandbox reach unlisted.test" in builder.refused("start", "third", "--devcontainer")
     assert builder.json("status", "project")["allow"] == [] and "unlisted.test" not in far.lookups
+    eventually(lambda: time.time() > builder.json("status", "project")["created"] + 1)
+    describe(builder, **settings | {"postStartCommand": "true"})
+    builder.ctl("start", "third", "--devcontainer", "--yes")
+    assert "has changed since" in builder.ctl("start", "project", "--devcontainer").stderr
+    assert builder.ctl("start", "third", "--devcontainer").stderr == ""
 
 
 def test_a_project_supplies_no_program_for_the_host(builder, ghcr):

@@ -89,6 +89,13 @@ def test_init_offers_a_file_and_adds_only_what_is_missing(alice):
     assert alice.ctl("run", "--", "bash", "-lic", "hello; echo $EDITOR").stdout == "from-alias\nvim\n"
 
 
+def test_a_templates_shell_settings_are_read_before_ones_own(alice):
+    alice.write(".bashrc", "BOTH=mine\n")
+    alice.template("tool", "[Sandbox]\nCopy=~/.bashrc\nSetup=echo TOOL=set BOTH=tool >>~/.bashrc\n")
+    alice.start("--template", "tool")
+    assert alice.sh("bash -ic 'echo $TOOL $BOTH'") == "set mine\n"
+
+
 @pytest.mark.parametrize("argv, prompt", [([], ""), (["--image", "debian"], ""), ([], "PS1='mine> '\n")])
 def test_the_default_shell(dave, argv, prompt):
     dave.write(".bashrc", f"alias hello='echo from-$((1+1))'\n{prompt}")

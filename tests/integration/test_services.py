@@ -47,7 +47,8 @@ def test_a_service_is_restarted_with_a_growing_delay_and_survives_the_daemon(ali
     assert len(alice.pids("^sleep 7052")) <= 1
     before = alice.pids("^sleep 7053")
     kill_daemon()
-    assert alice.pids("^sleep 7053") == before and running(alice) == {"weak", "steady"}
+    assert alice.pids("^sleep 7053") == before and "steady" in running(alice)
+    eventually(lambda: ("restarting", 3) in [(row["state"], row.get("status")) for row in alice.json("service", "list")])
     alice.sh("pkill -KILL -f '^sleep 7053'")
     eventually(lambda: alice.pids("^sleep 7053") not in ([], before))
 
@@ -122,6 +123,34 @@ def test_an_idle_service_stops_and_the_next_visit_is_served(alice, bob):
     alice.ctl("set", "--auto-stop", "never")
     assert get(bob, "localhost:3000") == "" and alice.state() != "running"
     assert alice.run("curl", "-sS", "-m", "150", "localhost:3000").stdout == PAGE and alice.state() == "running"
+
+
+def test_each_of_many_ports_starts_it(alice):
+    start(alice, f"Service=web {SERVER}", *(f"Publish={port}" for port in range(2990, 3001)))
+    alice.ctl("stop")
+    assert all(listeners(port) for port in range(2990, 3001))
+    kill_daemon()
+    assert alice.state() == "stopped" and alice.run("curl", "-sS", "-m", "150", "localhost:3000").stdout == PAGE
+
+
+def test_two_sandboxes_never_start_their_servers_on_the_same_data(dave):
+    dave.ctl("volume", "create", "data")
+    start(dave, "Image=debian", "Volume=data:/data:owners", "Service=db echo run >>/data/runs; exec sleep 7056")
+    eventually(lambda: dave.pids("^sleep 7056"))
+    assert "`sandboxctl stop project`" in dave.refused("start", "second", "--template", "served")
+    assert "`sandboxctl stop project`" in dave.refused("fork", "project", "copy")
+    assert dave.ctl("run", "--image", "debian", "--volume", "data:/data:owners", "--", "cat", "/data/runs").stdout == "run\n"
+    dave.ctl("stop", "project")
+    dave.ctl("start", "second", "--template", "served")
+    eventually(lambda: dave.sh("cat /data/runs", "second") == "run\nrun\n")
+    assert "`sandboxctl stop second`" in dave.refused("exec", "project", "--", "true")
+
+
+def test_a_new_start_script_is_announced(alice):
+    start(alice, "Service=db exec sleep 7057")
+    alice.template("other", "[Sandbox]\nOnStart=touch ~/ran\n")
+    alice.detach("sleep 600")
+    assert "OnStart= has changed" in alice.ctl("set", "--template", "other").stderr
 
 
 def test_the_port_is_held_across_a_restart_and_let_go_with_the_service(alice):

@@ -21,6 +21,7 @@ def test_variables_come_and_go(alice):
     assert "dummy-secret" not in alice.ctl("log").stdout
     alice.ctl("set", "--unset", "env=A", "--unset", "env=B")
     assert alice.sh("echo $A ${B-unset}") == "template unset\n"
+    assert "from the template" in alice.refused("set", "--unset", "env=A")
     assert "has no" in alice.refused("set", "--unset", "env=B") and "--unset takes" in alice.refused("set", "--unset", "x")
 
 
@@ -45,7 +46,12 @@ def test_a_change_waits_for_the_next_start_while_something_runs(alice):
     assert alice.pids("^sleep 7062") and alice.json("status")["pending"]
     alice.ctl("stop")
     assert alice.sh(f"{NESTS}; echo $A") == "b\n" and "pending" not in alice.json("status")
+    job = alice.detach("sleep 7062")
     alice.ctl("set", "--unset", "nested")
+    assert "next start" in alice.ctl("start").stderr
+    alice.ctl("kill", job)
+    alice.ctl("wait", job, status=143)
+    alice.ctl("start")
     alice.fails(NESTS)
 
 
