@@ -119,8 +119,7 @@ char *features_build(Container *container, GPtrArray *features, const Builder *b
     container->image_user = g_strndup(about, strcspn(about, "\n"));
     label_parse(strchr(about, '\n'), container->entries);
     g_autofree char *folder = g_build_filename(builder->folder, "features", NULL);
-    g_autofree char *path = g_build_filename(folder, "Dockerfile", NULL);
-    g_autoptr(GPtrArray) step = list_from(STRV("build", folder, "/dev/null", path));
+    g_autoptr(GPtrArray) step = list_from(STRV("build", folder, "/dev/null"));
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "FROM %s\nUSER root\n", id);
     if (!steps_append(text, container, features, folder, step, error))
@@ -132,7 +131,7 @@ char *features_build(Container *container, GPtrArray *features, const Builder *b
     g_autofree char *dockerfile = builder_put(builder, "Dockerfile.features", text->str, error);
     if (!dockerfile)
         return NULL;
-    g_ptr_array_add(step, g_strconcat("--file=", dockerfile, NULL));
+    g_ptr_array_insert(step, 3, g_steal_pointer(&dockerfile));
     return builder_ask(builder, list_strv(step), error);
 }
 

@@ -17,6 +17,7 @@
 /* Only the pages that a fiber touches cost memory. */
 #define STACK_SIZE ((size_t)512 * 1024)
 #define GUARD_SIZE ((size_t)64 * 1024)
+#define POLL_LIMIT 4
 #define EVENTS_PER_TURN 64
 #define STACKS_KEPT 8
 /* The daemon's threads and workers count against one TasksMax=. */
@@ -179,7 +180,7 @@ static int watch_add(const struct pollfd *wanted, gsize wait) {
 }
 
 static void fiber_watch(const struct pollfd *fds, size_t count, gint64 deadline) {
-    g_autofree int *watched = g_new(int, count);
+    int watched[POLL_LIMIT];
     gsize wait = ++scheduler.last_wait;
     g_hash_table_insert(scheduler.waits, GSIZE_TO_POINTER(wait), current);
     for (size_t i = 0; i < count; i++)
@@ -196,7 +197,7 @@ static void fiber_watch(const struct pollfd *fds, size_t count, gint64 deadline)
 }
 
 bool fiber_poll(struct pollfd *fds, size_t count, gint64 deadline) {
-    g_assert(current);
+    g_assert(current && count <= POLL_LIMIT);
     do {
         fiber_watch(fds, count, deadline);
         if (poll(fds, count, 0) > 0)

@@ -5,9 +5,10 @@
 #include "service/backend/backend.h"
 #include "service/net/ports.h"
 
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-/* Each takes two of the daemon's descriptors. */
+/* Each takes up to four of the daemon's descriptors. */
 #define PORTS_PER_USER 256
 #define REFUSAL_DELAY (10 * MSEC)
 #define FAILURE_DELAY (2 * SECONDS)
@@ -23,6 +24,7 @@ struct Activation {
     void (*start)(Sandbox *sandbox);
     GVariant *wishes;
     GArray *ports; /* of HeldPort */
+    int epoll;     /* of their listeners, which activation_end() closes while the fiber waits */
     int ended;     /* an eventfd, which wakes the fiber */
     int visitor;
     guint16 visited; /* the port inside that the visitor wants */
@@ -53,22 +55,19 @@ void activation_end(Sandbox *sandbox) {
 
 /* Whether a connection of the owner's has come. */
 static bool visitor_await(Activation *activation) {
-    unsigned count = 2 * activation->ports->len;
-    g_autofree struct pollfd *fds = g_new(struct pollfd, count + 1);
-    for (unsigned i = 0; i < count; i++)
-        fds[i] = (struct pollfd){port_at(activation, i / 2)->fds[i % 2], POLLIN};
-    fds[count] = (struct pollfd){activation->ended, POLLIN};
-    fiber_poll(fds, count + 1, DEADLINE_NEVER);
-    for (unsigned i = 0; i < count && activation_is_current(activation); i++) {
-        auto_fd int client = fds[i].revents ? accept4(fds[i].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
-        uid_t uid = 0;
-        if (client < 0 || !loopback_find_peer(client, &uid) || uid != activation->sandbox->owner)
-            continue;
-        activation->visitor = fd_steal(&client);
-        activation->visited = port_at(activation, i / 2)->port;
-        return true;
-    }
-    return false;
+    struct pollfd fds[] = {{activation->epoll, POLLIN}, {activation->ended, POLLIN}};
+    struct epoll_event event;
+    fiber_poll(fds, G_N_ELEMENTS(fds), DEADLINE_NEVER);
+    if (!activation_is_current(activation) || epoll_wait(activation->epoll, &event, 1, 0) != 1)
+        return false;
+    const HeldPort *held = port_at(activation, event.data.u32 / 2);
+    auto_fd int client = accept4(held->fds[event.data.u32 % 2], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    uid_t uid = 0;
+    if (client < 0 || !loopback_find_peer(client, &uid) || uid != activation->sandbox->owner)
+        return false;
+    activation->visitor = fd_steal(&client);
+    activation->visited = held->port;
+    return true;
 }
 
 static void activation_main(void *data) {
@@ -84,6 +83,7 @@ static void activation_main(void *data) {
     }
     g_array_unref(activation->ports);
     g_variant_unref(activation->wishes);
+    close(activation->epoll);
     close(activation->ended);
 }
 
@@ -113,6 +113,18 @@ static GArray *ports_bind(const Sandbox *sandbox, GVariant *wishes) {
     return ports;
 }
 
+/* Each event names its listener by its place among them all. */
+static int ports_watch(const GArray *ports) {
+    auto_fd int epoll = epoll_create1(EPOLL_CLOEXEC);
+    for (unsigned i = 0; i < 2 * ports->len; i++) {
+        int listener = g_array_index(ports, HeldPort, i / 2).fds[i % 2];
+        struct epoll_event event = {.events = EPOLLIN, .data.u32 = i};
+        if (listener >= 0 && epoll_ctl(epoll, EPOLL_CTL_ADD, listener, &event) < 0)
+            return -1;
+    }
+    return fd_steal(&epoll);
+}
+
 /* Whether anything could answer a visitor after a start. */
 static bool sandbox_would_serve(const Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
@@ -132,11 +144,12 @@ void activation_sync(Sandbox *sandbox, void (*start)(Sandbox *sandbox)) {
     activation_end(sandbox);
     auto_fd int ended = wishes && g_variant_n_children(wishes) > 0 ? eventfd(0, EFD_CLOEXEC) : -1;
     g_autoptr(GArray) ports = ended >= 0 ? ports_bind(sandbox, wishes) : NULL;
-    if (!ports || ports->len == 0)
+    int epoll = ports && ports->len > 0 ? ports_watch(ports) : -1;
+    if (epoll < 0)
         return;
     sandbox->activation = g_new(Activation, 1);
-    *sandbox->activation = (Activation){sandbox_ref(sandbox), start, g_steal_pointer(&wishes), g_steal_pointer(&ports),
-                                        fd_steal(&ended),     -1};
+    *sandbox->activation = (Activation){
+        sandbox_ref(sandbox), start, g_steal_pointer(&wishes), g_steal_pointer(&ports), epoll, fd_steal(&ended), -1};
     fiber_spawn(activation_main, sandbox->activation);
 }
 

@@ -184,6 +184,7 @@ def test_the_images_label_account_and_volumes(builder, ghcr):
 
     # The import carries the same, and a further sandbox finds the volumes as they were left.
     builder.template("imported", builder.ctl("policy", "import", ".devcontainer/devcontainer.json").stdout)
+    builder.ctl("stop")
     builder.start("second", "--template", "imported")
     assert builder.sh("echo $A $B; ls /app/node_modules; cat ~/starts", "second") == "label file\nleft-pad\nnew\nlabel\n%\n"
 

@@ -138,7 +138,8 @@ def test_two_sandboxes_never_start_their_servers_on_the_same_data(dave):
     start(dave, "Image=debian", "Volume=data:/data:owners", "Service=db echo run >>/data/runs; exec sleep 7056")
     eventually(lambda: dave.pids("^sleep 7056"))
     assert "`sandboxctl stop project`" in dave.refused("start", "second", "--template", "served")
-    assert "`sandboxctl stop project`" in dave.refused("fork", "project", "copy")
+    dave.ctl("fork", "project", "copy")
+    assert "`sandboxctl stop project`" in dave.refused("exec", "copy", "--", "true")
     assert dave.ctl("run", "--image", "debian", "--volume", "data:/data:owners", "--", "cat", "/data/runs").stdout == "run\n"
     dave.ctl("stop", "project")
     dave.ctl("start", "second", "--template", "served")
