@@ -116,7 +116,9 @@ def test_a_start_script_that_still_runs_is_work(alice):
 
 @pytest.mark.all_walls
 def test_an_idle_service_stops_and_the_next_visit_is_served(alice, bob):
-    start(alice, f"Service=web {SERVER}", "Service=chatty while sleep 1; do date; date >~/beat; done", "Publish=3000")
+    # It starts no program, which in a guest would use enough of the processor to count.
+    alice.write("project/chatty", "import time\nwhile not time.sleep(1): print(open('beat', 'a').write('x'), flush=True)")
+    start(alice, f"Service=web {SERVER}", "Service=chatty exec python3 chatty", "Publish=3000")
     assert get(alice, "localhost:3000") == PAGE or eventually(lambda: get(alice, "localhost:3000") == PAGE)
     alice.ctl("set", "--auto-stop", "2s")
     eventually(lambda: alice.state() != "running", 40)
