@@ -7,7 +7,6 @@
 #define LIST_PATH DATA_FOLDER "/credentials"
 #define LIST_LIMIT 65536
 #define REGEX_FLAGS (G_REGEX_CASELESS | G_REGEX_MULTILINE | G_REGEX_RAW)
-#define QUOTE_REACH 1024
 #define SEARCH_EFFORT 32
 #define EFFORT_LIMIT ((size_t)8 << 20)
 /* These are binary, so only their names tell. */
@@ -162,29 +161,60 @@ void text_blank_credentials(GString *text) {
     tokens_remove(text);
 }
 
-/* Leaves it out if its line has an open quote before it. */
-static gboolean match_keep_unquoted(const GMatchInfo *match, GString *result, void *unused) {
+/* The strings and comments of the usual languages. Where these mean something else, too much counts as text. */
+static const struct {
+    const char *start;
+    const char *end;
+    bool spans_lines;
+} passages[] = {
+    {"\"\"\"", "\"\"\"", true}, {"'''", "'''", true}, {"--[[", "]]", true}, {"[[", "]]", true},
+    {"/*", "*/", true},         {"`", "`", true},     {"\"", "\"", false},  {"'", "'", false},
+    {"#", "\n", false},         {"//", "\n", false},  {"--", "\n", false},
+};
+
+typedef struct {
+    const char *at; /* how far the program has been read */
+    int passage;    /* the one that is open there, or -1 */
+} Reading;
+
+static void reading_step(Reading *reading) {
+    const char *at = reading->at++;
+    if (reading->passage < 0) {
+        for (int i = 0; i < (int)G_N_ELEMENTS(passages) && reading->passage < 0; i++)
+            if (strncmp(at, passages[i].start, strlen(passages[i].start)) == 0)
+                *reading = (Reading){at + strlen(passages[i].start), i};
+        return;
+    }
+    const char *end = passages[reading->passage].end;
+    if (strncmp(at, end, strlen(end)) == 0)
+        *reading = (Reading){at + strlen(end), -1};
+    else if (*at == '\n' && !passages[reading->passage].spans_lines)
+        reading->passage = -1;
+    else if (*at == '\\' && at[1])
+        reading->at++;
+}
+
+static gboolean match_keep_code(const GMatchInfo *match, GString *result, void *data) {
+    Reading *reading = data;
     const char *text = g_match_info_get_string(match);
     int start = 0;
     int end = 0;
     g_match_info_fetch_pos(match, 0, &start, &end);
-    int line = start;
-    while (line > 0 && text[line - 1] != '\n' && start - line < QUOTE_REACH)
-        line--;
-    char quote = '\0';
-    for (const char *at = text + line; at < text + start; at++)
-        if (quote ? *at == quote : strchr("\"'`", *at) != NULL)
-            quote = (char)(quote ? '\0' : *at);
-    if (!quote && start - line < QUOTE_REACH)
+    while (reading->at < text + start)
+        reading_step(reading);
+    if (reading->passage < 0)
         g_string_append_len(result, text + start, end - start);
     return false;
 }
 
+/* The first expression finds what is assigned to a telling name, which in a program is mostly code. */
 void program_blank_credentials(GString *text) {
     GPtrArray *expressions = compiled_of(SECTION_VALUES);
     for (unsigned i = 0; i < expressions->len; i++) {
+        Reading reading = {text->str, -1};
         g_autofree char *rest =
-            g_regex_replace_eval(expressions->pdata[i], text->str, -1, 0, 0, match_keep_unquoted, NULL, NULL);
+            i == 0 ? g_regex_replace_eval(expressions->pdata[i], text->str, -1, 0, 0, match_keep_code, &reading, NULL)
+                   : g_regex_replace_literal(expressions->pdata[i], text->str, -1, 0, "", 0, NULL);
         g_string_assign(text, rest ? rest : "");
     }
     tokens_remove(text);

@@ -30,7 +30,7 @@ const char *const *credential_places(void);
 GString *text_remove_logins(const GString *text, bool from_paths);
 /* For a script or any other text: takes out only the values, so that it still runs. */
 void text_blank_credentials(GString *text);
-/* The same for a language in which only quoted text is a value, so that `token = options.token` stays. */
+/* The same for a language in which only strings and comments are text, so that `token = options.token` stays. */
 void program_blank_credentials(GString *text);
 /* These leave the file's position as it is. The first gives NULL past the limit. */
 GString *settings_read(int file, size_t limit);

@@ -241,6 +241,7 @@ static bool sandbox_resume(Sandbox *sandbox, const Caller *caller, GError **erro
 
 /* The owner has come back for it, so it must not be deleted while they mend what keeps it from starting. */
 static bool start_failed(Sandbox *sandbox) {
+    sandbox->services.has_volumes = false;
     if (sandbox_is_at_rest(sandbox))
         sandbox_enter_rest(sandbox);
     if (sandbox->record->stopped_at > 0 && sandbox_setting(sandbox, SETTING_AUTO_DELETE) != QUANTITY_NONE) {
@@ -261,7 +262,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
-    if (!volumes_check_free(sandbox, error))
+    if (!volumes_take(sandbox, error))
         return start_failed(sandbox);
     bool resumes = sandbox_is_suspended(sandbox);
     gint64 ran = resumes ? sandbox->record->memory->ran : 0;

@@ -7,6 +7,7 @@
 #include "service/model/audit.h"
 #include "service/model/history.h"
 #include "service/model/store.h"
+#include "service/storage/volume.h"
 
 #include <signal.h>
 
@@ -125,10 +126,13 @@ static void sync_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     guint64 on_start = 0;
-    if (sandbox->state == STATE_RUNNING) {
+    g_autoptr(GError) error = NULL;
+    if (sandbox->state == STATE_RUNNING && volumes_take(sandbox, &error)) {
         services_follow_plan(sandbox);
         on_start = on_start_begin(sandbox);
     }
+    if (error)
+        notice_set(sandbox, g_strconcat("no service is started: ", error->message, NULL));
     g_clear_pointer(&held, fiber_unlock);
     if (on_start)
         on_start_await(sandbox, on_start);

@@ -112,6 +112,8 @@ Sandbox *sandbox_new(uid_t owner, const char *id, Record *record, State state) {
 void sandbox_enter(Sandbox *sandbox, State state) {
     g_assert(state_can_become(sandbox->state, state));
     sandbox->state = state;
+    if (!sandbox_is_up(sandbox))
+        sandbox->services.has_volumes = false;
     audit_state(sandbox);
     if (state == STATE_REMOVED)
         g_hash_table_remove(by_id, sandbox->id);

@@ -73,6 +73,7 @@ typedef struct {
 /* How far the start of its services is. */
 typedef struct {
     bool held;         /* it is being created, which comes first */
+    bool has_volumes;  /* see volumes_take() */
     unsigned starting; /* fibers that commands wait for */
     FiberCond started;
     gint64 listen_by; /* monotonic: until then, a visitor waits for a port that nothing listens on */

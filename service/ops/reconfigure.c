@@ -112,7 +112,9 @@ bool pending_apply_locked(Sandbox *sandbox, const Request *request, GPtrArray *n
     bool had_services = g_hash_table_size(sandbox->processes) > 0;
     if (!sandbox->record->pending)
         return true;
-    if (sandbox_is_busy(sandbox)) {
+    /* It isn't stopped if it could not start again. */
+    if (sandbox_is_busy(sandbox) ||
+        (had_services && !(volumes_check_free(sandbox, NULL) && admission_check_start(sandbox, NULL)))) {
         g_ptr_array_add(notices, g_strdup_printf("something is still running in '%s', so the change applies at its "
                                                  "next start, after `sandboxctl stop %s`",
                                                  sandbox->name, sandbox->name));

@@ -112,6 +112,12 @@ static bool sandbox_starts_programs(const Sandbox *sandbox) {
            (sandbox->state == STATE_NEW && plan->on_create->len > 0);
 }
 
+/* Forks of one saved memory would otherwise keep each other from ever starting. */
+static bool sandbox_may_have_files_open(const Sandbox *sandbox) {
+    return sandbox_is_up(sandbox) || sandbox->services.has_volumes ||
+           (sandbox_is_suspended(sandbox) && !sandbox->record->memory->forked);
+}
+
 bool volumes_check_free(const Sandbox *sandbox, GError **error) {
     g_autoptr(GPtrArray) all = sandbox_starts_programs(sandbox) ? sandboxes_of(sandbox->owner) : list_new();
     VolumeUse use;
@@ -119,14 +125,21 @@ bool volumes_check_free(const Sandbox *sandbox, GError **error) {
         bool has_owners = volume_use_parse(*text, NULL, &use, NULL) && use.keeps_owners;
         for (unsigned i = 0; has_owners && i < all->len; i++) {
             const Sandbox *other = all->pdata[i];
-            bool lives = sandbox_is_up(other) || other->network || sandbox_is_suspended(other);
-            if (other != sandbox && lives && plan_owns_files_in(other->record->plan, use.name))
+            if (other != sandbox && sandbox_may_have_files_open(other) &&
+                plan_owns_files_in(other->record->plan, use.name))
                 return error_set(error, ERROR_BUSY,
                                  "'%s' is using the volume '%s', and a second server on the same files would lose "
                                  "data: run `sandboxctl stop %s` first",
                                  other->name, use.name, other->name);
         }
     }
+    return true;
+}
+
+bool volumes_take(Sandbox *sandbox, GError **error) {
+    if (!sandbox->services.has_volumes && !volumes_check_free(sandbox, error))
+        return false;
+    sandbox->services.has_volumes = sandbox_starts_programs(sandbox);
     return true;
 }
 

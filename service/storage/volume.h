@@ -13,3 +13,5 @@ bool volumes_collect(uid_t owner, const Plan *plan, GPtrArray *stored, GError **
 /* A volume with :owners is where a server keeps its data, and a lock file there means nothing in another sandbox. So
  * one that starts programs by itself may not start while another has such a volume of its. */
 bool volumes_check_free(const Sandbox *sandbox, GError **error);
+/* The same check, once in each run. It holds off other sandboxes while this one is still starting. */
+bool volumes_take(Sandbox *sandbox, GError **error);

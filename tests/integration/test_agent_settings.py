@@ -106,7 +106,8 @@ def test_keys_are_left_behind_wherever_they_stand(alice):
                  f"https://a.test/api/webhooks/1/{short * 3}", f"https://a.test/bot1:{SECRET}/send"]
     kept = {"MAX_THINKING_TOKENS": "31999", "TOKEN_LIMIT": "128k", "BASE": "https://a.test/docs/how-to-use-python-3?page=2"}
     alice.write("bin/hook.sh", f"#!/bin/sh\nAPI_TOKEN={short}\necho shell\n", 0o755)
-    alice.write("bin/hook.py", f"import sys\ntoken = sys.argv\npassword = '{short}'\nprint('python')\n")
+    alice.write("bin/hook.py", f"import sys  # it's https://me:{short}@a.test/\n# password: {short}\n"
+                f"text = '''\npassword={short}\n'''\ntoken = sys.argv\npassword = '{short}'\nprint('python')\n")
     alice.write(".mine/settings.json", json.dumps({
         "env": kept | {"MAXMIND_LICENSE_KEY": short, "RATE_LIMIT_API_KEY": short, "API_TOKENS": short},
         "addresses": addresses,

@@ -147,6 +147,12 @@ def test_two_sandboxes_never_start_their_servers_on_the_same_data(dave):
     dave.ctl("start", "second", "--template", "served")
     eventually(lambda: dave.sh("cat /data/runs", "second") == "run\nrun\n")
     assert "`sandboxctl stop second`" in dave.refused("exec", "project", "--", "true")
+    dave.start("plain", "--image", "debian", "--volume", "data:/data:owners")
+    assert "no service is started" in dave.ctl("service", "add", "plain", "db", "--", "echo run >>/data/runs").stderr
+    for name in "plain", "second":
+        dave.ctl("stop", name)
+    racers = [dave.spawn("exec", name, "--", "true") for name in ("project", "second")]
+    assert sorted(racer.wait(120) for racer in racers) == [0, 125]
 
 
 def test_a_new_start_script_is_announced(alice):
