@@ -30,6 +30,15 @@ class Guest:
         self.folder, self.qemu = folder, None
 
     def boot(self, processors=1):
+        """Rarely, QEMU's NVMe disk stops answering while the kernel replays the journal, which can be done again."""
+        try:
+            self.boot_once(processors)
+        except AssertionError as error:
+            if "I/O error, dev nvme0n1" not in str(error) and "JBD2: IO error" not in str(error):
+                raise
+            self.boot_once(processors)
+
+    def boot_once(self, processors):
         """With several processors, QEMU 7.2 gives a nested guest some interrupts twice, which hangs it."""
         ours, theirs = socket.socketpair()
         ours.settimeout(PATIENCE + 30)
