@@ -216,8 +216,9 @@ void settings_bring(Launch *launch) {
         for (const char *const *path = agent_words(&launch->agent, key); *path; path++) {
             g_autoptr(GError) error = NULL;
             /* Writing to a shared path would change the user's real file. */
-            if (!path_within_any(*path, list_strv(shared)) &&
-                !file_bring(launch, *path, key == AGENT_SERVER_SETTINGS, &error))
+            if (!path_within_any(*path, list_strv(shared)))
+                file_bring(launch, *path, key == AGENT_SERVER_SETTINGS, &error);
+            if (error)
                 print_message("%s goes without some of your settings: %s", agent_title(&launch->agent), error->message);
         }
     }

@@ -48,7 +48,8 @@ def test_owner_is_told_of_risky_changes(alice, repo):
 
 def test_a_command_is_not_blamed_for_the_owners_edits_or_everyday_git(alice, repo):
     alice.start()
-    alice.sh("true")
+    # The sandbox doesn't count as idle if this ends while its own start still holds the lock.
+    alice.sh("sleep 2")
     alice.write("project/Makefile", "all:\n")
     script = "git remote add origin https://example.test/r; git branch -m trunk; git init -q new; git worktree add -q wt"
     assert alice.ctl("exec", "--", "sh", "-ec", script).stderr == ""
