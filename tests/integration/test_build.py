@@ -44,7 +44,6 @@ def images(user):
     return sorted(image["name"] for image in user.json("image", "list"))
 
 
-@pytest.mark.every_release
 def test_arguments_stages_and_the_cache(builder):
     import_image(builder, "extra", busybox_root(entry("extra", "more\n")))
     builder.write("project/page", "one\n")
@@ -119,7 +118,6 @@ def test_apt_and_registries_work_in_a_step_and_leave_no_trace(dave, repository):
         remove_built(dave)
 
 
-@pytest.mark.every_release
 def test_a_missing_base_is_pulled_with_its_settings(builder, far):
     registry = Redirecting(far, "index.test", "index.test", "sibling.test")
     registry.add("team/tools", busybox_root(entry("work/", uid=7)), tag="1", User="7", WorkingDir="/work",
