@@ -89,8 +89,8 @@ static char *user_find(Container *container, bool remote) {
     return user ? user : g_strdup("root");
 }
 
-static bool steps_append(GString *text, Container *container, GPtrArray *features, const char *folder, GPtrArray *step,
-                         GError **error) {
+static bool steps_append(GString *text, Container *container, GPtrArray *features, const char *folder,
+                         GPtrArray *options, GError **error) {
     g_autofree char *remote_user = user_find(container, true);
     g_autofree char *container_user = user_find(container, false);
     for (unsigned i = 0; i < features->len; i++) {
@@ -99,7 +99,7 @@ static bool steps_append(GString *text, Container *container, GPtrArray *feature
             return false;
         variables_append(text, feature, false);
         if (feature->is_local) {
-            g_ptr_array_add(step, g_strdup_printf("--build-context=feature-%u=%s", i, feature->source));
+            g_ptr_array_add(options, g_strdup_printf("--build-context=feature-%u=%s", i, feature->source));
             g_string_append_printf(text, "COPY --from=feature-%u . " UNPACKED "/\n", i);
         } else {
             g_string_append_printf(text, "ADD %u.tar " UNPACKED "/\n", i);
@@ -119,10 +119,10 @@ char *features_build(Container *container, GPtrArray *features, const Builder *b
     container->image_user = g_strndup(about, strcspn(about, "\n"));
     label_parse(strchr(about, '\n'), container->entries);
     g_autofree char *folder = g_build_filename(builder->folder, "features", NULL);
-    g_autoptr(GPtrArray) step = list_from(STRV("build", folder, "/dev/null"));
+    g_autoptr(GPtrArray) options = list_new();
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "FROM %s\nUSER root\n", id);
-    if (!steps_append(text, container, features, folder, step, error))
+    if (!steps_append(text, container, features, folder, options, error))
         return NULL;
     g_string_append(text, "LABEL devcontainer.metadata=");
     quoted_append(text, json_object_to_json_string_ext(container->entries, JSON_C_TO_STRING_NOSLASHESCAPE), "\\\"$");
@@ -131,7 +131,8 @@ char *features_build(Container *container, GPtrArray *features, const Builder *b
     g_autofree char *dockerfile = builder_put(builder, "Dockerfile.features", text->str, error);
     if (!dockerfile)
         return NULL;
-    g_ptr_array_insert(step, 3, g_steal_pointer(&dockerfile));
+    g_autoptr(GPtrArray) step = list_from(STRV("build", folder, "/dev/null", dockerfile));
+    g_ptr_array_extend_and_steal(step, g_steal_pointer(&options));
     return builder_ask(builder, list_strv(step), error);
 }
 

@@ -149,12 +149,12 @@ static void additions_tell(const Plan *plan, const Container *container) {
  * and neither does a host that the build has put into apt's sources. image may be NULL. */
 static bool additions_agree(Plan *plan, const Draft *draft, GVariant *image, GError **error) {
     g_autoptr(GPtrArray) lines = list_new();
-    g_autoptr(GPtrArray) agreed = apt_hosts_agreed(plan);
+    g_autoptr(GPtrArray) agreed = list_has(plan->rules, "@apt") ? apt_hosts_agreed(plan) : NULL;
     g_auto(GStrv) hosts = dict_strings(image, "apt");
     for (const char *const *line = list_strv(draft->lines); *line; line++)
         if (g_str_has_prefix(*line, "Publish=") && !list_has(plan->draft.lines, *line))
             g_ptr_array_add(lines, g_strconcat("publish port ", *line + strlen("Publish="), NULL));
-    for (char **host = hosts; *host && list_has(plan->rules, "@apt"); host++)
+    for (char **host = hosts; agreed && *host; host++)
         if (!list_has(agreed, *host))
             g_ptr_array_add(lines, g_strconcat("let the sandbox reach ", *host, ", as part of @apt", NULL));
     return consent_ask(&plan->consent, "For the image, sandboxctl will also", lines, NULL, error);

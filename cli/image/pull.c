@@ -52,16 +52,18 @@ static bool top_restore(const char *folder, const GString *top, GError **error) 
     return g_file_set_contents(path, top->str, (gssize)top->len, error);
 }
 
-static bool image_copy(const char *reference, const char *folder, GError **error) {
-    g_autoptr(GString) top = top_fetch(reference, error);
-    if (!top)
-        return false;
-    /* By digest, since the tag may move meanwhile. */
+/* By digest, since the tag may move meanwhile. */
+static bool contents_copy(const char *reference, const GString *top, const char *folder, bool quiet, GError **error) {
     g_autofree char *digest = digest_of(top);
     g_autofree char *address = address_of(reference, digest);
     g_autofree char *target = g_strconcat("dir:", folder, NULL);
-    const char *quiet = isatty(STDERR_FILENO) ? "--quiet=false" : "--quiet";
-    if (!scratch_run(STRV("skopeo", "copy", quiet, address, target), STDERR_FILENO, error))
+    const char *option = quiet ? "--quiet" : "--quiet=false";
+    return scratch_run(STRV("skopeo", "copy", option, address, target), STDERR_FILENO, error);
+}
+
+static bool image_copy(const char *reference, const char *folder, GError **error) {
+    g_autoptr(GString) top = top_fetch(reference, error);
+    if (!top || !contents_copy(reference, top, folder, !isatty(STDERR_FILENO), error))
         return false;
     return top_restore(folder, top, error);
 }
@@ -81,10 +83,7 @@ static bool artifact_copy(const char *reference, const char *folder, GError **er
         return false;
     if (!artifact_is_small(top))
         return error_set(error, ERROR_LIMIT, "it must be one layer of at most %d MiB", ARTIFACT_LIMIT_MIB);
-    g_autofree char *digest = digest_of(top);
-    g_autofree char *address = address_of(reference, digest);
-    g_autofree char *target = g_strconcat("dir:", folder, NULL);
-    return scratch_run(STRV("skopeo", "copy", "--quiet", address, target), STDERR_FILENO, error);
+    return contents_copy(reference, top, folder, true, error);
 }
 
 static char *fetch_with(bool (*copy)(const char *, const char *, GError **), const char *reference, GError **error) {

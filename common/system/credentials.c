@@ -118,10 +118,10 @@ const char *const *credential_places(void) {
     return lines_of(SECTION_PLACES);
 }
 
-/* A search that fails leaves nothing. */
-static void matches_remove(GString *text, Section section) {
+/* Uses the section's expressions from the one at first. A search that fails leaves nothing. */
+static void matches_remove(GString *text, Section section, unsigned first) {
     GPtrArray *expressions = compiled_of(section);
-    for (unsigned i = 0; i < expressions->len; i++) {
+    for (unsigned i = first; i < expressions->len; i++) {
         g_autofree char *rest = g_regex_replace_literal(expressions->pdata[i], text->str, -1, 0, "", 0, NULL);
         g_string_assign(text, rest ? rest : "");
     }
@@ -150,14 +150,14 @@ static void tokens_remove(GString *text) {
 GString *text_remove_logins(const GString *text, bool from_paths) {
     /* Text with a zero byte, such as UTF-16, can't be searched. */
     g_autoptr(GString) rest = g_string_new(strlen(text->str) < text->len ? "" : text->str);
-    matches_remove(rest, SECTION_LOGINS);
+    matches_remove(rest, SECTION_LOGINS, 0);
     if (from_paths)
         tokens_remove(rest);
     return rest->len < text->len ? g_steal_pointer(&rest) : NULL;
 }
 
 void text_blank_credentials(GString *text) {
-    matches_remove(text, SECTION_VALUES);
+    matches_remove(text, SECTION_VALUES, 0);
     tokens_remove(text);
 }
 
@@ -209,14 +209,11 @@ static gboolean match_keep_code(const GMatchInfo *match, GString *result, void *
 
 /* The first expression finds what is assigned to a telling name, which in a program is mostly code. */
 void program_blank_credentials(GString *text) {
-    GPtrArray *expressions = compiled_of(SECTION_VALUES);
-    for (unsigned i = 0; i < expressions->len; i++) {
-        Reading reading = {text->str, -1};
-        g_autofree char *rest =
-            i == 0 ? g_regex_replace_eval(expressions->pdata[i], text->str, -1, 0, 0, match_keep_code, &reading, NULL)
-                   : g_regex_replace_literal(expressions->pdata[i], text->str, -1, 0, "", 0, NULL);
-        g_string_assign(text, rest ? rest : "");
-    }
+    const GRegex *assigned = compiled_of(SECTION_VALUES)->pdata[0];
+    Reading reading = {text->str, -1};
+    g_autofree char *rest = g_regex_replace_eval(assigned, text->str, -1, 0, 0, match_keep_code, &reading, NULL);
+    g_string_assign(text, rest ? rest : "");
+    matches_remove(text, SECTION_VALUES, 1);
     tokens_remove(text);
 }
 

@@ -6,9 +6,13 @@
 /* The number is the format's version: a copy of each file, named by the SHA-256 of its workspace's path. */
 #define TRUST_FOLDER STATE_FOLDER "/trusted-1"
 
+char *project_trusted_folder(uid_t uid) {
+    return g_strdup_printf(TRUST_FOLDER "/%u", uid);
+}
+
 char *project_trusted_path(uid_t uid, const char *workspace) {
-    g_autofree char *folder = g_strdup_printf(TRUST_FOLDER "/%u", uid);
-    g_autofree char *name = workspace ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, workspace, -1) : NULL;
+    g_autofree char *folder = project_trusted_folder(uid);
+    g_autofree char *name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, workspace, -1);
     return g_build_filename(folder, name, NULL);
 }
 

@@ -15,7 +15,8 @@ GVariant *user_identity(uid_t owner, guint32 gid, const Caller *caller);
 char *logins_notice(const Sandbox *sandbox, GVariant *reply);
 /* The plan's shares, without the read-only mounts over git's settings and hooks that a stored plan can have. */
 GPtrArray *shares_in_force(const Sandbox *sandbox);
-/* Where the user's trusted copy of that workspace's file is kept; with NULL, the folder of them all. */
+/* Where the user's trusted copies of projects' files are kept, and the one for a workspace. */
+char *project_trusted_folder(uid_t uid);
 char *project_trusted_path(uid_t uid, const char *workspace);
 /* Whether its plan still has what a file gave it that the owner has since ceased to trust. */
 bool project_trust_is_revoked(const Sandbox *sandbox);

@@ -13,7 +13,7 @@
 static FiberLock writing;
 
 int trust_open(uid_t uid) {
-    g_autofree char *folder = project_trusted_path(uid, NULL);
+    g_autofree char *folder = project_trusted_folder(uid);
     return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -67,7 +67,7 @@ bool trust_record(const Request *request, GError **error) {
         return false;
     if (!revoke && !str_equal(hash, dict_string(request->options, "hash")))
         return error_set(error, ERROR_CONFLICT, PROJECT_FILE " has changed since it was shown: review it again");
-    g_autofree char *folder = project_trusted_path(uid, NULL);
+    g_autofree char *folder = project_trusted_folder(uid);
     g_autofree char *path = project_trusted_path(uid, workspace);
     g_autofree char *name = g_path_get_basename(path);
     g_autoptr(GVariant) text = g_variant_lookup_value(project, "text", G_VARIANT_TYPE_BYTESTRING);
@@ -85,7 +85,7 @@ bool trust_record(const Request *request, GError **error) {
 }
 
 bool trust_copy(uid_t uid, const char *from, const char *to, const char *hash, GError **error) {
-    g_autofree char *folder = project_trusted_path(uid, NULL);
+    g_autofree char *folder = project_trusted_folder(uid);
     g_autofree char *path = project_trusted_path(uid, from);
     g_autofree char *new_path = project_trusted_path(uid, to);
     g_autofree char *new_name = g_path_get_basename(new_path);

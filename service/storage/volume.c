@@ -119,7 +119,9 @@ static bool sandbox_may_have_files_open(const Sandbox *sandbox) {
 }
 
 bool volumes_check_free(const Sandbox *sandbox, GError **error) {
-    g_autoptr(GPtrArray) all = sandbox_starts_programs(sandbox) ? sandboxes_of(sandbox->owner) : list_new();
+    if (!sandbox_starts_programs(sandbox))
+        return true;
+    g_autoptr(GPtrArray) all = sandboxes_of(sandbox->owner);
     VolumeUse use;
     for (const char *const *text = list_strv(sandbox->record->plan->volumes); *text; text++) {
         bool has_owners = volume_use_parse(*text, NULL, &use, NULL) && use.keeps_owners;
