@@ -14,7 +14,8 @@
 #define CREATING                                                                                                       \
     OPTION_TEMPLATE, OPTION_WORKSPACE, OPTION_READ_ONLY, OPTION_READ_WRITE, OPTION_UNSAFE_PATHS, OPTION_ENV,           \
         OPTION_VOLUME, OPTION_REVIEW, OPTION_READ_ONLY_WORKSPACE, OPTION_HIDE, OPTION_IMAGE, OPTION_NESTED,            \
-        OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_NO_CHECKPOINTS, SETTING
+        OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_NO_CHECKPOINTS,          \
+        OPTION_NO_WORKSPACE, OPTION_LABEL, SETTING
 
 static const Verb first_verbs[] = {
     {"start", "[NAME] [OPTION]...", "Create or resume a sandbox, and open a shell in it",
@@ -23,7 +24,8 @@ static const Verb first_verbs[] = {
      TAKES(CREATING, OPTION_CWD, OPTION_ROOT, OPTION_TIMEOUT, OPTION_CLIPBOARD), 1, true, verb_run},
     {"agent", "AGENT [NAME] [OPTION]... [-- ARGUMENT...]", "Run a coding agent, such as claude, in a sandbox",
      TAKES(CREATING, OPTION_SIGN_IN, OPTION_BACKGROUND, OPTION_CLIPBOARD), 2, true, verb_agent},
-    {"list", "[--all] [--json]", "List your sandboxes", TAKES(OPTION_ALL, OPTION_JSON), 0, false, verb_list},
+    {"list", "[--all] [--label K[=V]] [--json]", "List your sandboxes",
+     TAKES(OPTION_ALL, OPTION_WITH_LABEL, OPTION_JSON), 0, false, verb_list},
     {"diff", "[NAME] [PATH...] [--stat | --json] [--since ID] [--hash HASH]",
      "Show a sandbox's changes, or with another's name, how the two differ",
      TAKES(OPTION_STAT, OPTION_SINCE_CHECKPOINT, OPTION_HASH, OPTION_JSON), G_MAXUINT, false, verb_diff},
@@ -54,7 +56,8 @@ static const Verb command_verbs[] = {
 static const Verb lifecycle_verbs[] = {
     {"set", "[NAME] OPTION...", "Change a sandbox's timers, limits, network, template or other options",
      TAKES(SETTING, OPTION_HIDE, OPTION_WORKSPACE, OPTION_ISOLATION, OPTION_CONTAINERS, OPTION_TEMPLATE, OPTION_ENV,
-           OPTION_VOLUME, OPTION_NESTED, OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS, OPTION_UNSET),
+           OPTION_VOLUME, OPTION_NESTED, OPTION_DEVICE, OPTION_GPU, OPTION_32_BIT, OPTION_UNSAFE_PATHS, OPTION_LABEL,
+           OPTION_UNSET),
      1, false, verb_set},
     {"stop", "[NAME]", "End a sandbox's processes, and keep its home", NULL, 1, false, verb_stop},
     {"pause", "[NAME]", "Freeze a sandbox's processes", NULL, 1, false, verb_pause},
