@@ -4,7 +4,7 @@ terminal_filter = declare_dependency(link_with: built, dependencies: base_librar
 
 executable('sandboxctl', dependencies: [client_library, system_library, terminal_filter], install: true, sources: files(
   'arguments.c', 'create.c', 'exec.c', 'job.c', 'main.c', 'missing.c', 'notes.c', 'paste.c', 'question.c',
-  'session.c', 'substitutes.c',
+  'serve.c', 'session.c', 'substitutes.c',
   'agent/access.c', 'agent/agent.c', 'agent/callback.c', 'agent/copy.c', 'agent/file.c', 'agent/host.c',
   'agent/inside.c', 'agent/note.c', 'agent/program.c', 'agent/redact.c', 'agent/servers.c', 'agent/settings.c',
   'agent/sign-in.c', 'agent/toml.c',

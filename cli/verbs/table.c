@@ -4,6 +4,7 @@
 #include "cli/image/image.h"
 #include "cli/mcp/mcp.h"
 #include "cli/report/report.h"
+#include "cli/serve.h"
 #include "cli/ssh/ssh.h"
 #include "cli/verbs/verbs.h"
 
@@ -165,6 +166,9 @@ static const Verb tool_verbs[] = {
     {"ssh-proxy", "HOST", "Carry one connection for ssh, which runs this itself", NULL, 1, false, verb_ssh_proxy},
     {"mcp", "[NAME] [OPTION]...", "Serve a sandbox's commands and files to an MCP client, on stdin and stdout",
      TAKES(CREATING), 1, false, verb_mcp},
+    {"serve", "[--port N] [--template T] [--isolation I] | --env",
+     "Serve E2B's API on localhost, for programs that use its SDKs",
+     TAKES(OPTION_PORT, OPTION_TEMPLATE, OPTION_ISOLATION, OPTION_PRINT_ENV), 0, false, verb_serve},
     {NULL},
 };
 
