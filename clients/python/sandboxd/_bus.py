@@ -3,6 +3,7 @@
 Each call has a connection of its own, and only a few are open at once. So nothing is held while a command runs, the
 bus's limits on connections and pending calls stay far away, and a restart or a fork leaves nothing stale.
 """
+import logging
 import os
 import socket
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import jeepney  # type: ignore[import]
 from jeepney import auth, fds
 
 from . import _errors as errors
-from ._values import Variant, plain
+from ._values import Reply, Variant, plain
 from ._waiting import READ, WRITE, Slots, Waiter, deadline_in, passed, sleep
 
 _NAME = "org.sandboxd.Sandboxd1"
@@ -21,8 +22,10 @@ _REQUEST_LIMIT = 4 << 20
 _PATIENCE = 3600
 _PAUSES = (0.05, 0.2, 0.5, 1, 2, 4)
 # Doing one of these twice is the same as doing it once.
-_REPEATABLE = {"Attach", "Describe", "Diff", "Find", "List", "ListPorts", "ListProcesses", "ListSnapshots",
-               "Pause", "Start", "Stop", "Suspend", "Verify"}
+_REPEATABLE = {"Attach", "CheckPolicy", "Describe", "Diff", "Find", "List", "ListCheckpoints", "ListHosts", "ListImages",
+               "ListPolicy", "ListPorts", "ListProcesses", "ListRequests", "ListSecrets", "ListSnapshots", "ListTemplates",
+               "ListTrash", "ListVolumes", "Pause", "ReadLog", "ReviewProject", "Start", "Stop", "SuggestPolicy", "Suspend",
+               "Verify"}
 _ERRORS = {"Invalid": errors.InvalidError, "NotFound": errors.NotFoundError, "Conflict": errors.ConflictError,
            "Denied": errors.DeniedError, "Limit": errors.LimitError, "Busy": errors.BusyError}
 
@@ -163,6 +166,12 @@ class Remote:
                 if (pause := next(pauses, None)) is None:
                     raise setback.error from None
             await sleep(pause)
+
+
+def tell(reply: Reply) -> None:
+    """Logs what the daemon has for the user to read."""
+    for notice in reply.get("notices", []):
+        logging.getLogger("sandboxd").warning("%s", errors.shown(notice))
 
 
 MANAGER = Remote("/org/sandboxd/Sandboxd1", "Manager1")

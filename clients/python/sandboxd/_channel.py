@@ -1,5 +1,6 @@
 """A command's pipes and control socket, as docs/dbus.md describes them. They don't depend on the daemon."""
 import collections
+import contextlib
 import io
 import os
 import threading
@@ -26,6 +27,7 @@ class Notes:
         self.denied: list[Denial] = []
         self.limits: list[str] = []
         self.cut = False
+        self.detached = False
         self._rest = b""
 
     def feed(self, data: bytes) -> None:
@@ -45,6 +47,8 @@ class Notes:
                 self.limits.append(name)
             case ["cut", *_]:
                 self.cut = True
+            case ["detached", *_]:
+                self.detached = True
 
 
 class Channel:
@@ -80,6 +84,13 @@ class Channel:
             self._unsent += data
             self._write()
             self._wake()
+
+    def tell(self, line: str) -> bool:
+        """Sends a control line, unless the command has ended. False if too many are unread."""
+        with self._lock, contextlib.suppress(ConnectionError):
+            if "control" in self._files:
+                return self._files["control"].write(f"{line}\n".encode()) is not None
+        return True
 
     async def flush(self) -> None:
         """With much output unread it gives up, and the rest of the input follows as that is read."""

@@ -1,46 +1,53 @@
 """Running commands."""
 import builtins
 import codecs
+import contextlib
 import inspect
-import logging
 import math
 import os
-import signal as signals
 from collections.abc import Callable, Mapping, Sequence
 
 from . import _values as values
-from ._bus import Remote
+from ._bus import Remote, tell
 from ._channel import STREAMS, Channel, Stream
-from ._errors import CommandError, ConflictError, InvalidError, SandboxError, shown
-from ._results import CommandInfo, CommandResult, Output
-from ._values import Path, Reply
+from ._errors import CommandError, ConflictError, InvalidError, NotFoundError, SandboxError
+from ._process import AsyncProcess
+from ._results import CommandInfo, CommandResult, Logs, Output
+from ._terminal import AsyncTerminal, size_check
+from ._values import Path, Reply, Variant, as_bytes
 from ._waiting import deadline_in, passed
 
 Command = str | Sequence[Path]
 Callback = Callable[[str], object]
 MAX_OUTPUT = 16 << 20
 _BEST_SHELL = 'exec "$(command -v bash || echo /bin/sh)" -c "$0"'
+# The caller's own TERM says nothing of the emulator that gets the bytes.
+_TERMINAL_ENV = {"TERM": "xterm-256color"}
 
 
-def as_bytes(data: str | bytes) -> bytes:
-    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
-
-
-async def execute(sandbox: Remote, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None,
-                  timeout: float | None = None, detach: bool = False, root: bool = False, image: bool = False) -> Reply:
+def _argv(command: Command, image: bool) -> Variant:
     # Without an image, a sandbox has the host's /bin.
     shell = ["/bin/bash", "-c"] if not image and os.path.exists("/bin/bash") else ["/bin/sh", "-c", _BEST_SHELL]
     argv = values.paths([*shell, command] if isinstance(command, str) else command)
     if not argv:
         raise InvalidError("the command is empty: give a list of arguments, or a string for the shell")
+    return argv
+
+
+async def execute(sandbox: Remote, command: Command, *, image: bool = False, cwd: Path | None = None,
+                  env: Mapping[str, str] | None = None, timeout: float | None = None, detach: bool = False,
+                  root: bool = False) -> Reply:
+    return await _execute(sandbox, _argv(command, image), cwd, env, timeout, root, detach=values.flag(detach))
+
+
+async def _execute(sandbox: Remote, argv: Variant, cwd: Path | None, env: Mapping[str, str] | None,
+                   timeout: float | None, root: bool, **options: Variant) -> Reply:
     if timeout is not None and not 0 < timeout < 1e9:
         raise InvalidError("timeout is a positive number of seconds, or None for no limit")
     reply: Reply = await sandbox.call(
         "Exec", argv, cwd=values.path(cwd), env=values.variables(env), caller_env=values.caller_env(),
-        timeout=values.number(None if timeout is None else math.ceil(timeout * 1e6)), detach=values.flag(detach),
-        root=values.flag(root))
-    for notice in reply.get("notices", []):
-        logging.getLogger("sandboxd").warning("%s", shown(notice))
+        timeout=values.number(None if timeout is None else math.ceil(timeout * 1e6)), root=values.flag(root), **options)
+    tell(reply)
     return reply
 
 
@@ -67,6 +74,10 @@ class _Transcript:
             self._truncated = True
         return self._decoders[stream].decode(data, final=not data)
 
+    def logs(self, channel: Channel) -> Logs:
+        out, err = (self._kept[stream].decode(errors="replace") for stream in STREAMS)
+        return Logs(stdout=out, stderr=err, truncated=self._truncated or channel.notes.cut)
+
     def result(self, channel: Channel) -> CommandResult:
         notes = channel.notes
         if channel.abandoned or not notes.exit:
@@ -78,17 +89,13 @@ class _Transcript:
                              truncated=self._truncated or notes.cut, denied=notes.denied, limits=notes.limits)
 
 
-class AsyncCommandHandle:
+class AsyncCommandHandle(AsyncProcess):
     """A command that has been started. Iterate over it for its output."""
 
     def __init__(self, reply: Reply, max_output: int) -> None:
-        self.id: int = reply["id"]
-        self._remote = Remote(reply["path"], "Process1")
+        super().__init__(reply)
         self._channel = Channel(reply) if "control" in reply else None
         self._transcript = _Transcript(max_output)
-
-    def __repr__(self) -> str:
-        return f"<command {self.id}>"
 
     async def _attach(self) -> Channel:
         if not self._channel:
@@ -137,14 +144,6 @@ class AsyncCommandHandle:
         if self._channel:
             self._channel.post(b"", last=True)
 
-    async def kill(self, signal: int = signals.SIGKILL) -> bool:
-        """Signals its process group; SIGKILL reaches all that it started. False if it has ended already."""
-        try:
-            await self._remote.call("Kill", signal=values.number(int(signal)))
-        except ConflictError:
-            return False
-        return True
-
     async def close(self) -> None:
         """Stops listening. That ends a command from `commands.stream`, but not one in the background."""
         if self._channel:
@@ -192,13 +191,55 @@ class AsyncCommands:
                               image=self._image)
         return AsyncCommandHandle(reply, MAX_OUTPUT)
 
-    async def connect(self, id: int) -> AsyncCommandHandle:
-        """A new handle for a command in the background, whose output begins with the oldest that is kept."""
-        values.number(id)
-        process = Remote(f"{self._sandbox.path}/process/{id:d}", "Process1")
+    async def terminal(self, command: Command | None = None, *, rows: int = 24, columns: int = 80, persist: bool = False,
+                       cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None,
+                       root: bool = False) -> AsyncTerminal:
+        """Starts a command on a pty, by default your shell. It ends with its terminal, unless it has `persist`."""
+        size_check(rows, columns)
+        argv = ("aay", []) if command is None else _argv(command, self._image)
+        reply = await _execute(self._sandbox, argv, cwd, {**_TERMINAL_ENV, **(env or {})}, timeout, root,
+                               terminal=values.texts(["stdin", *STREAMS]), rows=values.number(rows),
+                               columns=values.number(columns), persist=values.flag(persist))
+        return AsyncTerminal(reply, Channel(reply))
+
+    async def attach(self, id: int, *, rows: int = 24, columns: int = 80) -> AsyncTerminal:
+        """Takes over the terminal of a command with `persist`, and has its screen drawn again."""
+        size_check(rows, columns)
+        process = await self._process(id)
+        about = await process.call("Describe")
+        if not about["interactive"]:
+            raise ConflictError(f"command {id} has no terminal to take over: start it with terminal(persist=True), "
+                                "or read its output with connect()")
+        yes = values.flag(True)
+        terminal = AsyncTerminal(about, Channel(await process.call("Attach", input=yes, output=yes, follow=yes)))
+        await terminal.resize(rows, columns)
+        return terminal
+
+    async def connect(self, id: int | str) -> AsyncCommandHandle:
+        """A new handle for a command in the background, or a service. Its output begins with the oldest that is kept."""
+        process = await self._process(id)
         return AsyncCommandHandle(await process.call("Describe"), MAX_OUTPUT)
+
+    async def logs(self, id: int | str) -> Logs:
+        """What such a command or service has printed so far."""
+        process = await self._process(id)
+        transcript = _Transcript(MAX_OUTPUT)
+        with contextlib.closing(Channel(await process.call("Attach", output=values.flag(True)))) as channel:
+            while piece := await channel.receive():
+                transcript.add(*piece)
+        return transcript.logs(channel)
 
     async def list(self) -> builtins.list[CommandInfo]:
         """The running commands, and the latest that ended in the background."""
-        return [CommandInfo(id=row["id"], command=row["command"], state=row["state"], exit_code=row.get("exit_status"))
-                for row in await self._sandbox.call("ListProcesses")]
+        return [CommandInfo(id=row["id"], command=row["command"], state=row["state"], exit_code=row.get("exit_status"),
+                            service=row.get("service")) for row in await self._sandbox.call("ListProcesses")]
+
+    async def _process(self, id: int | str) -> Remote:
+        """A service's name stands for its latest run."""
+        if isinstance(id, str):
+            runs = [command.id for command in await self.list() if command.service == id]
+            if not runs:
+                raise NotFoundError(f"no service called {id!r} has run: services.list() has their names")
+            id = max(runs)
+        values.number(id)
+        return Remote(f"{self._sandbox.path}/process/{id:d}", "Process1")

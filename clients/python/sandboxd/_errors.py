@@ -1,5 +1,5 @@
 """The exceptions. Their messages are safe to print."""
-from ._results import ApplyResult, CommandResult
+from ._results import ApplyResult, CommandResult, UndoResult
 
 
 def shown(text: str) -> str:
@@ -54,5 +54,13 @@ class MergeError(ConflictError):
     """Files were changed both in the sandbox and in the project."""
 
     def __init__(self, message: str, result: ApplyResult) -> None:
+        super().__init__(message, result)
+        self.result = result
+
+
+class UndoError(SandboxError):
+    """An undo has restored only some of the files."""
+
+    def __init__(self, message: str, result: UndoResult) -> None:
         super().__init__(message, result)
         self.result = result

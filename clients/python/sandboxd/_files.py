@@ -12,13 +12,14 @@ import stat
 from pathlib import PurePosixPath
 from typing import Literal
 
+from . import _cli as cli
 from . import _values as values
 from ._bus import Remote
 from ._channel import Channel
-from ._commands import as_bytes, execute
+from ._commands import execute
 from ._errors import InvalidError, LimitError, SandboxError, shown
 from ._results import FileEvent, FileInfo
-from ._values import Path
+from ._values import Path, as_bytes
 from ._waiting import deadline_in, passed
 
 MAX_SIZE = 64 << 20
@@ -34,10 +35,15 @@ _ENTRY = re.compile(rb"([01]?[0-7]{1,5}) (\d{1,20}) (-?\d{1,20}\.\d{9})/([^\0]*)
 
 
 def _checked(path: Path) -> str:
-    name = os.fsdecode(values.encoded(path))
+    name = values.decoded(path)
     if not name:
         raise InvalidError("the path is empty; '.' is the workspace")
     return name
+
+
+def _on_host(path: Path) -> str:
+    """As `sandboxctl cp` takes it, even with a colon."""
+    return os.path.join(".", _checked(path))
 
 
 def _below(path: Path, relative: str) -> str | None:
@@ -230,6 +236,14 @@ class AsyncFiles:
     async def remove(self, path: Path, *, recursive: bool = False) -> None:
         """Deletes a file, a link or an empty folder; with `recursive`, any folder."""
         await self._run("remove-tree" if recursive else "remove", path)
+
+    async def copy_in(self, host_path: Path, path: Path) -> None:
+        """Copies a file or a folder of the host into the sandbox, as `sandboxctl cp` does."""
+        await cli.run("cp", _on_host(host_path), f"{await cli.name_of(self._sandbox)}:{_checked(path)}")
+
+    async def copy_out(self, path: Path, host_path: Path) -> None:
+        """Copies a file or a folder of the sandbox to the host, as `sandboxctl cp` does."""
+        await cli.run("cp", f"{await cli.name_of(self._sandbox)}:{_checked(path)}", _on_host(host_path))
 
     async def watch(self, path: Path = ".") -> AsyncWatcher:
         """Watches a file, or a folder with all below it. Whatever changes after this returns is reported."""

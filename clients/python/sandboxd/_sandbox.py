@@ -1,17 +1,26 @@
-"""A sandbox: its life, its ports, its snapshots and its changes."""
+"""A sandbox: its life, its settings, its network, its snapshots, its changes and its record."""
 import builtins
 import contextlib
 import io
+import json
 import logging
 from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
+from . import _audit as audit
+from . import _cli as cli
 from . import _review as review
+from . import _undo as undo
 from . import _values as values
-from ._bus import MANAGER, Remote
+from ._bus import MANAGER, Remote, tell
 from ._commands import MAX_OUTPUT, AsyncCommands, Callback, Command
-from ._errors import BusyError, ConflictError, NotFoundError, UnavailableError, shown
+from ._errors import BusyError, ConflictError, InvalidError, NotFoundError, UnavailableError, shown
+from ._feed import AsyncFeed
 from ._files import AsyncFiles
-from ._results import ApplyResult, Change, Diff, Port, SandboxInfo, Snapshot, Verification
+from ._policy import AsyncPolicy
+from ._results import (ApplyResult, Change, Checkpoint, Diff, Host, LogEntry, Port, SandboxInfo, Snapshot, UndoResult,
+                       Verification, from_row)
+from ._services import AsyncServices
 from ._values import Path, Paths, Reply, Texts
 
 _log = logging.getLogger("sandboxd")
@@ -21,7 +30,7 @@ _leases: dict[str, io.FileIO] = {}
 
 def _info(reply: Reply) -> SandboxInfo:
     return SandboxInfo(name=reply["name"], id=reply["id"], state=reply["state"], template=reply["template"],
-                       workspace=reply["workspace"], details=reply)
+                       workspace=reply.get("workspace", ""), labels=reply.get("labels", {}), details=reply)
 
 
 def _snapshot(reply: Reply) -> Snapshot:
@@ -32,23 +41,20 @@ def _label(snapshot: Snapshot | str | None) -> values.Variant:
     return values.text(snapshot.label if isinstance(snapshot, Snapshot) else snapshot)
 
 
-def _tell(reply: Reply) -> None:
-    for notice in reply.get("notices", []):
-        _log.warning("%s", shown(notice))
-
-
 class AsyncSandbox:
     """A sandbox of yours. Get one from `create`, `connect` or `fork`."""
 
     def __init__(self, reply: Reply, temporary: bool) -> None:
         self.name: str = reply["name"]
         self.id: str = reply["id"]
-        self.workspace: str = reply["workspace"]
+        self.workspace: str = reply.get("workspace", "")
         self.kept = False
         self._temporary = temporary
         self._remote = Remote(reply["path"], "Sandbox1")
         self.commands = AsyncCommands(self._remote, image="image" in reply)
         self.files = AsyncFiles(self._remote)
+        self.services = AsyncServices(self._remote)
+        self.policy = AsyncPolicy(self._remote)
         self.run = self.commands.run
         if "lease" in reply:
             _leases[self.id] = reply["lease"]
@@ -65,7 +71,8 @@ class AsyncSandbox:
             publish: Iterable[int | str] = (), host_ports: Iterable[int] = (), read_only: Paths = (),
             read_write: Paths = (), volumes: Texts = (), hide: Texts = (), allow_unsafe_paths: bool = False,
             nested: bool = False, devices: Paths = (), gpu: bool = False, allow_32_bit: bool = False,
-            isolation: str | None = None, containers: bool = False,
+            isolation: str | None = None, containers: bool = False, no_workspace: bool = False,
+            labels: Mapping[str, str] | None = None,
             image: str | None = None, memory: str | int | None = None, cpus: float | None = None, tasks: int | None = None,
             disk: str | int | None = None, auto_stop: str | int | None = None, auto_archive: str | int | None = None,
             auto_delete: str | int | None = None, max_lifetime: str | int | None = None) -> "AsyncSandbox":
@@ -85,9 +92,21 @@ class AsyncSandbox:
             allow_32_bit=flag(allow_32_bit), no_checkpoints=flag(not checkpoints), image=text(image),
             isolation=text(isolation), containers=flag(containers), memory=text(memory), cpus=text(cpus), tasks=text(tasks),
             disk=text(disk), auto_stop=text(auto_stop), auto_archive=text(auto_archive), auto_delete=text(auto_delete),
-            max_lifetime=text(max_lifetime), directory=values.directory(), caller_env=values.caller_env())
-        _tell(reply)
+            max_lifetime=text(max_lifetime), no_workspace=flag(no_workspace), label=values.labels(labels),
+            directory=values.directory(), caller_env=values.caller_env())
+        tell(reply)
         return AsyncSandbox(reply, temporary=not persistent)
+
+    @staticmethod
+    async def from_devcontainer(workspace: Path | None = None, *, file: Path | None = None, name: str | None = None,
+                                yes: bool = False) -> "AsyncSandbox":
+        """Starts or resumes a persistent sandbox, as the project's devcontainer.json describes it.
+
+        Without `yes`, it refuses a file that asks for anything that you have not agreed to.
+        """
+        options = [*cli.option("devcontainer", file or ""), *cli.option("workspace", workspace), *cli.option("yes", yes)]
+        said = await cli.run("start", "--detach", *options, "--", *([] if name is None else [name]))
+        return await AsyncSandbox.connect(said.splitlines()[-1])
 
     @staticmethod
     async def connect(name: str | None = None) -> "AsyncSandbox":
@@ -97,13 +116,58 @@ class AsyncSandbox:
         return AsyncSandbox(await MANAGER.call("Find", values.text(name or ""), directory=values.directory()), False)
 
     @staticmethod
-    async def list() -> builtins.list[SandboxInfo]:
-        """All your sandboxes, sorted by name."""
-        return [_info(row) for row in await MANAGER.call("List")]
+    async def list(*, labels: Mapping[str, str | None] | None = None, all: bool = False) -> builtins.list[SandboxInfo]:
+        """Your sandboxes, or with `all` every user's, sorted by name. Each has the `labels`, where None is any value."""
+        return [_info(row) for row in await MANAGER.call("List", label=values.labels(labels), all=values.flag(all))]
 
-    async def get_info(self) -> SandboxInfo:
-        """Its present state."""
-        return _info(await self._remote.call("Describe"))
+    async def get_info(self, *, measure: bool = False) -> SandboxInfo:
+        """Its present state. `measure` brings the disk usage up to date first."""
+        return _info(await self._remote.call("Describe", measure=values.flag(measure)))
+
+    async def set(
+            self, *, template: str | None = None, workspace: Path | None = None, labels: Mapping[str, str] | None = None,
+            env: Mapping[str, str] | None = None, network: str | None = None, allow: Texts = (), deny: Texts = (),
+            ask: Texts = (), allow_push: Texts = (), secrets: Texts = (), ssh_keys: Texts = (),
+            publish: Iterable[int | str] = (), host_ports: Iterable[int] = (), volumes: Texts = (), hide: Texts = (),
+            allow_unsafe_paths: bool = False, nested: bool | None = None, devices: Paths = (), gpu: bool | None = None,
+            allow_32_bit: bool | None = None, isolation: str | None = None, containers: bool = False,
+            memory: str | int | None = None, cpus: float | None = None, tasks: int | None = None,
+            disk: str | int | None = None, auto_stop: str | int | None = None, auto_archive: str | int | None = None,
+            auto_delete: str | int | None = None, max_lifetime: str | int | None = None, unset: Texts = ()) -> None:
+        """Changes options, as `sandboxctl set` does. Lists and dictionaries add to what it has.
+
+        False takes back `nested`, `gpu` or `allow_32_bit`, and `unset` takes back such as "env=NAME" or "label=KEY".
+        """
+        text, texts, paths, flag = values.text, values.texts, values.paths, values.flag
+        switches = {"nested": nested, "gpu": gpu, "allow-32-bit": allow_32_bit}
+        taken_back = [*values.listed(unset), *(key for key, wish in switches.items() if wish is False)]
+        device = paths(devices)
+        tell(await self._remote.call(
+            "Set", template=text(template), workspace=values.path(workspace), label=values.labels(labels),
+            env=values.variables(env), network=text(network), allow=texts(allow), deny=texts(deny), ask=texts(ask),
+            allow_push=texts(allow_push), secret=texts(secrets), ssh_key=texts(ssh_keys), publish=texts(publish),
+            host_port=texts(host_ports), volume=paths(volumes), hide=paths(hide),
+            allow_unsafe_paths=flag(allow_unsafe_paths), device=device, isolation=text(isolation),
+            containers=flag(containers), memory=text(memory), cpus=text(cpus), tasks=text(tasks), disk=text(disk),
+            auto_stop=text(auto_stop), auto_archive=text(auto_archive), auto_delete=text(auto_delete),
+            max_lifetime=text(max_lifetime), unset=paths(taken_back), caller_env=values.caller_env(),
+            directory=values.directory() if device or workspace else None,
+            **{key: flag(bool(wish)) for key, wish in switches.items()}))
+        if workspace is not None:
+            self.workspace = (await self.get_info()).workspace
+
+    async def mount(self, path: Path, *, read_only: bool = False, allow_unsafe_paths: bool = False) -> None:
+        """Shares another file or folder of the host at its real path, now and at later starts."""
+        await self._remote.call("Mount", values.path(path), directory=values.directory(), read_only=values.flag(read_only),
+                                allow_unsafe_paths=values.flag(allow_unsafe_paths))
+
+    async def unmount(self, path: Path) -> None:
+        """Stops sharing one, unless it is in use."""
+        await self._remote.call("Unmount", values.path(path), directory=values.directory())
+
+    async def save_template(self, name: str) -> None:
+        """Makes a template of its home and rules."""
+        await cli.run("template", "save", "--", await cli.name_of(self._remote), name, level=logging.INFO)
 
     async def start(self) -> None:
         """Brings it to running from any state. Running a command does that too."""
@@ -115,7 +179,7 @@ class AsyncSandbox:
 
     async def suspend(self) -> None:
         """Saves a VM's processes to the disk. They go on with the next command, also after a reboot."""
-        _tell(await self._remote.call("Suspend"))
+        tell(await self._remote.call("Suspend"))
 
     async def stop(self) -> None:
         """Ends its processes. Its files stay, unless it came from `create` without `persistent`: see `close`."""
@@ -123,6 +187,10 @@ class AsyncSandbox:
         self._release()
         for change in review.changes(reply.get("risky", [])):
             _log.warning("%s", shown(f"a risky file has changed in the workspace: {change.path} ({change.reason})"))
+
+    async def archive(self) -> None:
+        """Stops it, and packs its home into one file. The next command unpacks that."""
+        await Remote(await self._remote.call("Archive"), "Job1").call("Wait")
 
     async def remove(self, *, force: bool = False, purge: bool = False) -> None:
         """Stops it and moves it to the trash, or with `purge`, deletes it for good.
@@ -173,9 +241,30 @@ class AsyncSandbox:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def allow(self, *rules: str) -> None:
-        """Adds network rules, at once."""
-        _tell(await self._remote.call("Set", allow=values.texts(rules), caller_env=values.caller_env()))
+    async def allow(self, *rules: str, duration: str | int | None = None, save: bool = False) -> None:
+        """Adds network rules, at once. They last for a `duration` such as "10m", or `save` writes them to .sandbox.conf."""
+        if save and duration is not None:
+            raise InvalidError("a saved rule lasts, so give either duration or save")
+        await self._change_rules("allow", rules, save, duration)
+
+    async def deny(self, *rules: str, save: bool = False) -> None:
+        """Blocks hosts, and closes the connections to them. `save` also writes the rules to .sandbox.conf."""
+        await self._change_rules("deny", rules, save)
+
+    async def revoke(self, *rules: str) -> None:
+        """Takes back rules, secrets or ssh keys."""
+        await self._change_rules("revoke", rules, save=False)
+
+    async def _change_rules(self, verb: str, rules: tuple[str, ...], save: bool, duration: str | int | None = None) -> None:
+        if save:
+            await cli.run(verb, "--save", "--", await cli.name_of(self._remote), *rules)
+            return
+        options = {verb: values.texts(rules), "for": values.text(duration)}
+        tell(await self._remote.call("Set", caller_env=values.caller_env(), **options))
+
+    async def hosts(self) -> builtins.list[Host]:
+        """The destinations that it has tried, with their verdicts."""
+        return [from_row(Host, row) for row in await self._remote.call("ListHosts")]
 
     async def publish(self, port: int, host_port: int | None = None) -> int:
         """Serves a port on the host's loopback, to you alone. Returns the host's port."""
@@ -204,7 +293,7 @@ class AsyncSandbox:
     async def snapshot(self, label: str | None = None, *, memory: bool = False) -> Snapshot:
         """Keeps the home and the reviewed workspace as they are now, and with `memory`, a VM's processes."""
         reply = await self._remote.call("Snapshot", label=values.text(label), memory=values.flag(memory))
-        _tell(reply)
+        tell(reply)
         return _snapshot(reply)
 
     async def snapshots(self) -> builtins.list[Snapshot]:
@@ -239,7 +328,7 @@ class AsyncSandbox:
                     snapshot: Snapshot | str | None, cold: bool) -> builtins.list["AsyncSandbox"]:
         reply = await self._remote.call("Fork", count=values.number(count), name=values.text(name), label=_label(snapshot),
                                         cold=values.flag(cold))
-        _tell(reply)
+        tell(reply)
         return [AsyncSandbox(row, temporary=True) for row in reply["forks"]]
 
     async def diff(self, paths: Paths | None = None, *, other: str | None = None, since: int | None = None,
@@ -283,3 +372,36 @@ class AsyncSandbox:
         variables = [name for name in lacks.get("variables", []) if name not in (env or {})]
         return Verification(hash=reply["hash"], lacked_paths=lacks.get("ignored_paths", []), lacked_variables=variables,
                             **vars(result))
+
+    async def checkpoints(self) -> builtins.list[Checkpoint]:
+        """What `undo` can go back to, oldest first."""
+        return await undo.checkpoints(await cli.name_of(self._remote))
+
+    async def remove_checkpoint(self, id: int | Literal["all"]) -> None:
+        """Deletes a checkpoint, or all of the workspace's."""
+        await undo.remove(await cli.name_of(self._remote), id)
+
+    async def undo(self, paths: Paths | None = None, *, to: int | None = None, dry_run: bool = False) -> UndoResult:
+        """Takes a directly shared workspace back to the checkpoint `to`, or to the last that differs.
+
+        It asks nothing, and reverts your own edits too. A second undo takes the first back.
+        """
+        return await undo.undo(await cli.name_of(self._remote), None, paths, to, dry_run)
+
+    async def log(self, *, since: float | None = None, events: Texts = (), denied: bool = False) -> builtins.list[LogEntry]:
+        """Its audit trail, also once it is removed. `since` is in Unix seconds, and `denied` adds denials to `events`."""
+        return await audit.read(self.name, self.id, since, events, denied)
+
+    async def follow_log(self, *, since: float | None = None, events: Texts = (),
+                         denied: bool = False) -> AsyncFeed[LogEntry]:
+        """The same entries, and then new ones as they come."""
+        return await audit.feed(self.name, self.id, since, events, denied, follow=True)
+
+    async def report(self) -> dict[str, Any]:
+        """What it was allowed and what it did, as `sandboxctl report --json` has it."""
+        report: dict[str, Any] = json.loads(await cli.run("report", await cli.name_of(self._remote), "--json"))
+        return report
+
+    async def write_report(self, path: Path) -> None:
+        """Writes that as one self-contained HTML page, to a path on the host."""
+        await cli.run("report", await cli.name_of(self._remote), *cli.option("html", path), level=logging.INFO)

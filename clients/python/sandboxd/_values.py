@@ -25,6 +25,18 @@ def encoded(value: Path) -> bytes:
     return data
 
 
+def decoded(value: Path) -> str:
+    return os.fsdecode(encoded(value))
+
+
+def as_bytes(data: str | bytes) -> bytes:
+    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+
+
+def listed(values: Texts) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
 def _checked(value: str) -> str:
     """The bus would hang up on a bad string."""
     try:
@@ -36,6 +48,13 @@ def _checked(value: str) -> str:
 
 def text(value: str | float | None) -> Variant:
     return None if value is None else ("s", _checked(str(value)))
+
+
+def name(value: str | None) -> Variant:
+    """To the daemon an empty name means the current folder's, or all, which a name that came out empty does not."""
+    if value == "":
+        raise InvalidError("the name is empty: give one")
+    return text(value or "")
 
 
 def texts(values: str | int | Iterable[str | int]) -> Variant:
@@ -63,11 +82,20 @@ def number(value: int | None) -> Variant:
     return None if value is None else ("t", value)
 
 
+def pairs(items: Mapping[str, str | None] | None, what: str) -> list[str]:
+    """K=V for each item, or K alone where the value is None."""
+    for key in items or {}:
+        if not key or "=" in key:
+            raise InvalidError(f"{key[:40]!r} cannot be the name of a {what}")
+    return [key if value is None else f"{key}={value}" for key, value in (items or {}).items()]
+
+
 def variables(env: Mapping[str, str] | None) -> Variant:
-    for name in env or {}:
-        if not name or "=" in name:
-            raise InvalidError(f"{name[:40]!r} cannot be the name of a variable")
-    return paths(f"{name}={value}" for name, value in (env or {}).items())
+    return paths(pairs(env, "variable"))
+
+
+def labels(items: Mapping[str, str | None] | None) -> Variant:
+    return texts(pairs(items, "label"))
 
 
 def caller_env() -> Variant:
@@ -81,10 +109,16 @@ def directory() -> Variant:
         return None
 
 
+def _verbatim(items: dict[str, tuple[str, str]]) -> dict[str, str]:
+    """For a dictionary whose keys are the user's."""
+    return {key: item for key, (_, item) in items.items()}
+
+
 def plain(value: Any) -> Any:
     """A reply as the command line's JSON would have it, with files for descriptors."""
     if isinstance(value, dict):
-        return {key.replace("-", "_"): plain(item) for key, (_, item) in value.items()}
+        return {key.replace("-", "_"): _verbatim(item) if key == "labels" else plain(item)
+                for key, (_, item) in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, bytes):
