@@ -2,9 +2,11 @@
 
     sdk_jobs.py JOB
 """
+import abc
 import asyncio
 import concurrent.futures
 import contextlib
+import dataclasses
 import errno
 import inspect
 import os
@@ -13,13 +15,14 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 import urllib.request
 from pathlib import Path
 
 from jeepney.io.blocking import open_dbus_connection
 
 import sandboxd
-from sandboxd import AsyncSandbox, Sandbox
+from sandboxd import AsyncManager, AsyncSandbox, Manager, Sandbox
 
 COMMIT = "git -c user.name=Test -c user.email=test@example.test commit -qm"
 
@@ -388,11 +391,234 @@ def extras():
             plain.run("true", root=True)
 
 
+def read_until(terminal, wanted):
+    seen = b""
+    while wanted not in seen:
+        data = terminal.read(60)
+        assert data, seen
+        seen += data
+
+
+def terminals():
+    with Sandbox.create() as box:
+        before = descriptors()
+        with box.commands.terminal(rows=30, columns=100, env={"WORD": "here"}) as shell:
+            shell.write("echo $(stty size) $TERM $WORD $(tty <&2 | cut -c-8)\n")
+            read_until(shell, b"30 100 xterm-256color here /dev/pts")
+            shell.resize(40, 120)
+            shell.write(b"until [ \"$(stty size)\" = '40 120' ]; do sleep 0.01; done; printf '\\377'; exit 3\n")
+            assert b"\xff" in b"".join(shell) and shell.wait() == 3 and shell.read() == b""
+            shell.resize(1, 1)
+        with box.commands.terminal("echo ready; read line; echo got $line; exec cat", persist=True) as first:
+            read_until(first, b"ready")
+            with raises(TimeoutError):
+                first.wait(0)
+            box.commands.attach(first.id).close()
+            with raises(sandboxd.ConflictError, "taken the terminal over"):
+                first.wait()
+        with box.commands.attach(first.id, rows=10, columns=50) as again:
+            again.write("it\n")
+            read_until(again, b"got it")
+            assert again.kill(signal.SIGTERM) and again.wait() == 128 + signal.SIGTERM
+        with box.commands.terminal(["cat"]) as plain, box.follow_log(events="exit") as exits:
+            with raises(sandboxd.ConflictError, "persist"):
+                box.commands.attach(plain.id)
+            plain.close()
+            assert next(entry for entry in exits if entry.fields["process"] == plain.id).fields["reason"] == "hangup"
+        with raises(sandboxd.InvalidError, "65535"):
+            box.commands.terminal(rows=0)
+        assert descriptors() == before
+
+
+def rules_and_records():
+    manager = Manager()
+    fetch = "curl -sS http://allowed.test"
+    Sandbox.create(name="box").close()
+    with Sandbox.create(name="box") as box:
+        assert box.run(fetch).denied and not box.policy.check("allowed.test:80").allowed
+        assert [rule.state for rule in box.policy.suggest() if "allowed.test" in rule.rule] == ["blocked"]
+        box.allow("allowed.test", duration="1h")
+        assert box.run(fetch).exit_code == 0 and any(host.received for host in box.hosts() if host.host == "allowed.test")
+        assert [rule for rule in box.policy.show() if rule.value == "allowed.test" and rule.note]
+        box.deny("allowed.test")
+        assert box.run(fetch).denied[0].reason == "denied"
+        box.revoke("allowed.test")
+        box.deny("other.test", save=True)
+        project = manager.projects.review()
+        assert project.trusted and "Deny=other.test" in project.text and manager.policy() is not None
+        manager.projects.revoke()
+        assert not manager.projects.review(".").trusted
+        with raises(sandboxd.SandboxError, "changed"):
+            manager.projects.trust(hash="0" * 64)
+        manager.projects.trust(hash=project.hash)
+        assert manager.projects.review().trusted
+
+        box.set(network="ask")
+        with manager.requests.follow() as requests:
+            for answer, status in (manager.requests.reject, 1), (lambda id: manager.requests.approve(id, "once"), 0):
+                with box.commands.start(f"curl -fsS http://{'allowed' if status == 0 else 'unlisted'}.test") as curl:
+                    request = requests.get(60)
+                    assert (request.sandbox, request.port) == ("box", 80) and manager.requests.list()[0].id == request.id
+                    answer(request.id)
+                    assert bool(curl.wait().exit_code) == bool(status)
+        assert requests.get() is None
+
+        assert {"unlisted", "denied"} <= {entry.fields["reason"] for entry in box.log(denied=True)}
+        assert any("curl" in command["command"] for command in box.report()["commands"])
+        box.write_report("-page.html")
+        assert "allowed.test" in Path("-page.html").read_text()
+    created, removed = box.log(events=["create", "remove"])
+    assert created.event == "create" and box.log(since=removed.time, events=["create", "remove"]) == [removed]
+    assert len(manager.log("box", events="create")) == 2
+    with Sandbox.create(name="box"), raises(sandboxd.NotFoundError):
+        box.report()
+
+
+def undoing():
+    for name in "a", "b":
+        Path(name).write_text("mine")
+    Path("node_modules").mkdir()
+    with Sandbox.create() as box:
+        box.run("rm a b; touch c", check=True)
+        plan = box.undo(dry_run=True)
+        assert {file.path: file.action for file in plan.files} == {"a": "restore", "b": "restore", "c": "remove"}
+        assert plan.checkpoint in box.checkpoints() and plan.saved is None and not Path("a").exists()
+        with raises(sandboxd.InvalidError, "empty"):
+            box.undo([])
+        os.chdir("node_modules")
+        done = box.undo("a", to=plan.checkpoint.id)
+        os.chdir("..")
+        assert done.count == 1 and Path("a").read_text() == "mine" and not Path("b").exists()
+        box.remove_checkpoint(done.saved)
+        assert done.saved not in [checkpoint.id for checkpoint in box.checkpoints()]
+        with open("c", "w"), raises(sandboxd.UndoError, "could not be restored") as caught:
+            box.undo("c", to=plan.checkpoint.id)
+        assert caught[0].result.details["failures"] == 1
+    assert Manager().undo(box.name, to=plan.checkpoint.id).count == 2 and Path("b").exists() and not Path("c").exists()
+    with Sandbox.create() as box:
+        assert Manager().checkpoints() == box.checkpoints() != []
+        box.remove_checkpoint("all")
+        assert box.checkpoints() == []
+
+
+def settings_and_stores():
+    manager = Manager()
+    outside("mkdir -p ~/shared a:b/in; echo shared >~/shared/file; echo copied >a:b/in/file")
+    manager.volumes.create("cache")
+    assert manager.secrets.set("key", "dummy-value-0123456789", hosts="allowed.test", env="KEY").env == ["KEY"]
+    box = Sandbox.create(name="box", persistent=True, volumes="cache:/cache", secrets="key")
+    assert manager.volumes.list() == [sandboxd.Volume(name="cache", sandboxes=["box"])]
+    assert manager.secrets.list()[0].sandboxes == ["box"]
+    box.set(env={"A": "1", "B": "2"}, auto_stop="2h", nested=True)
+    assert box.get_info(measure=True).details["timers"]["auto_stop"] == 7200 and box.get_info().details["weakened"]
+    box.set(unset="env=B", nested=False)
+    box.mount("../shared", read_only=True)
+    assert box.run("echo $A$B; cat ../shared/file; ! touch ../shared/file", check=True).stdout == "1\nshared\n"
+    box.unmount("../shared")
+    assert not box.files.exists("../shared/file") and not box.get_info().details["weakened"]
+
+    box.services.add("web", ["sh", "-c", "echo 'it is up'; exec sleep 1000"])
+    with box.commands.connect("web") as web:
+        assert "it is up" in next(iter(web)).text + box.commands.logs("web").stdout
+    box.services.restart("web")
+    assert [(service.name, service.state) for service in box.services.list()] == [("web", "running")]
+    box.services.remove("web")
+    with raises(sandboxd.NotFoundError, "no service"):
+        box.commands.logs("absent")
+
+    box.files.copy_in("a:b", "~/copy")
+    with raises(sandboxd.SandboxError, "absent"):
+        box.files.copy_out("absent", ".")
+    box.save_template("saved")
+    assert "saved" in [template.name for template in manager.templates.list()]
+    manager.templates.remove("saved")
+    box.archive()
+    assert box.get_info().state == "archived"
+    box.remove()
+    with raises(sandboxd.InvalidError, "empty"):
+        manager.trash.remove("")
+    entry, = manager.trash.list()
+    box = manager.trash.restore(entry.id, "back")
+    box.files.copy_out("~/copy/.", "-out")
+    assert box.name == "back" and Path("-out/in/file").read_text() == "copied\n"
+    box.stop()
+    os.rename(box.workspace, Path.home() / "moved")
+    box.set(workspace=".")
+    assert box.workspace == str(Path.home() / "moved")
+    box.remove()
+    manager.trash.remove("back")
+    assert manager.trash.list() == []
+    manager.trash.empty()
+    manager.secrets.remove("key")
+    manager.volumes.remove("cache")
+    assert manager.secrets.list() == manager.volumes.list() == []
+    os.environ["PATH"] = "/nowhere"
+    with raises(sandboxd.UnavailableError, "PATH"):
+        manager.doctor()
+
+
+async def images_with_asyncio():
+    manager = AsyncManager()
+    pulled, findings = await asyncio.gather(manager.images.pull("index.test/tools:1"), manager.doctor())
+    assert {finding.name: finding.status for finding in findings}["sandbox"] == "ok"
+    loaded = await manager.images.load("base", "../root.tar")
+    Path("Recipe").write_text("FROM base\nARG WORD\nENV WORD=$WORD\n")
+    built = await manager.images.build("built", file="Recipe", build_args={"WORD": "a b"})
+    assert {image.name: image.digest for image in await manager.images.list()} == {
+        image.name: image.digest for image in (pulled, loaded, built)}
+    await manager.images.remove(pulled.name)
+    Path(".devcontainer.json").write_text('{"image": "built", "postCreateCommand": "echo made"}')
+    with raises(sandboxd.SandboxError, "trust"):
+        await AsyncSandbox.from_devcontainer()
+    box = await AsyncSandbox.from_devcontainer(name="dev", yes=True)
+    async with await box.commands.terminal("echo $WORD") as terminal:
+        assert b"a b" in b"".join([data async for data in terminal]) and await terminal.wait() == 0
+    async with await manager.requests.follow() as requests:
+        waiting = asyncio.create_task(requests.get())
+        with raises(TimeoutError):
+            await requests.get(0)
+    assert await waiting is None
+
+
+def deep_agents():
+    """The package deepagents is played by a stand-in for the types that our side uses."""
+    class BaseSandbox(abc.ABC):
+        id = execute = upload_files = download_files = abc.abstractmethod(lambda self: None)
+
+    shapes = {"ExecuteResponse": ["output", "exit_code", "truncated"], "FileUploadResponse": ["path", "error"],
+              "FileDownloadResponse": ["path", "content", "error"]}
+    assert not [name for name in sys.modules if "deepagents" in name]
+    sys.modules["deepagents.backends.sandbox"] = types.SimpleNamespace(BaseSandbox=BaseSandbox)
+    sys.modules["deepagents.backends.protocol"] = types.SimpleNamespace(
+        **{name: dataclasses.make_dataclass(name, fields) for name, fields in shapes.items()})
+    from sandboxd.deepagents import SandboxdBackend
+
+    with Sandbox.create() as box:
+        backend = SandboxdBackend(box, timeout=0.1, max_output=1000)
+        assert backend.id == box.id
+        done = backend.execute("echo 1; echo 2 >&2; cat <<END\n3\nEND\nexit 4", timeout=0)
+        assert dataclasses.astuple(done) == ("1\n2\n3\n", 4, False)
+        assert asyncio.run(backend.aexecute("seq 1000", timeout=60)).truncated
+        for command, words in ("if", "syntax error"), ("\0", "NUL"), ("curl -sS http://allowed.test", "was blocked"):
+            done = backend.execute(command, timeout=60)
+            assert done.exit_code and words in done.output, done
+        assert "timed out" in backend.execute("sleep 1000").output
+
+        wanted = {"/usr/x": "permission_denied", "/tmp/new/file": None, "/tmp/new": "is_directory",
+                  "/tmp/new/file/x": "invalid_path", "relative": "invalid_path", "/\0": "invalid_path"}
+        uploads = backend.upload_files([(path, b"\xff\0") for path in wanted])
+        assert [(upload.path, upload.error) for upload in uploads] == list(wanted.items()), uploads
+        wanted["/usr/x"] = "file_not_found"
+        assert [dataclasses.astuple(download) for download in backend.download_files(list(wanted))] == [
+            (path, None if error else b"\xff\0", error) for path, error in wanted.items()]
+    assert "removed" in backend.download_files(["/tmp/new/file"])[0].error
+
+
 def twins():
     def surface(kind):
         return {name: inspect.signature(value).parameters for name in dir(kind)
                 if name[0] != "_" and callable(value := getattr(kind, name))}
-    for name in "Sandbox", "Commands", "CommandHandle", "Files", "Watcher":
+    for name in [name.removeprefix("Async") for name in sandboxd.__all__ if name.startswith("Async")]:
         assert surface(getattr(sandboxd, name)) == surface(getattr(sandboxd, f"Async{name}")) != {}, name
 
 

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from engines import Redirecting
 from harness import PREFIX, SOURCE, eventually, kill_daemon, unit_property
+from images import busybox_root, entry, remove_built, tar
 
 PACKAGE = SOURCE / "clients/python"
 JOBS = SOURCE / "tests/integration/sdk_jobs.py"
@@ -23,9 +25,9 @@ esac"""
 
 @pytest.fixture
 def installed():
-    """The variables that make Python find what `meson install` has installed."""
+    """The variables that make Python and the package find what `meson install` has installed."""
     folder, = {path.parents[1] for path in PREFIX.glob("lib/python3*/*-packages/sandboxd/py.typed")}
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": str(folder), "PATH": f"{PREFIX}/bin:/usr/bin:/bin"}
 
 
 def spawn(user, job, env):
@@ -61,7 +63,8 @@ def test_wheel_runs_the_main_job_and_the_example(alice, installed):
 
 
 @pytest.mark.parametrize("job", ["commands", "bad_input", "files", "watching", "network", "reviewing", "with_asyncio",
-                                 "crowded_bus", "twins", "file_failures", "file_moves"])
+                                 "crowded_bus", "twins", "file_failures", "file_moves", "terminals", "rules_and_records",
+                                 "undoing", "settings_and_stores", "deep_agents"])
 @pytest.mark.guest_sample("files")
 def test_job(alice, far, installed, job):
     assert "Warning" not in alice.run(*STRICT, JOBS, job, env=installed).stderr
@@ -69,6 +72,15 @@ def test_job(alice, far, installed, job):
 
 def test_image_root_and_nesting(dave, installed):
     assert "Warning" not in dave.run(*STRICT, JOBS, "extras", env=installed).stderr
+
+
+def test_images_and_dev_containers(alice, far, installed):
+    alice.write("root.tar", busybox_root())
+    Redirecting(far, "index.test", "index.test", "sibling.test").add("tools", tar(entry("bin/sh", mode=0o755)), tag="1")
+    try:
+        assert "Warning" not in alice.run(*STRICT, JOBS, "images_with_asyncio", env=installed).stderr
+    finally:
+        remove_built(alice)
 
 
 def test_refusal_is_an_exception(carol, installed):
