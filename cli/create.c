@@ -11,6 +11,8 @@ GVariant *creation_options(const Arguments *arguments, bool ephemeral) {
         dict_new("name", value_text(arguments_name(arguments)),                                                //
                  "template", value_text(arguments_value(arguments, OPTION_TEMPLATE)),                          //
                  "workspace", value_bytes(workspace),                                                          //
+                 "no-workspace", arguments_flag(arguments, OPTION_NO_WORKSPACE) ? value_flag(true) : NULL,     //
+                 "label", value_texts(arguments_values(arguments, OPTION_LABEL)),                              //
                  "read-only", value_bytes_list(arguments_values(arguments, OPTION_READ_ONLY)),                 //
                  "read-write", value_bytes_list(arguments_values(arguments, OPTION_READ_WRITE)),               //
                  "allow-unsafe-paths", value_flag(arguments_flag(arguments, OPTION_UNSAFE_PATHS)),             //

@@ -123,6 +123,7 @@ char *report_subtitle(GVariant *report) {
     g_autoptr(GVariant) sandbox = dict_child(report, "sandbox");
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)dict_number(report, "time"));
     g_autofree char *when = g_date_time_format(time, "%Y-%m-%d %H:%M:%S %Z");
+    const char *mode = dict_string(sandbox, "workspace-mode");
     return g_strdup_printf("Template %s, %s workspace, %s at %s", dict_string(sandbox, "template"),
-                           dict_string(sandbox, "workspace-mode"), dict_string(sandbox, "state"), when);
+                           str_equal(mode, "none") ? "its own" : mode, dict_string(sandbox, "state"), when);
 }

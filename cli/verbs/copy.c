@@ -113,14 +113,22 @@ static char *source_name(const char *path) {
     return g_strdup(nameless ? "." : name);
 }
 
+static bool side_has_project(const Side *side) {
+    const char *workspace = dict_string(side->sandbox, "workspace");
+    return workspace && *workspace;
+}
+
 static char *side_locate(const Side *side) {
     if (side->sandbox && (str_equal(side->path, "~") || g_str_has_prefix(side->path, "~/")))
         return g_canonicalize_filename(side->path, "/");
-    return g_canonicalize_filename(side->path, side->sandbox ? dict_string(side->sandbox, "workspace") : NULL);
+    if (!side->sandbox)
+        return g_canonicalize_filename(side->path, NULL);
+    return g_canonicalize_filename(side->path,
+                                   side_has_project(side) ? dict_string(side->sandbox, "workspace") : OWN_WORKSPACE);
 }
 
 static bool side_shares(const Side *side, const char *path) {
-    return !side->sandbox || path_within(path, dict_string(side->sandbox, "workspace"));
+    return !side->sandbox || (side_has_project(side) && path_within(path, dict_string(side->sandbox, "workspace")));
 }
 
 /* Such a copy would feed on its own output. The workspace is the same folder inside and outside. */

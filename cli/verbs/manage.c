@@ -83,6 +83,8 @@ static GVariant *changes_given(const Arguments *arguments) {
          *flag != OPTION_HELP; flag++)
         if (arguments_flag(arguments, *flag))
             g_variant_dict_insert_value(&changes, option_name(*flag) + strlen("--"), value_flag(true));
+    if (arguments_flag(arguments, OPTION_LABEL))
+        g_variant_dict_insert_value(&changes, "label", value_texts(arguments_values(arguments, OPTION_LABEL)));
     if (arguments_flag(arguments, OPTION_ENV))
         g_variant_dict_insert_value(&changes, "env", env_collect(arguments));
     if (arguments_flag(arguments, OPTION_DEVICE))

@@ -33,6 +33,10 @@ static int rules_change(const Arguments *arguments, const char *option, const ch
     bool save = arguments_flag(arguments, OPTION_SAVE);
     bool valid = !(span && save) || error_set(error, ERROR_INVALID, "--for and --save contradict each other");
     g_autoptr(GVariant) sandbox = valid ? sandbox_before_words(arguments, "a rule", &rules, error) : NULL;
+    if (save && str_equal(dict_string(sandbox, "workspace-mode"), "none"))
+        return error_set(error, ERROR_CONFLICT,
+                         "--save needs a project, and '%s' was made with --no-workspace: leave --save out",
+                         dict_string(sandbox, "name"));
     g_autoptr(GVariant) reply =
         sandbox ? sandbox_set(sandbox, dict_new(option, value_texts(rules), "for", value_text(span), NULL), error)
                 : NULL;

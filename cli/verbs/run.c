@@ -14,10 +14,16 @@
 
 /* A script's sandbox must not gain a registry because of a file in the project, so only a person gets a guess. */
 static GVariant *sandbox_start(const Arguments *arguments, GError **error) {
+    bool has_project = !arguments_flag(arguments, OPTION_NO_WORKSPACE);
+    if (arguments_flag(arguments, OPTION_DEVCONTAINER) && !has_project) {
+        error_format(error, ERROR_INVALID,
+                     "--devcontainer needs a project, and --no-workspace gives it none: leave one out");
+        return NULL;
+    }
     if (arguments_flag(arguments, OPTION_DEVCONTAINER))
         return devcontainer_start(arguments, error);
     bool attended = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-    g_autofree char *workspace = attended ? host_workspace(arguments) : NULL;
+    g_autofree char *workspace = attended && has_project ? host_workspace(arguments) : NULL;
     g_autoptr(GVariant) resumed = workspace ? host_find_resumed(arguments_name(arguments), workspace) : NULL;
     g_autofree char *reason = NULL;
     g_autofree char *template = host_template_for_new(arguments, workspace, resumed, &reason);
@@ -33,7 +39,8 @@ int verb_start(const Arguments *arguments, GError **error) {
     bool findable = isatty(STDERR_FILENO) && !arguments_flag(arguments, OPTION_WORKSPACE);
     g_autoptr(GVariant) existing = findable ? sandbox_find(arguments_name(arguments), NULL) : NULL;
     g_autofree char *here = getcwd(NULL, 0);
-    bool meant = arguments_name(arguments) || str_equal(dict_string(existing, "workspace"), here);
+    bool by_folder = !arguments_flag(arguments, OPTION_NO_WORKSPACE);
+    bool meant = arguments_name(arguments) || (by_folder && str_equal(dict_string(existing, "workspace"), here));
     if (meant && !job_restore(existing, error))
         return STATUS_FAILURE;
     g_autoptr(GVariant) sandbox = sandbox_start(arguments, error);

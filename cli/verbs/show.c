@@ -37,17 +37,19 @@ static GVariant *owner_show(GVariant *sandbox) {
 
 static GVariant *row_show(GVariant *sandbox) {
     const char *parent = dict_string(sandbox, "parent");
-    return dict_with(sandbox, "mode", value_text(dict_string(sandbox, "workspace-mode")), "parent",
-                     value_text(parent ? parent : "-"), "changes", changes_show(sandbox), "verified",
-                     verified_show(sandbox), NULL);
+    const char *workspace = dict_string(sandbox, "workspace");
+    return dict_with(sandbox, "workspace", workspace && *workspace ? NULL : value_text("-"), "mode",
+                     value_text(dict_string(sandbox, "workspace-mode")), "parent", value_text(parent ? parent : "-"),
+                     "changes", changes_show(sandbox), "verified", verified_show(sandbox), NULL);
 }
 
 int verb_list(const Arguments *arguments, GError **error) {
     bool all = arguments_flag(arguments, OPTION_ALL);
     bool json = arguments_flag(arguments, OPTION_JSON);
     const char *const *keys = STRV("owner-uid", "name", "state", "template", "workspace-mode", "parent", "workspace");
-    GVariant *options = dict_new("all", value_flag(all), "summarize", value_flag(true), "keys",
-                                 json ? NULL : value_texts(keys + !all), NULL);
+    GVariant *options =
+        dict_new("all", value_flag(all), "summarize", value_flag(true), "keys", json ? NULL : value_texts(keys + !all),
+                 "label", value_texts(arguments_values(arguments, OPTION_WITH_LABEL)), NULL);
     g_autoptr(GVariant) list = manager_call("List", NULL, options, NULL, error);
     if (!list)
         return STATUS_FAILURE;

@@ -2,6 +2,7 @@
 #include "cli/verbs/verbs.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/layout.h"
 #include "common/protocol/settings.h"
 
 #define TOP_INTERVAL (2 * SECONDS)
@@ -53,6 +54,21 @@ static GVariant *services_show(GVariant *sandbox) {
     for (unsigned i = 0; i < services->len; i++)
         list_add(names, dict_string(services->pdata[i], "name"));
     return value_texts(list_strv(names));
+}
+
+static GVariant *labels_show(GVariant *sandbox) {
+    g_autoptr(GVariant) labels = dict_child(sandbox, "labels");
+    g_autoptr(GPtrArray) parts = list_new();
+    for (size_t i = 0; i < g_variant_n_children(labels); i++) {
+        g_autofree char *key = NULL;
+        g_variant_get_child(labels, i, "{sv}", &key, NULL);
+        g_ptr_array_add(parts, g_strconcat(key, "=", dict_string(labels, key), NULL));
+    }
+    return value_texts(list_strv(parts));
+}
+
+static GVariant *workspace_show(GVariant *sandbox) {
+    return value_text(str_equal(dict_string(sandbox, "workspace-mode"), "none") ? "its own " OWN_WORKSPACE : NULL);
 }
 
 static GVariant *checkpoints_show(GVariant *sandbox) {
@@ -130,16 +146,18 @@ static void status_print(GVariant *sandbox) {
         {"memory", "Memory"},       {"disk", "Disk"},
         {"traffic", "Traffic"},     {"id", "ID"},
         {"unit", "Unit"},           {"leader", "Leader"},
+        {"labels", "Labels"},
     };
     g_autoptr(GVariant) used = g_variant_ref_sink(usage_show(sandbox, timespan_format(cpu_time(sandbox))));
-    g_autoptr(GVariant) shown = g_variant_ref_sink(dict_with(
-        used, "isolation", isolation_show(sandbox), "containers",
-        value_text(dict_flag(sandbox, "containers") ? "yes" : ""), "checkpoints", checkpoints_show(sandbox),
-        "uncovered", uncovered_show(sandbox), "ports", ports_show(sandbox), "services", services_show(sandbox),
-        "pending", value_text(dict_flag(sandbox, "pending") ? "changes that apply at its next start" : NULL), "missing",
-        missing_show(sandbox), "next", next_show(sandbox), "timers",
-        settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME), "limits",
-        settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
+    g_autoptr(GVariant) shown = g_variant_ref_sink(
+        dict_with(used, "labels", labels_show(sandbox), "workspace", workspace_show(sandbox), "isolation",
+                  isolation_show(sandbox), "containers", value_text(dict_flag(sandbox, "containers") ? "yes" : ""),
+                  "checkpoints", checkpoints_show(sandbox), "uncovered", uncovered_show(sandbox), "ports",
+                  ports_show(sandbox), "services", services_show(sandbox), "pending",
+                  value_text(dict_flag(sandbox, "pending") ? "changes that apply at its next start" : NULL), "missing",
+                  missing_show(sandbox), "next", next_show(sandbox), "timers",
+                  settings_show(sandbox, "timers", SETTING_AUTO_STOP, SETTING_MAX_LIFETIME), "limits",
+                  settings_show(sandbox, "limits", SETTING_MEMORY, SETTING_DISK), NULL));
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         g_autofree char *value = value_show(shown, rows[i][0]);
         const char *text = *value && (i == 0 || !str_equal(value, "0")) ? value : rows[i][2];

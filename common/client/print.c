@@ -14,6 +14,29 @@ void print_message(const char *format, ...) {
     (void)fprintf(stderr, "sandboxctl: %s\n", shown);
 }
 
+/* Their keys are the user's own, and keep their dashes. */
+static json_object *json_from_labels(GVariant *labels) {
+    json_object *json = json_object_new_object();
+    for (size_t i = 0; i < g_variant_n_children(labels); i++) {
+        g_autofree char *key = NULL;
+        g_variant_get_child(labels, i, "{sv}", &key, NULL);
+        const char *value = dict_string(labels, key);
+        json_object_object_add(json, key, value ? json_object_new_string(value) : NULL);
+    }
+    return json;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the value */
+static json_object *json_from_member(const char *key, GVariant *value) {
+    if (str_equal(key, "labels") && g_variant_is_of_type(value, G_VARIANT_TYPE_VARDICT))
+        return json_from_labels(value);
+    /* The bus has no null. */
+    if (str_equal(key, "workspace") && g_variant_is_of_type(value, G_VARIANT_TYPE_BYTESTRING) &&
+        !*g_variant_get_bytestring(value))
+        return NULL;
+    return json_from(value);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the value */
 json_object *json_from(GVariant *value) {
     if (g_variant_is_of_type(value, G_VARIANT_TYPE_BOOLEAN))
@@ -36,7 +59,8 @@ json_object *json_from(GVariant *value) {
         g_autoptr(GVariant) child = is_dict ? NULL : g_variant_get_child_value(value, i);
         if (is_dict) {
             g_variant_get_child(value, i, "{sv}", &key, &child);
-            json_object_object_add(json, g_strdelimit(key, "-", '_'), json_from(child));
+            json_object *member = json_from_member(key, child);
+            json_object_object_add(json, g_strdelimit(key, "-", '_'), member);
         } else {
             json_object_array_add(json, json_from(child));
         }

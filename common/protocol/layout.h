@@ -13,6 +13,12 @@ const char *const *layout_system(void);
 #define SHARES_LIMIT 1024
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
+/* A sandbox without a project has these two. The first is kept in its home, under OWN_WORKSPACE_IN_HOME, and so
+ * travels with it. The second is the home itself. */
+#define OWN_WORKSPACE "/workspace"
+#define HOME_ALIAS "/home/user"
+#define OWN_WORKSPACE_IN_HOME ".sandbox-workspace"
+
 /* Where every sandbox has the program that copies and watches files. */
 #define FILES_INSIDE "/.sandbox/files"
 /* In an image: helpers/guest/devcontainer-setup. */

@@ -1,6 +1,8 @@
 #include "common/system/workspace.h"
 
+#include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/protocol/layout.h"
 
 #include <sys/stat.h>
 
@@ -13,4 +15,16 @@ bool workspace_check_present(const char *workspace, const char *sandbox, GError 
                      "the workspace %s no longer exists: if it has moved, follow it with `sandboxctl set %s "
                      "--workspace DIR`",
                      shown, sandbox);
+}
+
+bool own_folders_check(const char *path, const char *home, GError **error) {
+    bool meets_workspace = path_within(path, OWN_WORKSPACE) || path_within(OWN_WORKSPACE, path);
+    bool meets_alias = path_within(HOME_ALIAS, path) && !str_equal(home, HOME_ALIAS);
+    if (!meets_workspace && !meets_alias)
+        return true;
+    g_autofree char *shown = text_quote(path);
+    return error_set(error, ERROR_CONFLICT,
+                     "%s cannot be shared, since with --no-workspace %s is the sandbox's own: copy the files in with "
+                     "`sandboxctl cp`",
+                     shown, meets_workspace ? OWN_WORKSPACE : HOME_ALIAS);
 }

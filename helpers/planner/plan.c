@@ -11,6 +11,7 @@
 #include "common/system/homes.h"
 #include "common/system/mount-table.h"
 #include "common/system/never.h"
+#include "common/system/workspace.h"
 #include "helpers/planner/jobs.h"
 #include "helpers/planner/planner.h"
 
@@ -66,12 +67,13 @@ static GVariant *options_settle(Planner *planner, GVariant *options, GError **er
     return g_variant_ref_sink(dict_new(
         "hide", hide, "image", value_text(dict_string(options, "image")), "read-only-workspace",
         value_flag(dict_flag(options, "read-only-workspace")), "template", value_text(dict_string(options, "template")),
-        "workspace", value_bytes(planner->workspace), "rules", dicts_pack(planner->rules), "network",
-        value_text(dict_string(options, "network")), "read-only", read_only, "read-write", read_write, "volume",
-        volumes, "env", env, "device", devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested",
-        value_flag(dict_flag(options, "nested")), "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")),
-        "isolation", value_text(dict_string(options, "isolation")), "containers",
-        value_flag(dict_flag(options, "containers")), "bare", value_flag(dict_flag(options, "bare")), NULL));
+        "workspace", value_bytes(planner->workspace), "no-workspace", planner->no_workspace ? value_flag(true) : NULL,
+        "rules", dicts_pack(planner->rules), "network", value_text(dict_string(options, "network")), "read-only",
+        read_only, "read-write", read_write, "volume", volumes, "env", env, "device", devices, "gpu",
+        value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")), "allow-32-bit",
+        value_flag(dict_flag(options, "allow-32-bit")), "isolation", value_text(dict_string(options, "isolation")),
+        "containers", value_flag(dict_flag(options, "containers")), "bare", value_flag(dict_flag(options, "bare")),
+        NULL));
 }
 
 static bool options_share(Planner *planner, GVariant *options, GError **error) {
@@ -85,6 +87,8 @@ static bool options_share(Planner *planner, GVariant *options, GError **error) {
     }
     for (char **path = read_write; *path; path++)
         planner_share(planner, *path, SHARE_WRITABLE);
+    if (planner->no_workspace)
+        return true;
     planner->origin = ORIGIN_WORKSPACE;
     planner_share(planner, planner->workspace, dict_flag(options, "read-only-workspace") ? 0 : SHARE_WRITABLE);
     return true;
@@ -151,6 +155,21 @@ static bool shares_admit(Planner *planner, GError **error) {
         if (!optional)
             return error_prefix(error, "cannot share %s: ", shown);
         planner_notice(planner, "the administrator's policy keeps %s outside", path);
+        g_ptr_array_remove_index(planner->shares, i);
+    }
+    return true;
+}
+
+static bool shares_avoid_own_folders(Planner *planner, GError **error) {
+    for (unsigned i = planner->shares->len; i-- > 0;) {
+        GVariant *share = planner->shares->pdata[i];
+        bool automatic = share_is_automatic(share);
+        if (own_folders_check(dict_string(share, "path"), planner->home, automatic ? NULL : error))
+            continue;
+        if (!automatic)
+            return false;
+        planner_notice(planner, "%s is not shared, since the sandbox has its own folder there",
+                       dict_string(share, "path"));
         g_ptr_array_remove_index(planner->shares, i);
     }
     return true;
@@ -253,6 +272,8 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
         image_add(planner);
     system_files_add(planner);
     shell_add(planner);
+    if (planner->no_workspace && !shares_avoid_own_folders(planner, error))
+        return NULL;
     shares_assess(planner, homes);
     if (!shares_admit(planner, error) || !devices_admit(planner, options, error))
         return NULL;
@@ -260,14 +281,14 @@ static GVariant *plan_build(Planner *planner, GVariant *options, const Homes *ho
     g_autoptr(GVariant) devices = g_variant_lookup_value(options, "device", NULL);
     g_autofree char *agents = planner_user_path(planner, "XDG_CONFIG_HOME", ".config", "sandboxd/agents");
     return dict_new(
-        "agents", value_bytes(agents), "on-create", value_bytes_list(list_strv(planner->on_create)), "on-start",
-        value_bytes_list(list_strv(planner->on_start)), "services", dicts_pack(planner->services), "copy",
-        value_bytes_list(list_strv(planner->copies)), "device", devices, "gpu", value_flag(dict_flag(options, "gpu")),
-        "nested", value_flag(dict_flag(options, "nested")), "allow-32-bit",
-        value_flag(dict_flag(options, "allow-32-bit")), "isolation", value_text(ISOLATION_NAMES[planner->isolation]),
-        "containers", value_flag(planner->containers), "plain-env", environment_complete(planner, NULL), "certificates",
-        value_bytes_list(list_strv(planner->certificates)), "git", planner->git, "patterns",
-        value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
+        "no-workspace", planner->no_workspace ? value_flag(true) : NULL, "agents", value_bytes(agents), "on-create",
+        value_bytes_list(list_strv(planner->on_create)), "on-start", value_bytes_list(list_strv(planner->on_start)),
+        "services", dicts_pack(planner->services), "copy", value_bytes_list(list_strv(planner->copies)), "device",
+        devices, "gpu", value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")),
+        "allow-32-bit", value_flag(dict_flag(options, "allow-32-bit")), "isolation",
+        value_text(ISOLATION_NAMES[planner->isolation]), "containers", value_flag(planner->containers), "plain-env",
+        environment_complete(planner, NULL), "certificates", value_bytes_list(list_strv(planner->certificates)), "git",
+        planner->git, "patterns", value_bytes_list(list_strv(planner->patterns)), "caches", dicts_pack(caches), "setup",
         value_bytes_list(list_strv(planner->setup)), "home", value_text(planner->saved_home), "shares",
         dicts_pack(planner->shares), "rules", dicts_pack(planner->rules), "network",
         value_text(MODE_NAMES[planner->mode]), "env", environment_complete(planner, options), "hide",
@@ -290,7 +311,8 @@ GVariant *job_plan(JobContext *job, GError **error) {
     g_auto(Homes) homes = homes_find(table, planner.home);
     planner.moved_from = dict_string(given, "moved-from");
     planner.kept_isolation = dict_string(given, "kept-isolation");
-    git_locate(&planner);
+    if (!planner.no_workspace)
+        git_locate(&planner);
     if (dict_flag(job->request, "options-only")) {
         if (dict_flag(given, "opens-devices") && !devices_admit(&planner, options, error))
             return NULL;

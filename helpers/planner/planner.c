@@ -81,7 +81,20 @@ void planner_init(Planner *planner, JobContext *job) {
         planner_distrust(planner, *folder);
 }
 
+static bool own_workspace_set(Planner *planner, GError **error) {
+    planner->no_workspace = true;
+    planner->workspace = g_strdup(OWN_WORKSPACE);
+    bool below_alias = path_within(planner->home, HOME_ALIAS) && !str_equal(planner->home, HOME_ALIAS);
+    if (below_alias || path_within(planner->home, OWN_WORKSPACE))
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "--no-workspace would cover your home with %s: give an empty folder as the workspace instead",
+                         below_alias ? HOME_ALIAS : OWN_WORKSPACE);
+    return true;
+}
+
 bool planner_set_workspace(Planner *planner, GVariant *options, GError **error) {
+    if (dict_flag(options, "no-workspace"))
+        return own_workspace_set(planner, error);
     const char *workspace = dict_string(options, "workspace");
     if (!workspace_check_present(workspace, planner->sandbox, error))
         return false;

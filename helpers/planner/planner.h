@@ -12,6 +12,7 @@ typedef struct {
     GVariant *user;
     const char *home;
     char *workspace;
+    bool no_workspace;          /* then workspace is OWN_WORKSPACE, and what the host has there doesn't count */
     const char *sandbox;        /* the name of the one whose workspace it is, if it exists already */
     const char *moved_from;     /* where that one's workspace was, if it is following a move */
     const char *kept_isolation; /* that one's, which a new plan doesn't change */
@@ -75,7 +76,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Planner, planner_clear)
 /* Notes a folder that a sandbox can write to, unless it holds the whole home: such a sandbox has been trusted with the
  * user's tools and settings already. */
 void planner_distrust(Planner *planner, const char *folder);
-/* Finds the real workspace from the options "workspace" and "directory". */
+/* Finds the real workspace from the options "workspace", "no-workspace" and "directory". */
 bool planner_set_workspace(Planner *planner, GVariant *options, GError **error);
 /* rule is settled. */
 void planner_add_rule(Planner *planner, const char *kind, const char *rule);

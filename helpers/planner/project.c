@@ -35,6 +35,10 @@ static GString *vouched_read(const Planner *planner, const char *folder) {
 }
 
 static bool project_read(const Planner *planner, const char *folder, Project *project, GError **error) {
+    if (planner->no_workspace) {
+        *project = (Project){.folder = folder, .ignored = list_new()};
+        return true;
+    }
     *project = (Project){.folder = folder,
                          .path = g_build_filename(folder, PROJECT_FILE, NULL),
                          .vouched = vouched_read(planner, folder),

@@ -312,7 +312,7 @@ bool toolchain_add(Planner *planner, const Homes *homes, GError **error) {
     if (!managers)
         return false;
     Toolchain toolchain = {planner, homes, managers, folders, links, programs, doubtful};
-    for (const char *const *name = WORKSPACE_INTERPRETERS; *name; name++)
+    for (const char *const *name = WORKSPACE_INTERPRETERS; !planner->no_workspace && *name; name++)
         g_ptr_array_add(doubtful, g_build_filename(planner->workspace, *name, NULL));
     folders_share(&toolchain);
     for (unsigned i = 0; i < programs->len && i < PROGRAMS_LIMIT; i++)

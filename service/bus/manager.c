@@ -5,6 +5,7 @@
 #include "service/bus/events.h"
 #include "service/bus/images.h"
 #include "service/model/audit.h"
+#include "service/model/labels.h"
 #include "service/net/network.h"
 #include "service/net/questions.h"
 #include "service/ops/change.h"
@@ -69,12 +70,24 @@ static GVariant *manager_find(Call *call, GError **error) {
     return sandbox ? sandbox_reply(sandbox, description_of(sandbox, keys)) : NULL;
 }
 
+static GPtrArray *sandboxes_labelled(uid_t owner, const char *const *filters) {
+    GPtrArray *sandboxes = sandboxes_of(owner);
+    for (unsigned i = sandboxes->len; i-- > 0;)
+        if (!labels_match(((const Sandbox *)sandboxes->pdata[i])->record->labels, filters))
+            g_ptr_array_remove_index(sandboxes, i);
+    return sandboxes;
+}
+
 static GVariant *manager_list(Call *call, GError **error) {
     bool all = dict_flag(call->options, "all");
     g_auto(GStrv) keys = dict_strings(call->options, "keys");
+    g_auto(GStrv) filters = dict_strings(call->options, "label");
+    if (!labels_check_filters((const char *const *)filters, error))
+        return NULL;
     if (!keys_check(keys, error) || (all && !gate_authorize(call, ACTION_MANAGE_OTHERS, true, error)))
         return NULL;
-    g_autoptr(GPtrArray) sandboxes = sandboxes_of(all ? ANY_OWNER : call->caller.uid);
+    g_autoptr(GPtrArray) sandboxes =
+        sandboxes_labelled(all ? ANY_OWNER : call->caller.uid, (const char *const *)filters);
     g_autoptr(GPtrArray) descriptions = dicts_new();
     for (unsigned i = 0; dict_flag(call->options, "measure") && i < sandboxes->len; i++)
         disk_measure(sandboxes->pdata[i]);
@@ -227,12 +240,12 @@ const Method manager_methods[] = {
           {"allow-unsafe-paths", "b"}, {"resume", "b"}, {"ephemeral", "b"}, {"volume", "aay"}, {"review", "b"},
           {"read-only-workspace", "b"}, {"hide", "aay"}, {"image", "s"}, {"nested", "b"}, {"device", "aay"},
           {"gpu", "b"}, {"allow-32-bit", "b"}, {"isolation", "s"}, {"containers", "b"}, {"no-checkpoints", "b"},
-          {"reason", "s"}, {"bare", "b"}, SETTING_KEYS),
+          {"reason", "s"}, {"bare", "b"}, {"no-workspace", "b"}, {"label", "as"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}, {"keys", "as"}), manager_find},
     {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false,
-     KEYS({"measure", "b"}, {"all", "b"}, {"keys", "as"}, {"summarize", "b"}), manager_list},
+     KEYS({"measure", "b"}, {"all", "b"}, {"keys", "as"}, {"summarize", "b"}, {"label", "as"}), manager_list},
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
      manager_list_templates},
     {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,

@@ -44,9 +44,9 @@ static GPtrArray *environment_build(const Sandbox *sandbox, GVariant *options, G
 static char *cwd_choose(const Sandbox *sandbox, GVariant *options) {
     const char *directory = dict_string(options, "directory");
     const char *cwd = dict_string(options, "cwd");
-    const char *base = path_is_clean(directory) && path_within(directory, sandbox_workspace(sandbox))
-                           ? directory
-                           : sandbox_workspace(sandbox);
+    const char *project = sandbox_project(sandbox);
+    const char *base =
+        project && path_is_clean(directory) && path_within(directory, project) ? directory : sandbox_workspace(sandbox);
     return cwd && cwd[0] == '/' ? g_strdup(cwd) : g_build_filename(base, cwd, NULL);
 }
 

@@ -32,6 +32,7 @@ static const Field plan_fields[] = {
     {"hide", FIELD_BYTES_LIST, offsetof(Plan, hide)},
     {"patterns", FIELD_BYTES_LIST, offsetof(Plan, patterns)},
     {"git", FIELD_DICT, offsetof(Plan, git)},
+    {"no-workspace", FIELD_FLAG, offsetof(Plan, no_workspace)},
     {"agents", FIELD_BYTES, offsetof(Plan, agents)},
     {"network", FIELD_TEXT, offsetof(Plan, network)},
     {"rules", FIELD_DICTS, offsetof(Plan, rules)},

@@ -42,6 +42,7 @@ typedef struct {
     GPtrArray *hide;     /* paths in shares that appear empty */
     GPtrArray *patterns; /* what is hidden in the workspace */
     GVariant *git;       /* where the repository is, and the owner's settings: see helpers/planner/git/git.c */
+    bool no_workspace;   /* it has no project, and gets OWN_WORKSPACE and HOME_ALIAS */
     char *agents;        /* the folder of the owner's own agent files */
 
     char *network;    /* one of MODE_NAMES */

@@ -46,6 +46,7 @@ const Schema snapshot_schema = {sizeof(Snapshot), snapshot_fields};
 static const Field record_fields[] = {
     {"name", FIELD_TEXT, offsetof(Record, name), .required = true},
     {"workspace", FIELD_BYTES, offsetof(Record, workspace), .required = true},
+    {"labels", FIELD_TEXTS, offsetof(Record, labels)},
     {"template", FIELD_TEXT, offsetof(Record, template)},
     {"created", FIELD_NUMBER, offsetof(Record, created)},
     {"parent", FIELD_TEXT, offsetof(Record, parent)},
@@ -109,6 +110,10 @@ static const Field record_fields[] = {
     {NULL},
 };
 const Schema record_schema = {sizeof(Record), record_fields};
+
+const char *record_project(const Record *record) {
+    return record->plan->no_workspace ? NULL : record->workspace;
+}
 
 void record_take_plan(Record *record, Plan *plan) {
     coded_unref(record->plan);

@@ -57,7 +57,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, coded_unref)
 typedef struct {
     Coded coded;
     char *name;
-    char *workspace;
+    char *workspace;   /* OWN_WORKSPACE if the plan has no_workspace: that is then no path of the host */
+    GPtrArray *labels; /* see service/model/labels.h */
     char *template;
     guint64 created; /* Unix seconds */
     char *parent;    /* the sandbox that it was made from */
@@ -132,6 +133,8 @@ typedef struct {
 extern const Schema record_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, coded_unref)
 
+/* The host's folder that it works on; NULL if there is none. */
+const char *record_project(const Record *record);
 /* Takes plan. */
 void record_take_plan(Record *record, Plan *plan);
 /* A copy of the plan, as the next start will have it. */

@@ -134,11 +134,30 @@ const char *sandbox_workspace(const Sandbox *sandbox) {
     return sandbox->record->workspace;
 }
 
+const char *sandbox_project(const Sandbox *sandbox) {
+    return record_project(sandbox->record);
+}
+
+bool sandbox_shares_project(const Sandbox *sandbox) {
+    return sandbox_project(sandbox) && !sandbox->record->reviewed;
+}
+
+bool sandbox_check_project(const Sandbox *sandbox, GError **error) {
+    if (sandbox->record->plan->no_workspace)
+        return error_set(error, ERROR_CONFLICT,
+                         "that needs a project, and '%s' was made with --no-workspace: `sandboxctl cp` copies its "
+                         "files, and `sandboxctl snapshot` keeps them",
+                         sandbox->name);
+    return true;
+}
+
 bool sandbox_is_ephemeral(const Sandbox *sandbox) {
     return sandbox->record->ephemeral;
 }
 
 const char *sandbox_workspace_mode(const Sandbox *sandbox) {
+    if (sandbox->record->plan->no_workspace)
+        return "none";
     if (sandbox->record->reviewed)
         return "review";
     const Share *share = share_find(sandbox->record->plan->shares, sandbox_workspace(sandbox));
@@ -263,7 +282,7 @@ Sandbox *sandboxes_find_folder(uid_t owner, const char *folder, GError **error) 
     Sandbox *found = NULL;
     for (unsigned i = 0; i < all->len; i++) {
         Sandbox *sandbox = all->pdata[i];
-        if (!str_equal(sandbox_workspace(sandbox), folder) || sandbox_is_ephemeral(sandbox) || sandbox->record->aside)
+        if (!str_equal(sandbox_project(sandbox), folder) || sandbox_is_ephemeral(sandbox) || sandbox->record->aside)
             continue;
         /* The one that was made without a name stays the folder's own, whatever named ones join it. */
         if (sandbox->record->unnamed)

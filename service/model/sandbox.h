@@ -170,13 +170,20 @@ guint64 sandbox_own_setting(const Sandbox *sandbox, Setting setting);
 /* If a template or a project's file has asked for a stronger one than it has: that "isolation", its "origin", and
  * whether they ask for "containers". Otherwise NULL. */
 GVariant *sandbox_unmet_isolation(const Sandbox *sandbox);
+/* Where its commands start. It is a folder of the host only if the sandbox has a project. */
 const char *sandbox_workspace(const Sandbox *sandbox);
+/* That folder of the host; NULL if it was made with --no-workspace, or is damaged. */
+const char *sandbox_project(const Sandbox *sandbox);
+/* Whether it has a project, and works on that and not on a copy. */
+bool sandbox_shares_project(const Sandbox *sandbox);
+/* Fails if it was made with --no-workspace. */
+bool sandbox_check_project(const Sandbox *sandbox, GError **error);
 /* For showing: relative, if it lies in the workspace. It borrows from path. */
 const char *path_from_workspace(const Sandbox *sandbox, const char *path);
 /* The path of the owner's home. */
 const char *sandbox_home(const Sandbox *sandbox);
 bool sandbox_is_ephemeral(const Sandbox *sandbox);
-/* "direct", "review" or "read-only". */
+/* "direct", "review", "read-only" or "none". */
 const char *sandbox_workspace_mode(const Sandbox *sandbox);
 /* Whether it may outlive a power cut: a throwaway doesn't, unless it may come to hold unapplied changes. */
 bool sandbox_is_durable(const Sandbox *sandbox);

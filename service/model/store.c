@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#define RECORD_VERSION 2
+#define RECORD_VERSION 3
 #define RECORD_MAGIC "sandboxd record "
 #define RECORD_LIMIT ((size_t)32 << 20)
 #define SAVE_DELAY_SECONDS 30
@@ -143,9 +143,12 @@ static void record_write_run(void *data) {
     record_write(write, &write->error);
 }
 
-/* A release that knows only format 1 keeps unknown keys, and would run any sandbox on namespaces. */
+/* A release that knows only format 1 keeps unknown keys, and would run any sandbox on namespaces. One
+ * that knows only format 2 would take the host's /workspace for the project of a sandbox that has none. */
 static int record_version(const Record *record) {
-    return plan_isolation(record->plan) == ISOLATION_NAMESPACES ? 1 : RECORD_VERSION;
+    if (record->plan->no_workspace)
+        return RECORD_VERSION;
+    return plan_isolation(record->plan) == ISOLATION_NAMESPACES ? 1 : 2;
 }
 
 static char *record_print(const Record *record) {

@@ -215,6 +215,8 @@ GVariant *review_apply(Sandbox *sandbox, const Request *request, GError **error)
     g_autoptr(GPtrArray) notices = list_new();
     Apply apply = {sandbox, request, dict_flag(options, "dry-run"), dict_flag(options, "commits"), !paths[0], notices};
     bool undo = dict_flag(options, "undo");
+    if (!sandbox_check_project(sandbox, error))
+        return NULL;
     if (apply.only_commits && (paths[0] || undo)) {
         error_format(error, ERROR_INVALID, "--commits brings whole commits, so it takes no %s",
                      undo ? "--undo" : "paths");

@@ -141,7 +141,7 @@ GPtrArray *machine_capture(Sandbox *sandbox, const Caller *caller, Memory **memo
                            GError **error) {
     Saving saving = {0};
     bool wrote = false;
-    bool direct = !sandbox_is_reviewed(sandbox);
+    bool direct = sandbox_shares_project(sandbox);
     g_autoptr(GPtrArray) trees = saving_check(sandbox, error) ? trees_prepare(sandbox, false, error) : NULL;
     if (!trees || (direct && !project_copy_ahead(sandbox, caller, error)) || !saving_begin(&saving, sandbox, error))
         return NULL;

@@ -4,6 +4,7 @@
 #include "common/protocol/layout.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
+#include "service/model/labels.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/model/usage.h"
@@ -22,7 +23,9 @@
 #include "service/secrets/lending.h"
 
 /* What a change can touch in the record. The rest may have moved on while it waited. */
-#define CHANGED_KEYS STRV("plan", "settings", "origins", "project", "template", "withdrawn", "pending", "options")
+#define CHANGED_KEYS                                                                                                   \
+    STRV("plan", "settings", "origins", "project", "template", "withdrawn", "pending", "options", "labels")
+#define UNSET_LABEL "label="
 
 static void record_restore(Sandbox *sandbox, const Record *before) {
     coded_assign(sandbox->record, before, CHANGED_KEYS);
@@ -258,6 +261,23 @@ static void memory_warn(const Sandbox *sandbox, GPtrArray *notices) {
         g_strdup_printf("the VM was started with %s of memory, and gets more only at its next start", started));
 }
 
+/* The sandbox's labels as the options would leave them. */
+static GPtrArray *labels_change(const Sandbox *sandbox, GVariant *options, GError **error) {
+    g_auto(GStrv) added = dict_strings(options, "label");
+    g_auto(GStrv) unset = dict_strings(options, "unset");
+    g_autoptr(GPtrArray) removed = list_new();
+    for (char **word = unset; *word; word++)
+        if (g_str_has_prefix(*word, UNSET_LABEL))
+            list_add(removed, *word + strlen(UNSET_LABEL));
+    return labels_edit(sandbox->record->labels, list_strv(removed), (const char *const *)added, error);
+}
+
+/* Others can read the journal, so it gets neither keys nor values. */
+static void labels_audit(Sandbox *sandbox, const Request *request, const Record *before) {
+    if (!coded_equal(before, sandbox->record, STRV("labels")))
+        audit(sandbox, EVENT_SET, dict_new("caller-uid", value_number(request->caller->uid), NULL), "set its labels");
+}
+
 static bool settings_change(Sandbox *sandbox, const Request *request, GPtrArray *added, GPtrArray *approved,
                             GPtrArray *notices, GError **error) {
     GVariant *options = request->options;
@@ -269,12 +289,16 @@ static bool settings_change(Sandbox *sandbox, const Request *request, GPtrArray 
     bool network = options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, true);
     if (!settings || !limits_check(before->plan, settings, error))
         return false;
+    g_autoptr(GPtrArray) labels = labels_change(sandbox, options, error);
+    if (!labels)
+        return false;
     if (!rules_change(sandbox, options, added, error)) {
         record_restore(sandbox, before);
         return false;
     }
     weakenings_record(sandbox, approved);
     lending_adopt_agent(sandbox, request->caller, options);
+    list_take(&sandbox->record->labels, g_steal_pointer(&labels));
     value_set(&sandbox->record->settings, settings);
     value_set(&sandbox->record->origins, origins_claim(before->origins, options));
     bool stays = network && sandbox_is_up(sandbox) && change_only_tightens(options);
@@ -297,6 +321,7 @@ static bool settings_change(Sandbox *sandbox, const Request *request, GPtrArray 
     sandbox->usage.disk_tolerated = dict_has(options, "disk") ? 0 : sandbox->usage.disk_tolerated;
     options_audit(sandbox, request, EVENT_SET, SETTING_NAMES, false);
     options_audit(sandbox, request, EVENT_RULES, NETWORK_OPTIONS, false);
+    labels_audit(sandbox, request, before);
     rules_warn(sandbox, added, notices);
     if (dict_has(options, "memory"))
         memory_warn(sandbox, notices);
@@ -310,6 +335,25 @@ static bool options_have_any(GVariant *options, const char *const *keys) {
     return false;
 }
 
+/* Labels are no part of the plan, so they need neither its checks nor a stop. */
+static bool plan_options_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
+    g_auto(GVariantDict) kept = G_VARIANT_DICT_INIT(request->options);
+    g_auto(GStrv) unset = dict_strings(request->options, "unset");
+    g_autoptr(GPtrArray) others = list_new();
+    for (char **word = unset; *word; word++)
+        if (!g_str_has_prefix(*word, UNSET_LABEL))
+            list_add(others, *word);
+    g_variant_dict_remove(&kept, "unset");
+    if (others->len > 0)
+        g_variant_dict_insert_value(&kept, "unset", value_bytes_list(list_strv(others)));
+    g_autoptr(GVariant) options = g_variant_ref_sink(g_variant_dict_end(&kept));
+    if (!options_have_any(options, RECONFIGURED))
+        return true;
+    Request rest = *request;
+    rest.options = options;
+    return sandbox_reconfigure(sandbox, &rest, notices, error);
+}
+
 bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
     GVariant *options = request->options;
     if (dict_has(options, "workspace"))
@@ -319,10 +363,14 @@ bool sandbox_change(Sandbox *sandbox, const Request *request, GPtrArray *notices
     g_autoptr(GPtrArray) approved = list_new();
     if (!sandbox_check_usable(sandbox, error) || !admission_check_settings(options, error))
         return false;
+    /* A bad label must be found before anything changes. */
+    g_autoptr(GPtrArray) labels = labels_change(sandbox, options, error);
+    if (!labels)
+        return false;
     g_autoptr(GPtrArray) added = additions_parse(sandbox, request, error);
     if (!added || !additions_admit(sandbox, request, added, approved, error))
         return false;
-    if (options_have_any(options, RECONFIGURED) && !sandbox_reconfigure(sandbox, request, notices, error))
+    if (!plan_options_change(sandbox, request, notices, error))
         return false;
     return settings_change(sandbox, request, added, approved, notices, error);
 }

@@ -8,6 +8,7 @@
 #include "service/lifecycle/risky.h"
 #include "service/lifecycle/services.h"
 #include "service/model/audit.h"
+#include "service/model/labels.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
 #include "service/net/network.h"
@@ -30,6 +31,24 @@
 
 G_STATIC_ASSERT(RULES_LIMIT == SHARES_LIMIT);
 
+static GPtrArray *labels_given(GVariant *options, GError **error) {
+    g_auto(GStrv) given = dict_strings(options, "label");
+    g_autoptr(GPtrArray) none = list_new();
+    return labels_edit(none, NULL, (const char *const *)given, error);
+}
+
+/* The first of the options that needs a project; NULL if none does. */
+static const char *project_option_find(GVariant *options) {
+    g_auto(GStrv) hidden = dict_strings(options, "hide");
+    if (dict_flag(options, "review"))
+        return "review";
+    if (dict_flag(options, "read-only-workspace"))
+        return "read-only-workspace";
+    if (dict_has(options, "workspace"))
+        return "workspace";
+    return hidden[0] ? "hide" : NULL;
+}
+
 static bool options_check(GVariant *options, GError **error) {
     const char *name = dict_string(options, "name");
     const char *template = dict_string(options, "template");
@@ -37,6 +56,12 @@ static bool options_check(GVariant *options, GError **error) {
     Mode mode = MODE_NONE;
     if (dict_flag(options, "review") && dict_flag(options, "read-only-workspace"))
         return error_set(error, ERROR_INVALID, "--review and --read-only-workspace contradict each other");
+    if (dict_flag(options, "no-workspace") && project_option_find(options))
+        return error_set(error, ERROR_INVALID, "--%s needs a project, and --no-workspace gives it none: leave one out",
+                         project_option_find(options));
+    g_autoptr(GPtrArray) labels = labels_given(options, error);
+    if (!labels)
+        return false;
     if (dict_has(options, "reason") && !g_strv_contains(STRV("start", "run", "agent"), dict_string(options, "reason")))
         return error_set(error, ERROR_INVALID, "the reason is one of start, run and agent");
     if (!admission_check_isolation(options, error))
@@ -63,9 +88,10 @@ static bool options_check(GVariant *options, GError **error) {
 static Sandbox *existing_find(const Creation *creation, const char *workspace, GError **error) {
     const char *name = dict_string(creation->request.options, "name");
     bool resume = dict_flag(creation->request.options, "resume") && !dict_flag(creation->request.options, "ephemeral");
-    Sandbox *found = name                  ? sandboxes_find_name(creation->request.caller->uid, name)
-                     : resume && workspace ? sandboxes_find_folder(creation->request.caller->uid, workspace, error)
-                                           : NULL;
+    bool by_folder = resume && workspace && !dict_flag(creation->request.options, "no-workspace");
+    Sandbox *found = name        ? sandboxes_find_name(creation->request.caller->uid, name)
+                     : by_folder ? sandboxes_find_folder(creation->request.caller->uid, workspace, error)
+                                 : NULL;
     if (!found || (resume && !sandbox_is_ephemeral(found)))
         return found ? sandbox_ref(found) : NULL;
     error_format(error, ERROR_CONFLICT, "you already have a sandbox named '%s'", found->name);
@@ -77,7 +103,7 @@ static char *remedy_find(const Sandbox *sandbox, const char *option, const char 
     g_autofree char *flag = g_strconcat("--", option, NULL);
     if (g_str_has_prefix(option, "read-"))
         return text_command(STRV("mount", sandbox->name, value, str_equal(option, "read-only") ? flag : NULL));
-    if (!g_strv_contains(RECONFIGURED, option) && !str_equal(option, "workspace"))
+    if (!g_strv_contains(RECONFIGURED, option) && !g_strv_contains(STRV("workspace", "label"), option))
         return NULL;
     return text_command(STRV("set", sandbox->name, flag, value));
 }
@@ -148,6 +174,22 @@ static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **erro
                              "the sandbox '%s' was made without --%s %s: add it with `sandboxctl set %s --%s %s`",
                              sandbox->name, kind, shown, sandbox->name, kind, shown);
     }
+    return true;
+}
+
+static bool labels_agree(const Sandbox *sandbox, GVariant *options, GError **error) {
+    g_autoptr(GPtrArray) wanted = labels_given(options, NULL);
+    for (const char *const *label = list_strv(wanted); *label; label++)
+        if (!list_has(sandbox->record->labels, *label))
+            return contradiction(sandbox, "label", *label, error);
+    return true;
+}
+
+static bool project_agrees(const Sandbox *sandbox, GVariant *options, GError **error) {
+    if (dict_flag(options, "no-workspace") && sandbox_project(sandbox))
+        return contradiction(sandbox, "no-workspace", NULL, error);
+    if (project_option_find(options) && !sandbox_check_project(sandbox, error))
+        return error_prefix(error, "--%s: ", project_option_find(options));
     return true;
 }
 
@@ -229,10 +271,10 @@ static Proposal *proposal_admit(const Creation *creation, GVariant *planned, GPt
     return weakenings_admit(request, weakenings, approved, error) ? g_steal_pointer(&proposal) : NULL;
 }
 
-static char *name_choose(uid_t owner, const char *workspace, const char *id, bool ephemeral) {
+static char *name_choose(uid_t owner, const char *project, const char *id, bool ephemeral) {
     if (ephemeral)
         return g_strdup_printf("run-%.8s", id);
-    g_autofree char *base = g_path_get_basename(workspace);
+    g_autofree char *base = project ? g_path_get_basename(project) : g_strdup_printf("sandbox-%.8s", id);
     g_strcanon(base, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-", '-');
     g_autofree char *stem = g_strndup(base + strspn(base, "._-"), NAME_LIMIT - 8);
     char *name = g_strdup(*stem ? stem : "sandbox");
@@ -251,7 +293,9 @@ static Record *record_new(const Creation *creation, const Proposal *proposal, GP
     record->workspace = g_strdup(dict_string(proposal->options, "workspace"));
     record->template = g_strdup(proposal->template);
     record->created = (guint64)(g_get_real_time() / SECONDS);
-    record->unnamed = !dict_has(options, "name");
+    list_take(&record->labels, labels_given(options, NULL));
+    record->aside = proposal->plan->no_workspace;
+    record->unnamed = !record->aside && !dict_has(options, "name");
     record->ephemeral = dict_flag(options, "ephemeral");
     record->reviewed = dict_flag(options, "review");
     record->no_checkpoints = dict_flag(options, "no-checkpoints");
@@ -277,7 +321,7 @@ static Sandbox *sandbox_register(const Creation *creation, const Proposal *propo
     if (!sandbox)
         sandbox = sandbox_blank(owner, id);
     const char *given = dict_string(creation->request.options, "name");
-    record->name = given ? g_strdup(given) : name_choose(owner, record->workspace, sandbox->id, record->ephemeral);
+    record->name = given ? g_strdup(given) : name_choose(owner, record_project(record), sandbox->id, record->ephemeral);
     sandbox_take_record(sandbox, record);
     sandbox->services.held = true;
     sandbox_join(sandbox, STATE_NEW);
@@ -301,10 +345,10 @@ static void checkpoint_main(void *data) {
 static bool sandbox_establish(Sandbox *sandbox, Creation *creation, GError **error) {
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     const char *template = sandbox->record->template;
+    const char *project = sandbox_project(sandbox);
     int lease[2] = {-1, -1};
-    audit(sandbox, EVENT_CREATE,
-          dict_new("template", value_text(template), "workspace", value_bytes(sandbox_workspace(sandbox)), NULL),
-          "created from the template %s for %s", template, sandbox_workspace(sandbox));
+    audit(sandbox, EVENT_CREATE, dict_new("template", value_text(template), "workspace", value_bytes(project), NULL),
+          "created from the template %s for %s", template, project ? project : "no project");
     bool ready =
         !sandbox_is_ephemeral(sandbox) || pipe2(lease, O_CLOEXEC) == 0 || error_errno(error, "cannot open a pipe");
     auto_fd int watched = lease[0];
@@ -349,7 +393,8 @@ static bool sandbox_resume(Sandbox *sandbox, Creation *creation, GVariant *plann
     g_autoptr(GVariant) settled = dict_child(planned, "options");
     g_autoptr(GVariant) project = dict_child(planned, "project");
     g_autoptr(GError) unbound = NULL;
-    if (!sandbox_check_usable(sandbox, error))
+    if (!sandbox_check_usable(sandbox, error) || !project_agrees(sandbox, request->options, error) ||
+        !labels_agree(sandbox, request->options, error))
         return false;
     if (str_equal(dict_string(settled, "workspace"), sandbox_workspace(sandbox)) &&
         !replan_follow_project(sandbox, request, project, creation->notices, error))
@@ -411,11 +456,12 @@ static GVariant *plan_new(const Request *request, GVariant *options, GError **er
 static GVariant *plan_request(Creation *creation, const Sandbox *existing, const char *workspace, GError **error) {
     if (existing && !dict_has(creation->request.options, "workspace"))
         workspace = sandbox_workspace(existing);
-    g_autoptr(GVariant) options =
-        g_variant_ref_sink(dict_with(creation->request.options, "workspace", value_bytes(workspace), NULL));
+    bool none = existing ? existing->record->plan->no_workspace : dict_flag(creation->request.options, "no-workspace");
+    g_autoptr(GVariant) options = g_variant_ref_sink(dict_with(
+        creation->request.options, "workspace", value_bytes(workspace), "no-workspace", value_flag(none), NULL));
     if (existing && existing->state == STATE_DAMAGED)
         return g_variant_ref_sink(dict_new(NULL));
-    if (!workspace) {
+    if (!workspace && !none) {
         error_format(error, ERROR_INVALID, "the current folder is gone or was not given: name a workspace");
         return NULL;
     }

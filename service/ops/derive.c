@@ -15,7 +15,7 @@
 #define LACKED_PATHS_LIMIT 100
 #define INHERITED                                                                                                      \
     STRV("template", "workspace", "approved", "options", "user", "settings", "origins", "project", "withdrawn",        \
-         "proxy", "was-writable", "pending", "commits", "hidden", "seed", "ssh-agents", "image")
+         "proxy", "was-writable", "pending", "commits", "hidden", "seed", "ssh-agents", "image", "labels")
 
 Record *derive_fork_record(const Sandbox *parent) {
     Record *record = coded_new(&record_schema);
@@ -53,10 +53,13 @@ Record *derive_clean_record(const Sandbox *parent, bool workspace) {
     g_ptr_array_set_size(plan->on_start, 0);
     list_take(&plan->env, list_from(list_strv(plan->plain_env)));
     record->ephemeral = true;
+    /* A search by label means the parent. */
+    g_ptr_array_set_size(record->labels, 0);
     if (workspace)
         return record;
 
     string_set(&record->workspace, sandbox_home(parent));
+    plan->no_workspace = false;
     /* A set-up's result is cached for sandboxes that were given no device. */
     g_ptr_array_set_size(plan->devices, 0);
     plan->gpu = false;
@@ -71,7 +74,7 @@ Sandbox *derive_register(const Sandbox *parent, const char *name, const char *pr
     record->created = (guint64)(g_get_real_time() / SECONDS);
     Sandbox *sandbox = sandbox_new(parent->owner, id, record, STATE_NEW);
     audit(sandbox, EVENT_CREATE,
-          dict_new("template", value_text(record->template), "workspace", value_bytes(record->workspace), "parent",
+          dict_new("template", value_text(record->template), "workspace", value_bytes(record_project(record)), "parent",
                    value_text(parent->name), NULL),
           "created from the sandbox %s (%s)", parent->name, prefix);
     return sandbox;

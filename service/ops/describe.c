@@ -1,6 +1,7 @@
 #include "service/ops/describe.h"
 
 #include "service/lifecycle/timers.h"
+#include "service/model/labels.h"
 #include "service/model/operation.h"
 #include "service/model/rules.h"
 #include "service/net/ports.h"
@@ -80,6 +81,15 @@ static GVariant *accelerator_describe(const Sandbox *sandbox) {
     return value_text(sandbox_is_emulated(sandbox) ? "emulate" : "kvm");
 }
 
+static GVariant *workspace_describe(const Sandbox *sandbox) {
+    const char *project = sandbox_project(sandbox);
+    return value_bytes(project ? project : "");
+}
+
+static GVariant *started_describe(const Sandbox *sandbox) {
+    return sandbox_is_up(sandbox) ? value_number((guint64)(sandbox->record->started_at / SECONDS)) : NULL;
+}
+
 GVariant *sandbox_describe(Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
     g_autoptr(GPtrArray) weakened = sandbox_weakenings(sandbox);
@@ -93,7 +103,6 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
     const char *operation = operation_under_way(sandbox);
     g_autofree char *job = operation ? operation_bus_path(sandbox) : NULL;
     const char *template = sandbox->record->template;
-    const char *workspace = sandbox_workspace(sandbox);
 
     GPtrArray *verifications = sandbox->record->verifications;
     return dict_new("name", value_text(sandbox->name),                                      //
@@ -108,12 +117,14 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "id", value_text(sandbox->id),                                          //
                     "state", value_text(state_name(sandbox->state)),                        //
                     "template", value_text(template ? template : ""),                       //
-                    "workspace", value_bytes(workspace ? workspace : ""),                   //
+                    "workspace", workspace_describe(sandbox),                               //
+                    "labels", labels_describe(sandbox->record->labels),                     //
                     "unit", value_text(sandbox->units.service),                             //
                     "slice", value_text(sandbox->units.slice),                              //
                     "leader", value_number((guint64)backend_of(sandbox)->leader(sandbox)),  //
                     "owner-uid", value_number(sandbox->owner),                              //
                     "created", value_number(sandbox->record->created),                      //
+                    "started", started_describe(sandbox),                                   //
                     "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                 //
                     "commands", value_number(g_hash_table_size(sandbox->processes)),        //
                     "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),              //
@@ -162,7 +173,15 @@ static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **va
     } else if (str_equal(key, "template")) {
         *value = value_text(sandbox->record->template ? sandbox->record->template : "");
     } else if (str_equal(key, "workspace")) {
-        *value = value_bytes(sandbox->record->workspace ? sandbox->record->workspace : "");
+        *value = workspace_describe(sandbox);
+    } else if (str_equal(key, "labels")) {
+        *value = labels_describe(sandbox->record->labels);
+    } else if (str_equal(key, "id")) {
+        *value = value_text(sandbox->id);
+    } else if (str_equal(key, "created")) {
+        *value = value_number(sandbox->record->created);
+    } else if (str_equal(key, "started")) {
+        *value = started_describe(sandbox);
     } else if (str_equal(key, "workspace-mode")) {
         *value = value_text(sandbox_workspace_mode(sandbox));
     } else if (str_equal(key, "isolation")) {

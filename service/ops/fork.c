@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/timers.h"
+#include "service/model/labels.h"
 #include "service/model/store.h"
 #include "service/ops/capture.h"
 #include "service/ops/derive.h"
@@ -38,11 +39,12 @@ static Sandbox *fork_make(const Sandbox *parent, const Record *record, GPtrArray
     if (!name)
         return NULL;
     g_autoptr(Sandbox) sandbox = derive_register(parent, name, "fork", coded_copy(record));
-    sandbox->record->reviewed = true;
+    sandbox->record->reviewed = sandbox_project(sandbox) != NULL;
     g_autoptr(FiberLock) held = fiber_lock(&sandbox->lock);
     for (unsigned i = 0; i < trees->len; i++)
         tree_install(sandbox, trees->pdata[i]);
-    bool ready = trees_hold_project(trees) || trees_freeze_project(sandbox, request->caller, notices, error);
+    bool ready = !sandbox_is_reviewed(sandbox) || trees_hold_project(trees) ||
+                 trees_freeze_project(sandbox, request->caller, notices, error);
     g_ptr_array_set_size(trees, 0);
     g_ptr_array_extend_and_steal(trees, coded_list_copy(sandbox->record->trees));
     gint64 now = g_get_real_time();
@@ -145,11 +147,18 @@ GPtrArray *sandbox_fork(Sandbox *parent, const Request *request, GPtrArray *noti
     guint64 count = dict_has(request->options, "count") ? dict_number(request->options, "count") : 1;
     if (!request_check(parent, request, count, error))
         return NULL;
+    g_auto(GStrv) given = dict_strings(request->options, "set-label");
+    g_autoptr(GPtrArray) labels = labels_edit(parent->record->labels, NULL, (const char *const *)given, error);
+    if (!labels)
+        return NULL;
     g_autoptr(LayerHold) hold = layers_hold(parent->owner);
     g_autoptr(GPtrArray) trees = NULL;
     g_autoptr(Record) record = source_take(parent, request->options, &trees, error);
     g_autoptr(GPtrArray) forks = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
-    if (!record || !forks_make(parent, record, trees, request, forks, 1, notices, error))
+    if (!record)
+        return NULL;
+    list_take(&record->labels, g_steal_pointer(&labels));
+    if (!forks_make(parent, record, trees, request, forks, 1, notices, error))
         return NULL;
     if (record->memory && !memory_try(forks->pdata[0], request->caller, error))
         return NULL;

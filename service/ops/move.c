@@ -242,7 +242,8 @@ static bool move_perform(Sandbox *sandbox, const Move *move, GError **error) {
 
 /* The planner and polkit can take minutes, so they come before the lock. */
 bool sandbox_move(Sandbox *sandbox, const Request *request, GPtrArray *notices, GError **error) {
-    if (!sandbox_check_idle(sandbox, error) || !request_check(sandbox, request, error))
+    if (!sandbox_check_project(sandbox, error) || !sandbox_check_idle(sandbox, error) ||
+        !request_check(sandbox, request, error))
         return false;
     if (!request_authorize(request, ACTION_CREATE, error) || !policy_check_present(error))
         return false;

@@ -76,9 +76,9 @@ static bool unset_check(const Plan *plan, const char *word, GError **error) {
         return error_set(error, ERROR_NOT_FOUND, "the sandbox has no %s; `sandboxctl policy show` lists what it has",
                          shown);
     }
-    return error_set(error, ERROR_INVALID,
-                     "--unset takes nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME, and not %s",
-                     shown);
+    return error_set(
+        error, ERROR_INVALID,
+        "--unset takes nested, gpu, allow-32-bit, env=NAME, label=KEY, device=PATH or volume=NAME, and not %s", shown);
 }
 
 /* A variable that the owner takes back has its template's value again. */

@@ -18,6 +18,8 @@ static bool request_check(const Sandbox *sandbox, const Request *request, GError
     g_auto(GStrv) env = dict_strings(request->options, "env");
     if (!sandbox_check_usable(sandbox, error) || !assignments_check((const char *const *)env, error))
         return false;
+    if (dict_has(request->options, "hide") && !sandbox_check_project(sandbox, error))
+        return false;
     if (template && !name_check("template", template, error))
         return false;
     for (const char *const *key = RECONFIGURED; *key; key++) {
@@ -37,8 +39,9 @@ static GVariant *changes_settle(const Sandbox *sandbox, const Request *request, 
     GVariant *given = request->options;
     if (!dict_has(given, "device") && !dict_has(given, "volume") && !dict_flag(given, "gpu"))
         return g_variant_ref(given);
-    g_autoptr(GVariant) options = g_variant_ref_sink(dict_with(
-        given, "workspace", value_bytes(sandbox_workspace(sandbox)), "opens-devices", value_flag(true), NULL));
+    g_autoptr(GVariant) options = g_variant_ref_sink(
+        dict_with(given, "workspace", value_bytes(sandbox_project(sandbox)), "no-workspace",
+                  value_flag(sandbox->record->plan->no_workspace), "opens-devices", value_flag(true), NULL));
     g_autoptr(GVariant) reply = planner_ask("plan", request->caller, options, true, error);
     if (!reply)
         return NULL;

@@ -79,7 +79,7 @@ GVariant *review_diff(Sandbox *sandbox, const Request *request, Fds *fds, GError
     bool ours_first = strcmp(sandbox->id, other->id) <= 0;
     g_autoptr(FiberLock) first = fiber_lock(ours_first ? &sandbox->lock : &other->lock);
     g_autoptr(FiberLock) second = other == sandbox ? NULL : fiber_lock(ours_first ? &other->lock : &sandbox->lock);
-    if (!name && !sandbox_is_reviewed(sandbox))
+    if (!name && sandbox_shares_project(sandbox))
         return sandbox_check_usable(sandbox, error) ? direct_diff(sandbox, request, fds, error) : NULL;
     if (!reviewed_check(sandbox, error) || !reviewed_check(other, error))
         return NULL;
@@ -101,7 +101,7 @@ static GVariant *result_trim(GVariant *reply) {
 }
 
 GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **error) {
-    if (!sandbox_is_reviewed(sandbox))
+    if (sandbox_shares_project(sandbox))
         return sandbox_check_usable(sandbox, error) ? direct_discard(sandbox, request, error) : NULL;
     g_autoptr(Freeze) frozen = review_settle(sandbox, request, error);
     if (!frozen)

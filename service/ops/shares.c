@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/layout.h"
+#include "common/system/workspace.h"
 #include "service/backend/freeze.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/runtime.h"
@@ -17,7 +18,8 @@
 static Share *share_settle(const Sandbox *sandbox, const char *path, const Request *request, GError **error) {
     Caller owner = {sandbox->owner, request->caller->uid == sandbox->owner ? request->caller->groups : NULL};
     g_autoptr(GVariant) options = g_variant_ref_sink(dict_new(
-        "workspace", value_bytes(sandbox_workspace(sandbox)), "directory",
+        "workspace", value_bytes(sandbox_project(sandbox)), "no-workspace",
+        value_flag(sandbox->record->plan->no_workspace), "directory",
         value_bytes(dict_string(request->options, "directory")), "read-only", value_bytes_list(STRV(path)), NULL));
     g_autoptr(GVariant) reply = planner_ask("plan", &owner, options, true, error);
     g_autoptr(GVariant) settled = dict_child(reply, "options");
@@ -69,6 +71,8 @@ static bool place_check(const Plan *plan, const char *path, const char *home, GE
     g_autofree char *shown = text_quote(path);
     GPtrArray *shares = plan->shares;
     bool covers = path_within(home, path) || path_within("/etc", path) || g_strv_contains(LAYOUT_SYSTEM, path);
+    if (plan->no_workspace && !own_folders_check(path, home, error))
+        return false;
     if (shares->len >= SHARES_LIMIT)
         return error_set(error, ERROR_LIMIT, "a sandbox can have at most %d shared paths", SHARES_LIMIT);
     for (unsigned i = 0; i < shares->len; i++)

@@ -40,17 +40,17 @@ Snapshot *snapshot_find(const Sandbox *sandbox, const char *label, GError **erro
     return index < 0 || sandbox->state == STATE_REMOVED ? NULL : coded_ref(snapshots->pdata[index]);
 }
 
-static GVariant *snapshot_describe(const Snapshot *snapshot) {
+static GVariant *snapshot_describe(const Sandbox *sandbox, const Snapshot *snapshot) {
+    bool has_workspace = !sandbox_project(sandbox) || (trees_hold_project(snapshot->trees) && !snapshot->direct);
     return dict_new("label", value_text(snapshot->label), "created", value_number(snapshot->created), "workspace",
-                    value_flag(trees_hold_project(snapshot->trees) && !snapshot->direct), "memory",
-                    value_flag(snapshot->memory != NULL), NULL);
+                    value_flag(has_workspace), "memory", value_flag(snapshot->memory != NULL), NULL);
 }
 
 GVariant *snapshots_describe(const Sandbox *sandbox) {
     GPtrArray *snapshots = sandbox->record->snapshots;
     g_autoptr(GPtrArray) rows = dicts_new();
     for (unsigned i = 0; i < snapshots->len; i++)
-        dicts_add(rows, snapshot_describe(snapshots->pdata[i]));
+        dicts_add(rows, snapshot_describe(sandbox, snapshots->pdata[i]));
     return dicts_pack(rows);
 }
 
@@ -62,7 +62,7 @@ static GPtrArray *state_capture(Sandbox *sandbox, const Caller *caller, Memory *
     *memory = coded_copy(sandbox->record->memory);
     (*memory)->dispensable = false;
     g_autoptr(GPtrArray) trees = trees_capture(sandbox, false, error);
-    if (!trees || (!sandbox_is_reviewed(sandbox) && !trees_add_project(trees, sandbox, caller, notices, error)))
+    if (!trees || (sandbox_shares_project(sandbox) && !trees_add_project(trees, sandbox, caller, notices, error)))
         return NULL;
     return g_steal_pointer(&trees);
 }
@@ -99,10 +99,10 @@ static GVariant *snapshot_add(Sandbox *sandbox, const Caller *caller, const char
     snapshot->label = g_strdup(label);
     snapshot->created = (guint64)(g_get_real_time() / SECONDS);
     list_take(&snapshot->trees, g_steal_pointer(&trees));
-    snapshot->direct = with_memory && !sandbox_is_reviewed(sandbox);
+    snapshot->direct = with_memory && sandbox_shares_project(sandbox);
     snapshot->memory = g_steal_pointer(&memory);
     g_ptr_array_add(sandbox->record->snapshots, snapshot);
-    return g_variant_ref_sink(snapshot_describe(snapshot));
+    return g_variant_ref_sink(snapshot_describe(sandbox, snapshot));
 }
 
 static void snapshot_audit(Sandbox *sandbox, const Caller *caller, const char *action, const char *label) {

@@ -156,9 +156,9 @@ static Sandbox *whole_restore(TrashEntry *entry, Record *record, const Request *
     if (entry->undone > 0)
         base_take_back(sandbox, entry->undone);
     const char *template = sandbox->record->template;
-    audit(sandbox, EVENT_CREATE,
-          dict_new("template", value_text(template), "workspace", value_bytes(sandbox_workspace(sandbox)), NULL),
-          "created from the trash for %s", sandbox_workspace(sandbox));
+    const char *project = sandbox_project(sandbox);
+    audit(sandbox, EVENT_CREATE, dict_new("template", value_text(template), "workspace", value_bytes(project), NULL),
+          "created from the trash for %s", project ? project : "no project");
     return g_steal_pointer(&sandbox);
 }
 

@@ -55,7 +55,7 @@ static bool subject_find_named(Subject *subject, uid_t owner, const char *name, 
             return true;
         return sandboxes_find(owner, name, NULL, error);
     }
-    if (!sandbox_check_usable(sandbox, error))
+    if (!sandbox_check_usable(sandbox, error) || !sandbox_check_project(sandbox, error))
         return false;
     subject->sandbox = sandbox_is_reviewed(sandbox) ? NULL : sandbox_ref(sandbox);
     subject->store = checkpoint_store_obtain(owner, sandbox_workspace(sandbox));
@@ -154,7 +154,7 @@ GVariant *checkpoints_list(const char *name, const Request *request, GError **er
 static void sandboxes_uncover(const CheckpointStore *store) {
     g_autoptr(GPtrArray) sandboxes = sandboxes_of(store->owner);
     for (unsigned i = 0; i < sandboxes->len; i++)
-        if (str_equal(sandbox_workspace(sandboxes->pdata[i]), store->workspace))
+        if (str_equal(sandbox_project(sandboxes->pdata[i]), store->workspace))
             ((Sandbox *)sandboxes->pdata[i])->command_at = 0;
 }
 

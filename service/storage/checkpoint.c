@@ -286,6 +286,6 @@ bool checkpoint_is_slow(const Sandbox *sandbox) {
 }
 
 guint64 checkpoints_size(const Sandbox *sandbox) {
-    g_autoptr(CheckpointStore) store = checkpoint_store_find(sandbox->owner, sandbox_workspace(sandbox));
+    g_autoptr(CheckpointStore) store = checkpoint_store_find(sandbox->owner, sandbox_project(sandbox));
     return store ? store->size : 0;
 }

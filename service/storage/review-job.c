@@ -114,7 +114,7 @@ char *shown_path(const Sandbox *sandbox) {
 
 bool reviewed_check(const Sandbox *sandbox, GError **error) {
     const Tree *work = record_tree(sandbox->record, "work");
-    if (!sandbox_check_usable(sandbox, error))
+    if (!sandbox_check_usable(sandbox, error) || !sandbox_check_project(sandbox, error))
         return false;
     if (!work)
         return error_set(

@@ -57,6 +57,8 @@ char *holds_of_sandbox(Sandbox *sandbox) {
     else if (!direct_check_applied(sandbox, NULL))
         list_add(parts, "unapplied hooks");
     count_add(parts, sandbox->record->snapshots->len, "snapshot", NULL);
+    if (!sandbox_project(sandbox))
+        list_add(parts, "its workspace");
     list_add(parts, sandbox->record->image != NULL ? "its home and root" : "its home");
     return parts_join(parts);
 }

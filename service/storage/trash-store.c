@@ -28,7 +28,7 @@ TrashEntry *trash_entry_new(uid_t owner, const char *id, const char *name, Trash
     entry->kind = kind;
     entry->time = g_get_real_time();
     entry->holds = g_strdup("its files");
-    entry->workspace = record ? g_strdup(record->workspace) : NULL;
+    entry->workspace = record ? g_strdup(record_project(record)) : NULL;
     entry->layers = record ? layers_named_by(record) : NULL;
     return entry;
 }

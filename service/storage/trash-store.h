@@ -23,7 +23,7 @@ typedef struct {
     gint64 time;     /* wall clock */
     gint64 undone;   /* the earliest time that its project has gone back to since; 0 if it hasn't */
     char *holds;     /* in words */
-    char *workspace; /* NULL if its record can't be read */
+    char *workspace; /* NULL if it had no project, or its record can't be read */
     GStrv layers;    /* those that its record names; NULL likewise */
 
     bool measured;

@@ -21,6 +21,7 @@ typedef struct {
     bool blank;
     bool outer;
     bool system;
+    bool leads_home; /* it is at or above the home */
     ScreenKind screen;
 } Pending;
 
@@ -67,7 +68,11 @@ guint64 mounts_home_id(void) {
 }
 
 static int pending_compare(const void *a, const void *b) {
-    return strcmp(((const Pending *)a)->path, ((const Pending *)b)->path);
+    const Pending *first = a;
+    const Pending *second = b;
+    if (first->leads_home != second->leads_home)
+        return first->leads_home ? -1 : 1;
+    return strcmp(first->path, second->path);
 }
 
 /* No command could start, not even to undo it, if a folder above its own shut the owner out. */
@@ -123,10 +128,64 @@ static void guest_share_add(const Pending *item) {
     shares_add(item->path, tools ? VM_SHARE_CACHED : VM_SHARE_CURRENT);
 }
 
-/* Parents sort before their children, and the sort is stable, so of two mounts on one path the later wins. */
+/* Shows a folder of the private home at a second path. Nothing may be mounted in the home yet: a copy of such a mount
+ * would lack the screen's marks and the guard's covers. */
+static bool home_part_attach(MountTree *tree, const char *source, const char *path, bool vm, GError **error) {
+    auto_fd int folder = mount_point_open(tree, source, true, error);
+    if (folder < 0)
+        return false;
+    auto_fd int mount = mount_clone(folder, MOUNT_ATTR_NODEV);
+    if (mount < 0)
+        return error_errno(error, "cannot make a mount for %s", path);
+    if (!mount_attach(tree, path, mount, error))
+        return false;
+    tree_adopt(tree, mount);
+    g_autofree char *inside = g_strconcat(path, "/", NULL);
+    way_clear(tree, inside);
+    if (vm)
+        shares_add(path, VM_SHARE_CURRENT);
+    return true;
+}
+
+/* The workspace is hidden where it is stored, so that clearing out the home doesn't take it along. */
+static bool own_folders_attach(MountTree *tree, const char *home, bool vm, GError **error) {
+    g_autofree char *stored = g_build_filename(home, OWN_WORKSPACE_IN_HOME, NULL);
+    bool aliased = !str_equal(home, HOME_ALIAS);
+    if (aliased && !home_part_attach(tree, home, HOME_ALIAS, vm, error))
+        return false;
+    if (!home_part_attach(tree, stored, OWN_WORKSPACE, vm, error) || !root_hide(tree, stored, error))
+        return false;
+    if (aliased)
+        return root_hide(tree, HOME_ALIAS "/" OWN_WORKSPACE_IN_HOME, error);
+    return true;
+}
+
+static bool home_complete(MountTree *tree, const char *home, const MountTree *outer, GVariant *plan, GError **error) {
+    bool own_folders = dict_flag(plan, "no-workspace");
+    if (own_folders && !own_folders_attach(tree, home, outer != NULL, error))
+        return false;
+    if (!outer)
+        return true;
+    if (!disk_folder_attach(tree, home, outer, error))
+        return false;
+    if (own_folders && !str_equal(home, HOME_ALIAS))
+        return root_hide(tree, HOME_ALIAS "/" VM_DISK_IN_HOME, error);
+    return true;
+}
+
+/* Parents sort before their children, and the sort is stable, so of two mounts on one path the later wins. The way to
+ * the home comes first, since a volume may lie in one of the folders that are made from it. */
 static bool pending_sort(GError **error) {
     if (!pending)
         return error_set(error, ERROR_FAILED, "no home was provided");
+    const char *home = NULL;
+    for (unsigned i = 0; i < pending->len; i++)
+        if (g_array_index(pending, Pending, i).own)
+            home = g_array_index(pending, Pending, i).path;
+    for (unsigned i = 0; home && i < pending->len; i++) {
+        Pending *item = &g_array_index(pending, Pending, i);
+        item->leads_home = path_within(home, item->path);
+    }
     g_array_sort(pending, pending_compare);
     return true;
 }
@@ -142,7 +201,7 @@ bool mounts_attach_outer(MountTree *tree, GError **error) {
     return true;
 }
 
-bool mounts_attach(MountTree *tree, const MountTree *outer, GError **error) {
+bool mounts_attach(MountTree *tree, const MountTree *outer, GVariant *plan, GError **error) {
     if (!pending_sort(error))
         return false;
     g_autoptr(GArray) all = g_steal_pointer(&pending);
@@ -154,7 +213,7 @@ bool mounts_attach(MountTree *tree, const MountTree *outer, GError **error) {
             return false;
         if (item->own)
             home_id = mount_id(item->mount);
-        if (outer && item->own && !disk_folder_attach(tree, item->path, outer, error))
+        if (item->own && !home_complete(tree, item->path, outer, plan, error))
             return false;
         if (outer)
             guest_share_add(item);

@@ -11,7 +11,8 @@ void mounts_add(GVariant *about, int mount);
 int mounts_take_image(void);
 /* Attaches those for QEMU's root. */
 bool mounts_attach_outer(MountTree *tree, GError **error);
-/* Attaches all others. outer is QEMU's root, or NULL if there is no virtual machine. */
-bool mounts_attach(MountTree *tree, const MountTree *outer, GError **error);
+/* Attaches all others. outer is QEMU's root, or NULL if there is no virtual machine. With the plan's "no-workspace",
+ * it adds OWN_WORKSPACE and HOME_ALIAS. */
+bool mounts_attach(MountTree *tree, const MountTree *outer, GVariant *plan, GError **error);
 /* The mount ID of the private home. */
 guint64 mounts_home_id(void);

@@ -102,7 +102,7 @@ static bool direct_build(GVariant *plan, GVariant *user, GVariant *extras, int *
                               root_bind(&tree, LIBEXEC_FOLDER "/sandbox-files", FILES_INSIDE, MOUNT_ATTR_NODEV, error);
     if (!filled || !kernel_views_build(&tree, extras, error) || !scratch_build(&tree, error))
         return false;
-    if (!mounts_attach(&tree, NULL, error) || !tree_finish(&tree, plan, image, error))
+    if (!mounts_attach(&tree, NULL, plan, error) || !tree_finish(&tree, plan, image, error))
         return false;
     if (!root_enter(&tree, error) || !root_namespace_make(&tree, user, namespace, error))
         return false;
@@ -135,7 +135,7 @@ static bool guest_build(MountTree *tree, const MountTree *outer, GVariant *plan,
         return false;
     if (!root_bind(tree, "/dev/null", "/dev/null", MOUNT_ATTR_NODEV, error) || !scratch_build(tree, error))
         return false;
-    if (!mounts_attach(tree, vm ? outer : NULL, error) || !tree_finish(tree, plan, image, error))
+    if (!mounts_attach(tree, vm ? outer : NULL, plan, error) || !tree_finish(tree, plan, image, error))
         return false;
     return blank_file_remove(tree, error);
 }
