@@ -9,10 +9,13 @@
   <interface name="org.sandboxd.Manager1">
     <!--
       Creates a sandbox and starts it. Needs the polkit action org.sandboxd.create.
-      - name (s): by default the workspace's last part
+      - name (s): by default the workspace's last part, or without a workspace, a generated one
+      - label (as): KEY=VALUE, split at the first '='
       - template (s): by default what a trusted .sandbox.conf extends, or else "base"
       - directory (ay): the caller's folder, where relative paths start
       - workspace (ay): by default, directory
+      - no-workspace (b): shares no project, and gives it its own /workspace and /home/user. It needs no directory, and
+        refuses workspace, review, read-only-workspace and hide.
       - read-only (aay), read-write (aay): further shared paths
       - review (b), read-only-workspace (b), hide (aay), no-checkpoints (b): as on the command line
       - reason (s): "start", "run" or "agent", as the checkpoint that is taken will be listed
@@ -43,9 +46,9 @@
     <!--
       Finds a sandbox by name.
       - directory (ay): with an empty name, finds the sandbox whose workspace is nearest around this folder
-      - keys (as): gives only these, up to 64. That is much faster if all are among name, path, owner-uid, state,
-        operation, ephemeral, template and workspace. Only here can you ask for search-path (ay), the PATH of a
-        sandbox without an image.
+      - keys (as): gives only these, up to 64. That is much faster if all are among name, id, path, owner-uid, state,
+        operation, ephemeral, template, workspace, labels, created and started. Only here can you ask for
+        search-path (ay), the PATH of a sandbox without an image.
     -->
     <method name="Find">
       <arg name="name" type="s" direction="in"/>
@@ -58,6 +61,7 @@
       - measure (b): as for Sandbox1.Describe
       - all (b): every user's, with the polkit action org.sandboxd.manage-others
       - keys (as): as for Find
+      - label (as): KEY or KEY=VALUE; only the sandboxes that have all of them
       - summarize (b): for each reviewed workspace, also give verified (s), last-passed (b) once there is a
         verification, and unless counting them takes over a second, changes (t) and new-commits (t)
     -->

@@ -10,7 +10,8 @@
     <!--
       The keys of the command line's JSON, with '-' for '_': see docs/commands.md. Paths are bytes, and numbers
       have the type t.
-      "Never" and "unlimited" are the largest number.
+      "Never" and "unlimited" are the largest number. labels is an a{sv} of s, with the keys as they were given. workspace
+      is empty for a sandbox that has none.
       - measure (b): brings the disk usage up to date first
     -->
     <method name="Describe">
@@ -125,9 +126,10 @@
       <arg name="job" type="o" direction="out"/>
     </method>
     <!--
-      Changes timers, limits and the network, all or nothing, and other options. Each is spelled as on the command line.
+      Changes timers, limits, labels and the network, all or nothing, and other options. Each is spelled as on the command line.
       - auto-stop, auto-archive, auto-delete, max-lifetime (s)
       - memory, cpus, tasks, disk (s)
+      - label (as): KEY=VALUE, which adds or replaces one
       - network (s)
       - allow, deny, ask, allow-push (as): rules
       - secret, ssh-key (as): names and fingerprints, which only the owner can lend
@@ -139,7 +141,7 @@
       - isolation (s), containers (b): a stronger wall, and containers in a VM; these two may go together
       - template (s), env, device, volume (aay), nested, gpu, allow-32-bit, allow-unsafe-paths (b): as for Manager1.Create
       - hide (aay): patterns, which go after those that the sandbox has; the last match wins
-      - unset (aay): nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME
+      - unset (aay): nested, gpu, allow-32-bit, env=NAME, device=PATH or volume=NAME; also label=KEY, which counts as label
       Only the owner can give workspace and the keys after it. They need org.sandboxd.create, and are refused for a throwaway.
       Each but env stops an idle sandbox. While a process runs in it, workspace, isolation and containers are refused, and the
       others apply at the next start. Those three go with no other change.
@@ -307,6 +309,7 @@
       - label (s): of that snapshot, and not of the present state
       - name (s): the fork's name, or with count, the start of their names
       - count (t)
+      - set-label (as): KEY=VALUE, added to the labels that they inherit
     -->
     <method name="Fork">
       <arg name="options" type="a{sv}" direction="in"/>

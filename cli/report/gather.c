@@ -26,6 +26,8 @@ static GPtrArray *hosts_fetch(GVariant *sandbox, GPtrArray *gaps) {
     return hosts;
 }
 
+#define NO_PROJECT "the sandbox has no project to compare its files with"
+
 /* One call gives both, so that the patch is the one that the hash stands for. */
 static GVariant *diff_call(GVariant *sandbox, int *patch, GError **error) {
     g_auto(Fds) fds = {0};
@@ -44,7 +46,8 @@ static GVariant *diff_fetch(GVariant *sandbox, int *patch, GPtrArray *gaps) {
         gaps_add(gaps, "patch", "%s", error->message);
     g_autoptr(GPtrArray) files = dict_children(diff, "files");
     if (!diff)
-        gaps_add(gaps, "files", "%s", error->message);
+        gaps_add(gaps, "files", "%s",
+                 str_equal(dict_string(sandbox, "workspace-mode"), "none") ? NO_PROJECT : error->message);
     else if (str_equal(dict_string(sandbox, "workspace-mode"), "direct") && !dict_has(diff, "since"))
         gaps_add(gaps, "files",
                  "the workspace is shared directly and has no checkpoints, so only the risky files that "
@@ -60,10 +63,10 @@ static GVariant *diff_fetch(GVariant *sandbox, int *patch, GPtrArray *gaps) {
     return diff;
 }
 
-static GVariant *commits_describe(GVariant *diff, GPtrArray *gaps) {
+static GVariant *commits_describe(GVariant *diff, bool has_project, GPtrArray *gaps) {
     g_autoptr(GPtrArray) commits = dict_children(diff, "commits");
     if (!diff)
-        gaps_add(gaps, "commits", "they are found with the diff, which failed");
+        gaps_add(gaps, "commits", "%s", has_project ? "they are found with the diff, which failed" : NO_PROJECT);
     else if (commits->len >= BRANCHES_LISTED)
         gaps_add(gaps, "commits", "only the first %u branches are listed", commits->len);
     return dicts_pack(commits);
@@ -95,11 +98,12 @@ GVariant *report_gather(GVariant *sandbox, int *patch) {
     report_log_read(sandbox, commands, denials, gaps);
     g_autoptr(GPtrArray) policy = list_fetch(sandbox, "ListPolicy", "policy", gaps);
     g_autoptr(GPtrArray) hosts = hosts_fetch(sandbox, gaps);
+    bool has_project = !str_equal(dict_string(sandbox, "workspace-mode"), "none");
     g_autoptr(GVariant) diff = diff_fetch(sandbox, patch, gaps);
     g_autoptr(GPtrArray) files = dict_children(diff, "files");
     g_autoptr(GPtrArray) verifications = dict_children(sandbox, "verifications");
     g_autoptr(GPtrArray) runs = verifications_mark(verifications, dict_string(diff, "hash"));
-    GVariant *commits = commits_describe(diff, gaps);
+    GVariant *commits = commits_describe(diff, has_project, gaps);
     return g_variant_ref_sink(dict_new("sandbox", sandbox_outline(sandbox),                                          //
                                        "time", value_number((guint64)(g_get_real_time() / SECONDS)),                 //
                                        "gaps", dicts_pack(gaps),                                                     //

@@ -19,7 +19,7 @@ bool workspace_check_present(const char *workspace, const char *sandbox, GError 
 
 bool own_folders_check(const char *path, const char *home, GError **error) {
     bool meets_workspace = path_within(path, OWN_WORKSPACE) || path_within(OWN_WORKSPACE, path);
-    bool meets_alias = path_within(HOME_ALIAS, path) && !str_equal(home, HOME_ALIAS);
+    bool meets_alias = !str_equal(home, HOME_ALIAS) && (path_within(path, HOME_ALIAS) || path_within(HOME_ALIAS, path));
     if (!meets_workspace && !meets_alias)
         return true;
     g_autofree char *shown = text_quote(path);

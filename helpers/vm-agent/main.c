@@ -54,6 +54,8 @@ static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
         return false;
     if (!shares_apply(error) || !ports_begin(error) || !traps_begin(error))
         return false;
+    if (dict_flag(plan, "no-workspace") && !shares_alias_home(error))
+        return false;
     if (!groups_begin(error))
         return false;
     writes_begin();

@@ -67,6 +67,14 @@ bool shares_apply(GError **error) {
     return true;
 }
 
+bool shares_alias_home(GError **error) {
+    const char *home = dict_string(owner, "home");
+    g_autofree char *source = g_strconcat(SHARES_EXPORT, home, NULL);
+    if (str_equal(home, HOME_ALIAS))
+        return true;
+    return root_bind(source, HOME_ALIAS, error);
+}
+
 /* virtiofs makes a mount for each of the host's, such as the guard's over .git. */
 static bool tree_unmount(const char *path) {
     g_autoptr(GPtrArray) table = mount_table_read(NULL);

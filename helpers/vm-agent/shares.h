@@ -7,5 +7,7 @@
 void shares_want(GVariant *message);
 /* Mounts and unmounts to match that. It goes on after a failure, and gives the first. */
 bool shares_apply(GError **error);
+/* Mounts the home at HOME_ALIAS too. */
+bool shares_alias_home(GError **error);
 /* Lets go of all that the guest holds at or below a path, so that the host can unmount it. */
 bool share_release(const char *path, GError **error);

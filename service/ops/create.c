@@ -103,7 +103,7 @@ static char *remedy_find(const Sandbox *sandbox, const char *option, const char 
     g_autofree char *flag = g_strconcat("--", option, NULL);
     if (g_str_has_prefix(option, "read-"))
         return text_command(STRV("mount", sandbox->name, value, str_equal(option, "read-only") ? flag : NULL));
-    if (!g_strv_contains(RECONFIGURED, option) && !g_strv_contains(STRV("workspace", "label"), option))
+    if (!g_strv_contains(RECONFIGURED, option) && !str_equal(option, "workspace"))
         return NULL;
     return text_command(STRV("set", sandbox->name, flag, value));
 }
@@ -179,9 +179,14 @@ static bool rules_agree(const Sandbox *sandbox, GVariant *settled, GError **erro
 
 static bool labels_agree(const Sandbox *sandbox, GVariant *options, GError **error) {
     g_autoptr(GPtrArray) wanted = labels_given(options, NULL);
-    for (const char *const *label = list_strv(wanted); *label; label++)
-        if (!list_has(sandbox->record->labels, *label))
-            return contradiction(sandbox, "label", *label, error);
+    for (const char *const *label = list_strv(wanted); *label; label++) {
+        if (list_has(sandbox->record->labels, *label))
+            continue;
+        /* A refusal goes to the journal, so it doesn't quote the label. */
+        return error_set(error, ERROR_CONFLICT,
+                         "the sandbox '%s' lacks one of those labels: add it with `sandboxctl set %s --label K=V`",
+                         sandbox->name, sandbox->name);
+    }
     return true;
 }
 

@@ -60,12 +60,13 @@ def test_labels_change_in_every_state_and_last(alice):
 
 
 def test_labels_have_limits(alice):
-    most = {f"k{n}": "v" for n in range(127)} | {"k" * 256: "v" * 4096}
+    most = {f"k{n}": "v" * 4096 for n in range(127)} | {"k" * 256: "v" * 4096}
     alice.start(*given(most))
     for label, why in (("bare", "KEY=VALUE"), ("=v", "KEY=VALUE"), ("k" * 257 + "=", "256 bytes"),
                        ("k0=" + "v" * 4097, "4096"), ("more=1", "128 labels")):
         assert why in alice.refused("set", "--label", label, "--env", "A=b", "--auto-stop", "5h")
-    assert "KEY=VALUE" in alice.refused("start", "other", "--label", "bare") and "KEY" in alice.refused("list", "--label", "=v")
+    assert "KEY=VALUE" in alice.refused("start", "other", "--label", "bare")
+    assert "KEY" in alice.refused("list", "--label", "=v")
     status = alice.json("status")
     assert status["labels"] == most and status["timers"]["auto_stop"] == 3600 and alice.sh("echo ${A-unset}") == "unset\n"
     alice.ctl("set", "--unset", "label=k0", "--label", "more=1")

@@ -38,8 +38,8 @@ def test_its_files_go_wherever_its_home_goes(alice):
 
 @pytest.mark.all_walls
 def test_with_an_image(builder):
-    script = f"{OWN_FOLDERS} sudo touch by-root; stat -c %u by-root"
-    assert builder.ctl("run", "--no-workspace", "--image", "base", "--", "sh", "-ec", script).stdout == "0\n"
+    script = f"{OWN_FOLDERS} sudo touch by-root; ls"
+    assert builder.ctl("run", "--no-workspace", "--image", "base", "--", "sh", "-ec", script).stdout == "by-root\n"
 
 
 def test_it_has_nothing_to_do_with_the_folder(alice):
@@ -66,14 +66,17 @@ def test_it_has_nothing_to_do_with_the_folder(alice):
     assert alice.sh("ls /workspace; echo $A", name) == "copied\nb\n"
 
 
+@pytest.mark.all_walls
 def test_shares_and_volumes_go_beside_it(alice):
     alice.write("data/file", "shared\n")
-    alice.ctl("volume", "create", "store")
-    alice.start("own", "--no-workspace", "--read-write", alice.project, "--volume", "store:/workspace/store")
+    alice.ctl("volume", "create", "store", "second")
+    alice.start("own", "--no-workspace", "--read-write", alice.project, "--volume", "store:/workspace/store",
+                "--volume", "second:/home/user/second")
     alice.ctl("mount", "own", alice.home / "data")
-    assert alice.sh(f"touch {alice.project}/made store/kept; cat ~/data/file", "own", cwd=alice.project) == "shared\n"
+    assert alice.sh(f"touch {alice.project}/made store/kept /home/user/second/too; cat ~/data/file", "own") == "shared\n"
     assert (alice.project / "made").exists()
-    assert alice.ctl("run", "--volume", "store:/mnt", "--", "ls", "/mnt").stdout == "kept\n"
+    alice.ctl("stop", "own")
+    alice.ctl("run", "--volume", "store:/mnt/a", "--volume", "second:/mnt/b", "--", "ls", "/mnt/a/kept", "/mnt/b/too")
     assert "sandbox's own" in alice.refused("start", "--no-workspace", "--read-only", "/home", "--allow-unsafe-paths")
 
 

@@ -130,7 +130,7 @@ static void guest_share_add(const Pending *item) {
 
 /* Shows a folder of the private home at a second path. Nothing may be mounted in the home yet: a copy of such a mount
  * would lack the screen's marks and the guard's covers. */
-static bool home_part_attach(MountTree *tree, const char *source, const char *path, bool vm, GError **error) {
+static bool home_part_attach(MountTree *tree, const char *source, const char *path, GError **error) {
     auto_fd int folder = mount_point_open(tree, source, true, error);
     if (folder < 0)
         return false;
@@ -142,35 +142,41 @@ static bool home_part_attach(MountTree *tree, const char *source, const char *pa
     tree_adopt(tree, mount);
     g_autofree char *inside = g_strconcat(path, "/", NULL);
     way_clear(tree, inside);
-    if (vm)
-        shares_add(path, VM_SHARE_CURRENT);
     return true;
 }
 
-/* The workspace is hidden where it is stored, so that clearing out the home doesn't take it along. */
+/* The workspace is hidden where it is stored, so that clearing out the home doesn't take it along. A virtual
+ * machine's agent makes the alias itself, since its kernel can't have one folder at two places of an export. */
 static bool own_folders_attach(MountTree *tree, const char *home, bool vm, GError **error) {
     g_autofree char *stored = g_build_filename(home, OWN_WORKSPACE_IN_HOME, NULL);
-    bool aliased = !str_equal(home, HOME_ALIAS);
-    if (aliased && !home_part_attach(tree, home, HOME_ALIAS, vm, error))
+    bool aliased = !vm && !str_equal(home, HOME_ALIAS);
+    if (aliased && !home_part_attach(tree, home, HOME_ALIAS, error))
         return false;
-    if (!home_part_attach(tree, stored, OWN_WORKSPACE, vm, error) || !root_hide(tree, stored, error))
+    if (!home_part_attach(tree, stored, OWN_WORKSPACE, error) || !root_hide(tree, stored, error))
         return false;
+    if (vm)
+        shares_add(OWN_WORKSPACE, VM_SHARE_CURRENT);
     if (aliased)
         return root_hide(tree, HOME_ALIAS "/" OWN_WORKSPACE_IN_HOME, error);
     return true;
 }
 
-static bool home_complete(MountTree *tree, const char *home, const MountTree *outer, GVariant *plan, GError **error) {
-    bool own_folders = dict_flag(plan, "no-workspace");
-    if (own_folders && !own_folders_attach(tree, home, outer != NULL, error))
-        return false;
-    if (!outer)
-        return true;
-    if (!disk_folder_attach(tree, home, outer, error))
-        return false;
-    if (own_folders && !str_equal(home, HOME_ALIAS))
-        return root_hide(tree, HOME_ALIAS "/" VM_DISK_IN_HOME, error);
-    return true;
+static const char *pending_home(void) {
+    for (unsigned i = 0; pending && i < pending->len; i++)
+        if (g_array_index(pending, Pending, i).own)
+            return g_array_index(pending, Pending, i).path;
+    return NULL;
+}
+
+/* A virtual machine's alias shows all that is mounted in the home, and nothing else. */
+static void pending_move_home(void) {
+    const char *home = pending_home();
+    for (unsigned i = 0; home && i < pending->len; i++) {
+        Pending *item = &g_array_index(pending, Pending, i);
+        g_autofree char *moved = path_rebase(item->path, HOME_ALIAS, home);
+        if (!item->own)
+            string_set(&item->path, moved);
+    }
 }
 
 /* Parents sort before their children, and the sort is stable, so of two mounts on one path the later wins. The way to
@@ -178,10 +184,7 @@ static bool home_complete(MountTree *tree, const char *home, const MountTree *ou
 static bool pending_sort(GError **error) {
     if (!pending)
         return error_set(error, ERROR_FAILED, "no home was provided");
-    const char *home = NULL;
-    for (unsigned i = 0; i < pending->len; i++)
-        if (g_array_index(pending, Pending, i).own)
-            home = g_array_index(pending, Pending, i).path;
+    const char *home = pending_home();
     for (unsigned i = 0; home && i < pending->len; i++) {
         Pending *item = &g_array_index(pending, Pending, i);
         item->leads_home = path_within(home, item->path);
@@ -202,6 +205,9 @@ bool mounts_attach_outer(MountTree *tree, GError **error) {
 }
 
 bool mounts_attach(MountTree *tree, const MountTree *outer, GVariant *plan, GError **error) {
+    bool own_folders = dict_flag(plan, "no-workspace");
+    if (own_folders && outer)
+        pending_move_home();
     if (!pending_sort(error))
         return false;
     g_autoptr(GArray) all = g_steal_pointer(&pending);
@@ -213,7 +219,9 @@ bool mounts_attach(MountTree *tree, const MountTree *outer, GVariant *plan, GErr
             return false;
         if (item->own)
             home_id = mount_id(item->mount);
-        if (item->own && !home_complete(tree, item->path, outer, plan, error))
+        if (own_folders && item->own && !own_folders_attach(tree, item->path, outer != NULL, error))
+            return false;
+        if (outer && item->own && !disk_folder_attach(tree, item->path, outer, error))
             return false;
         if (outer)
             guest_share_add(item);

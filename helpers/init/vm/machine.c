@@ -64,7 +64,8 @@ void machine_expect(GVariant *confinement, Isolation isolation) {
     g_autoptr(GVariant) plan = dict_child(confinement, "plan");
     g_autoptr(GVariant) user = dict_child(confinement, "user");
     g_autoptr(GVariant) env = dict_lookup(plan, "plain-env", NULL);
-    GVariant *guest_plan = dict_new("files", files_for_guest(plan), "plain-env", env, NULL);
+    GVariant *guest_plan = dict_new("files", files_for_guest(plan), "plain-env", env, "no-workspace",
+                                    value_flag(dict_flag(plan, "no-workspace")), NULL);
     guest_settings = g_variant_ref_sink(
         dict_new("plan", guest_plan, "user", user, "hostname", value_text(dict_string(confinement, "hostname")), NULL));
 }
