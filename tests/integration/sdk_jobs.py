@@ -495,7 +495,11 @@ def undoing():
             box.undo("c", to=plan.checkpoint.id)
         assert caught[0].result.details["failures"] == 1
     assert Manager().undo(box.name, to=plan.checkpoint.id).count == 2 and Path("b").exists() and not Path("c").exists()
+    outside("truncate -s 2G sparse")  # no checkpoint covers it
     with Sandbox.create() as box:
+        box.run("rm sparse", check=True)
+        with raises(sandboxd.UndoError, "'sparse' is gone"):
+            box.undo()
         assert Manager().checkpoints() == box.checkpoints() != []
         box.remove_checkpoint("all")
         assert box.checkpoints() == []
@@ -555,6 +559,26 @@ def settings_and_stores():
     os.environ["PATH"] = "/nowhere"
     with raises(sandboxd.UnavailableError, "PATH"):
         manager.doctor()
+
+
+def labels():
+    given = {"run-id": "a=b", "run_id": "", "labels": "x"}
+    with Sandbox.create(labels=given, no_workspace=True) as box, Sandbox.create(labels={"run-id": "c"}) as other:
+        def having(wanted):
+            return {info.id for info in Sandbox.list(labels=wanted)}
+        assert box.get_info().labels == given and box.workspace == box.get_info().workspace == ""
+        assert having({"run-id": None}) == {box.id, other.id} and having({"run-id": "a=b"}) == having(given) == {box.id}
+        box.files.write("file", "its own")
+        assert box.run("pwd; cat /workspace/file").stdout == "/workspace\nits own" and not os.listdir()
+        with raises(sandboxd.SandboxError):
+            box.undo()
+    with Sandbox.create(labels=given, persistent=True) as box:
+        box.set(labels={"New.Key": "1"}, unset=["label=run-id", "label=labels"])
+        assert box.get_info().labels == {"run_id": "", "New.Key": "1"}
+    with raises(sandboxd.InvalidError, "label"):
+        Sandbox.list(labels={"a=b": "c"})
+    with raises(sandboxd.DeniedError):
+        Sandbox.list(all=True)
 
 
 async def images_with_asyncio():

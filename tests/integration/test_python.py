@@ -64,7 +64,7 @@ def test_wheel_runs_the_main_job_and_the_example(alice, installed):
 
 @pytest.mark.parametrize("job", ["commands", "bad_input", "files", "watching", "network", "reviewing", "with_asyncio",
                                  "crowded_bus", "twins", "file_failures", "file_moves", "terminals", "rules_and_records",
-                                 "undoing", "settings_and_stores", "deep_agents"])
+                                 "undoing", "settings_and_stores", "labels", "deep_agents"])
 @pytest.mark.guest_sample("files")
 def test_job(alice, far, installed, job):
     assert "Warning" not in alice.run(*STRICT, JOBS, job, env=installed).stderr
