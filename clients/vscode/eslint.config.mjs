@@ -1,3 +1,4 @@
+// For both packages: the lint puts this file above them.
 import typescript from "typescript-eslint";
 
 // These show text in which VS Code finds links or icons.
@@ -14,7 +15,8 @@ export default [
         },
     },
     {
-        ignores: ["src/editor/ui.ts"],
+        files: ["vscode/**/*.ts"],
+        ignores: ["vscode/src/editor/ui.ts"],
         rules: {
             "no-restricted-syntax": ["error", {
                 selector: `MemberExpression[property.name=${SINKS}]`,

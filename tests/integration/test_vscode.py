@@ -1,4 +1,4 @@
-"""The VS Code extension: its bus layer by itself, and its package in a real editor."""
+"""The VS Code extension: its lists and reviews by themselves, and its package in a real editor."""
 import contextlib
 import functools
 import json
@@ -62,7 +62,7 @@ def running(user, *argv, env=None, **options):
 @pytest.fixture(scope="module")
 def drivers():
     host(MODULES / ".bin/esbuild", EXTENSION / "test/bus.ts", EXTENSION / "test/browser.ts", "--bundle", "--platform=node",
-         "--external:playwright-core", f"--outdir={BUILT}", env=os.environ | {"NODE_PATH": str(MODULES)}, umask=0o22)
+         "--external:playwright-core", "--external:koffi", f"--outdir={BUILT}", umask=0o22)
 
 
 @pytest.fixture
@@ -102,33 +102,9 @@ def test_missing_bus_is_explained_and_tried_again(alice, drivers):
     alice.start()
     with running(alice, NODE, BUILT / "bus.js", env={"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={socket}"}) as process:
         bus = Driver(process)
-        eventually(lambda: "cannot use the system bus: connect ENOENT" in bus.known()["problem"])
+        eventually(lambda: "cannot reach the system bus: connect ENOENT" in bus.known()["problem"])
         alice.link("bus", "/run/dbus/system_bus_socket")
         shows(bus, project="running")
-
-
-def test_verbs_and_requests(alice, bus, far):
-    alice.template("mine", "[Sandbox]\n")
-    assert "mine" in [template["name"] for template in bus.templates()]
-    sandbox = bus.create(str(alice.project), {"template": "mine", "review": True, "network": "ask"})
-    for verb, state in [("pause", "paused"), ("start", "running"), ("stop", "stopped")]:
-        bus.act(verb, sandbox)
-        assert alice.state() == state
-
-    for answer, output in [("reject", ""), ("once", HELLO)]:
-        client = alice.spawn("exec", "--", "curl", "-sS", "unlisted.test")
-        request, = eventually(lambda: bus.known()["requests"])
-        assert (request["target"], request["program"]) == ("unlisted.test:80", "curl")
-        bus.answer(request, answer)
-        assert client.communicate(timeout=30)[0] == output
-        eventually(lambda: not bus.known()["requests"])
-
-    alice.sh("touch work")
-    with pytest.raises(Refused, match="never applied"):
-        bus.remove(sandbox, False)
-    bus.remove(sandbox, True)
-    with pytest.raises(Refused, match="no longer exists"):
-        bus.act("start", sandbox)
 
 
 def test_apply_takes_only_what_was_shown(alice, bus):
@@ -136,9 +112,9 @@ def test_apply_takes_only_what_was_shown(alice, bus):
         return (alice.project / name).read_text()
     alice.write("project/notes", "old\n")
     alice.write("project/moved", "the same\n")
-    sandbox = alice.start("--review")
+    alice.start("--review")
     alice.sh(r"""echo new >notes; echo all: >Makefile; mv moved 'to "é"'; printf 'a\rb\n' >"$(printf 'odd\n\377')" """)
-    review = bus.review(sandbox | {"workspace-mode": "review"})
+    review = bus.review("project")
     lines = review["patch"].split("\n")
     assert review["hash"] == alice.json("diff")["hash"] and {"-old", "+new", r"+a\x0db"} <= set(lines)
     assert sorted(lines[line].split(":")[0] for line in review["lines"]) == [
@@ -147,22 +123,22 @@ def test_apply_takes_only_what_was_shown(alice, bus):
 
     alice.sh("echo slipped in >>notes")
     assert bus.apply(True) is None and read("notes") == "old\n"
-    bus.review(sandbox | {"workspace-mode": "review"})
+    bus.review("project")
     alice.write("project/notes", "mine\n")
     assert bus.apply(False)["conflicts"] == [{"path": "notes", "reason": "both sides changed the same part"}]
     alice.write("project/notes", "old\n")
     assert [file["path"] for file in bus.apply(False)["held"]] == ["Makefile"]
     assert read("notes") == "new\nslipped in\n" and not (alice.project / "Makefile").exists()
-    bus.review(sandbox | {"workspace-mode": "review"})
+    bus.review("project")
     assert bus.apply(True)["count"] == 1 and read("Makefile") == "all:\n"
 
 
 def test_apply_brings_commits(alice, bus):
     alice.run("sh", "-ec", f"git init -qb main; {GIT} commit -qm first --allow-empty")
-    sandbox = bus.create(str(alice.project), {"review": True})
+    alice.start("--review")
     alice.sh(f"echo new >notes; git add notes; {GIT} commit -qm second")
-    bus.review(sandbox)
-    assert [branch["branch"] for branch in bus.apply(False)["branches"]] == ["sandbox/project"]
+    bus.review("project")
+    assert bus.apply(False)["branches"] == ["sandbox/project"]
     assert alice.run("git", "show", "sandbox/project:notes").stdout == (alice.project / "notes").read_text() == "new\n"
 
 
@@ -299,6 +275,14 @@ def remove(page, alice):
     assert alice.json("list") == []
 
 
+def list_one_without_workspace(page, alice):
+    alice.start("bare", "--no-workspace")
+    page.see(ROW, "bare")
+    palette(page, "Sandbox: Stop")
+    choose(page, "no workspace")
+    page.see(ROW, "stopped")
+
+
 @pytest.mark.heavy
 def test_in_the_editor(alice, far, drivers):
     trap = alice.write("project/trap", "#!/bin/sh\ntouch ~/trapped\n", 0o755)
@@ -306,7 +290,7 @@ def test_in_the_editor(alice, far, drivers):
         "sandboxd.sandboxctlPath": str(trap), "terminal.integrated.env.linux": {"TZ": "workspace"}}))
     alice.write("project/notes", "old\n")
     with editor(alice) as page:
-        for step in create_and_pause, approve, edit_in_terminal, review_and_apply, remove:
+        for step in create_and_pause, approve, edit_in_terminal, review_and_apply, remove, list_one_without_workspace:
             step(page, alice)
     assert not (alice.home / "trapped").exists()
     assert set(far.lookups) == {"unlisted.test"}, "the editor must not call home"

@@ -1,4 +1,4 @@
-// Runs sandboxctl for what the daemon hands over as a descriptor, which Node can't receive.
+// Runs sandboxctl for what the daemon hands over as a descriptor, so that the extension needs no native code.
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";

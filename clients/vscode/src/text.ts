@@ -1,8 +1,7 @@
 // Makes text from a sandbox safe to show.
-import type { Bytes } from "./types";
 
-// What breaks a line, reorders it or can't be seen.
-const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+// What breaks a line, reorders it or can't be seen, and what stands for a byte that isn't UTF-8.
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 
 function spell(character: string): string {
     const code = character.codePointAt(0) ?? 0;
@@ -21,14 +20,6 @@ export function visible(text: string): string {
 
 export function shorten(text: string, limit: number): string {
     return text.length > limit ? `${text.slice(0, limit)}…` : text;
-}
-
-export function bytesOf(path: Bytes): Buffer {
-    return typeof path === "string" ? Buffer.from(path) : path.subarray(0, -1);
-}
-
-export function textOf(path: Bytes | undefined): string {
-    return bytesOf(path ?? "").toString();
 }
 
 export function counted(count: number, noun: string): string {

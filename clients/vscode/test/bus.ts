@@ -1,26 +1,19 @@
 // The extension without its editor. The argument is sandboxctl's path.
-import type { Options } from "../src/bus";
-import { Daemon } from "../src/daemon";
+import { Monitor, Sandbox } from "sandboxd";
+
 import { Review } from "../src/review";
 import { inert } from "../src/text";
-import type { Answer, Request, Sandbox } from "../src/types";
 import { serve } from "./serve";
 
-const daemon = new Daemon();
+const monitor = new Monitor();
 let review: Review;
 
-daemon.follow();
 void serve({
     inert,
-    known: () => ({ sandboxes: daemon.sandboxes, requests: daemon.requests, problem: daemon.problem ?? null }),
-    templates: () => daemon.templates(),
-    create: (workspace: string, options: Options) => daemon.create(workspace, options),
-    act: (verb: "start" | "pause" | "stop", sandbox: Sandbox) => daemon[verb](sandbox),
-    remove: (sandbox: Sandbox, force: boolean) => daemon.remove(sandbox, force),
-    answer: (request: Request, answer: Answer) => daemon.answer(request, answer),
-    review: async (sandbox: Sandbox) => {
-        review = await Review.take(daemon, process.argv[2] ?? "", sandbox);
+    known: () => ({ sandboxes: monitor.sandboxes, problem: monitor.problem ?? null }),
+    review: async (name: string) => {
+        review = await Review.take(process.argv[2] ?? "", await (await Sandbox.connect(name)).getInfo());
         return { ...review.diff, patch: review.patch, lines: review.diff.files.map((file) => review.lineOf(file)) };
     },
     apply: (includeRisky: boolean) => review.apply(includeRisky),
-}).then(() => daemon.dispose());
+}).then(() => monitor.close());

@@ -1,12 +1,7 @@
 // Lets tests/integration/test_vscode.py call functions: a line of JSON [NAME, ...ARGUMENTS] gets {value} or {error}.
 import { createInterface } from "node:readline";
 
-import { messageOf, textOf } from "../src/text";
-
-function readable(this: Record<string, unknown>, key: string, value: unknown): unknown {
-    const original = this[key];
-    return Buffer.isBuffer(original) ? textOf(original) : value;
-}
+import { messageOf } from "../src/text";
 
 export async function serve(functions: Record<string, (...values: never[]) => unknown>): Promise<void> {
     for await (const line of createInterface({ input: process.stdin })) {
@@ -14,7 +9,7 @@ export async function serve(functions: Record<string, (...values: never[]) => un
         try {
             const called = functions[name];
             if (!called) throw new Error(`there is no function ${name}`);
-            console.log(JSON.stringify({ value: (await called(...values)) ?? null }, readable));
+            console.log(JSON.stringify({ value: (await called(...values)) ?? null }));
         } catch (error) {
             console.log(JSON.stringify({ error: messageOf(error) }));
         }

@@ -1,6 +1,6 @@
+import { Monitor } from "sandboxd";
 import type * as vscode from "vscode";
 
-import { Daemon } from "../daemon";
 import { askForApprovals } from "./approvals";
 import { offerLifecycle } from "./lifecycle";
 import { showList } from "./list";
@@ -8,9 +8,8 @@ import { ReviewView } from "./review-view";
 import { offerTerminals } from "./terminal";
 
 export function activate({ subscriptions }: vscode.ExtensionContext): void {
-    const daemon = new Daemon();
-    const reviews = new ReviewView(daemon);
-    subscriptions.push(daemon, reviews, showList(daemon), askForApprovals(daemon), offerLifecycle(daemon, reviews),
-        offerTerminals(daemon));
-    daemon.follow();
+    const monitor = new Monitor();
+    const reviews = new ReviewView(monitor);
+    subscriptions.push({ dispose: () => monitor.close() }, reviews, showList(monitor), askForApprovals(monitor),
+        offerLifecycle(monitor, reviews), offerTerminals());
 }

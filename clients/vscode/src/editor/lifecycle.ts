@@ -1,34 +1,33 @@
 // The commands that create, start, pause, stop and remove.
+import { BusyError, type Diff, type Monitor, Sandbox, type SandboxInfo } from "sandboxd";
 import * as vscode from "vscode";
 
-import { errorIs } from "../bus";
-import type { Daemon } from "../daemon";
-import { counted, textOf } from "../text";
-import type { Diff, Sandbox } from "../types";
+import { changesOf } from "../review";
+import { counted } from "../text";
 import { create } from "./create";
 import { chosen, type Filter } from "./list";
 import type { ReviewView } from "./review-view";
 import { busy, command, confirm, findings, inform } from "./ui";
 
-function isUp({ state }: Sandbox): boolean {
+function isUp({ state }: SandboxInfo): boolean {
     return state === "running" || state === "paused";
 }
 
-async function stop(daemon: Daemon, sandbox: Sandbox): Promise<void> {
-    const { kept, risky = [] } = await busy(`Stopping ${sandbox.name}`, daemon.stop(sandbox));
+async function stop(sandbox: SandboxInfo): Promise<void> {
+    const { kept, risky } = await busy(`Stopping ${sandbox.name}`, Sandbox.from(sandbox).stop());
     if (kept) inform(`'${sandbox.name}' has unapplied changes, so it was kept.`);
     if (risky.length > 0)
         await confirm(`Risky files changed while '${sandbox.name}' ran. Read them before you use them.`, findings(risky));
 }
 
 /** Returns the daemon's reason if it refuses, as it does whenever work could be lost. */
-async function removeUnforced(daemon: Daemon, sandbox: Sandbox): Promise<string | undefined> {
+async function removeUnforced(sandbox: SandboxInfo): Promise<string | undefined> {
     try {
-        await busy(`Removing ${sandbox.name}`, daemon.remove(sandbox, false));
+        await busy(`Removing ${sandbox.name}`, Sandbox.from(sandbox).remove());
         return undefined;
     } catch (error) {
-        if (sandbox["workspace-mode"] === "review" && error instanceof Error) return error.message;
-        if (errorIs(error, "Busy")) return error.message;
+        if (sandbox.workspaceMode === "review" && error instanceof Error) return error.message;
+        if (error instanceof BusyError) return error.message;
         throw error;
     }
 }
@@ -42,41 +41,43 @@ function describeLoss(diff: Diff | undefined, refusal: string): string[] {
     ];
 }
 
-async function removeForced(daemon: Daemon, reviews: ReviewView, sandbox: Sandbox, refusal: string): Promise<void> {
+async function removeForced(reviews: ReviewView, sandbox: SandboxInfo, refusal: string): Promise<void> {
     const look = async (): Promise<Diff | undefined> =>
-        sandbox["workspace-mode"] === "review" ? daemon.diff(sandbox).catch(() => undefined) : undefined;
+        sandbox.workspaceMode === "review" ? changesOf(sandbox).catch(() => undefined) : undefined;
     const diff = await look();
     const answer = await confirm(`Removing '${sandbox.name}' moves its work to the trash.`, describeLoss(diff, refusal),
         diff ? "Review" : "Keep It", "Discard and Remove");
     if (answer === "Review") await reviews.open(sandbox);
     if (answer !== "Discard and Remove") return;
     if ((await look())?.hash !== diff?.hash) throw new Error(`'${sandbox.name}' changed while you decided, so it was kept`);
-    await busy(`Removing ${sandbox.name}`, daemon.remove(sandbox, true));
+    await busy(`Removing ${sandbox.name}`, Sandbox.from(sandbox).remove({ force: true }));
 }
 
-async function remove(daemon: Daemon, reviews: ReviewView, sandbox: Sandbox): Promise<void> {
-    const current = async (): Promise<Sandbox | undefined> => (await daemon.list()).find(({ id }) => id === sandbox.id);
-    const lines = [`Its commands end, and its private home and snapshots go to the trash. ${textOf(sandbox.workspace)} stays.`];
+async function remove(reviews: ReviewView, sandbox: SandboxInfo): Promise<void> {
+    const current = async (): Promise<SandboxInfo | undefined> => (await Sandbox.list()).find(({ id }) => id === sandbox.id);
+    const lines = [sandbox.workspace
+        ? `Its commands end, and its private home and snapshots go to the trash. ${sandbox.workspace} stays.`
+        : "Its commands end, and all of its own files go to the trash."];
     if (!(await confirm(`Remove the sandbox '${sandbox.name}'?`, lines, "Remove"))) return;
-    // Force would end its commands too, but also skip the check for unapplied work.
-    if (isUp((await current()) ?? sandbox)) await stop(daemon, sandbox);
+    // Removing would stop it too, but not show the risky files.
+    if (isUp((await current()) ?? sandbox)) await stop(sandbox);
     // A throwaway goes when it stops.
-    const refusal = (await current()) && await removeUnforced(daemon, sandbox);
-    if (refusal) await removeForced(daemon, reviews, sandbox, refusal);
+    const refusal = (await current()) && await removeUnforced(sandbox);
+    if (refusal) await removeForced(reviews, sandbox, refusal);
 }
 
-export function offerLifecycle(daemon: Daemon, reviews: ReviewView): vscode.Disposable {
-    const verb = (name: string, act: (sandbox: Sandbox) => Promise<void>, fits?: Filter): vscode.Disposable =>
+export function offerLifecycle(monitor: Monitor, reviews: ReviewView): vscode.Disposable {
+    const verb = (name: string, act: (sandbox: SandboxInfo) => Promise<void>, fits?: Filter): vscode.Disposable =>
         command(name, async (row) => {
-            const sandbox = await chosen(daemon, row, fits);
+            const sandbox = await chosen(row, fits);
             if (sandbox) await act(sandbox);
         });
     return vscode.Disposable.from(
-        command("refresh", () => daemon.follow()),
-        command("create", () => create(daemon)),
-        verb("start", (one) => busy(`Starting ${one.name}`, daemon.start(one)), ({ state }) => state !== "running"),
-        verb("pause", (sandbox) => daemon.pause(sandbox), ({ state }) => state === "running"),
-        verb("stop", (sandbox) => stop(daemon, sandbox), isUp),
-        verb("remove", (sandbox) => remove(daemon, reviews, sandbox)),
+        command("refresh", () => monitor.refresh()),
+        command("create", () => create()),
+        verb("start", (one) => busy(`Starting ${one.name}`, Sandbox.from(one).start()), ({ state }) => state !== "running"),
+        verb("pause", (sandbox) => Sandbox.from(sandbox).pause(), ({ state }) => state === "running"),
+        verb("stop", (sandbox) => stop(sandbox), isUp),
+        verb("remove", (sandbox) => remove(reviews, sandbox)),
     );
 }

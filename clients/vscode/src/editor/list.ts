@@ -1,9 +1,8 @@
 // The view of the sandboxes, each with the requests that wait in it.
+import { type Monitor, type Request, Sandbox, type SandboxInfo } from "sandboxd";
 import * as vscode from "vscode";
 
-import type { Daemon } from "../daemon";
-import { counted, textOf } from "../text";
-import type { Request, Sandbox } from "../types";
+import { counted } from "../text";
 import { pick, Row, Tree } from "./ui";
 
 const ICONS: Record<string, string> = {
@@ -11,7 +10,7 @@ const ICONS: Record<string, string> = {
     creating: "loading~spin",
 };
 
-export type Filter = (sandbox: Sandbox) => boolean;
+export type Filter = (sandbox: SandboxInfo) => boolean;
 
 export class RequestRow extends Row {
     constructor(readonly request: Request) {
@@ -25,15 +24,15 @@ export class RequestRow extends Row {
 }
 
 class SandboxRow extends Row {
-    constructor(readonly sandbox: Sandbox, requests: Request[]) {
-        const { name, state, template, network, isolation, problem, weakened = [], "workspace-mode": mode } = sandbox;
+    constructor(readonly sandbox: SandboxInfo, requests: Request[]) {
+        const { name, state, template, network, isolation, problem, weakened = [], workspaceMode: mode } = sandbox;
         super({
             label: name,
             description: [state, isolation === "vm" && "VM", isolation === "gvisor" && "gVisor",
                 mode === "review" && mode, weakened.length > 0 && "weakened"]
                 .filter(Boolean).join(" · "),
             tooltip: problem ? [problem] : [
-                `Workspace: ${textOf(sandbox.workspace)}`, `Template: ${template ?? ""}`, `Network: ${network ?? ""}`,
+                `Workspace: ${sandbox.workspace ?? "none"}`, `Template: ${template ?? ""}`, `Network: ${network ?? ""}`,
                 ...weakened.map((option) => `Weakened by: ${option}`),
             ],
             icon: ICONS[state] ?? "warning",
@@ -46,22 +45,23 @@ class SandboxRow extends Row {
     }
 }
 
-export function pickSandbox(sandboxes: Sandbox[]): Promise<Sandbox | undefined> {
-    return pick("Choose a sandbox", sandboxes.map((one) => [one.name, `${one.state} · ${textOf(one.workspace)}`, one]));
+export function pickSandbox(sandboxes: SandboxInfo[]): Promise<SandboxInfo | undefined> {
+    return pick("Choose a sandbox",
+        sandboxes.map((one) => [one.name, `${one.state} · ${one.workspace ?? "no workspace"}`, one]));
 }
 
 /** The sandbox of the row that a command came from. From the palette there is none, so the user picks. */
-export async function chosen(daemon: Daemon, row: unknown, fits?: Filter): Promise<Sandbox | undefined> {
+export async function chosen(row: unknown, fits?: Filter): Promise<SandboxInfo | undefined> {
     if (row instanceof SandboxRow) return row.sandbox;
-    const sandboxes = (await daemon.list()).filter(fits ?? Boolean);
+    const sandboxes = (await Sandbox.list()).filter(fits ?? Boolean);
     if (sandboxes.length === 0) throw new Error("you have no sandbox that this command applies to");
     return pickSandbox(sandboxes);
 }
 
-export function showList(daemon: Daemon): Tree {
+export function showList(monitor: Monitor): Tree {
     const tree = new Tree("sandboxes");
-    daemon.on("change", () => {
-        const { sandboxes, requests, problem } = daemon;
+    monitor.on("change", () => {
+        const { sandboxes, requests, problem } = monitor;
         const rows = sandboxes.map((one) => new SandboxRow(one, requests.filter(({ sandbox }) => sandbox === one.name)));
         tree.show(rows, problem, { value: requests.length, tooltip: `${counted(requests.length, "request")} waiting` });
     });

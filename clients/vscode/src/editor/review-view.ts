@@ -1,10 +1,9 @@
 // Shows one review: its files in a view, and its patch in a read-only document. It changes only when the user asks.
+import type { Change, Monitor, SandboxInfo } from "sandboxd";
 import * as vscode from "vscode";
 
-import type { Daemon } from "../daemon";
 import { Review } from "../review";
-import { counted, textOf } from "../text";
-import type { Change, Sandbox } from "../types";
+import { counted } from "../text";
 import { apply } from "./apply";
 import { chosen } from "./list";
 import { sandboxctl } from "./settings";
@@ -14,12 +13,12 @@ const SCHEME = "sandboxd-review";
 
 class ChangeRow extends Row {
     constructor(readonly change: Change) {
-        const { path, from, status, risky, reason = "", binary, added = 0, deleted = 0 } = change;
-        const what = `${status}${from ? ` from ${textOf(from)}` : ""} · ${binary ? "binary" : `+${added} −${deleted}`}`;
+        const { path, renamedFrom: from, status, risky, reason = "", binary, added, deleted } = change;
+        const what = `${status}${from ? ` from ${from}` : ""} · ${binary ? "binary" : `+${added} −${deleted}`}`;
         super({
-            label: textOf(path),
+            label: path,
             description: risky ? `risky: ${reason}` : what,
-            tooltip: [textOf(path), what, ...(risky ? [`Risky: ${reason}`] : [])],
+            tooltip: [path, what, ...(risky ? [`Risky: ${reason}`] : [])],
             icon: risky ? "warning" : `diff-${status === "deleted" ? "removed" : status}`,
             color: risky ? "list.warningForeground" : undefined,
         });
@@ -30,7 +29,7 @@ class ChangeRow extends Row {
 function rowsOf({ diff, risky }: Review): Row[] {
     return [
         ...[...risky, ...diff.files.filter((file) => !file.risky)].map((file) => new ChangeRow(file)),
-        ...diff.commits.map(({ ref }) => new Row({
+        ...diff.commits.map((ref) => new Row({
             label: ref, description: "new commits", tooltip: ["The patch doesn't show what they hold."], icon: "git-commit",
         })),
     ];
@@ -56,28 +55,28 @@ export class ReviewView implements vscode.Disposable {
     private readonly registrations: vscode.Disposable;
     private review?: Review;
 
-    constructor(private readonly daemon: Daemon) {
+    constructor(monitor: Monitor) {
         this.registrations = vscode.Disposable.from(
             this.tree,
             vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
                 provideTextDocumentContent: (uri) => this.reviewAt(uri)?.patch ?? "This review has ended.\n",
             }),
             command("review", async (row) => {
-                const sandbox = await chosen(daemon, row, (one) => one["workspace-mode"] === "review");
+                const sandbox = await chosen(row, (one) => one.workspaceMode === "review");
                 if (sandbox) await this.open(sandbox);
             }),
             command("reviewAgain", () => this.open(this.current().sandbox)),
             command("showChange", (row) => row instanceof ChangeRow && this.showChange(row.change)),
             command("apply", (source) => this.apply(source)),
         );
-        daemon.on("change", () => {
+        monitor.on("change", () => {
             const id = this.review?.sandbox.id;
-            if (id && !daemon.problem && !daemon.sandboxes.some((one) => one.id === id)) void this.replace(undefined);
+            if (id && !monitor.problem && !monitor.sandboxes.some((one) => one.id === id)) void this.replace(undefined);
         });
         void this.replace(undefined);
     }
 
-    async open(sandbox: Sandbox): Promise<void> {
+    async open(sandbox: SandboxInfo): Promise<void> {
         if (await this.take(sandbox)) await vscode.commands.executeCommand("sandboxd.review.focus");
         else inform(`'${sandbox.name}' has no unapplied changes.`);
     }
@@ -96,8 +95,8 @@ export class ReviewView implements vscode.Disposable {
     }
 
     /** Returns whether there is anything to see. */
-    private async take(sandbox: Sandbox): Promise<boolean> {
-        const review = await busy(`Comparing ${sandbox.name}`, Review.take(this.daemon, sandboxctl(), sandbox));
+    private async take(sandbox: SandboxInfo): Promise<boolean> {
+        const review = await busy(`Comparing ${sandbox.name}`, Review.take(sandboxctl(), sandbox));
         await this.replace(review.isEmpty ? undefined : review);
         if (!review.isEmpty) await vscode.window.showTextDocument(uriOf(review), { preview: false });
         return !review.isEmpty;
@@ -116,7 +115,7 @@ export class ReviewView implements vscode.Disposable {
         const review = this.current();
         const line = review.lineOf(change);
         if (line < 0) {
-            inform(`Only the permissions of ${textOf(change.path)} changed, which a patch can't show.`);
+            inform(`Only the permissions of ${change.path} changed, which a patch can't show.`);
             return;
         }
         const selection = new vscode.Range(line, 0, line, 0);

@@ -1,9 +1,7 @@
 // A shell in a sandbox, as a terminal profile and as a command.
+import { Sandbox, type SandboxInfo } from "sandboxd";
 import * as vscode from "vscode";
 
-import type { Daemon } from "../daemon";
-import { textOf } from "../text";
-import type { Sandbox } from "../types";
 import { create, openFolders } from "./create";
 import { chosen, pickSandbox } from "./list";
 import { sandboxctl, terminalEnvironment } from "./settings";
@@ -11,7 +9,7 @@ import { command, guarded } from "./ui";
 
 const ICON = new vscode.ThemeIcon("shield");
 
-function terminalOptions({ name }: Sandbox): vscode.TerminalOptions {
+function terminalOptions({ name }: SandboxInfo): vscode.TerminalOptions {
     return {
         name: `Sandbox ${name}`,
         iconPath: ICON,
@@ -25,20 +23,20 @@ function terminalOptions({ name }: Sandbox): vscode.TerminalOptions {
 }
 
 /** The sandbox whose workspace holds an open folder. If there is none, it offers to make one. */
-async function sandboxHere(daemon: Daemon): Promise<Sandbox | undefined> {
-    const [folders, all] = await Promise.all([openFolders(), daemon.list()]);
+async function sandboxHere(): Promise<SandboxInfo | undefined> {
+    const [folders, all] = await Promise.all([openFolders(), Sandbox.list()]);
     const around = all.filter(({ workspace, ephemeral }) =>
-        workspace && !ephemeral && folders.some((folder) => `${folder}/`.startsWith(`${textOf(workspace)}/`)));
+        workspace && !ephemeral && folders.some((folder) => `${folder}/`.startsWith(`${workspace}/`)));
     if (around.length === 1) return around[0];
     if (around.length > 1) return pickSandbox(around);
-    return folders.length === 0 && all.length > 0 ? pickSandbox(all) : create(daemon);
+    return folders.length === 0 && all.length > 0 ? pickSandbox(all) : create();
 }
 
-export function offerTerminals(daemon: Daemon): vscode.Disposable {
+export function offerTerminals(): vscode.Disposable {
     return vscode.Disposable.from(
         vscode.window.registerTerminalProfileProvider("sandboxd.shell", {
             provideTerminalProfile: () => guarded(async () => {
-                const sandbox = await sandboxHere(daemon);
+                const sandbox = await sandboxHere();
                 return sandbox && new vscode.TerminalProfile(terminalOptions(sandbox));
             }),
         }),
@@ -47,7 +45,7 @@ export function offerTerminals(daemon: Daemon): vscode.Disposable {
             if (terminal.creationOptions.iconPath === ICON) terminal.show();
         }),
         command("terminal", async (row) => {
-            const sandbox = await chosen(daemon, row);
+            const sandbox = await chosen(row);
             if (sandbox) vscode.window.createTerminal(terminalOptions(sandbox));
         }),
     );

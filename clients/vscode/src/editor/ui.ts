@@ -1,8 +1,7 @@
 // Everything that puts words on the screen, so that all of them pass through inert(). ESLint keeps it that way.
 import * as vscode from "vscode";
 
-import { inert, messageOf, textOf } from "../text";
-import type { Finding } from "../types";
+import { inert, messageOf } from "../text";
 
 const LISTED_LIMIT = 12;
 
@@ -20,8 +19,8 @@ export async function confirm<T extends string>(question: string, lines: string[
     return vscode.window.showWarningMessage(inert(question), { modal: true, detail }, ...buttons);
 }
 
-export function findings(files: Finding[]): string[] {
-    const lines = files.slice(0, LISTED_LIMIT).map(({ path, reason }) => `• ${textOf(path)}: ${reason ?? "changed"}`);
+export function findings(files: { path: string; reason?: string }[]): string[] {
+    const lines = files.slice(0, LISTED_LIMIT).map(({ path, reason }) => `• ${path}: ${reason ?? "changed"}`);
     return files.length > LISTED_LIMIT ? [...lines, `and ${files.length - LISTED_LIMIT} more`] : lines;
 }
 
