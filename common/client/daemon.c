@@ -26,22 +26,32 @@ static void failure_explain(const sd_bus_error *failure, GError **error) {
 }
 
 void (*daemon_meanwhile)(void);
+int (*daemon_caller)(sd_bus *bus, sd_bus_message *request, sd_bus_message **reply);
 
 static int reply_keep(sd_bus_message *message, void *reply, sd_bus_error *unused) {
     *(sd_bus_message **)reply = sd_bus_message_ref(message);
     return 0;
 }
 
-static int request_call(sd_bus_message *request, sd_bus_error *failure, sd_bus_message **reply) {
+int daemon_send(sd_bus_message *request, sd_bus_slot **slot, sd_bus_message **reply) {
+    return sd_bus_call_async(bus, slot, request, reply_keep, reply, CALL_TIMEOUT);
+}
+
+static int call_meanwhile(sd_bus_message *request, sd_bus_message **reply) {
     void (*meanwhile)(void) = daemon_meanwhile;
     g_autoptr(sd_bus_slot) slot = NULL;
     daemon_meanwhile = NULL;
-    if (!meanwhile)
-        return sd_bus_call(bus, request, CALL_TIMEOUT, failure, reply);
-    int r = sd_bus_call_async(bus, &slot, request, reply_keep, reply, CALL_TIMEOUT);
+    int r = daemon_send(request, &slot, reply);
     while (r >= 0 && !*reply)
         if ((r = sd_bus_process(bus, NULL)) == 0 && sd_bus_wait(bus, 200 * MSEC) == 0)
             meanwhile();
+    return r;
+}
+
+static int request_call(sd_bus_message *request, sd_bus_error *failure, sd_bus_message **reply) {
+    if (!daemon_caller && !daemon_meanwhile)
+        return sd_bus_call(bus, request, CALL_TIMEOUT, failure, reply);
+    int r = daemon_caller ? daemon_caller(bus, request, reply) : call_meanwhile(request, reply);
     return r < 0 ? sd_bus_error_set_errno(failure, r) : sd_bus_error_copy(failure, sd_bus_message_get_error(*reply));
 }
 

@@ -11,6 +11,10 @@ GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, G
                        GError **error);
 /* If set, the next call runs this about five times a second while it waits. It may make calls of its own. */
 extern void (*daemon_meanwhile)(void);
+/* If set, this makes each call, with daemon_send(), and waits for its reply. Both return a negative errno on failure.
+ */
+extern int (*daemon_caller)(sd_bus *bus, sd_bus_message *request, sd_bus_message **reply);
+int daemon_send(sd_bus_message *request, sd_bus_slot **slot, sd_bus_message **reply);
 /* For any object and interface. */
 GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
                       Fds *fds, GError **error);

@@ -18,6 +18,13 @@
  *   remove PATH         deletes a file, a link or an empty folder
  *   remove-tree PATH    deletes any of those, or a folder with all in it
  *   watch PATH          prints "EVENT PATH" and a NUL for each change, until the path is gone
+ *
+ * These fail in the same way, and are for `sandboxctl serve`:
+ *
+ *   store PATH          is replace, for frames on stdin: each has its length in four big-endian bytes, and the last is
+ * empty describe PATH DEPTH is find, or with 0 stat, but with "MODE TARGET-MODE SIZE UID GID SECONDS NANOSECONDS" in
+ * decimal events PATH REACH   is watch, for a "folder" or a "tree", with the further events rename and attribute
+ *   connect ADDRESS     prints a newline, and then joins stdin and stdout to a port on loopback, or the socket @NAME
  */
 #pragma once
 

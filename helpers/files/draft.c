@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#define DRAFT_PREFIX ".sandbox-"
+
 /* Here, a signal handler can reach it. */
 static char draft_path[PATH_MAX];
 
@@ -13,9 +15,13 @@ static void on_signal(int number) {
     kill(getpid(), number);
 }
 
+bool name_is_draft(const char *name) {
+    return g_str_has_prefix(name, DRAFT_PREFIX) && strlen(name) == strlen(DRAFT_PREFIX "XXXXXX");
+}
+
 bool draft_open(Draft *draft, const char *target) {
     g_autofree char *folder = g_path_get_dirname(target);
-    if (g_snprintf(draft_path, sizeof draft_path, "%s/.sandbox-XXXXXX", folder) >= (int)sizeof draft_path) {
+    if (g_snprintf(draft_path, sizeof draft_path, "%s/" DRAFT_PREFIX "XXXXXX", folder) >= (int)sizeof draft_path) {
         errno = ENAMETOOLONG;
         return false;
     }

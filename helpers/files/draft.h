@@ -15,3 +15,4 @@ bool draft_commit(Draft *draft, mode_t mode);
 /* Keeps errno. */
 void draft_clear(Draft *draft);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Draft, draft_clear)
+bool name_is_draft(const char *name);

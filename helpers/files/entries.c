@@ -8,8 +8,12 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
 
+static int names_compare(const FTSENT **a, const FTSENT **b) {
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
 static FTS *traversal_open(const char *path) {
-    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL, NULL);
+    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL, names_compare);
 }
 
 /* The errno of an entry that could not be read; otherwise 0. */
@@ -24,15 +28,25 @@ static void entry_print(const char *path, const struct stat *st, const char *nam
            st->st_mtim.tv_nsec, name, '\0', target ? target : "", '\0');
 }
 
-bool job_stat(const char *path, GError **error) {
+static void entry_print_fully(const char *path, const struct stat *st, const char *name) {
+    g_autofree char *target = S_ISLNK(st->st_mode) ? g_file_read_link(path, NULL) : NULL;
+    struct stat followed;
+    mode_t target_mode = target && stat(path, &followed) == 0 ? followed.st_mode : st->st_mode;
+    printf("%u %u %jd %u %u %jd %ld/%s%c%s%c", st->st_mode, target_mode, (intmax_t)st->st_size, st->st_uid, st->st_gid,
+           (intmax_t)st->st_mtim.tv_sec, st->st_mtim.tv_nsec, name, '\0', target ? target : "", '\0');
+}
+
+typedef void EntryPrinter(const char *path, const struct stat *st, const char *name);
+
+static bool self_print(const char *path, EntryPrinter *print, GError **error) {
     struct stat st;
     if (lstat(path, &st) < 0)
         return path_fail("read", path, error);
-    entry_print(path, &st, "");
+    print(path, &st, "");
     return true;
 }
 
-bool job_find(const char *path, const char *depth, GError **error) {
+static bool contents_print(const char *path, const char *depth, EntryPrinter *print, GError **error) {
     guint64 deepest = 0;
     if (!text_to_number(depth, G_MAXUINT64, &deepest))
         return error_set(error, ERROR_INVALID, "%s is not a number", depth);
@@ -47,13 +61,27 @@ bool job_find(const char *path, const char *depth, GError **error) {
             return path_fail("list", entry->fts_path, error);
         if (entry->fts_level == FTS_ROOTLEVEL || entry->fts_info == FTS_DP)
             continue;
-        entry_print(entry->fts_accpath, entry->fts_statp, entry->fts_path + strlen(top));
+        print(entry->fts_accpath, entry->fts_statp, entry->fts_path + strlen(top));
         if ((guint64)entry->fts_level >= deepest)
             fts_set(traversal, entry, FTS_SKIP);
     }
     if (errno != 0)
         return path_fail("list", path, error);
     return true;
+}
+
+bool job_stat(const char *path, GError **error) {
+    return self_print(path, entry_print, error);
+}
+
+bool job_find(const char *path, const char *depth, GError **error) {
+    return contents_print(path, depth, entry_print, error);
+}
+
+bool job_describe(const char *path, const char *depth, GError **error) {
+    if (str_equal(depth, "0"))
+        return self_print(path, entry_print_fully, error);
+    return contents_print(path, depth, entry_print_fully, error);
 }
 
 bool job_mkdir(const char *path, GError **error) {

@@ -6,6 +6,7 @@
 
 bool job_stat(const char *path, GError **error);
 bool job_find(const char *path, const char *depth, GError **error);
+bool job_describe(const char *path, const char *depth, GError **error);
 bool job_mkdir(const char *path, GError **error);
 bool job_move(const char *path, const char *new_path, GError **error);
 bool job_remove(const char *path, GError **error);

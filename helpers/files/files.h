@@ -9,6 +9,8 @@ bool job_pack(const char *path, const char *name, GError **error);
 bool job_unpack(const char *path, const char *name, GError **error);
 /* Writes "EVENT PATH" records, each ended by a NUL, until path is gone. The client escapes them. */
 bool job_watch(const char *path, GError **error);
+bool job_events(const char *folder, const char *reach, GError **error);
+bool job_connect(const char *address, GError **error);
 
 /* For `sandboxctl agent`. Reads a dictionary from stdin, and prints a line for each file that it could not update. */
 bool job_furnish(GError **error);

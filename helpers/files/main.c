@@ -58,11 +58,13 @@ typedef struct {
 } ErrnoJob;
 
 static const ErrnoJob errno_jobs[] = {
-    {"cat", .run = job_cat},       {"replace", .run_with = job_replace},
-    {"stat", .run = job_stat},     {"find", .run_with = job_find},
-    {"mkdir", .run = job_mkdir},   {"move", .run_with = move_run},
-    {"remove", .run = job_remove}, {"remove-tree", .run = job_remove_tree},
-    {"watch", .run = job_watch},
+    {"cat", .run = job_cat},         {"replace", .run_with = job_replace},
+    {"stat", .run = job_stat},       {"find", .run_with = job_find},
+    {"mkdir", .run = job_mkdir},     {"move", .run_with = move_run},
+    {"remove", .run = job_remove},   {"remove-tree", .run = job_remove_tree},
+    {"watch", .run = job_watch},     {"events", .run_with = job_events},
+    {"store", .run = job_store},     {"describe", .run_with = job_describe},
+    {"connect", .run = job_connect},
 };
 
 static const ErrnoJob *errno_job_find(int argc, char **argv) {

@@ -35,8 +35,7 @@ static int regular_open(const char *path, struct stat *st, GError **error) {
     return regular_check(path, st, error) ? fd_steal(&fd) : -1;
 }
 
-/* Returns how many bytes there were, or -1 with errno set. */
-static gint64 stream_copy(int from, int to) {
+gint64 stream_copy(int from, int to) {
     char chunk[COPY_SIZE];
     for (gint64 total = 0;;) {
         ssize_t size = read(from, chunk, sizeof chunk);
@@ -134,10 +133,29 @@ static char *links_follow(const char *path) {
     return current;
 }
 
-bool job_replace(const char *path, const char *size, GError **error) {
-    guint64 expected = 0;
-    if (!count_parse(size, &expected, error))
-        return false;
+/* Returns 0 after the empty frame, 1 if the input ends before that, and -1 with errno set on failure. */
+static gint64 frames_copy(int to) {
+    for (guint32 length = 0; fread(&length, sizeof length, 1, stdin) == 1;) {
+        if (length == 0)
+            return 0;
+        char chunk[COPY_SIZE];
+        for (size_t left = GUINT32_FROM_BE(length), size; left > 0; left -= size) {
+            size = fread(chunk, 1, MIN(left, sizeof chunk), stdin);
+            if (size == 0)
+                return 1;
+            if (!fd_write_all(to, chunk, size))
+                return -1;
+        }
+    }
+    return 1;
+}
+
+static gint64 input_copy(int to) {
+    return stream_copy(STDIN_FILENO, to);
+}
+
+/* The input is whole if copy returns expected. */
+static bool contents_replace(const char *path, gint64 (*copy)(int to), guint64 expected, GError **error) {
     struct stat st;
     bool exists = stat(path, &st) == 0;
     if (!exists && errno != ENOENT)
@@ -152,7 +170,7 @@ bool job_replace(const char *path, const char *size, GError **error) {
     g_auto(Draft) draft = {0};
     if (!draft_open(&draft, real))
         return path_fail("write", path, error);
-    gint64 copied = stream_copy(STDIN_FILENO, draft.fd);
+    gint64 copied = copy(draft.fd);
     if (copied < 0)
         return path_fail("write", path, error);
     /* The input also ends when the client is interrupted. */
@@ -161,6 +179,17 @@ bool job_replace(const char *path, const char *size, GError **error) {
     if (!draft_commit(&draft, exists ? st.st_mode & 07777 : 0644))
         return path_fail("write", path, error);
     return true;
+}
+
+bool job_replace(const char *path, const char *size, GError **error) {
+    guint64 expected = 0;
+    if (!count_parse(size, &expected, error))
+        return false;
+    return contents_replace(path, input_copy, expected, error);
+}
+
+bool job_store(const char *path, GError **error) {
+    return contents_replace(path, frames_copy, 0, error);
 }
 
 static void entry_print(const char *folder, const char *name) {

@@ -5,7 +5,11 @@
 #include "common/base/util.h"
 
 bool job_read(const char *path, const char *offset, GError **error);
+/* Returns how many bytes there were, or -1 with errno set. */
+gint64 stream_copy(int from, int to);
+
 bool job_cat(const char *path, GError **error);
 bool job_write(const char *path, const char *size, GError **error);
+bool job_store(const char *path, GError **error);
 bool job_replace(const char *path, const char *size, GError **error);
 bool job_list(const char *path, const char *offset, GError **error);

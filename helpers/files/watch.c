@@ -1,6 +1,7 @@
 /* Reports changes below a path. inotify watches single folders, so each gets a watch as it appears. */
 #include "common/protocol/guest.h"
 #include "common/protocol/vm.h"
+#include "helpers/files/draft.h"
 #include "helpers/files/failure.h"
 #include "helpers/files/files.h"
 
@@ -20,6 +21,9 @@ typedef struct {
     /* Only in a guest, where all that the host does looks like a modification: the names in each folder, by its path.
      */
     GHashTable *listings;
+    bool is_flat;         /* folders in it are not watched */
+    bool is_detailed;     /* for the job "events", which keeps listings as well */
+    guint32 draft_cookie; /* of the last draft that was renamed */
 } Watcher;
 
 static void event_print(const char *event, const char *path) {
@@ -71,10 +75,12 @@ static bool tree_add(Watcher *watcher, const char *top, bool announce, GError **
         for (const char *name; listing && (name = g_dir_read_name(listing));) {
             g_autofree char *path = g_build_filename(folder, name, NULL);
             struct stat st;
+            if (watcher->is_detailed && name_is_draft(name))
+                continue;
             name_note(watcher, folder, name);
             if (announce)
                 event_print("create", path);
-            if (lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
+            if (!watcher->is_flat && lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
                 list_add(pending, path);
         }
     }
@@ -109,6 +115,30 @@ static void departures_report(Watcher *watcher, const char *folder) {
     }
 }
 
+static const char *event_name(const Watcher *watcher, guint32 mask, bool created) {
+    if (created)
+        return "create";
+    if (mask & IN_MOVED_FROM)
+        return watcher->is_detailed ? "rename" : "delete";
+    if (mask & IN_DELETE)
+        return "delete";
+    return watcher->is_detailed && mask & IN_ATTRIB ? "attribute" : "modify";
+}
+
+/* Our own jobs replace a file by renaming a draft, which is reported as the write that the client asked for. */
+static bool draft_handle(Watcher *watcher, const struct inotify_event *event, const char *folder, const char *path) {
+    if (name_is_draft(event->name)) {
+        watcher->draft_cookie = event->mask & IN_MOVED_FROM ? event->cookie : watcher->draft_cookie;
+        return true;
+    }
+    if (!(event->mask & IN_MOVED_TO) || event->cookie != watcher->draft_cookie)
+        return false;
+    if (name_note(watcher, folder, event->name))
+        event_print("create", path);
+    event_print("modify", path);
+    return true;
+}
+
 static bool event_handle(Watcher *watcher, const struct inotify_event *event, GError **error) {
     const char *folder = g_hash_table_lookup(watcher->folders, GINT_TO_POINTER(event->wd));
     if (event->mask & IN_Q_OVERFLOW) {
@@ -129,14 +159,16 @@ static bool event_handle(Watcher *watcher, const struct inotify_event *event, GE
     if (!folder || event->len == 0 || (watcher->only && !str_equal(event->name, watcher->only)))
         return true;
     g_autofree char *path = g_build_filename(folder, event->name, NULL);
+    if (watcher->is_detailed && draft_handle(watcher, event, folder, path))
+        return true;
     bool deleted = event->mask & (IN_DELETE | IN_MOVED_FROM);
     bool created = (!deleted && name_note(watcher, folder, event->name)) || event->mask & (IN_CREATE | IN_MOVED_TO);
     if (watcher->listings && deleted)
         g_hash_table_remove(listing_of(watcher, folder), event->name);
     if (watcher->listings && !created && event->mask == (IN_MODIFY | IN_ISDIR))
         return true;
-    event_print(created ? "create" : deleted ? "delete" : "modify", path);
-    if (watcher->only || !(event->mask & IN_ISDIR))
+    event_print(event_name(watcher, event->mask, created), path);
+    if (watcher->only || watcher->is_flat || !(event->mask & IN_ISDIR))
         return true;
     if (event->mask & IN_MOVED_FROM)
         tree_forget(watcher, path);
@@ -145,7 +177,7 @@ static bool event_handle(Watcher *watcher, const struct inotify_event *event, GE
     return tree_add(watcher, path, true, error);
 }
 
-bool job_watch(const char *path, GError **error) {
+static bool watch_run(const char *path, bool is_flat, bool is_detailed, GError **error) {
     struct stat st;
     auto_fd int inotify = inotify_init1(IN_CLOEXEC);
     if (inotify < 0 || stat(path, &st) < 0)
@@ -157,7 +189,8 @@ bool job_watch(const char *path, GError **error) {
     g_autoptr(GHashTable) listings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_hash_table_unref);
     bool in_guest = access(VM_MODPROBE, F_OK) == 0 || access(GUEST_HOST_AGENT, F_OK) == 0;
-    Watcher watcher = {inotify, -1, folder, only, folders, in_guest ? listings : NULL};
+    Watcher watcher = {inotify, -1,         folder, only, folders, in_guest || is_detailed ? listings : NULL,
+                       is_flat, is_detailed};
     if (only)
         name_note(&watcher, folder, only);
     if (!tree_add(&watcher, folder, false, error))
@@ -176,4 +209,15 @@ bool job_watch(const char *path, GError **error) {
         }
     }
     return true;
+}
+
+bool job_watch(const char *path, GError **error) {
+    return watch_run(path, false, false, error);
+}
+
+bool job_events(const char *folder, const char *reach, GError **error) {
+    auto_fd int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return path_fail("watch", folder, error);
+    return watch_run(folder, !str_equal(reach, "tree"), true, error);
 }
