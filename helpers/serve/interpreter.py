@@ -4,6 +4,7 @@ A request is the line "METHOD PATH SIZE" and a body. Its reply is a line with an
 interrupts the code.
 """
 import asyncio
+import contextlib
 import json
 import os
 import socket
@@ -24,6 +25,7 @@ Json = Dict[str, Any]
 
 HOME = "/home/user"
 START_SECONDS = 300
+INTERRUPT_SECONDS = 2
 FORMATS = {"text/plain": "text", "text/html": "html", "text/markdown": "markdown", "image/svg+xml": "svg",
            "image/png": "png", "image/jpeg": "jpeg", "application/pdf": "pdf", "text/latex": "latex",
            "application/json": "json", "application/javascript": "javascript"}
@@ -48,6 +50,12 @@ class Refusal(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+
+async def send(writer: asyncio.StreamWriter, text: str) -> None:
+    with contextlib.suppress(ConnectionError):
+        writer.write(text.encode())
+        await writer.drain()
 
 
 def language_of(request: Json) -> str:
@@ -119,12 +127,16 @@ class Context:
         if manager:
             await manager.shutdown_kernel(now=True)
 
-    async def outputs(self, code: str, variables: Json) -> AsyncIterator[Json]:
-        manager, client = self.manager, self.client
+    async def outputs(self, code: str, variables: Json, asker: asyncio.StreamReader) -> AsyncIterator[Json]:
+        manager, client, interrupt_at = self.manager, self.client, 0.0
         if variables:
             client.execute(WITH_VARIABLES % (variables,), silent=True, store_history=False)
         request = client.execute(code, allow_stdin=False, stop_on_error=False)
         while self.manager is manager:
+            # A kernel ignores an interrupt that comes before the code has begun.
+            if asker.at_eof() and time.monotonic() >= interrupt_at:
+                interrupt_at = time.monotonic() + INTERRUPT_SECONDS
+                await manager.interrupt_kernel()
             try:
                 message = await client.get_iopub_msg(timeout=0.5)
             except Empty:
@@ -162,21 +174,17 @@ class Interpreter:
             self.defaults[language] = self.add(language, HOME).description["id"]
         return self.contexts[self.defaults[language]]
 
-    async def execute(self, request: Json, writer: asyncio.StreamWriter) -> None:
+    async def execute(self, request: Json, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         context = self.find(request["context_id"]) if request.get("context_id") else self.default(language_of(request))
         if request.get("env_vars") and context.description["language"] != "python":
             raise Refusal(400, "only Python code can be given variables: give them to the sandbox instead")
         async with context.lock:
             await context.start()
-            writer.write(b"200\n")
-            try:
-                async for output in context.outputs(request.get("code") or "", request.get("env_vars") or {}):
-                    writer.write(json.dumps(output).encode() + b"\n")
-                    await writer.drain()
-            except (asyncio.CancelledError, ConnectionError):
-                if context.manager:
-                    await context.manager.interrupt_kernel()
-                raise
+            if reader.at_eof():
+                return
+            await send(writer, "200\n")
+            async for output in context.outputs(request.get("code") or "", request.get("env_vars") or {}, reader):
+                await send(writer, json.dumps(output) + "\n")
 
     async def manage(self, method: str, words: "list[str]", request: Json) -> Any:
         if (method, words) == ("GET", ["contexts"]):
@@ -192,29 +200,19 @@ class Interpreter:
             return await self.find(words[1]).stop()
         raise Refusal(404, "the interpreter has no such call")
 
-    async def answer(self, method: str, path: str, body: bytes, writer: asyncio.StreamWriter) -> None:
-        try:
-            request = json.loads(body or "{}")
-            if (method, path) == ("POST", "/execute"):
-                await self.execute(request, writer)
-            else:
-                writer.write(b"200\n" + json.dumps(await self.manage(method, path.split("/")[1:], request)).encode())
-        except Exception as failure:
-            status = failure.status if isinstance(failure, Refusal) else 400 if isinstance(failure, ValueError) else 500
-            writer.write(f"{status}\n{json.dumps({'code': status, 'message': str(failure)})}".encode())
-        writer.write(b"\0")
-        await writer.drain()
-
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             method, path, size = (await reader.readline()).decode().split()
-            body = await reader.readexactly(int(size))
-            tasks = [asyncio.ensure_future(self.answer(method, path, body, writer)), asyncio.ensure_future(reader.read(1))]
-            _, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in unfinished:
-                task.cancel()
-        finally:
-            writer.close()
+            request = json.loads(await reader.readexactly(int(size)) or "{}")
+            if (method, path) == ("POST", "/execute"):
+                await self.execute(request, reader, writer)
+            else:
+                await send(writer, "200\n" + json.dumps(await self.manage(method, path.split("/")[1:], request)))
+        except Exception as failure:
+            status = failure.status if isinstance(failure, Refusal) else 400 if isinstance(failure, ValueError) else 500
+            await send(writer, f"{status}\n{json.dumps({'code': status, 'message': str(failure)})}")
+        await send(writer, "\0")
+        writer.close()
 
 
 async def listen(listener: socket.socket) -> None:

@@ -26,9 +26,9 @@ json_object *string_new(const char *text) {
 
 json_object *time_new(gint64 seconds, unsigned nanoseconds) {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(seconds);
-    if (!time)
+    if (!time || g_date_time_get_year(time) < 1000)
         return NULL;
-    g_autofree char *whole = g_date_time_format(time, "%04Y-%m-%dT%T");
+    g_autofree char *whole = g_date_time_format(time, "%FT%T");
     g_autofree char *text = g_strdup_printf("%s.%06uZ", whole, nanoseconds / 1000 % 1000000);
     return json_object_new_string(text);
 }

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const require = createRequire(`${process.env.E2B_SDK}/`);
 const e2b = require("e2b");
 const { Sandbox } = e2b;
-const isNew = "streamInput" in e2b.Commands.prototype;
+const isNew = !process.env.E2B_SDK.endsWith("-old");
 const patient = { requestTimeoutMs: 400_000, timeoutMs: 3_600_000 };
 
 const sh = async (box, script, options) => (await box.commands.run(script, { ...patient, ...options })).stdout;
@@ -52,7 +52,7 @@ const jobs = {
     const cat = await box.commands.run("cat", { ...patient, background: true, stdin: true });
     assert.deepEqual([await box.pause(), await box.pause(), await box.isRunning()], [true, false, false]);
     assert.deepEqual(await ids({ state: ["paused"] }), [box.sandboxId]);
-    await assert.rejects(sh(box, "true"), e2b.TimeoutError);
+    await assert.rejects(sh(box, "true"), isNew ? e2b.TimeoutError : e2b.NotFoundError);
     const again = await Sandbox.connect(box.sandboxId, patient);
     assert.equal(await sh(again, "echo $GREETING"), "hello\n");
     await again.commands.sendStdin(cat.pid, "still here");
@@ -246,13 +246,14 @@ const jobs = {
     assert.equal((await run("'V' in os.environ")).text, "False");
     await assert.rejects(run("import time; time.sleep(1000)", { timeoutMs: 1000 }), e2b.TimeoutError);
     assert.equal((await run("x + 1")).text, "42");
-    await assert.rejects(run("1", { language: "r" }), /no Jupyter kernel for r/);
+    await assert.rejects(run("1", { language: "r" }), isNew ? /no Jupyter kernel for r/ : /400/);
 
     const context = await box.createCodeContext({ ...patient, cwd: "/workspace" });
     assert.equal((await box.listCodeContexts()).filter((item) => item.id === context.id)[0].cwd, "/workspace");
     if (isNew) {
       assert.equal((await run("import os; y = 1; os.getcwd(), 'x' in dir()", { context })).text, "('/workspace', False)");
       const plot = await run("import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()");
+      assert.ifError(plot.error);
       assert.equal(Buffer.from(plot.results[0].png, "base64").subarray(1, 4).toString(), "PNG");
       assert.equal((await run("os._exit(1)")).error.name, "KernelDied");
     }
@@ -293,3 +294,5 @@ const jobs = {
 };
 
 for (const job of process.argv.slice(2)) await jobs[job]();
+// The older SDK leaves a timer behind when a call fails.
+process.exit(0);
