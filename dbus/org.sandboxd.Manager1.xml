@@ -33,6 +33,8 @@
         with it
       - ephemeral (b): the sandbox is removed when it stops, or when its lease is closed
       - bare (b): takes only the restrictions from defaults.conf and .sandbox.conf, and copies no dotfiles
+      - network-template (s): takes the network mode, rules, ports, secrets and ssh keys from that template instead; the
+        denials of both apply, and so does a Network=none
       The result is what Sandbox1.Describe gives, and:
       - is-new (b)
       - notices (as): lines to show to the user

@@ -73,7 +73,7 @@ static GVariant *options_settle(Planner *planner, GVariant *options, GError **er
         value_flag(dict_flag(options, "gpu")), "nested", value_flag(dict_flag(options, "nested")), "allow-32-bit",
         value_flag(dict_flag(options, "allow-32-bit")), "isolation", value_text(dict_string(options, "isolation")),
         "containers", value_flag(dict_flag(options, "containers")), "bare", value_flag(dict_flag(options, "bare")),
-        NULL));
+        "network-template", value_text(dict_string(options, "network-template")), NULL));
 }
 
 static bool options_share(Planner *planner, GVariant *options, GError **error) {

@@ -389,6 +389,9 @@ bool templates_apply(Planner *planner, GVariant *options, GError **error) {
         return false;
     if (top.folder && !top_tighten(&template, &top, error))
         return false;
+    if (dict_has(options, "network-template") &&
+        !template_take_network(&template, dict_string(options, "network-template"), bare, error))
+        return false;
     if (!template_settle_isolation(&template, options, error))
         return false;
     if (!memory_granted)

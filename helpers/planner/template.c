@@ -131,6 +131,25 @@ bool template_choose(Template *template, const char *name, GError **error) {
     return template_load(template, name, error);
 }
 
+bool template_take_network(Template *template, const char *name, bool bare, GError **error) {
+    g_auto(Template) other = template_new(template->planner);
+    if (!defaults_apply(&other, bare, error) || !template_choose(&other, name, error))
+        return false;
+    for (int key = 0; key <= KEY_SSH_KEY; key++) {
+        if (key != KEY_DENY)
+            g_ptr_array_set_size(template->lists[key], 0);
+        g_ptr_array_extend_and_steal(template->lists[key], dicts_copy(other.lists[key]));
+    }
+    if (template->mode == MODE_NONE)
+        return true;
+    template->mode = other.mode;
+    g_autoptr(GVariant) origin = g_variant_dict_lookup_value(other.origins, "network", NULL);
+    g_variant_dict_remove(template->origins, "network");
+    if (origin)
+        g_variant_dict_insert_value(template->origins, "network", origin);
+    return true;
+}
+
 GVariant *templates_list(Planner *planner) {
     g_autoptr(GPtrArray) names = names_list(planner);
     g_autoptr(GPtrArray) templates = dicts_new();

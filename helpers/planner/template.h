@@ -57,6 +57,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Template, template_clear)
 
 /* Reads a template that a user or a project named. */
 bool template_choose(Template *template, const char *name, GError **error);
+/* Replaces its mode, rules, ports and credentials with those of the named one. Its own restrictions stay. */
+bool template_take_network(Template *template, const char *name, bool bare, GError **error);
 /* The two halves of reading one file. The first refuses one that a sandbox can write to. */
 GPtrArray *template_read(const Template *template, const char *path, GError **error);
 bool template_apply(Template *template, const char *path, GPtrArray *entries, GError **error);

@@ -5,7 +5,7 @@
 #include "common/client/print.h"
 #include "helpers/serve/failure.h"
 
-#define BRIEF_KEYS STRV("name", "path", "labels")
+#define BRIEF_KEYS STRV("name", "path", "created", "labels")
 /* The daemon's timers act this much later than we do, so they count only while no server runs. */
 #define BACKSTOP_SECONDS 30
 #define RETRY_PERIOD (5 * SECONDS)

@@ -9,6 +9,7 @@
 #define REST_PATIENCE (200 * MSEC)
 #define CLOSE_PATIENCE (2 * SECONDS)
 
+static SoupServer *soup;
 static ExchangeHandler *handle;
 
 Exchange *exchange_ref(Exchange *exchange) {
@@ -99,14 +100,22 @@ static void on_body(SoupServer *server, SoupServerMessage *message, const char *
     fiber_cond_broadcast(&exchange->changed);
 }
 
-void exchanges_serve(int client, ExchangeHandler *handler) {
-    static SoupServer *server;
-    if (!server) {
-        server = soup_server_new("raw-paths", true, NULL);
-        soup_server_add_early_handler(server, NULL, on_head, NULL, NULL);
-        soup_server_add_handler(server, NULL, on_body, NULL, NULL);
-        handle = handler;
-    }
+bool exchanges_begin(int listener, ExchangeHandler *handler, GError **error) {
+    handle = handler;
+    soup = soup_server_new("raw-paths", true, NULL);
+    soup_server_add_early_handler(soup, NULL, on_head, NULL, NULL);
+    soup_server_add_handler(soup, NULL, on_body, NULL, NULL);
+    /* libsoup keeps connections open only while it has a listener. It must not accept any itself, so it listens on a
+     * context that never runs. */
+    g_autoptr(GSocket) socket = g_socket_new_from_fd(listener, error);
+    GMainContext *idle = g_main_context_new();
+    g_main_context_push_thread_default(idle);
+    bool listens = socket && soup_server_listen_socket(soup, socket, 0, error);
+    g_main_context_pop_thread_default(idle);
+    return listens;
+}
+
+void exchanges_serve(int client) {
     g_autoptr(GSocket) socket = g_socket_new_from_fd(client, NULL);
     if (!socket) {
         close(client);
@@ -119,7 +128,7 @@ void exchanges_serve(int client, ExchangeHandler *handler) {
     g_autoptr(GSocketConnection) connection = g_socket_connection_factory_create_connection(socket);
     /* libsoup gives a message the address of such a connection, but not its socket. */
     g_object_set_data(G_OBJECT(theirs), "socket", socket);
-    soup_server_accept_iostream(server, G_IO_STREAM(connection), ours, theirs, NULL);
+    soup_server_accept_iostream(soup, G_IO_STREAM(connection), ours, theirs, NULL);
 }
 
 const char *exchange_header(const Exchange *exchange, const char *name) {

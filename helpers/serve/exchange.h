@@ -31,8 +31,10 @@ typedef struct {
 
 typedef void ExchangeHandler(Exchange *exchange);
 
+/* listener is any of the server's, and must stay open. */
+bool exchanges_begin(int listener, ExchangeHandler *handler, GError **error);
 /* Serves the requests of a connection, and takes it over. */
-void exchanges_serve(int client, ExchangeHandler *handler);
+void exchanges_serve(int client);
 Exchange *exchange_ref(Exchange *exchange);
 void exchange_unref(Exchange *exchange);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Exchange, exchange_unref)

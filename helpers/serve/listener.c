@@ -35,7 +35,7 @@ static void listener_main(void *data) {
             fiber_spawn(stranger_refuse, GINT_TO_POINTER(client));
         } else {
             setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-            exchanges_serve(client, route_serve);
+            exchanges_serve(client);
         }
     }
 }
@@ -60,14 +60,14 @@ bool listeners_open(guint16 *port, GError **error) {
         fiber_spawn(listener_main, GINT_TO_POINTER(fd));
     }
     if (passed > 0)
-        return true;
+        return exchanges_begin(SD_LISTEN_FDS_START, route_serve, error);
     int fds[2];
     if (!loopback_listen(port, fds))
         return error_set(error, ERROR_CONFLICT, "cannot listen on port %u: %s; choose another with --port", *port,
                          strerror(errno));
     for (int i = 0; i < 2 && fds[i] >= 0; i++)
         fiber_spawn(listener_main, GINT_TO_POINTER(fds[i]));
-    return true;
+    return exchanges_begin(fds[0], route_serve, error);
 }
 
 bool listener_find(guint16 port, uid_t *uid) {

@@ -64,6 +64,8 @@ def test_only_the_owner_gets_in_with_the_key_and_not_from_a_page(alice, bob, ser
     alice.start("own")
     alice.ctl("fork", sandbox["sandboxID"], "forked")
     assert len(server.api("/v2/sandboxes")[1]) == 2 and server.api("/sandboxes", None, "-H", "Host: localhost:1")[0] == 200
+    twice = alice.run("curl", "-s", "-w", "%{num_connects}", *["-o", "/dev/null", server.env["E2B_API_URL"]] * 2)
+    assert twice.stdout == "10"
     assert server.curl("/sandboxes")[0] == 401 and server.curl("/sandboxes", "-H", "X-API-Key: e2b_0")[0] == 401
     for header in f"Host: rebound.test:{port}", "Host: localhost.rebound.test", "Origin: http://localhost:3000":
         assert server.api("/sandboxes", None, "-H", header)[0] == 403
