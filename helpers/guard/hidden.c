@@ -367,8 +367,7 @@ static void suspect_settle(Tracked *tracked, bool tracked_by_git, GError **error
 }
 
 gint64 hidden_settle(bool all, GError **error) {
-    gint64 next = DEADLINE_NEVER;
-    redacted_tend();
+    gint64 next = redacted_tend(!all) ? deadline_in(SAVE_GRACE) : DEADLINE_NEVER;
     g_autoptr(GHashTable) origins = suspects_due(all, &next);
     if (g_hash_table_size(origins) == 0)
         return next;

@@ -9,6 +9,8 @@
 
 /* A file that changed this recently could change again with no new time. */
 #define CLOCK_TICK (20 * MSEC)
+/* How long the verdict on a new file waits for its writer. */
+#define WRITER_PATIENCE (5 * SECONDS)
 #define COPIES_LIMIT (8 << 20)
 
 /* The one that the main thread is reading. Its other opens may be on the sandbox's behalf. */
@@ -61,37 +63,46 @@ static bool settings_search(const Tracked *tracked, int file, const char *origin
     return redacted != NULL;
 }
 
-static bool tracked_search(const Tracked *tracked, const char *origin, bool key) {
+static bool tracked_search(const Tracked *tracked, const char *origin, bool key, bool *has_writer) {
     reading_set(tracked);
     auto_fd int file = open(fd_path(tracked->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool found = file >= 0 && (key ? file_is_private_key(file, origin) : settings_search(tracked, file, origin));
+    *has_writer = found && file_has_writer(file);
     reading_set(NULL);
     return found;
 }
 
-static void tracked_refresh(Tracked *tracked) {
+/* Returns whether its verdict has to wait, which it does only if may_wait. */
+static bool tracked_refresh(Tracked *tracked, bool may_wait) {
     struct stat st;
     g_autoptr(GMutexLocker) locked = watch_lock();
     g_autofree char *origin = g_strdup(tracked->origin);
     gint64 changed = fstat(tracked->fd, &st) < 0 ? 0 : st.st_ctim.tv_sec * SECONDS + st.st_ctim.tv_nsec / 1000;
     if (changed == tracked->read_at && tracked->state != FILE_SUSPECT)
-        return;
+        return false;
     tracked->read_at = changed + CLOCK_TICK < g_get_real_time() ? changed : 0;
     bool key = tracked->key;
     g_clear_pointer(&locked, g_mutex_locker_free);
 
-    bool found = tracked_search(tracked, origin, key);
+    bool has_writer = false;
+    bool found = tracked_search(tracked, origin, key, &has_writer);
     locked = watch_lock();
     if (!tracked->searched || tracked->state == FILE_HIDDEN)
-        return;
+        return false;
     if (!found || tracked_is_own(tracked, false)) {
         tracked->state = FILE_SHOWN;
-        return;
+        return false;
+    }
+    /* Only its close shows that the sandbox wrote it. Until then, each open is refused. */
+    if (may_wait && has_writer && !tracked->host_wrote && !deadline_passed(tracked->made_at + WRITER_PATIENCE)) {
+        tracked->state = FILE_SUSPECT;
+        return true;
     }
     tracked->state = key ? FILE_SUSPECT : FILE_HIDDEN;
     tracked->searched = !key;
     if (!key)
         hidden_remember(tracked);
+    return false;
 }
 
 /* Only the main thread frees a file that is searched. */
@@ -100,10 +111,12 @@ static GPtrArray *searched_list(void) {
     return hidden_list_searched();
 }
 
-void redacted_tend(void) {
+bool redacted_tend(bool may_wait) {
     g_autoptr(GPtrArray) all = searched_list();
+    bool waits = false;
     for (unsigned i = 0; i < all->len; i++)
-        tracked_refresh(all->pdata[i]);
+        waits |= tracked_refresh(all->pdata[i], may_wait);
+    return waits;
 }
 
 void redacted_take_copy(ino_t inode, int copy) {
@@ -116,6 +129,6 @@ void redacted_take_copy(ino_t inode, int copy) {
         fd_close(&tracked->copy);
         tracked->copy = fd_steal(&held);
         tracked->read_at = 0;
-        tracked_refresh(tracked);
+        tracked_refresh(tracked, false);
     }
 }

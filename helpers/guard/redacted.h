@@ -9,7 +9,8 @@
 bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_guard);
 
 /* For the main thread, without the lock. */
-/* Looks at each that has changed. */
-void redacted_tend(void);
+/* Looks at each that has changed. With may_wait, a new file that is still being written is left for later. Returns
+ * whether there is one. */
+bool redacted_tend(bool may_wait);
 /* Takes the copy for the file with that inode, open for writing. */
 void redacted_take_copy(ino_t inode, int copy);

@@ -139,7 +139,7 @@ def test_settings_follow_the_hosts_saves(alice, save):
     save(alice, "a=5\n")
     eventually(lambda: shown(alice, ".npmrc") == "a=5\n")
     alice.write("project/stop", "")
-    assert SECRET not in reader.communicate(timeout=60)[0]
+    assert SECRET not in reader.communicate(timeout=180)[0]
 
 
 def test_sandbox_cannot_lose_a_login_and_can_write_its_own(alice, repository):
@@ -151,7 +151,8 @@ def test_sandbox_cannot_lose_a_login_and_can_write_its_own(alice, repository):
         alice.fails(script)
     assert alice.sh("git status --short; touch new; git add -A; git commit -qam second; git stash -q") == ""
     assert (alice.project / ".npmrc").read_text() == NPMRC and SECRET not in alice.run("git", "log", "-p").stdout
-    alice.sh("echo //a.test/:_authToken=own >sub/.npmrc")
+    # The guard gets to see the login before the file is closed.
+    alice.sh("{ echo //a.test/:_authToken=own; sleep 0.5; } >sub/.npmrc")
     assert alice.sh("echo a=1 >>sub/.npmrc; cat sub/.npmrc") == "//a.test/:_authToken=own\na=1\n"
 
 
