@@ -61,7 +61,7 @@ def nothing_left(machine):
         # The daemon may still be saving its list in there.
         shutil.rmtree(stores.rename(STATE / f"old-checkpoints-{time.time_ns()}"), ignore_errors=True)
     try:
-        eventually(lambda: not leftovers(), 10)
+        eventually(lambda: not leftovers())
     except AssertionError:
         assert leftovers() == []
     assert Path("/proc/self/mounts").read_text().count("sandbox") == mounts

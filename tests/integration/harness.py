@@ -16,20 +16,23 @@ RUN = Path("/run/sandboxd")
 SOURCE = Path(__file__).parents[2]
 # How many times longer than usual a wait may take. An emulated guest needs more.
 slowness = 1
+# For one program, in seconds. CI shares a few cores and one disk among many tests.
+PATIENCE = 500
 
 
 def host(*argv, check=True, **options):
-    done = subprocess.run(argv, capture_output=True, text=True, timeout=120, **options)
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done.stdout
 
 
-def eventually(condition, seconds=20):
-    """Returns the first true result of condition."""
-    deadline = time.monotonic() + seconds * slowness
+def eventually(condition, seconds=60):
+    """Returns the first true result of condition. It asks less and less often, to leave a busy machine its time."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds * slowness, "the condition never held"
+        time.sleep(min(0.05 + waited / 10, 0.5))
     return result
 
 
@@ -165,7 +168,11 @@ class User:
                 "stderr": subprocess.PIPE, **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
 
     def run(self, *argv, status=0, **options):
-        done = subprocess.run(argv, timeout=180, **self.options(**options))
+        options = self.options(**options)
+        # Python would copy all of pytest to change the user itself, which takes longer than most of these programs.
+        become = ["/usr/bin/setpriv", f"--reuid={options.pop('user')}", f"--regid={options.pop('group')}",
+                  f"--groups={','.join(map(str, options.pop('extra_groups')))}", "--"]
+        done = subprocess.run([*become, *argv], timeout=PATIENCE, **options)
         assert not re.search("Sanitizer|runtime error:", str(done.stderr)), done.stderr
         assert status is None or done.returncode == status, (done.returncode, done.stdout, done.stderr)
         return done

@@ -1,5 +1,6 @@
 """Dummy credentials in the places where people keep real ones, and a search for them from inside."""
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -10,9 +11,11 @@ PIP_CONF = f"[global]\nindex-url = https://me:{SECRET}@index.test/simple\n"
 SCRIPT = "#!/bin/sh\necho ran\n"
 
 
-def found(user, *argv, places="~ /opt /usr/local /etc /run /tmp /var /.sandbox /.cargo", **options):
+def found(user, *argv, places=None, **options):
     """The files inside that give the secret away, and "env" if a variable does."""
-    # /opt/clients is large, and no test can write to it.
+    # No test can write to /opt/clients, nor to the machine's own /usr/local, and both are large.
+    local = "/usr/local" if os.stat("/usr/local").st_dev != os.stat("/usr").st_dev else ""
+    places = places or f"~ /opt {local} /etc /run /tmp /var /.sandbox /.cargo"
     search = f"grep -rlsF -D skip --exclude-dir=clients {SECRET[:-1]} {places}"
     script = f"{search}; env | grep -qF {SECRET[:-1]} && echo env; true"
     return user.ctl("exec", *argv, "--", "sh", "-c", script, **options).stdout.splitlines()

@@ -51,7 +51,7 @@ def ask(user, target="unlisted.test"):
 
 
 def result(client):
-    return client.communicate(timeout=30)
+    return client.communicate(timeout=180)
 
 
 def capped(user):
@@ -109,7 +109,7 @@ def test_request_names_its_program(alice, far, program, script):
     client = alice.spawn("run", "--network", "ask", "--", "sh", "-c", script)
     request, = eventually(lambda: alice.json("requests"))
     alice.ctl("approve", request["id"])
-    assert request["program"] == program and client.wait(30) == 0 and len(far.requests) == 1
+    assert request["program"] == program and client.wait(180) == 0 and len(far.requests) == 1
 
 
 def test_approval_does_not_open_this_machine(alice, far):

@@ -22,9 +22,9 @@ def test_detach_ps_logs_wait(alice):
     assert follower.stdout.readline() == attached.stdout.readline() == "out\n"
     kill_daemon()
     alice.write("project/go", "")
-    assert follower.communicate(timeout=20) == attached.communicate(timeout=20) == ("late\n", "err\n")
+    assert follower.communicate(timeout=180) == attached.communicate(timeout=180) == ("late\n", "err\n")
     assert (follower.returncode, attached.returncode) == (0, 6)
-    assert alice.ctl("wait", job, status=6).stdout == "" and waiter.wait(20) in (6, 125)
+    assert alice.ctl("wait", job, status=6).stdout == "" and waiter.wait(180) in (6, 125)
     assert "exited" in alice.ctl("ps").stdout
 
 
@@ -35,7 +35,7 @@ def test_watcher_that_leaves_or_stalls_disturbs_nothing(alice):
     leaver.kill()
     alice.write("project/go", "")
     alice.ctl("wait", job)
-    assert "was cut" in staller.communicate(timeout=20)[1]
+    assert "was cut" in staller.communicate(timeout=180)[1]
 
 
 def test_result_outlasts_the_daemon_a_stop_and_an_archive(alice):

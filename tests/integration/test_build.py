@@ -149,7 +149,7 @@ def test_an_interrupted_build_leaves_nothing_running(builder):
     client = builder.spawn("image", "build", "app", env={"TMPDIR": str(builder.folder("scratch"))})
     eventually(lambda: host("pgrep", "-xf", "sleep 7041", check=False), 60)
     client.send_signal(signal.SIGKILL)
-    client.communicate(timeout=60)
+    client.communicate(timeout=180)
     eventually(lambda: not builder.json("list") and not any(builder.folder("scratch").iterdir()))
     assert not host("pgrep", "-xf", "sleep 7041", check=False) and images(builder) == ["base"]
     build(builder, "FROM base\nRUN true\n")

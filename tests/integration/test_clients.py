@@ -63,9 +63,9 @@ def test_sdk_streams_event_by_event(alice, far, sdk, path, event, last):
     assert KEY not in alice.sh("env")
     client = alice.spawn("exec", "--", "node", "chat.js", sdk)
     for word in WORDS:
-        assert client.stdout.readline() == f"{word}\n", client.communicate(timeout=60)
+        assert client.stdout.readline() == f"{word}\n", client.communicate(timeout=180)
         model.shown.release()
-    assert client.communicate(timeout=30)[0] == "" and client.returncode == 0
+    assert client.communicate(timeout=180)[0] == "" and client.returncode == 0
     assert [(request.path, request.key) for request in model.seen] == [(path, KEY)]
     use, = uses(alice)
     assert use.items() >= {"secret": sdk, "host": f"api.{sdk}.com", "port": 443, "method": "POST", "path": path,
@@ -171,7 +171,7 @@ def test_http2_request_is_approved_after_the_server_has_hung_up(alice, h2, manne
     assert (request["method"], request["path"]) == ("POST", "/upload")
     assert directly(alice, f"/dismiss/{manner}") == "1" and "/upload" not in json.loads(directly(alice, "/paths"))
     alice.ctl("approve", "--once", request["id"])
-    results = json.loads(client.communicate(timeout=60)[0])
+    results = json.loads(client.communicate(timeout=180)[0])
     assert bodies(results) == ["hello over 2.0\n", hashlib.sha256(bytes(300000)).hexdigest(), "hello over 2.0\n"]
 
 

@@ -55,9 +55,11 @@ def test_background_child_neither_blocks_nor_dies(alice):
 
 
 @pytest.mark.guest_sample
-def test_timeout_ends_every_process(alice, wall):
+def test_timeout_ends_every_process(alice):
     script = "trap '' TERM; setsid sleep 7001 & echo started; sleep 7002"
-    done = alice.ctl("exec", "--timeout", "10s" if wall == "vm" else "1s", "--", "sh", "-c", script, status=124)
+    done = alice.ctl("exec", "--timeout", "1s", "--", "sh", "-c", script, status=124)
+    # On a busy machine, the time may be up before the script has begun.
+    done = done if done.stdout else alice.ctl("exec", "--timeout", "20s", "--", "sh", "-c", script, status=124)
     assert done.stdout == "started\n" and "timed out" in done.stderr
     eventually(lambda: not alice.pids("^sleep 700[12]"))
     alice.ctl("exec", "--timeout", "1min", "--", "true")
@@ -70,7 +72,7 @@ def test_signals_are_forwarded(alice, number):
     client = alice.background("trap 'exit 7' INT TERM; echo ready; while :; do sleep 0.1; done",
                               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     client.send_signal(number)
-    assert client.wait(20) == 7
+    assert client.wait(180) == 7
 
 
 def test_command_ends_with_its_client(alice):

@@ -49,12 +49,12 @@ def test_half_closed_connection_is_remembered_until_its_reply(alice, far, silent
         entry = eventually(lambda: re.search(rf"(\d+) CLOSE_WAIT .* dport={PORT} ", table.read_text()))
         assert int(entry[1]) > 86400
         link.sendall(b"reply")
-    assert client.communicate(timeout=30)[0] == "reply\n"
+    assert client.communicate(timeout=180)[0] == "reply\n"
 
 
 def test_silent_host_leaves_room_for_others(alice, far, silent):
     alice.start("--host-port", str(PORT), "--allow", "allowed.test")
-    assert program(alice, "for _ in range(1100): connect().close()\nprint()").wait(30) == 0
+    assert program(alice, "for _ in range(1100): connect().close()\nprint()").wait(180) == 0
     assert alice.sh("curl -sS -m 20 allowed.test") == HELLO
     # Those that have to wait are told nothing until there are too many of them.
     client = program(alice, """try:
@@ -62,7 +62,7 @@ def test_silent_host_leaves_room_for_others(alice, far, silent):
     connect().recv(1)
 except ConnectionResetError:
     print("reset")""")
-    assert "too many connections" in client.communicate(timeout=30)[1]
+    assert "too many connections" in client.communicate(timeout=180)[1]
     assert alice.sh("curl -sS -m 20 allowed.test") == HELLO
 
 
@@ -81,11 +81,11 @@ print(links[1].makefile().readline(), end="")""")
         assert first.recv(999) and second.recv(999)
         before = gateway_descriptors(sandbox)
         print(file=client.stdin, flush=True)
-        eventually(lambda: gateway_descriptors(sandbox) <= before - 2, 30)
+        eventually(lambda: gateway_descriptors(sandbox) <= before - 2)
         for link in first, second:
             with contextlib.suppress(ConnectionError):  # the one that was given up
                 link.send(b"HTTP/1.1 204 No Content\r\n\r\n")
-    assert client.communicate(timeout=30)[0] == "HTTP/1.1 204 No Content\n"
+    assert client.communicate(timeout=180)[0] == "HTTP/1.1 204 No Content\n"
 
 
 def test_silent_published_port_leaves_room_for_others(alice):

@@ -56,7 +56,7 @@ def test_crash(alice, operation):
         daemon = unit_property("sandboxd.service", "MainPID")
         began, client = time.monotonic(), alice.spawn(verb, "project")
         if duration is None:
-            assert client.wait(60) == 0
+            assert client.wait(180) == 0
             duration = time.monotonic() - began
         else:
             # The first crash comes at once, since a stop counts as done very early.

@@ -126,7 +126,7 @@ def test_commands_end_before_a_dead_guard_shows_anything(alice, repo):
     sandbox = alice.start()
     reader = alice.background("echo ready; while :; do read x <.env; echo -n $x; done 2>/dev/null")
     os.kill(guard_pid(sandbox), signal.SIGKILL)
-    assert reader.communicate(timeout=60)[0] == ""
+    assert reader.communicate(timeout=180)[0] == ""
     eventually(lambda: alice.state() == "stopped")
     assert alice.run("cat", ".env").stdout == "dummy-secret"
     assert "not permitted" in alice.fails("cat .env")

@@ -55,7 +55,7 @@ def test_every_denial_and_request_is_signalled(alice, far):
             script(alice, f"""client.call(None, "AnswerRequest", GLib.Variant("(sa{{sv}})", [
                 "{request["request-id"]}", {{"answer": GLib.Variant("s", "{answer}")}}]))""")
             follower.wait("answer", answer=answer, **{"request-id": request["request-id"]})
-            assert client.communicate(timeout=60)[0] == output
+            assert client.communicate(timeout=180)[0] == output
         follower.wait("egress-deny", host="unlisted.test", reason="rejected")
         alice.ctl("stop")
         follower.wait("stop")

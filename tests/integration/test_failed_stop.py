@@ -30,7 +30,7 @@ def test_sandbox_without_its_init_is_stopped(alice, suffix, state):
         alice.ctl("pause")
     with unstoppable(sandbox["slice"].replace(".slice", suffix)):
         os.kill(sandbox["leader"], 9)
-        eventually(lambda: alice.state() == "stopped", 10)
+        eventually(lambda: alice.state() == "stopped")
         assert "+work" in alice.ctl("diff").stdout
         alice.ctl("snapshot", "project", "after")
         alice.ctl("wait", job, status=137)

@@ -142,7 +142,7 @@ def test_watch_one_file_as_json(alice, box):
     alice.sh("mkdir /tmp/d; : >/tmp/d/f", "box")
     client = watch(alice, "box", "/tmp/d/f", "--json")
     alice.sh("cd /tmp/d; echo >g; mv g f; rm f; cd ..; rmdir d", "box")
-    events = [json.loads(line) for line in client.communicate(timeout=20)[0].splitlines()]
+    events = [json.loads(line) for line in client.communicate(timeout=180)[0].splitlines()]
     assert client.returncode == 0
     assert events == [{"event": "create", "path": "/tmp/d/f"}, {"event": "delete", "path": "/tmp/d/f"},
                       {"event": "delete", "path": "/tmp/d"}]
@@ -157,7 +157,7 @@ def test_watch_reports_overflow(alice, box):
     os.kill(watcher, signal.SIGCONT)
     assert "overflow\n" in iter(client.stdout.readline, "")
     client.stdout.close()
-    assert client.wait(20) in (0, -13)
+    assert client.wait(180) in (0, -13)
 
 
 def describe(top):

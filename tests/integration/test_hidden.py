@@ -63,7 +63,7 @@ def test_no_read_gets_it_while_the_host_saves(alice, save):
     alice.start()
     reader = alice.background("exec python3 sub/reader.py")
     alice.run("sh", "-ec", f"for n in $(seq 300); do {SAVES[save]}; done; sleep 0.3; touch sub/done")
-    seen = reader.communicate(timeout=60)[0]
+    seen = reader.communicate(timeout=180)[0]
     assert "public" in seen and SECRET not in seen
     assert (alice.project / ".env").read_text().strip() == SECRET
 
@@ -86,7 +86,7 @@ def test_a_new_one_is_hidden_anywhere(alice):
     assert leaks(alice) == ""
     reader = alice.background("echo ready; until test -e go; do sleep 0.05; done; sleep 1; cat later/.env later/plain")
     alice.run("sh", "-ec", f"mkdir later; echo {SECRET} >later/.env; echo plain >later/plain; touch go")
-    assert reader.communicate(timeout=60)[0] == "plain\n"
+    assert reader.communicate(timeout=180)[0] == "plain\n"
     assert set(alice.json("status")["hidden"]) == {".env.local", "new/deep/.env", "later/.env"}
 
 
@@ -162,7 +162,7 @@ def test_the_sandbox_can_use_its_own_until_the_host_writes_to_it(alice):
     assert alice.sh("cat .env api/.env") == "KEY=own\n" * 2
     reader = alice.background("exec 3<.env; echo ready; until test -e api/go; do sleep 0.05; done; cat <&3")
     alice.run("sh", "-ec", f"echo {SECRET} | tee -a .env api/.env; touch api/go")
-    assert reader.communicate(timeout=60)[0] == ""
+    assert reader.communicate(timeout=180)[0] == ""
     assert leaks(alice) == ""
 
 

@@ -79,7 +79,7 @@ def test_mcp_ends_a_pause_for_idleness_but_not_the_owners(alice, dozing):
     eventually(lambda: alice.state() == "paused")
     alice.ctl("pause")
     assert "is paused" in server.refused("run_command", command="true")
-    server.process.communicate(timeout=30)
+    server.process.communicate(timeout=180)
 
 
 @pytest.mark.parametrize("how", ["--auto-stop", "--max-lifetime", "policy"])

@@ -18,7 +18,7 @@ def test_cached_set_up_goes_with_its_image(alice):
     remove_images(alice)
     assert alice.sh("cat /mark", "box") == "made\n"
     alice.ctl("rm", "--force", "--purge", "box")
-    eventually(lambda: layers_of(alice) <= before, 10)
+    eventually(lambda: layers_of(alice) <= before)
 
 
 def test_archive_wins_over_a_half_deleted_root(dave):

@@ -303,7 +303,7 @@ def test_a_crash_of_the_daemon_leaves_nothing(alice, store):
     client = alice.spawn("image", "import", "it", endless(alice))
     (root,) = eventually(lambda: layers_of(alice) - store)
     kill_daemon()
-    assert client.wait(60) == 125 and alice.json("image", "list") == []
+    assert client.wait(180) == 125 and alice.json("image", "list") == []
     eventually(lambda: not pids("^sandbox-image") and not root.exists())
 
 
@@ -313,7 +313,7 @@ def test_the_temporary_folder_goes_however_the_client_ends(alice, ending):
         (spool,) = eventually(lambda: list(alice.home.glob("scratch/*/image")))
         assert stat.S_IMODE(spool.parent.stat().st_mode) == 0o700
         client.send_signal(ending)
-        assert client.wait(60) == -ending
+        assert client.wait(180) == -ending
     eventually(lambda: not spool.parent.exists())
 
 

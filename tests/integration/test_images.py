@@ -70,7 +70,7 @@ def test_commands_run_as_the_user_and_sudo_as_unused_ids(dave):
     assert uid > 2_000_000_000 and not host("getent", "passwd", str(uid), check=False)
     kill_daemon()
     client.terminate()
-    assert client.wait(30) == 143
+    assert client.wait(180) == 143
     dave.ctl("exec", "--root", "--timeout", "100ms", "--", "sleep", "100", status=124)
     assert "--image" in dave.refused("run", "--root", "--", "true")
 
@@ -223,4 +223,4 @@ def test_roots_program_is_named_when_it_asks(dave, far):
     client = dave.spawn("exec", "--root", "--", "curl", "-sS", "http://unlisted.test/")
     request = eventually(lambda: dave.json("requests"))[0]
     dave.ctl("approve", request["id"])
-    assert (request["program"], client.communicate(timeout=60)[0]) == ("curl", HELLO)
+    assert (request["program"], client.communicate(timeout=180)[0]) == ("curl", HELLO)

@@ -70,7 +70,7 @@ def test_mcp_gets_it_too(alice):
     alice.start()
     server = Server(alice)
     assert server.run(f"bash -c '{LOGGED}'")["stdout"] == "first\nlast\n"
-    server.process.communicate(timeout=30)
+    server.process.communicate(timeout=180)
 
 
 def test_filter_that_computes_in_silence(alice):

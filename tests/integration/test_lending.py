@@ -78,4 +78,4 @@ def test_another_users_socket_is_no_agent(alice, bob):
         fingerprint = bob.run("ssh-keygen", "-lf", "key.pub").stdout.split()[1]
         alice.refused("start", "--ssh-key", fingerprint)
         socket.unlink()
-        assert theirs.communicate(timeout=20)[0] == "b''\n"
+        assert theirs.communicate(timeout=180)[0] == "b''\n"

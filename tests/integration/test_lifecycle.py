@@ -40,7 +40,7 @@ def test_names(alice):
 
 def test_simultaneous_starts_make_one_sandbox(alice):
     clients = [alice.spawn("start") for _ in range(8)]
-    assert {client.communicate(timeout=60)[0] for client in clients} == {"project\n"}
+    assert {client.communicate(timeout=180)[0] for client in clients} == {"project\n"}
     assert len(alice.json("list")) == 1
 
 
@@ -70,7 +70,7 @@ def test_stop_gives_a_grace_period(alice):
     alice.start()
     client = alice.background("trap 'sleep 0.5; echo saved; exit 5' TERM; echo ready; while :; do sleep 0.1; done")
     alice.ctl("stop")
-    assert client.communicate(timeout=20)[0] == "saved\n" and client.returncode == 5
+    assert client.communicate(timeout=180)[0] == "saved\n" and client.returncode == 5
 
 
 def test_rm_spares_running_work_and_the_workspace(alice):
@@ -81,7 +81,7 @@ def test_rm_spares_running_work_and_the_workspace(alice):
     client = alice.background("echo ready; sleep 7020")
     assert "still running" in alice.refused("rm", "project")
     alice.ctl("rm", "--force", "--purge", "project")
-    assert client.wait(20) == 143 and not pids("^sleep 7020")
+    assert client.wait(180) == 143 and not pids("^sleep 7020")
     assert outside.exists() and (alice.project / "kept").exists() and alice.json("list") == []
 
 
@@ -110,7 +110,7 @@ def test_dead_init_is_noticed(alice):
     sandbox = alice.start()
     client = alice.background("echo ready; sleep 600")
     os.kill(sandbox["leader"], 9)
-    assert client.wait(20) == 125
+    assert client.wait(180) == 125
     eventually(lambda: alice.json("status")["state"] == "stopped" and sandbox["unit"] not in units())
     alice.sh("true")
 

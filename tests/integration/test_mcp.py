@@ -79,7 +79,7 @@ def serve(alice):
     yield serve
     for server in servers:
         if server.process.poll() is None:
-            rest, messages = server.process.communicate(timeout=60)
+            rest, messages = server.process.communicate(timeout=180)
             assert (server.process.returncode, rest) == (0, b""), messages
 
 
@@ -145,7 +145,7 @@ def test_subscription_lasts_until_it_is_cancelled_or_the_input_ends(serve):
     assert "at most 32" in server.error("subscriptions/listen", **listen)["message"]
     server.cancel(numbers.pop(3))
     numbers.append(subscribe())
-    ends = [json.loads(line) for line in server.process.communicate(timeout=60)[0].splitlines()]
+    ends = [json.loads(line) for line in server.process.communicate(timeout=180)[0].splitlines()]
     assert [(end["id"], end["result"]["_meta"][SUBSCRIPTION], end["result"]["resultType"]) for end in ends] == \
         [(number, number, "complete") for number in numbers]
 
@@ -300,7 +300,7 @@ def test_command_ends_with_its_call_and_files_stay(alice, serve, ending):
     else:
         server.process.stdout.close()
     eventually(lambda: not pids("^sleep 7001"))
-    assert ending == "cancel" or server.process.wait(60) in (0, -9)
+    assert ending == "cancel" or server.process.wait(180) in (0, -9)
     assert pids("^sleep 7002") and serve("--review").call("read_file", path="file")["content"] == "kept\n"
 
 

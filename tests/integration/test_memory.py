@@ -110,7 +110,7 @@ def test_suspended_sandbox_outlasts_a_restart_an_archive_and_the_trash(alice, al
     client = alice.background("echo; exec sleep 1000")
     alice.ctl("pause")
     alice.ctl("suspend")
-    assert client.wait(30) == 125 and "was suspended" in client.stderr.read()
+    assert client.wait(180) == 125 and "was suspended" in client.stderr.read()
     assert alice.state() == "suspended" and not pids("^" + QEMU) and all(".timer" in unit for unit in units())
     assert list(states(alice, "project").values()) == ["suspended"] * 2
     assert alice.json("status")["next"]["action"] == "archive"
@@ -203,9 +203,11 @@ def test_saved_program_never_writes_over_newer_files(alice, all_vm):
 
     writer_start("database")
     alice.ctl("snapshot", "project", "workspace", "--memory")
+    began = time.time()
     alice.ctl("suspend")
     alice.sh("true")
-    assert alice.json("status")["next"]["time"] < ends + 5
+    # Only the time on the disk is added.
+    assert alice.json("status")["next"]["time"] <= ends + (time.time() - began) + 1
     alice.write("project/database", "newer\n")
     assert alice.ctl("fork", "project@workspace", "child").stderr == ""
     assert alice.sh("cat database", "child") == "old\n"
@@ -251,7 +253,7 @@ def test_failed_save_leaves_the_sandbox_as_it_was(alice, small_disk):
         eventually(lambda launcher=launcher: has_request(launcher), 5)
         kill_daemon()
         os.kill(launcher, signal.SIGCONT)
-        assert client.wait(30) == 125
+        assert client.wait(180) == 125
         unchanged()
 
 

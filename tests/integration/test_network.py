@@ -150,7 +150,7 @@ def test_new_name_server_is_used_and_a_slow_lookup_holds_up_no_other(alice, far)
         for query, asker in queries:
             onward.sendto(query, ("127.0.0.1", 53))
             slow.sendto(onward.recv(512), asker)
-        assert client.communicate(timeout=30)[0] == HELLO
+        assert client.communicate(timeout=180)[0] == HELLO
 
 
 def test_gateway_decides_by_itself(alice, far, wall):

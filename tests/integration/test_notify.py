@@ -121,7 +121,7 @@ def session(alice, far):
 
 
 def fetched(client):
-    return client.communicate(timeout=20)[0] == HELLO
+    return client.communicate(timeout=180)[0] == HELLO
 
 
 def answers(user):
@@ -184,7 +184,7 @@ def test_it_outlasts_restarts_without_duplicates(alice, session):
     server = session.server()
     server.showing(1)
     notifier.terminate()
-    assert notifier.wait(20) == 0 and server.showing(0) == []
+    assert notifier.wait(180) == 0 and server.showing(0) == []
     notifier = session.spawn(NOTIFY)
     server.showing(1)
     kill_daemon()
@@ -195,7 +195,7 @@ def test_it_outlasts_restarts_without_duplicates(alice, session):
     server.emit("ActionInvoked", first["id"], "once")
     eventually(lambda: (alice.project / "got").read_text() == HELLO)
     session.bus.terminate()
-    assert notifier.wait(20) == 0
+    assert notifier.wait(180) == 0
 
 
 def test_a_server_that_hangs_is_tidied_up_later(alice, session):

@@ -132,7 +132,7 @@ def test_a_repository_that_the_host_makes_meanwhile_is_left_alone_and_guarded(al
     alice.run("sh", "-ec", PLANT + "git init -q new; git -C new config core.pager less; plant new/.git/hooks/pre-push")
     eventually(lambda: "new/.git" in alice.sh("cat /proc/mounts"))
     alice.write("project/go", "")
-    assert named(waiting.communicate(timeout=60)[1]) >= {"new/.git/hooks/post-commit"}
+    assert named(waiting.communicate(timeout=180)[1]) >= {"new/.git/hooks/post-commit"}
     assert alice.run("git", "-C", "new", "config", "core.pager").stdout == "less\n"
     assert [path.name for path in (repo / "new/.git/hooks").glob("p*") if not path.suffix] == ["pre-push"]
 
@@ -144,7 +144,7 @@ def test_a_new_repository_is_disarmed_while_the_command_still_runs(alice):
     eventually(lambda: not (alice.project / ".git/hooks/pre-commit").exists())
     eventually(lambda: "pager" not in (alice.project / ".git/config").read_text())
     alice.write("project/go", "")
-    assert waiting.communicate(timeout=60)[0] == "less\n"
+    assert waiting.communicate(timeout=180)[0] == "less\n"
 
 
 def test_a_repository_can_be_removed_inside(alice, repo):  # noqa: F811
@@ -248,7 +248,7 @@ def test_open_files_do_not_exhaust_the_guard(alice, repo, opened):  # noqa: F811
     assert alice.run("cat", "file").stdout == "text\n"
     eventually(lambda: "fsmonitor" not in (repo / "new/.git/config").read_text())
     alice.write("project/go", "")
-    hoarder.communicate(timeout=60)
+    hoarder.communicate(timeout=180)
     assert not host_runs_it(alice, "git status")
 
 
@@ -257,7 +257,7 @@ def test_settings_written_on_both_sides_at_once_are_all_kept(alice, repo):  # no
     alice.start()
     inside = alice.background(loop.format("branch.b$n.remote origin"))
     alice.run("sh", "-c", loop.format("alias.a$n status"))
-    assert named(inside.communicate(timeout=60)[1]) <= {".git/config"}
+    assert named(inside.communicate(timeout=180)[1]) <= {".git/config"}
     listing = "git config --local --get-regexp '^(alias|branch)'"
     assert alice.sh(listing) == alice.run("sh", "-c", listing).stdout and alice.sh(listing).count("\n") == 120
     assert "no hook or git setting is private" in alice.refused("apply", "--include-risky")

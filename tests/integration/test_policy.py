@@ -19,7 +19,7 @@ def test_denial_reaches_running_sandboxes_at_once(alice, far, policy):
     alice.start("--allow", "allowed.test:*", "--allow", "sibling.test:*")
     doomed, spared = (alice.background(HOLD.format(name)) for name in ("allowed.test", "sibling.test"))
     policy("Deny=Allowed.Test.", name="sandboxd.conf.d/10-hosts.conf")
-    assert doomed.wait(20) == 1 and "ConnectionResetError" in doomed.stderr.read() and spared.poll() is None
+    assert doomed.wait(180) == 1 and "ConnectionResetError" in doomed.stderr.read() and spared.poll() is None
     assert "administrator's policy forbids" in alice.fails("curl -sS allowed.test")
     assert check(alice, "allowed.test:80", False)["origin"] == f"{FOLDER}/sandboxd.conf.d/10-hosts.conf:2"
     assert "10-hosts.conf:2" in alice.refused("allow", "project", "allowed.test")
@@ -27,7 +27,7 @@ def test_denial_reaches_running_sandboxes_at_once(alice, far, policy):
     alice.ctl("set", "--network", "open")
     alice.fails("curl allowed.test || curl --resolve allowed.test:80:203.0.113.10 allowed.test")
     policy("Deny=203.0.113.10", name="sandboxd.conf.d/10-hosts.conf")
-    assert spared.wait(20) == 1
+    assert spared.wait(180) == 1
     alice.fails("curl sibling.test || curl 203.0.113.10")
     policy(name="sandboxd.conf.d/10-hosts.conf")
     assert "hello" in alice.sh("curl -sS allowed.test; curl -sS 203.0.113.10")
@@ -55,7 +55,7 @@ def test_policy_that_changed_while_the_daemon_was_away(alice, far, policy):
     client = alice.background(HOLD.format("allowed.test"))
     write("[Policy]\nDeny=allowed.test\n")
     kill_daemon()
-    assert client.wait(20) == 1
+    assert client.wait(180) == 1
 
 
 def test_broken_files(alice, far, policy):

@@ -160,7 +160,7 @@ def test_host_port(alice, far):
             link.sendall(b"from the host\n")
             assert client.stdout.readline() == "from the host\n"
             alice.ctl("revoke", "localhost:4007")
-            assert "reset" in client.communicate(timeout=30)[1]
+            assert "reset" in client.communicate(timeout=180)[1]
     far.reset()
     alice.fails(f"curl -sS {OWN}:8000")
     alice.ctl("revoke", "localhost:8000")

@@ -141,7 +141,7 @@ def test_nothing_leaves_while_the_gateway_is_down(alice, far):
     print(file=client.stdin, flush=True)
     assert client.stdout.readline() == "28\n" and far.connections == [V4]
     host("systemctl", "start", "sandboxd.service")
-    assert client.communicate(timeout=30)[0] == HELLO and set(far.connections) == {V4}
+    assert client.communicate(timeout=180)[0] == HELLO and set(far.connections) == {V4}
     assert not link.works() and host("systemctl", "is-active", gateway_unit(sandbox)) == "active\n"
 
 
@@ -155,7 +155,7 @@ def test_flush_of_the_hosts_ruleset_in_mid_download(alice, far):
     host("nft", "flush", "ruleset")
     assert "blocked" in alice.fails(f"curl -sS unlisted.test {OTHER_V4}") and client.poll() is None
     far.release.set()
-    assert client.communicate(timeout=60)[0][:64] == hashlib.sha256(far.pages["/held"]).hexdigest()
+    assert client.communicate(timeout=180)[0][:64] == hashlib.sha256(far.pages["/held"]).hexdigest()
     assert alice.sh("curl -sS allowed.test") == HELLO and set(far.connections) == {V4}
 
 

@@ -144,7 +144,7 @@ def test_records_wait_for_the_owner(alice, zone, verb):
     assert request["target"] == "allowed.test" and zone.lookups == []
     assert alice.sh("curl -sS sibling.test") == HELLO
     alice.ctl(verb, request["id"])
-    reply = bytes.fromhex(client.communicate(timeout=30)[0])
+    reply = bytes.fromhex(client.communicate(timeout=180)[0])
     assert (reply[7], "_mongodb._tcp.allowed.test" in zone.lookups) == ((2, True) if verb == "approve" else (0, False))
 
 
@@ -170,7 +170,7 @@ def test_slow_records_hold_up_no_other_lookup(alice, far):
             query, asker = slow.recvfrom(512)
         assert alice.sh("curl -sS allowed.test") == HELLO and client.poll() is None
         slow.sendto(query[:2] + b"\x81\x82" + query[4:], asker)
-        assert "cannot look it up" in client.communicate(timeout=30)[1]
+        assert "cannot look it up" in client.communicate(timeout=180)[1]
 
 
 def test_stand_in_has_its_name_in_reverse(alice, far):

@@ -114,7 +114,7 @@ def test_asking_holds_one_request(alice, api):
             kill_daemon()
             eventually(lambda: alice.json("requests"))
         alice.ctl(answer[0], request["id"], *answer[1:])
-        said, told = client.communicate(timeout=30)
+        said, told = client.communicate(timeout=180)
         assert ("rejected" in said if answer == ["reject"] else said == "ok\n") and f"POST {HOST}/pay/1 is waiting" in told
     assert alice.sh(post) == "ok\n" and statuses(alice, "PUT /other") == [200]
     assert [request["sha256"] for request in api.requests if request["method"] == "POST"] == \
@@ -122,16 +122,16 @@ def test_asking_holds_one_request(alice, api):
     # The server has left the connection by the time that the owner answers.
     client, request = held(alice, f"curl -sS {URL}/then-close --next -sS -d x {URL}/pay/2")
     alice.ctl("approve", "--once", request["id"])
-    assert client.communicate(timeout=30)[0] == "ok\nok\n"
+    assert client.communicate(timeout=180)[0] == "ok\nok\n"
     # Nothing is sent for a program that gave up.
     client, request = held(alice, f"curl -sS -m 1 -d x {URL}/pay/3")
-    assert client.wait(30) == 28
+    assert client.wait(180) == 28
     alice.ctl("approve", "--once", request["id"])
     alice.ctl("stop")
     assert "/pay/3" not in json.dumps(api.requests)
     client, request = held(alice, post)
     alice.ctl("reject", request["id"])
-    client.communicate(timeout=30)
+    client.communicate(timeout=180)
 
 
 def test_writes_with_a_forges_secret_ask(alice, api):
@@ -140,7 +140,7 @@ def test_writes_with_a_forges_secret_ask(alice, api):
     assert statuses(alice, "GET /repos/a/b") == [200]
     client, request = held(alice, f"curl -sS -X PUT {URL}/repos/a/b/contents/file")
     alice.ctl("set", "--allow", f"PUT {HOST}/repos/a/b/**")
-    assert client.communicate(timeout=30)[0] == "ok\n" and alice.json("requests") == []
+    assert client.communicate(timeout=180)[0] == "ok\n" and alice.json("requests") == []
 
 
 def test_ambiguous_framing_is_refused(alice, api):
@@ -176,7 +176,7 @@ def test_streams_are_never_gathered(alice, api):
     for n in range(3):
         assert client.stdout.readline() + client.stdout.readline() == f"data: {n}\n\n"
         api.next.release()
-    assert client.communicate(timeout=30) == ("", "") and client.returncode == 0
+    assert client.communicate(timeout=180) == ("", "") and client.returncode == 0
     client = alice.spawn("exec", "--", "sh", "-c", f"curl -sS {BEARER} -T - {URL}/up", stdin=subprocess.PIPE)
     client.stdin.write("x" * 100_000)
     client.stdin.flush()
@@ -203,16 +203,16 @@ def test_upstream_abort_is_an_error(alice, api):
     client = alice.spawn("exec", "--", "curl", "-sSN", f"{URL}/reset")
     assert client.stdout.read(4) == "half"
     api.next.release()
-    assert client.wait(30) == 56
+    assert client.wait(180) == 56
 
 
 def test_new_rule_cuts_what_it_could_not_see(alice, api):
     alice.start("--allow", HOST)
     opaque = alice.background(f"curl -sSN {URL}/events")
     alice.ctl("deny", f"POST {HOST}")
-    assert opaque.wait(20) != 0
+    assert opaque.wait(180) != 0
     stream = alice.background(f"curl -sSN {URL}/events")
     alice.ctl("deny", f"PUT {HOST}")
     assert stream.poll() is None
     alice.ctl("deny", f"GET {HOST}/events")
-    assert stream.wait(20) != 0 and statuses(alice, "GET /") == [200]
+    assert stream.wait(180) != 0 and statuses(alice, "GET /") == [200]

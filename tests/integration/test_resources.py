@@ -31,7 +31,7 @@ def test_disk_limit_pauses_and_loses_nothing(alice):
     assert alice.json("status")["paused_by"] == "disk"
     alice.ctl("set", "--disk", "1G")
     alice.ctl("resume")
-    assert client.wait(60) == 0 and alice.sh("cat ~/[0-9]* | wc -c") == f"{40 << 20}\n"
+    assert client.wait(180) == 0 and alice.sh("cat ~/[0-9]* | wc -c") == f"{40 << 20}\n"
     alice.ctl("set", "--disk", "8M")
     alice.sh("sleep 2.5; rm ~/[0-9]*; sleep 2")
 

@@ -68,7 +68,7 @@ def test_failed_change_changes_nothing(alice, far):
             assert link.works() and far.requests == []
     assert alice.json("policy", "show") == before
     alice.ctl("approve", request["id"])
-    assert waiting.communicate(timeout=30)[0] == HELLO
+    assert waiting.communicate(timeout=180)[0] == HELLO
 
 
 def test_rules_outlast_a_stop_and_the_daemon(alice, far):

@@ -237,7 +237,7 @@ def test_a_saver_races_the_draft(alice, save):
                 if watch in folders:
                     save(alice, folder=f"project/{folders.pop(watch)}")
         os.close(watcher)
-        told = client.communicate(timeout=60)[1]
+        told = client.communicate(timeout=180)[1]
         assert files(alice) == {f"{name}/file": "mine\n" for name in names}
         assert client.returncode == (1 if "meanwhile" in told else 0)
 

@@ -332,7 +332,7 @@ def test_changes_reach_a_running_sandbox(alice, api):
         alice.ctl("set", "--secret", "api")
         stream = alice.background(f"curl -sSN {BEARER} {URL}/events")
         alice.ctl(*remove)
-        assert stream.wait(20) != 0
+        assert stream.wait(180) != 0
         fetch(alice, "/", f"-H 'Authorization: Bearer {shown}'")
         assert api.requests[-1]["authorization"] == f"Bearer {shown}" and placeholder(alice) == ""
     assert "no secret" in [row for row in alice.json("policy", "show") if row["kind"] == "secret"][0]["note"]

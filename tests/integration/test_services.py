@@ -110,7 +110,7 @@ def test_a_start_script_that_still_runs_is_work(alice):
     eventually(lambda: host("pgrep", "-f", "while test -e hold", check=False))
     assert "still running" in alice.refused("rm", "project")
     hold.unlink()
-    assert client.wait(60) == 0
+    assert client.wait(180) == 0
     alice.ctl("rm", "project")
 
 
@@ -121,7 +121,7 @@ def test_an_idle_service_stops_and_the_next_visit_is_served(alice, bob):
     start(alice, f"Service=web {SERVER}", "Service=chatty exec python3 chatty", "Publish=3000")
     assert get(alice, "localhost:3000") == PAGE or eventually(lambda: get(alice, "localhost:3000") == PAGE)
     alice.ctl("set", "--auto-stop", "2s")
-    eventually(lambda: alice.state() != "running", 40)
+    eventually(lambda: alice.state() != "running")
     alice.ctl("set", "--auto-stop", "never")
     assert get(bob, "localhost:3000") == "" and alice.state() != "running"
     assert alice.run("curl", "-sS", "-m", "150", "localhost:3000").stdout == PAGE and alice.state() == "running"
@@ -167,7 +167,7 @@ def test_the_port_is_held_across_a_restart_and_let_go_with_the_service(alice):
     assert "localhost:3000" in alice.ctl("stop").stderr
     kill_daemon()
     visits = [alice.spawn("status") for _ in range(2)]
-    assert all(visit.wait(60) == 0 for visit in visits)
+    assert all(visit.wait(180) == 0 for visit in visits)
     assert alice.run("curl", "-sSZ", "-m", "60", *["localhost:3000"] * 5).stdout.count(PAGE) == 5
     alice.ctl("stop")
     alice.ctl("service", "rm", "web")

@@ -85,8 +85,8 @@ def test_slow_setup_shows_progress_and_rm_cancels_it(alice):
     waiter = alice.spawn("start", "waiter", "--template", "made")
     eventually(lambda: pids("^sleep 6002") and "waiter" in [sandbox["name"] for sandbox in alice.json("list")])
     try:
-        assert alice.spawn("rm", "waiter").wait(30) == 0
-        assert "cancelled" in waiter.communicate(timeout=30)[1] and pids("^sleep 6002")
+        assert alice.spawn("rm", "waiter").wait(180) == 0
+        assert "cancelled" in waiter.communicate(timeout=180)[1] and pids("^sleep 6002")
     finally:
         alice.ctl("rm", "slow")
     terminal.expect("cancelled")

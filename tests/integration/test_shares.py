@@ -147,7 +147,7 @@ def test_hanging_file_system_holds_up_nobody_else(alice, bob):
         assert stuck.poll() is None
     finally:
         server.send_signal(signal.SIGCONT)
-        output = stuck.communicate(timeout=60)[0]
+        output = stuck.communicate(timeout=180)[0]
         host("umount", "--lazy", target)
     assert output == "text"
 

@@ -76,7 +76,7 @@ def layers_freed(nothing_left):
         if left := names(user):
             user.ctl("rm", "--force", "--purge", *left)
         user.ctl("trash", "empty")
-    eventually(lambda: layers() <= before, 10)
+    eventually(lambda: layers() <= before)
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ time.sleep(600)'""")
     while client.poll() is None and "frozen 1" not in freezer.read_text():
         continue
     alice.write(alice.home_of(project) / "stop", "")
-    assert client.wait(60) == 0
+    assert client.wait(180) == 0
     eventually(lambda: alice.sh("head -c 3 ~/mapped") == "new")
     alice.ctl("restore", alice.ctl("snapshot").stdout.strip())
     assert alice.sh("head -c 3 ~/mapped") == "new"
@@ -162,7 +162,7 @@ def test_snapshot_of_a_running_writer_is_of_one_moment(alice, project):
         counts.append(work)
     assert counts == sorted(set(counts)) and writer.poll() is None
     alice.ctl("restore", "1")
-    assert writer.wait(30) != 0 and alice.state() == "running" and int(alice.sh("wc -c <n")) == counts[0]
+    assert writer.wait(180) != 0 and alice.state() == "running" and int(alice.sh("wc -c <n")) == counts[0]
 
 
 def test_labels_and_bad_input(alice, project):
@@ -334,7 +334,7 @@ def test_crash(alice, project, operation):
         daemon = int(unit_property("sandboxd.service", "MainPID"))
         began, client = time.monotonic(), alice.spawn(*operation.split())
         if duration is None:
-            assert client.wait(60) == 0
+            assert client.wait(180) == 0
             duration = time.monotonic() - began
         else:
             time.sleep(chance.uniform(0, duration))

@@ -98,7 +98,7 @@ def memory(daemon):
 
 def assert_soon_none(find, seed):
     try:
-        eventually(lambda: not find(), 30)
+        eventually(lambda: not find())
     except AssertionError:
         assert not find(), f"with the seed {seed}"
 

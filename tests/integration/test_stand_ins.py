@@ -139,4 +139,4 @@ def test_approved_name_works_behind_the_vpn(alice, vpn):
     client = alice.spawn("exec", "--", "curl", "-sS", "allowed.test")
     request, = eventually(lambda: alice.json("requests"))
     alice.ctl("approve", request["id"], "--once")
-    assert client.communicate(timeout=30)[0] == HELLO
+    assert client.communicate(timeout=180)[0] == HELLO

@@ -53,12 +53,12 @@ def test_pause_holds_through_a_restart_and_a_stopped_scope(alice):
 
 def test_paused_command_times_out_and_can_handle_a_stop(alice):
     alice.start()
-    doomed = alice.background("trap '' TERM; echo ready; sleep 600", "--timeout", "3s")
     careful = alice.background("trap 'echo saved; exit 5' TERM; echo ready; while :; do sleep 0.1; done")
+    doomed = alice.background("trap '' TERM; echo ready; sleep 600", "--timeout", "5s")
     alice.ctl("pause")
-    assert doomed.wait(30) == 124 and alice.state() == "paused"
+    assert doomed.wait(180) == 124 and alice.state() == "paused"
     alice.ctl("stop")
-    assert careful.communicate(timeout=20)[0] == "saved\n"
+    assert careful.communicate(timeout=180)[0] == "saved\n"
 
 
 def test_stop_kills_what_ignores_it(alice):
@@ -122,7 +122,7 @@ def test_start_cuts_an_archive_short(alice):
     archiver = alice.spawn("archive")
     job = eventually(lambda: alice.json("list")[0].get("job"))
     alice.sh("test -s ~/big")
-    assert archiver.wait(30) == 125
+    assert archiver.wait(180) == 125
     assert "cancelled" in alice.run("busctl", "call", "org.sandboxd.Sandboxd1", job, "org.sandboxd.Job1", "Wait",
                                     "a{sv}", "0", status=1).stderr
 

@@ -39,7 +39,7 @@ def shown(user, data, *argv, stream="stdout", script="cat"):
                 seen += piece
         except OSError:
             pass
-    return seen, b"".join(filter(None, client.communicate(timeout=60)))
+    return seen, b"".join(filter(None, client.communicate(timeout=180)))
 
 
 @pytest.mark.parametrize("script", ["cat", "dd bs=1 status=none <"])

@@ -87,7 +87,7 @@ while True: link.send(b"."); link.recv(99); time.sleep(1.5)"""
 
 def test_lifetime_stops_a_busy_sandbox(alice):
     alice.start("--max-lifetime", "3s")
-    assert alice.background("echo ready; sleep 600").wait(60) == 143
+    assert alice.background("echo ready; sleep 600").wait(180) == 143
     eventually(lambda: stop_reasons(alice, "project") == ["max-lifetime"])
     alice.ctl("run", "--max-lifetime", "2s", "--", "sleep", "600", status=143)
 

@@ -360,7 +360,7 @@ def test_crash_leaves_the_work_in_a_sandbox_or_in_the_trash(alice, operation):
         daemon = int(unit_property("sandboxd.service", "MainPID"))
         began, client = time.monotonic(), alice.spawn(*operation.split())
         if duration is None:
-            assert client.wait(60) == 0
+            assert client.wait(180) == 0
             duration = time.monotonic() - began
         else:
             time.sleep(chance.uniform(0, duration))

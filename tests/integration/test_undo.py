@@ -238,7 +238,7 @@ def test_running_commands_stand_still_for_an_undo(alice):
     alice.sh("rm -r files")
     watcher = alice.background("echo; until [ -e files ]; do :; done; ls files | wc -l")
     alice.ctl("undo", "--yes")
-    assert watcher.communicate(timeout=20)[0] == "300\n"
+    assert watcher.communicate(timeout=180)[0] == "300\n"
 
 
 def test_what_is_not_covered_is_named_and_left_alone(alice, repo):
@@ -328,7 +328,7 @@ def test_interrupted_undo_is_finished_or_taken_back(alice):
     while not (alice.project / "files/1").exists():
         assert time.monotonic() < deadline
     kill_daemon()
-    undoing.communicate(timeout=20)
+    undoing.communicate(timeout=180)
     eventually(lambda: not pids("sandbox-undo"))
     assert contents(alice.project) not in (good, damaged)
     assert "an undo was interrupted" in alice.ctl("run", "--", "true").stderr

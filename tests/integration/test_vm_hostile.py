@@ -44,7 +44,7 @@ def test_boundary_holds_without_the_guests_firewall_and_agent(alice, far):
     assert (alice.project / "found").read_text() == HELLO and set(far.connections) == {V4}
     # It answers nothing now, and can be removed all the same.
     alice.ctl("rm", "--force", "--purge", "project")
-    assert client.wait(20) != 0 and not pids("^/usr/bin/qemu")
+    assert client.wait(180) != 0 and not pids("^/usr/bin/qemu")
 
 
 @pytest.mark.parametrize("deed, cause", [

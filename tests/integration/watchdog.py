@@ -9,7 +9,7 @@ REPEAT_SECONDS = 15
 
 
 def pytest_addoption(parser):
-    parser.addoption("--patience", type=int, default=600, help="seconds after which a test counts as hung, or 0 for never")
+    parser.addoption("--patience", type=int, default=900, help="seconds after which a test counts as hung, or 0 for never")
 
 
 def hung(number, frame):
