@@ -197,7 +197,8 @@ class AsyncSandbox:
 
         While it has unapplied changes that raises BusyError, unless you `force` it.
         """
-        if not force:
+        # A suspended sandbox takes its processes to the trash, and a stop would give them up.
+        if not force and (await self.get_info()).state != "suspended":
             await self.stop()
         # A throwaway is gone once it has stopped.
         with contextlib.suppress(NotFoundError):
