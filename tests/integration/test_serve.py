@@ -3,7 +3,6 @@ import json
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -41,7 +40,7 @@ def test_sdk_manages_sandboxes(alice, serve, node, sdk):
 
 
 @pytest.mark.all_walls
-@pytest.mark.parametrize("sdk", ["e2b", "e2b-old"])
+@pytest.mark.parametrize("sdk", [pytest.param("e2b", marks=pytest.mark.every_release), "e2b-old"])
 def test_sdk_uses_commands_files_and_ports(serve, node, sdk):
     serve().jobs(sdk, "commands", "files", "ports")
 
@@ -87,7 +86,7 @@ def test_only_the_owner_gets_in_with_the_key_and_not_from_a_page(alice, bob, ser
 def test_client_can_only_narrow_the_network(alice, far, serve):
     def reached(**request):
         name = server.create(**request)["sandboxID"]
-        script = f"for host in {' '.join(HOSTS)}; do curl -s $host | grep -q '{HELLO.strip()}' && echo $host; done; echo $KIND"
+        script = f"for h in {' '.join(HOSTS)}; do curl -s $h | grep -q '{HELLO.strip()}' && echo $h; done; echo $KIND"
         return alice.sh(script, name).split()
 
     def only(*hosts):
@@ -121,6 +120,7 @@ def test_template_id_names_an_image_with_root(alice, serve):
     assert "no template 'missing'" in alice.refused("serve", "--template", "missing")
 
 
+@pytest.mark.every_release
 def test_bad_requests_are_refused_and_lose_nothing(alice, serve):
     server = serve()
     sandbox = server.create()
@@ -141,7 +141,8 @@ def test_bad_requests_are_refused_and_lose_nothing(alice, serve):
         assert server.inside(sandbox, "/files?path=kept", *cut)[0] == 400
     head = (f"POST /files?path=kept HTTP/1.1\r\nHost: localhost\r\nE2b-Sandbox-Id: {sandbox['sandboxID']}\r\n"
             f"X-Access-Token: {sandbox['envdAccessToken']}\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npart\r\n")
-    script = f"exec 3<>/dev/tcp/{server.env['E2B_DOMAIN'].replace(':', '/')}; cat >&3; until pgrep -f 'files [s]tore'; do :; done"
+    address = server.env["E2B_DOMAIN"].replace(":", "/")
+    script = f"exec 3<>/dev/tcp/{address}; cat >&3; until pgrep -f 'files [s]tore'; do sleep 0.1; done"
     eventually(lambda: not pids("files store"))
     alice.run("bash", "-c", script, input=head)
     eventually(lambda: not pids("files store"))
@@ -156,7 +157,8 @@ def test_polling_for_changes(alice, serve):
     watcher = call("CreateWatcher", {"path": "/workspace"})[1]
     alice.sh("mkdir made", sandbox["sandboxID"])
     events = eventually(lambda: call("GetWatcherEvents", watcher)[1]["events"])
-    assert events == [{"name": "made", "type": "EVENT_TYPE_CREATE"}] and call("GetWatcherEvents", watcher)[1]["events"] == []
+    assert events == [{"name": "made", "type": "EVENT_TYPE_CREATE"}]
+    assert call("GetWatcherEvents", watcher)[1]["events"] == []
     assert call("RemoveWatcher", watcher) == (200, {}) and call("GetWatcherEvents", watcher)[1]["code"] == "not_found"
 
 
@@ -169,7 +171,8 @@ def test_sandboxes_outlast_the_server_and_still_end(alice, serve):
     assert first.api(f"/sandboxes/{short['sandboxID']}/timeout", {"timeout": 1})[0] == 204
     first.stop()
     timers = {row["name"]: row["timers"] for row in alice.json("list")}
-    assert 3600 <= timers[repeated[0]["sandboxID"]]["max_lifetime"] < 4000 and timers[repeated[0]["sandboxID"]]["auto_delete"]
+    running = timers[repeated[0]["sandboxID"]]
+    assert 3600 <= running["max_lifetime"] < 4000 and running["auto_delete"] >= 3600
     assert timers[paused["sandboxID"]]["auto_delete"] is None
 
     second = serve()
@@ -184,8 +187,8 @@ def test_socket_unit_starts_it(alice):
     units = PREFIX / "lib/systemd/user"
     listeners = re.findall(r"^ListenStream=(.*)", (units / "sandbox-serve.socket").read_text(), re.MULTILINE)
     assert f"ExecStart={CTL} serve " in (units / "sandbox-serve.service").read_text()
-    activator = subprocess.Popen(["systemd-socket-activate", *(f"--listen={address}" for address in listeners), CTL, "serve"],
-                                 **alice.options())
+    options = [f"--listen={address}" for address in listeners]
+    activator = subprocess.Popen(["systemd-socket-activate", *options, CTL, "serve"], **alice.options())
     try:
         assert "Listening" in activator.stderr.readline()
         script = f'eval "$({CTL} serve --env)"; curl -sf -H "X-API-Key: $E2B_API_KEY" $E2B_API_URL/sandboxes'
