@@ -16,11 +16,11 @@ from queue import Empty
 from typing import Any, AsyncIterator, Dict, Optional
 
 try:
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
+    import jupyter_client.kernelspec
 except ImportError:
     sys.exit("the sandbox's python3 has no Jupyter kernel: install python3-ipykernel, on the host or in the image")
 
+jupyter: Any = jupyter_client  # its annotations are incomplete
 Json = Dict[str, Any]
 
 HOME = "/home/user"
@@ -64,7 +64,7 @@ def language_of(request: Json) -> str:
 
 
 def kernel_for(language: str) -> str:
-    for name, found in KernelSpecManager().get_all_specs().items():
+    for name, found in jupyter.kernelspec.KernelSpecManager().get_all_specs().items():
         if found["spec"]["language"].lower() == language:
             return str(name)
     package = "python3-ipykernel" if language == "python" else "one"
@@ -112,8 +112,8 @@ class Context:
         await self.stop()
         # On TCP, the kernel's ports would show among the sandbox's own.
         folder = tempfile.mkdtemp(prefix="jupyter-")
-        self.manager = AsyncKernelManager(kernel_name=self.kernel, transport="ipc", ip=f"{folder}/socket",
-                                          connection_file=f"{folder}/connection.json")
+        self.manager = jupyter.AsyncKernelManager(kernel_name=self.kernel, transport="ipc", ip=f"{folder}/socket",
+                                                  connection_file=f"{folder}/connection.json")
         plain = ["--colors=NoColor", "--HistoryManager.enabled=False"] if self.kernel == "python3" else []
         await self.manager.start_kernel(cwd=self.description["cwd"], extra_arguments=plain)
         self.client = self.manager.client()
