@@ -149,6 +149,8 @@ class Copilot(Anthropic):
 
 
 class OpencodeAnthropic(Anthropic):
+    # It draws only the cells that differ from the last frame, so a longer text may never arrive whole.
+    PARTS = Copilot.PARTS
     TOOL, PARAMETERS = "write", ("filePath", "content")
 
 

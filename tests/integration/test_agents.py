@@ -151,9 +151,9 @@ def test_real_opencode_starts_unasked_streams_and_edits(alice, far):
     catalog = Site(far, "models.opencode.ai", key=None)  # without an answer, it uses the list that it was built with
     plugin_registry(alice, far)
     with terminal(alice, "opencode", "--", "--prompt", "please-greet") as session:
-        screen_wait(session, FIRST.strip())
+        screen_wait(session, model.PARTS[0].strip())
         model.shown.set()
-        screen_wait(session, LAST)
+        screen_wait(session, model.PARTS[1])
         eventually(lambda: alice.sh("find ~/.config/opencode -path '*/node_modules/@opencode-ai/plugin/package.json'"), 60)
     task_check(alice, model)
     assert catalog.seen[0].path == "/api.json"
