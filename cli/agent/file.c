@@ -15,13 +15,38 @@
 #define SIGN_IN_LIMIT (3600 * SECONDS)
 
 /* In the order of AgentKey. */
-static const char *const keys[] = {"Description", "Install",     "Command",        "Note",
-                                   "SignInFile",  "SignInTime",  "SecretVariable", "Paste",
-                                   "Arguments",   "Environment", "Prepare",        "Allow",
-                                   "SignInAllow", "Secret",      "SecretHosts",    "SecretArguments",
-                                   "Copy",        "Ask",         "ProjectFiles",   "OptionalFlags",
-                                   "BatchFlags",  "Settings",    "ServerSettings", "SettingsOmit",
-                                   "Extends",     NULL};
+static const char *const keys[] = {"Description",
+                                   "Install",
+                                   "Command",
+                                   "Note",
+                                   "SignInFile",
+                                   "SignInTime",
+                                   "SecretVariable",
+                                   "Paste",
+                                   "AcpCommand",
+                                   "AcpInstall",
+                                   "AcpMode",
+                                   "Arguments",
+                                   "Environment",
+                                   "Prepare",
+                                   "Allow",
+                                   "SignInAllow",
+                                   "Secret",
+                                   "SecretHosts",
+                                   "SecretArguments",
+                                   "Copy",
+                                   "Ask",
+                                   "ProjectFiles",
+                                   "OptionalFlags",
+                                   "BatchFlags",
+                                   "Settings",
+                                   "ServerSettings",
+                                   "SettingsOmit",
+                                   "AcpArguments",
+                                   "AcpEnvironment",
+                                   "AcpSecretEnvironment",
+                                   "Extends",
+                                   NULL};
 G_STATIC_ASSERT(G_N_ELEMENTS(keys) == AGENT_KEYS + 2);
 
 typedef struct {
@@ -125,10 +150,13 @@ static char *word_settle(AgentKey key, const char *word, GError **error) {
     case AGENT_SECRET:
         return rule_settle("secret", word, error);
     case AGENT_ENVIRONMENT:
+    case AGENT_ACP_ENVIRONMENT:
+    case AGENT_ACP_SECRET_ENVIRONMENT:
         return assignment_check(word, error) ? g_strdup(word) : NULL;
     case AGENT_SIGN_IN_TIME:
         return sign_in_time_check(word, error) ? g_strdup(word) : NULL;
     case AGENT_COMMAND:
+    case AGENT_ACP_COMMAND:
         return host_expand(word);
     default:
         return g_strdup(word);
@@ -136,7 +164,7 @@ static char *word_settle(AgentKey key, const char *word, GError **error) {
 }
 
 static bool value_assign(GPtrArray *list, AgentKey key, const char *value, GError **error) {
-    bool whole = key == AGENT_DESCRIPTION || key == AGENT_INSTALL || key == AGENT_PREPARE;
+    bool whole = key == AGENT_DESCRIPTION || key == AGENT_INSTALL || key == AGENT_ACP_INSTALL || key == AGENT_PREPARE;
     g_autoptr(GPtrArray) words = whole ? list_new() : ini_words(value, error);
     if (!words)
         return false;
@@ -146,7 +174,9 @@ static bool value_assign(GPtrArray *list, AgentKey key, const char *value, GErro
         list_add(list, value);
     if (key < AGENT_ARGUMENTS && words->len > 1)
         return error_set(error, ERROR_INVALID, "%s= takes one word: quote it if it has spaces%s", keys[key],
-                         key == AGENT_COMMAND ? ", and put the rest in Arguments=" : "");
+                         key == AGENT_COMMAND       ? ", and put the rest in Arguments="
+                         : key == AGENT_ACP_COMMAND ? ", and put the rest in AcpArguments="
+                                                    : "");
     if (list->len + words->len > WORDS_LIMIT)
         return error_set(error, ERROR_LIMIT, "%s= can have at most %d words", keys[key], WORDS_LIMIT);
     for (const char *const *word = list_strv(words); *word; word++) {
@@ -210,6 +240,10 @@ static bool file_load(Loader *loader, const char *name, GError **error) {
     return entries != NULL;
 }
 
+static bool command_is_valid(const char *command) {
+    return command && *command && (command[0] == '/' || !strchr(command, '/'));
+}
+
 bool agent_load(Agent *agent, const char *name, GPtrArray *untrusted, GError **error) {
     g_autoptr(GPtrArray) open = list_new();
     g_autoptr(GPtrArray) loaded = list_new();
@@ -218,11 +252,36 @@ bool agent_load(Agent *agent, const char *name, GPtrArray *untrusted, GError **e
         agent->words[key] = list_new();
     if (!file_load(&(Loader){agent, untrusted, open, loaded}, name, error))
         return false;
-    const char *command = agent_word(agent, AGENT_COMMAND);
-    if (command && *command && (command[0] == '/' || !strchr(command, '/')))
+    if (command_is_valid(agent_word(agent, AGENT_COMMAND)))
         return true;
     error_format(error, ERROR_INVALID, "an agent needs Command= with a program's name or absolute path, or Extends=");
     return ini_blame(error, loaded->pdata[0], 1);
+}
+
+static void words_replace(Agent *agent, AgentKey key, AgentKey source) {
+    g_ptr_array_unref(agent->words[key]);
+    agent->words[key] = list_from(agent_words(agent, source));
+}
+
+bool agent_switch_to_acp(Agent *agent, GError **error) {
+    const char *adapter = agent_word(agent, AGENT_ACP_COMMAND);
+    if (!adapter && !agent_word(agent, AGENT_ACP_ARGUMENTS))
+        return error_set(
+            error, ERROR_UNSUPPORTED,
+            "the file of the agent '%s' doesn't say how it speaks ACP: add AcpCommand= or AcpArguments=", agent->name);
+    if (adapter && !command_is_valid(adapter))
+        return error_set(error, ERROR_INVALID,
+                         "AcpCommand= of the agent '%s' must be a program's name or absolute path", agent->name);
+    words_replace(agent, AGENT_ARGUMENTS, AGENT_ACP_ARGUMENTS);
+    if (!adapter)
+        return true;
+    agent->is_adapter = true;
+    words_replace(agent, AGENT_COMMAND, AGENT_ACP_COMMAND);
+    words_replace(agent, AGENT_INSTALL, AGENT_ACP_INSTALL);
+    /* These are meant for the agent's own program. */
+    g_ptr_array_set_size(agent->words[AGENT_OPTIONAL_FLAGS], 0);
+    g_ptr_array_set_size(agent->words[AGENT_SECRET_ARGUMENTS], 0);
+    return true;
 }
 
 void agent_clear(Agent *agent) {

@@ -13,6 +13,9 @@ typedef enum {
     AGENT_SIGN_IN_TIME,
     AGENT_SECRET_VARIABLE,
     AGENT_PASTE,
+    AGENT_ACP_COMMAND,
+    AGENT_ACP_INSTALL,
+    AGENT_ACP_MODE,
     /* These add up. */
     AGENT_ARGUMENTS,
     AGENT_ENVIRONMENT,
@@ -30,16 +33,22 @@ typedef enum {
     AGENT_SETTINGS,
     AGENT_SERVER_SETTINGS,
     AGENT_SETTINGS_OMIT,
+    AGENT_ACP_ARGUMENTS,
+    AGENT_ACP_ENVIRONMENT,
+    AGENT_ACP_SECRET_ENVIRONMENT,
     AGENT_KEYS,
 } AgentKey;
 
 typedef struct {
     const char *name;
+    bool is_adapter;              /* its command is not the agent, but a program that speaks ACP for it */
     GPtrArray *words[AGENT_KEYS]; /* checked, with paths absolute and rules in their one spelling */
 } Agent;
 
 /* Refuses a file in one of the untrusted folders. */
 bool agent_load(Agent *agent, const char *name, GPtrArray *untrusted, GError **error);
+/* Makes its command and arguments those that speak the Agent Client Protocol. */
+bool agent_switch_to_acp(Agent *agent, GError **error);
 void agent_clear(Agent *agent);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Agent, agent_clear)
 const char *const *agent_words(const Agent *agent, AgentKey key);

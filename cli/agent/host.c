@@ -39,7 +39,7 @@ static char *real_path(const char *given) {
 
 char *host_workspace(const Arguments *arguments) {
     const char *given = arguments_value(arguments, OPTION_WORKSPACE);
-    return real_path(given ? given : ".");
+    return arguments_flag(arguments, OPTION_NO_WORKSPACE) ? NULL : real_path(given ? given : ".");
 }
 
 /* As for templates: a sandbox that was given the whole home has been trusted with the user's settings already. */

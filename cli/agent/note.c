@@ -1,10 +1,13 @@
 #include "cli/agent/note.h"
 
 #include "common/client/print.h"
+#include "common/protocol/layout.h"
 
 static const char *workspace_explain(const char *mode) {
     if (str_equal(mode, "review"))
         return "You work on a copy of it, and the user reviews your changes before they apply.";
+    if (str_equal(mode, "none"))
+        return "It is the sandbox's own folder, and holds none of the user's files.";
     return str_equal(mode, "read-only") ? "It is read-only." : "Your changes there are the user's real files.";
 }
 
@@ -37,6 +40,6 @@ char *note_write(GVariant *sandbox) {
         "`sandboxctl allow %s HOST` outside; it takes effect at once. Likewise `sandboxctl mount %s PATH` shares a "
         "folder, and `sandboxctl publish %s PORT` lets them open your server. You cannot run sandboxctl yourself.\n\n"
         "A key in your environment may be a placeholder. Use it as usual: it works on its own service's hosts.\n",
-        name, workspace, workspace_explain(dict_string(sandbox, "workspace-mode")), root_explain(sandbox),
-        network_explain(dict_string(sandbox, "network")), name, name, name);
+        name, *workspace ? workspace : OWN_WORKSPACE, workspace_explain(dict_string(sandbox, "workspace-mode")),
+        root_explain(sandbox), network_explain(dict_string(sandbox, "network")), name, name, name);
 }

@@ -175,9 +175,10 @@ bool program_provide(Launch *launch, GError **error) {
         return true;
     }
     if (!on_host)
-        return error_set(error, ERROR_NOT_FOUND, "%s is not installed: there is no program '%s' on your PATH%s%s%s",
-                         agent_title(&launch->agent), command, has_image ? ", or in the sandbox's own root" : "",
-                         install ? ". To install it: " : "", install ? install : "");
+        return error_set(error, ERROR_NOT_FOUND, "%s%s is not installed: there is no program '%s' on your PATH%s%s%s",
+                         launch->agent.is_adapter ? "the ACP adapter for " : "", agent_title(&launch->agent), command,
+                         has_image ? ", or in the sandbox's own root" : "", install ? ". To install it: " : "",
+                         install ? install : "");
     if (has_image)
         return program_bring(launch, &program, error);
     char *path = program_share(launch, &program, error);

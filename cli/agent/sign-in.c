@@ -32,8 +32,7 @@ struct SignIn {
     Callback callback;
 };
 
-/* Nothing that a terminal obeys, or that a browser could read otherwise than we do. */
-static GUri *url_parse(const char *url) {
+GUri *sign_in_parse_url(const char *url) {
     if (!g_str_has_prefix(url, "https://") ||
         url[strspn(url, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~:/?#[]@!$&()*+,;=%")])
         return NULL;
@@ -76,7 +75,7 @@ static void secret_warn(const SignIn *sign_in) {
 static bool url_offer(SignIn *sign_in, const char *url, bool can_ask) {
     const char *name = dict_string(sign_in->sandbox, "name");
     const char *span = agent_word(sign_in->agent, AGENT_SIGN_IN_TIME);
-    g_autoptr(GUri) uri = url_parse(url);
+    g_autoptr(GUri) uri = sign_in_parse_url(url);
     if (!uri) {
         g_autofree char *shown = text_quote(url);
         print_message("the sandbox '%s' asked to open %s, which is not a plain https address", name, shown);
@@ -126,8 +125,9 @@ static bool sign_in_attend(SessionAside *aside) {
 SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untrusted, GPtrArray *env, GError **error) {
     g_autoptr(SignIn) sign_in = g_new(SignIn, 1);
     g_autofree char *name = g_uuid_string_random();
-    *sign_in = (SignIn){{-1, sign_in_attend}, agent, sandbox, untrusted, .control = -1, .heard = g_string_new(NULL),
-                        .callback.lease = -1};
+    *sign_in = (SignIn){
+        {-1, sign_in_attend}, agent, g_variant_ref(sandbox), untrusted, .control = -1, .heard = g_string_new(NULL),
+        .callback.lease = -1};
     g_autoptr(GVariant) listener = sandbox_call(sandbox, "Exec", value_bytes_list(STRV(FILES_INSIDE, "browser", name)),
                                                 NULL, &sign_in->fds, error);
     if (!listener)
@@ -156,5 +156,6 @@ void sign_in_end(SignIn *sign_in) {
         poll(&(struct pollfd){.fd = sign_in->control, .events = POLLRDHUP}, 1, 2 * SECONDS / MSEC);
     fd_close(&sign_in->control);
     g_string_free(sign_in->heard, true);
+    g_variant_unref(sign_in->sandbox);
     g_free(sign_in);
 }

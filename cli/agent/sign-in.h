@@ -10,3 +10,5 @@ SignIn *sign_in_start(const Agent *agent, GVariant *sandbox, GPtrArray *untruste
 /* Returns once no port is forwarded. */
 void sign_in_end(SignIn *sign_in);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SignIn, sign_in_end)
+/* NULL unless it is a plain https address: nothing that a terminal obeys, or that a browser could read otherwise. */
+GUri *sign_in_parse_url(const char *url);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 
+#define MESSAGE_MIB 4
 #define CALLS_LIMIT 32
 /* Each fork has resource limits of its own. */
 #define FORKS_LIMIT 16
@@ -158,6 +159,9 @@ static void request_handle(void *data, const char *method, json_object *id, json
         legacy_handle(server, method, id, params);
 }
 
+/* Unlike plain JSON-RPC, MCP has no null ID. */
+static const RpcRole ROLE = {.handle = request_handle, .message_mib = MESSAGE_MIB, .omits_null_id = true};
+
 /* Returns what the model learns of it. */
 static GVariant *fork_adopt(Server *server, GVariant *report) {
     g_autoptr(GVariant) made = dict_child(report, "fork");
@@ -197,7 +201,7 @@ int verb_mcp(const Arguments *arguments, GError **error) {
     g_auto(Server) server = {.sandboxes = dicts_new(),
                              .calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_free),
                              .subscriptions = subscriptions_new()};
-    g_autoptr(GVariant) sandbox = rpc_open(&server.rpc, request_handle, &server, error)
+    g_autoptr(GVariant) sandbox = rpc_open(&server.rpc, &ROLE, &server, error)
                                       ? sandbox_create(arguments, creation_options(arguments, false), NULL, error)
                                       : NULL;
     if (!sandbox)

@@ -3,7 +3,8 @@
  * at once. */
 #pragma once
 
-#include "cli/mcp/rpc.h"
+#include "cli/mcp/tools.h"
+#include "cli/rpc.h"
 
 /* The keys of _meta that the specification defines begin with this. */
 #define META_PREFIX "io.modelcontextprotocol/"

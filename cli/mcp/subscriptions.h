@@ -2,7 +2,7 @@
  * a client may take its end as a reason to listen again. */
 #pragma once
 
-#include "cli/mcp/rpc.h"
+#include "cli/rpc.h"
 
 /* The IDs of the requests that are open. */
 GPtrArray *subscriptions_new(void);

@@ -1,11 +1,7 @@
 /* The tools of `sandboxctl mcp`. One table gives both their schemas and the checks of their arguments. */
 #pragma once
 
-#include "common/base/dict.h"
-
-#include <json.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
+#include "cli/import/json.h"
 
 typedef enum {
     PARAMETER_WORD, /* text that can be a program's argument: not empty, and with no NUL */

@@ -1,5 +1,6 @@
 #include "cli/verbs/table.h"
 
+#include "cli/acp/acp.h"
 #include "cli/agent/agent.h"
 #include "cli/image/image.h"
 #include "cli/mcp/mcp.h"
@@ -164,6 +165,9 @@ static const Verb tool_verbs[] = {
     {"ssh-config", "", "Set ssh up, so that `ssh NAME.sandbox`, scp, rsync and editors work", NULL, 0, false,
      verb_ssh_config},
     {"ssh-proxy", "HOST", "Carry one connection for ssh, which runs this itself", NULL, 1, false, verb_ssh_proxy},
+    {"acp", "AGENT [NAME] [OPTION]... [-- ARGUMENT...]",
+     "Run a coding agent in a sandbox for an editor, such as Zed, on stdin and stdout", TAKES(CREATING, OPTION_SIGN_IN),
+     2, true, verb_acp},
     {"mcp", "[NAME] [OPTION]...", "Serve a sandbox's commands and files to an MCP client, on stdin and stdout",
      TAKES(CREATING), 1, false, verb_mcp},
     {"serve", "[--port N] [--template T] [--isolation I] | --env",

@@ -302,7 +302,7 @@ def test_project_picks_the_template_of_a_new_sandbox(alice):
     alice.write("project/go.mod", "")
     assert (template(), template("picked"), template("told", "--template", "c")) == ("base", "go", "c")
     alice.write("project/.sandbox.conf", "[Sandbox]\nExtends=rust\n")
-    assert template("untrusted") == "go"
+    assert (template("untrusted"), template("bare", "--no-workspace")) == ("go", "base")
     alice.ctl("trust", "--yes")
     assert template("trusted") == "rust"
 

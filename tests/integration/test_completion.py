@@ -10,7 +10,8 @@ SHELLS = {
     "fish": ("fish --no-config", f"source {PREFIX}/share/fish/vendor_completions.d/sandboxctl.fish")}
 TYPED = {"doct": "doctor", "stop gir": "giraffe", "start --template pyt": "python", "start --template=zeb": "zebra",
          "start --netw": "--network", "run --allow a.test:22 --network op": "open", "policy sugg": "suggest",
-         "policy show gir": "giraffe", "mount giraffe not": "notebook", "agent cla": "claude"}
+         "policy show gir": "giraffe", "mount giraffe not": "notebook", "agent cla": "claude",
+         "acp cod": "codex"}
 
 
 @pytest.mark.parametrize("name", SHELLS)
