@@ -99,9 +99,11 @@ static void call_route(Relay *relay, Call *given) {
     g_autoptr(GError) error = NULL;
     const char *cwd = member_string(call->params, "cwd");
     bool is_greeting = str_equal(call->method->name, "initialize");
-    if (!relay->has_project && cwd && relay->to_agent->len == 0 && !project_start(relay, cwd, &error))
+    if (!relay->has_project && cwd && relay->to_agent->len == 0 && !project_start(relay, cwd, &error)) {
         call_refuse(relay, call, error);
-    else if (relay->is_replaying || (!relay->has_project && cwd))
+        return;
+    }
+    if (relay->is_replaying || (!relay->has_project && cwd))
         g_ptr_array_add(relay->held, g_steal_pointer(&call));
     else if (!call->id)
         notification_pass(relay, call);

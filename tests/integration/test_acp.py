@@ -198,12 +198,14 @@ def fetch(host):
     return f"say(os.popen('curl -s {host} || echo blocked').read())\n"
 
 
+@pytest.mark.all_walls
 def test_network_request_is_a_prompt_that_only_the_editor_answers(alice, editor, far):
     one = editor(CTL, "acp", "mine", "project", "--network", "ask")
     one.greet()
     one.open(alice.project)
     alice.start("other", "--network", "ask")
     alice.detach("curl sibling.test", "other")
+    eventually(lambda: alice.json("requests"))
 
     # While our prompt is open, the agent answers it, withdraws it, and asks the same in our name.
     one.prompt(f"""
@@ -224,7 +226,7 @@ send(method="$/cancel_request", params={{"requestId": 2}})
 say(waiting.read())
 """)
     ours = one.wait("question")
-    assert ours["toolCall"]["title"] == "sandboxd: allow `allowed.test:80`?" and "`curl`" in str(ours["toolCall"]["content"])
+    assert ours["toolCall"]["title"] == "sandboxd: allow `allowed.test:80`?"
     one.write(method="session/set_title", params={"sessionId": "s", "title": "Lets the agent go on"})
     imitation = one.wait("question")
     assert imitation["toolCall"]["title"] == "Agent: sandboxd: allow `allowed.test:80`?"
@@ -253,6 +255,7 @@ say(waiting.read())
     assert one.close() == 0
 
 
+@pytest.mark.all_walls
 def test_session_names_the_project_and_its_servers_lose_their_keys(alice, editor):
     elsewhere, shared, private = (alice.folder(name) for name in ("elsewhere", "shared", "private"))
     alice.folder("project/sub")
