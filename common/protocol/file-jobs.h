@@ -21,9 +21,10 @@
  *
  * These fail in the same way, and are for `sandboxctl serve`:
  *
- *   store PATH          is replace, for frames on stdin: each has its length in four big-endian bytes, and the last is
- * empty describe PATH DEPTH is find, or with 0 stat, but with "MODE TARGET-MODE SIZE UID GID SECONDS NANOSECONDS" in
- * decimal events PATH REACH   is watch, for a "folder" or a "tree", with the further events rename and attribute
+ *   store FOLDER        is replace for many files. On stdin, each has a frame with its path from FOLDER, frames with
+ *                       its contents, and an empty one. A frame begins with its length, in four big-endian bytes.
+ *   describe PATH DEPTH is find, or with 0 stat, but gives "MODE TARGET-MODE SIZE UID GID SECONDS NANOS" in decimal
+ *   events PATH REACH   is watch, for a "folder" or a "tree", with the further events rename and attribute
  *   connect ADDRESS     prints a newline, and then joins stdin and stdout to a port on loopback, or the socket @NAME
  */
 #pragma once

@@ -188,8 +188,18 @@ bool job_replace(const char *path, const char *size, GError **error) {
     return contents_replace(path, input_copy, expected, error);
 }
 
-bool job_store(const char *path, GError **error) {
-    return contents_replace(path, frames_copy, 0, error);
+bool job_store(const char *folder, GError **error) {
+    for (guint32 length = 0; fread(&length, sizeof length, 1, stdin) == 1;) {
+        char given[PATH_MAX] = "";
+        if (GUINT32_FROM_BE(length) >= sizeof given)
+            return path_refuse(ENAMETOOLONG, "a path", "is too long", error);
+        if (fread(given, GUINT32_FROM_BE(length), 1, stdin) != 1)
+            return error_set(error, ERROR_FAILED, "a path did not arrive whole");
+        g_autofree char *path = g_canonicalize_filename(given, folder);
+        if (!contents_replace(path, frames_copy, 0, error))
+            return false;
+    }
+    return true;
 }
 
 static void entry_print(const char *folder, const char *name) {

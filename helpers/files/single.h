@@ -10,6 +10,6 @@ gint64 stream_copy(int from, int to);
 
 bool job_cat(const char *path, GError **error);
 bool job_write(const char *path, const char *size, GError **error);
-bool job_store(const char *path, GError **error);
+bool job_store(const char *folder, GError **error);
 bool job_replace(const char *path, const char *size, GError **error);
 bool job_list(const char *path, const char *offset, GError **error);

@@ -178,7 +178,10 @@ bool box_pause(Box *box, bool keep_processes, GError **error) {
 }
 
 bool box_kill(Box *box, GError **error) {
-    if (!sandbox_purge(box->sandbox, error))
+    box->is_going = true;
+    bool is_gone = sandbox_purge(box->sandbox, error);
+    box->is_going = false;
+    if (!is_gone)
         return false;
     box_note(box, NULL);
     return true;
@@ -196,14 +199,18 @@ bool box_refresh(Box *box, GError **error) {
     return box_load(box, error);
 }
 
-bool box_reach(Box *box, GError **error) {
+bool box_find(Box *box, GError **error) {
     g_autoptr(GError) failure = NULL;
     if (!box_refresh(box, &failure))
         return error_is(failure, ERROR_NOT_FOUND) ? failure_set_gone(error, box->id) : error_move(error, &failure);
+    return true;
+}
+
+bool box_wake(Box *box, GError **error) {
     if (!box_is_paused(box))
         return true;
     if (!label_is(box->sandbox, LABEL_AUTO_RESUME, "yes"))
-        return failure_set_gone(error, box->id);
+        return failure_set_paused(error, box->id);
     return box_run(box, label_number(box->sandbox, LABEL_TIMEOUT), error);
 }
 

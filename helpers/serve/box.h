@@ -10,6 +10,7 @@
 #define LABEL_SANDBOX LABEL_PREFIX "sandbox"
 #define LABEL_SNAPSHOT LABEL_PREFIX "snapshot"
 #define LABEL_TEMPLATE LABEL_PREFIX "template"
+#define LABEL_SERVER LABEL_PREFIX "server"         /* the options of the server that made it */
 #define LABEL_STATE LABEL_PREFIX "state"           /* "running" or "paused" */
 #define LABEL_ENDS LABEL_PREFIX "ends"             /* in Unix seconds */
 #define LABEL_TIMEOUT LABEL_PREFIX "timeout"       /* the last one, in seconds */
@@ -25,6 +26,7 @@ typedef struct {
     FiberLock lock;       /* for each change of its state, and to read that and act on it */
     GVariant *sandbox;    /* its name, path and labels; NULL if it doesn't exist */
     GHashTable *watchers; /* those that are polled, which go with it; NULL until the first */
+    bool is_going;        /* it is being removed */
 } Box;
 
 /* Whether or not the sandbox exists. */
@@ -46,8 +48,10 @@ void boxes_watch(void);
 bool box_load(Box *box, GError **error);
 /* The same, and applies a timeout that has passed. */
 bool box_refresh(Box *box, GError **error);
-/* The same, for a call to the sandbox itself, which a paused one takes only with LABEL_AUTO_RESUME. */
-bool box_reach(Box *box, GError **error);
+/* The same for a call to the sandbox itself, where a missing one is a 502. */
+bool box_find(Box *box, GError **error);
+/* A paused one takes such a call only with LABEL_AUTO_RESUME. */
+bool box_wake(Box *box, GError **error);
 bool box_is_paused(const Box *box);
 /* Starts or resumes it if need be, and gives it that many seconds from now. */
 bool box_run(Box *box, guint64 timeout, GError **error);

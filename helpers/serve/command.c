@@ -17,6 +17,10 @@ static GVariant *exec_call(Box *box, const char *const *argv, GVariant *options,
     GVariant *process = sandbox ? sandbox_call(sandbox, "Exec", value_bytes_list(argv), options, fds, &failure) : NULL;
     if (!sandbox || error_is(failure, ERROR_NOT_FOUND))
         failure_set_gone(error, box->id);
+    else if (failure && strstr(failure->message, "--root needs"))
+        failure_format(
+            error, 400,
+            "this sandbox has no root: name an image as its template, or give `sandboxctl serve` an --isolation");
     else if (failure)
         error_move(error, &failure);
     return process;

@@ -25,10 +25,12 @@ static const Member create_members[] = {{"templateID", json_type_string},
 
 static const char *server_template = "base";
 static const char *server_isolation;
+static char *server_options;
 
 void create_configure(const char *template, const char *isolation) {
     server_template = template ? template : server_template;
     server_isolation = isolation;
+    server_options = g_strconcat("--template ", server_template, isolation ? " --isolation " : NULL, isolation, NULL);
 }
 
 /* Sets found to the entry of that name in one of the manager's lists, if there is one. */
@@ -86,7 +88,7 @@ static void label_add(GPtrArray *labels, const char *label, const char *value) {
     g_ptr_array_add(labels, g_strconcat(label, "=", value, NULL));
 }
 
-static bool wishes_read(Wishes *wishes, const Box *box, json_object *request, GError **error) {
+static bool wishes_read(Wishes *wishes, json_object *request, GError **error) {
     if (!members_check(request, create_members, error) || !timeout_read(request, &wishes->timeout, error))
         return false;
     if (!member_assignments(request, "envVars", wishes->env, error))
@@ -101,7 +103,7 @@ static bool wishes_read(Wishes *wishes, const Box *box, json_object *request, GE
     const char *pause = member_flag(request, "autoPauseMemory", true) ? "pause" : "stop";
     bool resumes = member_flag(member_get(request, "autoResume"), "enabled", false);
     bool is_public = member_flag(member_get(request, "network"), "allowPublicTraffic", true);
-    label_add(wishes->labels, LABEL_SANDBOX, box->id);
+    label_add(wishes->labels, LABEL_SERVER, server_options);
     label_add(wishes->labels, LABEL_TEMPLATE, wishes->template_id);
     label_add(wishes->labels, LABEL_ON_TIMEOUT, wishes->is_kept ? pause : "kill");
     label_add(wishes->labels, LABEL_AUTO_RESUME, resumes ? "yes" : "no");
@@ -150,6 +152,12 @@ static GVariant *sandbox_make(const Box *box, const Wishes *wishes, GError **err
 /* labels has what differs from the parent's. */
 static GVariant *sandbox_fork(const Box *box, GVariant *parent, const char *snapshot, GPtrArray *labels,
                               GError **error) {
+    /* A fork has its parent's network and wall. */
+    if (!label_is(parent, LABEL_SERVER, server_options)) {
+        error_format(error, ERROR_DENIED, "that was made by `sandboxctl serve %s`, and only such a server can copy it",
+                     label_get(parent, LABEL_SERVER));
+        return NULL;
+    }
     GVariant *options = dict_new("name", value_text(box->id), "label", value_text(snapshot), "set-label",
                                  value_texts(list_strv(labels)), NULL);
     g_autoptr(GVariant) result = sandbox_call(parent, "Fork", NULL, options, NULL, error);
@@ -157,9 +165,12 @@ static GVariant *sandbox_fork(const Box *box, GVariant *parent, const char *snap
     return forks ? g_variant_ref(forks->pdata[0]) : NULL;
 }
 
-/* Either the sandbox ends up running with its timeout, or it goes. */
+/* Either the sandbox ends up running with its timeout, or it goes. Clients reach it only once it is narrowed. */
 static bool sandbox_finish(Box *box, GVariant *sandbox, const Wishes *wishes, bool is_timed, GError **error) {
     bool is_ready = !wishes->narrowing.allowed || narrowing_apply(&wishes->narrowing, sandbox, error);
+    g_autofree char *label = g_strconcat(LABEL_SANDBOX "=", box->id, NULL);
+    if (is_ready)
+        is_ready = sandbox_tell(sandbox, "Set", dict_new("label", value_texts(STRV(label)), NULL), error);
     if (is_ready)
         is_ready = box_load(box, error);
     if (is_ready && !is_timed)
@@ -173,9 +184,8 @@ static bool snapshot_restore(Box *box, GVariant *snapshot, const Wishes *wishes,
     g_autoptr(GVariant) sandbox = sandbox_fork(box, snapshot, NULL, wishes->labels, error);
     if (!sandbox)
         return false;
-    GVariant *options = dict_new("env", value_bytes_list(list_strv(wishes->env)), NULL);
-    g_autoptr(GVariant) held = g_variant_ref_sink(options);
-    if (wishes->env->len > 0 && !sandbox_tell(sandbox, "Set", held, error)) {
+    if (wishes->env->len > 0 &&
+        !sandbox_tell(sandbox, "Set", dict_new("env", value_bytes_list(list_strv(wishes->env)), NULL), error)) {
         sandbox_purge(sandbox, NULL);
         return false;
     }
@@ -184,7 +194,7 @@ static bool snapshot_restore(Box *box, GVariant *snapshot, const Wishes *wishes,
 
 bool create_run(Box *box, json_object *request, GError **error) {
     g_auto(Wishes) wishes = {.labels = list_new(), .env = list_new()};
-    if (!wishes_read(&wishes, box, request, error))
+    if (!wishes_read(&wishes, request, error))
         return false;
     g_autoptr(GVariant) snapshot = NULL;
     if (!g_strv_contains(DEFAULT_IDS, wishes.template_id) && !snapshot_find(wishes.template_id, &snapshot, error))
@@ -199,7 +209,6 @@ bool create_run(Box *box, json_object *request, GError **error) {
 
 bool create_fork(Box *box, GVariant *parent, const char *label, guint64 timeout, GError **error) {
     g_auto(Wishes) wishes = {.timeout = timeout, .labels = list_new(), .env = list_new()};
-    label_add(wishes.labels, LABEL_SANDBOX, box->id);
     g_autoptr(GVariant) sandbox = sandbox_fork(box, parent, label, wishes.labels, error);
     return sandbox && sandbox_finish(box, sandbox, &wishes, false, error);
 }

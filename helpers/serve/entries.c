@@ -4,6 +4,8 @@
 
 #include <sys/stat.h>
 
+#define ENTRIES_LIMIT 100000
+
 enum {
     FIELD_MODE,
     FIELD_TARGET_MODE,
@@ -58,13 +60,17 @@ static json_object *entries_read(const Call *call, const char *path, gint64 dept
     g_autoptr(GString) output = g_string_new(NULL);
     if (!job_call(call, STRV("describe", path, levels), output, error))
         return NULL;
-    json_object *entries = json_object_new_array();
+    g_autoptr(json_object) entries = json_object_new_array();
     for (const char *record = output->str, *end = record + output->len; record + strlen(record) < end;) {
         const char *target = record + strlen(record) + 1;
+        if (json_object_array_length(entries) >= (depth > 0 ? ENTRIES_LIMIT : 1)) {
+            failure_format(error, 413, "the listing has over %d entries: ask for less depth", ENTRIES_LIMIT);
+            return NULL;
+        }
         json_object_array_add(entries, entry_new(path, record, target));
         record = MIN(end, target + strlen(target) + 1);
     }
-    return entries;
+    return g_steal_pointer(&entries);
 }
 
 static json_object *entry_answer(const Call *call, const char *path, GError **error) {

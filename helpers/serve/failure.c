@@ -12,7 +12,11 @@ void failure_format(GError **error, unsigned status, const char *format, ...) {
 }
 
 bool failure_set_gone(GError **error, const char *sandbox) {
-    return failure_set(error, 502, "the running sandbox %s was not found", sandbox);
+    return failure_set(error, 502, "the sandbox %s was not found", sandbox);
+}
+
+bool failure_set_paused(GError **error, const char *sandbox) {
+    return failure_set(error, 502, "%s is paused, so a running sandbox was not found; connect to it first", sandbox);
 }
 
 unsigned failure_status(const GError *error) {

@@ -1,5 +1,6 @@
 #include "helpers/serve/listener.h"
 
+#include "common/client/print.h"
 #include "common/rules/address.h"
 #include "common/system/loopback.h"
 #include "helpers/serve/route.h"
@@ -8,6 +9,8 @@
 #include <systemd/sd-daemon.h>
 
 #define TABLE_LIMIT ((size_t)64 << 20)
+#define TLS_HANDSHAKE 22
+#define OPENING_PATIENCE (300 * SECONDS)
 #define STATE_LISTEN "0A"
 
 static void stranger_refuse(void *data) {
@@ -24,19 +27,30 @@ static void stranger_refuse(void *data) {
     waiting--;
 }
 
+/* Programs put https:// before getHost(), and libsoup would wait for that "request" to end. */
+static void owner_admit(void *data) {
+    auto_fd int client = GPOINTER_TO_INT(data);
+    char first = 0;
+    if (!fiber_wait_fd(client, POLLIN, deadline_in(OPENING_PATIENCE)) || recv(client, &first, 1, MSG_PEEK) != 1)
+        return;
+    if (first == TLS_HANDSHAKE) {
+        print_message("refused a connection with TLS: use http:// or ws:// for this server and its sandboxes' ports");
+        return;
+    }
+    setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    exchanges_serve(fd_steal(&client));
+}
+
 static void listener_main(void *data) {
     int listener = GPOINTER_TO_INT(data);
     while (fiber_wait_fd(listener, POLLIN, DEADLINE_NEVER)) {
         int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         uid_t uid = 0;
-        if (client < 0) {
-            fiber_sleep(errno == EAGAIN ? 0 : 100 * MSEC);
-        } else if (!loopback_find_peer(client, &uid) || uid != getuid()) {
-            fiber_spawn(stranger_refuse, GINT_TO_POINTER(client));
-        } else {
-            setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-            exchanges_serve(client);
-        }
+        bool is_owners = client >= 0 && loopback_find_peer(client, &uid) && uid == getuid();
+        if (client >= 0)
+            fiber_spawn(is_owners ? owner_admit : stranger_refuse, GINT_TO_POINTER(client));
+        else if (errno != EAGAIN)
+            fiber_sleep(100 * MSEC);
     }
 }
 

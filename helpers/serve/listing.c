@@ -100,10 +100,14 @@ static char *position_of(GVariant *sandbox) {
                            dict_string(sandbox, "name"));
 }
 
-static int position_compare(const void *a, const void *b, void *direction) {
+static int positions_compare(const char *first, const char *second, int direction) {
+    return direction > 0 ? strcmp(first, second) : strcmp(second, first);
+}
+
+static int age_compare(const void *a, const void *b, void *direction) {
     g_autofree char *first = position_of(*(GVariant *const *)a);
     g_autofree char *second = position_of(*(GVariant *const *)b);
-    return strcmp(first, second) * GPOINTER_TO_INT(direction);
+    return positions_compare(first, second, GPOINTER_TO_INT(direction));
 }
 
 /* Leaves only the page that the query asks for. */
@@ -116,10 +120,10 @@ static bool page_cut(Exchange *exchange, GPtrArray *sandboxes, GError **error) {
         return error_set(error, ERROR_INVALID, "the limit must be a number above 0");
     for (unsigned i = sandboxes->len; token && *token && i-- > 0;) {
         g_autofree char *position = position_of(sandboxes->pdata[i]);
-        if (strcmp(position, token) * direction < 0)
+        if (positions_compare(position, token, direction) < 0)
             g_ptr_array_remove_index(sandboxes, i);
     }
-    g_ptr_array_sort_with_data(sandboxes, position_compare, GINT_TO_POINTER(direction));
+    g_ptr_array_sort_with_data(sandboxes, age_compare, GINT_TO_POINTER(direction));
     if (sandboxes->len <= limit)
         return true;
     g_autofree char *next = position_of(sandboxes->pdata[limit]);

@@ -87,7 +87,8 @@ static json_object *end_describe(const ExitLine *ending) {
 
 static void end_send(Process *process, const ExitLine *ending) {
     g_autoptr(GError) error = NULL;
-    if (ending->status < 0 || str_equal(ending->reason, "stopped"))
+    g_autoptr(Box) box = box_get(process->command.sandbox);
+    if (ending->status < 0 || (ending->status > 0 && (box->is_going || !box->sandbox)))
         failure_set_gone(&error, process->command.sandbox);
     else if (str_equal(ending->reason, "timeout"))
         failure_format(&error, 504, "the command timed out");

@@ -35,7 +35,7 @@ static bool token_is_given(const Exchange *exchange, const char *kind, const cha
 static Box *box_open(const char *id, GError **error) {
     g_autoptr(Box) box = box_get(id);
     g_autoptr(FiberLock) held = fiber_lock(&box->lock);
-    return box_reach(box, error) ? box_ref(box) : NULL;
+    return box_find(box, error) && box_wake(box, error) ? box_ref(box) : NULL;
 }
 
 /* The user's own pages and the sandbox's may use its ports. Those of the web and of other sandboxes may not. */
@@ -54,10 +54,11 @@ static bool port_serve(Exchange *exchange, const char *id, guint16 port, GError 
         return failure_set(error, 403, "only pages from localhost, and the sandbox's own, can use its ports");
     g_autoptr(Box) box = box_get(id);
     g_autoptr(FiberLock) held = fiber_lock(&box->lock);
-    if (box_load(box, NULL) && label_is(box->sandbox, LABEL_PRIVATE, "yes") &&
-        !token_is_given(exchange, TOKEN_TRAFFIC, id))
+    if (!box_find(box, error))
+        return false;
+    if (label_is(box->sandbox, LABEL_PRIVATE, "yes") && !token_is_given(exchange, TOKEN_TRAFFIC, id))
         return failure_set(error, 403, "the sandbox's ports need the header E2B-Traffic-Access-Token");
-    if (!box_reach(box, error))
+    if (!box_wake(box, error))
         return false;
     fiber_unlock(g_steal_pointer(&held));
     return proxy_serve(exchange, box, port, error);

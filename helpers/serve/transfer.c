@@ -5,6 +5,7 @@
 #include "helpers/serve/key.h"
 #include "helpers/serve/multipart.h"
 
+#define FILES_LIMIT 100000
 #define UPLOAD_LIMIT ((guint64)16 << 30)
 
 bool transfer_download(Exchange *exchange, Box *box, GError **error) {
@@ -35,7 +36,7 @@ bool transfer_download(Exchange *exchange, Box *box, GError **error) {
 typedef struct {
     Exchange *exchange;
     Box *box;
-    Command command;      /* for the file that is arriving */
+    Command command;      /* that stores the files */
     guint64 size;         /* of all files so far */
     json_object *written; /* describes them */
 } Upload;
@@ -53,22 +54,28 @@ static bool size_check(guint64 size, GError **error) {
     return true;
 }
 
+/* An empty one ends a file. */
+static bool frame_send(Upload *upload, const void *data, size_t size, GError **error) {
+    Command *command = &upload->command;
+    guint32 length = GUINT32_TO_BE((guint32)size);
+    if (fd_send(command->in, &length, sizeof length, command->client) &&
+        fd_send(command->in, data, size, command->client))
+        return true;
+    if (command_finish(command, NULL, error))
+        failure_format(error, 500, "the sandbox took only a part of the upload");
+    return false;
+}
+
 static bool file_begin(Upload *upload, const char *given, GError **error) {
     if (!given || !*given)
         return failure_set(error, 400, "the upload names no path");
+    if (json_object_array_length(upload->written) >= FILES_LIMIT)
+        return failure_set(error, 413, "an upload can have at most %d files", FILES_LIMIT);
     g_autofree char *path = path_resolve(given);
     g_autofree char *name = g_path_get_basename(path);
     json_object_array_add(upload->written, object_new("name", string_new(name), "type", string_new("file"), "path",
                                                       string_new(path), NULL));
-    command_clear(&upload->command);
-    return job_start(&upload->command, upload->box, exchange_parameter(upload->exchange, "username"),
-                     STRV("store", path), upload->exchange->client, error);
-}
-
-static bool frame_send(Command *command, const void *data, size_t size) {
-    guint32 length = GUINT32_TO_BE((guint32)size);
-    return fd_send(command->in, &length, sizeof length, command->client) &&
-           fd_send(command->in, data, size, command->client);
+    return frame_send(upload, path, strlen(path), error);
 }
 
 static bool file_write(void *context, const void *data, size_t size, GError **error) {
@@ -76,16 +83,11 @@ static bool file_write(void *context, const void *data, size_t size, GError **er
     upload->size += size;
     if (!size_check(upload->size, error))
         return false;
-    if (size == 0 || frame_send(&upload->command, data, size))
-        return true;
-    if (command_finish(&upload->command, NULL, error))
-        failure_format(error, 500, "the sandbox took only a part of the file");
-    return false;
+    return size == 0 || frame_send(upload, data, size, error);
 }
 
 static bool file_end(Upload *upload, GError **error) {
-    frame_send(&upload->command, "", 0);
-    return command_finish(&upload->command, NULL, error);
+    return frame_send(upload, "", 0, error);
 }
 
 static bool plain_upload(Upload *upload, GError **error) {
@@ -172,7 +174,10 @@ bool transfer_upload(Exchange *exchange, Box *box, GError **error) {
     g_auto(Upload) upload = {exchange, box, COMMAND_NONE, 0, json_object_new_array()};
     if (!size_check((guint64)soup_message_headers_get_content_length(exchange->headers), error))
         return false;
-    if (!body_upload(&upload, error))
+    const char *user = exchange_parameter(exchange, "username");
+    if (!job_start(&upload.command, box, user, STRV("store", BOX_HOME), exchange->client, error))
+        return false;
+    if (!body_upload(&upload, error) || !command_finish(&upload.command, NULL, error))
         return false;
     return exchange_reply_json(exchange, 200, json_object_get(upload.written));
 }

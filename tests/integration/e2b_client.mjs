@@ -61,7 +61,7 @@ const jobs = {
 
     const doomed = await box.commands.run("sleep 1000", { ...patient, background: true });
     assert.deepEqual([await box.kill(), await box.kill(), await box.isRunning()], [true, false, false]);
-    await assert.rejects(doomed.wait());
+    await assert.rejects(doomed.wait(), e2b.TimeoutError);
     await assert.rejects(Sandbox.connect(box.sandboxId), e2b.NotFoundError);
     await other.setTimeout(1000);
     await eventually(async () => (await ids()).length === 0);
@@ -104,7 +104,8 @@ const jobs = {
     assert.equal((await sh(box, "head -c 5000000 /dev/zero | tr '\\0' x")).length, 5_000_000);
     await assert.rejects(sh(box, "echo out; echo err >&2; exit 3"), { exitCode: 3, stdout: "out\n", stderr: "err\n" });
     await assert.rejects(sh(box, "true", { cwd: "/missing" }), /missing: no such folder/);
-    await assert.rejects(sh(box, "true", { user: "root" }), /a root of its own/);
+    const root = await sh(box, "id -u", { user: "root" }).catch(String);
+    assert.match(root, process.env.WALL === "namespaces" ? /has no root: name an image/ : /^0\n$/);
     await assert.rejects(sh(box, "true", { user: "other" }), /only the users/);
     await assert.rejects(sh(box, "exec sleep 1001", { timeoutMs: 500 }), e2b.TimeoutError);
     await eventually(async () => (await box.commands.list()).length === 0);

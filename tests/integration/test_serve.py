@@ -41,8 +41,10 @@ def test_sdk_manages_sandboxes(alice, serve, node, sdk):
 
 @pytest.mark.all_walls
 @pytest.mark.parametrize("sdk", [pytest.param("e2b", marks=pytest.mark.every_release), "e2b-old"])
-def test_sdk_uses_commands_files_and_ports(serve, node, sdk):
-    serve().jobs(sdk, "commands", "files", "ports")
+def test_sdk_uses_commands_files_and_ports(serve, node, sdk, wall):
+    server = serve("--isolation", wall)
+    server.env["WALL"] = wall
+    server.jobs(sdk, "commands", "files", "ports")
 
 
 @pytest.mark.heavy
@@ -108,6 +110,35 @@ def test_client_can_only_narrow_the_network(alice, far, serve):
     assert server.api("/sandboxes", only("10.0.0.1"))[0] == 403
 
 
+def test_narrowing_lifts_no_restriction(alice, serve):
+    def narrowed(*hosts, denied=()):
+        return server.api("/sandboxes", {"network": {"denyOut": ["0.0.0.0/0", *denied], "allowOut": hosts}})
+
+    def verdict(reply, target):
+        return alice.json("policy", "check", reply[1]["sandboxID"], target, status=None)["verdict"]
+    alice.ctl("secret", "set", "both", "--host", "one.test", "--host", "two.test", "--env", "BOTH", input="dummy-secret-value")
+    alice.template("served", """[Sandbox]
+        Allow=api.asked.test *.denied.test *.wide.test one.test "GET *.read.test/**"
+        Ask="POST *.asked.test/**"
+        Deny=*.denied.test
+        HostPort=5432
+        Secret=both
+        """)
+    server = serve("--template", "served")
+    kept = narrowed("api.asked.test", "a.denied.test", "*.wide.test", denied=["b.wide.test"])
+    assert [verdict(kept, target) for target in ("GET api.asked.test/", "POST api.asked.test/")] == ["allow", "ask"]
+    assert [verdict(kept, f"{host}.test:443") for host in ("a.wide", "b.wide", "a.denied")] == ["allow", "deny", "deny"]
+    assert narrowed("one.test")[0] == narrowed("a.read.test")[0] == 403
+    assert alice.json("status", narrowed("one.test", "two.test")[1]["sandboxID"])["secrets"] == ["both"]
+    whole, offline = (alice.json("status", server.create(allow_internet_access=wish)["sandboxID"]) for wish in (True, False))
+    assert whole["host_ports"] and not offline["host_ports"] and not offline["secrets"]
+
+    snapshot = server.api(f"/sandboxes/{whole['name']}/snapshots", {})[1]["snapshotID"]
+    server.create(templateID=snapshot)
+    status, reply = serve().api("/sandboxes", {"templateID": snapshot})
+    assert status == 403 and "serve --template served" in reply["message"]
+
+
 def test_template_id_names_an_image_with_root(alice, serve):
     import_image(alice, "tiny", busybox_root())
     server = serve()
@@ -133,6 +164,7 @@ def test_bad_requests_are_refused_and_lose_nothing(alice, serve):
     assert server.api("/sandboxes", None, *announced)[0] == server.inside(sandbox, "/files?path=a", *announced)[0] == 413
     assert server.api("/sandboxes", None, "-X", "POST", "-T", "/dev/zero")[0] == 413
     assert server.curl("/sandboxes", "-X", "POST", "-T", "/dev/zero")[0] == 401
+    alice.run("curl", f"https://{server.env['E2B_DOMAIN']}", status=35)
 
     assert server.inside(sandbox, "/files?path=kept", "--data", "whole")[0] == 200
     form = ["-H", "Content-Type: multipart/form-data; boundary=b", "--data-binary",
