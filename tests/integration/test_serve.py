@@ -116,7 +116,7 @@ def test_narrowing_lifts_no_restriction(alice, serve):
 
     def verdict(reply, target):
         return alice.json("policy", "check", reply[1]["sandboxID"], target, status=None)["verdict"]
-    alice.ctl("secret", "set", "both", "--host", "one.test", "--host", "two.test", "--env", "BOTH", input="dummy-secret-value")
+    alice.ctl("secret", "set", "both", "--host", "one.test", "--host", "two.test", "--env", "BOTH", input="dummy-secret")
     alice.template("served", """[Sandbox]
         Allow=api.asked.test *.denied.test *.wide.test one.test "GET *.read.test/**"
         Ask="POST *.asked.test/**"
