@@ -165,7 +165,7 @@ const jobs = {
     assert(data.equals(await files.read("big", { format: "bytes" })));
     await assert.rejects(files.read("missing"), e2b.NotFoundError);
     await assert.rejects(files.read("deep"), /is a folder/);
-    await assert.rejects(files.write("/usr/new", new Blob([data])), /Read-only/);
+    await assert.rejects(files.write("/usr/new", new Blob([data])), /403: cannot write '.usr.new'/);
 
     assert.deepEqual([await files.makeDir("/workspace/b/c"), await files.makeDir("/workspace/b/c")], [true, false]);
     await sh(box, "ln -s a/ü.txt /workspace/link");
