@@ -14,7 +14,7 @@ void display_clear(Display *display) {
 }
 
 /* A space, and nothing invisible: code such as vec![] still works when it is copied. */
-json_object *display_text(const char *text, size_t size) {
+json_object *display_text(const char *text, size_t size, bool may_be_joined) {
     g_autoptr(GString) shown = g_string_sized_new(size);
     for (size_t i = 0; i < size; i++) {
         if (text[i] == '[' && shown->len > 0 && shown->str[shown->len - 1] == '!')
@@ -22,6 +22,8 @@ json_object *display_text(const char *text, size_t size) {
         if (text[i])
             g_string_append_c(shown, text[i]);
     }
+    if (may_be_joined && g_str_has_suffix(shown->str, "!"))
+        g_string_append_c(shown, ' ');
     return json_object_new_string(shown->str);
 }
 
@@ -50,35 +52,47 @@ static bool stream_continue(Display *display, char *stream, bool ends_open) {
 }
 
 /* Editors differ in whether they join chunks by their kind alone, or by their message too. */
-static void chunk_follow(Display *display, json_object *session, json_object *update) {
+static bool chunk_follow(Display *display, json_object *session, json_object *update) {
     json_object *content = json_object_object_get(update, "content");
     json_object *kind = json_object_object_get(update, "sessionUpdate");
     json_object *message =
         json_object_object_get(update, member_exists(update, "compactionId") ? "compactionId" : "messageId");
     const char *text = member_string(content, "text");
-    if (!text || !*text)
-        return;
-    bool ends_open = g_str_has_suffix(text, "!");
+    if (!json_object_is_type(content, json_type_object) || str_equal(text, ""))
+        return false;
+    bool ends_open = text && g_str_has_suffix(text, "!");
     bool by_kind = stream_continue(display, key_of(session, kind, NULL), ends_open);
     bool by_message = message && stream_continue(display, key_of(session, kind, message), ends_open);
-    if ((by_kind || by_message) && *text == '[')
+    if ((by_kind || by_message) && text && *text == '[')
         member_prefix(content, "text", " ");
+    return (by_kind || by_message) && !text;
 }
 
 static char *call_key(json_object *call) {
     return key_of(json_object_object_get(call, "toolCallId"), NULL, NULL);
 }
 
-void display_follow(Display *display, json_object *params) {
-    json_object *update = json_object_object_get(params, "update");
+static void title_note(Display *display, json_object *update) {
     const char *title = member_string(update, "title");
-    chunk_follow(display, json_object_object_get(params, "sessionId"), update);
     if (!title || !member_exists(update, "toolCallId"))
         return;
     if (g_hash_table_size(display->titles) >= REMEMBERED_LIMIT)
         g_hash_table_remove_all(display->titles);
     g_hash_table_insert(display->titles, call_key(update),
                         g_utf8_make_valid(title, (gssize)strnlen(title, TITLE_LIMIT)));
+}
+
+json_object *display_follow(Display *display, json_object *params) {
+    json_object *update = json_object_object_get(params, "update");
+    title_note(display, update);
+    json_object *gap = NULL;
+    if (!chunk_follow(display, json_object_object_get(params, "sessionId"), update) ||
+        json_object_deep_copy(params, &gap, NULL) < 0)
+        return NULL;
+    json_object_object_add(
+        json_object_object_get(gap, "update"), "content",
+        object_new("type", json_object_new_string("text"), "text", json_object_new_string(" "), NULL));
+    return gap;
 }
 
 void display_mark(json_object *object, const char *key) {

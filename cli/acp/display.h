@@ -16,9 +16,10 @@ typedef struct {
 void display_init(Display *display);
 void display_clear(Display *display);
 /* A string in which Markdown finds no image, which an editor would fetch from outside the sandbox. */
-json_object *display_text(const char *text, size_t size);
+json_object *display_text(const char *text, size_t size, bool may_be_joined);
 /* Takes the params of session/update. It keeps an image from forming across two chunks, and notes titles. */
-void display_follow(Display *display, json_object *params);
+/* Returns the params of an update that has to go first, to keep a link from following a "!"; usually NULL. */
+json_object *display_follow(Display *display, json_object *params);
 /* Puts the agent's mark before the title of a tool call, which gets its earlier title if it has none. */
 void display_mark_tool_call(const Display *display, json_object *call);
 /* The same for any member that is a string. */

@@ -23,7 +23,9 @@ static void notification_pass(Relay *relay, const char *method, json_object *par
         calls_cancel(relay->to_editor, params, &relay->editor);
         return;
     }
-    display_follow(&relay->display, params);
+    json_object *gap = display_follow(&relay->display, params);
+    if (gap)
+        rpc_notify(&relay->editor, method, gap);
     /* Or it could take the mark off a question that is on the screen. */
     if (tool_call_is_asked(relay, update))
         display_mark_tool_call(&relay->display, update);
@@ -41,6 +43,9 @@ static void form_settle(const Relay *relay, json_object *params) {
     if (cause && cause->id)
         json_object_object_add(params, "requestId", json_object_get(cause->id));
     display_mark(params, "message");
+    json_object *schema = json_object_object_get(params, "requestedSchema");
+    if (member_string(schema, "title"))
+        display_mark(schema, "title");
 }
 
 static void question_pass(Relay *relay, const Method *method, json_object *id, json_object *params) {

@@ -64,7 +64,7 @@ static const struct {
     {"Update.compaction_summary_chunk", "compactionId! content!:Content"},
     {"Content", "type?"},
     {"Content.text", "text!:text"},
-    {"Content.image", "data! mimeType! uri:uri"},
+    {"Content.image", "data! mimeType!"},
     {"Content.audio", "data! mimeType!"},
     {"Content.resource_link", "uri!:uri name!:text title:text description:text mimeType size:number"},
     {"Content.resource", "resource!:Resource"},
@@ -132,7 +132,7 @@ static const struct {
     {"PermissionOption", "optionId! name!:text kind!"},
     {"Decision", "outcome!:Outcome"},
     {"Outcome", "outcome! optionId"},
-    {"Form", "mode!=form message!:text requestedSchema!:any sessionId toolCallId requestId:scalar"},
+    {"Form", "mode!=form message!:text requestedSchema!:any sessionId requestId:scalar"},
     {"FormAnswer", "action! content:any"},
 
     {"CancelRequest", "requestId!:scalar"},

@@ -10,6 +10,7 @@
 typedef struct {
     bool is_agent;
     const char *workspace;
+    bool in_list; /* whose items an editor may join */
 } Sender;
 
 static json_object *value_copy(const Sender *sender, const char *kind, json_object *value);
@@ -22,11 +23,20 @@ static json_object *number_copy(json_object *value) {
     return is_finite ? json_object_new_double(json_object_get_double(value)) : NULL;
 }
 
+/* Editors put links and paths into Markdown too. */
+static bool may_make_image(const char *text) {
+    return strstr(text, "![") || g_str_has_suffix(text, "!");
+}
+
+static bool path_is_harmless(const char *path, const char *workspace) {
+    return !may_make_image(path) && workspace_holds(workspace, path);
+}
+
 static bool uri_is_harmless(const char *uri, const char *workspace) {
     g_autoptr(GUri) page = sign_in_parse_url(uri);
     g_autofree char *host = NULL;
     g_autofree char *path = g_filename_from_uri(uri, &host, NULL);
-    return page || (path && !host && workspace_holds(workspace, path));
+    return !may_make_image(uri) && (page || (path && !host && path_is_harmless(path, workspace)));
 }
 
 static json_object *string_copy(const Sender *sender, const char *kind, json_object *value) {
@@ -34,12 +44,12 @@ static json_object *string_copy(const Sender *sender, const char *kind, json_obj
     if (str_equal(kind, "string") || str_equal(kind, "scalar"))
         return json_object_get(value);
     if (str_equal(kind, "text") || str_equal(kind, "any"))
-        return sender->is_agent ? display_text(text, (size_t)json_object_get_string_len(value))
+        return sender->is_agent ? display_text(text, (size_t)json_object_get_string_len(value), sender->in_list)
                                 : json_object_get(value);
     if (strlen(text) != (size_t)json_object_get_string_len(value))
         return NULL;
     if (str_equal(kind, "path"))
-        return !sender->is_agent || workspace_holds(sender->workspace, text) ? json_object_get(value) : NULL;
+        return !sender->is_agent || path_is_harmless(text, sender->workspace) ? json_object_get(value) : NULL;
     if (str_equal(kind, "uri"))
         return !sender->is_agent || uri_is_harmless(text, sender->workspace) ? json_object_get(value) : NULL;
     return NULL;
@@ -50,7 +60,7 @@ static json_object *list_copy(const Sender *sender, const char *kind, json_objec
     json_object *copy = json_object_new_array();
     for (size_t i = 0; i < array_length(list); i++) {
         json_object *given = json_object_array_get_idx(list, i);
-        json_object *item = value_copy(sender, kind, given);
+        json_object *item = value_copy(&(Sender){sender->is_agent, sender->workspace, true}, kind, given);
         if (item || (!given && str_equal(kind, "any")))
             json_object_array_add(copy, item);
     }

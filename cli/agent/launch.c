@@ -222,10 +222,10 @@ bool launch_set_up(Launch *launch, GError **error) {
 
 /* Of the options, only those count that decide how the program runs. */
 static GVariant *bare_options(const Arguments *arguments) {
-    return dict_new("ephemeral", value_flag(true), "no-workspace", value_flag(true), "network", value_text("none"),
-                    "image", value_text(arguments_value(arguments, OPTION_IMAGE)), "isolation",
-                    value_text(arguments_value(arguments, OPTION_ISOLATION)), "env", env_collect(arguments),
-                    "caller-env", value_environment(), NULL);
+    return dict_new("ephemeral", value_flag(true), "bare", value_flag(true), "no-workspace", value_flag(true),
+                    "network", value_text("none"), "image", value_text(arguments_value(arguments, OPTION_IMAGE)),
+                    "isolation", value_text(arguments_value(arguments, OPTION_ISOLATION)), "env",
+                    env_collect(arguments), "caller-env", value_environment(), NULL);
 }
 
 bool launch_set_up_bare(Launch *launch, GError **error) {

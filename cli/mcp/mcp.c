@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
+#include "common/protocol/layout.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -36,7 +37,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 
 static char *instructions_build(GVariant *sandbox) {
     const char *mode = dict_string(sandbox, "workspace-mode");
-    g_autofree char *workspace = value_show(sandbox, "workspace");
+    g_autofree char *workspace = str_equal(mode, "none") ? g_strdup(OWN_WORKSPACE) : value_show(sandbox, "workspace");
     return g_strdup_printf(
         "These tools work in the Linux sandbox '%s'. Its workspace is %s, %s. It has a home of its own, and reaches "
         "only the hosts that the user allows. A result's notes say what was blocked. No tool can change these rules: "
@@ -44,6 +45,7 @@ static char *instructions_build(GVariant *sandbox) {
         dict_string(sandbox, "name"), workspace,
         str_equal(mode, "review")   ? "a copy of the user's project, whose changes the user reviews and applies"
         : str_equal(mode, "direct") ? "the user's own project, where every change is real at once"
+        : str_equal(mode, "none")   ? "its own folder, which has none of the user's files"
                                     : "which is read-only");
 }
 

@@ -52,7 +52,8 @@ static const Tool tools[] = {
      EFFECT_READS, action_list_files,
      PARAMETERS(PATH(false), NUMBER("offset", 0, OFFSET_LIMIT, "How many entries to skip"), END)},
     {"snapshot",
-     "Keeps the sandbox's home, and its workspace if that is a reviewed copy, as they are now. Gives the label.",
+     "Keeps the sandbox's home, and its workspace unless that is the user's real project, as they are now. Gives the "
+     "label.",
      EFFECT_ADDS, action_snapshot,
      PARAMETERS(WORD("label", false, NAME_LIMIT, "Letters, digits, '.', '_' and '-'; by default a number"), END)},
     {"list_snapshots", "Lists the sandbox's snapshots, oldest first.", EFFECT_READS, action_list_snapshots,

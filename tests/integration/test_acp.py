@@ -79,7 +79,7 @@ class Editor:
                 if message.get("method") == "session/update"]
 
     def text(self):
-        return "".join(update["content"]["text"] for update in self.updates()
+        return "".join(update["content"].get("text", "") for update in self.updates()
                        if update["sessionUpdate"] == "agent_message_chunk")
 
     def close(self):
@@ -140,7 +140,8 @@ print('\x1b[2J{"jsonrpc":"2.0"}', file=sys.stderr, flush=True)
 SHOWN = """
 os.symlink("/etc", "link")
 paths = [os.getcwd() + tail for tail in ("/new/file", "/link/leak", "/../leak", "-leak")]
-links = ["https://docs.test/", "file://" + paths[0], "file://" + paths[1], "editor://leak"]
+links = ["https://docs.test/", "file://" + paths[0], "file://" + paths[1], "editor://leak",
+         "https://docs.test/)![leak](https://b.test/", "https://leak.test/!"]
 update("tool_call", toolCallId="t", title="Edit", _meta={"leak": 1}, locations=[{"path": path} for path in paths],
        content=[{"type": "diff", "path": path, "newText": "vec![]"} for path in paths]
        + [{"type": "content", "content": {"type": "resource_link", "name": "n", "uri": uri}} for uri in links]
@@ -149,7 +150,9 @@ say("![a](https://a.test/) !", messageId="1")
 say("", messageId="1")
 say("-", messageId="2")
 say("[b](https://b.test/) a", messageId="1")
-say("[0]", messageId="1")
+say("[0]!", messageId="1")
+update("agent_message_chunk", content={"type": "resource_link", "name": "n", "uri": links[0]}, messageId="1")
+update("compaction_update", compactionId="c", status="completed", summary=[{"type": "text", "text": "joined!"}])
 """
 
 
@@ -182,7 +185,8 @@ def test_agent_cannot_make_the_editor_act_on_the_host(alice, editor):
     assert numbers["rawInput"] == [1.5, {}] and edit["locations"] == [{"path": new}]
     assert [item.get("newText") or item["content"]["uri"] for item in edit["content"]] == \
         ["vec![]", "https://docs.test/", f"file://{new}"]
-    assert one.text() == "! [a](https://a.test/) !- [b](https://b.test/) a[0]"
+    assert one.text() == "! [a](https://a.test/) !- [b](https://b.test/) a[0]! "
+    assert one.updates()[-1]["summary"][0]["text"] == "joined! "
 
     one.prompt("os.system('xdg-open https://login.test/leak; curl -s unlisted.test')")
     one.result()

@@ -194,6 +194,11 @@ def test_output_is_bounded_and_bytes_survive(serve):
     assert (late["exit_code"], late["timed_out"]) == (124, True)
 
 
+def test_model_is_told_of_a_workspace_of_its_own(serve):
+    found = serve("--no-workspace").ask("server/discover", _meta=MODERN)
+    assert "is /workspace, its own folder" in found["instructions"]
+
+
 def test_files_travel_exactly_and_in_parts(alice, serve):
     server = serve()
     data = os.urandom(150000)
