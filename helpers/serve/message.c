@@ -49,9 +49,10 @@ json_object *message_parse(const void *text, size_t size, GError **error) {
     if (size == 0)
         return json_object_new_object();
     g_autoptr(json_tokener) tokener = json_tokener_new();
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    /* With JSON_TOKENER_STRICT, json-c 0.18 refuses every character beyond ASCII. */
+    json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
     g_autoptr(json_object) object = json_tokener_parse_ex(tokener, text, (int)size);
-    if (!json_object_is_type(object, json_type_object)) {
+    if (!json_object_is_type(object, json_type_object) || json_tokener_get_parse_end(tokener) != size) {
         error_format(error, ERROR_INVALID, "the request's body is not one JSON object");
         return NULL;
     }

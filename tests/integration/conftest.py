@@ -15,6 +15,7 @@ from testhost import TestHost
 ACCOUNTS = {"alice": "sandbox,team", "bob": "sandbox", "carol": "", "dave": "sandbox"}
 KERNEL = Path("/opt/clients/kernel/boot/vmlinuz")
 RUNSC = Path("/opt/clients/runsc/runsc")
+SLOW = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
 WALLS = ["namespaces", "gvisor", "vm"]
 
 
@@ -180,6 +181,7 @@ def wall(request):
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="run only every so many tests")
+    parser.addoption("--quick", action="store_true", help="leave out the tests that slow.txt lists")
     parser.addoption("--debian13", action="store_true", help="also run the tests with that marker, whatever --every says")
     parser.addoption("--isolation", choices=WALLS, help="run all of the tests for that wall, and no others")
 
@@ -216,10 +218,17 @@ def is_chosen(item, isolation):
     return sampled
 
 
+def is_slow(item, on_debian13):
+    """Debian 13 still runs those that differ between releases."""
+    return item.nodeid in SLOW and not (on_debian13 and item.get_closest_marker("every_release"))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     lane, lanes = map(int, os.environ["LANE"].split("/"))
     chosen = [item for item in items if is_chosen(item, config.getoption("isolation"))]
+    if config.getoption("quick"):
+        chosen = [item for item in chosen if not is_slow(item, config.getoption("debian13"))]
     newer = [item for item in chosen if item.get_closest_marker("debian13")]
     # These take the longest, so they go first.
     first = newer + [item for item in chosen if item.get_closest_marker("every_release")]

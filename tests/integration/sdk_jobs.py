@@ -433,8 +433,9 @@ def terminals():
 def rules_and_records():
     manager = Manager()
     fetch = "curl -sS http://allowed.test"
-    Sandbox.create(name="box").close()
-    with Sandbox.create(name="box") as box:
+    # The log of a name has all of its sandboxes, so no other test may use it.
+    Sandbox.create(name="recorded").close()
+    with Sandbox.create(name="recorded") as box:
         assert box.run(fetch).denied and not box.policy.check("allowed.test:80").allowed
         assert [rule.state for rule in box.policy.suggest() if "allowed.test" in rule.rule] == ["blocked"]
         box.allow("allowed.test", duration="1h")
@@ -458,7 +459,8 @@ def rules_and_records():
             for answer, status in (manager.requests.reject, 1), (lambda id: manager.requests.approve(id, "once"), 0):
                 with box.commands.start(f"curl -fsS http://{'allowed' if status == 0 else 'unlisted'}.test") as curl:
                     request = requests.get(60)
-                    assert (request.sandbox, request.port) == ("box", 80) and manager.requests.list()[0].id == request.id
+                    assert (request.sandbox, request.port) == ("recorded", 80)
+                    assert manager.requests.list()[0].id == request.id
                     answer(request.id)
                     assert bool(curl.wait().exit_code) == bool(status)
         assert requests.get() is None
@@ -469,8 +471,8 @@ def rules_and_records():
         assert "allowed.test" in Path("-page.html").read_text()
     created, removed = box.log(events=["create", "remove"])
     assert created.event == "create" and box.log(since=removed.time, events=["create", "remove"]) == [removed]
-    assert len(manager.log("box", events="create")) == 2
-    with Sandbox.create(name="box"), raises(sandboxd.NotFoundError):
+    assert len(manager.log("recorded", events="create")) == 2
+    with Sandbox.create(name="recorded"), raises(sandboxd.NotFoundError):
         box.report()
 
 

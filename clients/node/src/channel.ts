@@ -1,5 +1,7 @@
 // A command's pipes and control socket, as docs/dbus.md describes them. They don't depend on the daemon.
+import { createReadStream, fstatSync } from "node:fs";
 import { Socket } from "node:net";
+import type { Readable } from "node:stream";
 
 import { ConflictError, SandboxError } from "./errors.js";
 import type { Denial, Output } from "./results.js";
@@ -51,8 +53,10 @@ export class Channel {
     private readonly stdin?: Socket;
     private readonly control?: Socket;
     /** Those that we read, until they end. */
-    private readonly sources = new Set<Socket>();
-    private readonly waiters = new Waiters((held) => this.sources.forEach((one) => (held ? one.ref() : one.unref())));
+    private readonly sources = new Set<Readable>();
+    private readonly waiters = new Waiters((held) => {
+        for (const source of this.sources) if (source instanceof Socket) source[held ? "ref" : "unref"]();
+    });
     private readonly unread: Piece[] = [];
     private unreadSize = 0;
 
@@ -63,7 +67,7 @@ export class Channel {
         if (stdout !== undefined) this.collect(stdout, "stdout");
         if (stderr !== undefined) this.collect(stderr, "stderr");
         if (control !== undefined) {
-            this.control = this.open(control, true);
+            this.control = this.follow(new Socket({ fd: control, readable: true, writable: true }).unref());
             this.control.on("data", (data) => this.notes.feed(data.toString("latin1")));
         }
     }
@@ -98,7 +102,7 @@ export class Channel {
             await this.waiters.until(() => this.unread.length > 0 || this.sources.size === 0, deadline);
         const piece = this.unread.shift();
         this.unreadSize -= piece?.data.length ?? 0;
-        if (this.unreadSize <= BACKLOG) this.sources.forEach((socket) => socket.resume());
+        if (this.unreadSize <= BACKLOG) this.sources.forEach((source) => source.resume());
         return piece;
     }
 
@@ -115,30 +119,32 @@ export class Channel {
         this.abandoned ||= this.sources.size > 0 || this.unread.length > 0;
         this.unread.length = this.unreadSize = 0;
         this.stdin?.destroy();
-        this.sources.forEach((socket) => socket.destroy());
+        this.sources.forEach((source) => source.destroy());
     }
 
-    private open(fd: number, writable: boolean): Socket {
-        const socket = new Socket({ fd, readable: true, writable }).unref();
-        this.sources.add(socket);
+    private follow<Source extends Readable>(source: Source): Source {
+        this.sources.add(source);
         // An error ends the stream too, and then the exit status is missing.
-        socket.on("error", () => undefined);
-        return socket.on("close", () => {
-            this.sources.delete(socket);
+        source.on("error", () => undefined);
+        return source.on("close", () => {
+            this.sources.delete(source);
             if (this.sources.size === 0) this.stdin?.destroy();
             this.waiters.wake();
         });
     }
 
     private collect(fd: number, stream: Piece["stream"]): void {
-        const socket = this.open(fd, false);
+        // The output of a command that has ended comes as a file.
+        const source = this.follow<Readable>(fstatSync(fd).isFile()
+            ? createReadStream("", { fd })
+            : new Socket({ fd, readable: true, writable: false }).unref());
         const add = (data: Buffer = Buffer.alloc(0)): void => {
             if (this.abandoned) return;
             this.unread.push({ stream, data });
             this.unreadSize += data.length;
-            if (this.unreadSize > BACKLOG) socket.pause();
+            if (this.unreadSize > BACKLOG) source.pause();
             this.waiters.wake();
         };
-        socket.on("data", add).on("end", add);
+        source.on("data", add).on("end", add);
     }
 }
