@@ -172,11 +172,13 @@ static void line_handle(Rpc *rpc) {
         rpc_refuse(rpc, NULL, RPC_INVALID_REQUEST, "the message has too many values: send it in parts");
         return;
     }
+    /* With JSON_TOKENER_STRICT, json-c 0.18 refuses every character beyond ASCII. */
     json_tokener *tokener = json_tokener_new_ex(DEPTH_LIMIT);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     bool is_text = g_utf8_validate_len(line->str, line->len, NULL);
     g_autoptr(json_object) message = is_text ? json_tokener_parse_ex(tokener, line->str, (int)line->len + 1) : NULL;
     enum json_tokener_error failure = json_tokener_get_error(tokener);
+    if (failure == json_tokener_success && json_tokener_get_parse_end(tokener) != line->len)
+        failure = json_tokener_error_parse_unexpected;
     json_tokener_free(tokener);
     if (!is_text)
         rpc_refuse(rpc, NULL, RPC_PARSE_ERROR, "the line is not UTF-8 text");

@@ -88,11 +88,11 @@ static json_object *tool_call_describe(const Prompt *prompt, GVariant *request) 
         g_strdup_printf("In the sandbox `%s`, a program that calls itself %s waits for %s. This is request %s.",
                         dict_string(request, "sandbox"), program, target, prompt->request);
     json_object *block =
-        object_new("type", json_object_new_string("text"), "text", display_text(text, strlen(text)), NULL);
+        object_new("type", json_object_new_string("text"), "text", display_text(text, strlen(text), false), NULL);
     json_object *content = json_object_new_array();
     json_object_array_add(content, object_new("type", json_object_new_string("content"), "content", block, NULL));
     json_object *call = tool_call_new(prompt, "pending");
-    json_object_object_add(call, "title", display_text(title, strlen(title)));
+    json_object_object_add(call, "title", display_text(title, strlen(title), false));
     json_object_object_add(call, "content", content);
     member_set_string(call, "kind", "other");
     return call;

@@ -150,8 +150,11 @@ def test_subscription_lasts_until_it_is_cancelled_or_the_input_ends(serve):
         [(number, number, "complete") for number in numbers]
 
 
+@pytest.mark.every_release
 def test_malformed_messages_get_errors_and_the_server_goes_on(serve):
     server = serve()
+    server.write('{"jsonrpc":"2.0","id":"ü€","method":"ping"} \r'.encode())
+    assert server.read() == {"jsonrpc": "2.0", "id": "ü€", "result": {}}
     start = b'{"jsonrpc":"2.0","id":"x",'
     for line, number, code in [
             (b"hello", None, -32700), (b'{"id":', None, -32700), (b"{} {}", None, -32700), (b"[" * 100000, None, -32700),
