@@ -89,6 +89,13 @@ await fails(commands.terminal("true", { rows: 0 }), InvalidError, "65535");
     assert.equal(await taken.wait(), 0);
 }
 
+{
+    await using ended = await commands.start("echo kept; exit 3");
+    await eventually(async () => (await commands.list()).find(({ id }) => id === ended.id)?.exitCode === 3);
+    const { stdout, exitCode } = await ended.wait();
+    assert.deepEqual([stdout, exitCode], ["kept\n", 3]);
+}
+
 await services.add("web", ["sh", "-c", "echo 'it is up'; exec sleep 1000"]);
 await services.restart("web");
 await eventually(async () => (await commands.logs("web")).stdout === "it is up\n");
