@@ -134,10 +134,11 @@ export class Channel {
     }
 
     private collect(fd: number, stream: Piece["stream"]): void {
-        // The output of a command that has ended comes as a file.
-        const source = this.follow<Readable>(fstatSync(fd).isFile()
-            ? createReadStream("", { fd })
-            : new Socket({ fd, readable: true, writable: false }).unref());
+        // The output of a command that has ended comes as a file, or as /dev/null.
+        const kind = fstatSync(fd);
+        const source = this.follow<Readable>(kind.isFIFO() || kind.isSocket()
+            ? new Socket({ fd, readable: true, writable: false }).unref()
+            : createReadStream("", { fd }));
         const add = (data: Buffer = Buffer.alloc(0)): void => {
             if (this.abandoned) return;
             this.unread.push({ stream, data });
