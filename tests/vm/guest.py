@@ -10,7 +10,7 @@ from types import SimpleNamespace
 # How long anything may take. Emulation is slow, and slower still on a busy machine.
 PATIENCE = 420
 # The second line is for speed. With addresses that don't vary, QEMU translates a program once and not at every start.
-KERNEL_OPTIONS = ("root=/dev/nvme0n1 rw rootwait console=ttyS0 panic=-1 no_timer_check quiet "
+KERNEL_OPTIONS = ("console=ttyS0 panic=-1 no_timer_check quiet "
                   "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests maxcpus=1")
 
 
@@ -30,15 +30,6 @@ class Guest:
         self.folder, self.qemu = folder, None
 
     def boot(self, processors=1):
-        """Rarely, QEMU's NVMe disk stops answering while the kernel replays the journal, which can be done again."""
-        try:
-            self.boot_once(processors)
-        except AssertionError as error:
-            if "I/O error, dev nvme0n1" not in str(error) and "JBD2: IO error" not in str(error):
-                raise
-            self.boot_once(processors)
-
-    def boot_once(self, processors):
         """With several processors, QEMU 7.2 gives a nested guest some interrupts twice, which hangs it."""
         ours, theirs = socket.socketpair()
         ours.settimeout(PATIENCE + 30)
@@ -48,8 +39,8 @@ class Guest:
             self.qemu = subprocess.Popen([
                 "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
                 "-accel", "tcg,thread=single", "-cpu", "qemu64,+svm,+npt", "-smp", str(processors), "-m", "1024",
-                "-nic", "none", "-display", "none", "-kernel", "kernel", "-append", KERNEL_OPTIONS,
-                "-drive", "id=disk,file=disk,format=raw,if=none,cache=unsafe", "-device", "nvme,drive=disk,serial=disk",
+                "-nic", "none", "-display", "none", "-kernel", "kernel", "-initrd", "initrd", "-append", KERNEL_OPTIONS,
+                "-drive", "file=disk,format=raw,if=virtio,cache=unsafe",
                 "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
                 "-chardev", f"socket,id=agent,fd={theirs.fileno()}", "-serial", "chardev:agent",
             ], cwd=self.folder, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True)
