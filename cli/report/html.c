@@ -4,6 +4,7 @@
 #include "cli/report/patch.h"
 #include "cli/report/summary.h"
 #include "cli/report/view.h"
+#include "common/base/bytes.h"
 #include "common/client/print.h"
 
 /* A longer table starts folded, as the policy does, so that it doesn't bury the patch. */
@@ -51,12 +52,7 @@ static const char STYLE[] =
 
 /* The policy admits that one style sheet by its hash, and nothing else. */
 static void head_render(GString *page, const char *title) {
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    guint8 digest[32];
-    gsize size = sizeof digest;
-    g_checksum_update(checksum, (const guchar *)STYLE, -1);
-    g_checksum_get_digest(checksum, digest, &size);
-    g_autofree char *hash = g_base64_encode(digest, size);
+    g_autofree char *hash = sha256_base64(STYLE, strlen(STYLE));
     g_string_append_printf(page,
                            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "

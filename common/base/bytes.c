@@ -34,6 +34,15 @@ void bytes_add_sized(GByteArray *to, size_t width, Bytes field) {
     g_byte_array_append(to, field.at, (guint)field.left);
 }
 
+char *sha256_base64(const void *data, size_t size) {
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
+    guint8 digest[32];
+    gsize length = sizeof digest;
+    g_checksum_update(checksum, data, (gssize)size);
+    g_checksum_get_digest(checksum, digest, &length);
+    return g_base64_encode(digest, length);
+}
+
 GVariant *value_blob(Bytes bytes) {
     return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, bytes.at, bytes.left, 1);
 }

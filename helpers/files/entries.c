@@ -12,8 +12,8 @@ static int names_compare(const FTSENT **a, const FTSENT **b) {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static FTS *traversal_open(const char *path) {
-    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL, names_compare);
+static FTS *traversal_open(const char *path, int (*order)(const FTSENT **, const FTSENT **)) {
+    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL, order);
 }
 
 /* The errno of an entry that could not be read; otherwise 0. */
@@ -52,7 +52,7 @@ static bool contents_print(const char *path, const char *depth, EntryPrinter *pr
         return error_set(error, ERROR_INVALID, "%s is not a number", depth);
     /* With the slash, a link to a folder is followed, and a file is refused. */
     g_autofree char *top = g_strconcat(path, "/", NULL);
-    g_autoptr(FTS) traversal = traversal_open(top);
+    g_autoptr(FTS) traversal = traversal_open(top, names_compare);
     if (!traversal)
         return path_fail("list", path, error);
     for (FTSENT *entry; (entry = fts_read(traversal));) {
@@ -125,7 +125,7 @@ bool job_remove(const char *path, GError **error) {
 bool job_remove_tree(const char *path, GError **error) {
     if (!removable_check(path, error))
         return false;
-    g_autoptr(FTS) traversal = traversal_open(path);
+    g_autoptr(FTS) traversal = traversal_open(path, NULL);
     if (!traversal)
         return path_fail("remove", path, error);
     bool removed = true;

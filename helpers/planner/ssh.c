@@ -39,11 +39,7 @@ static GByteArray *agent_call(int agent, const GByteArray *request, guint8 expec
 }
 
 char *ssh_fingerprint(const guint8 *key, size_t size) {
-    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    guint8 digest[32];
-    g_checksum_update(sum, key, (gssize)size);
-    g_checksum_get_digest(sum, digest, &(size_t){sizeof digest});
-    g_autofree char *digits = g_base64_encode(digest, sizeof digest);
+    g_autofree char *digits = sha256_base64(key, size);
     return g_strconcat("SHA256:", g_strdelimit(digits, "=", '\0'), NULL);
 }
 

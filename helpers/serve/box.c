@@ -50,6 +50,10 @@ const char *label_get(GVariant *sandbox, const char *label) {
     return dict_string(labels, label);
 }
 
+void label_add(GPtrArray *labels, const char *label, const char *value) {
+    g_ptr_array_add(labels, g_strconcat(label, "=", value, NULL));
+}
+
 guint64 label_number(GVariant *sandbox, const char *label) {
     const char *text = label_get(sandbox, label);
     guint64 number = 0;

@@ -18,9 +18,6 @@
 #define LABEL_AUTO_RESUME LABEL_PREFIX "auto-resume"
 #define LABEL_PRIVATE LABEL_PREFIX "private" /* its ports need the traffic token */
 
-/* Where commands start, and relative paths. */
-#define BOX_HOME "/home/user"
-
 typedef struct {
     char *id;
     FiberLock lock;       /* for each change of its state, and to read that and act on it */
@@ -38,6 +35,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Box, box_unref)
 const char *label_get(GVariant *sandbox, const char *label);
 guint64 label_number(GVariant *sandbox, const char *label);
 bool label_is(GVariant *sandbox, const char *label, const char *value);
+/* To a list for the daemon. A value of NULL is an empty one. */
+void label_add(GPtrArray *labels, const char *label, const char *value);
 /* Describes the sandboxes that have LABEL_SANDBOX or LABEL_SNAPSHOT, briefly or in full. */
 GPtrArray *boxes_list(const char *label, bool in_full, GError **error);
 /* Sees to the timeouts from now on. */

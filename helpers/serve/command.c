@@ -148,6 +148,6 @@ bool tunnel_open(Command *command, Box *box, const char *address, int client, GE
 
 char *path_resolve(const char *path) {
     if (!path || str_equal(path, "~"))
-        return g_strdup(BOX_HOME);
-    return g_canonicalize_filename(g_str_has_prefix(path, "~/") ? path + strspn(path + 1, "/") + 1 : path, BOX_HOME);
+        return g_strdup(HOME_ALIAS);
+    return g_canonicalize_filename(g_str_has_prefix(path, "~/") ? path + strspn(path + 1, "/") + 1 : path, HOME_ALIAS);
 }

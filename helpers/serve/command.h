@@ -30,5 +30,5 @@ bool job_start(Command *command, Box *box, const char *user, const char *const *
 bool job_run(Box *box, const char *user, const char *const *words, int client, GString *output, GError **error);
 /* Makes in and out a connection to a port or an abstract socket of the sandbox. Fails with 503 if nothing listens. */
 bool tunnel_open(Command *command, Box *box, const char *address, int client, GError **error);
-/* An absolute path. path may be NULL, relative, or begin with ~. */
+/* An absolute path. path may be NULL, relative, or begin with ~: each of those starts from HOME_ALIAS. */
 char *path_resolve(const char *path);

@@ -84,10 +84,6 @@ static void wishes_clear(Wishes *wishes) {
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Wishes, wishes_clear)
 
-static void label_add(GPtrArray *labels, const char *label, const char *value) {
-    g_ptr_array_add(labels, g_strconcat(label, "=", value, NULL));
-}
-
 static bool wishes_read(Wishes *wishes, json_object *request, GError **error) {
     if (!members_check(request, create_members, error) || !timeout_read(request, &wishes->timeout, error))
         return false;

@@ -25,9 +25,9 @@ static bool metadata_drop(GVariant *snapshot, GError **error) {
 GVariant *snapshot_take(const Box *box, const char *name, GError **error) {
     g_autofree char *id = id_new();
     g_autoptr(GPtrArray) labels = list_new();
-    g_ptr_array_add(labels, g_strconcat(LABEL_SNAPSHOT "=", id, NULL));
-    g_ptr_array_add(labels, g_strconcat(LABEL_SOURCE "=", box->id, NULL));
-    g_ptr_array_add(labels, g_strconcat(LABEL_ALIAS "=", name, NULL));
+    label_add(labels, LABEL_SNAPSHOT, id);
+    label_add(labels, LABEL_SOURCE, box->id);
+    label_add(labels, LABEL_ALIAS, name);
     GVariant *options =
         dict_new("name", value_text(id), "cold", value_flag(true), "set-label", value_texts(list_strv(labels)), NULL);
     g_autoptr(GVariant) result = sandbox_call(box->sandbox, "Fork", NULL, options, NULL, error);

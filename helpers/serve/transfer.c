@@ -1,6 +1,8 @@
 #include "helpers/serve/transfer.h"
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
+#include "common/protocol/layout.h"
 #include "helpers/serve/command.h"
 #include "helpers/serve/key.h"
 #include "helpers/serve/multipart.h"
@@ -175,7 +177,7 @@ bool transfer_upload(Exchange *exchange, Box *box, GError **error) {
     if (!size_check((guint64)soup_message_headers_get_content_length(exchange->headers), error))
         return false;
     const char *user = exchange_parameter(exchange, "username");
-    if (!job_start(&upload.command, box, user, STRV("store", BOX_HOME), exchange->client, error))
+    if (!job_start(&upload.command, box, user, STRV("store", HOME_ALIAS), exchange->client, error))
         return false;
     if (!body_upload(&upload, error) || !command_finish(&upload.command, NULL, error))
         return false;
@@ -189,12 +191,7 @@ static char *signature_compute(Exchange *exchange, const char *sandbox) {
     g_autofree char *text =
         g_strjoin(":", path ? path : "", str_equal(exchange->method, "GET") ? "read" : "write", user ? user : "", token,
                   exchange_parameter(exchange, "signature_expiration"), NULL);
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    guint8 digest[32];
-    gsize size = sizeof digest;
-    g_checksum_update(checksum, (const guchar *)text, -1);
-    g_checksum_get_digest(checksum, digest, &size);
-    g_autofree char *encoded = g_base64_encode(digest, size);
+    g_autofree char *encoded = sha256_base64(text, strlen(text));
     return g_strdup_printf("v1_%.*s", (int)strcspn(encoded, "="), encoded);
 }
 
