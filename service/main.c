@@ -2,7 +2,10 @@
 #include "common/base/text.h"
 #include "service/bus/gate.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/model/audit-budget.h"
+#include "service/model/audit-overflow.h"
 #include "service/model/audit.h"
+#include "service/model/diagnostics.h"
 #include "service/model/store.h"
 #include "service/net/network.h"
 #include "service/ops/reload.h"
@@ -70,6 +73,7 @@ static void terminate_main(void *unused) {
     }
     for (unsigned i = 0; i < all->len; i++)
         network_flush(all->pdata[i]);
+    overflow_flush();
     g_main_loop_quit(loop);
 }
 
@@ -120,6 +124,7 @@ static bool daemon_start(GError **error) {
         return error_errno(error, "cannot connect to the system bus");
     if (!systemd_init(bus, error) || !gate_serve(bus, error))
         return false;
+    audit_budgets_load();
     g_autoptr(GError) broken = NULL;
     if (!policy_load(&broken))
         audit_user(0, EVENT_POLICY, dict_new("reason", value_text(broken->message), NULL), "%s", broken->message);
@@ -140,6 +145,7 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     /* Callers' environments pass through here, keys and all. */
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    diagnostics_limit();
     loop = g_main_loop_new(NULL, false);
     g_unix_signal_add(SIGTERM, on_signal, (void *)terminate_main);
     g_unix_signal_add(SIGHUP, on_signal, (void *)reload_main);

@@ -55,6 +55,11 @@ static void properties_add_list(Properties *properties, const char *name, const 
     properties_add(properties, name, "^as", items);
 }
 
+/* Keeps systemd's lines about each start and stop out of the journal, but not those about a failure. What the unit
+ * itself prints counts as a warning, and is limited. Scopes, slices and timers take none of these properties. */
+static const char quiet_logging[] = "{'LogLevelMax': <5>, 'SyslogLevel': <4>, 'LogRateLimitIntervalUSec': <@t "
+                                    "3600000000>, 'LogRateLimitBurst': <@u 100>}";
+
 /* The first layer of confinement. Init builds the second inside it, and every command inherits both. */
 static const char init_confinement[] =
     "{'Type': <'forking'>, 'ProtectHome': <'tmpfs'>, 'ProtectSystem': <'strict'>, 'PrivateNetwork': <true>,"
@@ -129,6 +134,7 @@ bool units_set_timer(const UnitNames *names, const char *action, gint64 time, GE
     properties_add_fixed(timer, "{'AccuracyUSec': <@t 200000>, 'DefaultDependencies': <false>}");
     g_autoptr(Properties) call = properties_new("Sandbox timer check");
     properties_add_fixed(call, common_confinement);
+    properties_add_fixed(call, quiet_logging);
     properties_add_fixed(call, "{'NoNewPrivileges': <true>, 'ProtectSystem': <'strict'>, 'PrivateNetwork': <true>,"
                                " 'RestrictAddressFamilies': <(true, ['AF_UNIX'])>}");
     properties_add_command(call, STRV(BUSCTL_PATH, "call", BUS_NAME, object, BUS_SANDBOX, "CheckTimers", "a{sv}", "0"));
@@ -145,6 +151,7 @@ bool units_start_init(const UnitNames *names, const UnitLimits *limits, const ch
     g_autofree char *socket = g_build_filename(names->run_folder, "init", NULL);
     g_autoptr(Properties) service = properties_new("Sandbox");
     properties_add_fixed(service, init_confinement);
+    properties_add_fixed(service, quiet_logging);
     properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-init", socket, names->work_slice));
     properties_add(service, "Slice", "s", names->slice);
     properties_add_list(service, "ReadWritePaths", STRV(names->run_folder));
@@ -173,6 +180,7 @@ static const char guard_confinement[] =
 bool units_start_guard(const UnitNames *names, int listener, GError **error) {
     g_autoptr(Properties) service = properties_new("Sandbox guard");
     properties_add_fixed(service, guard_confinement);
+    properties_add_fixed(service, quiet_logging);
     properties_add_command(service, STRV(LIBEXEC_FOLDER "/sandbox-guard"));
     properties_add(service, "CapabilityBoundingSet", "t", GUARD_CAPABILITIES);
     properties_add(service, "Slice", "s", names->slice);
@@ -213,6 +221,7 @@ bool units_start_gateway(const UnitNames *names, int netns, bool ipv6, GError **
                    g_variant_new_parsed("[(%s, %s, false, @t 0)]", folder, GATEWAY_FOLDER));
     Properties *both[] = {socket, service};
     for (size_t i = 0; i < G_N_ELEMENTS(both); i++) {
+        properties_add_fixed(both[i], quiet_logging);
         properties_add(both[i], "Slice", "s", names->slice);
         properties_add_list(both[i], "BindsTo", STRV(names->service));
         properties_add_list(both[i], "After", STRV(names->service));

@@ -67,7 +67,9 @@ static bool screened_send(int source, const char *path, bool optional, const cha
     auto_fd int mount = screen_mount(source, screen_map, &kind);
     if (mount < 0 && !optional)
         return error_errno(error, "cannot mount %s with an ID map or under an overlay", path);
-    if (mount < 0)
+    /* Only once, since a user can make many. */
+    static unsigned left_out;
+    if (mount < 0 && left_out++ == 0)
         g_message("a mount that takes neither an ID map nor an overlay is left out: %s", strerror(errno));
     if (!privilege_raise(false, error))
         return false;

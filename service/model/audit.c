@@ -1,6 +1,8 @@
 #include "service/model/audit.h"
 
 #include "common/base/text.h"
+#include "service/model/audit-budget.h"
+#include "service/model/audit-overflow.h"
 #include "service/model/operation.h"
 #include "service/model/workers.h"
 
@@ -30,6 +32,7 @@ static const struct {
     [EVENT_REMOVE] = {"remove", "1fc036ad2cec4e78a96fb38dd0b8961e", LOG_INFO},
     [EVENT_REFUSED] = {"refused", "02e08351bb884765b72ff6c4f8823eb9", LOG_NOTICE},
     [EVENT_LOST] = {"lost", "82633d47f8504668a6952c568c0af707", LOG_WARNING},
+    [EVENT_OVERFLOW] = {"overflow", "5b0e7c1d93a44f0f8a6d2e47c9b1f386", LOG_WARNING},
     [EVENT_PAUSE] = {"pause", "8f5c32781653427bbb7a0b63b42ed3a3", LOG_INFO},
     [EVENT_SUSPEND] = {"suspend", "b7c1f0e45a3d4c6e9d28417fa60c53b9", LOG_INFO},
     [EVENT_RESUME] = {"resume", "6dc2e339fbd24a95a5fdb608880001f2", LOG_INFO},
@@ -101,7 +104,29 @@ static void field_add(GPtrArray *fields, const char *name, const char *value) {
     g_ptr_array_add(fields, g_strconcat(name, "=", shown, strlen(value) > VALUE_LIMIT ? "... (cut)" : "", NULL));
 }
 
-static void entry_send(uid_t owner, const char *name, const char *id, Event event, GVariant *extra, const char *text) {
+/* True if it went to the journal. */
+static bool entry_store(uid_t payer, Event event, GPtrArray *fields) {
+    g_autofree struct iovec *vector = g_new(struct iovec, fields->len);
+    AuditClass class = audit_class_of(events[event].name);
+    size_t size = 0;
+    for (unsigned i = 0; i < fields->len; i++) {
+        vector[i] = (struct iovec){fields->pdata[i], strlen(fields->pdata[i])};
+        size += vector[i].iov_len;
+    }
+    /* The notices of an overflow have a limit of their own. */
+    if (event != EVENT_OVERFLOW && !audit_budget_take(payer, class, size)) {
+        overflow_add(payer, class, g_get_real_time(), fields);
+        return false;
+    }
+    if (sd_journal_sendv(vector, (int)fields->len) >= 0)
+        return true;
+    g_message("the journal did not take: %s", (const char *)fields->pdata[0]);
+    return false;
+}
+
+/* The entry is charged to payer. True if it went to the journal. */
+static bool entry_send(uid_t payer, uid_t owner, const char *name, const char *id, Event event, GVariant *extra,
+                       const char *text) {
     g_autoptr(GVariant) dict = g_variant_ref_sink(extra ? extra : dict_new(NULL));
     g_autoptr(GPtrArray) fields = list_new();
     g_autofree char *message = g_strconcat(name, *name ? ": " : "", text, NULL);
@@ -121,16 +146,24 @@ static void entry_send(uid_t owner, const char *name, const char *id, Event even
         g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, dict_number(dict, key));
         field_add(fields, field, dict_string(dict, key) ? dict_string(dict, key) : number);
     }
-    g_autofree struct iovec *vector = g_new(struct iovec, fields->len);
-    for (unsigned i = 0; i < fields->len; i++)
-        vector[i] = (struct iovec){fields->pdata[i], strlen(fields->pdata[i])};
-    if (sd_journal_sendv(vector, (int)fields->len) < 0)
-        g_message("the journal did not take: %s", (const char *)fields->pdata[0]);
+    bool journaled = entry_store(payer, event, fields);
     g_autoptr(GVariant) all =
         g_variant_ref_sink(dict_with(dict, "name", value_text(name), "id", value_text(id), "message",
                                      value_text((const char *)fields->pdata[0] + strlen("MESSAGE=")), NULL));
     if (audit_listener)
         audit_listener(owner, events[event].name, all);
+    return journaled;
+}
+
+static void sandbox_entry_send(uid_t payer, Sandbox *sandbox, Event event, GVariant *fields, const char *text) {
+    gint64 now = g_get_real_time();
+    if (entry_send(payer, sandbox->owner, sandbox->name, sandbox->id, event, fields, text))
+        sandbox->last_audit = now;
+    if (event == EVENT_REMOVE) {
+        Account *account = account_of(sandbox->owner);
+        g_strlcpy(account->removed, sandbox->name, sizeof account->removed);
+        account->removed_at = sandbox->last_audit;
+    }
 }
 
 void audit_user(uid_t user, Event event, GVariant *fields, const char *format, ...) {
@@ -138,7 +171,7 @@ void audit_user(uid_t user, Event event, GVariant *fields, const char *format, .
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    entry_send(user, "", "", event, fields, text);
+    entry_send(user, user, "", "", event, fields, text);
 }
 
 void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, ...) {
@@ -146,13 +179,7 @@ void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, 
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    sandbox->last_audit = g_get_real_time();
-    if (event == EVENT_REMOVE) {
-        Account *account = account_of(sandbox->owner);
-        g_strlcpy(account->removed, sandbox->name, sizeof account->removed);
-        account->removed_at = sandbox->last_audit;
-    }
-    entry_send(sandbox->owner, sandbox->name, sandbox->id, event, fields, text);
+    sandbox_entry_send(sandbox->owner, sandbox, event, fields, text);
 }
 
 void audit_state(const Sandbox *sandbox) {
@@ -187,10 +214,11 @@ void audit_refusal(Sandbox *sandbox, const char *name, uid_t caller, const char 
     GVariant *fields = dict_new("caller-uid", value_number(caller), "request", value_text(request), "reason",
                                 value_text(error->message), NULL);
     sandbox = sandbox || !name ? sandbox : sandboxes_find_name(caller, name);
+    /* The caller pays, or anybody could spend the budget of a sandbox's owner. */
     if (sandbox)
-        audit(sandbox, EVENT_REFUSED, fields, "%s", text);
+        sandbox_entry_send(caller, sandbox, EVENT_REFUSED, fields, text);
     else
-        entry_send(caller, name && text_is_name(name) ? name : "", "", EVENT_REFUSED, fields, text);
+        entry_send(caller, caller, name && text_is_name(name) ? name : "", "", EVENT_REFUSED, fields, text);
 }
 
 typedef struct {
@@ -202,6 +230,7 @@ typedef struct {
 static void reader_main(void *data) {
     g_autofree Reader *reader = data;
     g_autoptr(GError) error = NULL;
+    overflow_await(reader->account->uid);
     g_autoptr(GVariant) reply = workers_run(
         &(Job){.name = "log", .user = reader->account->uid, .request = reader->request, .fds = &reader->fds}, &error);
     if (!reply)
@@ -231,8 +260,8 @@ int audit_read(uid_t owner, const char *name, GVariant *options, GError **error)
     gint64 until = sandbox ? sandbox->last_audit : str_equal(account->removed, name) ? account->removed_at : 0;
     Reader *reader = g_new0(Reader, 1);
     reader->account = account;
-    reader->request = dict_with(options, "matches", value_texts(STRV(whose, which)), "until",
-                                value_number((guint64)until), "out", fds_give(&reader->fds, &ends[1]), NULL);
+    reader->request = dict_with(options, "matches", value_texts(STRV(whose, which)), "owner", value_number(owner),
+                                "until", value_number((guint64)until), "out", fds_give(&reader->fds, &ends[1]), NULL);
     account->readers++;
     fiber_spawn(reader_main, reader);
     return ends[0];

@@ -1,4 +1,5 @@
-/* The audit trail: one journal entry for each event. docs/audit.md lists the events and their fields. */
+/* The audit trail: one entry for each event, in the journal or, past its user's budget, in an overflow file.
+ * docs/audit.md lists the events and their fields. */
 #pragma once
 
 #include "service/model/sandbox.h"
@@ -15,6 +16,7 @@ typedef enum {
     EVENT_REMOVE,
     EVENT_REFUSED,
     EVENT_LOST,
+    EVENT_OVERFLOW,
     EVENT_PAUSE,
     EVENT_SUSPEND,
     EVENT_RESUME,

@@ -35,6 +35,7 @@ static void admin_rows_add(GPtrArray *rows, bool with_ceilings) {
                                           {"UserMemoryMax", "user-memory"},
                                           {"UserTasksMax", "user-tasks"},
                                           {"UserDiskMax", "user-disk"},
+                                          {"UserAuditMax", "user-audit"},
                                           {"WarmSandboxes", "warm-sandboxes"},
                                           {"WarmTime", "warm-time"},
                                           {"TrashTime", "trash-time"},

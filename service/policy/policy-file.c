@@ -21,7 +21,7 @@
 #define KEYS                                                                                                           \
     STRV(LIST_KEYS, SETTING_FILE_KEYS, "UserSandboxes", "UserMemoryMax", "UserTasksMax", "UserDiskMax", "Proxy",       \
          "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange", "MinimumIsolation", "VmKernel", "VmAccelerator",    \
-         "Runsc")
+         "Runsc", "UserAuditMax")
 
 static char *path_settle(const char *word, const char *shown, GError **error) {
     bool at_home = g_str_has_prefix(word, "%h") || word[0] == '~';
@@ -124,6 +124,9 @@ static bool single_assign(GPtrArray *values, const char *key, const char *value,
         number = 0;
     } else if (str_equal(key, "WarmTime") || str_equal(key, "TrashTime")) {
         if (!timespan_parse(text, &number, error))
+            return false;
+    } else if (str_equal(key, "UserAuditMax")) {
+        if (!size_parse(text, &number, error))
             return false;
     } else if (setting < SETTINGS) {
         if (!setting_parse(setting, text, &number, error))

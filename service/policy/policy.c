@@ -2,6 +2,7 @@
 
 #include "common/base/codec.h"
 #include "common/rules/standin.h"
+#include "service/model/audit-budget.h"
 #include "service/policy/policy-file.h"
 
 #define KEPT_NAME "policy"
@@ -44,6 +45,7 @@ void policy_enforce(GVariant *read) {
     value_set(&policy, read);
     for (Setting setting = 0; setting < SETTINGS; setting++)
         ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
+    audit_budgets_set(dict_has(policy, "UserAuditMax") ? number_in(policy, "UserAuditMax") : AUDIT_BYTES_PER_DAY);
 }
 
 bool policy_load(GError **error) {
