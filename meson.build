@@ -39,6 +39,7 @@ systemd = dependency('libsystemd', version: '>= 252')
 json = dependency('json-c', include_type: 'system')
 threads = dependency('threads')
 crypto = dependency('libcrypto', version: '>= 3.0')
+bpf = dependency('libbpf', version: '>= 1.0', include_type: 'system')
 zlib = dependency('zlib')
 
 subdir('common')

@@ -86,6 +86,8 @@
       - follow (b): keeps the pipe open for new entries
       - since (t): Unix time in microseconds
       - events (as): only these
+      - programs (b): gives every program that has started in it, unfolded, in place of the entries. It takes neither follow
+        nor events, and gives nothing for a removed sandbox.
     -->
     <method name="ReadLog">
       <arg name="name" type="s" direction="in"/>

@@ -1,5 +1,6 @@
 /* sandboxd: owns the sandboxes' records, units and rules, and serves them on the system bus. */
 #include "common/base/text.h"
+#include "service/audit/programs.h"
 #include "service/bus/gate.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/model/audit-budget.h"
@@ -73,6 +74,7 @@ static void terminate_main(void *unused) {
     }
     for (unsigned i = 0; i < all->len; i++)
         network_flush(all->pdata[i]);
+    programs_finish();
     overflow_flush();
     g_main_loop_quit(loop);
 }
@@ -130,6 +132,7 @@ static bool daemon_start(GError **error) {
         audit_user(0, EVENT_POLICY, dict_new("reason", value_text(broken->message), NULL), "%s", broken->message);
     trash_load();
     sandboxes_reconcile();
+    programs_init();
     checkpoint_care_start();
     trash_care_wake();
     if ((errno = -sd_bus_request_name(bus, BUS_NAME, 0)) > 0)

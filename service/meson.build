@@ -1,6 +1,8 @@
 # All but the bus and main(), so that the unit tests can link it.
-needs = [system_library, units_library]
+needs = [system_library, units_library, bpf]
 built = static_library('service', dependencies: needs, sources: files(
+  'audit/entries.c', 'audit/file.c', 'audit/guest.c', 'audit/paths.c', 'audit/programs.c', 'audit/recorder.c',
+  'audit/running.c', 'audit/trail.c',
   'backend/backend.c', 'backend/freeze.c', 'backend/link.c', 'backend/netns.c',
   'backend/guard/covers.c', 'backend/guard/guard.c', 'backend/guard/roots.c',
   'backend/guest/guest.c', 'backend/gvisor/gvisor.c',

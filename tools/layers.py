@@ -12,7 +12,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parent.parent
 # From the top down. "." is the program's own folder.
 LAYERS = {
-    "service": [".", "bus", "ops", "lifecycle", "net", "secrets", "storage", "policy", "backend", "model"],
+    "service": [".", "bus", "ops", "lifecycle", "net", "secrets", "storage", "audit", "policy", "backend", "model"],
     "helpers/gateway": [".", "serve", "inspect", "reach", "passage", "base"],
     "helpers/init": [".", "confine", "vm", "session"],
     "common": ["patch", "trees", "certificate", "client", "guest", "spawn", "system", "protocol", "rules", "base"],

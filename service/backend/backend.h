@@ -33,6 +33,7 @@ typedef struct {
     void (*packet_blocked)(Sandbox *sandbox, GVariant *packet);
     void (*file_screened)(Sandbox *sandbox, const char *path);
     void (*abi_refused)(Sandbox *sandbox, const char *program);
+    void (*programs_reported)(Sandbox *sandbox, GVariant *report);
     void (*lease_ended)(Sandbox *sandbox);
 } BackendListener;
 
@@ -114,6 +115,9 @@ typedef struct {
     /* Whether the kernel really has that limit for it. */
     bool (*has_limit)(const Sandbox *sandbox, Setting setting);
     guint64 (*next_command_id)(const Sandbox *sandbox);
+    /* The kernel's ID for the control group that has the commands' scopes. NULL if they run on a kernel of their own.
+     */
+    guint64 (*commands_group)(const Sandbox *sandbox);
 
     /* Commands. spawn() returns the client's streams, and holds the command until release(). Then *pid is its process
      * on the host, for the log; or 0, with an error, if it must not run. The caller holds the lock for both. */

@@ -1,6 +1,7 @@
 /* org.sandboxd.Manager1 */
 #include "common/base/text.h"
 #include "common/protocol/finding.h"
+#include "service/audit/programs.h"
 #include "service/bus/checkpoints.h"
 #include "service/bus/events.h"
 #include "service/bus/images.h"
@@ -121,9 +122,18 @@ static GVariant *manager_read_log(Call *call, GError **error) {
     Sandbox *sandbox = sandbox_named(call, *name ? NULL : error);
     if (*name ? !name_check("sandbox", name, error) : !sandbox)
         return NULL;
-    if (sandbox)
+    g_auto(GStrv) events = dict_strings(call->options, "events");
+    bool programs = dict_flag(call->options, "programs");
+    if (programs && (events[0] || dict_flag(call->options, "follow"))) {
+        error_format(error, ERROR_INVALID, "the list of programs can't be followed, and has no events to choose from");
+        return NULL;
+    }
+    if (sandbox) {
         network_flush(sandbox);
-    int log = audit_read(call->caller.uid, sandbox ? sandbox->name : name, call->options, error);
+        programs_flush(sandbox);
+    }
+    int log = programs ? programs_read(sandbox, dict_number(call->options, "since"), error)
+                       : audit_read(call->caller.uid, sandbox ? sandbox->name : name, call->options, error);
     return log < 0 ? NULL : g_variant_new("(@h)", fds_give(&call->fds, &log));
 }
 
@@ -250,7 +260,7 @@ const Method manager_methods[] = {
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
      manager_list_templates},
     {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,
-     KEYS({"directory", "ay"}, {"follow", "b"}, {"since", "t"}, {"events", "as"}), manager_read_log},
+     KEYS({"directory", "ay"}, {"follow", "b"}, {"since", "t"}, {"events", "as"}, {"programs", "b"}), manager_read_log},
     {"Diagnose", "a{sv}", "aa{sv}", "options\0findings\0", ACCESS_OWN_THINGS, false, NO_KEYS, manager_diagnose},
     {"CreateVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_create_volume},
     {"RemoveVolume", "sa{sv}", "", "name\0options\0", ACCESS_OWN_THINGS, true, NO_KEYS, manager_remove_volume},

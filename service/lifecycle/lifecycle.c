@@ -1,6 +1,7 @@
 #include "service/lifecycle/lifecycle.h"
 
 #include "common/base/text.h"
+#include "service/audit/guest.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/monitor.h"
@@ -44,6 +45,7 @@ static const BackendListener listener = {.contact_lost = recover_soon,
                                          .packet_blocked = network_blocked,
                                          .file_screened = processes_note_screened,
                                          .abi_refused = processes_note_foreign_abi,
+                                         .programs_reported = guest_programs_take,
                                          .lease_ended = lease_end};
 
 static GVariant *cause_fields(const Caller *caller, const char *reason) {

@@ -1,5 +1,6 @@
 #include "service/lifecycle/process.h"
 
+#include "service/audit/programs.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/exec-request.h"
 #include "service/lifecycle/lifecycle.h"
@@ -71,6 +72,8 @@ static GVariant *command_launch(Sandbox *sandbox, const Caller *caller, const ch
     if (!reply)
         return NULL;
     guint64 id = dict_number(request, "id");
+    if (pid > 0 && !programs_enforce(sandbox, error))
+        pid = 0;
     if (pid > 0) {
         g_autoptr(GVariant) about = dict_child(request, "about");
         const char *command = dict_string(about, "command");
@@ -308,6 +311,7 @@ void process_exited(Sandbox *sandbox, GVariant *report) {
     process->exited = true;
     sandbox->linger_until = deadline_in(LINGER_PATIENCE);
     network_drain(sandbox);
+    programs_flush(sandbox);
     usage_touch(sandbox);
     Exit exit = {sandbox_ref(sandbox), exit_record(sandbox, process, dict_number(report, "status") & 0xff, reason),
                  g_variant_ref(report)};

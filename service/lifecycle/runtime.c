@@ -2,6 +2,7 @@
 
 #include "common/protocol/layout.h"
 #include "common/protocol/network.h"
+#include "service/audit/programs.h"
 #include "service/backend/guard/covers.h"
 #include "service/backend/guard/guard.h"
 #include "service/lifecycle/lifecycle.h"
@@ -42,6 +43,7 @@ void runtime_leave(Sandbox *sandbox) {
     network_stop(sandbox);
     guard_leave(sandbox);
     backend_of(sandbox)->disconnect(sandbox);
+    programs_end(sandbox);
     processes_abandon(sandbox);
 }
 
@@ -371,6 +373,7 @@ bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const Back
     for (;;) {
         g_autoptr(GError) failure = NULL;
         bool again = false;
+        programs_begin(sandbox);
         if (runtime_build(sandbox, caller, lease, listener, &again, &failure))
             return true;
         bool ended = runtime_end(sandbox, NULL);
@@ -392,6 +395,7 @@ bool runtime_adopt(Sandbox *sandbox, const BackendListener *listener, bool *leas
     guard_adopt(sandbox);
     g_autoptr(GPtrArray) commands = dict_children(found, "commands");
     processes_adopt(sandbox, commands, dict_number(found, "last-id"));
+    programs_adopt(sandbox);
     backend_of(sandbox)->listen(sandbox);
     *lease_ended = dict_flag(found, "lease-ended");
     g_autoptr(GError) failure = NULL;

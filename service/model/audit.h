@@ -46,6 +46,8 @@ typedef enum {
     EVENT_CHECKPOINT,
     EVENT_UNDO,
     EVENT_TRASH,
+    EVENT_PROGRAM,
+    EVENT_PROGRAM_EXIT,
 } Event;
 
 /* Each key of fields, which is sunk and may be NULL, becomes a field: "exit-status" gives SANDBOX_EXIT_STATUS. All
@@ -60,6 +62,8 @@ void audit_refusal(Sandbox *sandbox, const char *name, uid_t caller, const char 
 #define STATE_EVENT "state"
 void audit_state(const Sandbox *sandbox);
 
+/* Is called before each entry of a sandbox, other than those for its programs. */
+extern void (*audit_before)(Sandbox *sandbox);
 /* Is told of every entry: its owner, its event, and its fields with "name", "id" and "message". */
 extern void (*audit_listener)(uid_t owner, const char *event, GVariant *fields);
 /* Checks the names of events that a client gave. */

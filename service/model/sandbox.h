@@ -29,6 +29,7 @@ typedef struct Link Link;
 typedef struct Network Network;
 typedef struct Operation Operation;
 typedef struct Summary Summary;
+typedef struct Trail Trail;
 
 typedef enum {
     TIMER_STOP,
@@ -121,6 +122,7 @@ typedef struct {
     BackendState *backend_state; /* NULL until it has run */
     Guard guard;
     Services services;
+    Trail *trail; /* of its programs; it lasts a moment longer */
     Network *network;
     Network *prepared;     /* the same, until the start needs it */
     GHashTable *processes; /* by ID */

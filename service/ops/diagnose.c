@@ -1,6 +1,7 @@
 #include "service/ops/diagnose.h"
 
 #include "common/protocol/finding.h"
+#include "service/audit/programs.h"
 #include "service/backend/backend.h"
 #include "service/policy/admission.h"
 #include "service/policy/policy.h"
@@ -24,16 +25,16 @@ static void systemd_check(GPtrArray *findings) {
                 text, "sandboxd needs systemd " G_STRINGIFY(SYSTEMD_NEEDED) " or newer");
 }
 
-static void programs_check(GPtrArray *findings) {
+static void installation_check(GPtrArray *findings) {
     const char *missing = NULL;
-    for (const char *const *path =
-             STRV(LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
-                  LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
-                  LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
-                  LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo",
-                  LIBEXEC_FOLDER "/sandbox-planner", LIBEXEC_FOLDER "/sandbox-engine", LIBEXEC_FOLDER "/sandbox-runc",
-                  LIBEXEC_FOLDER "/sandbox-vm", LIBEXEC_FOLDER "/sandbox-vm-agent", DATA_FOLDER "/risky-files",
-                  DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
+    for (const char *const *path = STRV(
+             LIBEXEC_FOLDER "/sandbox-init", LIBEXEC_FOLDER "/sandbox-gateway", LIBEXEC_FOLDER "/sandbox-worker",
+             LIBEXEC_FOLDER "/sandbox-files", LIBEXEC_FOLDER "/sandbox-trees", LIBEXEC_FOLDER "/sandbox-trust",
+             LIBEXEC_FOLDER "/sandbox-guest", LIBEXEC_FOLDER "/sandbox-guard", LIBEXEC_FOLDER "/sandbox-image",
+             LIBEXEC_FOLDER "/sandbox-checkpoint", LIBEXEC_FOLDER "/sandbox-undo", LIBEXEC_FOLDER "/sandbox-planner",
+             LIBEXEC_FOLDER "/sandbox-engine", LIBEXEC_FOLDER "/sandbox-runc", LIBEXEC_FOLDER "/sandbox-vm",
+             LIBEXEC_FOLDER "/sandbox-vm-agent", LIBEXEC_FOLDER "/sandbox-recorder", DATA_FOLDER "/risky-files",
+             DATA_FOLDER "/sandbox.nft", DATA_FOLDER "/public-files", DATA_FOLDER "/toolchains.conf");
          *path; path++)
         missing = access(*path, F_OK) == 0 ? missing : *path;
     g_autofree char *detail = missing ? g_strconcat(missing, " is missing", NULL) : g_strdup("complete");
@@ -56,6 +57,14 @@ static void fanotify_check(GPtrArray *findings) {
     finding_add(findings, "fanotify", known, known ? "has permission events" : "no permission events",
                 "every sandbox needs them: boot a kernel with CONFIG_FANOTIFY and "
                 "CONFIG_FANOTIFY_ACCESS_PERMISSIONS");
+}
+
+static void recorder_check(GPtrArray *findings) {
+    g_autoptr(GError) error = NULL;
+    bool works = programs_check(&error);
+    const char *state = policy_audit_programs() == AUDIT_PROGRAMS_NONE ? "not recorded, by the policy" : "recorded";
+    finding_add(findings, "programs", works, works ? state : error->message,
+                "recording them needs eBPF: boot a kernel that has it, or set AuditPrograms=none in the policy");
 }
 
 static void controllers_check(GPtrArray *findings) {
@@ -109,7 +118,8 @@ void machine_diagnose(GPtrArray *findings) {
     controllers_check(findings);
     fuse_check(findings);
     fanotify_check(findings);
-    programs_check(findings);
+    recorder_check(findings);
+    installation_check(findings);
     vm_check(findings);
     gvisor_check(findings);
     finding_add(findings, "policy", !policy_problem(), policy_problem() ? policy_problem() : "in force",

@@ -1,5 +1,6 @@
 /* Brings a changed policy to the sandboxes that exist. */
 #include "service/ops/reload.h"
+#include "service/audit/programs.h"
 
 #include "service/lifecycle/blanks.h"
 #include "service/lifecycle/pool.h"
@@ -35,6 +36,9 @@ static void follow_main(void *data) {
     if ((had_network || network_sync(sandbox, &error)) && sandbox_is_up(sandbox) &&
         admission_limit_user(sandbox->owner, &error))
         limits_apply(sandbox, &error);
+    problem_log(sandbox, &error);
+    if (sandbox_is_up(sandbox))
+        programs_enforce(sandbox, &error);
     problem_log(sandbox, &error);
     usage_wake_monitor(sandbox);
     timers_sync(sandbox);

@@ -11,6 +11,7 @@
 #include "common/rules/standin.h"
 #include "common/rules/web-rule.h"
 #include "service/lifecycle/pool.h"
+#include "service/policy/policy.h"
 
 #include <sys/stat.h>
 
@@ -21,7 +22,7 @@
 #define KEYS                                                                                                           \
     STRV(LIST_KEYS, SETTING_FILE_KEYS, "UserSandboxes", "UserMemoryMax", "UserTasksMax", "UserDiskMax", "Proxy",       \
          "WarmSandboxes", "WarmTime", "TrashTime", "StandInRange", "MinimumIsolation", "VmKernel", "VmAccelerator",    \
-         "Runsc", "UserAuditMax")
+         "Runsc", "UserAuditMax", "AuditPrograms")
 
 static char *path_settle(const char *word, const char *shown, GError **error) {
     bool at_home = g_str_has_prefix(word, "%h") || word[0] == '~';
@@ -117,6 +118,10 @@ static bool single_assign(GPtrArray *values, const char *key, const char *value,
     } else if (str_equal(key, "VmAccelerator")) {
         if (!g_strv_contains(STRV("kvm", "emulate"), text))
             return error_set(error, ERROR_INVALID, "VmAccelerator= takes kvm or emulate");
+    } else if (str_equal(key, "AuditPrograms")) {
+        for (number = 0; !str_equal(AUDIT_PROGRAMS_NAMES[number], text); number++)
+            if (number == AUDIT_PROGRAMS_NONE)
+                return error_set(error, ERROR_INVALID, "AuditPrograms= takes all, folded or none");
     } else if (str_equal(key, "WarmSandboxes")) {
         if (!text_to_number(text, POOL_SIZE_LIMIT, &number))
             return error_set(error, ERROR_INVALID, "WarmSandboxes= takes a whole number from 0 to %d", POOL_SIZE_LIMIT);

@@ -11,6 +11,7 @@
 
 static GVariant *policy;
 static guint64 ceilings[SETTINGS];
+static AuditPrograms audit_programs = AUDIT_PROGRAMS_FOLDED;
 static char *problem;
 
 static guint64 number_in(GVariant *from, const char *key) {
@@ -46,6 +47,8 @@ void policy_enforce(GVariant *read) {
     for (Setting setting = 0; setting < SETTINGS; setting++)
         ceilings[setting] = number_in(policy, STRV(SETTING_FILE_KEYS)[setting]);
     audit_budgets_set(dict_has(policy, "UserAuditMax") ? number_in(policy, "UserAuditMax") : AUDIT_BYTES_PER_DAY);
+    guint64 chosen = number_in(policy, "AuditPrograms");
+    audit_programs = chosen <= AUDIT_PROGRAMS_NONE ? (AuditPrograms)chosen : AUDIT_PROGRAMS_FOLDED;
 }
 
 bool policy_load(GError **error) {
@@ -135,6 +138,10 @@ Isolation policy_minimum_isolation(void) {
     Isolation isolation = ISOLATION_VM;
     isolation_parse(name, &isolation, NULL);
     return isolation;
+}
+
+AuditPrograms policy_audit_programs(void) {
+    return audit_programs;
 }
 
 char *policy_vm_kernel(void) {

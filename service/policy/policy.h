@@ -26,6 +26,13 @@ guint64 policy_ceiling(Setting setting);
 /* For a sandbox that starts now. */
 Range policy_stand_in_range(void);
 Isolation policy_minimum_isolation(void);
+typedef enum {
+    AUDIT_PROGRAMS_ALL,
+    AUDIT_PROGRAMS_FOLDED,
+    AUDIT_PROGRAMS_NONE,
+} AuditPrograms;
+#define AUDIT_PROGRAMS_NAMES STRV("all", "folded", "none")
+AuditPrograms policy_audit_programs(void);
 /* The kernel that a VM boots; NULL for the host's own. */
 char *policy_vm_kernel(void);
 /* NULL for an installed one. */

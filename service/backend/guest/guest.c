@@ -98,6 +98,7 @@ const Backend *guest_backend(void) {
     backend.cpu_time = cpu_time;
     backend.tasks = tasks;
     backend.limit_hits = limit_hits;
+    backend.commands_group = NULL;
     backend.spawn = spawn;
     backend.release = release;
     backend.signal = signal_command;

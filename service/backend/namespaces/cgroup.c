@@ -87,6 +87,17 @@ LimitHits cgroup_limit_hits(const Sandbox *sandbox) {
                        refused_tasks_count(sandbox)};
 }
 
+guint64 cgroup_id(const Sandbox *sandbox) {
+    g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), "") : NULL;
+    guint64 id = 0;
+    int mount = 0;
+    g_autofree struct file_handle *handle = g_malloc0(sizeof *handle + sizeof id);
+    handle->handle_bytes = sizeof id;
+    if (path && name_to_handle_at(AT_FDCWD, path, handle, &mount, 0) == 0)
+        memcpy(&id, handle->f_handle, sizeof id);
+    return id;
+}
+
 guint64 cgroup_cpu_time(const Sandbox *sandbox) {
     return cgroup_read(sandbox, "cpu.stat", "usage_usec");
 }

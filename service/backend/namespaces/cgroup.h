@@ -7,6 +7,7 @@ guint64 cgroup_read(const Sandbox *sandbox, const char *file, const char *key);
 guint64 cgroup_memory(const Sandbox *sandbox);
 guint64 cgroup_tasks(const Sandbox *sandbox);
 LimitHits cgroup_limit_hits(const Sandbox *sandbox);
+guint64 cgroup_id(const Sandbox *sandbox);
 guint64 cgroup_cpu_time(const Sandbox *sandbox);
 bool cgroup_is_populated(const Sandbox *sandbox);
 bool cgroup_is_busy(const Sandbox *sandbox);

@@ -30,6 +30,8 @@ static void init_handle(Sandbox *sandbox, Link *link, Wire *message) {
         listener->file_screened(sandbox, dict_string(message->body, "path"));
     else if (wire_is(message, "foreign-abi"))
         listener->abi_refused(sandbox, dict_string(message->body, "path"));
+    else if (wire_is(message, "programs"))
+        listener->programs_reported(sandbox, message->body);
     else if (wire_is(message, "lease-ended"))
         listener->lease_ended(sandbox);
     else if (wire_is(message, "guest"))
@@ -175,6 +177,7 @@ const Backend namespaces_backend = {
     .limit_hits = cgroup_limit_hits,
     .has_limit = cgroup_has_limit,
     .next_command_id = command_next_id,
+    .commands_group = cgroup_id,
 
     .spawn = command_spawn,
     .release = command_release,

@@ -1,0 +1,184 @@
+#include "service/audit/programs.h"
+
+#include "common/base/text.h"
+#include "service/audit/recorder.h"
+#include "service/backend/backend.h"
+#include "service/model/audit.h"
+#include "service/model/workers.h"
+#include "service/policy/policy.h"
+
+#define DESCRIBED_LIMIT 64
+/* Each holds a sandbox's files in memory. */
+#define READERS 32
+
+static FiberPool readers;
+
+/* So a program's entry comes before those of what it did. */
+static void entry_precede(Sandbox *sandbox) {
+    if (!sandbox->trail)
+        return;
+    recorder_drain();
+    entries_write(sandbox->trail->entries, ENTRIES_SINGLE);
+}
+
+void programs_init(void) {
+    audit_before = entry_precede;
+    recorder_adopt();
+}
+
+void programs_flush(Sandbox *sandbox) {
+    if (!sandbox->trail)
+        return;
+    recorder_drain();
+    entries_write(sandbox->trail->entries, ENTRIES_ALL);
+}
+
+/* What the kernel reports from here on waits for the next daemon. */
+void programs_finish(void) {
+    g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);
+    recorder_leave();
+    for (unsigned i = 0; i < all->len; i++) {
+        programs_flush(all->pdata[i]);
+        trail_save(all->pdata[i]);
+    }
+}
+
+static bool failure_explain(GError **error, const GError *cause) {
+    return error_set(error, ERROR_UNSUPPORTED,
+                     "programs can't be recorded here, so none may run: %s; an administrator can mend that, or set "
+                     "AuditPrograms=none in the policy",
+                     cause->message);
+}
+
+bool programs_check(GError **error) {
+    return policy_audit_programs() == AUDIT_PROGRAMS_NONE || recorder_ensure(error);
+}
+
+void programs_begin(Sandbox *sandbox) {
+    if (sandbox->record->memory)
+        trail_recall(trail_open(sandbox));
+    else
+        trail_boot(trail_open(sandbox));
+}
+
+void programs_adopt(Sandbox *sandbox) {
+    Trail *trail = trail_open(sandbox);
+    recorder_drain();
+    if (!sandbox_has_processes(sandbox) && !backend_of(sandbox)->resident) {
+        trail_boot(trail);
+        return;
+    }
+    trail_recall(trail);
+    g_autoptr(GError) error = NULL;
+    if (!programs_enforce(sandbox, &error))
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
+}
+
+bool programs_enforce(Sandbox *sandbox, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    if (policy_audit_programs() == AUDIT_PROGRAMS_NONE) {
+        if (!sandbox->trail)
+            return true;
+        recorder_unwatch(sandbox->trail);
+        /* Their ends will go unseen. */
+        if (sandbox->trail->table.running.length > 0)
+            trail_boot(sandbox->trail);
+        return true;
+    }
+    if (!backend_of(sandbox)->commands_group)
+        return true;
+    if (!recorder_ensure(&failure))
+        return failure_explain(error, failure);
+    return recorder_watch(sandbox, error);
+}
+
+void programs_end(Sandbox *sandbox) {
+    if (!sandbox->trail)
+        return;
+    recorder_unwatch(sandbox->trail);
+    trail_close(sandbox->trail);
+}
+
+GVariant *programs_name(Sandbox *sandbox, guint32 mark) {
+    if (mark == 0 || !sandbox->trail)
+        return dict_new(NULL);
+    recorder_drain();
+    const Program *program = program_table_find(&sandbox->trail->table, mark);
+    if (!program)
+        return dict_new(NULL);
+    return dict_new("program", g_variant_new_take_string(text_escape(program->start->file)), "program-id",
+                    value_number(program->start->id), NULL);
+}
+
+static GVariant *program_describe(const ProgramStart *start) {
+    return dict_new("id", value_number(start->id), "parent", value_number(start->parent), "process",
+                    value_number(start->process), "started", value_number((guint64)(start->time / SECONDS)), "program",
+                    g_variant_new_take_string(text_escape(start->file)), "command",
+                    g_variant_new_take_string(program_command(start)), NULL);
+}
+
+GVariant *programs_describe(Sandbox *sandbox) {
+    if (!sandbox->trail || !sandbox_is_up(sandbox))
+        return NULL;
+    recorder_drain();
+    g_autoptr(GPtrArray) described = dicts_new();
+    for (const GList *link = sandbox->trail->table.running.head; link && described->len < DESCRIBED_LIMIT;
+         link = link->next)
+        dicts_add(described, program_describe(((const Program *)link->data)->start));
+    return dicts_pack(described);
+}
+
+GVariant *programs_count(const Sandbox *sandbox) {
+    if (!sandbox->trail || !sandbox_is_up(sandbox))
+        return NULL;
+    recorder_drain();
+    return value_number(sandbox->trail->table.running.length);
+}
+
+typedef struct {
+    Sandbox *sandbox;
+    guint64 since;
+    int out;
+} Reader;
+
+static void reader_main(void *data) {
+    g_autofree Reader *reader = data;
+    g_autoptr(Sandbox) sandbox = reader->sandbox;
+    g_auto(Fds) fds = {0};
+    recorder_drain();
+    trail_save(sandbox);
+    GVariant *request = dict_new("user", coded_encode(sandbox->record->user), "folder", value_bytes(sandbox->folder),
+                                 "since", value_number(reader->since), "alive",
+                                 value_flag(sandbox_is_up(sandbox) || sandbox_is_suspended(sandbox)), "out",
+                                 fds_give(&fds, &reader->out), NULL);
+    Job job = {.name = "list",
+               .program = "sandbox-recorder",
+               .asks_for_scope = true,
+               .user = sandbox->owner,
+               .request = request,
+               .fds = &fds};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GVariant) reply = workers_run(&job, &error);
+    if (!reply)
+        g_message("sandbox %s: %s", sandbox->id, error->message);
+    fiber_pool_return(&readers);
+}
+
+int programs_read(Sandbox *sandbox, guint64 since, GError **error) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_format_errno(error, "cannot open a pipe");
+        return -1;
+    }
+    auto_fd int reading = ends[0];
+    auto_fd int writing = ends[1];
+    if (!sandbox || sandbox->state == STATE_DAMAGED)
+        return fd_steal(&reading);
+    if (!fiber_pool_take(&readers, READERS, 0)) {
+        error_format(error, ERROR_LIMIT, "you are reading too many lists of programs already");
+        return -1;
+    }
+    Reader reader = {sandbox_ref(sandbox), since, fd_steal(&writing)};
+    fiber_spawn(reader_main, g_memdup2(&reader, sizeof reader));
+    return fd_steal(&reading);
+}

@@ -1,0 +1,33 @@
+/* The record of every program that starts in a sandbox, as the rest of the daemon sees it. docs/programs.md describes
+ * it. A function waits only if it says so. */
+#pragma once
+
+#include "service/model/sandbox.h"
+
+/* For a new daemon, once it has loaded the records. */
+void programs_init(void);
+/* For a daemon that exits. It waits. */
+void programs_finish(void);
+/* Whether the policy can be enforced behind the default wall. It waits. */
+bool programs_check(GError **error);
+
+/* A sandbox starts, from saved memory or not. */
+void programs_begin(Sandbox *sandbox);
+/* One that ran already has been taken over. It waits. */
+void programs_adopt(Sandbox *sandbox);
+/* Puts the policy in force for a sandbox that runs. No command may be released if this fails. It waits. */
+bool programs_enforce(Sandbox *sandbox, GError **error);
+/* Writes the journal's entries for all that has happened so far, folded ones too. */
+void programs_flush(Sandbox *sandbox);
+/* It has stopped. */
+void programs_end(Sandbox *sandbox);
+
+/* A floating dictionary with the "program" and the "program-id" that made a socket with this mark. It is empty if they
+ * are unknown. */
+GVariant *programs_name(Sandbox *sandbox, guint32 mark);
+/* Both are floating, and NULL for a sandbox that isn't up: the first of the programs that run, and how many do. */
+GVariant *programs_describe(Sandbox *sandbox);
+GVariant *programs_count(const Sandbox *sandbox);
+/* A pipe with all of its programs since that time, one JSON object a line; -1 on failure. sandbox is NULL for a removed
+ * one, of which there is none. */
+int programs_read(Sandbox *sandbox, guint64 since, GError **error);
