@@ -61,9 +61,9 @@ static const struct {
     [EVENT_IMAGE] = {"image", "d4f0316e733f4879bde43643f411f3e0", LOG_INFO},
     [EVENT_CHECKPOINT] = {"checkpoint", "ecfef02bc7914a7cba68ff7c2b9a72b8", LOG_NOTICE},
     [EVENT_UNDO] = {"undo", "4570100c45cc43ac927ba0c353a1668b", LOG_INFO},
+    [EVENT_TRASH] = {"trash", "ee895ba9c83c4c71a22f6d822ca77694", LOG_INFO},
     [EVENT_PROGRAM] = {"program", "5b0f6c1d2a7e4f39b8c4d6e1a9370c52", LOG_INFO},
     [EVENT_PROGRAM_EXIT] = {"program-exit", "c83e27a4f16b4d058e9a71b2d4f60a3e", LOG_INFO},
-    [EVENT_TRASH] = {"trash", "ee895ba9c83c4c71a22f6d822ca77694", LOG_INFO},
 };
 
 void (*audit_before)(Sandbox *sandbox);
