@@ -18,7 +18,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'model/usage.c', 'model/workers.c',
   'model/audit-budget.c', 'model/audit-overflow.c', 'model/diagnostics.c',
   'net/activation.c', 'net/egress.c', 'net/network.c', 'net/ports.c', 'net/questions.c', 'net/rules.c',
-  'net/secret-uses.c', 'net/suggest.c', 'net/trust-files.c',
+  'net/origin.c', 'net/secret-uses.c', 'net/suggest.c', 'net/trust-files.c',
   'ops/apply.c', 'ops/capture.c', 'ops/change.c', 'ops/copies.c', 'ops/create.c', 'ops/derive.c', 'ops/describe.c',
   'ops/diagnose.c', 'ops/direct.c', 'ops/explain.c', 'ops/follow-git.c', 'ops/fork.c', 'ops/image-export.c',
   'ops/image-import.c', 'ops/image-roots.c', 'ops/inside.c', 'ops/isolate.c', 'ops/move.c', 'ops/option-edits.c',

@@ -5,6 +5,7 @@
 #include "service/model/audit.h"
 #include "service/model/commands.h"
 #include "service/model/hosts.h"
+#include "service/net/origin.h"
 
 /* For each verdict. Past that, repeats are folded into one entry with a count. */
 #define BURST 500
@@ -28,6 +29,7 @@ typedef struct {
     GVariant *fields;
     guint64 count; /* not written yet */
     unsigned written;
+    Origin origin; /* of those in count */
 } Entry;
 
 struct EgressLog {
@@ -41,6 +43,7 @@ struct EgressLog {
 static void entry_free(void *data) {
     Entry *entry = data;
     g_variant_unref(entry->fields);
+    origin_clear(&entry->origin);
     g_free(entry);
 }
 
@@ -52,10 +55,11 @@ static void entry_write(EgressLog *log, const Entry *entry) {
     g_autofree char *detail = text_escape(given ? given : "");
     g_autofree char *times =
         entry->count > 1 ? g_strdup_printf(", %" G_GUINT64_FORMAT " times", entry->count) : g_strdup("");
-    audit(log->sandbox, verdicts[entry->verdict].event,
-          dict_with(entry->fields, "count", value_number(entry->count), NULL), "%s %s (%s%s%s%s)%s%s",
-          verdicts[entry->verdict].verb, target, dict_string(entry->fields, "protocol"), reason ? ", " : "",
-          reason ? reason : "", times, *detail ? ": " : "", detail);
+    g_autofree char *program = origin_phrase(&entry->origin);
+    GVariant *fields = dict_with(entry->fields, "count", value_number(entry->count), NULL);
+    audit(log->sandbox, verdicts[entry->verdict].event, origin_add_fields(&entry->origin, fields),
+          "%s %s (%s%s%s%s)%s%s%s", verdicts[entry->verdict].verb, target, dict_string(entry->fields, "protocol"),
+          reason ? ", " : "", reason ? reason : "", times, program, *detail ? ": " : "", detail);
 }
 
 EgressLog *egress_log_new(Sandbox *sandbox) {
@@ -96,6 +100,12 @@ void egress_record_loss(EgressLog *log, guint64 count) {
         log->timer = g_timeout_add(FOLD_INTERVAL / MSEC, fold_ended, log);
 }
 
+static void entry_fold(Entry *same, const Entry *entry) {
+    bool one_run = same->count == 0 || same->origin.id == entry->origin.id;
+    same->origin.id = one_run ? entry->origin.id : 0;
+    same->count++;
+}
+
 static void entry_log(EgressLog *log, const Entry *entry, const char *key) {
     Entry *same = g_hash_table_lookup(log->folded, key);
     bool repeats = entry->verdict != 0 && same && same->written >= REPEATS_LIMIT;
@@ -107,12 +117,13 @@ static void entry_log(EgressLog *log, const Entry *entry, const char *key) {
     /* Denials take only half of the room, so that no flood of them hides an allowed connection. */
     if (!same && g_hash_table_size(log->folded) < (entry->verdict == 1 ? FOLDED_LIMIT / 2 : FOLDED_LIMIT)) {
         same = g_memdup2(&(Entry){entry->verdict, g_variant_ref(entry->fields)}, sizeof(Entry));
+        same->origin.file = g_strdup(entry->origin.file);
         g_hash_table_insert(log->folded, g_strdup(key), same);
     }
-    if (same) {
-        same->written += writes;
-        same->count += !writes;
-    }
+    if (same && writes)
+        same->written++;
+    else if (same)
+        entry_fold(same, entry);
     egress_record_loss(log, !same && !writes);
 }
 
@@ -146,7 +157,8 @@ void egress_record(EgressLog *log, GVariant *report) {
         dict_new("host", value_text(host), "port", value_number(port), "protocol", value_text(protocol), "reason",
                  value_text(reason), "address", value_text(address), "detail", value_text(detail), "method",
                  value_text(method), "path", value_text(path), NULL));
-    Entry entry = {allowed ? 0 : str_equal(verdict, "deny") ? 1 : 2, fields, 1};
+    g_auto(Origin) origin = origin_find(log->sandbox, report);
+    Entry entry = {allowed ? 0 : str_equal(verdict, "deny") ? 1 : 2, fields, 1, .origin = origin};
     const char *missing = word_check(STRV("unlisted", "unanswered", "fake-ip"), reason) ? host
                           : str_equal(reason, "private")                                ? (address ? address : host)
                                                                                         : NULL;
@@ -165,6 +177,8 @@ void egress_record(EgressLog *log, GVariant *report) {
         hosts_count(log->sandbox, counted);
     if (!allowed && !inbound)
         processes_note(log->sandbox, line);
-    g_autofree char *key = g_strconcat(line, method ? detail : NULL, NULL);
+    /* By the program's file and not its ID, or a loop of short programs would never be folded. */
+    const char *file = origin.file ? origin.file : "";
+    g_autofree char *key = g_strdup_printf("%zu %s %s %s", strlen(file), file, line, method && detail ? detail : "");
     entry_log(log, &entry, key);
 }

@@ -490,10 +490,10 @@ void network_blocked(Sandbox *sandbox, GVariant *packet) {
                          : range_contains(&network->stand_ins, &address)
                              ? "stand-in"
                              : verdict_for_address(rules, &address, false, port).reason;
-    g_autoptr(GVariant) event =
-        g_variant_ref_sink(dict_new("verdict", value_text("deny"), "reason", value_text(reason ? reason : "unlisted"),
-                                    "host", value_text(name ? name : text), "port", value_number(port), "protocol",
-                                    value_text(dict_string(packet, "protocol")), NULL));
+    g_autoptr(GVariant) event = g_variant_ref_sink(
+        dict_new("verdict", value_text("deny"), "reason", value_text(reason ? reason : "unlisted"), "host",
+                 value_text(name ? name : text), "port", value_number(port), "protocol",
+                 value_text(dict_string(packet, "protocol")), "mark", value_number(dict_number(packet, "mark")), NULL));
     egress_record(network->log, event);
     network->reported++;
     if (!network->recounting)

@@ -6,6 +6,7 @@
 #include "service/model/audit.h"
 #include "service/net/egress.h"
 #include "service/net/network.h"
+#include "service/net/origin.h"
 
 #define PER_SANDBOX 32
 #define ID_DIGITS 8
@@ -23,6 +24,7 @@ typedef struct {
     guint64 count;
     GVariant *about;
     GVariant *grant;
+    Origin origin;  /* of the first connection */
     bool announced; /* once its program is known */
 } Question;
 
@@ -47,7 +49,8 @@ static Question *question_find(uid_t owner, const char *id) {
 static GVariant *question_fields(const Question *question) {
     return dict_new("request-id", value_text(question->id), "host", value_text(dict_string(question->about, "host")),
                     "port", value_number(dict_number(question->about, "port")), "program",
-                    value_text(dict_string(question->about, "program")), "method",
+                    value_text(dict_string(question->about, "program")), "program-id",
+                    question->origin.id ? value_number(question->origin.id) : NULL, "method",
                     value_text(dict_string(question->about, "method")), "path",
                     value_text(dict_string(question->about, "path")), NULL);
 }
@@ -103,10 +106,11 @@ static void question_end(Question *question, const char *answer, const Caller *c
         audit(question->sandbox, EVENT_ANSWER,
               dict_with(fields, "answer", value_text(answer), "caller-uid", caller ? value_number(caller->uid) : NULL,
                         NULL),
-              "request %s for %s: %s", question->id, target, answer);
+              "request %s for %s, by %s: %s", question->id, target, dict_string(question->about, "program"), answer);
     sandbox_unref(question->sandbox);
     g_variant_unref(question->about);
     g_variant_unref(question->grant);
+    origin_clear(&question->origin);
     g_free(question);
 }
 
@@ -115,6 +119,16 @@ typedef struct {
     char *id;
     GVariant *connection;
 } Inquiry;
+
+/* The socket's mark outweighs the search for its holder, which may have inherited it. Only the search finds a command,
+ * or anything in a guest. holder may be NULL. */
+static GVariant *asker_describe(const Question *question, GVariant *holder) {
+    g_autofree char *marked = origin_name(&question->origin);
+    const char *found = dict_string(holder, "program");
+    const char *program = marked ? marked : found ? found : "unknown";
+    const char *command = str_equal(program, found) ? dict_string(holder, "command") : "";
+    return dict_with(question->about, "program", value_text(program), "command", value_text(command), NULL);
+}
 
 static void inquiry_main(void *data) {
     g_autofree Inquiry *inquiry = data;
@@ -128,9 +142,7 @@ static void inquiry_main(void *data) {
     if (!question || question->announced)
         return;
     g_autoptr(GVariant) about = question->about;
-    question->about =
-        g_variant_ref_sink(dict_with(about, "program", value_text(holder ? dict_string(holder, "program") : "unknown"),
-                                     "command", value_text(holder ? dict_string(holder, "command") : ""), NULL));
+    question->about = g_variant_ref_sink(asker_describe(question, holder));
     question->announced = true;
     const char *target = question_target(question);
     g_autofree char *line = g_strdup_printf("waiting %s %.*s\n", id, LINE_TARGET_LIMIT + HOST_LIMIT, target);
@@ -162,7 +174,8 @@ void question_received(Sandbox *sandbox, GVariant *report) {
     *question = (Question){.sandbox = sandbox_ref(sandbox),
                            .token = dict_number(report, "token"),
                            .count = dict_number(report, "count"),
-                           .grant = g_steal_pointer(&grant)};
+                           .grant = g_steal_pointer(&grant),
+                           .origin = origin_find(sandbox, report)};
     g_strlcpy(question->id, id, sizeof question->id);
     question->about = g_variant_ref_sink(dict_with(g_variant_ref_sink(subject), "host", value_text(host), "port",
                                                    value_number((guint16)dict_number(report, "port")), "expires",

@@ -6,6 +6,7 @@
 #include "service/model/rules.h"
 #include "service/model/workers.h"
 #include "service/net/egress.h"
+#include "service/net/origin.h"
 #include "service/secrets/values.h"
 #include "service/secrets/vault.h"
 
@@ -92,9 +93,12 @@ bool use_record(Sandbox *sandbox, GVariant *report) {
     guint16 status = (guint16)dict_number(report, "status");
     g_autofree char *place = rule_suggest(host, port);
     g_autofree char *result = status ? g_strdup_printf("%u", status) : g_strdup("no response");
-    audit(sandbox, EVENT_USE,
-          dict_new("secret", value_text(name), "host", value_text(host), "port", value_number(port), "method",
-                   value_text(method), "path", value_text(path), "status", value_number(status), NULL),
-          "used the secret %s for %s %s%s: %s", name, method, place, path, result);
+    g_auto(Origin) origin = origin_find(sandbox, report);
+    g_autofree char *program = origin_name(&origin);
+    GVariant *fields =
+        dict_new("secret", value_text(name), "host", value_text(host), "port", value_number(port), "method",
+                 value_text(method), "path", value_text(path), "status", value_number(status), NULL);
+    audit(sandbox, EVENT_USE, origin_add_fields(&origin, fields), "%s%sused the secret %s for %s %s%s: %s",
+          program ? program : "", program ? " " : "", name, method, place, path, result);
     return true;
 }

@@ -63,7 +63,8 @@ void daemon_report(const Egress *egress) {
                                    "protocol", value_text(egress->protocol), "host", value_text(egress->host), "port",
                                    value_number(egress->port), "address", value_text(address), "detail",
                                    value_text(egress->detail), "method", value_text(egress->method), "path",
-                                   value_text(egress->path), "needs", value_text(egress->needs), NULL));
+                                   value_text(egress->path), "needs", value_text(egress->needs), "mark",
+                                   value_number(egress->mark), NULL));
 }
 
 void daemon_await_room(void) {

@@ -31,6 +31,7 @@ typedef struct {
     const char *method; /* of an HTTP request */
     const char *path;
     const char *needs; /* a rule that would allow that request */
+    guint32 mark;      /* see socket_mark() */
 } Egress;
 
 /* Goes out before the client sees the result, so the daemon knows of it by the time the command exits. */

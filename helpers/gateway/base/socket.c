@@ -60,3 +60,9 @@ void socket_tune(int fd) {
     /* If the gateway dies, neither end may take that for the end of the data. */
     socket_reset_on_close(fd, true);
 }
+
+guint32 socket_mark(int fd) {
+    guint32 mark = 0;
+    socklen_t size = sizeof mark;
+    return getsockopt(fd, SOL_SOCKET, SO_MARK, &mark, &size) == 0 ? mark : 0;
+}

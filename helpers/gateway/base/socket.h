@@ -14,3 +14,5 @@ void socket_reset_on_close(int fd, bool resets);
 void socket_abort(int fd);
 /* Sends a reset at once, drops what is queued, and wakes every fiber that waits on the socket. */
 void socket_cut(int fd);
+/* The mark of an accepted socket is its client's, by which the daemon knows the program that made that. 0 for none. */
+guint32 socket_mark(int fd);

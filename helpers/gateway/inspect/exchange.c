@@ -39,10 +39,10 @@ static void uses_log(Exchange *exchange, unsigned status) {
         Secret *secret = exchange->used->pdata[i];
         if (status == UNAUTHORIZED)
             secret_doubt(secret);
-        daemon_tell("use",
-                    dict_new("secret", value_text(secret->name), "host", value_text(passage->host), "port",
-                             value_number(passage->port), "method", value_text(head_get(&exchange->request, ":method")),
-                             "path", value_text(path), "status", value_number(status), NULL));
+        daemon_tell("use", dict_new("secret", value_text(secret->name), "host", value_text(passage->host), "port",
+                                    value_number(passage->port), "method",
+                                    value_text(head_get(&exchange->request, ":method")), "path", value_text(path),
+                                    "status", value_number(status), "mark", value_number(passage->mark), NULL));
     }
     exchange->logged = true;
 }
@@ -144,8 +144,8 @@ bool exchange_refuse(Exchange *exchange, const char *reason, const char *detail)
         g_ptr_array_set_size(needs, 0);
     refusal_build(exchange, failed ? "502" : str_equal(reason, "malformed") ? "400" : "403", reason, shown, needs);
     daemon_report(&(Egress){failed ? "fail" : "deny", reason, "http", passage->host, passage->port, NULL, detail,
-                            request.method, path,
-                            needs->len > 0 && !request_is_push(&request) ? needs->pdata[0] : NULL});
+                            request.method, path, needs->len > 0 && !request_is_push(&request) ? needs->pdata[0] : NULL,
+                            passage->mark});
     return false;
 }
 

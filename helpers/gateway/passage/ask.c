@@ -43,9 +43,10 @@ static Question *question_new(const Passage *passage, GVariant *subject) {
     question->token = (guint64)g_random_int() << 32 | g_random_int();
     question->deadline = deadline_in(PATIENCE);
     question->subject = g_variant_ref(subject);
-    question->about = g_variant_ref_sink(dict_with(
-        subject, "token", value_number(question->token), "source-port", value_number(source), "dialled",
-        value_text(dialled), "expires", value_number((guint64)((g_get_real_time() + PATIENCE) / SECONDS)), NULL));
+    question->about = g_variant_ref_sink(
+        dict_with(subject, "token", value_number(question->token), "source-port", value_number(source), "dialled",
+                  value_text(dialled), "mark", value_number(passage->mark), "expires",
+                  value_number((guint64)((g_get_real_time() + PATIENCE) / SECONDS)), NULL));
     g_queue_push_tail(&questions, question);
     return question;
 }

@@ -70,7 +70,8 @@ Verdict passage_verdict(const Passage *passage) {
 
 void passage_report(const Passage *passage, const char *verdict, const char *reason, const char *detail) {
     daemon_report(&(Egress){verdict, reason, passage->inbound ? "inbound" : "tcp", passage->host, passage->port,
-                            passage->has_address && !passage->fake ? &passage->address : NULL, detail});
+                            passage->has_address && !passage->fake ? &passage->address : NULL, detail,
+                            .mark = passage->mark});
 }
 
 void passage_report_denial(const Passage *passage, const char *reason) {

@@ -9,8 +9,9 @@ typedef struct Inspection Inspection;
 typedef struct {
     int client;
     int server;
-    char *host;  /* a name or an address, as it was dialled */
-    char *alias; /* the short name that was completed to host, which the client may ask for too */
+    guint32 mark; /* the client's */
+    char *host;   /* a name or an address, as it was dialled */
+    char *alias;  /* the short name that was completed to host, which the client may ask for too */
     guint16 port;
     bool named;
     bool has_address;

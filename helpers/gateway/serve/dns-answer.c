@@ -76,7 +76,8 @@ static bool type_is_rightly_empty(guint16 type) {
     return type == ns_t_aaaa || type == ns_t_cname || type == DNS_TYPE_SVCB || type == DNS_TYPE_HTTPS;
 }
 
-static void host_answer(const char *written, guint16 type, DnsAnswer *answer) {
+static void host_answer(const char *written, const DnsQuestion *question, DnsAnswer *answer) {
+    guint16 type = question->type;
     g_autoptr(GArray) completions = search_list_completions(policy.rules, written);
     g_autofree char *full = completions->len > 0 ? lookup_complete(written, completions) : NULL;
     const char *name = full ? full : written;
@@ -84,16 +85,16 @@ static void host_answer(const char *written, guint16 type, DnsAnswer *answer) {
     Verdict verdict = search_verdict(policy.rules, name, alias, 0);
     Address address;
     if (verdict.outcome == OUTCOME_DENY) {
-        dns_refusal_report(name, type, verdict.reason);
+        dns_refusal_report(name, question, verdict.reason);
         answer->code = ns_r_nxdomain;
     } else if (type != ns_t_a) {
         if (!type_is_rightly_empty(type))
-            dns_refusal_report(name, type, "record-type");
+            dns_refusal_report(name, question, "record-type");
     } else if (policy_stand_in(name, alias, &address)) {
         answer->canonical = g_steal_pointer(&full);
         dns_answer_add_address(answer, &address);
     } else {
-        dns_refusal_report(name, type, "too-many-names");
+        dns_refusal_report(name, question, "too-many-names");
         answer->code = ns_r_servfail;
     }
 }
@@ -119,7 +120,7 @@ void dns_answer_find(const DnsQuestion *question, DnsAnswer *answer) {
     if (name_is_reverse(name))
         reverse_answer(name, question->type, answer);
     else if (dns_type_is_copied(question->type))
-        dns_records_find(name, question->type, answer);
+        dns_records_find(name, question, answer);
     else
-        host_answer(name, question->type, answer);
+        host_answer(name, question, answer);
 }

@@ -12,7 +12,8 @@
 typedef struct {
     char name[256]; /* with dots; a byte that no host name has becomes '?' */
     guint16 type;
-    size_t size; /* of the header and the question */
+    size_t size;  /* of the header and the question */
+    guint32 mark; /* of the socket that asked; the caller fills it in after parsing */
 } DnsQuestion;
 
 /* It starts out zeroed, which is an answer without records. */

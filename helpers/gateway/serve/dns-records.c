@@ -28,6 +28,7 @@ typedef struct {
     const char *name;
     const char *host; /* the end of name, without the labels of a service */
     bool known;       /* those labels are in one of the lists above */
+    guint32 mark;     /* of the socket that asked */
 } Service;
 
 static Service service_parse(const char *name, guint16 type) {
@@ -63,8 +64,8 @@ static const char *owner_ask(Service *service, bool *approved) {
     if (waiters >= WAITERS_LIMIT)
         return "too-many-requests";
     waiters++;
-    const char *refusal =
-        question_ask(&(Passage){.client = -1, .host = subject}, NULL, service_is_undecided, service, approved);
+    const char *refusal = question_ask(&(Passage){.client = -1, .mark = service->mark, .host = subject}, NULL,
+                                       service_is_undecided, service, approved);
     waiters--;
     return refusal;
 }
@@ -81,11 +82,13 @@ static const char *service_admit(Service *service) {
     }
 }
 
-void dns_records_find(const char *name, guint16 type, DnsAnswer *answer) {
+void dns_records_find(const char *name, const DnsQuestion *question, DnsAnswer *answer) {
+    guint16 type = question->type;
     Service service = service_parse(name, type);
+    service.mark = question->mark;
     const char *refusal = service_admit(&service);
     if (refusal) {
-        dns_refusal_report(service_subject(&service), type, refusal);
+        dns_refusal_report(service_subject(&service), question, refusal);
         answer->code = ns_r_nxdomain;
         return;
     }
@@ -94,7 +97,8 @@ void dns_records_find(const char *name, guint16 type, DnsAnswer *answer) {
     if (failure == HOST_NOT_FOUND) {
         answer->code = ns_r_nxdomain;
     } else if (response ? !dns_answer_copy(answer, type, response->data, response->len) : failure != NO_DATA) {
-        daemon_report(&(Egress){.verdict = "fail", .reason = "unresolved", .protocol = "dns", .host = name});
+        daemon_report(&(Egress){
+            .verdict = "fail", .reason = "unresolved", .protocol = "dns", .host = name, .mark = question->mark});
         answer->code = ns_r_servfail;
     }
 }

@@ -6,5 +6,5 @@
 
 /* What follows the labels that name a service: db.example for _mongodb._tcp.db.example. */
 const char *dns_service_host(const char *name);
-/* For a type that dns_type_is_copied(). It waits. */
-void dns_records_find(const char *name, guint16 type, DnsAnswer *answer);
+/* For a type that dns_type_is_copied(). name is the question's, normalised. It waits. */
+void dns_records_find(const char *name, const DnsQuestion *question, DnsAnswer *answer);

@@ -62,7 +62,7 @@ static bool passage_carry(Passage *passage) {
 }
 
 static bool relay_run(int client) {
-    g_auto(Passage) passage = {.client = client, .server = -1};
+    g_auto(Passage) passage = {.client = client, .server = -1, .mark = socket_mark(client)};
     if (!client_destination(client, &passage.address, &passage.port))
         return false;
     char *name = stand_in_name(policy.names, &policy.stand_ins, &passage.address, &passage.alias);

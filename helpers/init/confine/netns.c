@@ -138,17 +138,18 @@ static bool log_subscribe(int netlink) {
     return request_send(netlink, &buffer) && fd_set_nonblocking(netlink);
 }
 
-/* Lets every group open ICMP echo sockets, of either family. It takes a /proc of its own, since in a container the
- * inherited /proc/sys is read-only. */
-static bool ping_permit(void) {
+/* Changes a setting of this network namespace. It takes a /proc of its own, since in a container the inherited
+ * /proc/sys is read-only. */
+static bool setting_write(const char *name, const char *value) {
     auto_fd int context = fsopen("proc", FSOPEN_CLOEXEC);
     if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return false;
     auto_fd int proc = fsmount(context, FSMOUNT_CLOEXEC, 0);
     if (proc < 0)
         return false;
-    auto_fd int setting = openat(proc, "sys/net/ipv4/ping_group_range", O_WRONLY | O_CLOEXEC);
-    return setting >= 0 && fd_write_all(setting, PING_GROUPS, strlen(PING_GROUPS));
+    g_autofree char *path = g_strconcat("sys/net/ipv4/", name, NULL);
+    auto_fd int setting = openat(proc, path, O_WRONLY | O_CLOEXEC);
+    return setting >= 0 && fd_write_all(setting, value, strlen(value));
 }
 
 static bool netns_prepare(int log, GError **error) {
@@ -164,9 +165,12 @@ static bool netns_prepare(int log, GError **error) {
         return error_errno(error, "cannot route IPv6");
     if (log < 0 || !log_subscribe(log))
         return error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
-    /* It restricts nothing, so a sandbox can do without. */
-    if (!ping_permit())
+    /* These restrict nothing, so a sandbox can do without. Both hold for IPv6 too. */
+    if (!setting_write("ping_group_range", PING_GROUPS))
         g_printerr("ping will not work: cannot set ping_group_range: %s\n", strerror(errno));
+    /* A socket that the gateway accepts then has its client's mark. */
+    if (!setting_write("tcp_fwmark_accept", "1"))
+        g_printerr("connections will name no program: cannot set tcp_fwmark_accept: %s\n", strerror(errno));
     return true;
 }
 
@@ -175,7 +179,7 @@ int netns_setup(GError **error) {
     return netns_prepare(log, error) ? fd_steal(&log) : -1;
 }
 
-static void packet_report(const guint8 *packet, size_t size) {
+static void packet_report(const guint8 *packet, size_t size, guint32 mark) {
     Address address;
     size_t header = 0;
     guint8 protocol = 0;
@@ -195,17 +199,30 @@ static void packet_report(const guint8 *packet, size_t size) {
     const char *name = protocol == IPPROTO_TCP ? "tcp" : protocol == IPPROTO_UDP ? "udp" : "ip";
     g_autofree char *text = address_format(&address);
     daemon_notify("blocked", dict_new("address", value_text(text), "port", value_number(port), "protocol",
-                                      value_text(name), NULL));
+                                      value_text(name), "mark", value_number(mark), NULL));
 }
 
+typedef struct {
+    const struct nlattr *payload;
+    guint32 mark;
+} Rejected;
+
 static int attribute_read(const struct nlattr *attribute, void *data) {
+    Rejected *rejected = data;
     if (mnl_attr_get_type(attribute) == NFULA_PAYLOAD)
-        packet_report(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
+        rejected->payload = attribute;
+    else if (mnl_attr_get_type(attribute) == NFULA_MARK && mnl_attr_validate(attribute, MNL_TYPE_U32) == 0)
+        rejected->mark = ntohl(mnl_attr_get_u32(attribute));
     return MNL_CB_OK;
 }
 
 static int message_read(const struct nlmsghdr *message, void *data) {
-    return mnl_attr_parse(message, sizeof(struct nfgenmsg), attribute_read, NULL);
+    Rejected rejected = {0};
+    int result = mnl_attr_parse(message, sizeof(struct nfgenmsg), attribute_read, &rejected);
+    if (rejected.payload)
+        packet_report(mnl_attr_get_payload(rejected.payload), mnl_attr_get_payload_len(rejected.payload),
+                      rejected.mark);
+    return result;
 }
 
 void netns_report_blocked(int log) {
