@@ -10,6 +10,11 @@ import pytest
 from harness import CTL, PREFIX, SOURCE, STATE, eventually, host, journal, kill_daemon, mounted
 
 
+def without_programs(entries):
+    """Of the journal's or the log's."""
+    return [entry for entry in entries if not entry.get("event", entry.get("SANDBOX_EVENT")).startswith("program")]
+
+
 @pytest.mark.guest_sample
 def test_journal_tells_the_story(alice, far, wall):
     name = f"story-{wall}"
@@ -17,7 +22,7 @@ def test_journal_tells_the_story(alice, far, wall):
     alice.sh("curl -s allowed.test; curl -s unlisted.test || curl -s allowed.test:81", name, status=7)
     alice.refused("start", name, "--template", "c")
     alice.ctl("rm", name)
-    entries = journal(f"SANDBOX_NAME={name}")
+    entries = without_programs(journal(f"SANDBOX_NAME={name}"))
     events = ["create", "start", "exec", "egress-allow", "egress-deny", "egress-deny", "exit", "refused", "stop", "remove"]
     assert [entry["SANDBOX_EVENT"] for entry in entries] == events
     assert {(entry["SANDBOX_ID"], entry["SANDBOX_OWNER_UID"]) for entry in entries} == {(sandbox["id"], str(alice.uid))}
@@ -25,7 +30,7 @@ def test_journal_tells_the_story(alice, far, wall):
     assert [(entry["SANDBOX_HOST"], entry["SANDBOX_PORT"]) for entry in entries[3:6]] == [
         ("allowed.test", "80"), ("unlisted.test", "0"), ("allowed.test", "81")]
     assert entries[6]["SANDBOX_EXIT_STATUS"] == "7" and "dummy-secret" not in str(entries)
-    assert [entry["event"] for entry in alice.log(name)] == events
+    assert [entry["event"] for entry in without_programs(alice.log(name))] == events
     assert name not in alice.run("journalctl", f"SANDBOX_NAME={name}", status=None).stdout
 
 
@@ -35,7 +40,7 @@ def test_log_is_the_owners_and_cannot_be_forged(alice, bob):
             f"SANDBOX_OWNER_UID={alice.uid}\nSANDBOX_EVENT=exec\n")
     alice.ctl("exec", "--", "true", "\x1b[2J\nSANDBOX_EVENT=forged")
     assert len(journal("SANDBOX_NAME=hers", "SANDBOX_EVENT=exec")) == 2
-    assert [entry["event"] for entry in alice.log()] == ["create", "start", "exec", "exit"]
+    assert [entry["event"] for entry in without_programs(alice.log())] == ["create", "start", "exec", "exit"]
     assert r"\x1b[2J\x0aSANDBOX_EVENT" in alice.ctl("log").stdout
     assert "no sandbox named" in bob.refused("log", "hers")
 
@@ -79,7 +84,7 @@ for n in range(2000):
         alice.ctl("exec", "--", "python3", "-c", flood)
         alice.sh("true")
         alice.ctl("rm", "flooded")
-        entries = alice.log("flooded")
+        entries = without_programs(alice.log("flooded"))
     finally:
         limit.unlink()
         host("systemctl", "restart", "systemd-journald.service")
@@ -142,6 +147,20 @@ def test_flood_of_commands_overflows_and_leaves_the_journal_to_others(alice, bob
     assert len(journaled(hers, "exec") + journaled(hers, "exit")) == len(kept)
     alice.ctl("rm", "project")
     assert numbers(entry for entry in alice.log("project") if entry["id"] == hers["id"]) == list(range(1, 34))
+
+
+def test_flood_from_inside_leaves_the_journal_to_its_owner(alice, policy, overflow):
+    policy("UserAuditMax=256K", "AuditPrograms=all")
+    hers = alice.start()
+    alice.sh("for n in $(seq 100); do getent hosts n$n.test || true; done")
+    alice.sh("true")
+    alice.ctl("stop")
+    journaled = [entry["SANDBOX_EVENT"] for entry in journal(f"SANDBOX_ID={hers['id']}")]
+    assert 0 < journaled.count("program") < 50 and 0 < journaled.count("egress-deny") < 50
+    assert journaled[-4:] == ["exit", "exec", "exit", "stop"]
+    entries = alice.log()
+    assert [entry["host"] for entry in entries if entry["event"] == "egress-deny"] == [f"n{n}.test" for n in range(1, 101)]
+    assert sum(entry["event"] == "program" and entry["program"] == "/usr/bin/getent" for entry in entries) == 100
 
 
 def test_overflow_rotates_within_its_class_and_says_what_it_dropped(alice, policy, overflow):
