@@ -116,6 +116,9 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
                           *note + strlen("unshared "));
         else if (g_str_has_prefix(*note, "risky "))
             risky_print(*note + strlen("risky "), sandbox);
+        else if (str_equal(*note, "unrecorded"))
+            print_message("a program was killed as it started, since it could not be recorded while sandboxd was "
+                          "stopped or busy; run it again");
         else if (str_equal(*note, "more"))
             print_message("more was blocked; `sandboxctl log %s` has it all", dict_string(sandbox, "name"));
         else if (g_str_has_prefix(*note, "limit "))

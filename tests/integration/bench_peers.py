@@ -14,6 +14,7 @@ from rivals import Timer, installed_rivals
 ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
 BUILDS = 3
+PROGRAMS, PROGRAM_ROUNDS = 2000, 15
 CROWD = 500
 IDLE_SECONDS = 150  # longer than any pause between two samples of a sandbox
 TEMPLATE = ("--template", "python")
@@ -84,6 +85,13 @@ def test_build(alice, timer):
     build = ("/bin/sh", "-ec", "rm -rf build; meson setup build source; ninja -C build")
     times = in_turns({"inside": lambda: timer(CTL, "exec", "--", *build), "outside": lambda: timer(*build)}, BUILDS)
     show(f"building this, {BUILDS} times", times, "outside")
+
+
+def test_many_programs(alice, timer):
+    alice.start(*TEMPLATE)
+    loop = ("/bin/sh", "-ec", f"i=0; while [ $i -lt {PROGRAMS} ]; do /bin/true; i=$((i + 1)); done")
+    times = in_turns({"inside": lambda: timer(CTL, "exec", "--", *loop), "outside": lambda: timer(*loop)}, PROGRAM_ROUNDS)
+    show(f"{PROGRAMS} programs, {PROGRAM_ROUNDS} times", times, "outside")
 
 
 def total(pids, file, pattern):
