@@ -11,6 +11,9 @@
 /* It is there until the agent runs, since runsc would cover an empty /tmp with one that no later share shows in. */
 #define GVISOR_PLACEHOLDER "/tmp/.starting"
 
+/* In the agent: a socket on which the launcher has sent it the connection that runsc writes its trace points to. */
+#define GVISOR_POINTS_FD 3
+
 /* The gofer must be root, and must also be the owner to the host. So its namespace swaps those two IDs. The agent
  * enters one that swaps them back, and gives sudo one more. These are in the agent's environment, and hold ID maps. */
 #define GVISOR_USERS "SANDBOX_USERS"

@@ -1,5 +1,5 @@
-# It needs no process, so that it can be fuzzed alone.
-built = static_library('remote-spawner', 'vm/remote.c', dependencies: guest_library)
+# These need no process, so that they can be fuzzed alone.
+built = static_library('remote-spawner', 'vm/programs.c', 'vm/remote.c', dependencies: guest_library)
 remote_spawner = declare_dependency(link_with: built, dependencies: guest_library)
 
 executable(

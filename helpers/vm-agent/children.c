@@ -2,6 +2,7 @@
 
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/groups.h"
+#include "helpers/vm-agent/programs.h"
 
 #include <grp.h>
 #include <signal.h>
@@ -75,6 +76,7 @@ static bool child_provide(guint64 id, Child *child, GError **error) {
     /* An earlier command may have stopped it. */
     kill(spare.pid, SIGCONT);
     g_hash_table_insert(groups, g_memdup2(&id, sizeof id), g_steal_pointer(&spare_group));
+    programs_begin_command(id, spare.pid);
     *child = (Child){spare.pid, fd_steal(&spare.channel)};
     spare_forget();
     return true;

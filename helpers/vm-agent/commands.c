@@ -4,6 +4,7 @@
 #include "helpers/vm-agent/agent.h"
 #include "helpers/vm-agent/boot.h"
 #include "helpers/vm-agent/children.h"
+#include "helpers/vm-agent/programs.h"
 #include "helpers/vm-agent/renewal.h"
 
 #include <signal.h>
@@ -202,7 +203,10 @@ static void event_note(const SpawnEvent *event) {
     Command *command = command_find(event->id);
     if (!command)
         return;
-    command->exited = command->exited || event->kind == SPAWN_EXITED || event->kind == SPAWN_KILLED;
+    if (event->kind == SPAWN_EXITED || event->kind == SPAWN_KILLED) {
+        command->exited = true;
+        programs_end_command(command->id, (int)event->value + (event->kind == SPAWN_KILLED ? STATUS_SIGNAL : 0));
+    }
     command->completed += event->kind == SPAWN_STDOUT_COMPLETE || event->kind == SPAWN_STDERR_COMPLETE;
     if (command->exited && command->forgotten)
         command_forget(command);

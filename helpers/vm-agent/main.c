@@ -9,14 +9,17 @@
 #include "helpers/vm-agent/boot.h"
 #include "helpers/vm-agent/children.h"
 #include "helpers/vm-agent/commands.h"
+#include "helpers/vm-agent/connector.h"
 #include "helpers/vm-agent/echoes.h"
 #include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
 #include "helpers/vm-agent/gvisor.h"
 #include "helpers/vm-agent/network.h"
 #include "helpers/vm-agent/ports.h"
+#include "helpers/vm-agent/programs.h"
 #include "helpers/vm-agent/renewal.h"
 #include "helpers/vm-agent/root.h"
+#include "helpers/vm-agent/seccheck.h"
 #include "helpers/vm-agent/shares.h"
 #include "helpers/vm-agent/shutdown.h"
 #include "helpers/vm-agent/traps.h"
@@ -48,6 +51,8 @@ static bool guest_boot(GVariant *request, bool *damaged, GError **error) {
     g_autoptr(GVariant) plan = dict_child(request, "plan");
     owner = dict_child(request, "user");
     watches_begin();
+    if (!programs_begin(in_gvisor ? &seccheck_source : &connector_source, error))
+        return false;
     if (in_gvisor)
         return gvisor_boot(plan, error);
     if (!network_begin(dict_string(request, "hostname"), error) || !root_build(plan, damaged, error))
@@ -67,6 +72,7 @@ static void guest_hold(void) {
     held = true;
     if (!booted)
         return;
+    programs_flush();
     groups_freeze(true);
     root_sync();
 }
@@ -184,6 +190,7 @@ static void parts_prepare(void) {
         ports_prepare();
         traps_prepare();
     }
+    programs_prepare();
     echoes_prepare();
     engine_prepare();
     shutdown_prepare();
@@ -205,6 +212,7 @@ static void parts_dispatch(bool children_ended) {
         traps_dispatch();
     }
     engine_dispatch();
+    programs_dispatch();
     /* It comes first, so that the daemon knows of a limit by the exit that it caused. */
     if (children_ended || deadline_passed(status_at))
         status_send(children_ended);

@@ -1,6 +1,6 @@
 executable(
   'sandbox-vm-agent', install: true, install_dir: libexec, dependencies: guest_library,
   sources: files(
-    'boot.c', 'children.c', 'commands.c', 'connections.c', 'echoes.c', 'engine.c', 'groups.c', 'gvisor.c', 'main.c',
-    'network.c', 'origins.c', 'ports.c', 'renewal.c', 'root.c', 'shares.c', 'shutdown.c', 'traps.c', 'truncation.c',
-    'watches.c', 'writes.c'))
+    'audit.c', 'boot.c', 'children.c', 'commands.c', 'connections.c', 'connector.c', 'echoes.c', 'engine.c', 'groups.c',
+    'gvisor.c', 'main.c', 'network.c', 'origins.c', 'ports.c', 'programs.c', 'renewal.c', 'root.c', 'seccheck.c',
+    'shares.c', 'shutdown.c', 'traps.c', 'truncation.c', 'watches.c', 'writes.c'))

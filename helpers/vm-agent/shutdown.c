@@ -6,6 +6,7 @@
 #include "helpers/vm-agent/commands.h"
 #include "helpers/vm-agent/engine.h"
 #include "helpers/vm-agent/groups.h"
+#include "helpers/vm-agent/programs.h"
 #include "helpers/vm-agent/root.h"
 
 #include <signal.h>
@@ -66,7 +67,10 @@ void shutdown_dispatch(void) {
         deadline = deadline_in(LAST_OUTPUT_PATIENCE);
         kill(-1, SIGKILL);
     }
-    if (step != STEP_KILLED || !(deadline_passed(deadline) || (commands_are_settled() && channel_backlog(host) == 0)))
+    if (step != STEP_KILLED)
+        return;
+    programs_flush();
+    if (!deadline_passed(deadline) && (!commands_are_settled() || channel_backlog(host) > 0))
         return;
     if (in_gvisor)
         _exit(EXIT_SUCCESS);

@@ -99,6 +99,14 @@ GVariant *machine_save(const Machine *machine, Fds *fds, GError **error);
 bool saved_check(const Machine *machine, GVariant *notes, GVariant *terms, Changes *changes, GError **error);
 bool saved_load(const Machine *machine, GVariant *notes, GError **error);
 
+/* For runsc's --pod-init-config. */
+#define SECCHECK_SETTINGS "/run/seccheck.json"
+/* Writes that file. Returns what becomes the agent's GVISOR_POINTS_FD, or -1. */
+int seccheck_listen(GError **error);
+/* Once this socket is readable, call seccheck_accept(). -1 if there is nothing to wait for. */
+int seccheck_listener(void);
+void seccheck_accept(void);
+
 /* A file server holds a descriptor for each file that the guest knows. */
 void open_files_raise(void);
 /* Each starts what init's request says, and returns the floating body of the reply. */

@@ -63,16 +63,20 @@ int main(void) {
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, VM_STOP_SIGNAL);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
-    struct pollfd sources[] = {{CONTROL, POLLIN}, {signalfd(-1, &awaited, SFD_CLOEXEC), POLLIN}};
+    struct pollfd sources[] = {{CONTROL, POLLIN}, {signalfd(-1, &awaited, SFD_CLOEXEC), POLLIN}, {-1, POLLIN}};
     while (poll(sources, G_N_ELEMENTS(sources), -1) >= 0 || errno == EINTR) {
         if (sources[1].revents && signal_handle(sources[1].fd))
             break;
+        if (sources[2].revents)
+            seccheck_accept();
+        sources[2].fd = seccheck_listener();
         if (!sources[0].revents)
             continue;
         g_autoptr(Wire) request = wire_receive(CONTROL);
         if (!request)
             break;
         request_answer(request);
+        sources[2].fd = seccheck_listener();
     }
     _exit(EXIT_SUCCESS);
 }

@@ -46,6 +46,7 @@ typedef struct {
 static Channel *channel;
 static GHashTable *remotes;
 static GByteArray *events;
+static guint64 exits;
 
 static void remote_free(void *data) {
     Remote *remote = data;
@@ -74,7 +75,12 @@ static Remote *remote_find(guint64 id) {
 
 static void event_send(const Remote *remote, SpawnEventKind kind, guint64 value) {
     spawn_event_encode(&(SpawnEvent){.kind = kind, .id = remote->id, .value = value}, events);
+    exits += kind == SPAWN_EXITED || kind == SPAWN_KILLED;
     loop_wake_at(0);
+}
+
+guint64 remote_count_exits(void) {
+    return exits;
 }
 
 static guint64 remote_received(const Remote *remote) {

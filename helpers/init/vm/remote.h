@@ -10,6 +10,8 @@ extern const Spawner remote_spawner;
 void remote_begin(Channel *guest);
 /* Takes the frames of events from the guest. False for nonsense. *ended says whether a command has exited. */
 bool remote_take_events(GVariant *message, bool *ended);
+/* How many commands have exited or been given up so far. */
+guint64 remote_count_exits(void);
 /* Kills all that a command has started, also after it has been forgotten. */
 void remote_kill_all(guint64 id);
 /* The guest has gone. Each command that still ran is killed, and with a farewell, that is its last output. */
