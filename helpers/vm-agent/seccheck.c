@@ -12,7 +12,12 @@
 #define SCRIPT_LINE_LIMIT 256
 
 /* These and the numbers of the fields are those of gVisor's pkg/sentry/seccheck/points. */
-enum { MESSAGE_CLONE = 2, MESSAGE_EXECVE = 3, MESSAGE_EXIT = 5, MESSAGE_SYSCALL = 6 };
+enum {
+    MESSAGE_CLONE = 2,
+    MESSAGE_EXECVE = 3,
+    MESSAGE_EXIT = 5,
+    MESSAGE_SYSCALL = 6
+};
 enum {
     FIELD_CONTEXT = 1,
     CONTEXT_PROCESS = 4,
@@ -24,7 +29,10 @@ enum {
     SYSCALL_OUTCOME = 2,
     OUTCOME_ERRNO = 2,
 };
-enum { ENCODING_VARINT = 0, ENCODING_BYTES = 2 };
+enum {
+    ENCODING_VARINT = 0,
+    ENCODING_BYTES = 2
+};
 
 typedef struct {
     guint16 size;

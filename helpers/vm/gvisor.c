@@ -123,7 +123,8 @@ GVariant *gvisor_start(Machine *machine, Wire *request, GError **error) {
     const char *const *argv = STRV(GVISOR_RUNSC, OPTIONS, "--pod-init-config", SECCHECK_SETTINGS, "run", "--pass-fd",
                                    G_STRINGIFY(GVISOR_POINTS_FD), "--bundle", BUNDLE, "guest");
     if (!g_spawn_async_with_pipes_and_fds(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, channel, -1, -1,
-                                          &points, &(int){GVISOR_POINTS_FD}, 1, &machine->child, NULL, NULL, NULL, error))
+                                          &points, &(int){GVISOR_POINTS_FD}, 1, &machine->child, NULL, NULL, NULL,
+                                          error))
         return NULL;
     /* While it starts. No command runs before our reply. */
     return version_check(error) ? dict_new(NULL) : NULL;

@@ -12,13 +12,14 @@
 
 /* While the socket is full, a program waits up to a second or so. Then its message is dropped, and counted.
  * sentry/exit_notify_parent would miss a program that its parent traces. */
-static const char session[] =
-    "{'trace_session': {'name': 'Default',"
-    " 'points': [{'name': 'sentry/clone', 'context_fields': ['group_id']},"
-    "            {'name': 'sentry/execve', 'context_fields': ['group_id', 'cwd']},"
-    "            {'name': 'sentry/task_exit', 'context_fields': ['group_id']},"
-    "            " CALL_END(SYS_execve) ", " CALL_END(SYS_execveat) "],"
-    " 'sinks': [{'name': 'remote', 'config': {'endpoint': '" ENDPOINT "', 'retries': 100, 'backoff_max': '10ms'}}]}}";
+static const char session[] = "{'trace_session': {'name': 'Default',"
+                              " 'points': [{'name': 'sentry/clone', 'context_fields': ['group_id']},"
+                              "            {'name': 'sentry/execve', 'context_fields': ['group_id', 'cwd']},"
+                              "            {'name': 'sentry/task_exit', 'context_fields': ['group_id']},"
+                              "            " CALL_END(SYS_execve) ", " CALL_END(
+                                  SYS_execveat) "],"
+                                                " 'sinks': [{'name': 'remote', 'config': {'endpoint': '" ENDPOINT
+                                                "', 'retries': 100, 'backoff_max': '10ms'}}]}}";
 
 static int listener = -1;
 static int agent = -1;

@@ -1,5 +1,7 @@
 /* What a guest sends on its channel while two commands run. Whatever that is, init's session must get each command's
- * events in their order, and all of them by the machine's end. */
+ * events in their order, and all of them by the machine's end. The daemon must get programs within their limits. */
+#include "common/protocol/programs.h"
+#include "helpers/init/vm/programs.h"
 #include "helpers/init/vm/remote.h"
 #include "tests/fuzz/targets.h"
 
@@ -15,6 +17,8 @@ typedef struct {
 
 static bool message_handle(const char *type, guint64 id, GVariant *body) {
     bool ended = false;
+    if (str_equal(type, "programs"))
+        return programs_take(body);
     return !str_equal(type, "events") || remote_take_events(body, &ended);
 }
 
@@ -51,6 +55,29 @@ static void session_turn(Seen *commands) {
     g_byte_array_set_size(frames, 0);
 }
 
+static void program_check(GVariant *event, guint64 *last_id) {
+    guint64 id = dict_number(event, "id");
+    if (dict_has(event, "status")) {
+        require(id <= *last_id && dict_number(event, "status") <= G_MAXUINT8);
+        return;
+    }
+    g_auto(GStrv) arguments = dict_strings(event, "arguments");
+    g_autofree char *joined = g_strjoinv(" ", arguments);
+    require(id > *last_id && dict_number(event, "parent") < id && strlen(joined) < PROGRAM_ARGUMENTS_LIMIT);
+    require(dict_string(event, "program") && dict_string(event, "cwd"));
+    *last_id = id;
+}
+
+static void programs_check(void) {
+    for (guint64 last_id = 0; programs_due() != DEADLINE_NEVER; programs_sent()) {
+        g_autoptr(GVariant) message = g_variant_ref_sink(programs_peek());
+        g_autoptr(GPtrArray) events = dict_children(message, "events");
+        require(events->len <= PROGRAMS_BATCH);
+        for (unsigned i = 0; i < events->len; i++)
+            program_check(events->pdata[i], &last_id);
+    }
+}
+
 /* The first byte gives the size of the pieces. */
 void guest_run(Bytes input) {
     g_autoptr(GVariant) program = g_variant_ref_sink(dict_new(NULL));
@@ -58,6 +85,7 @@ void guest_run(Bytes input) {
     Seen commands[COMMANDS] = {0};
     guint64 size = 0;
     remote_begin(channel);
+    programs_begin();
     for (guint64 id = 1; id <= COMMANDS; id++) {
         require(remote_spawner.start(&(SpawnCommand){id, program, {true, true, id == 1}}, -1, NULL));
         remote_spawner.release(id, SPAWN_RUN);
@@ -73,5 +101,6 @@ void guest_run(Bytes input) {
         require(commands[id - 1].complete[SPAWN_STDOUT] && commands[id - 1].complete[SPAWN_STDERR]);
         remote_spawner.forget(id);
     }
+    programs_check();
     channel_free(channel);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from engines import Redirecting, hasten, slowly
+from guest_programs import started
 from harness import eventually, host
 from images import busybox_root, entry, symlink, tar
 from saved import check_five_forks, resident_start
@@ -156,6 +157,8 @@ def test_compose_project_runs_its_tests_under_the_rules(alice, far, vm, hosts_se
     assert alice.run("busybox", "nc", "127.0.0.1", "6379", input="GET answer\nQUIT\n").stdout.split() == ["$2", "42", "+OK"]
     assert slowly(alice, "docker exec project-db-1 fetch index.test /open/exec").endswith(HELLO)
     assert tasks(alice) > 0
+    contained = started(alice, "redis-cli -h db set answer 42")
+    assert (contained["program"], contained["cwd"], contained["exit_status"]) == ("/bin/redis-cli", "/work", 0)
 
     check_forks(alice)
 

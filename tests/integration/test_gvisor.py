@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from conftest import RUNSC
+from guest_programs import check_programs, started
 from harness import eventually, host, kill_daemon
 from test_files import watch
 from test_images import INSTALL, repository  # noqa: F401
@@ -42,11 +43,13 @@ def test_commands_run_on_gvisors_kernel_as_the_owner_and_as_root(alice, gvisor):
     assert seen.split() == [str(alice.uid), "0", str(alice.uid)]
     assert alice.sh("id -u", "--root") == "0\n" and (alice.project / "by-root").stat().st_uid == alice.uid
     alice.fails("sudo touch /usr/planted")
+    check_programs(alice)
     alice.sh("kill -9 -1 || true; pkill loader || true")
     job = alice.detach("until test -e go; do sleep 0.1; done; echo went")
     kill_daemon()
     alice.write("project/go", "")
     assert alice.ctl("logs", "--follow", job).stdout == "went\n"
+    assert str(started(alice, "sh -c 'until test -e go")["process"]) == job
     alice.ctl("set", "--tasks", "10")
     alice.sh("for n in 1 2 3; do sleep 0.1 & done; wait")
     assert "fork" in alice.fails("for n in $(seq 20); do sleep 600 & done").lower()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from api import KEY, store
+from guest_programs import started
 from harness import RUN, STATE, eventually, host, kill_daemon, mounted, pids, unit_property, units
 from saved import ask, memories, resident_start
 from test_vm import QEMU, VIRTIOFSD, WATCHER
@@ -74,6 +75,7 @@ def test_fork_goes_on_with_its_network_and_commands(alice, api, far, all_vm):
     assert alice.ctl("fork", "project@first", "child").stdout == "child\n"
     assert alice.sh("cat ~/home /var/disk /tmp/memory /etc/hostname; hostname; getent hosts child >/dev/null",
                     "child").split() == ["kept"] * 3 + ["child"] * 2
+    assert started(alice, "getent hosts child", "child")["exit_status"] == 0
     assert ask(alice, "child", "outcome(outside.recv, 1), near.send(b'x'), peer.recv(1), fetch(remembered), call_api()") == (
         "ConnectionResetError", 1, b"x", HELLO, 200)
     assert api.requests[-1]["x-api-key"] == KEY

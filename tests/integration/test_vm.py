@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from conftest import KERNEL
+from guest_programs import check_programs
 from harness import CTL, eventually, host, kill_daemon, mounted, pids
 from test_images import INSTALL, repository  # noqa: F401
 
@@ -163,6 +164,7 @@ def test_open_file_is_not_confused_with_the_next_of_its_name(alice, nine_p):
               "plain": b"abX"}
     assert {name: (alice.project / name).read_bytes() for name in wanted} == wanted
     assert (alice.project / "fixed").stat().st_mode & 0o777 == 0o444 and (alice.project / "pipe").is_fifo()
+    check_programs(alice)
 
 
 @pytest.mark.every_release

@@ -70,7 +70,12 @@ def message(type, id, **body):
     return frame(1, id, GLib.Variant("(sa{sv})", (type, body)).get_data_as_bytes().get_data())
 subprocess.Popen("yes >/dev/console", shell=True)
 open("begun", "w").close()
+def start(id):
+    return {"id": GLib.Variant("t", id), "program": GLib.Variant("ay", b"/bin/flood\\0"), "cwd": GLib.Variant("ay", b"/\\0"),
+            "arguments": arguments}
+arguments = GLib.Variant("ay", bytes(2000))
 for n in range(1, 10 ** 9):
+    send(message("programs", 0, events=GLib.Variant("aa{sv}", [start(n * 64 + i) for i in range(64)])))
     status = message("status", 0, cpu=GLib.Variant("t", n), oom=GLib.Variant("t", n))
     send(status * 200 + frame(2, 77, bytes(100000)) + message("connect", 1 << 63 | n, port=GLib.Variant("t", 991)))
 """

@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
     corpus_tests_add();
     dispatch_tests_add();
     files_tests_add();
+    guest_tests_add();
     model_tests_add();
     network_tests_add();
     rules_tests_add();

@@ -6,6 +6,7 @@ void codec_tests_add(void);
 void corpus_tests_add(void);
 void dispatch_tests_add(void);
 void files_tests_add(void);
+void guest_tests_add(void);
 void model_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);
