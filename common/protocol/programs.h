@@ -6,8 +6,8 @@
  *
  * A start has:
  *
- *   id         from 1 at each boot, and greater than that of every earlier start
- *   parent     the id of the program that started it; 0 for a command's first
+ *   id         from 1 at each boot, and greater than that of every earlier start; saved memory keeps the count
+ *   parent     the id of the program that started it; 0 for a command's first, or if that one is from saved memory
  *   process    the ID of the command that it descends from; 0 for none
  *   replaces   whether the parent ran it without a fork, so that no end comes for the parent
  *   program    the path of the file that ran, as bytes

@@ -1,5 +1,5 @@
 # These need no process, so that they can be fuzzed alone.
-built = static_library('remote-spawner', 'vm/programs.c', 'vm/remote.c', dependencies: guest_library)
+built = static_library('remote-spawner', 'vm/backlog.c', 'vm/remote.c', dependencies: guest_library)
 remote_spawner = declare_dependency(link_with: built, dependencies: guest_library)
 
 executable(

@@ -1,7 +1,7 @@
 /* What a guest sends on its channel while two commands run. Whatever that is, init's session must get each command's
  * events in their order, and all of them by the machine's end. The daemon must get programs within their limits. */
 #include "common/protocol/programs.h"
-#include "helpers/init/vm/programs.h"
+#include "helpers/init/vm/backlog.h"
 #include "helpers/init/vm/remote.h"
 #include "tests/fuzz/targets.h"
 
@@ -18,7 +18,7 @@ typedef struct {
 static bool message_handle(const char *type, guint64 id, GVariant *body) {
     bool ended = false;
     if (str_equal(type, "programs"))
-        return programs_take(body);
+        return backlog_take(body);
     return !str_equal(type, "events") || remote_take_events(body, &ended);
 }
 
@@ -69,8 +69,8 @@ static void program_check(GVariant *event, guint64 *last_id) {
 }
 
 static void programs_check(void) {
-    for (guint64 last_id = 0; programs_due() != DEADLINE_NEVER; programs_sent()) {
-        g_autoptr(GVariant) message = g_variant_ref_sink(programs_peek());
+    for (guint64 last_id = 0; backlog_due() != DEADLINE_NEVER; backlog_sent()) {
+        g_autoptr(GVariant) message = g_variant_ref_sink(backlog_peek());
         g_autoptr(GPtrArray) events = dict_children(message, "events");
         require(events->len <= PROGRAMS_BATCH);
         for (unsigned i = 0; i < events->len; i++)
@@ -85,7 +85,7 @@ void guest_run(Bytes input) {
     Seen commands[COMMANDS] = {0};
     guint64 size = 0;
     remote_begin(channel);
-    programs_begin();
+    backlog_begin();
     for (guint64 id = 1; id <= COMMANDS; id++) {
         require(remote_spawner.start(&(SpawnCommand){id, program, {true, true, id == 1}}, -1, NULL));
         remote_spawner.release(id, SPAWN_RUN);

@@ -1,7 +1,7 @@
 /* What init makes of the programs that a guest reports. */
 #include "common/base/bytes.h"
 #include "common/protocol/programs.h"
-#include "helpers/init/vm/programs.h"
+#include "helpers/init/vm/backlog.h"
 #include "tests/unit/tests.h"
 
 #define FLOOD 20000
@@ -21,13 +21,13 @@ static bool event_take(GVariant *event) {
     g_autoptr(GPtrArray) events = dicts_new();
     dicts_add(events, event);
     g_autoptr(GVariant) message = g_variant_ref_sink(dict_new("events", dicts_pack(events), NULL));
-    return programs_take(message);
+    return backlog_take(message);
 }
 
 static GPtrArray *backlog_drain(guint64 *lost) {
     GPtrArray *all = dicts_new();
-    for (*lost = 0; programs_due() != DEADLINE_NEVER; programs_sent()) {
-        g_autoptr(GVariant) message = g_variant_ref_sink(programs_peek());
+    for (*lost = 0; backlog_due() != DEADLINE_NEVER; backlog_sent()) {
+        g_autoptr(GVariant) message = g_variant_ref_sink(backlog_peek());
         GPtrArray *events = dict_children(message, "events");
         g_assert_cmpuint(events->len, <=, PROGRAMS_BATCH);
         g_ptr_array_extend_and_steal(all, events);
@@ -38,14 +38,16 @@ static GPtrArray *backlog_drain(guint64 *lost) {
 
 static void test_events_are_rebuilt(void) {
     guint64 lost = 0;
-    programs_begin();
-    g_assert_true(event_take(start_new(1, "env", value_text("dummy-secret"))));
+    backlog_begin();
+    g_assert_true(event_take(start_new(7, "env", value_text("dummy-secret"))));
     /* Only a program that runs can end. */
-    g_assert_true(event_take(end_new(2, 0)) && event_take(end_new(1, 9)) && event_take(end_new(1, 0)));
+    g_assert_true(event_take(end_new(6, 0)) && event_take(end_new(7, 9)) && event_take(end_new(7, 0)));
     g_autoptr(GPtrArray) events = backlog_drain(&lost);
     g_assert_cmpuint(events->len, ==, 2);
     g_auto(GStrv) arguments = dict_strings(events->pdata[0], "arguments");
     g_assert_true(g_strv_equal((const char *const *)arguments, STRV("a", "", "\xff")));
+    /* Its parent ran before the guest was saved. */
+    g_assert_cmpuint(dict_number(events->pdata[0], "parent"), ==, 0);
     g_assert_false(dict_has(events->pdata[0], "env"));
     g_assert_cmpuint(dict_number(events->pdata[1], "status"), ==, 9);
     g_assert_cmpuint(lost, ==, 0);
@@ -54,7 +56,7 @@ static void test_events_are_rebuilt(void) {
 static void test_nonsense_is_refused(void) {
     static const guint8 many[PROGRAM_ARGUMENTS_LIMIT + 1];
     g_autofree char *path = g_strnfill(PROGRAM_PATH_LIMIT, 'x');
-    programs_begin();
+    backlog_begin();
     g_assert_true(event_take(start_new(5, "arguments", value_blob((Bytes){many, sizeof many - 1}))));
     g_assert_false(event_take(start_new(5, "cut", value_flag(true))));
     g_assert_false(event_take(start_new(6, "parent", value_number(6))));
@@ -68,7 +70,7 @@ static void test_nonsense_is_refused(void) {
 /* Each program replaces the one before. The end of the last is that of the last one that was kept. */
 static void test_flood_is_counted(void) {
     guint64 lost = 0;
-    programs_begin();
+    backlog_begin();
     for (guint64 id = 1; id <= FLOOD; id++)
         g_assert_true(event_take(start_new(id, "replaces", value_flag(id > 1))));
     g_assert_true(event_take(end_new(FLOOD, 3)));

@@ -8,11 +8,11 @@
 #include "helpers/init/session/daemon.h"
 #include "helpers/init/session/output.h"
 #include "helpers/init/session/saved.h"
+#include "helpers/init/vm/backlog.h"
 #include "helpers/init/vm/console.h"
 #include "helpers/init/vm/gofer.h"
 #include "helpers/init/vm/launcher.h"
 #include "helpers/init/vm/ports.h"
-#include "helpers/init/vm/programs.h"
 #include "helpers/init/vm/queries.h"
 #include "helpers/init/vm/remote.h"
 #include "helpers/init/vm/saving.h"
@@ -138,7 +138,7 @@ static bool message_handle(const char *type, guint64 id, GVariant *body) {
     else if (str_equal(type, "unwatch"))
         unwatch();
     else if (str_equal(type, "programs"))
-        return programs_take(body);
+        return backlog_take(body);
     else if (str_equal(type, "connect"))
         return ended || ports_take_outbound(channel, id, body);
     else if (!str_equal(type, "events") || !remote_take_events(body, &command_ended))
@@ -221,7 +221,7 @@ bool machine_launch(const Child *child, Wire *request, GError **error) {
         return false;
     channel = channel_new(fd_steal(&ours), MESSAGE_LIMIT, message_handle);
     remote_begin(channel);
-    programs_begin();
+    backlog_begin();
     spawner = &remote_spawner;
 
     g_auto(Fds) fds = {0};
@@ -336,7 +336,7 @@ void machine_prepare(void) {
         return;
     remote_prepare();
     if (daemon_is_connected())
-        loop_wake_at(programs_due());
+        loop_wake_at(backlog_due());
     if (ended)
         return;
     console_prepare();
@@ -373,10 +373,10 @@ void machine_receive(void) {
 static void programs_forward(void) {
     static guint64 exits_covered;
     bool all = exits_covered != remote_count_exits() || ended || shutting_down || channel_is_held(channel);
-    while (daemon_is_connected() && programs_due() != DEADLINE_NEVER && (all || deadline_passed(programs_due())))
-        if (daemon_notify("programs", programs_peek()))
-            programs_sent();
-    if (programs_due() == DEADLINE_NEVER)
+    while (daemon_is_connected() && backlog_due() != DEADLINE_NEVER && (all || deadline_passed(backlog_due())))
+        if (daemon_notify("programs", backlog_peek()))
+            backlog_sent();
+    if (backlog_due() == DEADLINE_NEVER)
         exits_covered = remote_count_exits();
 }
 

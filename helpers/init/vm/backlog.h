@@ -5,11 +5,11 @@
 #include "common/base/dict.h"
 
 /* Forgets all of an earlier guest. */
-void programs_begin(void);
+void backlog_begin(void);
 /* Takes a message from the guest. False for nonsense. */
-bool programs_take(GVariant *message);
+bool backlog_take(GVariant *message);
 /* When the next message for the daemon is due; DEADLINE_NEVER if there is none. */
-gint64 programs_due(void);
-/* That message, floating, whether it is due or not. It stays the next until programs_sent(). */
-GVariant *programs_peek(void);
-void programs_sent(void);
+gint64 backlog_due(void);
+/* That message, floating, whether it is due or not. It stays the next until backlog_sent(). */
+GVariant *backlog_peek(void);
+void backlog_sent(void);

@@ -1,4 +1,4 @@
-#include "helpers/init/vm/programs.h"
+#include "helpers/init/vm/backlog.h"
 
 #include "common/base/bytes.h"
 #include "common/protocol/programs.h"
@@ -26,6 +26,7 @@ static GQueue backlog;
 static size_t backlog_weight;
 static guint64 lost;
 static gint64 rest_until;
+static guint64 first_id;
 static guint64 last_id;
 /* The guest's ID of each program that runs, and the ID for its end. An end is taken even if the backlog is full. */
 static GHashTable *running;
@@ -37,11 +38,12 @@ static void event_free(void *data) {
     g_free(event);
 }
 
-void programs_begin(void) {
+void backlog_begin(void) {
     g_queue_clear_full(&backlog, event_free);
     g_clear_pointer(&running, g_hash_table_unref);
     running = g_hash_table_new(NULL, NULL);
     lost = 0;
+    first_id = 0;
     last_id = 0;
 }
 
@@ -90,15 +92,17 @@ static bool start_is_valid(GVariant *start) {
 /* On the channel, the arguments are one run of bytes, with a NUL after each. */
 static void start_add(GVariant *start) {
     g_autoptr(GPtrArray) arguments = list_new();
+    /* A saved guest has older programs. The daemon may have given their IDs to others since. */
+    guint64 parent = dict_number(start, "parent") >= first_id ? dict_number(start, "parent") : 0;
     Bytes packed = dict_blob(start, "arguments");
     for (size_t at = 0; at < packed.left; at += strlen((const char *)packed.at + at) + 1)
         list_add(arguments, (const char *)packed.at + at);
-    event_add(dict_new("id", value_number(dict_number(start, "id")), "parent",
-                       value_number(dict_number(start, "parent")), "process",
+    event_add(dict_new("id", value_number(dict_number(start, "id")), "parent", value_number(parent), "process",
                        value_number(dict_number(start, "process")), "replaces",
-                       value_flag(dict_flag(start, "replaces")), "program", value_bytes(dict_string(start, "program")),
-                       "cwd", value_bytes(dict_string(start, "cwd")), "arguments",
-                       value_bytes_list(list_strv(arguments)), "cut", value_flag(dict_flag(start, "cut")), NULL),
+                       value_flag(parent != 0 && dict_flag(start, "replaces")), "program",
+                       value_bytes(dict_string(start, "program")), "cwd", value_bytes(dict_string(start, "cwd")),
+                       "arguments", value_bytes_list(list_strv(arguments)), "cut", value_flag(dict_flag(start, "cut")),
+                       NULL),
               arguments->len);
 }
 
@@ -110,6 +114,8 @@ static bool start_take(GVariant *start) {
     if (!start_is_valid(start))
         return false;
     last_id = dict_number(start, "id");
+    if (first_id == 0)
+        first_id = last_id;
     /* If this one is lost, its end is still that of the one that it replaces. */
     guint64 known = dict_flag(start, "replaces") ? running_remove(dict_number(start, "parent")) : 0;
     if (backlog_weight < BACKLOG_WEIGHT && g_hash_table_size(running) < RUNNING_LIMIT) {
@@ -123,7 +129,7 @@ static bool start_take(GVariant *start) {
     return true;
 }
 
-bool programs_take(GVariant *message) {
+bool backlog_take(GVariant *message) {
     g_autoptr(GVariant) list = dict_lookup(message, "events", "aa{sv}");
     if (!list || g_variant_n_children(list) > PROGRAMS_BATCH)
         return false;
@@ -135,7 +141,7 @@ bool programs_take(GVariant *message) {
     return true;
 }
 
-gint64 programs_due(void) {
+gint64 backlog_due(void) {
     return backlog.length > 0 || lost > 0 ? rest_until : DEADLINE_NEVER;
 }
 
@@ -149,7 +155,7 @@ static unsigned batch_count(void) {
     return count;
 }
 
-GVariant *programs_peek(void) {
+GVariant *backlog_peek(void) {
     g_autoptr(GPtrArray) events = dicts_new();
     unsigned count = batch_count();
     for (GList *link = backlog.head; events->len < count; link = link->next)
@@ -157,7 +163,7 @@ GVariant *programs_peek(void) {
     return dict_new("events", dicts_pack(events), "lost", value_number(lost), NULL);
 }
 
-void programs_sent(void) {
+void backlog_sent(void) {
     size_t before = backlog_weight;
     for (unsigned count = batch_count(); count > 0; count--)
         event_free(g_queue_pop_head(&backlog));
