@@ -93,13 +93,17 @@ struct signal_struct {
 };
 
 struct task_struct {
-    int pid;
     int tgid;
     int exit_code;
     struct mm_struct *mm;
     struct fs_struct *fs;
     struct signal_struct *signal;
     struct css_set *cgroups;
+};
+
+struct trace_event_raw_task_newtask {
+    int pid;
+    __u64 clone_flags;
 };
 
 #pragma clang attribute pop

@@ -2,8 +2,14 @@
 #include "common/protocol/recorder.h"
 #include "helpers/recorder/jobs.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define ID_LIMIT 64
 
 /* recorder.bpf.c, compiled. */
 extern const unsigned char recorder_object[];
@@ -17,19 +23,41 @@ static void draft_empty(void) {
     }
 }
 
-static bool program_attach(struct bpf_program *program, GError **error) {
+/* A mount of our own, since the machine may have none. */
+static int tracefs_open(void) {
+    auto_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+}
+
+/* The event names one processor, but its program runs on all. */
+static int tracepoint_attach(struct bpf_program *program) {
+    g_autofree char *path = g_strconcat("events", strchr(bpf_program__section_name(program), '/'), "/id", NULL);
+    auto_fd int tracefs = tracefs_open();
+    g_autoptr(GString) id = tracefs >= 0 ? file_read(tracefs, path, ID_LIMIT) : NULL;
+    if (!id)
+        return -1;
+    struct perf_event_attr wanted = {
+        .type = PERF_TYPE_TRACEPOINT, .size = sizeof wanted, .config = g_ascii_strtoull(id->str, NULL, 10)};
+    auto_fd int event = (int)syscall(SYS_perf_event_open, &wanted, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
+    return event >= 0 ? bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, NULL) : -1;
+}
+
+static int groups_attach(struct bpf_program *program) {
     auto_fd int groups = open("/sys/fs/cgroup", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return groups >= 0 ? bpf_link_create(bpf_program__fd(program), groups, BPF_CGROUP_INET_SOCK_CREATE, NULL) : -1;
+}
+
+static bool program_attach(struct bpf_program *program, GError **error) {
     g_autofree char *path = g_build_filename(RECORDER_DRAFT, bpf_program__name(program), NULL);
-    struct bpf_link *link = bpf_program__type(program) == BPF_PROG_TYPE_CGROUP_SOCK
-                                ? bpf_program__attach_cgroup(program, groups)
-                                : bpf_program__attach(program);
-    if (!link)
+    auto_fd int link =
+        bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT ? tracepoint_attach(program) : groups_attach(program);
+    if (link < 0)
         return error_errno(error, "cannot attach an eBPF program to %s", bpf_program__section_name(program));
-    bool pinned = bpf_link__pin(link, path) == 0;
-    if (!pinned)
-        error_format_errno(error, "cannot pin %s", path);
-    bpf_link__destroy(link);
-    return pinned;
+    if (bpf_obj_pin(link, path) < 0)
+        return error_errno(error, "cannot pin %s", path);
+    return true;
 }
 
 static bool object_install(struct bpf_object *object, GError **error) {

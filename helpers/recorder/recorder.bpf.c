@@ -2,6 +2,9 @@
  * program after execve() has succeeded and before its first instruction, so nothing inside has a part in the report.
  * A program that it can't report is killed there. For any other process on the machine, each hook ends at one lookup.
  *
+ * The hooks are perf's tracepoints, which can't be preempted. Since Linux 7.0 a raw tracepoint can, and until it goes
+ * on, the kernel skips its program for every other process on that processor.
+ *
  * Linux lets only code under a GPL-compatible licence read its structs, so this file may be used under the GPL 2. */
 #include "common/protocol/recorder.h"
 #include "helpers/recorder/kernel-types.h"
@@ -9,6 +12,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 #include <linux/bpf.h>
+#include <linux/sched.h>
 #include <stdbool.h>
 
 #define SIGKILL 9
@@ -160,9 +164,9 @@ static void program_kill(const RecorderWatch *watch) {
         __sync_fetch_and_add(count, 1);
 }
 
-SEC("raw_tp/sched_process_exec")
-int on_exec(struct bpf_raw_tracepoint_args *arguments) {
-    struct task_struct *task = (void *)arguments->args[0];
+SEC("tracepoint/sched/sched_process_exec")
+int on_exec(void *event) {
+    struct task_struct *task = (void *)bpf_get_current_task();
     RecorderWatch *watch = watch_find(task);
     Draft *draft = watch ? bpf_map_lookup_elem(&drafts, &(__u32){0}) : NULL;
     if (!draft)
@@ -185,20 +189,19 @@ int on_exec(struct bpf_raw_tracepoint_args *arguments) {
     return 0;
 }
 
-SEC("raw_tp/sched_process_fork")
-int on_fork(struct bpf_raw_tracepoint_args *arguments) {
-    struct task_struct *forked = (void *)arguments->args[1];
+SEC("tracepoint/task/task_newtask")
+int on_fork(struct trace_event_raw_task_newtask *event) {
     int parent = (int)(bpf_get_current_pid_tgid() >> 32);
-    int child = BPF_CORE_READ(forked, tgid);
+    int child = event->pid;
     const Running *running = bpf_map_lookup_elem(&processes, &parent);
-    if (running && child != parent)
+    if (running && !(event->clone_flags & CLONE_THREAD))
         bpf_map_update_elem(&processes, &child, &(Running){running->id, false}, BPF_ANY);
     return 0;
 }
 
-SEC("raw_tp/sched_process_exit")
-int on_exit(struct bpf_raw_tracepoint_args *arguments) {
-    struct task_struct *task = (void *)arguments->args[0];
+SEC("tracepoint/sched/sched_process_exit")
+int on_exit(void *event) {
+    struct task_struct *task = (void *)bpf_get_current_task();
     int process = (int)(bpf_get_current_pid_tgid() >> 32);
     const Running *found = bpf_map_lookup_elem(&processes, &process);
     if (!found || BPF_CORE_READ(task, signal, live.counter) > 0)

@@ -107,8 +107,8 @@ def test_a_program_cannot_pass_for_another(alice):
 def test_nothing_inside_gets_out_of_sight(alice):
     import_image(alice, "tiny", busybox_root())
     alice.start("--image", "tiny")
-    alice.sh("mkdir -p /jail/bin; cp /bin/busybox /jail/bin/ls; chroot /jail /bin/ls /bin", "--root")
-    assert one(listed(alice), "/bin/ls /bin")["program"] == "/jail/bin/ls"
+    alice.sh("cp /bin/busybox /ls; /ls /bin; ! mount -o bind /ls /bin/busybox", "--root")
+    assert one(listed(alice), "/ls /bin")["program"] == "/ls"
     alice.ctl("rm", "project")
     alice.ctl("image", "rm", "tiny")
 
@@ -224,7 +224,7 @@ def test_the_file_is_bounded_and_keeps_what_runs(alice):
 
 
 def test_half_a_line_costs_nothing_else(alice, bob):
-    sandbox = alice.start()
+    sandbox = alice.start("torn")
     alice.sh("true")
     alice.ctl("stop")
     assert len(listed(alice)) == 1
@@ -232,4 +232,4 @@ def test_half_a_line_costs_nothing_else(alice, bob):
         file.write(b"\0" * 100 + b"start\t2\t")
     alice.sh("exit 2", status=2)
     assert [program["exit_status"] for program in listed(alice)] == [0, 2]
-    assert "no sandbox named" in bob.refused("log", "--tree", "project")
+    assert "no sandbox named" in bob.refused("log", "--tree", "torn")

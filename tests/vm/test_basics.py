@@ -1,4 +1,5 @@
 """An installed sandboxd on Debian's kernel."""
+import json
 
 
 def test_doctor_passes(alice):
@@ -25,6 +26,13 @@ def test_blocked_connection_and_lookup_are_reported(alice):
     assert alice.sh("box", "getent hosts allowed.test").startswith("29.181.64.")
     log = alice.ctl("log", "box").stdout
     assert "203.0.113.9" in log and "unlisted.test" in log
+    denials = [json.loads(line) for line in alice.ctl("log", "box", "--denied", "--json").stdout.splitlines()]
+    assert {(entry["host"], entry["program"]) for entry in denials if "host" in entry} >= {
+        ("203.0.113.9", "/usr/bin/curl"), ("unlisted.test", "/usr/bin/getent")}
+    alice.exec("box", "sh", "-c", "cd /tmp; /bin/false; exit 3", status=3)
+    shell, child = map(json.loads, alice.ctl("log", "box", "--tree", "--json").stdout.splitlines()[-2:])
+    assert (shell["exit_status"], child["exit_status"], child["parent_id"]) == (3, 1, shell["program_id"])
+    assert (child["program"], child["cwd"]) == ("/usr/bin/false", "/tmp")
 
 
 def test_idle_daemon_uses_next_to_no_cpu(guest, alice):
