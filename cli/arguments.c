@@ -39,6 +39,8 @@ static const struct {
     [OPTION_SINCE] = {"--since", 0, "WHEN", false, "from 10min ago, today, 2026-01-31 14:00, ..."},
     [OPTION_EVENT] = {"--event", 0, "EVENT", true, "only this event, such as exec"},
     [OPTION_DENIED] = {"--denied", 0, NULL, false, "only denied connections and refused requests"},
+    [OPTION_TREE] = {"--tree", 0, NULL, false, "the programs that ran, under those that started them"},
+    [OPTION_ALL_PROGRAMS] = {"--all", 'a', NULL, false, "with --tree, also repeats and sandboxd's own commands"},
     [OPTION_ALL] = {"--all", 'a', NULL, false, "every user's; for administrators"},
     [OPTION_YES] = {"--yes", 'y', NULL, false, "don't ask for confirmation"},
     [OPTION_REVOKE] = {"--revoke", 0, NULL, false, "stop trusting it"},

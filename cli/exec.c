@@ -35,6 +35,12 @@ bool timeout_parse(const Arguments *arguments, guint64 *timeout, GError **error)
 }
 
 int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, GError **error) {
+    guint64 id = 0;
+    return command_run_noting(sandbox, arguments, extra, timeout, &id, error);
+}
+
+int command_run_noting(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, guint64 *id,
+                       GError **error) {
     mode_t mask = umask(0);
     umask(mask);
     g_autoptr(GVariant) given = g_variant_ref_sink(extra ? extra : dict_new(NULL));
@@ -54,8 +60,9 @@ int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, 
     g_autoptr(GVariant) process = sandbox_call(sandbox, "Exec", argv, options, &fds, error);
     if (!process)
         return STATUS_FAILURE;
+    *id = dict_number(process, "id");
     if (!detach)
         return session_run(process, &fds, sandbox, error);
-    printf("%" G_GUINT64_FORMAT "\n", dict_number(process, "id"));
+    printf("%" G_GUINT64_FORMAT "\n", *id);
     return EXIT_SUCCESS;
 }

@@ -6,6 +6,9 @@
 /* Runs the command, or without one, the user's shell. Sinks extra, which has further options of Exec, and may be
  * NULL. */
 int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, GError **error);
+/* The same, and gives the command's ID if it began. */
+int command_run_noting(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, guint64 *id,
+                       GError **error);
 /* The option's values, where K stands for K with the caller's value. */
 GPtrArray *assignments_collect(const Arguments *arguments, Option option);
 /* The same for --env. Floating. */

@@ -8,8 +8,8 @@ executable('sandboxctl', dependencies: [client_library, system_library, terminal
   'acp/acp.c', 'acp/adapter.c', 'acp/display.c', 'acp/folders.c', 'acp/from-agent.c', 'acp/from-editor.c',
   'acp/mcp-servers.c', 'acp/prompts.c', 'acp/relay.c', 'acp/schema.c', 'acp/shape.c',
   'agent/access.c', 'agent/agent.c', 'agent/callback.c', 'agent/copy.c', 'agent/file.c', 'agent/host.c',
-  'agent/inside.c', 'agent/launch.c', 'agent/note.c', 'agent/program.c', 'agent/redact.c', 'agent/servers.c',
-  'agent/settings.c', 'agent/sign-in.c', 'agent/toml.c',
+  'agent/inside.c', 'agent/launch.c', 'agent/note.c', 'agent/program.c', 'agent/recap.c', 'agent/redact.c',
+  'agent/servers.c', 'agent/settings.c', 'agent/sign-in.c', 'agent/toml.c',
   'completion/complete.c',
   'devcontainer/consent.c', 'devcontainer/features.c', 'devcontainer/install.c', 'devcontainer/launch.c',
   'devcontainer/needs.c', 'devcontainer/order.c', 'devcontainer/plan.c',
@@ -22,12 +22,14 @@ executable('sandboxctl', dependencies: [client_library, system_library, terminal
   'mcp/actions.c', 'mcp/call.c', 'mcp/command.c', 'mcp/mcp.c', 'mcp/revision.c',
   'mcp/subscriptions.c', 'mcp/tools.c',
   'report/gaps.c', 'report/gather.c', 'report/html.c', 'report/log.c', 'report/markup.c', 'report/patch.c',
-  'report/report.c', 'report/summary.c', 'report/view.c',
+  'report/report.c', 'report/summary.c', 'report/timeline.c', 'report/timeline-view.c', 'report/view.c',
   'ssh/client.c', 'ssh/config.c', 'ssh/proxy.c',
+  'trail/entries.c', 'trail/helpers.c', 'trail/invocation.c', 'trail/outline.c', 'trail/story.c', 'trail/trail.c',
   'verbs/apply.c', 'verbs/changes.c', 'verbs/copy.c', 'verbs/diff.c', 'verbs/discard.c', 'verbs/doctor.c',
-  'verbs/import.c', 'verbs/init.c', 'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c', 'verbs/processes.c',
-  'verbs/project.c', 'verbs/requests.c', 'verbs/run.c', 'verbs/secret.c', 'verbs/service.c', 'verbs/show.c',
-  'verbs/snapshots.c', 'verbs/status.c', 'verbs/table.c', 'verbs/trash.c', 'verbs/undo.c', 'verbs/verify.c'))
+  'verbs/import.c', 'verbs/init.c', 'verbs/log.c', 'verbs/manage.c', 'verbs/network.c', 'verbs/policy.c',
+  'verbs/processes.c', 'verbs/project.c', 'verbs/requests.c', 'verbs/run.c', 'verbs/running.c', 'verbs/secret.c',
+  'verbs/service.c', 'verbs/show.c', 'verbs/snapshots.c', 'verbs/status.c', 'verbs/table.c', 'verbs/trash.c',
+  'verbs/undo.c', 'verbs/verify.c'))
 
 install_data('completion/sandboxctl.bash', rename: 'sandboxctl',
              install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -107,7 +107,7 @@ void missing_explain(GVariant *brief, const Arguments *arguments) {
     if (!sandbox || !arguments->command[0])
         return;
     g_autoptr(GPtrArray) names = command_list_names(arguments->command);
-    g_autoptr(GPtrArray) probe = list_from(STRV("/bin/sh", "-c", PROBE, "sh"));
+    g_autoptr(GPtrArray) probe = list_from(STRV(HELPER_SCRIPT(PROBE), "sh"));
     unsigned fixed = probe->len;
     for (const char *const *name = list_strv(names); *name; name++) {
         g_autofree char *found = g_find_program_in_path(*name);
@@ -129,7 +129,7 @@ void missing_explain(GVariant *brief, const Arguments *arguments) {
 static void client_explain(GVariant *sandbox) {
     g_autofree char *on_host = g_find_program_in_path("docker");
     g_autoptr(GString) absent =
-        on_host ? NULL : inside_run(sandbox, STRV("/bin/sh", "-c", PROBE, "sh", "docker"), NULL, NULL, NULL);
+        on_host ? NULL : inside_run(sandbox, STRV(HELPER_SCRIPT(PROBE), "sh", "docker"), NULL, NULL, NULL);
     if (!absent || absent->len == 0)
         return;
     if (dict_has(sandbox, "image"))

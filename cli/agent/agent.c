@@ -1,6 +1,7 @@
 #include "cli/agent/agent.h"
 
 #include "cli/agent/launch.h"
+#include "cli/agent/recap.h"
 #include "cli/agent/sign-in.h"
 #include "cli/exec.h"
 #include "common/base/quantity.h"
@@ -37,7 +38,7 @@ static GVariant *launch_options(const Launch *launch) {
                      value_number(DETACHED_ROWS), "columns", value_number(DETACHED_COLUMNS), NULL);
 }
 
-static int launch_run(Launch *launch, GError **error) {
+static int launch_run(Launch *launch, guint64 *process, GError **error) {
     bool attended = !arguments_flag(&launch->arguments, OPTION_BACKGROUND);
     g_autoptr(SignIn) sign_in =
         attended ? sign_in_start(&launch->agent, launch->sandbox, launch->untrusted, launch->env, error) : NULL;
@@ -45,12 +46,20 @@ static int launch_run(Launch *launch, GError **error) {
         return STATUS_FAILURE;
     GVariant *options = launch_options(launch);
     launch->arguments.command = (char **)list_strv(launch->argv);
-    return command_run(launch->sandbox, &launch->arguments, options, QUANTITY_NONE, error);
+    return command_run_noting(launch->sandbox, &launch->arguments, options, QUANTITY_NONE, process, error);
 }
 
 int verb_agent(const Arguments *arguments, GError **error) {
     g_autoptr(Launch) launch = launch_new(arguments, false, error);
     if (!launch || !launch_set_up(launch, error))
         return STATUS_FAILURE;
-    return launch_run(launch, error);
+    guint64 process = 0;
+    if (arguments_flag(arguments, OPTION_BACKGROUND))
+        return launch_run(launch, &process, error);
+    g_auto(Recap) recap = {0};
+    recap_begin(&recap, launch->sandbox, launch->is_new);
+    int status = launch_run(launch, &process, error);
+    if (!*error)
+        recap_print(&recap, process, status);
+    return status;
 }

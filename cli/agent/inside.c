@@ -70,12 +70,12 @@ GString *inside_run(GVariant *sandbox, const char *const *argv, GPtrArray *env, 
 
 bool inside_test(GVariant *sandbox, const char *flag, const char *path) {
     g_autoptr(GString) output =
-        inside_run(sandbox, STRV("/bin/sh", "-c", "test \"$0\" \"$1\"", flag, path), NULL, NULL, NULL);
+        inside_run(sandbox, STRV(HELPER_SCRIPT("test \"$0\" \"$1\""), flag, path), NULL, NULL, NULL);
     return output != NULL;
 }
 
 GPtrArray *inside_environment(GVariant *sandbox, GError **error) {
-    g_autoptr(GString) output = inside_run(sandbox, STRV("/usr/bin/env", "-0"), NULL, NULL, error);
+    g_autoptr(GString) output = inside_run(sandbox, STRV(HELPER_ENV, "-0"), NULL, NULL, error);
     GPtrArray *env = output ? list_new() : NULL;
     for (size_t at = 0; output && at < output->len; at += strlen(output->str + at) + 1)
         list_add(env, output->str + at);

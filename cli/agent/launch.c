@@ -163,8 +163,8 @@ static void launch_compose_arguments(Launch *launch) {
 static void launch_prepare(const Launch *launch) {
     for (const char *const *script = agent_words(&launch->agent, AGENT_PREPARE); *script; script++) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(GString) output =
-            inside_run(launch->sandbox, STRV("/bin/sh", "-ec", *script), launch->env, NULL, &error);
+        g_autofree char *marked = g_strconcat(HELPER_MARK "set -e; ", *script, NULL);
+        g_autoptr(GString) output = inside_run(launch->sandbox, STRV(HELPER_SHELL, marked), launch->env, NULL, &error);
         if (!output)
             print_message("a Prepare= command of %s failed %s", launch->agent.name, error->message);
     }
@@ -207,6 +207,7 @@ Launch *launch_new(const Arguments *arguments, bool speaks_acp, GError **error) 
 bool launch_set_up(Launch *launch, GError **error) {
     bool signs_in = arguments_flag(&launch->arguments, OPTION_SIGN_IN);
     launch->sandbox = sandbox_obtain(&launch->agent, &launch->arguments, error);
+    launch->is_new = dict_flag(launch->sandbox, "is-new");
     if (!launch->sandbox || !launch_find(launch, error))
         return false;
     if (!access_grant(&launch->agent, launch->sandbox, signs_in, error) || !launch_refresh(launch, error))

@@ -10,6 +10,7 @@ typedef struct {
     Agent agent;
     GPtrArray *untrusted;
     GVariant *sandbox;
+    bool is_new;
     Fds lease;            /* of a bare sandbox */
     GPtrArray *inherited; /* the sandbox's own variables */
     GPtrArray *env;       /* what we add to them */

@@ -105,8 +105,8 @@ static char *program_share(Launch *launch, const Program *program, GError **erro
 }
 
 static bool command_is_inside(const Launch *launch, const char *command) {
-    const char *script = "test -x \"$(command -v \"$0\")\"";
-    g_autoptr(GString) found = inside_run(launch->sandbox, STRV("/bin/sh", "-c", script, command), NULL, NULL, NULL);
+    const char *const *argv = STRV(HELPER_SCRIPT("test -x \"$(command -v \"$0\")\""), command);
+    g_autoptr(GString) found = inside_run(launch->sandbox, argv, NULL, NULL, NULL);
     return found != NULL;
 }
 
@@ -119,7 +119,7 @@ static void node_files_provide(GVariant *sandbox) {
             !program_mount(pair[1], sandbox, NULL))
             continue;
         g_autoptr(GString) output =
-            inside_run(sandbox, STRV(GUEST_SUDO, "/bin/sh", "-c", COPY_SCRIPT, inside, pair[1]), NULL, NULL, NULL);
+            inside_run(sandbox, STRV(GUEST_SUDO, HELPER_SCRIPT(COPY_SCRIPT), inside, pair[1]), NULL, NULL, NULL);
     }
 }
 

@@ -13,7 +13,7 @@
 
 /* An agent keeps its history of projects beside its servers. */
 #define FILE_LIMIT ((size_t)16 << 20)
-#define WRITE_SCRIPT "umask 077; mkdir -p \"${0%/*}\"; cat >\"$0.new\"; mv \"$0.new\" \"$0\""
+#define WRITE_SCRIPT "set -e; umask 077; mkdir -p \"${0%/*}\"; cat >\"$0.new\"; mv \"$0.new\" \"$0\""
 #define READ_SCRIPT "[ ! -e \"$0\" ] || cat \"$0\""
 /* The number is the format's version: for each file, what the user's settings last were, as JSON. */
 #define OFFERS_FOLDER ".sandbox/settings-1"
@@ -47,7 +47,7 @@ static json_object *own_read(const Launch *launch, const char *path, GError **er
 }
 
 static json_object *inside_read(const Launch *launch, const char *path, GError **error) {
-    g_autoptr(GString) bytes = inside_run(launch->sandbox, STRV("/bin/sh", "-c", READ_SCRIPT, path), NULL, NULL, error);
+    g_autoptr(GString) bytes = inside_run(launch->sandbox, STRV(HELPER_SCRIPT(READ_SCRIPT), path), NULL, NULL, error);
     json_object *root = bytes ? bytes_parse(bytes, path, error) : NULL;
     if (bytes && !root)
         g_prefix_error(error, "in the sandbox, ");
@@ -65,7 +65,7 @@ static bool inside_write(const Launch *launch, const char *path, json_object *se
     g_autofree char *text = settings_format(settings, path);
     g_autoptr(GVariant) input = g_variant_ref_sink(value_blob((Bytes){(const guint8 *)text, strlen(text)}));
     g_autoptr(GString) output =
-        inside_run(launch->sandbox, STRV("/bin/sh", "-ec", WRITE_SCRIPT, path), NULL, input, error);
+        inside_run(launch->sandbox, STRV(HELPER_SCRIPT(WRITE_SCRIPT), path), NULL, input, error);
     return output != NULL;
 }
 

@@ -95,7 +95,7 @@ GVariant *report_gather(GVariant *sandbox, int *patch) {
     g_autoptr(GPtrArray) gaps = dicts_new();
     g_autoptr(GPtrArray) commands = dicts_new();
     g_autoptr(GPtrArray) denials = dicts_new();
-    report_log_read(sandbox, commands, denials, gaps);
+    GVariant *timeline = report_log_read(sandbox, commands, denials, gaps);
     g_autoptr(GPtrArray) policy = list_fetch(sandbox, "ListPolicy", "policy", gaps);
     g_autoptr(GPtrArray) hosts = hosts_fetch(sandbox, gaps);
     bool has_project = !str_equal(dict_string(sandbox, "workspace-mode"), "none");
@@ -107,6 +107,7 @@ GVariant *report_gather(GVariant *sandbox, int *patch) {
     return g_variant_ref_sink(dict_new("sandbox", sandbox_outline(sandbox),                                          //
                                        "time", value_number((guint64)(g_get_real_time() / SECONDS)),                 //
                                        "gaps", dicts_pack(gaps),                                                     //
+                                       "timeline", timeline,                                                         //
                                        "diff", diff_outline(diff),                                                   //
                                        "files", dicts_pack(files),                                                   //
                                        "commits", commits,                                                           //

@@ -3,11 +3,12 @@
 #include "cli/report/markup.h"
 #include "cli/report/patch.h"
 #include "cli/report/summary.h"
+#include "cli/report/timeline-view.h"
 #include "cli/report/view.h"
 #include "common/base/bytes.h"
 #include "common/client/print.h"
 
-/* A longer table starts folded, as the policy does, so that it doesn't bury the patch. */
+/* A longer table starts folded, as the commands and the policy do, so that it doesn't bury the patch. */
 #define OPEN_ROWS_LIMIT 30
 
 static const char STYLE[] =
@@ -28,7 +29,7 @@ static const char STYLE[] =
     "border-left:4px solid var(--tone,var(--dim))}\n"
     ".answer a{color:var(--dim);font-size:.85rem}.answer ul{margin:.3rem 0 0;padding:0;list-style:none}\n"
     ".answer strong{display:block;font-size:1.25rem;color:var(--tone)}.answer li{font-size:12px;margin-top:.2rem}\n"
-    "#gaps h2{font-size:1rem}#gaps ul{margin:.3rem 0 0;padding-left:1.1rem}\n"
+    "#gaps{margin-top:1.4rem}#gaps h2{font-size:1rem}#gaps ul{margin:.3rem 0 0;padding-left:1.1rem}\n"
     "main>details{margin-top:1.4rem}summary{cursor:pointer}.blank{margin-left:1.1rem}\n"
     "table{width:100%;margin-top:.4rem;border-collapse:collapse;font-size:14px}\n"
     "th,td{padding:.35rem .6rem;border-bottom:1px solid var(--line);text-align:left;vertical-align:baseline}\n"
@@ -41,6 +42,22 @@ static const char STYLE[] =
     "pre{margin:0;white-space:pre-wrap;tab-size:4}pre span{display:block;padding:0 .7rem 0 calc(.7rem + 1ch);"
     "text-indent:-1ch}\n"
     ".add{background:var(--add)}.del{background:var(--del)}em{color:var(--warning)}\n"
+    "h3{margin:.6rem 0 .2rem;font-size:.8rem;color:var(--dim)}\n"
+    ".d1{--depth:1}.d2{--depth:2}.d3{--depth:3}.d4{--depth:4}.d0{--depth:0}\n"
+    ".step{--gutter:8.1rem;margin-left:calc(var(--depth)*1rem);padding:.3rem .6rem;border-left:2px solid var(--line)}\n"
+    ".step.d0{margin-top:.5rem;border:0;border-radius:6px;background:var(--panel)}\n"
+    ".step summary{display:grid;grid-template-columns:.9rem 3.9rem minmax(3.3rem,auto) 1fr;align-items:baseline}\n"
+    ".step summary::before{content:'\\25b8';color:var(--dim)}.step [open]>summary::before{content:'\\25be'}\n"
+    ".step .time{font-size:.8rem}.step .command{white-space:pre-wrap;min-width:0}\n"
+    ".step .exit{padding-right:.7rem;text-align:right;white-space:nowrap;font-size:.8rem;font-weight:600;"
+    "color:var(--tone,var(--dim))}\n"
+    ".step details:not([open]) .command{display:-webkit-box;-webkit-box-orient:vertical;-webkit-line-clamp:3;"
+    "overflow:hidden}\n"
+    ".ran{grid-column:4}.ran,.contact,.tree{font-size:.85rem;color:var(--tone,var(--dim))}\n"
+    ".contact,.tree{margin:0 0 0 var(--gutter)}.contact.warning{font-weight:600}\n"
+    ".tree{margin-block:.3rem;padding:.4rem .6rem;border:1px solid var(--line);border-radius:6px}\n"
+    ".row{display:flex;align-items:baseline}.row .exit{flex:0 0 1.6rem}\n"
+    ".row .command{padding-left:calc(var(--depth)*1.5ch);font-size:12px;color:var(--text)}\n"
     "footer{margin-top:2rem;font-size:.8rem}\n"
     "@media(max-width:52rem){#summary{grid-template-columns:1fr 1fr}}\n"
     "@media(max-width:40rem){thead,td:empty{display:none}table,tbody{display:block}"
@@ -48,6 +65,10 @@ static const char STYLE[] =
     "border-bottom:1px solid var(--line)}td[class]{width:auto;padding:0;border:0}td.command,td.risk{flex-basis:100%}"
     "td.exit::before,td.count::before,td.sent::before,td.received::before,td.origin::before,td.diff::before,"
     "td.branch::before{content:attr(class) ' ';color:var(--dim);font:.8rem system-ui,sans-serif}"
+    ".step{--gutter:.9rem;margin-left:calc(var(--depth)*.5rem);padding-inline:.4rem}"
+    ".step summary{grid-template-columns:.9rem 3.9rem 1fr}.step summary>.exit{text-align:left}"
+    "summary>.exit.good::before,summary>.exit.bad::before{content:'exit '}"
+    ".step summary>.command,.ran{grid-column:2/4}"
     ".answer strong{font-size:1.05rem}}\n";
 
 /* The policy admits that one style sheet by its hash, and nothing else. */
@@ -119,7 +140,7 @@ static void table_render(GString *page, GPtrArray *rows, const char *const *colu
 
 static void section_render(GString *page, const Section *section, GVariant *report) {
     g_autoptr(GPtrArray) rows = section_rows(section, report);
-    bool folded = rows->len > OPEN_ROWS_LIMIT || str_equal(section->part, "policy");
+    bool folded = rows->len > OPEN_ROWS_LIMIT || g_strv_contains(STRV("commands", "policy"), section->part);
     g_string_append_printf(page, "<details id=\"%s\"%s><summary><h2>%s</h2>", section->part, folded ? "" : " open",
                            section->title);
     if (rows->len > 0) {
@@ -144,6 +165,7 @@ GString *report_html_render(GVariant *report, int patch) {
     markup_element(page, "p", NULL, subtitle);
     g_string_append(page, "</header>\n<main>\n");
     summary_render(page, report);
+    timeline_render(page, report);
     gaps_render(page, gaps);
     for (const Section *section = REPORT_SECTIONS; section->part; section++)
         section_render(page, section, report);

@@ -3,5 +3,5 @@
 
 #include "common/base/dict.h"
 
-/* Adds to the three lists. */
-void report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps);
+/* Adds to the three lists, and returns the floating timeline. */
+GVariant *report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps);

@@ -3,6 +3,7 @@
 #include "cli/report/gather.h"
 #include "cli/report/html.h"
 #include "cli/report/summary.h"
+#include "cli/report/timeline-view.h"
 #include "cli/report/view.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
@@ -33,6 +34,7 @@ static void report_print(GVariant *report) {
     g_autofree char *shown = text_escape(subtitle);
     printf("Sandbox report: %s\n%s\n\n", dict_string(sandbox, "name"), shown);
     summary_print(report);
+    timeline_print(report);
     gaps_print(report);
     for (const Section *section = REPORT_SECTIONS; section->part; section++) {
         g_autoptr(GPtrArray) rows = section_rows(section, report);

@@ -16,7 +16,7 @@ static GVariant *value_time(GVariant *item, const char *key) {
     return value_take(time_show(dict_number(item, key)));
 }
 
-static char *host_show(GVariant *item) {
+char *host_show(GVariant *item) {
     guint16 port = (guint16)dict_number(item, "port");
     return port ? host_with_port(dict_string(item, "host"), port) : g_strdup(dict_string(item, "host"));
 }

@@ -20,5 +20,7 @@ GPtrArray *section_rows(const Section *section, GVariant *report);
 const char *section_blank(const Section *section, GVariant *report);
 /* Such as "+3 -1", for one of the report's files. */
 char *file_lines_show(GVariant *file);
+/* Its host, with the port unless that is 0. */
+char *host_show(GVariant *item);
 /* One of the report's denials: the host and port, or the request. */
 char *denial_target_show(GVariant *denial);

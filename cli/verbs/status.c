@@ -1,5 +1,7 @@
 /* The verbs that show how sandboxes are doing: status and top. */
+#include "cli/verbs/running.h"
 #include "cli/verbs/verbs.h"
+#include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 #include "common/protocol/layout.h"
@@ -121,6 +123,16 @@ static guint64 cpu_time(GVariant *sandbox) {
     return dict_number(usage, "cpu-usec");
 }
 
+static void running_print(GVariant *sandbox) {
+    g_autoptr(GPtrArray) lines = running_list(sandbox);
+    if (str_equal(dict_string(sandbox, "audit-programs"), "none") && dict_number(sandbox, "commands") > 0)
+        list_add(lines, "not known, since the policy has AuditPrograms=none");
+    for (unsigned i = 0; i < lines->len; i++) {
+        g_autofree char *shown = text_escape(lines->pdata[i]);
+        printf("%11s %s\n", i == 0 ? "Running:" : "", shown);
+    }
+}
+
 static void status_print(GVariant *sandbox) {
     static const char *const rows[][3] = {
         {"name", "Name"},           {"state", "State"},
@@ -164,6 +176,7 @@ static void status_print(GVariant *sandbox) {
         if (text)
             printf("%10s: %s\n", rows[i][1], text);
     }
+    running_print(sandbox);
 }
 
 static GVariant *options_measure(void) {
@@ -190,9 +203,11 @@ static void top_print(GVariant *before, GVariant *after, gint64 elapsed) {
         for (unsigned j = 0; j < earlier->len; j++)
             if (str_equal(dict_string(earlier->pdata[j], "id"), dict_string(sandbox, "id")))
                 used -= MIN(used, cpu_time(earlier->pdata[j]));
-        dicts_add(rows, usage_show(sandbox, g_strdup_printf("%.0f%%", 100 * (double)used / (double)elapsed)));
+        char *cpu = g_strdup_printf("%.0f%%", 100 * (double)used / (double)elapsed);
+        g_autoptr(GVariant) row = g_variant_ref_sink(usage_show(sandbox, cpu));
+        dicts_add(rows, dict_with(row, "running", value_take(running_summarize(sandbox)), NULL));
     }
-    print_table(rows, STRV("name", "state", "cpu", "memory", "tasks", "disk", "traffic"));
+    print_table(rows, STRV("name", "state", "cpu", "memory", "tasks", "disk", "traffic", "running"));
     (void)fflush(stdout);
 }
 

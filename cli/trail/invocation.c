@@ -1,0 +1,148 @@
+#include "cli/trail/invocation.h"
+
+#define SHELLS STRV("sh", "dash", "bash", "zsh", "ash", "ksh", "mksh", "fish")
+#define BUILDERS STRV("make", "gmake", "ninja", "cmake", "ctest", "cargo", "go", "bazel")
+#define PLAIN_LONG_FLAGS STRV("--", "--login", "--noprofile", "--norc")
+#define TRIPLET_END "-linux-gnu-"
+
+/* Claude Code loads a snapshot of the user's shell, sets options, runs `eval WORD`, and notes the folder. */
+#define WRAPPING_PATH "[\\w/.@+-]+"
+#define WRAPPING_START                                                                                                 \
+    "^(source " WRAPPING_PATH "( 2>/dev/null)?( \\|\\| true)? && )?"                                                   \
+    "((shopt -u extglob|setopt NO_EXTENDED_GLOB( NO_BARE_GLOB_QUAL)?) 2>/dev/null \\|\\| true && )?eval "
+#define WRAPPING_END "^(( \\\\?< /dev/null)? && pwd -P >\\| " WRAPPING_PATH ")?$"
+
+static const char *base_of(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Reads one word of quoted parts and plain characters, and stops at all else. A line that was cut may end in a quote.
+ */
+static char *word_take(const char **text) {
+    GString *word = g_string_new(NULL);
+    const char *at = *text;
+    while (*at) {
+        if (*at == '\'') {
+            size_t length = strcspn(at + 1, "'");
+            g_string_append_len(word, at + 1, (gssize)length);
+            at += 1 + length + (at[1 + length] != '\0');
+        } else if (g_str_has_prefix(at, "\\'") || g_str_has_prefix(at, "\"'\"")) {
+            g_string_append_c(word, '\'');
+            at += *at == '"' ? 3 : 2;
+        } else if (g_ascii_isalnum(*at) || strchr("_-+=/.,:@%", *at)) {
+            g_string_append_c(word, *at++);
+        } else {
+            break;
+        }
+    }
+    *text = at;
+    return g_string_free(word, false);
+}
+
+/* NULL after the last. */
+static char *word_next(const char **text) {
+    if (**text != ' ')
+        return NULL;
+    ++*text;
+    return word_take(text);
+}
+
+/* A login shell has a dash before its name. */
+static char *first_name(const char *line) {
+    g_autofree char *first = word_take(&line);
+    return g_strdup(base_of(first + (first[0] == '-')));
+}
+
+static bool word_is_flags(const char *word) {
+    return word[0] == '-' && word[1] && !word[1 + strspn(word + 1, G_CSET_a_2_z)];
+}
+
+static ProgramKind shell_kind(const char *line) {
+    g_free(word_take(&line));
+    bool is_value = false;
+    for (char *next; (next = word_next(&line));) {
+        g_autofree char *word = next;
+        if (word_is_flags(word) && strchr(word, 'c'))
+            return KIND_SHELL_COMMAND;
+        if (!is_value && word[0] != '-' && word[0] != '+')
+            return KIND_SHELL_SCRIPT;
+        is_value = g_strv_contains(STRV("-O", "+O", "+o", "--rcfile", "--init-file"), word) ||
+                   (word_is_flags(word) && g_str_has_suffix(word, "o"));
+    }
+    return KIND_SHELL_INPUT;
+}
+
+ProgramKind invocation_kind(const char *file, const char *line) {
+    g_autofree char *applet = str_equal(base_of(file), "busybox") ? first_name(line) : NULL;
+    const char *name = applet ? applet : base_of(file);
+    if (g_strv_contains(SHELLS, name))
+        return shell_kind(line);
+    return g_strv_contains(BUILDERS, name) ? KIND_BUILDER : KIND_OTHER;
+}
+
+bool file_is_systems(const char *file) {
+    return g_str_has_prefix(file, "/usr/") || g_str_has_prefix(file, "/bin/") || g_str_has_prefix(file, "/sbin/");
+}
+
+/* The system's links lead from python3 to python3.11, and from gcc to x86_64-linux-gnu-gcc-12. */
+static bool name_fits(const char *name, const char *file) {
+    const char *base = base_of(file);
+    const char *bare = strstr(base, TRIPLET_END) ? strstr(base, TRIPLET_END) + strlen(TRIPLET_END) : base;
+    if (str_equal(name, base) || (str_equal(name, "sh") && g_strv_contains(SHELLS, base)))
+        return true;
+    if (!*name || !g_str_has_prefix(bare, name))
+        return false;
+    const char *version = bare + strlen(name);
+    return version[strspn(version, G_CSET_DIGITS ".-")] == '\0';
+}
+
+bool invocation_fits(const char *file, const char *line, const char *cwd) {
+    if (file_is_systems(file)) {
+        g_autofree char *name = first_name(line);
+        return name_fits(name, file);
+    }
+    g_autofree char *first = word_take(&line);
+    g_autofree char *path = strchr(first, '/') ? g_canonicalize_filename(first, cwd && *cwd == '/' ? cwd : "/") : NULL;
+    return str_equal(path, file);
+}
+
+char *invocation_name(const char *file, const char *line) {
+    if (!file_is_systems(file))
+        return g_strdup(file);
+    g_autofree char *name = first_name(line);
+    return g_strdup(name_fits(name, file) ? name : base_of(file));
+}
+
+static char *script_unwrap(const char *script) {
+    static GRegex *start;
+    static GRegex *end;
+    if (!start) {
+        start = g_regex_new(WRAPPING_START, G_REGEX_RAW, 0, NULL);
+        end = g_regex_new(WRAPPING_END, G_REGEX_RAW, 0, NULL);
+    }
+    g_autoptr(GMatchInfo) match = NULL;
+    int length = 0;
+    if (!g_regex_match(start, script, 0, &match) || !g_match_info_fetch_pos(match, 0, NULL, &length))
+        return g_strdup(script);
+    const char *rest = script + length;
+    g_autofree char *word = word_take(&rest);
+    return g_strdup(g_regex_match(end, rest, 0, NULL) ? word : script);
+}
+
+char *invocation_script(const char *line) {
+    g_free(word_take(&line));
+    for (char *next; (next = word_next(&line));) {
+        g_autofree char *word = next;
+        if (!word_is_flags(word) && !g_strv_contains(PLAIN_LONG_FLAGS, word))
+            return *line || !*word ? NULL : script_unwrap(word);
+    }
+    return NULL;
+}
+
+char *line_shorten(const char *line, long length) {
+    long whole = g_utf8_strlen(line, -1);
+    if (whole <= length)
+        return g_strdup(line);
+    g_autofree char *start = g_utf8_substring(line, 0, length);
+    return g_strdup_printf("%s... [%ld more characters]", start, whole - length);
+}

@@ -1,0 +1,112 @@
+#include "cli/trail/outline.h"
+
+/* If one parent runs a file more often than the first of these, only so many runs are listed. */
+#define REPEATS_LIMIT 10
+#define REPEATS_LISTED 3
+
+typedef struct {
+    unsigned total;
+    unsigned listed;
+    unsigned rest; /* the place of the row for the others, from 1 */
+} Repeats;
+
+/* What a person or an agent asked a shell for is never a mere repeat. */
+static bool program_can_repeat(const Program *program) {
+    const Program *parent = program->parent;
+    if (parent && parent->kind == KIND_SHELL_INPUT)
+        return false;
+    return program->kind != KIND_SHELL_COMMAND || (parent && parent->kind == KIND_BUILDER);
+}
+
+static bool programs_are_alike(const Program *a, const Program *b) {
+    return a->file == b->file && a->line == b->line && a->span.status == b->span.status &&
+           a->span.running == b->span.running && !a->children.first && !b->children.first;
+}
+
+/* By the address of the file's name. */
+static GHashTable *repeats_count(GPtrArray *siblings) {
+    GHashTable *files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (unsigned i = 0; i < siblings->len; i++) {
+        const Program *program = siblings->pdata[i];
+        if (!g_hash_table_contains(files, program->file))
+            g_hash_table_insert(files, (void *)program->file, g_new0(Repeats, 1));
+        ((Repeats *)g_hash_table_lookup(files, program->file))->total += program_can_repeat(program);
+    }
+    return files;
+}
+
+static void rest_add(GArray *rows, Repeats *repeats, const Row *row) {
+    if (repeats->rest == 0) {
+        g_array_append_vals(rows, &(Row){row->program, row->depth, .is_rest = true}, 1);
+        repeats->rest = rows->len;
+    }
+    Row *rest = &g_array_index(rows, Row, repeats->rest - 1);
+    rest->count += row->count;
+    rest->beneath += row->program->beneath;
+}
+
+static void row_fold(GArray *rows, GHashTable *files, const Row *row) {
+    const Program *program = row->program;
+    Repeats *repeats = g_hash_table_lookup(files, program->file);
+    Row *last = rows->len > 0 ? &g_array_index(rows, Row, rows->len - 1) : NULL;
+    if (last && !last->is_rest && programs_are_alike(last->program, program))
+        last->count += row->count;
+    else if (repeats->total <= REPEATS_LIMIT || program->troubled || !program_can_repeat(program) ||
+             repeats->listed++ < REPEATS_LISTED)
+        g_array_append_vals(rows, row, 1);
+    else
+        rest_add(rows, repeats, row);
+}
+
+/* The stack has the next row at its end. */
+static void siblings_push(const Outline *outline, GArray *stack, GPtrArray *siblings, unsigned depth) {
+    g_autoptr(GArray) rows = g_array_new(false, false, sizeof(Row));
+    g_autoptr(GHashTable) files = outline->lists_all ? NULL : repeats_count(siblings);
+    for (unsigned i = 0; i < siblings->len; i++) {
+        const Program *program = siblings->pdata[i];
+        Row row = {program, depth, program->count};
+        if (files)
+            row_fold(rows, files, &row);
+        else
+            g_array_append_val(rows, row);
+    }
+    for (unsigned i = rows->len; i-- > 0;)
+        g_array_append_val(stack, g_array_index(rows, Row, i));
+}
+
+void outline_walk(const Outline *outline, GPtrArray *roots) {
+    g_autoptr(GArray) stack = g_array_new(false, false, sizeof(Row));
+    g_autoptr(GPtrArray) children = g_ptr_array_new();
+    siblings_push(outline, stack, roots, 0);
+    while (stack->len > 0) {
+        Row row = g_array_index(stack, Row, stack->len - 1);
+        g_array_set_size(stack, stack->len - 1);
+        if (!outline->visit(&row, outline->data))
+            return;
+        g_ptr_array_set_size(children, 0);
+        for (Program *child = row.is_rest ? NULL : row.program->children.first; child; child = child->next)
+            if (!outline->includes || outline->includes(child, outline->data))
+                g_ptr_array_add(children, child);
+        if (children->len > 0)
+            siblings_push(outline, stack, children, row.depth + 1);
+    }
+}
+
+/* What we add comes first, where no argument can pass for it: a line begins with a quote, or with a plain word. */
+char *row_show(const Row *row, long length) {
+    const Program *program = row->program;
+    GString *text = g_string_new(NULL);
+    if (row->is_rest) {
+        g_autofree char *beneath = amount_show(row->beneath, "program");
+        g_string_printf(text, "(%" G_GUINT64_FORMAT " more of %s", row->count, program->name);
+        if (row->beneath > 0)
+            g_string_append_printf(text, ", which ran %s", beneath);
+        return g_string_free(g_string_append_c(text, ')'), false);
+    }
+    if (row->count > 1)
+        g_string_append_printf(text, "(%" G_GUINT64_FORMAT " times) ", row->count);
+    if (!program->fits)
+        g_string_append_printf(text, "[%s] ", program->file);
+    g_autofree char *shortened = length > 0 ? line_shorten(program->line, length) : NULL;
+    return g_string_free(g_string_append(text, shortened ? shortened : program->line), false);
+}

@@ -1,0 +1,109 @@
+/* What a sandbox did, read from its audit trail: its commands, the tree of programs under each, and its connections.
+ * Times are in microseconds since 1970, and all text is escaped. A tree may be of any depth, so nothing recurses. */
+#pragma once
+
+#include "cli/trail/entries.h"
+#include "cli/trail/invocation.h"
+
+#define STATUS_UNKNOWN (-1)
+/* The events from which the programs of a removed sandbox are known. */
+#define PROGRAM_EVENTS "program", "program-exit", "lost"
+#define GUEST_CAVEAT "the programs are the guest's own word, which code inside can falsify"
+
+typedef struct Command Command;
+typedef struct Program Program;
+
+typedef struct {
+    gint64 started;
+    gint64 ended; /* 0 if no end is known */
+    int status;
+    bool running;
+} Span;
+
+typedef struct {
+    Program *first;
+    Program *last;
+} Siblings;
+
+struct Program {
+    guint64 id;
+    guint64 count; /* more than 1 for a folded entry of the journal */
+    Span span;
+    const char *file;
+    const char *line;
+    const char *cwd;
+    const char *name;
+    ProgramKind kind;
+    bool fits;     /* the line tells which file ran */
+    bool replaces; /* its parent ran it without a fork */
+    bool is_first; /* of its command */
+    bool is_helper;
+    bool troubled;   /* it, or a program under it, has failed or still runs */
+    guint64 beneath; /* the programs under it */
+    unsigned index;  /* in the trail's list */
+    Command *command;
+    Program *parent; /* NULL also if that is not in the trail */
+    Program *next;
+    Siblings children;
+};
+
+struct Command {
+    guint64 id;
+    Span span;
+    const char *line; /* NULL if only its programs are known */
+    const char *cwd;
+    const char *reason;
+    bool is_helper;   /* one of sandboxd's own */
+    bool has_foreign; /* a program that is no helper ran under it */
+    unsigned index;
+    Siblings programs; /* those without a parent */
+    Command *earlier;  /* with the same ID, which a crash can bring about */
+};
+
+typedef struct {
+    gint64 time;
+    const char *verdict; /* "allow", "deny" or "fail" */
+    const char *host;
+    guint16 port;
+    const char *reason;
+    guint64 count;
+    guint64 program_key;
+    Program *program; /* NULL if it is not known */
+} Connection;
+
+typedef struct {
+    GPtrArray *commands; /* each list is in the order of time, so a parent comes before its children */
+    GPtrArray *programs;
+    GPtrArray *connections;
+    GPtrArray *gaps; /* sentences on what is missing */
+    bool from_guest;
+    GStringChunk *texts;
+} Trail;
+
+typedef struct {
+    const char *name;
+    GVariant *sandbox; /* its description; NULL if it is removed, so that only the journal has its programs */
+    gint64 since;      /* earlier programs and connections are left out */
+    const char *const *more_events;
+    EntryVisit *visit; /* if set, it sees each entry of the journal, with those of more_events */
+    void *data;
+} TrailQuery;
+
+Trail *trail_new(void);
+void trail_free(Trail *trail);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trail, trail_free)
+/* After a failure, the trail has what could be read. */
+bool trail_read(Trail *trail, const TrailQuery *query, GError **error);
+
+void siblings_add(Siblings *siblings, Program *program);
+
+static inline bool span_failed(const Span *span) {
+    return span->status > 0;
+}
+
+/* The exit status, "running", or "?". */
+char *status_show(int status, bool running);
+/* Such as "14:00:00", in local time. */
+char *clock_show(guint64 seconds);
+/* Such as "1 program" and "2 programs". */
+char *amount_show(guint64 count, const char *noun);
