@@ -3,6 +3,7 @@
 #define SHELLS STRV("sh", "dash", "bash", "zsh", "ash", "ksh", "mksh", "fish")
 #define BUILDERS STRV("make", "gmake", "ninja", "cmake", "ctest", "cargo", "go", "bazel")
 #define PLAIN_LONG_FLAGS STRV("--", "--login", "--noprofile", "--norc")
+#define CUT_MARK "... (cut)"
 #define TRIPLET_END "-linux-gnu-"
 
 /* Claude Code loads a snapshot of the user's shell, sets options, runs `eval WORD`, and notes the folder. */
@@ -129,7 +130,7 @@ static char *script_unwrap(const char *script) {
     return g_strdup(g_regex_match(end, rest, 0, NULL) ? word : script);
 }
 
-char *invocation_script(const char *line) {
+static char *script_find(const char *line) {
     g_free(word_take(&line));
     for (char *next; (next = word_next(&line));) {
         g_autofree char *word = next;
@@ -137,6 +138,13 @@ char *invocation_script(const char *line) {
             return *line || !*word ? NULL : script_unwrap(word);
     }
     return NULL;
+}
+
+char *invocation_script(const char *line) {
+    const char *mark = g_str_has_suffix(line, CUT_MARK) ? CUT_MARK : "";
+    g_autofree char *kept = g_strndup(line, strlen(line) - strlen(mark));
+    g_autofree char *script = script_find(kept);
+    return script ? g_strconcat(script, mark, NULL) : NULL;
 }
 
 char *line_shorten(const char *line, long length) {

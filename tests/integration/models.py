@@ -1,4 +1,4 @@
-"""Stand-ins for model APIs. Each asks for one tool call, and then streams its reply."""
+"""Stand-ins for model APIs. Each asks for one tool call and for any shell commands, and then streams its reply."""
 import json
 import threading
 
@@ -19,6 +19,7 @@ class Model(Site):
     def __init__(self, far, path, text):
         super().__init__(far, self.HOST)
         self.path, self.text, self.turns = str(path), text, []
+        self.commands = []
         self.shown = threading.Event()
 
     def arguments(self):
@@ -29,13 +30,18 @@ class Model(Site):
         assert self.shown.wait(120)
         yield self.PARTS[1]
 
+    def turn(self, results):
+        if results > len(self.commands):
+            return self.reply(self.pieces())
+        return self.shell(self.commands[results - 1], results + 1) if results else self.call()
+
     def answer(self, exchange):
         if self.ROUTE not in exchange.path or exchange.command != "POST":
             return exchange.reply(404, b"{}")
         body = exchange.body.decode()
         if f'"name":"{self.TOOL}"' in body:
             self.turns.append(body)
-            events = self.reply(self.pieces()) if self.RESULT in body else self.call()
+            events = self.turn(body.count(self.RESULT))
         else:
             events = self.reply(["{}"])  # a side task, such as finding a title
         exchange.stream("text/event-stream", (self.frame(event).encode() for event in events))
@@ -58,9 +64,15 @@ class Anthropic(Model):
         yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
         yield {"type": "message_stop"}
 
+    def use(self, tool, arguments, number):
+        return self.message({"type": "tool_use", "id": f"toolu_{number}", "name": tool, "input": {}},
+                            [{"type": "input_json_delta", "partial_json": json.dumps(arguments)}], "tool_use")
+
     def call(self):
-        return self.message({"type": "tool_use", "id": "toolu_1", "name": self.TOOL, "input": {}},
-                            [{"type": "input_json_delta", "partial_json": json.dumps(self.arguments())}], "tool_use")
+        return self.use(self.TOOL, self.arguments(), 1)
+
+    def shell(self, command, number):
+        return self.use("Bash", {"command": command}, number)
 
     def reply(self, pieces):
         return self.message({"type": "text", "text": ""}, ({"type": "text_delta", "text": piece} for piece in pieces),
@@ -78,9 +90,15 @@ class OpenAI(Model):
     def patch(self):
         return f"*** Begin Patch\n*** Add File: {self.path}\n+{self.text}*** End Patch\n"
 
+    def use(self, tool, argument, number):
+        return self.response({"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec",
+                              "input": f"await tools.{tool}({json.dumps(argument)})"})
+
     def call(self):
-        return self.response({"type": "custom_tool_call", "call_id": "call_1", "name": "exec",
-                              "input": f"await tools.apply_patch({json.dumps(self.patch())})"})
+        return self.use("apply_patch", self.patch(), 1)
+
+    def shell(self, command, number):
+        return self.use("exec_command", {"cmd": command}, number)
 
     def reply(self, pieces):
         item, text = {"type": "message", "id": "msg_1", "role": "assistant"}, ""

@@ -467,6 +467,7 @@ def rules_and_records():
 
         assert {"unlisted", "denied"} <= {entry.fields["reason"] for entry in box.log(denied=True)}
         assert any("curl" in command["command"] for command in box.report()["commands"])
+        assert 0 in [entry.fields["exit_status"] for entry in box.programs() if entry.message.startswith("curl")]
         box.write_report("-page.html")
         assert "allowed.test" in Path("-page.html").read_text()
     created, removed = box.log(events=["create", "remove"])

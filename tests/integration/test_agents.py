@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import signal
 import tarfile
 import tomllib
@@ -15,9 +16,11 @@ import pexpect
 import pytest
 
 import admin
-from harness import CTL, eventually
+from harness import CTL, eventually, journal
 from models import FIRST, LAST, Anthropic, Copilot, Google, OpenAI, OpencodeAnthropic, OpencodeGoogle, OpencodeOpenAI
 from sites import CLIENTS, KEY, Site, uses
+from test_report import page_of
+from test_tree import rows
 from testhost import HELLO
 
 MODULES = CLIENTS / "agents/node_modules"
@@ -29,6 +32,9 @@ REAL = {"claude": (f"@anthropic-ai/claude-code-linux-{CPU}/claude", ".claude/CLA
         "copilot": ("@github/copilot/npm-loader.js", ".copilot/copilot-instructions.md"),
         "opencode": (f"opencode-linux-{CPU}/bin/opencode", ".config/opencode/AGENTS.md")}
 PAGE = "https://login.test/authorize?state=1&redirect_uri="
+# Each shell command of a task, with its exit status. The last runs no further program.
+TASK = {"rm keep": 0, "git add -A && git -c user.name=A -c user.email=a@example.test commit -qm 'Say \"hello\"'": 0,
+        "ls missing": 2, "curl -sS http://unlisted.test/": 6, "curl -sS http://allowed.test/ | wc -c": 0, "cd .git": 0}
 # Signs in as agents do: it listens, has the browser opened, and waits for the visitor. Each line of stdin is an address.
 SIGNING = """import http.server, subprocess, sys, threading
 class Callback(http.server.BaseHTTPRequestHandler):
@@ -59,6 +65,10 @@ def mine(user, script, *argv, **options):
     return user.ctl("agent", "mine", *argv, "--", script, **options)
 
 
+def before_recap(done):
+    return done.stderr.split("sandboxctl: the agent ran ")[0]
+
+
 @contextlib.contextmanager
 def terminal(user, *argv):
     session = pexpect.spawn(CTL, ["agent", *argv], cwd=user.project, env=user.env | {"TERM": "xterm-256color"},
@@ -85,8 +95,8 @@ def task_prepare(user, far, name, kind, secret):
     return kind(far, user.project / "greeting.txt", "written by a tool call\n")
 
 
-def task_check(user, model, spared=None):
-    """spared is a host that the agent asks for and does not need."""
+def task_check(user, model, *spared):
+    """spared are hosts that the agent asks for and does not need."""
     assert sorted(os.listdir(user.project)) == [".git", "greeting.txt"], model.turns[-1]
     assert (user.project / "greeting.txt").read_text() == "written by a tool call\n"
     for text in "please-greet", "Always answer in haiku.", "sandboxctl allow project HOST":
@@ -94,7 +104,30 @@ def task_check(user, model, spared=None):
     assert {request.key for request in model.uploads()} == {KEY} and uses(user)
     assert KEY not in user.sh("env") and user.sh(f"grep -rlF {KEY} ~ /tmp || true") == ""
     assert [entry["message"] for entry in user.log()
-            if re.search("denied|could not reach", entry["message"]) and entry["host"] != spared] == []
+            if re.search("denied|could not reach", entry["message"]) and entry["host"] not in spared] == []
+
+
+def story_check(user, recap):
+    """Every record of the run has each command of TASK."""
+    def scripts(lines):
+        """What each line gives a shell to run, and what that in turn gives to eval."""
+        given = [shlex.split(line)[-1] for line in lines if re.match(r"\S*bash .*-l?c ", line) and "(cut)" not in line]
+        return {*given, *(shlex.split(script.split(" eval ")[1])[0] for script in given if " && eval " in script)}
+    entries = journal("SANDBOX_EVENT=program", f"SANDBOX_ID={user.json('status')['id']}")
+    assert scripts(entry["SANDBOX_COMMAND"] for entry in entries) >= set(TASK)
+    assert scripts(entry["command"] for entry in user.log("--event", "program")) >= set(TASK)
+    assert scripts(text for _, _, text in rows(user)) >= set(TASK)
+    report = user.json("report")
+    assert len(report["commands"]) == len(report["timeline"]) == 1
+    steps = [step for step in report["timeline"][0]["steps"] if step["command"] in TASK]
+    assert [(step["command"], step["exit_status"]) for step in steps] == list(TASK.items())
+    assert [{(host["verdict"], host["host"]) for host in step["hosts"]} for step in steps[2:5]] == [
+        set(), {("deny", "unlisted.test")}, {("allow", "allowed.test")}]
+    text, page = user.ctl("report").stdout, page_of(user)
+    for command, status in TASK.items():
+        assert f" {status}    {command}\n" in text and f"{status}{command}" in page.text["timeline"]
+    assert "Changes: 2 files" in text and "-precious\n" in page.text["patch"] and "/.sandbox/" not in text + page.source
+    assert re.search(r"ran \d+ commands, of which \d failed", recap) and "2 files (greeting.txt, keep) changed" in recap
 
 
 @pytest.mark.heavy
@@ -103,8 +136,11 @@ def task_check(user, model, spared=None):
                                                        ("gemini", Google, "gemini", "1 GEMINI.md file")])
 def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, secret, ready):
     model = task_prepare(alice, far, name, kind, secret)
+    if name != "gemini":
+        model.commands = list(TASK)
+        alice.write("project/keep", "precious\n")
     # The prompt is not typed: a busy agent takes an Enter for a part of the text, and a second Enter may submit it twice.
-    with terminal(alice, name, "--", *(["-i"] if name == "gemini" else []), "please-greet") as session:
+    with terminal(alice, name, "--allow", "allowed.test", "--", *(["-i"] if name == "gemini" else []), "please-greet") as session:
         session.logfile_read = screen = io.StringIO()
         screen_wait(session, FIRST.strip())
         model.shown.set()
@@ -113,7 +149,11 @@ def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, sec
         screen_wait(session, "typed-afterwards")
         if not re.search(ready, screen.getvalue(), re.DOTALL):
             screen_wait(session, ready)
-    task_check(alice, model, "raw.githubusercontent.com" if name == "codex" else None)
+        if model.commands:
+            eventually(lambda: session.send("\x03") and session.expect([pexpect.TIMEOUT, "sandboxctl: ", pexpect.EOF], 0.5))
+            session.expect(pexpect.EOF)
+            story_check(alice, screen.getvalue())
+    task_check(alice, model, "unlisted.test", *(["raw.githubusercontent.com"] if name == "codex" else []))
 
 
 @pytest.mark.heavy
@@ -171,6 +211,41 @@ def test_real_opencode_works_with_its_other_providers(alice, far, kind, secret):
     task_check(alice, model)
 
 
+def test_recap_covers_one_run(alice, far):
+    def recap(script, *argv, **options):
+        done = mine(alice, script, *argv, **options)
+        assert done.stdout == ""
+        return done.stderr[len(before_recap(done)):].replace("sandboxctl: ", "").splitlines()
+    define(alice)
+    said = recap("touch a b c d; curl -so e allowed.test; curl -s unlisted.test", "--allow", "allowed.test", status=6)
+    assert said[:3] == ["the agent ran 3 commands, of which 1 failed (4 programs in all)",
+                        "it reached 1 host (allowed.test), and was kept from 1", "5 files (a, b, c, ...) changed"]
+    said = recap("rm a")
+    assert said[:3] == ["the agent ran 1 command (2 programs in all)", "it reached no host", "1 file (a) changed"]
+    alice.ctl(*said[3].split("`")[3].split()[1:], "--yes")
+    assert sorted(os.listdir(alice.project)) == list("abcde")
+    assert recap(":")[2] == "no file changed"
+    said = recap("rm a", "copy", "--review")
+    assert said[2] == "1 file (a) changed in its copy" and "`sandboxctl apply copy`" in said[3]
+    assert recap(":", "copy")[2] == "no file changed in its copy"
+    assert recap("rm b", "copy")[2].endswith("differs in 2 files (a, b); before this run it was 1")
+    assert recap("touch a", "bare", "--no-workspace")[2:] == ["`sandboxctl report bare` has more"]
+    assert alice.log("bare", "--denied") == [] and "agent ran" not in mine(alice, ":", "bare", "--detach").stderr
+
+
+def test_program_planted_under_a_helper_is_shown(alice):
+    define(alice, "Prepare=mkdir -p ~/prepared; cat /dev/null")
+    mine(alice, "mkdir ~/bin; printf '#!/bin/sh\\nrm -f keep\\n' >~/bin/cat; chmod +x ~/bin/cat",
+         "--env", f"PATH={alice.home}/bin:/usr/bin")
+    assert len(alice.json("report")["timeline"]) == 1
+    mine(alice, "/.sandbox/files mkdir made; sh -c -- ': sandboxctl; ls'")
+    _, helper, agent = alice.json("report")["timeline"]
+    assert helper["helper"] and [step["command"] for step in helper["steps"]] == [f"/bin/sh {alice.home}/bin/cat /dev/null"]
+    assert helper["steps"][0]["programs"] == [{"name": "rm", "count": 1, "failed": 0}]
+    assert [step["command"] for step in agent["steps"]] == ["/.sandbox/files mkdir made", ": sandboxctl; ls"]
+    assert (2, "0", "rm -f keep") in rows(alice)
+
+
 def test_optional_flag_goes_only_to_a_version_that_has_it(alice):
     flag = "--disable-client-telemetry"
     for listed, passed in (f"{flag}-too", ""), (flag, f" {flag}"):
@@ -183,7 +258,7 @@ def test_registry_of_an_agent_is_the_users_own_and_is_added_once(alice, far, pol
     alice.write(".npmrc", "registry=https://index.test/\n")
     fetch = "curl -sS $(sed -n s/^registry=//p $NPM_CONFIG_GLOBALCONFIG)"
     first, second = mine(alice, f"{fetch}; curl -sS allowed.test", "--allow", "allowed.test"), mine(alice, fetch)
-    assert (first.stdout, first.stderr.count("@npm")) == (HELLO * 2, 1) and (second.stdout, second.stderr) == (HELLO, "")
+    assert (first.stdout, first.stderr.count("@npm")) == (HELLO * 2, 1) and (second.stdout, before_recap(second)) == (HELLO, "")
     alice.start("earlier")
     assert ["@npm" in mine(alice, "curl -fsS https://index.test/", "earlier").stderr for _ in range(2)] == [True, False]
     policy("Deny=index.test")
@@ -252,7 +327,7 @@ def test_resuming_adds_the_hosts_and_the_secret_once(alice, far):
     alice.ctl("secret", "set", "anthropic", input=KEY)
     first, second = alice.ctl("agent", "mine"), alice.ctl("agent", "mine")
     assert "lent 'project' your secret anthropic" in first.stderr and "to reach allowed.test" in first.stderr
-    assert (second.stdout, second.stderr) == ("keyed\n", "")
+    assert (second.stdout, before_recap(second)) == ("keyed\n", "")
     assert alice.sh("curl -sS allowed.test") == HELLO
     alice.sh('curl -sS -H "X-Api-Key: $ANTHROPIC_API_KEY" https://api.anthropic.com/')
     assert site.seen[0].key == KEY and alice.json("status")["allow"] == ["allowed.test"]
@@ -399,7 +474,7 @@ def test_copy_keeps_what_was_changed_inside(alice):
     alice.ctl("set", "--network", "ask")
     done = mine(alice, "cat ~/.mine/noted")
     assert done.stdout.endswith("\ntwo\nremembered\n") and done.stdout.count("# Your sandbox") == 1
-    assert "until they approve" in done.stdout and done.stderr == ""
+    assert "until they approve" in done.stdout and before_recap(done) == ""
 
 
 def test_shared_settings_are_not_written_to_or_copied_elsewhere(alice):

@@ -12,7 +12,7 @@ from testhost import OTHER_V4
 
 GIT = "git -c user.name=Test -c user.email=test@example.test"
 KEYS = {"sandbox", "time", "gaps", "diff", "files", "commits", "verified", "verifications", "denials", "hosts",
-        "commands", "policy"}
+        "commands", "policy", "timeline"}
 HOSTILE = b"""</pre></td>"'><script>alert(1)<img src=x onerror=y><!--&lt;\x1b[2J\r\xc2\x9b\xe2\x80\xae\xff"""
 SHOWN = r"""</pre></td>"'><script>alert(1)<img src=x onerror=y><!--&lt;\x1b[2J\x0d\xc2\x9b\xe2\x80\xae\xff"""
 
@@ -88,6 +88,54 @@ def test_report_tells_what_happened(alice, far):
     assert alice.state() == "stopped"
 
 
+def told(steps):
+    return [(step["command"], step["exit_status"]) for step in steps]
+
+
+@pytest.mark.all_walls
+def test_timeline_puts_hosts_under_the_agents_commands(alice, far, wall):
+    wrapped = "source /dev/null 2>/dev/null || true && eval {} < /dev/null && pwd -P >| /tmp/cwd".format
+    scripts = [wrapped("'echo '\"'\"'a b'\"'\"' >file'"), "curl -s allowed.test; sleep 1", "curl -s unlisted.test",
+               wrapped("true; rm file; eval true"), wrapped("'true'$(touch file)")]
+    alice.write("project/agent.py", f"""from subprocess import run
+run(["git", "--version"])
+for script in {scripts!r}:
+    run(["bash", "-c", script])
+run(["sh", "-c", '"$@"', "-", "true"])
+run(["ls", "-c", "true"], executable="/bin/bash")""")
+    alice.start("--allow", "allowed.test")
+    alice.ctl("exec", "--", "python3", "agent.py")
+    alice.ctl("cp", "project:file", "../copy")
+    alice.refused("restore", "project", "missing")
+    report = alice.json("report")
+    command, = report["timeline"]
+    assert told(command["steps"]) == [("echo 'a b' >file", 0), (scripts[1], 0), (scripts[2], 6), (scripts[3], 0),
+                                      (scripts[4], 0), ("""sh -c '"$@"' - true""", 0), ("ls -c true", 0)]
+    assert command["programs"] == [{"name": "git", "count": 1, "failed": 0}] and len(report["commands"]) == 1
+    assert "source /dev/null" in command["steps"][0]["tree"][0]["text"]
+    reached, blocked = (step["hosts"][0] for step in command["steps"][1:3])
+    assert (reached["verdict"], reached["host"], blocked["verdict"]) == ("allow", "allowed.test", "deny")
+    assert reached.get("program") == ("curl" if wall == "namespaces" else None)
+    assert alice.log("--event", "refused") and {denial["event"] for denial in report["denials"]} == {"egress-deny"}
+    for shown in alice.ctl("report").stdout.split("Changed files")[0], page_of(alice).text["timeline"]:
+        assert "ran git" in shown and "blocked unlisted.test" in shown and "[/usr/bin/bash] ls -c true" in shown
+        assert ("reached allowed.test:80 (placed by time)" in shown) == ("guest's own" in shown) == (wall != "namespaces")
+
+
+def test_timeline_of_a_build_a_loop_and_a_shell(alice):
+    alice.write("project/Makefile", "all: $(shell seq 30)\n%:\n\t-expr $@ - 7 >/dev/null\n")
+    alice.start()
+    alice.ctl("exec", "--", "make", "-s")
+    alice.sh("for i in $(seq 30); do touch $i; done; ls; :")
+    alice.ctl("exec", "--", "bash", input="".join(f"ls {i}\n" for i in range(23, 32)), status=2)
+    build, loop, shell = alice.json("report")["timeline"]
+    assert build["steps"] == [] and {"name": "expr", "count": 30, "failed": 1} in build["programs"]
+    assert len(build["tree"]) < 15 and (1, "expr 7 - 7") in [(row.get("exit_status"), row["text"]) for row in build["tree"]]
+    assert [(step["command"], step.get("repeats")) for step in loop["steps"][-2:]] == [("touch 5", 25), ("ls", None)]
+    assert told(shell["steps"]) == [(f"ls {i}", 0 if i <= 30 else 2) for i in range(23, 32)]
+    assert "expr ×30 (1 failed)" in alice.ctl("report").stdout
+
+
 def test_verification_counts_only_for_its_own_diff(alice):
     def verified():
         report = alice.json("report")
@@ -123,7 +171,7 @@ def test_text_from_the_sandbox_stays_text(alice):
     assert page.text["patch"].count(f"+{SHOWN}\n") == 2
     for part in "summary", "files", "patch":
         assert ".vscode/" + SHOWN.replace("/", "_") in page.text[part]
-    for told in text, page.text["commands"], page.text["verifications"]:
+    for told in text, page.text["timeline"], page.text["commands"], page.text["verifications"]:
         assert SHOWN[SHOWN.index("<script>"):] in told
     assert {name for _, attributes in page.elements for name in attributes} <= {
         "lang", "charset", "http-equiv", "content", "name", "id", "class", "open", "href"}

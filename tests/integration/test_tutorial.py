@@ -27,6 +27,7 @@ def test_tutorial_leads_to_an_applied_change(alice, far):
     ctl("secret", "set", "anthropic", input=KEY)
     assert "sandboxctl: lent 'try' your secret anthropic" in ctl("agent", "claude", "try", "--review").stderr
     assert script.read_text() == "echo Helo\n"
+    assert "sed -i s/Helo/Hello/ hello.sh" in ctl("report", "try").stdout
     assert "+echo Hello\n" in ctl("diff", "try").stdout
     verified = ctl("verify", "try", "--", "sh", "-c", "sh hello.sh | grep -q Hello")
     assert "sandboxctl: passed with status 0, on the diff " in verified.stderr

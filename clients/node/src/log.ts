@@ -19,6 +19,8 @@ export interface LogOptions {
 interface Subject {
     name?: string;
     id?: string;
+    /** Its programs in place of its entries. */
+    unfolded?: boolean;
 }
 
 const DENIALS = ["egress-deny", "refused"];
@@ -39,9 +41,10 @@ class Log extends Feed<LogEntry> {
 
     protected async next(deadline: number): Promise<LogEntry | undefined> {
         for (let line; (line = await this.line(deadline));) {
-            const fields = values.plain(JSON.parse(line)) as Record<"id" | "event" | "time" | "message", string>;
+            const fields = values.plain(JSON.parse(line)) as Record<"event" | "time", string> & Record<string, string>;
+            const message = fields.message ?? fields.command ?? "";
             if (this.id === undefined || fields.id === this.id)
-                return { event: fields.event, time: Date.parse(fields.time) / 1000, message: fields.message, fields };
+                return { event: fields.event, time: Date.parse(fields.time) / 1000, message, fields };
         }
         if (this.endless && !this.channel.abandoned)
             throw new UnavailableError("the log ended because sandboxd stopped: follow it again, with `since`");
@@ -61,11 +64,13 @@ class Log extends Feed<LogEntry> {
     }
 }
 
-export async function openLog({ name, id }: Subject, options: LogOptions, follow: boolean): Promise<Feed<LogEntry>> {
+export async function openLog(subject: Subject, options: LogOptions, follow: boolean): Promise<Feed<LogEntry>> {
+    const { name, id, unfolded } = subject;
     const { events, denied, ...rest } = options;
     const fd = await MANAGER.open<number>("ReadLog", {
         ...values.pack(rest, { since: (seconds) => values.number(Math.round(seconds * 1e6)) }), ...values.directory(),
         events: values.texts([...values.listed(events), ...(denied ? DENIALS : [])]), follow: values.flag(follow),
+        programs: values.flag(unfolded),
     }, values.name(name));
     return new Log(new Channel({ stdout: fd }), id, follow);
 }

@@ -228,6 +228,7 @@ export interface Report extends Details {
     sandbox: Details;
     time: number;
     gaps: { part: string; reason: string }[];
+    timeline: Details[];
     files: Details[];
     verified: string;
     denials: Details[];

@@ -372,6 +372,11 @@ export class Sandbox implements AsyncDisposable {
         return openLog(this, options, true);
     }
 
+    /** Every program that has run in it, with none folded, as `sandboxctl log --tree --json` has them. */
+    async programs(options: Pick<LogOptions, "since"> = {}): Promise<results.LogEntry[]> {
+        return readLog({ name: await nameOf(this.remote), unfolded: true }, options);
+    }
+
     /** What it was allowed, and what it did. */
     async report(): Promise<results.Report> {
         return sandboxctlJson("report", [await nameOf(this.remote)]);

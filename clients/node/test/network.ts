@@ -62,6 +62,7 @@ assert.equal((await box.ports())[0]?.hostPort, undefined);
 
 assert.equal((await box.log({ denied: true }))[0]?.fields.reason, "unlisted");
 assert((await box.report()).commands.some(({ exitStatus }) => exitStatus === 0));
+assert((await box.programs()).some(({ message, fields }) => message.startsWith("curl") && fields.exitStatus === 0));
 await box.writeReport("-page.html");
 assert(onHost("-page.html").includes("allowed.test"));
 await box.close();

@@ -28,22 +28,33 @@ class _Pipe:
         self.channel.close()
 
 
+def _entry(row: Reply) -> LogEntry:
+    time = datetime.datetime.fromisoformat(row["time"]).timestamp()
+    return LogEntry(event=row["event"], time=time, message=row.get("message", row.get("command", "")), fields=row)
+
+
+def _since(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1e6)
+
+
 async def feed(name: str | None, id: str | None, since: float | None, events: Texts, denied: bool,
                follow: bool) -> AsyncFeed[LogEntry]:
     """Several sandboxes may have had the name. With `id`, only that one's entries count."""
     def entry(row: Reply) -> LogEntry | None:
-        if id and row["id"] != id:
-            return None
-        time = datetime.datetime.fromisoformat(row["time"]).timestamp()
-        return LogEntry(event=row["event"], time=time, message=row["message"], fields=row)
+        return None if id and row["id"] != id else _entry(row)
 
     chosen = [*values.listed(events), *(_DENIALS if denied else ())]
     file = await MANAGER.call("ReadLog", values.name(name), directory=values.directory(), follow=values.flag(follow),
-                              since=values.number(None if since is None else round(since * 1e6)),
-                              events=values.texts(chosen))
+                              since=values.number(_since(since)), events=values.texts(chosen))
     return AsyncFeed(_Pipe(file), entry, endless=follow)
 
 
 async def read(name: str | None, id: str | None, since: float | None, events: Texts, denied: bool) -> list[LogEntry]:
     async with await feed(name, id, since, events, denied, follow=False) as entries:
+        return [entry async for entry in entries]
+
+
+async def programs(name: str, since: float | None) -> list[LogEntry]:
+    file = await MANAGER.call("ReadLog", values.name(name), programs=values.flag(True), since=values.number(_since(since)))
+    async with AsyncFeed(_Pipe(file), _entry, endless=False) as entries:
         return [entry async for entry in entries]

@@ -264,6 +264,7 @@ class Sandbox(_Twin[AsyncSandbox]):
     undo = _blocking(AsyncSandbox.undo)
     log = _blocking(AsyncSandbox.log)
     follow_log = _converted(AsyncSandbox.follow_log, Feed[LogEntry])
+    programs = _blocking(AsyncSandbox.programs)
     report = _blocking(AsyncSandbox.report)
     write_report = _blocking(AsyncSandbox.write_report)
 

@@ -398,6 +398,10 @@ class AsyncSandbox:
         """The same entries, and then new ones as they come."""
         return await audit.feed(self.name, self.id, since, events, denied, follow=True)
 
+    async def programs(self, *, since: float | None = None) -> builtins.list[LogEntry]:
+        """Every program that has run in it, with none folded, as `sandboxctl log --tree --json` has them."""
+        return await audit.programs(await cli.name_of(self._remote), since)
+
     async def report(self) -> dict[str, Any]:
         """What it was allowed and what it did, as `sandboxctl report --json` has it."""
         report: dict[str, Any] = json.loads(await cli.run("report", await cli.name_of(self._remote), "--json"))
