@@ -64,8 +64,9 @@ static void commands_tell(const Trail *trail, const Step *whole) {
     guint64 programs = whole->members->len;
     for (unsigned i = 0; i < whole->steps->len; i++) {
         const Step *step = whole->steps->pdata[i];
-        count += 1 + step->repeats;
-        failed += span_failed(&step->span) ? 1 + step->repeats : 0;
+        guint64 runs = step->program->wrapping == WRAPPING_SETUP ? 0 : 1 + step->repeats;
+        count += runs;
+        failed += span_failed(&step->span) ? runs : 0;
         programs += step->members->len;
     }
     g_autofree char *commands = amount_show(count, "command");

@@ -12,6 +12,8 @@
 #define DEPTH_SHOWN 4
 /* For the terminal. The page has the whole line. */
 #define LINE_LENGTH 400
+#define SETUP_LENGTH 40
+#define CLIPPED_LENGTH 80
 #define TEXT_COLUMN 21
 
 #define WHOLE_TREE "`sandboxctl log --tree --all` has every program, with its whole line."
@@ -38,6 +40,10 @@ static char *item_title(GVariant *item) {
                                                     : "(outside any command)");
     if (dict_flag(item, "helper"))
         return g_strdup(strstr(command, " sshd ") ? "(an ssh session)" : "(run by a helper of sandboxd's)");
+    if (dict_flag(item, "setup")) {
+        g_autofree char *start = g_utf8_substring(command, 0, MIN(g_utf8_strlen(command, -1), SETUP_LENGTH));
+        return g_strdup_printf("(the agent sets up its shell) %s...", start);
+    }
     if (dict_flag(item, "other-name"))
         return g_strdup_printf("[%s] %s", dict_string(item, "program"), command);
     return g_strdup(command);
@@ -49,7 +55,7 @@ static char *item_programs(GVariant *item, const char *title) {
     g_auto(GStrv) words = g_strsplit_set(title, " ;&|()`'\"/", -1);
     g_autoptr(GString) text = g_string_new("ran ");
     guint64 left = dict_number(item, "program-count");
-    bool adds = dict_has(item, "repeats");
+    bool adds = dict_has(item, "repeats") || (dict_has(item, "wrapped") && left > 0);
     for (unsigned i = 0; i < MIN(programs->len, NAMES_SHOWN); i++) {
         const char *name = dict_string(programs->pdata[i], "name");
         guint64 count = dict_number(programs->pdata[i], "count");
@@ -179,6 +185,11 @@ static void tree_render(GString *page, GVariant *item) {
         markup_element(page, "span", "command", dict_string(row, "text"));
         g_string_append(page, "</div>");
     }
+    const char *whole = dict_string(item, dict_flag(item, "setup") ? "command" : "wrapped");
+    if (whole) {
+        script_render(g_string_append(page, "<details class=\"whole\"><summary>The whole line</summary>"), whole);
+        g_string_append(page, "</details>");
+    }
     if (dict_flag(item, "tree-cut"))
         markup_element(page, "p", NULL, "More ran than this page has room for. " WHOLE_TREE);
     g_string_append(page, "</div>");
@@ -187,10 +198,12 @@ static void tree_render(GString *page, GVariant *item) {
 static void item_render(GString *page, GVariant *item) {
     g_autofree char *clock = dict_has(item, "started") ? clock_show(dict_number(item, "started")) : NULL;
     g_autofree char *title = item_title(item);
-    g_autofree char *start = line_shorten(title, LINE_LENGTH / 4);
+    /* The page clips a long title until it is opened. */
+    g_autofree char *start = g_strndup(title, CLIPPED_LENGTH);
     g_autofree char *programs = item_programs(item, start);
     g_autoptr(GPtrArray) hosts = dict_children(item, "hosts");
-    g_string_append_printf(page, "<div class=\"step d%u\"><details><summary>",
+    g_string_append_printf(page, "<div class=\"step%s d%u\"><details><summary>",
+                           dict_flag(item, "setup") ? " setup" : "",
                            (unsigned)MIN(dict_number(item, "depth"), DEPTH_SHOWN));
     markup_element(page, "span", "time", clock);
     status_render(page, item);

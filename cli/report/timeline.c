@@ -10,7 +10,7 @@
 #define NAMES_LIMIT 100
 #define HOSTS_LIMIT 100
 #define ROWS_LIMIT 100
-#define ROW_LENGTH 400
+#define ROW_LENGTH 240
 /* For all together. */
 #define ALL_ROWS_LIMIT 10000
 
@@ -67,13 +67,19 @@ static int tally_compare(const void *a, const void *b) {
     return (first->count > second->count) - (first->count < second->count);
 }
 
-/* Without the program that the step's own line names. */
+/* Whether the step's own line stands for it. */
+static bool program_is_told(const Step *step, const Program *program) {
+    if (program->is_helper || program == step->program || (program->is_first && program->fits))
+        return true;
+    return step->program && program == program_unwrap(step->program);
+}
+
 static GPtrArray *tallies_count(const Step *step) {
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
     GPtrArray *tallies = g_ptr_array_new_with_free_func(g_free);
     for (unsigned i = 0; i < step->members->len; i++) {
         const Program *program = step->members->pdata[i];
-        if (program->is_helper || program == step->program || (program->is_first && program->fits))
+        if (program_is_told(step, program))
             continue;
         Tally *tally = g_hash_table_lookup(named, program->name);
         if (!tally) {
@@ -109,15 +115,12 @@ static bool tree_includes(const Program *program, void *data) {
 static bool tree_add(const Row *row, void *data) {
     Tree *tree = data;
     const Span *span = &row->program->span;
-    tree->cut = row->depth > 0 && tree->builder->rows >= ALL_ROWS_LIMIT;
-    tree->cut = tree->cut || tree->rows->len >= ROWS_LIMIT;
+    tree->cut = tree->builder->rows >= ALL_ROWS_LIMIT || tree->rows->len >= ROWS_LIMIT;
     if (tree->cut)
         return false;
-    /* The step's own line is whole, since its "command" may be only a part of that. */
-    long length = row->program == tree->step->program ? 0 : ROW_LENGTH;
     tree->builder->rows++;
     dicts_add(tree->rows,
-              dict_new("depth", value_number(row->depth), "text", value_take(row_show(row, length)), "exit-status",
+              dict_new("depth", value_number(row->depth), "text", value_take(row_show(row, ROW_LENGTH)), "exit-status",
                        row->is_rest ? NULL : status_describe(span), "running", flag_if(span->running), NULL));
     return true;
 }
@@ -151,14 +154,18 @@ static GVariant *doings_describe(Builder *builder, const Step *step, GVariant *r
 
 static GVariant *step_describe(Builder *builder, const Step *step) {
     const Program *program = step->program;
-    /* Any other file of that name may not be a shell at all. */
-    bool is_shell = program->kind == KIND_SHELL_COMMAND && program->fits && file_is_systems(program->file);
-    g_autofree char *script = is_shell ? invocation_script(program->line) : NULL;
-    return doings_describe(builder, step,
-                           dict_new("program-id", value_number(program->id), "command",
-                                    value_text(script ? script : program->line), "program", value_text(program->file),
-                                    "other-name", flag_if(!program->fits), "cwd", value_text(program->cwd), "depth",
-                                    value_number(step->depth), "repeats", number_if(step->repeats), NULL));
+    g_autofree char *script = program_script(program);
+    bool is_wrapped = program->wrapping == WRAPPING_EVAL || program->wrapping == WRAPPING_EXEC;
+    GVariant *row = dict_new("program-id", value_number(program->id),                  //
+                             "command", value_text(script ? script : program->line),   //
+                             "wrapped", value_text(is_wrapped ? program->line : NULL), //
+                             "setup", flag_if(program->wrapping == WRAPPING_SETUP),    //
+                             "program", value_text(program->file),                     //
+                             "other-name", flag_if(!program->fits),                    //
+                             "cwd", value_text(program->cwd),                          //
+                             "depth", value_number(step->depth),                       //
+                             "repeats", number_if(step->repeats), NULL);
+    return doings_describe(builder, step, row);
 }
 
 static GVariant *command_describe(Builder *builder, const Step *whole) {

@@ -6,12 +6,14 @@
 #define CUT_MARK "... (cut)"
 #define TRIPLET_END "-linux-gnu-"
 
-/* Claude Code loads a snapshot of the user's shell, sets options, runs `eval WORD`, and notes the folder. */
-#define WRAPPING_PATH "[\\w/.@+-]+"
-#define WRAPPING_START                                                                                                 \
-    "^(source " WRAPPING_PATH "( 2>/dev/null)?( \\|\\| true)? && )?"                                                   \
-    "((shopt -u extglob|setopt NO_EXTENDED_GLOB( NO_BARE_GLOB_QUAL)?) 2>/dev/null \\|\\| true && )?eval "
-#define WRAPPING_END "^(( \\\\?< /dev/null)? && pwd -P >\\| " WRAPPING_PATH ")?$"
+#define NAME_LENGTH 32
+
+#define EVAL_START " && eval "
+#define EVAL_END "^( \\\\?< /dev/null)? && pwd -P >\\| [\\w/.@+-]+$"
+#define EXEC_START "^(__CODEX_SNAPSHOT_|if \\. '[^']*/shell_snapshots/)"
+#define SETUP_START                                                                                                    \
+    "^(\\{ 'eval' .* && env$|.{0,40}claude-code-snapshot-started|.{0,400}__codex_snapshot_command|"                    \
+    "set -e; \\. \"[^\"]*/shell_snapshots/[^\"]*\"$)"
 
 static const char *base_of(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -109,25 +111,35 @@ bool invocation_fits(const char *file, const char *line, const char *cwd) {
 
 char *invocation_name(const char *file, const char *line) {
     if (!file_is_systems(file))
-        return g_strdup(file);
+        return strlen(file) <= NAME_LENGTH ? g_strdup(file) : g_strconcat(".../", base_of(file), NULL);
     g_autofree char *name = first_name(line);
     return g_strdup(name_fits(name, file) ? name : base_of(file));
 }
 
-static char *script_unwrap(const char *script) {
-    static GRegex *start;
+/* Compiles the pattern at its first use. */
+static bool text_matches(const char *text, const char *pattern, GRegex **compiled) {
+    if (!*compiled)
+        *compiled = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    return g_regex_match(*compiled, text, 0, NULL);
+}
+
+static char *eval_find(const char *script, bool is_cut) {
     static GRegex *end;
-    if (!start) {
-        start = g_regex_new(WRAPPING_START, G_REGEX_RAW, 0, NULL);
-        end = g_regex_new(WRAPPING_END, G_REGEX_RAW, 0, NULL);
+    for (const char *at = script; (at = strstr(at, EVAL_START)); at++) {
+        const char *rest = at + strlen(EVAL_START);
+        g_autofree char *word = word_take(&rest);
+        if (text_matches(rest, EVAL_END, &end) || (is_cut && !*rest && g_str_has_prefix(script, "source ")))
+            return g_steal_pointer(&word);
     }
-    g_autoptr(GMatchInfo) match = NULL;
-    int length = 0;
-    if (!g_regex_match(start, script, 0, &match) || !g_match_info_fetch_pos(match, 0, NULL, &length))
-        return g_strdup(script);
-    const char *rest = script + length;
-    g_autofree char *word = word_take(&rest);
-    return g_strdup(g_regex_match(end, rest, 0, NULL) ? word : script);
+    return NULL;
+}
+
+static Wrapping wrapping_find(const char *script) {
+    static GRegex *exec;
+    static GRegex *setup;
+    if (text_matches(script, EXEC_START, &exec))
+        return WRAPPING_EXEC;
+    return text_matches(script, SETUP_START, &setup) ? WRAPPING_SETUP : WRAPPING_NONE;
 }
 
 static char *script_find(const char *line) {
@@ -135,22 +147,29 @@ static char *script_find(const char *line) {
     for (char *next; (next = word_next(&line));) {
         g_autofree char *word = next;
         if (!word_is_flags(word) && !g_strv_contains(PLAIN_LONG_FLAGS, word))
-            return *line || !*word ? NULL : script_unwrap(word);
+            return *line || !*word ? NULL : g_steal_pointer(&word);
     }
     return NULL;
 }
 
-char *invocation_script(const char *line) {
+char *invocation_script(const char *line, Wrapping *wrapping) {
     const char *mark = g_str_has_suffix(line, CUT_MARK) ? CUT_MARK : "";
     g_autofree char *kept = g_strndup(line, strlen(line) - strlen(mark));
     g_autofree char *script = script_find(kept);
-    return script ? g_strconcat(script, mark, NULL) : NULL;
+    if (!script)
+        return NULL;
+    g_autofree char *evaluated = eval_find(script, *mark);
+    if (wrapping)
+        *wrapping = evaluated ? WRAPPING_EVAL : wrapping_find(script);
+    return g_strconcat(evaluated ? evaluated : script, mark, NULL);
 }
 
 char *line_shorten(const char *line, long length) {
     long whole = g_utf8_strlen(line, -1);
     if (whole <= length)
         return g_strdup(line);
-    g_autofree char *start = g_utf8_substring(line, 0, length);
-    return g_strdup_printf("%s... [%ld more characters]", start, whole - length);
+    long tail = length / 3;
+    g_autofree char *start = g_utf8_substring(line, 0, length - tail);
+    return g_strdup_printf("%s ...[%ld characters]... %s", start, whole - length,
+                           g_utf8_offset_to_pointer(line, whole - tail));
 }

@@ -12,15 +12,24 @@ typedef enum {
     KIND_SHELL_INPUT,   /* a shell that reads its commands from a terminal or a pipe */
 } ProgramKind;
 
+/* What an agent has made of a shell command. Anything inside can pretend to these, so they may decide what a line is
+ * shortened to, and never whether a program is shown. */
+typedef enum {
+    WRAPPING_NONE,
+    WRAPPING_EVAL,  /* Claude Code sets up the shell, and gives the command to eval */
+    WRAPPING_EXEC,  /* Codex sets up the shell, and replaces it with another that has the command */
+    WRAPPING_SETUP, /* there is no command: the agent takes or tries a snapshot of the user's shell */
+} Wrapping;
+
 ProgramKind invocation_kind(const char *file, const char *line);
 /* Whether the first word tells which file ran. cwd may be NULL. */
 bool invocation_fits(const char *file, const char *line, const char *cwd);
 /* A short name for the file: the first word if that fits a program of the system's, and otherwise taken from the file.
  */
 char *invocation_name(const char *file, const char *line);
-/* What a shell with -c was asked to run, without the wrapping that an agent adds. NULL if that would leave out anything
- * but the shell's flags and a known wrapping. */
-char *invocation_script(const char *line);
+/* What a shell with -c was asked to run, without any WRAPPING_EVAL. NULL if the line has more than that and flags.
+ * wrapping may be NULL. */
+char *invocation_script(const char *line, Wrapping *wrapping);
 bool file_is_systems(const char *file);
-/* Cuts a line after that many characters, and says how many it left out. */
+/* Keeps that many characters of a line's start and end, and says how many it left out. */
 char *line_shorten(const char *line, long length);

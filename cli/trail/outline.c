@@ -3,6 +3,8 @@
 /* If one parent runs a file more often than the first of these, only so many runs are listed. */
 #define REPEATS_LIMIT 10
 #define REPEATS_LISTED 3
+/* A shell command may be that many times longer than another line. */
+#define SCRIPT_FACTOR 4
 
 typedef struct {
     unsigned total;
@@ -107,6 +109,12 @@ char *row_show(const Row *row, long length) {
         g_string_append_printf(text, "(%" G_GUINT64_FORMAT " times) ", row->count);
     if (!program->fits)
         g_string_append_printf(text, "[%s] ", program->file);
-    g_autofree char *shortened = length > 0 ? line_shorten(program->line, length) : NULL;
-    return g_string_free(g_string_append(text, shortened ? shortened : program->line), false);
+    if (length == 0)
+        return g_string_free(g_string_append(text, program->line), false);
+    g_autofree char *script = program->wrapping == WRAPPING_EVAL ? program_script(program) : NULL;
+    bool was_asked = script || (program->wrapping == WRAPPING_NONE && program->kind == KIND_SHELL_COMMAND);
+    g_autofree char *shortened =
+        line_shorten(script ? script : program->line, was_asked ? SCRIPT_FACTOR * length : length);
+    g_string_append_printf(text, "%s%s", script ? "(wrapped) " : "", shortened);
+    return g_string_free(text, false);
 }

@@ -21,7 +21,6 @@ typedef struct {
 } Outline;
 
 void outline_walk(const Outline *outline, GPtrArray *roots);
-/* The row's line, with its count, and with the file if the line doesn't tell it. length limits the line, unless it is
- * 0.
- */
+/* The row's line, with its count, and with the file if the line doesn't tell it. Unless length is 0, a line loses its
+ * wrapping, and is shortened to about that. */
 char *row_show(const Row *row, long length);

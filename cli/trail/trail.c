@@ -111,6 +111,31 @@ static Command *command_of(Reader *reader, json_object *entry, gint64 time) {
     return command ? command : command_add(reader, entry);
 }
 
+/* Any other file of that name may not be a shell at all. */
+static bool program_has_script(const Program *program) {
+    return program->kind == KIND_SHELL_COMMAND && program->fits && file_is_systems(program->file);
+}
+
+void program_classify(Program *program) {
+    program->kind = invocation_kind(program->file, program->line);
+    program->fits = invocation_fits(program->file, program->line, program->cwd);
+    if (program_has_script(program))
+        g_free(invocation_script(program->line, &program->wrapping));
+}
+
+const Program *program_unwrap(const Program *program) {
+    const Program *last = program->children.last;
+    return program->wrapping == WRAPPING_EXEC && last && last->replaces && program_has_script(last) ? last : program;
+}
+
+char *program_script(const Program *program) {
+    const Program *inner = program_unwrap(program);
+    /* No agent wraps twice, so the rest is the command's own text. */
+    if (inner != program && inner->wrapping != WRAPPING_NONE)
+        return g_strdup(inner->line);
+    return program_has_script(inner) ? invocation_script(inner->line, NULL) : NULL;
+}
+
 void siblings_add(Siblings *siblings, Program *program) {
     if (siblings->last)
         siblings->last->next = program;
@@ -145,8 +170,7 @@ static void program_begin(Reader *reader, json_object *entry) {
                          .replaces = entry_has(entry, "replaced_parent")};
     g_autofree char *name = invocation_name(program->file, program->line);
     program->name = text_keep(reader, name);
-    program->kind = invocation_kind(program->file, program->line);
-    program->fits = invocation_fits(program->file, program->line, program->cwd);
+    program_classify(program);
     span_end(&program->span, entry, entry_has(entry, "ended") ? "ended" : "time");
     program_link(reader, program, entry);
     program->is_helper = program_is_helper(program);

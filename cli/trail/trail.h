@@ -34,6 +34,7 @@ struct Program {
     const char *cwd;
     const char *name;
     ProgramKind kind;
+    Wrapping wrapping;
     bool fits;     /* the line tells which file ran */
     bool replaces; /* its parent ran it without a fork */
     bool is_first; /* of its command */
@@ -95,6 +96,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trail, trail_free)
 /* After a failure, the trail has what could be read. */
 bool trail_read(Trail *trail, const TrailQuery *query, GError **error);
 
+/* Sets kind, wrapping and fits. */
+void program_classify(Program *program);
+/* The shell that took its place, if it is only a wrapping for that; otherwise itself. */
+const Program *program_unwrap(const Program *program);
+/* What a shell command was asked to run, without an agent's wrapping. NULL if only its whole line tells. */
+char *program_script(const Program *program);
 void siblings_add(Siblings *siblings, Program *program);
 
 static inline bool span_failed(const Span *span) {

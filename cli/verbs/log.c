@@ -8,6 +8,7 @@
 
 /* A deeper row gives its depth as a number. */
 #define INDENT_LIMIT 24
+#define LINE_LENGTH 240
 
 static void entry_print(const char *line) {
     json_object *entry = json_tokener_parse(line);
@@ -74,11 +75,11 @@ static void log_print(const Arguments *arguments, guint64 since, GError **error)
         error_format(error, ERROR_FAILED, "the log ended because sandboxd stopped; run this again to go on");
 }
 
-static bool row_print(const Row *row, void *data) {
+static bool row_print(const Row *row, void *lists_all) {
     const Span *span = &row->program->span;
     g_autofree char *clock = clock_show((guint64)(span->started / SECONDS));
     g_autofree char *status = row->is_rest ? g_strdup("") : status_show(span->status, span->running);
-    g_autofree char *text = row_show(row, 0);
+    g_autofree char *text = row_show(row, *(bool *)lists_all ? 0 : LINE_LENGTH);
     g_autofree char *shown = text_escape(text);
     printf("  %s  %7s  %*s", clock, status, 2 * (int)MIN(row->depth, INDENT_LIMIT), "");
     if (row->depth > INDENT_LIMIT)
@@ -104,7 +105,7 @@ static void command_print(const Command *command, bool lists_all) {
         printf("%s  outside any command\n", when);
     for (Program *program = command->programs.first; program; program = program->next)
         g_ptr_array_add(roots, program);
-    outline_walk(&(Outline){lists_all, .visit = row_print}, roots);
+    outline_walk(&(Outline){lists_all, .visit = row_print, .data = &lists_all}, roots);
 }
 
 static void trail_print(const Trail *trail, gint64 since, bool lists_all) {

@@ -3,7 +3,7 @@
 #include "cli/trail/outline.h"
 #include "common/protocol/layout.h"
 
-#define LINE_LENGTH 160
+#define LINE_LENGTH 100
 #define SUMMARY_LENGTH 48
 
 /* Leaves out sandboxd's helper where it is a command's first program, which code inside can't bring about. */
@@ -15,7 +15,7 @@ static GPtrArray *programs_unpack(GPtrArray *described) {
                         .line = dict_string(item, "command")};
         if (!read.file || !read.line || (dict_number(item, "parent") == 0 && str_equal(read.file, FILES_INSIDE)))
             continue;
-        read.fits = invocation_fits(read.file, read.line, NULL);
+        program_classify(&read);
         for (unsigned j = 0; j < programs->len; j++)
             if (((Program *)programs->pdata[j])->id == dict_number(item, "parent"))
                 read.parent = programs->pdata[j];
@@ -54,7 +54,7 @@ char *running_summarize(GVariant *sandbox) {
     g_autoptr(GString) text = g_string_new(NULL);
     for (unsigned i = programs->len; i-- > 0;) {
         const Program *program = programs->pdata[i];
-        g_autofree char *shown = row_show(&(Row){program, .count = 1}, 0);
+        g_autofree char *shown = row_show(&(Row){program, .count = 1}, LINE_LENGTH);
         if (!program->children.first)
             g_string_append_printf(text, "%s%s", text->len > 0 ? "; " : "", shown);
     }

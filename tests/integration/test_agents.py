@@ -111,15 +111,17 @@ def story_check(user, recap):
     """Every record of the run has each command of TASK."""
     def scripts(lines):
         """What each line gives a shell to run, and what that in turn gives to eval."""
-        given = [shlex.split(line)[-1] for line in lines if re.match(r"\S*bash .*-l?c ", line) and "(cut)" not in line]
+        given = [shlex.split(line)[-1] for line in lines if re.match(r"\S*bash .*-l?c ", line) and "..." not in line]
         return {*given, *(shlex.split(script.split(" eval ")[1])[0] for script in given if " && eval " in script)}
     entries = journal("SANDBOX_EVENT=program", f"SANDBOX_ID={user.json('status')['id']}")
     assert scripts(entry["SANDBOX_COMMAND"] for entry in entries) >= set(TASK)
     assert scripts(entry["command"] for entry in user.log("--event", "program")) >= set(TASK)
-    assert scripts(text for _, _, text in rows(user)) >= set(TASK)
+    assert scripts(text for _, _, text in rows(user, "--all")) >= set(TASK)
+    shown = [text for _, _, text in rows(user)]
+    assert scripts(shown) | {text.removeprefix("(wrapped) ") for text in shown} >= set(TASK)
     report = user.json("report")
     assert len(report["commands"]) == len(report["timeline"]) == 1
-    steps = [step for step in report["timeline"][0]["steps"] if step["command"] in TASK]
+    steps = [step for step in report["timeline"][0]["steps"] if not step.get("setup")]
     assert [(step["command"], step["exit_status"]) for step in steps] == list(TASK.items())
     assert [{(host["verdict"], host["host"]) for host in step["hosts"]} for step in steps[2:5]] == [
         set(), {("deny", "unlisted.test")}, {("allow", "allowed.test")}]
@@ -127,7 +129,7 @@ def story_check(user, recap):
     for command, status in TASK.items():
         assert f" {status}    {command}\n" in text and f"{status}{command}" in page.text["timeline"]
     assert "Changes: 2 files" in text and "-precious\n" in page.text["patch"] and "/.sandbox/" not in text + page.source
-    assert re.search(r"ran \d+ commands, of which \d failed", recap) and "2 files (greeting.txt, keep) changed" in recap
+    assert "ran 6 commands, of which 2 failed" in recap and "2 files (greeting.txt, keep) changed" in recap
 
 
 @pytest.mark.heavy
@@ -140,7 +142,8 @@ def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, sec
         model.commands = list(TASK)
         alice.write("project/keep", "precious\n")
     # The prompt is not typed: a busy agent takes an Enter for a part of the text, and a second Enter may submit it twice.
-    with terminal(alice, name, "--allow", "allowed.test", "--", *(["-i"] if name == "gemini" else []), "please-greet") as session:
+    prompt = ["-i", "please-greet"] if name == "gemini" else ["please-greet"]
+    with terminal(alice, name, "--allow", "allowed.test", "--", *prompt) as session:
         session.logfile_read = screen = io.StringIO()
         screen_wait(session, FIRST.strip())
         model.shown.set()
@@ -150,7 +153,7 @@ def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, sec
         if not re.search(ready, screen.getvalue(), re.DOTALL):
             screen_wait(session, ready)
         if model.commands:
-            eventually(lambda: session.send("\x03") and session.expect([pexpect.TIMEOUT, "sandboxctl: ", pexpect.EOF], 0.5))
+            eventually(lambda: session.send("\x03") and session.expect([pexpect.TIMEOUT, "sandboxctl: "], 0.5))
             session.expect(pexpect.EOF)
             story_check(alice, screen.getvalue())
     task_check(alice, model, "unlisted.test", *(["raw.githubusercontent.com"] if name == "codex" else []))
@@ -240,7 +243,7 @@ def test_program_planted_under_a_helper_is_shown(alice):
     assert len(alice.json("report")["timeline"]) == 1
     mine(alice, "/.sandbox/files mkdir made; sh -c -- ': sandboxctl; ls'")
     _, helper, agent = alice.json("report")["timeline"]
-    assert helper["helper"] and [step["command"] for step in helper["steps"]] == [f"/bin/sh {alice.home}/bin/cat /dev/null"]
+    assert [step["command"] for step in helper["steps"]] == [f"/bin/sh {alice.home}/bin/cat /dev/null"]
     assert helper["steps"][0]["programs"] == [{"name": "rm", "count": 1, "failed": 0}]
     assert [step["command"] for step in agent["steps"]] == ["/.sandbox/files mkdir made", ": sandboxctl; ls"]
     assert (2, "0", "rm -f keep") in rows(alice)

@@ -96,7 +96,8 @@ def told(steps):
 def test_timeline_puts_hosts_under_the_agents_commands(alice, far, wall):
     wrapped = "source /dev/null 2>/dev/null || true && eval {} < /dev/null && pwd -P >| /tmp/cwd".format
     scripts = [wrapped("'echo '\"'\"'a b'\"'\"' >file'"), "curl -s allowed.test; sleep 1", "curl -s unlisted.test",
-               wrapped("true; rm file; eval true"), wrapped("'true'$(touch file)")]
+               wrapped("true; rm file; eval true"), wrapped("'true'$(touch file)"),
+               "mkdir unseen && " + wrapped("'echo mkdir'")]
     alice.write("project/agent.py", f"""from subprocess import run
 run(["git", "--version"])
 for script in {scripts!r}:
@@ -110,20 +111,22 @@ run(["ls", "-c", "true"], executable="/bin/bash")""")
     report = alice.json("report")
     command, = report["timeline"]
     assert told(command["steps"]) == [("echo 'a b' >file", 0), (scripts[1], 0), (scripts[2], 6), (scripts[3], 0),
-                                      (scripts[4], 0), ("""sh -c '"$@"' - true""", 0), ("ls -c true", 0)]
+                                      (scripts[4], 0), ("echo mkdir", 0), ("""sh -c '"$@"' - true""", 0),
+                                      ("ls -c true", 0)]
     assert command["programs"] == [{"name": "git", "count": 1, "failed": 0}] and len(report["commands"]) == 1
-    assert "source /dev/null" in command["steps"][0]["tree"][0]["text"]
+    assert "mkdir unseen" in command["steps"][5]["wrapped"] and "mkdir unseen" in page_of(alice).text["timeline"]
     reached, blocked = (step["hosts"][0] for step in command["steps"][1:3])
     assert (reached["verdict"], reached["host"], blocked["verdict"]) == ("allow", "allowed.test", "deny")
     assert reached.get("program") == ("curl" if wall == "namespaces" else None)
     assert alice.log("--event", "refused") and {denial["event"] for denial in report["denials"]} == {"egress-deny"}
     for shown in alice.ctl("report").stdout.split("Changed files")[0], page_of(alice).text["timeline"]:
-        assert "ran git" in shown and "blocked unlisted.test" in shown and "[/usr/bin/bash] ls -c true" in shown
+        assert "ran git" in shown and "ran mkdir" in shown
+        assert "blocked unlisted.test" in shown and "[/usr/bin/bash] ls -c true" in shown
         assert ("reached allowed.test:80 (placed by time)" in shown) == ("guest's own" in shown) == (wall != "namespaces")
 
 
 def test_timeline_of_a_build_a_loop_and_a_shell(alice):
-    alice.write("project/Makefile", "all: $(shell seq 30)\n%:\n\t-expr $@ - 7 >/dev/null\n")
+    alice.write("project/Makefile", "all: $(shell seq 30)\n$(shell seq 30):\n\t-expr $@ - 7 >/dev/null\n")
     alice.start()
     alice.ctl("exec", "--", "make", "-s")
     alice.sh("for i in $(seq 30); do touch $i; done; ls; :")
