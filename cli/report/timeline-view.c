@@ -7,19 +7,24 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/print.h"
+#include "common/protocol/layout.h"
 
 #define NAMES_SHOWN 12
 #define DEPTH_SHOWN 4
 /* For the terminal. The page has the whole line. */
 #define LINE_LENGTH 400
-#define SETUP_LENGTH 40
 #define CLIPPED_LENGTH 80
 #define TEXT_COLUMN 21
 
 #define WHOLE_TREE "`sandboxctl log --tree --all` has every program, with its whole line."
 
+/* How one of sandboxd's own commands ended says nothing about the sandbox. */
+static bool item_needs_status(GVariant *item) {
+    return dict_has(item, "exit-status") && !dict_flag(item, "helper");
+}
+
 static bool item_has_status(GVariant *item) {
-    return dict_has(item, "exit-status") && dict_number(item, "exit-status") != QUANTITY_NONE;
+    return item_needs_status(item) && dict_number(item, "exit-status") != QUANTITY_NONE;
 }
 
 static bool item_failed(GVariant *item) {
@@ -27,7 +32,7 @@ static bool item_failed(GVariant *item) {
 }
 
 static char *item_status(GVariant *item) {
-    if (!dict_has(item, "exit-status"))
+    if (!item_needs_status(item))
         return g_strdup("");
     return status_show(item_has_status(item) ? (int)dict_number(item, "exit-status") : STATUS_UNKNOWN,
                        dict_flag(item, "running"));
@@ -39,11 +44,10 @@ static char *item_title(GVariant *item) {
         return g_strdup(dict_number(item, "id") > 0 ? "(a command that the journal no longer has)"
                                                     : "(outside any command)");
     if (dict_flag(item, "helper"))
-        return g_strdup(strstr(command, " sshd ") ? "(an ssh session)" : "(run by a helper of sandboxd's)");
-    if (dict_flag(item, "setup")) {
-        g_autofree char *start = g_utf8_substring(command, 0, MIN(g_utf8_strlen(command, -1), SETUP_LENGTH));
-        return g_strdup_printf("(the agent sets up its shell) %s...", start);
-    }
+        return g_strdup(g_str_has_prefix(command, FILES_INSIDE " sshd ") ? "(an ssh session)"
+                                                                         : "(run by a helper of sandboxd's)");
+    if (dict_flag(item, "setup"))
+        return g_strdup("(the agent sets up its shell)");
     if (dict_flag(item, "other-name"))
         return g_strdup_printf("[%s] %s", dict_string(item, "program"), command);
     return g_strdup(command);

@@ -2,6 +2,8 @@
 
 #define SHELLS STRV("sh", "dash", "bash", "zsh", "ash", "ksh", "mksh", "fish")
 #define BUILDERS STRV("make", "gmake", "ninja", "cmake", "ctest", "cargo", "go", "bazel")
+/* For these, the first word does decide what runs. */
+#define MULTI_CALL STRV("busybox", "toybox", "coreutils")
 #define PLAIN_LONG_FLAGS STRV("--", "--login", "--noprofile", "--norc")
 #define CUT_MARK "... (cut)"
 #define TRIPLET_END "-linux-gnu-"
@@ -76,7 +78,7 @@ static ProgramKind shell_kind(const char *line) {
 }
 
 ProgramKind invocation_kind(const char *file, const char *line) {
-    g_autofree char *applet = str_equal(base_of(file), "busybox") ? first_name(line) : NULL;
+    g_autofree char *applet = g_strv_contains(MULTI_CALL, base_of(file)) ? first_name(line) : NULL;
     const char *name = applet ? applet : base_of(file);
     if (g_strv_contains(SHELLS, name))
         return shell_kind(line);
@@ -92,6 +94,8 @@ static bool name_fits(const char *name, const char *file) {
     const char *base = base_of(file);
     const char *bare = strstr(base, TRIPLET_END) ? strstr(base, TRIPLET_END) + strlen(TRIPLET_END) : base;
     if (str_equal(name, base) || (str_equal(name, "sh") && g_strv_contains(SHELLS, base)))
+        return true;
+    if (*name && g_strv_contains(MULTI_CALL, base))
         return true;
     if (!*name || !g_str_has_prefix(bare, name))
         return false;

@@ -261,7 +261,8 @@ def test_registry_of_an_agent_is_the_users_own_and_is_added_once(alice, far, pol
     alice.write(".npmrc", "registry=https://index.test/\n")
     fetch = "curl -sS $(sed -n s/^registry=//p $NPM_CONFIG_GLOBALCONFIG)"
     first, second = mine(alice, f"{fetch}; curl -sS allowed.test", "--allow", "allowed.test"), mine(alice, fetch)
-    assert (first.stdout, first.stderr.count("@npm")) == (HELLO * 2, 1) and (second.stdout, before_recap(second)) == (HELLO, "")
+    assert (first.stdout, first.stderr.count("@npm")) == (HELLO * 2, 1)
+    assert (second.stdout, before_recap(second)) == (HELLO, "")
     alice.start("earlier")
     assert ["@npm" in mine(alice, "curl -fsS https://index.test/", "earlier").stderr for _ in range(2)] == [True, False]
     policy("Deny=index.test")
