@@ -29,6 +29,9 @@ static void follow_main(void *data) {
     bool had_network = sandbox->network != NULL;
     network_sync(sandbox, &error);
     problem_log(sandbox, &error);
+    if (sandbox_is_up(sandbox))
+        programs_enforce(sandbox, &error);
+    problem_log(sandbox, &error);
     pending--;
     fiber_cond_broadcast(&progressed);
 
@@ -36,9 +39,6 @@ static void follow_main(void *data) {
     if ((had_network || network_sync(sandbox, &error)) && sandbox_is_up(sandbox) &&
         admission_limit_user(sandbox->owner, &error))
         limits_apply(sandbox, &error);
-    problem_log(sandbox, &error);
-    if (sandbox_is_up(sandbox))
-        programs_enforce(sandbox, &error);
     problem_log(sandbox, &error);
     usage_wake_monitor(sandbox);
     timers_sync(sandbox);
