@@ -20,8 +20,10 @@ static bool program_can_repeat(const Program *program) {
     return program->kind != KIND_SHELL_COMMAND || (parent && parent->kind == KIND_BUILDER);
 }
 
-static bool programs_are_alike(const Program *a, const Program *b) {
-    return a->file == b->file && a->line == b->line && a->span.status == b->span.status &&
+/* Whether the row can stand for b too. */
+static bool row_takes(const Row *row, const Program *b) {
+    const Program *a = row->program;
+    return !row->is_rest && a->file == b->file && a->line == b->line && a->span.status == b->span.status &&
            a->span.running == b->span.running && !a->children.first && !b->children.first;
 }
 
@@ -39,8 +41,9 @@ static GHashTable *repeats_count(GPtrArray *siblings) {
 
 static void rest_add(GArray *rows, Repeats *repeats, const Row *row) {
     if (repeats->rest == 0) {
-        g_array_append_vals(rows, &(Row){row->program, row->depth, .is_rest = true}, 1);
+        g_array_append_vals(rows, &(Row){row->program, row->depth, row->count, true, row->program->beneath}, 1);
         repeats->rest = rows->len;
+        return;
     }
     Row *rest = &g_array_index(rows, Row, repeats->rest - 1);
     rest->count += row->count;
@@ -50,9 +53,8 @@ static void rest_add(GArray *rows, Repeats *repeats, const Row *row) {
 static void row_fold(GArray *rows, GHashTable *files, const Row *row) {
     const Program *program = row->program;
     Repeats *repeats = g_hash_table_lookup(files, program->file);
-    Row *last = rows->len > 0 ? &g_array_index(rows, Row, rows->len - 1) : NULL;
-    if (last && !last->is_rest && programs_are_alike(last->program, program))
-        last->count += row->count;
+    if (rows->len > 0 && row_takes(&g_array_index(rows, Row, rows->len - 1), program))
+        g_array_index(rows, Row, rows->len - 1).count += row->count;
     else if (repeats->total <= REPEATS_LIMIT || program->troubled || !program_can_repeat(program) ||
              repeats->listed++ < REPEATS_LISTED)
         g_array_append_vals(rows, row, 1);

@@ -70,7 +70,7 @@ export async function openLog(subject: Subject, options: LogOptions, follow: boo
     const fd = await MANAGER.open<number>("ReadLog", {
         ...values.pack(rest, { since: (seconds) => values.number(Math.round(seconds * 1e6)) }), ...values.directory(),
         events: values.texts([...values.listed(events), ...(denied ? DENIALS : [])]), follow: values.flag(follow),
-        programs: values.flag(unfolded),
+        programs: values.flag(unfolded ?? false),
     }, values.name(name));
     return new Log(new Channel({ stdout: fd }), id, follow);
 }
