@@ -23,6 +23,7 @@
 #include "service/net/network.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
+#include "service/policy/pace.h"
 #include "service/policy/policy.h"
 #include "service/storage/checkpoint.h"
 #include "service/storage/trash-care.h"
@@ -264,7 +265,7 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     usage_touch(sandbox);
     if (sandbox_is_up(sandbox))
         return sandbox_resume(sandbox, caller, error);
-    if (!volumes_take(sandbox, error))
+    if (!pace_wait(sandbox->owner, PACE_START, NULL, error) || !volumes_take(sandbox, error))
         return start_failed(sandbox);
     bool resumes = sandbox_is_suspended(sandbox);
     gint64 ran = resumes ? sandbox->record->memory->ran : 0;

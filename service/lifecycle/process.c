@@ -14,6 +14,7 @@
 #include "service/model/usage.h"
 #include "service/net/network.h"
 #include "service/policy/limits.h"
+#include "service/policy/pace.h"
 #include "service/secrets/lending.h"
 #include "service/storage/checkpoint.h"
 
@@ -93,8 +94,10 @@ static GVariant *command_launch(Sandbox *sandbox, const Caller *caller, const ch
 
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
                        GError **error) {
-    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     g_autoptr(GPtrArray) notices = list_new();
+    if (!pace_wait(sandbox->owner, PACE_COMMAND, notices, error))
+        return NULL;
+    g_autoptr(FiberLock) held = sandbox_claim(sandbox);
     if (!command_prepare(sandbox, caller, notices, error))
         return NULL;
     if (sandbox->services.starting > 0) {

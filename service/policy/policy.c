@@ -144,6 +144,10 @@ AuditPrograms policy_audit_programs(void) {
     return audit_programs;
 }
 
+bool policy_limits_audit(void) {
+    return !dict_has(policy, "UserAuditMax") || number_in(policy, "UserAuditMax") != QUANTITY_NONE;
+}
+
 char *policy_vm_kernel(void) {
     return policy_text("VmKernel");
 }

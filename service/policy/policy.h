@@ -33,6 +33,8 @@ typedef enum {
 } AuditPrograms;
 #define AUDIT_PROGRAMS_NAMES STRV("all", "folded", "none")
 AuditPrograms policy_audit_programs(void);
+/* False with UserAuditMax=unlimited. */
+bool policy_limits_audit(void);
 /* The kernel that a VM boots; NULL for the host's own. */
 char *policy_vm_kernel(void);
 /* NULL for an installed one. */

@@ -116,7 +116,8 @@ def total(held, title):
     return sum(count for kind, count in held.items() if kind.startswith(title))
 
 
-def test_soak(alice, bob, far, pytestconfig):
+def test_soak(alice, bob, far, policy, pytestconfig):
+    policy("UserAuditMax=unlimited")  # or a long run would be paced
     seed, operations = pytestconfig.getoption("seed", 1), pytestconfig.getoption("operations", 200)
     print(f"\nseed {seed}")
     for user in alice, bob:

@@ -4,6 +4,7 @@
 #include "service/lifecycle/timers.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
+#include "service/policy/pace.h"
 #include "service/policy/policy-file.h"
 #include "service/policy/policy.h"
 #include "tests/unit/tests.h"
@@ -165,6 +166,18 @@ static void test_policy_is_a_ceiling(void) {
     g_assert_false(admission_check_template("node", NULL));
 }
 
+static void test_flood_of_commands_is_paced_for_its_user_alone(void) {
+    g_autoptr(GError) error = NULL;
+    policy_use("");
+    g_assert_cmpint(pace_reserve(1, PACE_BURST, NULL), ==, 0);
+    g_assert_cmpint(pace_reserve(1, 8 * PACE_START, NULL), >, 0);
+    g_assert_cmpint(pace_reserve(1, 80 * PACE_START, &error), ==, -1);
+    g_assert_true(error_is(error, ERROR_LIMIT));
+    g_assert_cmpint(pace_reserve(2, PACE_COMMAND, NULL), ==, 0);
+    policy_use("UserAuditMax=unlimited");
+    g_assert_cmpint(pace_reserve(1, PACE_BURST, NULL), ==, 0);
+}
+
 static void test_missing_feature_is_refused_by_name(void) {
     g_autoptr(Record) record = coded_new(&record_schema);
     g_autoptr(GError) error = NULL;
@@ -184,5 +197,6 @@ void model_tests_add(void) {
     g_test_add_func("/timers/stopped", test_timers_of_a_stopped_sandbox);
     g_test_add_func("/admission/weakenings", test_weakenings_are_found_and_withheld);
     g_test_add_func("/admission/ceiling", test_policy_is_a_ceiling);
+    g_test_add_func("/admission/pace", test_flood_of_commands_is_paced_for_its_user_alone);
     g_test_add_func("/backend/features", test_missing_feature_is_refused_by_name);
 }
