@@ -28,6 +28,8 @@ static GQueue queue;
 static gint64 rest_until = DEADLINE_NEVER;
 /* A record has failed to come, as when the guest's root has turned them off. Nothing waits until there is another. */
 static bool records_missing;
+/* The connector's socket has overflowed, so a process that we don't know may be a command's. */
+static bool forks_missed;
 
 static bool connector_begin(GError **error) {
     struct sockaddr_nl group = {.nl_family = AF_NETLINK, .nl_groups = CN_IDX_PROC};
@@ -39,7 +41,10 @@ static bool connector_begin(GError **error) {
     if (connector < 0 || setsockopt(connector, SOL_SOCKET, SO_RCVBUFFORCE, &(int){SOCKET_BUFFER}, sizeof(int)) < 0 ||
         bind(connector, (struct sockaddr *)&group, sizeof group) < 0 ||
         sendmsg(connector, &(struct msghdr){.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)}, 0) < 0)
-        return error_errno(error, "the guest's kernel needs CONFIG_PROC_EVENTS");
+        return error_errno(error, "the guest's kernel needs CONFIG_CONNECTOR");
+    /* One that has it has answered by now. */
+    if (recv(connector, &header, sizeof header, 0) < 0)
+        return error_set(error, ERROR_UNSUPPORTED, "the guest's kernel needs CONFIG_PROC_EVENTS");
     records = audit_open(error);
     return records >= 0;
 }
@@ -59,6 +64,7 @@ static void connector_read(void) {
         ssize_t size = recvmsg(connector, &(struct msghdr){.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)}, 0);
         if (size < 0 && errno != ENOBUFS)
             return;
+        forks_missed = forks_missed || size < 0;
         if (size < 0)
             programs_note_lost(1);
         else if (told.what == PROC_EVENT_FORK || told.what == PROC_EVENT_EXEC || told.what == PROC_EVENT_EXIT)
@@ -87,17 +93,19 @@ static void record_attach(pid_t pid, Exec *exec) {
     records_missing = false;
 }
 
-/* False if it must wait. No record comes for a program that the kernel has started itself, such as modprobe. */
+/* False if it must wait. What the kernel starts itself, such as our modprobe, is no program of the sandbox's. */
 static bool exec_pass(const Event *event) {
     pid_t pid = event->told.event_data.exec.process_tgid;
+    if (!programs_follow(pid) && !(forks_missed && event->exec))
+        return true;
     if (event->exec) {
         programs_note_exec(pid, event->exec);
-    } else if (programs_follow(pid)) {
-        if (!records_missing && !deadline_passed(event->deadline))
-            return false;
-        records_missing = true;
-        programs_note_lost(1);
+        return true;
     }
+    if (!records_missing && !deadline_passed(event->deadline))
+        return false;
+    records_missing = true;
+    programs_note_lost(1);
     return true;
 }
 

@@ -44,6 +44,9 @@ def test_commands_run_on_gvisors_kernel_as_the_owner_and_as_root(alice, gvisor):
     assert alice.sh("id -u", "--root") == "0\n" and (alice.project / "by-root").stat().st_uid == alice.uid
     alice.fails("sudo touch /usr/planted")
     check_programs(alice)
+    assert alice.log("--event", "lost") == []
+    alice.sh(r"/bin/true $(printf '\377')")
+    eventually(lambda: [entry["count"] for entry in alice.log("--event", "lost")] == [1])
     alice.sh("kill -9 -1 || true; pkill loader || true")
     job = alice.detach("until test -e go; do sleep 0.1; done; echo went")
     kill_daemon()

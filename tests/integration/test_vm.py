@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from conftest import KERNEL
-from guest_programs import check_programs
+from guest_programs import check_programs, started
 from harness import CTL, eventually, host, kill_daemon, mounted, pids
 from test_images import INSTALL, repository  # noqa: F401
 
@@ -165,6 +165,10 @@ def test_open_file_is_not_confused_with_the_next_of_its_name(alice, nine_p):
     assert {name: (alice.project / name).read_bytes() for name in wanted} == wanted
     assert (alice.project / "fixed").stat().st_mode & 0o777 == 0o444 and (alice.project / "pipe").is_fifo()
     check_programs(alice)
+    # The kernel runs our modprobe for this.
+    alice.sh("nft list ruleset", "--root")
+    assert started(alice, "nft")["exit_status"] == 0 and "modprobe" not in str(alice.log())
+    assert alice.log("--event", "lost") == []
 
 
 @pytest.mark.every_release
