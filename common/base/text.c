@@ -1,6 +1,7 @@
 #include "common/base/text.h"
 
 #define QUOTE_LIMIT 300
+#define HEX_DIGITS "0123456789abcdef"
 
 bool char_is_shown(gunichar c) {
     GUnicodeType type = g_unichar_type(c);
@@ -12,11 +13,15 @@ char *text_escape(const char *text) {
     GString *shown = g_string_new(NULL);
     while (text && *text) {
         gunichar c = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(c) && char_is_shown(c)) {
+        if (g_ascii_isprint(*text)) {
+            g_string_append_c(shown, *text++);
+        } else if (g_unichar_validate(c) && char_is_shown(c)) {
             g_string_append_unichar(shown, c);
             text = g_utf8_next_char(text);
         } else {
-            g_string_append_printf(shown, "\\x%02x", (unsigned char)*text++);
+            /* Not by printf(), which would let a sandbox keep the daemon busy. */
+            unsigned char byte = (unsigned char)*text++;
+            g_string_append_len(shown, (char[]){'\\', 'x', HEX_DIGITS[byte >> 4], HEX_DIGITS[byte & 0xf]}, 4);
         }
     }
     return g_string_free(shown, false);

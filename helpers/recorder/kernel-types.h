@@ -95,6 +95,7 @@ struct signal_struct {
 struct task_struct {
     int tgid;
     int exit_code;
+    __u64 self_exec_id;
     struct mm_struct *mm;
     struct fs_struct *fs;
     struct signal_struct *signal;

@@ -4,7 +4,10 @@
 #include "helpers/recorder/jobs.h"
 
 #include <json.h>
+#include <sys/stat.h>
 
+/* The memory for a larger file counts towards the owner's. */
+#define UNCHARGED_LIMIT (1 << 20)
 /* Enough for the daemon to name them, and few enough for one message. */
 #define RUNNING_LIMIT 2048
 #define RUNNING_TEXT_LIMIT 256
@@ -136,6 +139,9 @@ bool root_read_programs(JobContext *job, GError **error) {
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(part_free);
     for (const char *const *name = STRV(PROGRAMS_FILE, PROGRAMS_OLDER); *name; name++) {
         g_autofree char *path = g_build_filename(dict_string(job->request, "folder"), *name, NULL);
+        struct stat st;
+        if (stat(path, &st) == 0 && st.st_size > UNCHARGED_LIMIT && !task_enter_scope())
+            return error_errno(error, "cannot enter the user's slice");
         GString *part = file_read(AT_FDCWD, path, 2 * PROGRAMS_FILE_LIMIT);
         if (!part && errno != ENOENT)
             return error_errno(error, "cannot read %s", path);

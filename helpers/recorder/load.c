@@ -1,5 +1,6 @@
 /* Loads the recorder into the kernel, attaches it, and pins it. */
 #include "common/protocol/recorder.h"
+#include "common/system/pins.h"
 #include "helpers/recorder/jobs.h"
 
 #include <bpf/bpf.h>
@@ -14,14 +15,6 @@
 /* recorder.bpf.c, compiled. */
 extern const unsigned char recorder_object[];
 extern const unsigned recorder_object_size;
-
-static void draft_empty(void) {
-    g_autoptr(GDir) folder = g_dir_open(RECORDER_DRAFT, 0, NULL);
-    for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        g_autofree char *path = g_build_filename(RECORDER_DRAFT, name, NULL);
-        unlink(path);
-    }
-}
 
 /* A mount of our own, since the machine may have none. */
 static int tracefs_open(void) {
@@ -44,15 +37,19 @@ static int tracepoint_attach(struct bpf_program *program) {
     return event >= 0 ? bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, NULL) : -1;
 }
 
-static int groups_attach(struct bpf_program *program) {
+/* Returns the link. */
+static int link_create(struct bpf_program *program) {
+    if (bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT)
+        return tracepoint_attach(program);
+    if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT)
+        return bpf_raw_tracepoint_open(strchr(bpf_program__section_name(program), '/') + 1, bpf_program__fd(program));
     auto_fd int groups = open("/sys/fs/cgroup", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return groups >= 0 ? bpf_link_create(bpf_program__fd(program), groups, BPF_CGROUP_INET_SOCK_CREATE, NULL) : -1;
 }
 
 static bool program_attach(struct bpf_program *program, GError **error) {
     g_autofree char *path = g_build_filename(RECORDER_DRAFT, bpf_program__name(program), NULL);
-    auto_fd int link =
-        bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT ? tracepoint_attach(program) : groups_attach(program);
+    auto_fd int link = link_create(program);
     if (link < 0)
         return error_errno(error, "cannot attach an eBPF program to %s", bpf_program__section_name(program));
     if (bpf_obj_pin(link, path) < 0)
@@ -66,9 +63,9 @@ static bool object_install(struct bpf_object *object, GError **error) {
         return error_set(error, ERROR_UNSUPPORTED, "the kernel was built without CONFIG_DEBUG_INFO_BTF");
     if (bpf_object__load(object) < 0)
         return error_errno(error, "the kernel refuses the eBPF program");
-    if (mkdir(RECORDER_DRAFT, 0700) < 0 && errno != EEXIST)
+    pins_remove(RECORDER_DRAFT);
+    if (mkdir(RECORDER_DRAFT, 0700) < 0)
         return error_errno(error, "cannot make a folder in /sys/fs/bpf");
-    draft_empty();
     if (bpf_object__pin_maps(object, RECORDER_DRAFT) < 0)
         return error_errno(error, "cannot pin maps in /sys/fs/bpf");
     bpf_object__for_each_program(program, object) {
@@ -88,7 +85,6 @@ GVariant *job_load(JobContext *job, GError **error) {
     }
     bool installed = object_install(object, error);
     bpf_object__close(object);
-    draft_empty();
-    rmdir(RECORDER_DRAFT);
+    pins_remove(RECORDER_DRAFT);
     return installed ? dict_new(NULL) : NULL;
 }

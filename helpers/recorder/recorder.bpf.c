@@ -2,8 +2,9 @@
  * program after execve() has succeeded and before its first instruction, so nothing inside has a part in the report.
  * A program that it can't report is killed there. For any other process on the machine, each hook ends at one lookup.
  *
- * The hooks are perf's tracepoints, which can't be preempted. Since Linux 7.0 a raw tracepoint can, and until it goes
- * on, the kernel skips its program for every other process on that processor.
+ * The kernel skips a hook on a processor where it has preempted certain other work: for perf's tracepoints, any call
+ * on a map, and since Linux 7.0 for raw ones, the hook itself. So each is attached in both ways, and whichever comes
+ * second finds the work done.
  *
  * Linux lets only code under a GPL-compatible licence read its structs, so this file may be used under the GPL 2. */
 #include "common/protocol/recorder.h"
@@ -19,7 +20,6 @@
 #define NAME_ROOM 256
 #define PATH_STEPS 256
 /* Of the ring, while the daemon doesn't read. What is left over is for the ends. */
-#define USER_ROOM (RECORDER_RING_SIZE / 2)
 #define STARTS_ROOM (RECORDER_RING_SIZE / 8 * 7)
 
 char licence[] SEC("license") = "GPL v2";
@@ -27,14 +27,23 @@ char licence[] SEC("license") = "GPL v2";
 /* The program that a process runs. */
 typedef struct {
     __u64 id;
-    __u64 own; /* it executed that itself, and didn't inherit it by a fork */
+    __u64 own;   /* it executed that itself, and didn't inherit it by a fork */
+    __u64 execs; /* the kernel's count at the last one that was handled; 0 for none */
 } Running;
 
-/* What a user has in the ring. */
+/* What a user has in the ring, in two batches. Each has the ring's position after the last of it. */
 typedef struct {
-    __u64 size;
-    __u64 end; /* the ring's position after the last of it */
+    __u64 older;
+    __u64 older_end;
+    __u64 newer;
+    __u64 newer_end;
 } Backlog;
+
+typedef enum {
+    HOOK_PERF,
+    HOOK_RAW,
+    HOOKS,
+} Hook;
 
 typedef struct {
     RecorderStart start;
@@ -63,7 +72,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
+    __uint(max_entries, HOOKS);
     __type(key, __u32);
     __type(value, Draft);
 } drafts SEC(".maps");
@@ -138,21 +147,19 @@ static __u64 draft_fill(Draft *draft, struct task_struct *task, const RecorderWa
     return sizeof *start + used + (read ? size : 0);
 }
 
-/* One user's flood leaves room for the others. */
+/* A user gets at most half of the room that the others leave. */
 static bool room_take(__u32 user, __u64 size) {
     __u64 read = bpf_ringbuf_query(&events, BPF_RB_CONS_POS);
     __u64 written = bpf_ringbuf_query(&events, BPF_RB_PROD_POS);
-    Backlog *backlog = bpf_map_lookup_elem(&backlogs, &user);
-    if (written - read > STARTS_ROOM)
+    const Backlog *known = bpf_map_lookup_elem(&backlogs, &user);
+    Backlog backlog = known ? *known : (Backlog){0};
+    if (backlog.older_end <= read)
+        backlog = (Backlog){backlog.newer_end <= read ? 0 : backlog.newer, backlog.newer_end};
+    if (backlog.older + backlog.newer + size + (written - read) > STARTS_ROOM)
         return false;
-    if (!backlog) {
-        bpf_map_update_elem(&backlogs, &user, &(Backlog){size, written + size}, BPF_ANY);
-        return true;
-    }
-    __u64 waiting = backlog->end <= read ? 0 : backlog->size < written - read ? backlog->size : written - read;
-    if (waiting > USER_ROOM)
-        return false;
-    *backlog = (Backlog){waiting + size, written + size};
+    backlog.newer += size;
+    backlog.newer_end = written + size;
+    bpf_map_update_elem(&backlogs, &user, &backlog, BPF_ANY);
     return true;
 }
 
@@ -164,57 +171,95 @@ static void program_kill(const RecorderWatch *watch) {
         __sync_fetch_and_add(count, 1);
 }
 
-SEC("tracepoint/sched/sched_process_exec")
-int on_exec(void *event) {
+static __always_inline void exec_handle(Hook hook) {
     struct task_struct *task = (void *)bpf_get_current_task();
     RecorderWatch *watch = watch_find(task);
-    Draft *draft = watch ? bpf_map_lookup_elem(&drafts, &(__u32){0}) : NULL;
+    Draft *draft = watch ? bpf_map_lookup_elem(&drafts, &(__u32){hook}) : NULL;
     if (!draft)
-        return 0;
+        return;
+    int process = BPF_CORE_READ(task, tgid);
+    const Running *known = bpf_map_lookup_elem(&processes, &process);
+    Running before = known ? *known : (Running){0};
+    Running now = {before.id, before.own, BPF_CORE_READ(task, self_exec_id)};
+    if (before.execs == now.execs)
+        return;
+    /* With no room to note that it is done, one hook alone does the work. */
+    if (bpf_map_update_elem(&processes, &process, &now, BPF_ANY) < 0 && hook == HOOK_RAW)
+        return;
+
     __u64 size = draft_fill(draft, task, watch);
     if (size > sizeof *draft || !room_take(watch->owner, size)) {
         program_kill(watch);
-        return 0;
+        return;
     }
-
-    int process = BPF_CORE_READ(task, tgid);
-    const Running *before = bpf_map_lookup_elem(&processes, &process);
     draft->start.id = __sync_fetch_and_add(&watch->last_id, 1) + 1;
-    draft->start.parent = before ? before->id : 0;
-    draft->start.replaces = before && before->own;
+    draft->start.parent = before.id;
+    draft->start.replaces = before.own;
     if (bpf_ringbuf_output(&events, draft, size, 0) < 0)
         program_kill(watch);
     else
-        bpf_map_update_elem(&processes, &process, &(Running){draft->start.id, true}, BPF_ANY);
+        bpf_map_update_elem(&processes, &process, &(Running){draft->start.id, true, now.execs}, BPF_EXIST);
+}
+
+static void fork_handle(int child, __u64 flags) {
+    int parent = (int)(bpf_get_current_pid_tgid() >> 32);
+    const Running *running = bpf_map_lookup_elem(&processes, &parent);
+    if (running && !(flags & CLONE_THREAD))
+        bpf_map_update_elem(&processes, &child, &(Running){running->id}, BPF_ANY);
+}
+
+static void exit_handle(void) {
+    struct task_struct *task = (void *)bpf_get_current_task();
+    int process = (int)(bpf_get_current_pid_tgid() >> 32);
+    const Running *found = bpf_map_lookup_elem(&processes, &process);
+    if (!found || BPF_CORE_READ(task, signal, live.counter) > 0)
+        return;
+    Running running = *found;
+    const RecorderWatch *watch = watch_find(task);
+    /* Of the last threads, only one succeeds. */
+    if (bpf_map_delete_elem(&processes, &process) < 0 || !running.own || !watch)
+        return;
+    bool together = BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT;
+    RecorderEnd end = {watch->sandbox, running.id, bpf_ktime_get_boot_ns(),
+                       together ? BPF_CORE_READ(task, signal, group_exit_code) : BPF_CORE_READ(task, exit_code)};
+    bpf_ringbuf_output(&events, &end, sizeof end, 0);
+}
+
+/* Returning 0 from one of perf's would hide the event from whoever else traces it. */
+SEC("tracepoint/sched/sched_process_exec")
+int on_exec(void *event) {
+    exec_handle(HOOK_PERF);
+    return 1;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_raw_exec(void *event) {
+    exec_handle(HOOK_RAW);
     return 0;
 }
 
 SEC("tracepoint/task/task_newtask")
 int on_fork(struct trace_event_raw_task_newtask *event) {
-    int parent = (int)(bpf_get_current_pid_tgid() >> 32);
-    int child = event->pid;
-    const Running *running = bpf_map_lookup_elem(&processes, &parent);
-    if (running && !(event->clone_flags & CLONE_THREAD))
-        bpf_map_update_elem(&processes, &child, &(Running){running->id, false}, BPF_ANY);
+    fork_handle(event->pid, event->clone_flags);
+    return 1;
+}
+
+SEC("raw_tp/task_newtask")
+int on_raw_fork(struct bpf_raw_tracepoint_args *event) {
+    struct task_struct *child = (void *)event->args[0];
+    fork_handle(BPF_CORE_READ(child, tgid), event->args[1]);
     return 0;
 }
 
 SEC("tracepoint/sched/sched_process_exit")
 int on_exit(void *event) {
-    struct task_struct *task = (void *)bpf_get_current_task();
-    int process = (int)(bpf_get_current_pid_tgid() >> 32);
-    const Running *found = bpf_map_lookup_elem(&processes, &process);
-    if (!found || BPF_CORE_READ(task, signal, live.counter) > 0)
-        return 0;
-    Running running = *found;
-    const RecorderWatch *watch = watch_find(task);
-    /* Of the last threads, only one succeeds. */
-    if (bpf_map_delete_elem(&processes, &process) < 0 || !running.own || !watch)
-        return 0;
-    bool together = BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT;
-    RecorderEnd end = {watch->sandbox, running.id, bpf_ktime_get_boot_ns(),
-                       together ? BPF_CORE_READ(task, signal, group_exit_code) : BPF_CORE_READ(task, exit_code)};
-    bpf_ringbuf_output(&events, &end, sizeof end, 0);
+    exit_handle();
+    return 1;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_raw_exit(void *event) {
+    exit_handle();
     return 0;
 }
 
@@ -223,7 +268,7 @@ SEC("cgroup/sock_create")
 int on_socket(struct bpf_sock *socket) {
     int process = (int)(bpf_get_current_pid_tgid() >> 32);
     const Running *running = bpf_map_lookup_elem(&processes, &process);
-    if (running)
+    if (running && watch_find((void *)bpf_get_current_task()))
         socket->mark = (__u32)running->id;
     return 1;
 }

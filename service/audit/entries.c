@@ -98,7 +98,8 @@ static void fold_begin(ProgramEntries *entries) {
 static bool budget_charge(Budget *budget, unsigned burst) {
     if (budget_take(budget, burst, GROUP_PER_SECOND))
         return true;
-    budget->spent_until = deadline_in(SECONDS / GROUP_PER_SECOND * burst + FOLD_INTERVAL);
+    gint64 cost = SECONDS / GROUP_PER_SECOND;
+    budget->spent_until = MIN(budget->spent_until + cost, deadline_in(cost * burst + SECONDS));
     return false;
 }
 

@@ -8,10 +8,11 @@ static char *path_take(GVariant *event, const char *key) {
     return g_strndup(dict_string(event, key) ? dict_string(event, key) : "", PROGRAM_PATH_LIMIT);
 }
 
-/* A guest counts from 1 at each boot, and from an earlier number when it goes back to saved memory. */
+/* A guest counts from 1 at each boot, and from any number when it goes on from saved memory. */
 static void offset_follow(Trail *trail, guint32 id) {
-    if (trail->file.offset + id > trail->file.last_id)
+    if (!trail->new_guest && trail->file.offset + id > trail->file.last_id)
         return;
+    trail->new_guest = false;
     trail->file.offset = trail->file.last_id + 1 - id;
     trail_boot(trail);
 }

@@ -39,7 +39,9 @@ static char *path_place(Trail *trail, guint32 number, const char *inner) {
     g_autofree char *device = g_strdup_printf("%u:%u", number >> MINOR_BITS, number & ((1U << MINOR_BITS) - 1));
     const MountEntry *best = NULL;
     mounts_refresh(trail);
-    for (unsigned i = 0; trail->mounts && i < trail->mounts->len; i++) {
+    if (!trail->mounts)
+        return g_strconcat("(unknown)", inner, NULL);
+    for (unsigned i = 0; i < trail->mounts->len; i++) {
         const MountEntry *entry = trail->mounts->pdata[i];
         bool shows = str_equal(entry->device, device) && path_within(inner, entry->root);
         if (shows && (!best || strlen(entry->root) > strlen(best->root)))

@@ -43,71 +43,76 @@ void programs_finish(void) {
     }
 }
 
-static bool failure_explain(GError **error, const GError *cause) {
-    return error_set(error, ERROR_UNSUPPORTED,
-                     "programs can't be recorded here, so none may run: %s; an administrator can mend that, or set "
-                     "AuditPrograms=none in the policy",
-                     cause->message);
-}
-
 bool programs_check(GError **error) {
     return policy_audit_programs() == AUDIT_PROGRAMS_NONE || recorder_ensure(error);
 }
 
 void programs_begin(Sandbox *sandbox) {
-    if (sandbox->record->memory)
-        trail_recall(trail_open(sandbox));
-    else
-        trail_boot(trail_open(sandbox));
+    Trail *trail = trail_open(sandbox);
+    trail_boot(trail);
+    trail->new_guest = true;
 }
 
 void programs_adopt(Sandbox *sandbox) {
-    Trail *trail = trail_open(sandbox);
-    recorder_drain();
+    trail_open(sandbox);
+    recorder_catch_up();
     if (!sandbox_has_processes(sandbox) && !backend_of(sandbox)->resident) {
-        trail_boot(trail);
+        trail_boot(sandbox->trail);
         return;
     }
-    trail_recall(trail);
-    g_autoptr(GError) error = NULL;
-    if (!programs_enforce(sandbox, &error))
-        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
+    trail_recall(sandbox->trail);
+    programs_follow_policy(sandbox);
+}
+
+static void watch_end(Sandbox *sandbox) {
+    if (sandbox->trail)
+        recorder_unwatch(sandbox->trail);
+    recorder_catch_up();
 }
 
 bool programs_enforce(Sandbox *sandbox, GError **error) {
     g_autoptr(GError) failure = NULL;
     if (policy_audit_programs() == AUDIT_PROGRAMS_NONE) {
-        if (!sandbox->trail)
-            return true;
-        recorder_unwatch(sandbox->trail);
+        watch_end(sandbox);
         /* Their ends will go unseen. */
-        if (sandbox->trail->table.running.length > 0)
+        if (sandbox->trail && sandbox->trail->table.running.length > 0)
             trail_boot(sandbox->trail);
         return true;
     }
     if (!backend_of(sandbox)->commands_group)
         return true;
     if (!recorder_ensure(&failure))
-        return failure_explain(error, failure);
+        return error_set(
+            error, ERROR_UNSUPPORTED,
+            "programs can't be recorded here, so no command starts: %s; an administrator can mend that, or "
+            "set AuditPrograms=none in the policy",
+            failure->message);
     return recorder_watch(sandbox, error);
 }
 
-void programs_end(Sandbox *sandbox) {
-    if (!sandbox->trail)
-        return;
-    recorder_unwatch(sandbox->trail);
-    trail_close(sandbox->trail);
+void programs_follow_policy(Sandbox *sandbox) {
+    g_autoptr(GError) error = NULL;
+    if (!programs_enforce(sandbox, &error) && sandbox_has_runtime(sandbox))
+        audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
 }
 
-GVariant *programs_name(Sandbox *sandbox, guint32 mark) {
+void programs_end(Sandbox *sandbox) {
+    if (!sandbox->trail || !sandbox->trail->open)
+        return;
+    watch_end(sandbox);
+    if (sandbox->trail)
+        trail_close(sandbox->trail);
+    /* Its folder may move to the trash next. */
+    if (sandbox_is_durable(sandbox))
+        trail_save(sandbox);
+}
+
+const ProgramStart *programs_find(Sandbox *sandbox, guint32 mark) {
     if (mark == 0 || !sandbox->trail)
-        return dict_new(NULL);
+        return NULL;
     recorder_drain();
     const Program *program = program_table_find(&sandbox->trail->table, mark);
-    if (!program)
-        return dict_new(NULL);
-    return dict_new("program", g_variant_new_take_string(text_escape(program->start->file)), "program-id",
-                    value_number(program->start->id), NULL);
+    return program ? program->start : NULL;
 }
 
 static GVariant *program_describe(const ProgramStart *start) {
@@ -145,7 +150,7 @@ static void reader_main(void *data) {
     g_autofree Reader *reader = data;
     g_autoptr(Sandbox) sandbox = reader->sandbox;
     g_auto(Fds) fds = {0};
-    recorder_drain();
+    recorder_catch_up();
     trail_save(sandbox);
     GVariant *request = dict_new("user", coded_encode(sandbox->record->user), "folder", value_bytes(sandbox->folder),
                                  "since", value_number(reader->since), "alive",

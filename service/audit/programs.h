@@ -2,6 +2,7 @@
  * it. A function waits only if it says so. */
 #pragma once
 
+#include "common/protocol/program-file.h"
 #include "service/model/sandbox.h"
 
 /* For a new daemon, once it has loaded the records. */
@@ -11,20 +12,21 @@ void programs_finish(void);
 /* Whether the policy can be enforced behind the default wall. It waits. */
 bool programs_check(GError **error);
 
-/* A sandbox starts, from saved memory or not. */
+/* A sandbox starts. What runs in saved memory counts as gone, since a guest reports no more of that. */
 void programs_begin(Sandbox *sandbox);
 /* One that ran already has been taken over. It waits. */
 void programs_adopt(Sandbox *sandbox);
 /* Puts the policy in force for a sandbox that runs. No command may be released if this fails. It waits. */
 bool programs_enforce(Sandbox *sandbox, GError **error);
+/* The same for commands that run already. A failure goes to the audit trail. */
+void programs_follow_policy(Sandbox *sandbox);
 /* Writes the journal's entries for all that has happened so far, folded ones too. */
 void programs_flush(Sandbox *sandbox);
-/* It has stopped. */
+/* It has stopped. It waits. */
 void programs_end(Sandbox *sandbox);
 
-/* A floating dictionary with the "program" and the "program-id" that made a socket with this mark. It is empty if they
- * are unknown. */
-GVariant *programs_name(Sandbox *sandbox, guint32 mark);
+/* The program that made a socket with this mark, or NULL. Use it at once. */
+const ProgramStart *programs_find(Sandbox *sandbox, guint32 mark);
 /* Both are floating, and NULL for a sandbox that isn't up: the first of the programs that run, and how many do. */
 GVariant *programs_describe(Sandbox *sandbox);
 GVariant *programs_count(const Sandbox *sandbox);

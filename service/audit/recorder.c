@@ -1,5 +1,6 @@
 #include "service/audit/recorder.h"
 
+#include "common/system/pins.h"
 #include "service/audit/paths.h"
 #include "service/backend/backend.h"
 #include "service/model/workers.h"
@@ -13,12 +14,17 @@
 /* A busy sandbox wakes the daemon this often, and not for each program. */
 #define READ_INTERVAL (20 * MSEC)
 /* After that long, the daemon's other work has a turn. */
-#define DRAIN_PATIENCE (50 * MSEC)
+#define DRAIN_PATIENCE (20 * MSEC)
+#define CATCH_UP_PATIENCE (60 * SECONDS)
 
 static struct ring_buffer *ring;
 static int watches = -1;
 static int killed = -1;
 static bool left;
+/* The ring has more than one drain can take, so only the reader goes on with it. */
+static bool behind;
+static gint64 read_until; /* by the wall clock: when the last item that was read was written */
+static FiberCond progressed;
 static gint64 drain_until; /* 0 unless it is being drained */
 
 static Trail *trail_named(const RecorderName *name) {
@@ -61,6 +67,7 @@ static void start_take(Trail *trail, const RecorderStart *item, size_t size) {
 
 static int item_take(void *unused, void *item, size_t size) {
     Trail *trail = trail_named(item);
+    read_until = time_settle(((const RecorderEnd *)item)->time);
     if (trail && size == sizeof(RecorderEnd))
         end_take(trail, item);
     else if (trail && size >= sizeof(RecorderStart))
@@ -76,28 +83,37 @@ static void killed_take(void) {
             trail_add_loss(trail_named(&name), count, "stopped");
 }
 
-/* Returns whether it got to the end. */
-static bool ring_drain(void) {
+static void ring_drain(void) {
     if (!ring || left || drain_until)
-        return true;
+        return;
     drain_until = deadline_in(DRAIN_PATIENCE);
     int taken = ring_buffer__consume(ring);
     /* Programs are killed only while the ring has others. */
     if (taken != 0)
         killed_take();
     drain_until = 0;
-    return taken >= 0;
+    behind = taken < 0 && poll(&(struct pollfd){.fd = ring_buffer__epoll_fd(ring), .events = POLLIN}, 1, 0) > 0;
+    fiber_cond_broadcast(&progressed);
 }
 
 void recorder_drain(void) {
-    ring_drain();
+    if (!behind)
+        ring_drain();
+}
+
+void recorder_catch_up(void) {
+    gint64 now = g_get_real_time();
+    gint64 deadline = deadline_in(CATCH_UP_PATIENCE);
+    recorder_drain();
+    while (behind && !left && read_until < now && fiber_cond_wait(&progressed, deadline))
+        continue;
 }
 
 static void reader_main(void *unused) {
     for (;;) {
         fiber_wait_fd(ring_buffer__epoll_fd(ring), POLLIN, DEADLINE_NEVER);
         fiber_sleep(READ_INTERVAL);
-        while (!ring_drain())
+        for (ring_drain(); behind && !left; ring_drain())
             fiber_yield();
     }
 }
@@ -159,19 +175,14 @@ void recorder_leave(void) {
     if (!ring || bpf_map_get_next_key(watches, NULL, &group) == 0)
         return;
     /* Half of the pins must never pass for a whole recorder. */
-    g_autoptr(GDir) folder = rename(RECORDER_FOLDER, RECORDER_DRAFT) == 0 ? g_dir_open(RECORDER_DRAFT, 0, NULL) : NULL;
-    for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        g_autofree char *path = g_build_filename(RECORDER_DRAFT, name, NULL);
-        unlink(path);
-    }
-    rmdir(RECORDER_DRAFT);
+    if (rename(RECORDER_FOLDER, RECORDER_DRAFT) == 0)
+        pins_remove(RECORDER_DRAFT);
 }
 
 void recorder_unwatch(Trail *trail) {
     if (trail->group)
         bpf_map_delete_elem(watches, &trail->group);
     trail->group = 0;
-    recorder_drain();
 }
 
 bool recorder_watch(Sandbox *sandbox, GError **error) {
@@ -185,6 +196,7 @@ bool recorder_watch(Sandbox *sandbox, GError **error) {
     if (group == trail->group)
         return true;
     recorder_unwatch(trail);
+    recorder_drain();
     auto_fd int mounts = backend_of(sandbox)->open_mount_namespace(sandbox);
     struct stat st;
     if (fstat(mounts, &st) < 0)

@@ -14,5 +14,7 @@ void recorder_leave(void);
 /* From now on no program starts in the sandbox unrecorded. It must have been loaded. */
 bool recorder_watch(Sandbox *sandbox, GError **error);
 void recorder_unwatch(Trail *trail);
-/* Passes on all that the kernel has reported. It doesn't wait. */
+/* Passes on what the kernel has reported, unless that is a flood. It doesn't wait. */
 void recorder_drain(void);
+/* Waits until all that has been reported so far is passed on. */
+void recorder_catch_up(void);

@@ -77,6 +77,7 @@ static void keeper_ensure(Trail *trail) {
 void trail_boot(Trail *trail) {
     program_table_end_all(&trail->table);
     program_file_add_boot(&trail->file);
+    g_clear_pointer(&trail->mounts, g_ptr_array_unref);
     g_clear_pointer(&trail->ended_early, g_hash_table_unref);
 }
 
@@ -118,7 +119,6 @@ void trail_close(Trail *trail) {
     trail->open = false;
     entries_write(trail->entries, ENTRIES_ALL);
     program_table_end_all(&trail->table);
-    g_clear_pointer(&trail->mounts, g_ptr_array_unref);
     keeper_ensure(trail);
     fiber_cond_broadcast(&trail->hurry);
 }

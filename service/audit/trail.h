@@ -14,6 +14,7 @@ struct Trail {
     ProgramEntries *entries;
     bool open;               /* more may come */
     GHashTable *ended_early; /* the IDs that ended before the table was whole; NULL once it is */
+    bool new_guest;          /* it has reported no program yet */
     bool kept;               /* by a fiber that writes what waits */
     FiberCond hurry;
     FiberLock saving;

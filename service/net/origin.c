@@ -4,8 +4,8 @@
 #include "service/audit/programs.h"
 
 Origin origin_find(Sandbox *sandbox, GVariant *report) {
-    g_autoptr(GVariant) found = g_variant_ref_sink(programs_name(sandbox, (guint32)dict_number(report, "mark")));
-    return (Origin){g_strdup(dict_string(found, "program")), dict_number(found, "program-id")};
+    const ProgramStart *found = programs_find(sandbox, (guint32)dict_number(report, "mark"));
+    return found ? (Origin){text_escape(found->file), found->id} : (Origin){0};
 }
 
 void origin_clear(Origin *origin) {
@@ -13,8 +13,7 @@ void origin_clear(Origin *origin) {
 }
 
 char *origin_name(const Origin *origin) {
-    g_autofree char *name = origin->file ? g_path_get_basename(origin->file) : NULL;
-    return name ? text_escape(name) : NULL;
+    return origin->file ? g_path_get_basename(origin->file) : NULL;
 }
 
 char *origin_phrase(const Origin *origin) {

@@ -30,8 +30,7 @@ static void follow_main(void *data) {
     network_sync(sandbox, &error);
     problem_log(sandbox, &error);
     if (sandbox_is_up(sandbox))
-        programs_enforce(sandbox, &error);
-    problem_log(sandbox, &error);
+        programs_follow_policy(sandbox);
     pending--;
     fiber_cond_broadcast(&progressed);
 

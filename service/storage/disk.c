@@ -1,5 +1,6 @@
 #include "service/storage/disk.h"
 
+#include "common/protocol/program-file.h"
 #include "service/model/audit.h"
 #include "service/model/workers.h"
 #include "service/policy/admission.h"
@@ -10,6 +11,8 @@
 #include "service/storage/memories.h"
 #include "service/storage/trash-care.h"
 #include "service/storage/volume.h"
+
+#include <sys/stat.h>
 
 /* Measuring a large home takes at most about a tenth of the time. */
 #define MEASURE_REST 10
@@ -64,11 +67,29 @@ void disk_volumes_changed(uid_t owner) {
     volumes_usage(owner)->disk_stale = true;
 }
 
+/* The owner can't make these smaller, so they count only towards the user's total. */
+static GPtrArray *program_files_list(const Sandbox *sandbox) {
+    GPtrArray *paths = list_new();
+    g_ptr_array_add(paths, g_build_filename(sandbox->folder, PROGRAMS_FILE, NULL));
+    g_ptr_array_add(paths, g_build_filename(sandbox->folder, PROGRAMS_OLDER, NULL));
+    return paths;
+}
+
+static guint64 program_files_size(const Sandbox *sandbox) {
+    g_autoptr(GPtrArray) paths = program_files_list(sandbox);
+    guint64 size = 0;
+    struct stat st;
+    for (const char *const *path = list_strv(paths); *path; path++)
+        size += stat(*path, &st) == 0 ? (guint64)st.st_size : 0;
+    return size;
+}
+
 void disk_measure(Sandbox *sandbox) {
+    g_autoptr(GPtrArray) programs = program_files_list(sandbox);
     if (sandbox->usage.disk_stale)
         disk_volumes_changed(sandbox->owner);
     if (sandbox->usage.disk_stale || sandbox_is_up(sandbox))
-        folder_measure(sandbox->owner, STRV(sandbox->folder), NULL, &sandbox->usage);
+        folder_measure(sandbox->owner, STRV(sandbox->folder), list_strv(programs), &sandbox->usage);
 }
 
 bool disk_has_files(const Sandbox *sandbox) {
@@ -157,7 +178,7 @@ static guint64 user_total(uid_t owner) {
     g_autoptr(GPtrArray) sandboxes = policy_number("UserDiskMax") == QUANTITY_NONE ? NULL : sandboxes_of(owner);
     guint64 total = volumes_usage(owner)->disk + (sandboxes ? checkpoint_stores_size(owner) : 0);
     for (unsigned i = 0; sandboxes && i < sandboxes->len; i++)
-        total += ((Sandbox *)sandboxes->pdata[i])->usage.disk;
+        total += ((Sandbox *)sandboxes->pdata[i])->usage.disk + program_files_size(sandboxes->pdata[i]);
     g_autoptr(GPtrArray) entries = sandboxes ? trash_entries_of(owner) : NULL;
     for (unsigned i = 0; entries && i < entries->len; i++)
         total += ((TrashEntry *)entries->pdata[i])->own_size;

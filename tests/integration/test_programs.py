@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import admin
-from harness import STATE, eventually, host, journal, kill_daemon, mounted, unit_property
+from harness import STATE, eventually, host, journal, kill_daemon, mounted, pids, unit_property
 from images import busybox_root, import_image
 
 PINS = Path("/sys/fs/bpf/sandboxd-1")
@@ -137,6 +137,8 @@ def test_a_build_is_folded_in_the_journal_and_whole_in_the_file(alice):
     assert sum(entry.get("count", 1) for entry in folded) == 4002 and len(folded) < 1000
     assert sum(entry.get("count", 1) for entry in folded if entry["program"] == "/usr/bin/true") == 2000
     assert "count" not in one(folded, "id -u")
+    alice.sh("sleep 2; /bin/echo slowly; sleep 1; /bin/echo again")
+    assert "count" not in one(entries(alice), "/bin/echo again")
 
 
 def test_the_policy_chooses(alice, policy):
@@ -207,12 +209,31 @@ def test_what_cannot_be_recorded_does_not_run_and_neighbours_go_on(alice, bob):
     assert "could not be recorded" in flood.communicate("\n")[1] and neighbour.wait(60) == 0
     assert sorted(path.name for path in alice.project.iterdir()) == ["later"]
     programs = listed(alice)
-    assert count > 900 and sum(program.get("program") == "/usr/bin/true" for program in programs) == count
+    assert count > 800 and sum(program.get("program") == "/usr/bin/true" for program in programs) == count
     assert [(loss["count"], loss["reason"]) for loss in programs if loss["event"] == "lost"] == [(2, "stopped")]
 
 
+def test_a_backlog_costs_a_neighbour_that_stops_nothing(alice, bob):
+    alice.start()
+    his = bob.start("--nested")
+    flood = alice.background("echo up; read line; big=$(printf %08000d 0 | tr 0 '\\377'); "
+                             + REPEAT.format(700, '/bin/true $i "$big"') + "; echo; read line", stdin=-1)
+    last = bob.background("echo up; read line; unshare -rm /bin/echo marker; read line", stdin=-1)
+    host("systemctl", "stop", "sandboxd.service")
+    for client in flood, last:
+        print(file=client.stdin, flush=True)
+        assert client.stdout.readline()
+    host("systemctl", "stop", his["slice"])
+    assert bob.state() == "stopped"
+    for programs in listed(bob), entries(bob):
+        assert one(programs, "/bin/echo marker")["program"].startswith("(unknown)/")
+    assert sum(program["program"] == "/usr/bin/true" for program in listed(alice)) == 700
+    flood.kill()
+    last.kill()
+
+
 def test_the_file_is_bounded_and_keeps_what_runs(alice):
-    sandbox = alice.start()
+    sandbox = alice.start("--disk", "16M")
     alice.detach("exec sleep 7000")
     # Each backslash takes two bytes of the file.
     alice.ctl("exec", "--", "sh", "-ec", REPEAT.format(4400, '/bin/true "$0"') + "; id -u", "\\" * 8000)
@@ -221,6 +242,11 @@ def test_the_file_is_bounded_and_keeps_what_runs(alice):
     assert len(files) == 2 and all(file.stat().st_size <= 32 << 20 for file in files)
     assert programs[0]["reason"] == "dropped" and programs[0]["count"] + len(programs) - 1 == 4404
     assert one(programs, "sleep 7000")["running"] and programs[-1]["command"] == "id -u"
+    assert alice.state() == "running" and alice.json("status")["usage"]["disk"] < 1 << 20
+    reader = alice.spawn("log", "--tree", "--json")
+    assert reader.stdout.readline()
+    assert f"/sandbox-{alice.uid}.slice/" in Path(f"/proc/{pids('^sandbox-recorder')[0]}/cgroup").read_text()
+    reader.kill()
 
 
 def test_half_a_line_costs_nothing_else(alice, bob):
