@@ -17,6 +17,7 @@ typedef struct {
     bool started_it; /* otherwise it is a fork of that program */
     guint64 command;
     unsigned threads;
+    int status; /* the last thread to be reported may have ended by itself, with 0 */
 } Process;
 
 static const ProgramSource *source;
@@ -135,12 +136,17 @@ void programs_note_exec(pid_t pid, const Exec *exec) {
                        NULL));
     process->program = last_id;
     process->started_it = true;
+    process->status = 0;
 }
 
 void programs_note_exit(pid_t pid, int wait_status) {
     Process *process = process_find(pid);
-    if (process && --process->threads == 0)
-        process_end(pid, WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : STATUS_SIGNAL + WTERMSIG(wait_status));
+    if (!process)
+        return;
+    if (wait_status != 0)
+        process->status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : STATUS_SIGNAL + WTERMSIG(wait_status);
+    if (--process->threads == 0)
+        process_end(pid, process->status);
 }
 
 bool programs_begin(const ProgramSource *from, GError **error) {
