@@ -59,8 +59,8 @@ def test_who_started_what_and_how_it_ended(alice):
         top = one(programs, "sh -ec 'rm keep; cd sub; absent || ./script '\\''a b'\\'' '\\'''\\''; exit 3'")
         removal, script = one(programs, "rm keep"), one(programs, "/bin/sh ./script 'a b' ''")
         assert (top["parent_id"], top["process"], top["program"], top["source"]) == (0, 2, "/usr/bin/dash", "kernel")
-        assert (removal["parent_id"], removal["program"], removal["cwd"]) == (top["program_id"], "/usr/bin/rm",
-                                                                             str(alice.project))
+        assert (removal["parent_id"], removal["program"]) == (top["program_id"], "/usr/bin/rm")
+        assert removal["cwd"] == str(alice.project)
         assert (script["program"], script["cwd"]) == ("/usr/bin/dash", str(alice.project / "sub"))
         assert one(programs, "env false")["parent_id"] == one(programs, "sleep 0.7")["parent_id"] == script["program_id"]
         assert one(programs, "false")["parent_id"] == one(programs, "env false")["program_id"]
