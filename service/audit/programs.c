@@ -90,8 +90,15 @@ bool programs_enforce(Sandbox *sandbox, GError **error) {
     return recorder_watch(sandbox, error);
 }
 
+GVariant *programs_unrecorded_mark(void) {
+    return policy_audit_programs() == AUDIT_PROGRAMS_NONE ? value_text("none") : NULL;
+}
+
 void programs_follow_policy(Sandbox *sandbox) {
     g_autoptr(GError) error = NULL;
+    if (policy_audit_programs() == AUDIT_PROGRAMS_NONE && sandbox->trail && sandbox->trail->table.running.length > 0)
+        audit(sandbox, EVENT_POLICY, dict_new("audit-programs", programs_unrecorded_mark(), NULL),
+              "its programs are no longer recorded");
     if (!programs_enforce(sandbox, &error) && sandbox_has_runtime(sandbox))
         audit(sandbox, EVENT_FAILED, dict_new("reason", value_text(error->message), NULL), "%s", error->message);
 }

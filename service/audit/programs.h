@@ -20,6 +20,8 @@ void programs_adopt(Sandbox *sandbox);
 bool programs_enforce(Sandbox *sandbox, GError **error);
 /* The same for commands that run already. A failure goes to the audit trail. */
 void programs_follow_policy(Sandbox *sandbox);
+/* The value of an entry's "audit-programs": a floating "none" under that policy, and otherwise NULL. */
+GVariant *programs_unrecorded_mark(void);
 /* Writes the journal's entries for all that has happened so far, folded ones too. */
 void programs_flush(Sandbox *sandbox);
 /* It has stopped. It waits. */

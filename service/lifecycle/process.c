@@ -81,7 +81,8 @@ static GVariant *command_launch(Sandbox *sandbox, const Caller *caller, const ch
         process_add(sandbox, about);
         audit(sandbox, EVENT_EXEC,
               dict_new("process", value_number(id), "pid", value_number((guint64)pid), "command", value_text(command),
-                       "cwd", value_bytes(dict_string(request, "cwd")), "caller-uid", value_number(caller->uid), NULL),
+                       "cwd", value_bytes(dict_string(request, "cwd")), "caller-uid", value_number(caller->uid),
+                       "audit-programs", programs_unrecorded_mark(), NULL),
               "running %s", command);
     }
     backend_of(sandbox)->release(sandbox, id, pid > 0);

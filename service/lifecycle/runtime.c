@@ -343,6 +343,7 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
     g_auto(GStrv) devices = dict_strings(made, "device-numbers");
     if (!made || !limits_verify(sandbox, error))
         return false;
+    programs_begin(sandbox);
     for (unsigned i = 0; i < mounts->len; i++) {
         const Wire *mount = mounts->pdata[i];
         if (!backend_of(sandbox)->add_mount(sandbox, mount->body, &mount->fds, error))
@@ -373,7 +374,6 @@ bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const Back
     for (;;) {
         g_autoptr(GError) failure = NULL;
         bool again = false;
-        programs_begin(sandbox);
         if (runtime_build(sandbox, caller, lease, listener, &again, &failure))
             return true;
         bool ended = runtime_end(sandbox, NULL);

@@ -154,6 +154,7 @@ def test_the_policy_chooses(alice, policy):
     policy()
     waiting.communicate("\n")
     assert [program["command"] for program in listed(alice)[102:]] == ["/bin/true seen"]
+    assert [entry["event"] for entry in alice.log() if entry.get("audit_programs") == "none"] == ["policy", "exec"]
     admin.write("[Policy]\nAuditPrograms=off\n")
     assert not admin.reload() and "AuditPrograms= takes all, folded or none" in alice.ctl("doctor", status=None).stdout
 
