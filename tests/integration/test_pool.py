@@ -67,7 +67,9 @@ def test_a_claimed_sandbox_is_as_confined_and_audited_as_a_cold_one(alice):
     seen = [re.sub(r"\[\d+\]", "", alice.sh(CONFINEMENT, name)) for name in ("cold", "claimed")]
     assert seen[0] == seen[1] and "NoNewPrivs:\t1" in seen[0] and "CapEff:\t0000000000000000" in seen[0]
     for name in "cold", "claimed":
-        eventually(lambda: [entry["event"] for entry in alice.log(name)][-4:] == ["create", "start", "exec", "exit"])
+        eventually(lambda: [entry["event"] for entry in alice.log(name) if "program_id" not in entry][-4:] == [
+            "create", "start", "exec", "exit"])
+        assert alice.log(name, "--tree")[0]["parent_id"] == 0
 
 
 def test_a_claimed_sandbox_has_its_own_rules_and_limits(alice, far):

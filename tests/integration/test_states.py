@@ -80,7 +80,8 @@ def test_archive_comes_back_exactly(alice):
     assert sorted(path.name for path in home.parent.glob("home*")) == ["home.tar.zst"]
     alice.sh("test ! -e ~/deleted")
     assert tree(home) == before and (home / "sparse").stat().st_blocks < 64 and not list(home.parent.glob("home.*"))
-    assert [entry["event"] for entry in alice.log()][-6:-2] == ["stop", "archive", "restore", "start"]
+    events = [entry["event"] for entry in alice.log() if "program_id" not in entry]
+    assert events[-6:-2] == ["stop", "archive", "restore", "start"]
 
 
 def test_damaged_archive_is_kept(alice):
