@@ -171,6 +171,22 @@ def test_without_the_recorder_nothing_runs(alice, policy):
     alice.ctl("run", "--", "rm", "ran")
 
 
+@pytest.mark.parametrize("skipped", ["on_", "on_raw_"])
+def test_either_kind_of_hook_is_enough(alice, skipped):
+    """The kernel may skip one."""
+    alice.start()
+    alice.sh("true")
+    for event in "exec", "fork", "exit":
+        (PINS / f"{skipped}{event}").unlink()
+    try:
+        alice.sh("sleep 0.2; /bin/false || exit 3", status=3)
+        assert [(program["parent_id"], program["exit_status"]) for program in listed(alice)] == [
+            (0, 0), (0, 3), (2, 0), (2, 1)]
+    finally:
+        alice.ctl("stop")
+        host("systemctl", "restart", "sandboxd.service")
+
+
 @pytest.mark.parametrize("away", ["stop", "kill"])
 def test_the_record_goes_on_while_the_daemon_is_away(alice, away):
     sandbox = alice.start()
