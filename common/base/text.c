@@ -21,7 +21,8 @@ char *text_escape(const char *text) {
         } else {
             /* Not by printf(), which would let a sandbox keep the daemon busy. */
             unsigned char byte = (unsigned char)*text++;
-            g_string_append_len(shown, (char[]){'\\', 'x', HEX_DIGITS[byte >> 4], HEX_DIGITS[byte & 0xf]}, 4);
+            const char escape[] = {'\\', 'x', HEX_DIGITS[byte >> 4], HEX_DIGITS[byte & 0xf], '\0'};
+            g_string_append(shown, escape);
         }
     }
     return g_string_free(shown, false);
