@@ -5,10 +5,19 @@ case $- in *i*) ;; *) return ;; esac
 [ -z "${_sandbox_name-}" ] || return 0
 _sandbox_name=${HOSTNAME:-${HOST-}}
 
+# BusyBox and Toybox may be built without --color. Trying it would put a program in the record that nobody asked for.
+_sandbox_can_colour() {
+    local file box
+    ! alias "$1" >/dev/null 2>&1 && file=$(command -v "$1") || return 1
+    for box in {"${file%/*}",/bin,/usr/bin,/usr/local/bin}/{busybox,toybox}; do
+        [[ ! $file -ef $box ]] || return 1
+    done
+}
+
 if [ -z "${NO_COLOR-}" ] && [ "${TERM:-dumb}" != dumb ]; then
     _sandbox_colours=yes
-    alias ls >/dev/null 2>&1 || ! ls --color=auto -d / >/dev/null 2>&1 || alias ls='ls --color=auto'
-    alias grep >/dev/null 2>&1 || ! grep --color=auto -q . /etc/passwd 2>/dev/null || alias grep='grep --color=auto'
+    ! _sandbox_can_colour ls || alias ls='ls --color=auto'
+    ! _sandbox_can_colour grep || alias grep='grep --color=auto'
 fi
 
 if [ -z "${EDITOR-}" ]; then

@@ -1,4 +1,6 @@
 """Copy=, defaults.conf, `sandboxctl init` and the default shell."""
+from pathlib import Path
+
 import pexpect
 import pytest
 
@@ -107,5 +109,8 @@ def test_the_default_shell(dave, argv, prompt):
     session.sendline("hello; ls; exit")
     session.expect(r"from-2\s+\S*\x1b\[01;34mfolder")
     session.expect(pexpect.EOF)
+    assert [entry["command"] for entry in dave.log("--tree") if "--color" in entry["command"]] == ["ls --color=auto"]
+    dave.write("project/box/busybox", Path("/bin/busybox").read_bytes(), 0o755)
+    assert dave.sh("ln -s busybox box/grep; TERM=xterm PATH=$PWD/box:$PATH bash -ic 'type -t ls grep'") == "alias\nfile\n"
     dave.sh("mkdir ~/bin; printf '#!/bin/sh\\n' >~/bin/nano; chmod +x ~/bin/nano")
     assert dave.sh("PATH=~/bin:$PATH bash -ic 'printenv EDITOR'") == "nano\n"
