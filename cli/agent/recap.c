@@ -73,8 +73,8 @@ static void commands_tell(const Trail *trail, const Step *whole) {
     g_autofree char *all = amount_show(programs, "program");
     g_autofree char *failures = g_strdup_printf(", of which %" G_GUINT64_FORMAT " failed", failed);
     if (programs > 0)
-        print_message("the agent ran %s%s (%s in all%s)", commands, failed > 0 ? failures : "", all,
-                      trail->from_guest ? ", by the guest's word" : "");
+        print_message("the agent ran %s%s%s (%s in all%s)", whole->command->unrecorded ? "at least " : "", commands,
+                      failed > 0 ? failures : "", all, trail->from_guest ? ", by the guest's word" : "");
     for (const char *const *gap = list_strv(trail->gaps); *gap; gap++)
         print_message("%s", *gap);
 }
@@ -99,8 +99,9 @@ static void hosts_tell(const Step *whole) {
     g_autoptr(GPtrArray) reached = hosts_list(whole, "allow");
     g_autoptr(GPtrArray) blocked = hosts_list(whole, "deny");
     g_autofree char *shown = reached->len > 0 ? some_show(reached->len, "host", reached) : g_strdup("no host");
+    g_autofree char *amount = amount_show(blocked->len, "host");
     if (blocked->len > 0)
-        print_message("it reached %s, and was kept from %u", shown, blocked->len);
+        print_message("it reached %s, and was kept from %s", shown, amount);
     else
         print_message("it reached %s", shown);
 }
@@ -145,20 +146,33 @@ static void direct_tell(const Recap *recap) {
                   name, name, recap->checkpoint);
 }
 
+static bool commits_are_old(GVariant *diff, GVariant *before) {
+    g_autoptr(GPtrArray) commits = dict_children(diff, "commits");
+    g_autoptr(GPtrArray) earlier = dict_children(before, "commits");
+    for (unsigned i = 0; i < commits->len; i++)
+        if (!g_ptr_array_find_with_equal_func(earlier, commits->pdata[i], g_variant_equal, NULL))
+            return false;
+    return true;
+}
+
 static void reviewed_tell(const Recap *recap) {
     const char *name = dict_string(recap->sandbox, "name");
     g_autoptr(GVariant) diff = sandbox_call(recap->sandbox, "Diff", NULL, NULL, NULL, NULL);
-    g_autoptr(GPtrArray) commits = dict_children(diff, "commits");
     g_autofree char *files = dict_number(diff, "count") > 0 ? files_show(diff) : g_strdup("no file");
     guint64 earlier = dict_number(recap->before, "count");
-    if (diff && recap->before && str_equal(dict_string(diff, "hash"), dict_string(recap->before, "hash")))
+    bool is_same = diff && recap->before && str_equal(dict_string(diff, "hash"), dict_string(recap->before, "hash"));
+    bool has_work = !commits_are_old(diff, recap->before);
+    bool has_files = !is_same && dict_number(diff, "count") > 0;
+    if (has_work && (is_same || earlier + dict_number(diff, "count") == 0))
+        print_message("no file changed in its copy, but it has new work in git");
+    else if (is_same)
         print_message("no file changed in its copy");
     else if (diff && earlier > 0)
         print_message("its copy changed, and now differs in %s; before this run it was %" G_GUINT64_FORMAT, files,
                       earlier);
     else if (diff)
         print_message("%s changed in its copy", files);
-    if (diff && dict_number(diff, "count") == 0 && commits->len == 0)
+    if (diff && !has_files && !has_work)
         print_message("`sandboxctl report %s` has more", name);
     else
         print_message("`sandboxctl report %s` has more, `sandboxctl diff %s` shows the changes, and `sandboxctl apply "

@@ -2,6 +2,7 @@
 
 #include "cli/report/gaps.h"
 #include "cli/report/log.h"
+#include "common/base/quantity.h"
 #include "common/client/daemon.h"
 #include "common/protocol/verifications.h"
 
@@ -28,21 +29,52 @@ static GPtrArray *hosts_fetch(GVariant *sandbox, GPtrArray *gaps) {
 
 #define NO_PROJECT "the sandbox has no project to compare its files with"
 
+/* In Unix seconds, as a checkpoint's time is. */
+static guint64 timeline_start(GVariant *timeline, guint64 since) {
+    g_autoptr(GPtrArray) commands = dicts_unpack(timeline);
+    if (commands->len == 0 || !dict_has(commands->pdata[0], "started"))
+        return G_MAXUINT64;
+    return MAX(dict_number(commands->pdata[0], "started"), since);
+}
+
+/* The checkpoint that has the files as the timeline found them: the sandbox's first from that time, or if a command ran
+ * sooner, the one before. NULL if it has none. */
+static GVariant *baseline_find(GVariant *sandbox, guint64 since, guint64 start, GPtrArray *gaps) {
+    const char *name = dict_string(sandbox, "name");
+    if (!str_equal(dict_string(sandbox, "workspace-mode"), "direct") || !dict_flag(sandbox, "checkpoints"))
+        return NULL;
+    g_autoptr(GVariant) list = manager_call("ListCheckpoints", value_text(name), NULL, NULL, NULL);
+    g_autoptr(GPtrArray) checkpoints = dicts_unpack(list);
+    GVariant *found = NULL;
+    for (unsigned i = 0; i < checkpoints->len && !(found && dict_number(found, "time") >= since); i++) {
+        GVariant *checkpoint = checkpoints->pdata[i];
+        guint64 time = dict_number(checkpoint, "time");
+        if (str_equal(dict_string(checkpoint, "sandbox"), name) && time >= dict_number(sandbox, "created") &&
+            (!found || time <= start))
+            found = checkpoint;
+    }
+    if (found && dict_number(found, "time") > start)
+        gaps_add(gaps, "files",
+                 "no checkpoint is kept from before the first command, so the earliest changes are missing");
+    return found ? g_variant_ref(found) : NULL;
+}
+
 /* One call gives both, so that the patch is the one that the hash stands for. */
-static GVariant *diff_call(GVariant *sandbox, int *patch, GError **error) {
+static GVariant *diff_call(GVariant *sandbox, GVariant *baseline, int *patch, GError **error) {
     g_auto(Fds) fds = {0};
-    GVariant *diff =
-        sandbox_call(sandbox, "Diff", NULL, dict_new("patch", value_flag(patch != NULL), NULL), &fds, error);
+    GVariant *since = baseline ? value_number(dict_number(baseline, "id")) : NULL;
+    GVariant *diff = sandbox_call(sandbox, "Diff", NULL,
+                                  dict_new("patch", value_flag(patch != NULL), "since", since, NULL), &fds, error);
     if (patch)
         *patch = diff ? fds_take(&fds, diff, "patch") : -1;
     return diff;
 }
 
-static GVariant *diff_fetch(GVariant *sandbox, int *patch, GPtrArray *gaps) {
+static GVariant *diff_fetch(GVariant *sandbox, GVariant *baseline, int *patch, GPtrArray *gaps) {
     g_autoptr(GError) error = NULL;
-    GVariant *diff = diff_call(sandbox, patch, &error);
+    GVariant *diff = diff_call(sandbox, baseline, patch, &error);
     /* The list of files takes far less room than their patch. */
-    if (!diff && patch && (diff = diff_call(sandbox, NULL, NULL)))
+    if (!diff && patch && (diff = diff_call(sandbox, baseline, NULL, NULL)))
         gaps_add(gaps, "patch", "%s", error->message);
     g_autoptr(GPtrArray) files = dict_children(diff, "files");
     if (!diff)
@@ -56,7 +88,7 @@ static GVariant *diff_fetch(GVariant *sandbox, int *patch, GPtrArray *gaps) {
         gaps_add(gaps, "files", "%" G_GUINT64_FORMAT " more are left out", dict_number(diff, "count") - files->len);
     if (dict_has(diff, "since"))
         gaps_add(gaps, "files",
-                 "the workspace is shared directly, so these are the changes since its last start, "
+                 "the workspace is shared directly, so these are the changes since a checkpoint, "
                  "whoever made them, and its commits are not listed");
     if (dict_flag(diff, "interrupted"))
         gaps_add(gaps, "files", "an apply was interrupted, so the project may have some of these changes already");
@@ -86,26 +118,33 @@ static GVariant *sandbox_outline(GVariant *sandbox) {
 }
 
 static GVariant *diff_outline(GVariant *diff) {
+    g_autoptr(GVariant) since = dict_child(diff, "since");
     return dict_new("available", value_flag(diff != NULL), "hash", value_text(dict_string(diff, "hash")), "count",
                     dict_has(diff, "count") ? value_number(dict_number(diff, "count")) : NULL, "ignored",
-                    dict_has(diff, "ignored") ? value_number(dict_number(diff, "ignored")) : NULL, NULL);
+                    dict_has(diff, "ignored") ? value_number(dict_number(diff, "ignored")) : NULL, "since",
+                    dict_has(diff, "since") ? since : NULL, NULL);
 }
 
-GVariant *report_gather(GVariant *sandbox, int *patch) {
+GVariant *report_gather(GVariant *sandbox, gint64 since, int *patch) {
+    guint64 seconds = (guint64)(since / SECONDS);
     g_autoptr(GPtrArray) gaps = dicts_new();
     g_autoptr(GPtrArray) commands = dicts_new();
     g_autoptr(GPtrArray) denials = dicts_new();
-    GVariant *timeline = report_log_read(sandbox, commands, denials, gaps);
+    g_autoptr(GVariant) timeline = g_variant_ref_sink(report_log_read(sandbox, since, commands, denials, gaps));
     g_autoptr(GPtrArray) policy = list_fetch(sandbox, "ListPolicy", "policy", gaps);
     g_autoptr(GPtrArray) hosts = hosts_fetch(sandbox, gaps);
+    if (since > 0 && hosts->len > 0)
+        gaps_add(gaps, "hosts", "they are counted without times, so --since doesn't apply to them");
     bool has_project = !str_equal(dict_string(sandbox, "workspace-mode"), "none");
-    g_autoptr(GVariant) diff = diff_fetch(sandbox, patch, gaps);
+    g_autoptr(GVariant) baseline = baseline_find(sandbox, seconds, timeline_start(timeline, seconds), gaps);
+    g_autoptr(GVariant) diff = diff_fetch(sandbox, baseline, patch, gaps);
     g_autoptr(GPtrArray) files = dict_children(diff, "files");
     g_autoptr(GPtrArray) verifications = dict_children(sandbox, "verifications");
     g_autoptr(GPtrArray) runs = verifications_mark(verifications, dict_string(diff, "hash"));
     GVariant *commits = commits_describe(diff, has_project, gaps);
     return g_variant_ref_sink(dict_new("sandbox", sandbox_outline(sandbox),                                          //
                                        "time", value_number((guint64)(g_get_real_time() / SECONDS)),                 //
+                                       "since", value_number(since > 0 ? seconds : QUANTITY_NONE),                   //
                                        "gaps", dicts_pack(gaps),                                                     //
                                        "timeline", timeline,                                                         //
                                        "diff", diff_outline(diff),                                                   //

@@ -169,7 +169,8 @@ GString *report_html_render(GVariant *report, int patch) {
     timeline_render(page, report);
     gaps_render(page, gaps);
     for (const Section *section = REPORT_SECTIONS; section->part; section++)
-        section_render(page, section, report);
+        if (section_applies(section, report))
+            section_render(page, section, report);
     if (parts->len > 0)
         g_string_append_printf(page, "<details id=\"patch\" open><summary><h2>Patch</h2></summary>\n%s</details>\n",
                                parts->str);

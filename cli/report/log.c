@@ -7,6 +7,7 @@
 
 typedef struct {
     GVariant *sandbox;
+    gint64 since;
     GPtrArray *denials;
     GHashTable *places; /* of each kind of denial in that list */
     guint64 denials_cut;
@@ -63,6 +64,8 @@ static void entry_take(json_object *entry, void *data) {
         findings->from_creation = true;
     else if (str_equal(event, "verify"))
         findings->verifications++;
+    else if (entry_time(entry, "time") < findings->since)
+        return;
     else if (str_equal(event, "lost") && !entry_has(entry, "reason"))
         findings->lost += entry_number(entry, "count");
     else if (entry_is_denial(findings, entry))
@@ -73,7 +76,7 @@ static void commands_list(const Trail *trail, GPtrArray *commands, GPtrArray *ga
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     for (unsigned i = 0; i < trail->commands->len; i++) {
         Command *command = trail->commands->pdata[i];
-        if (command->line && !command->is_helper)
+        if (command->line && !command->is_helper && command_is_covered(command, trail))
             g_ptr_array_add(chosen, command);
     }
     unsigned cut = chosen->len - MIN(chosen->len, COMMANDS_LIMIT);
@@ -88,14 +91,18 @@ static void commands_list(const Trail *trail, GPtrArray *commands, GPtrArray *ga
     }
 }
 
-GVariant *report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps) {
+GVariant *report_log_read(GVariant *sandbox, gint64 since, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps) {
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) kept = dict_children(sandbox, "verifications");
     g_autoptr(Trail) trail = trail_new();
     g_autoptr(GError) error = NULL;
-    Findings findings = {sandbox, denials, places};
-    TrailQuery query = {
-        dict_string(sandbox, "name"), sandbox, 0, STRV("create", "verify", "lost", "refused"), entry_take, &findings};
+    Findings findings = {sandbox, since, denials, places};
+    TrailQuery query = {dict_string(sandbox, "name"),
+                        sandbox,
+                        since,
+                        STRV("create", "verify", "lost", "refused"),
+                        entry_take,
+                        &findings};
     bool read = trail_read(trail, &query, &error);
     for (const char *const *part = STRV("commands", "denials"); *part && !(read && findings.from_creation); part++)
         gaps_add(gaps, *part, "%s", read ? "the journal doesn't go back to the sandbox's creation" : error->message);

@@ -4,4 +4,4 @@
 #include "common/base/dict.h"
 
 /* Adds to the three lists, and returns the floating timeline. */
-GVariant *report_log_read(GVariant *sandbox, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps);
+GVariant *report_log_read(GVariant *sandbox, gint64 since, GPtrArray *commands, GPtrArray *denials, GPtrArray *gaps);

@@ -5,6 +5,8 @@
 #include "cli/report/summary.h"
 #include "cli/report/timeline-view.h"
 #include "cli/report/view.h"
+#include "cli/trail/entries.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
@@ -37,6 +39,8 @@ static void report_print(GVariant *report) {
     timeline_print(report);
     gaps_print(report);
     for (const Section *section = REPORT_SECTIONS; section->part; section++) {
+        if (!section_applies(section, report))
+            continue;
         g_autoptr(GPtrArray) rows = section_rows(section, report);
         printf("\n%s\n", section->title);
         if (rows->len > 0)
@@ -48,6 +52,8 @@ static void report_print(GVariant *report) {
 
 /* Root's rename would replace /dev/null, or the link /dev/stdout, for the whole machine. */
 static bool destination_check(const char *path, GError **error) {
+    if (str_equal(path, "-"))
+        return true;
     g_autofree char *folder = g_path_get_dirname(path);
     g_autofree char *real = realpath(folder, NULL);
     g_autofree char *shown = text_quote(path);
@@ -71,17 +77,41 @@ static bool page_write(const char *path, const GString *page, GError **error) {
     return false;
 }
 
+static bool page_print(const GString *page, GError **error) {
+    if (fd_write_all(STDOUT_FILENO, page->str, page->len))
+        return true;
+    error_format_errno(error, "cannot write the page");
+    return false;
+}
+
+static GVariant *subject_find(const char *name, GError **error) {
+    GVariant *sandbox = sandbox_find(name, error);
+    if (!sandbox && error_is(*error, ERROR_NOT_FOUND) && entries_exist(name)) {
+        g_clear_error(error);
+        error_format(error, ERROR_NOT_FOUND,
+                     "%s has been removed, so it has no report; `sandboxctl log %s --tree` shows what ran in it", name,
+                     name);
+    }
+    return sandbox;
+}
+
 int verb_report(const Arguments *arguments, GError **error) {
     const char *path = arguments_value(arguments, OPTION_HTML);
     bool json = arguments_flag(arguments, OPTION_JSON);
+    const char *when = arguments_value(arguments, OPTION_SINCE);
+    guint64 since = 0;
+    if (when && !moment_parse(when, &since, error))
+        return error_prefix(error, "--since: ");
     bool valid = !path || (json ? error_set(error, ERROR_INVALID, "--json and --html contradict each other")
                                 : destination_check(path, error));
-    g_autoptr(GVariant) sandbox = valid ? sandbox_find(arguments_name(arguments), error) : NULL;
+    g_autoptr(GVariant) sandbox = valid ? subject_find(arguments_name(arguments), error) : NULL;
     if (!sandbox)
         return STATUS_FAILURE;
     auto_fd int patch = -1;
-    g_autoptr(GVariant) report = report_gather(sandbox, path ? &patch : NULL);
+    g_autoptr(GVariant) report = report_gather(sandbox, (gint64)since, path ? &patch : NULL);
     g_autoptr(GString) page = path ? report_html_render(report, patch) : NULL;
+    if (str_equal(path, "-"))
+        return page_print(page, error) ? EXIT_SUCCESS : STATUS_FAILURE;
     if (page)
         return page_write(path, page, error) ? EXIT_SUCCESS : STATUS_FAILURE;
     (json ? print_json : report_print)(report);

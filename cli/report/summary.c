@@ -2,6 +2,8 @@
 
 #include "cli/report/gaps.h"
 #include "cli/report/view.h"
+#include "common/base/quantity.h"
+#include "common/client/print.h"
 
 #define EXAMPLES_LIMIT 4
 #define EXAMPLE_LENGTH 120
@@ -47,6 +49,11 @@ static GVariant *changes_answer(GVariant *report) {
     guint64 count = dict_number(diff, "count");
     if (!dict_has(diff, "hash") && report_lacks(report, "files"))
         return answer_new("files", "Changes", g_strdup("Not known"), "warning", facts);
+    if (dict_has(diff, "since")) {
+        g_autoptr(GVariant) checkpoint = dict_child(diff, "since");
+        g_autofree char *time = time_show(dict_number(checkpoint, "time"));
+        g_ptr_array_add(facts, g_strconcat("since ", time, NULL));
+    }
     if (count > 0) {
         g_ptr_array_add(facts, g_strdup_printf("%s+%" G_GUINT64_FORMAT " -%" G_GUINT64_FORMAT " lines",
                                                count > files->len ? "at least " : "", column_sum(files, "added"),
@@ -124,6 +131,9 @@ char *report_subtitle(GVariant *report) {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)dict_number(report, "time"));
     g_autofree char *when = g_date_time_format(time, "%Y-%m-%d %H:%M:%S %Z");
     const char *mode = dict_string(sandbox, "workspace-mode");
-    return g_strdup_printf("Template %s, %s workspace, %s at %s", dict_string(sandbox, "template"),
-                           str_equal(mode, "none") ? "its own" : mode, dict_string(sandbox, "state"), when);
+    g_autofree char *since =
+        dict_number(report, "since") == QUANTITY_NONE ? NULL : time_show(dict_number(report, "since"));
+    return g_strdup_printf("Template %s, %s workspace, %s at %s%s%s", dict_string(sandbox, "template"),
+                           str_equal(mode, "none") ? "its own" : mode, dict_string(sandbox, "state"), when,
+                           since ? "; commands and denials since " : "", since ? since : "");
 }

@@ -3,20 +3,19 @@
 #include "cli/report/gaps.h"
 #include "cli/report/markup.h"
 #include "cli/report/view.h"
-#include "cli/trail/trail.h"
+#include "cli/trail/helpers.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/client/print.h"
-#include "common/protocol/layout.h"
 
 #define NAMES_SHOWN 12
 #define DEPTH_SHOWN 4
-/* For the terminal. The page has the whole line. */
+/* For the terminal. The page has all that was recorded. */
 #define LINE_LENGTH 400
 #define CLIPPED_LENGTH 80
 #define TEXT_COLUMN 21
 
-#define WHOLE_TREE "`sandboxctl log --tree --all` has every program, with its whole line."
+#define WHOLE_TREE "`sandboxctl log --tree --all` has every program, with up to 8 KiB of its line."
 
 /* How one of sandboxd's own commands ended says nothing about the sandbox. */
 static bool item_needs_status(GVariant *item) {
@@ -44,13 +43,40 @@ static char *item_title(GVariant *item) {
         return g_strdup(dict_number(item, "id") > 0 ? "(a command that the journal no longer has)"
                                                     : "(outside any command)");
     if (dict_flag(item, "helper"))
-        return g_strdup(g_str_has_prefix(command, FILES_INSIDE " sshd ") ? "(an ssh session)"
-                                                                         : "(run by a helper of sandboxd's)");
+        return g_strdup(command_is_ssh(command) ? "(an ssh session)" : "(run by a helper of sandboxd's)");
     if (dict_flag(item, "setup"))
         return g_strdup("(the agent sets up its shell)");
     if (dict_flag(item, "other-name"))
         return g_strdup_printf("[%s] %s", dict_string(item, "program"), command);
     return g_strdup(command);
+}
+
+/* Such as "node ×3 (npm, test.js; 1 failed)". */
+static void tally_append(GString *text, GVariant *tally) {
+    g_auto(GStrv) names = dict_strings(tally, "scripts");
+    g_autofree char *scripts = g_strjoinv(", ", names);
+    guint64 count = dict_number(tally, "count");
+    guint64 failed = dict_number(tally, "failed");
+    g_string_append(text, dict_string(tally, "name"));
+    if (count > 1)
+        g_string_append_printf(text, " ×%" G_GUINT64_FORMAT, count);
+    if (!*scripts && failed == 0)
+        return;
+    g_string_append_printf(text, " (%s%s", scripts, *scripts && failed > 0 ? "; " : "");
+    if (failed > 0 && count > 1)
+        g_string_append_printf(text, "%" G_GUINT64_FORMAT " ", failed);
+    g_string_append(text, failed > 0 ? "failed)" : ")");
+}
+
+/* NULL unless it stands for further rounds of a loop. */
+static char *item_repeats(GVariant *item) {
+    if (!dict_has(item, "repeats"))
+        return NULL;
+    g_autoptr(GVariant) last = dict_child(item, "last-repeat");
+    guint64 count = dict_number(item, "repeats");
+    g_autofree char *amount = amount_show(count, "more run");
+    return g_strdup_printf("and %s of %s%s: %s", amount, dict_string(last, "name"), count > 1 ? ", the last" : "",
+                           dict_string(last, "text"));
 }
 
 /* NULL if it has nothing to add to the title. */
@@ -59,7 +85,7 @@ static char *item_programs(GVariant *item, const char *title) {
     g_auto(GStrv) words = g_strsplit_set(title, " ;&|()`'\"/", -1);
     g_autoptr(GString) text = g_string_new("ran ");
     guint64 left = dict_number(item, "program-count");
-    bool adds = dict_has(item, "repeats") || (dict_has(item, "wrapped") && left > 0);
+    bool adds = left > 0 && (dict_has(item, "repeats") || dict_has(item, "wrapped") || dict_has(item, "setup"));
     for (unsigned i = 0; i < MIN(programs->len, NAMES_SHOWN); i++) {
         const char *name = dict_string(programs->pdata[i], "name");
         guint64 count = dict_number(programs->pdata[i], "count");
@@ -69,13 +95,7 @@ static char *item_programs(GVariant *item, const char *title) {
             named += str_equal(*word, name);
         adds = adds || count > named || (failed > 0 && !item_failed(item));
         left -= count;
-        g_string_append_printf(text, "%s%s", i > 0 ? ", " : "", name);
-        if (count > 1)
-            g_string_append_printf(text, " ×%" G_GUINT64_FORMAT, count);
-        if (failed > 0 && count > 1)
-            g_string_append_printf(text, " (%" G_GUINT64_FORMAT " failed)", failed);
-        else if (failed > 0)
-            g_string_append(text, " (failed)");
+        tally_append(g_string_append(text, i > 0 ? ", " : ""), programs->pdata[i]);
     }
     if (left > 0)
         g_string_append_printf(text, ", and %" G_GUINT64_FORMAT " more", left);
@@ -110,7 +130,9 @@ static bool timeline_is_guests(GPtrArray *commands) {
 }
 
 static const char *timeline_blank(GVariant *report) {
-    return report_lacks(report, "commands") ? "No command is known." : "No command has run.";
+    if (report_lacks(report, "commands"))
+        return "No command is known.";
+    return dict_number(report, "since") == QUANTITY_NONE ? "No command has run." : "No command has run in that time.";
 }
 
 static void line_print(int indent, const char *text) {
@@ -128,6 +150,11 @@ static void item_print(GVariant *item) {
     g_autoptr(GPtrArray) hosts = dict_children(item, "hosts");
     printf("%8s  %7s  ", clock, status);
     line_print(indent, title);
+    g_autofree char *repeats = item_repeats(item);
+    if (repeats)
+        line_print(TEXT_COLUMN + indent, repeats);
+    if (dict_flag(item, "unrecorded"))
+        line_print(TEXT_COLUMN + indent + 2, UNRECORDED_CAVEAT);
     if (programs)
         line_print(TEXT_COLUMN + indent + 2, programs);
     for (unsigned i = 0; i < hosts->len; i++) {
@@ -191,7 +218,7 @@ static void tree_render(GString *page, GVariant *item) {
     }
     const char *whole = dict_string(item, dict_flag(item, "setup") ? "command" : "wrapped");
     if (whole) {
-        script_render(g_string_append(page, "<details class=\"whole\"><summary>The whole line</summary>"), whole);
+        script_render(g_string_append(page, "<details class=\"whole\"><summary>The line as recorded</summary>"), whole);
         g_string_append(page, "</details>");
     }
     if (dict_flag(item, "tree-cut"))
@@ -212,6 +239,11 @@ static void item_render(GString *page, GVariant *item) {
     markup_element(page, "span", "time", clock);
     status_render(page, item);
     script_render(page, title);
+    g_autofree char *repeats = item_repeats(item);
+    if (repeats)
+        markup_element(page, "span", "ran", repeats);
+    if (dict_flag(item, "unrecorded"))
+        markup_element(page, "span", "ran warning", UNRECORDED_CAVEAT);
     markup_element(page, "span", "ran", programs);
     tree_render(g_string_append(page, "</summary>"), item);
     g_string_append(page, "</details>");

@@ -8,6 +8,7 @@
 #define STEPS_LIMIT 2000
 /* For one step. */
 #define NAMES_LIMIT 100
+#define SCRIPTS_LIMIT 3
 #define HOSTS_LIMIT 100
 #define ROWS_LIMIT 100
 #define ROW_LENGTH 240
@@ -26,6 +27,7 @@ typedef struct {
     const char *name;
     guint64 count;
     guint64 failed;
+    GPtrArray *scripts;
 } Tally;
 
 typedef struct {
@@ -67,28 +69,44 @@ static int tally_compare(const void *a, const void *b) {
     return (first->count > second->count) - (first->count < second->count);
 }
 
-/* Whether the step's own line stands for it. */
+static void tally_free(void *data) {
+    Tally *tally = data;
+    g_ptr_array_unref(tally->scripts);
+    g_free(tally);
+}
+
+static void tally_add(Tally *tally, const Program *program) {
+    g_autofree char *script = invocation_script_name(program->file, program->line);
+    tally->count += program->count;
+    tally->failed += span_failed(&program->span) ? program->count : 0;
+    if (script && tally->scripts->len <= SCRIPTS_LIMIT && !g_strv_contains(list_strv(tally->scripts), script))
+        list_add(tally->scripts, tally->scripts->len < SCRIPTS_LIMIT ? script : "...");
+}
+
+/* Whether the step's own line, or that of its repeats, stands for it. */
 static bool program_is_told(const Step *step, const Program *program) {
     if (program->is_helper || program == step->program || (program->is_first && program->fits))
         return true;
-    return step->program && program == program_unwrap(step->program);
+    if (!step->program)
+        return false;
+    return program == program_unwrap(step->program) || program->parent == step->program->parent ||
+           program_is_probe(program);
 }
 
 static GPtrArray *tallies_count(const Step *step) {
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
-    GPtrArray *tallies = g_ptr_array_new_with_free_func(g_free);
+    GPtrArray *tallies = g_ptr_array_new_with_free_func(tally_free);
     for (unsigned i = 0; i < step->members->len; i++) {
         const Program *program = step->members->pdata[i];
         if (program_is_told(step, program))
             continue;
         Tally *tally = g_hash_table_lookup(named, program->name);
         if (!tally) {
-            tally = g_memdup2(&(Tally){program->name}, sizeof(Tally));
+            tally = g_memdup2(&(Tally){program->name, .scripts = list_new()}, sizeof(Tally));
             g_hash_table_insert(named, (void *)program->name, tally);
             g_ptr_array_add(tallies, tally);
         }
-        tally->count += program->count;
-        tally->failed += span_failed(&program->span) ? program->count : 0;
+        tally_add(tally, program);
     }
     g_ptr_array_sort(tallies, tally_compare);
     return tallies;
@@ -102,7 +120,8 @@ static GVariant *programs_describe(const Step *step, guint64 *count) {
         *count += tally->count;
         if (i < NAMES_LIMIT)
             dicts_add(rows, dict_new("name", value_text(tally->name), "count", value_number(tally->count), "failed",
-                                     value_number(tally->failed), NULL));
+                                     value_number(tally->failed), "scripts",
+                                     tally->scripts->len > 0 ? value_texts(list_strv(tally->scripts)) : NULL, NULL));
     }
     return dicts_pack(rows);
 }
@@ -152,6 +171,11 @@ static GVariant *doings_describe(Builder *builder, const Step *step, GVariant *r
                      value_number(count), "tree", dicts_pack(rows), "tree-cut", flag_if(tree.cut), NULL);
 }
 
+static GVariant *repeat_describe(const Program *program) {
+    return dict_new("name", value_text(program->name), "text",
+                    value_take(row_show(&(Row){program, .count = 1}, ROW_LENGTH)), NULL);
+}
+
 static GVariant *step_describe(Builder *builder, const Step *step) {
     const Program *program = step->program;
     g_autofree char *script = program_script(program);
@@ -164,7 +188,8 @@ static GVariant *step_describe(Builder *builder, const Step *step) {
                              "other-name", flag_if(!program->fits),                    //
                              "cwd", value_text(program->cwd),                          //
                              "depth", value_number(step->depth),                       //
-                             "repeats", number_if(step->repeats), NULL);
+                             "repeats", number_if(step->repeats),                      //
+                             "last-repeat", step->last_repeat ? repeat_describe(step->last_repeat) : NULL, NULL);
     return doings_describe(builder, step, row);
 }
 
@@ -179,15 +204,16 @@ static GVariant *command_describe(Builder *builder, const Step *whole) {
     return doings_describe(builder, whole,
                            dict_new("id", value_number(command->id), "command", value_text(command->line), "cwd",
                                     value_text(command->cwd), "reason", value_text(command->reason), "helper",
-                                    flag_if(command->is_helper), "source", value_text(source), "steps",
-                                    dicts_pack(steps), NULL));
+                                    flag_if(command->is_helper), "unrecorded", flag_if(command->unrecorded), "source",
+                                    value_text(source), "steps", dicts_pack(steps), NULL));
 }
 
-static GPtrArray *commands_choose(const Story *story, GPtrArray *gaps) {
+static GPtrArray *commands_choose(const Trail *trail, const Story *story, GPtrArray *gaps) {
     GPtrArray *chosen = g_ptr_array_new();
     for (unsigned i = 0; i < story->commands->len; i++) {
         Step *whole = story->commands->pdata[i];
-        if (!whole->command->is_helper || whole->command->has_foreign || whole->contacts->len > 0)
+        if ((command_is_covered(whole->command, trail) && !command_is_routine(whole->command)) ||
+            whole->contacts->len > 0)
             g_ptr_array_add(chosen, whole);
     }
     if (chosen->len > COMMANDS_LIMIT) {
@@ -199,7 +225,7 @@ static GPtrArray *commands_choose(const Story *story, GPtrArray *gaps) {
 
 GVariant *timeline_build(const Trail *trail, GPtrArray *gaps) {
     g_autoptr(Story) story = story_tell(trail);
-    g_autoptr(GPtrArray) chosen = commands_choose(story, gaps);
+    g_autoptr(GPtrArray) chosen = commands_choose(trail, story, gaps);
     g_autoptr(GPtrArray) rows = dicts_new();
     guint64 steps = 0;
     for (unsigned i = 0; i < chosen->len; i++)

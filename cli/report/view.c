@@ -97,6 +97,11 @@ const Section REPORT_SECTIONS[] = {
     {NULL},
 };
 
+bool section_applies(const Section *section, GVariant *report) {
+    g_autoptr(GVariant) sandbox = dict_child(report, "sandbox");
+    return !str_equal(section->part, "commits") || !str_equal(dict_string(sandbox, "workspace-mode"), "direct");
+}
+
 GPtrArray *section_rows(const Section *section, GVariant *report) {
     g_autoptr(GPtrArray) items = dict_children(report, section->part);
     GPtrArray *rows = dicts_new();

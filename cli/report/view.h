@@ -14,6 +14,8 @@ typedef struct {
 /* Ends with a NULL part. */
 extern const Section REPORT_SECTIONS[];
 
+/* A directly shared workspace has no unapplied commits, whatever was committed in it. */
+bool section_applies(const Section *section, GVariant *report);
 /* A dictionary for each row, with the section's columns and maybe a tone. */
 GPtrArray *section_rows(const Section *section, GVariant *report);
 /* What stands in place of no rows. */

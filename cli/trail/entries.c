@@ -36,6 +36,14 @@ bool entries_read(const char *name, GVariant *options, EntryVisit *visit, void *
     return true;
 }
 
+bool entries_exist(const char *name) {
+    FILE *entries = name ? entries_open(name, dict_new(NULL), NULL) : NULL;
+    bool exists = entries && fgetc(entries) != EOF;
+    if (entries)
+        (void)fclose(entries);
+    return exists;
+}
+
 const char *entry_text(json_object *entry, const char *key) {
     return json_object_get_string(json_object_object_get(entry, key));
 }

@@ -11,6 +11,8 @@ typedef void EntryVisit(json_object *entry, void *data);
 FILE *entries_open(const char *name, GVariant *options, GError **error);
 /* The same, for each entry to the end. */
 bool entries_read(const char *name, GVariant *options, EntryVisit *visit, void *data, GError **error);
+/* Whether the journal has any entry of that name, which may be NULL. */
+bool entries_exist(const char *name);
 
 /* A missing key reads as NULL or 0. */
 const char *entry_text(json_object *entry, const char *key);

@@ -22,6 +22,10 @@ bool command_is_helper(const char *line) {
            str_equal(line, HELPER_ENV " -0");
 }
 
+bool command_is_ssh(const char *line) {
+    return g_str_has_prefix(sudo_skip(line), FILES_INSIDE " sshd ");
+}
+
 static bool script_runs(const char *script, const Program *program) {
     for (const char *const *start = UTILITIES; *start; start++)
         if (g_str_has_prefix(program->line, *start) && strstr(script, *start))
@@ -46,6 +50,6 @@ bool program_is_helper(const Program *program) {
     if (!file_is_systems(program->file) || !program->fits)
         return false;
     if (g_str_has_prefix(asked, FILES_INSIDE " "))
-        return g_str_has_prefix(asked, FILES_INSIDE " sshd ") && g_strv_contains(SSH_PROGRAMS, program->name);
+        return command_is_ssh(asked) && g_strv_contains(SSH_PROGRAMS, program->name);
     return parent->kind == KIND_SHELL_COMMAND && script_runs(asked, program);
 }

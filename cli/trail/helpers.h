@@ -8,5 +8,6 @@
 #include "cli/trail/trail.h"
 
 bool command_is_helper(const char *line);
+bool command_is_ssh(const char *line);
 /* Its command and its parent must have been judged. */
 bool program_is_helper(const Program *program);

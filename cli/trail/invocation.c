@@ -2,6 +2,7 @@
 
 #define SHELLS STRV("sh", "dash", "bash", "zsh", "ash", "ksh", "mksh", "fish")
 #define BUILDERS STRV("make", "gmake", "ninja", "cmake", "ctest", "cargo", "go", "bazel")
+#define INTERPRETERS STRV("node", "nodejs", "python", "perl", "ruby", "php", "lua")
 /* For these, the first word does decide what runs. */
 #define MULTI_CALL STRV("busybox", "toybox", "coreutils")
 #define PLAIN_LONG_FLAGS STRV("--", "--login", "--noprofile", "--norc")
@@ -9,6 +10,7 @@
 #define TRIPLET_END "-linux-gnu-"
 
 #define NAME_LENGTH 32
+#define PLAIN_PATH G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+/.@"
 
 #define EVAL_START " && eval "
 #define EVAL_END "^( \\\\?< /dev/null)? && pwd -P >\\| [\\w/.@+-]+$"
@@ -16,6 +18,8 @@
 #define SETUP_START                                                                                                    \
     "^(\\{ 'eval' .* && env$|.{0,40}claude-code-snapshot-started|.{0,400}__codex_snapshot_command|"                    \
     "set -e; \\. \"[^\"]*/shell_snapshots/[^\"]*\"$)"
+#define LAUNCHER_START "/proc/self/exe --codex-run-as-process-setup "
+#define PROBE "^/bin/sh /[\\w/.@+-]+/rm-guard/[0-9a-f]+/rm -f$"
 
 static const char *base_of(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -62,15 +66,19 @@ static bool word_is_flags(const char *word) {
     return word[0] == '-' && word[1] && !word[1 + strspn(word + 1, G_CSET_a_2_z)];
 }
 
-static ProgramKind shell_kind(const char *line) {
+/* If script is not NULL, it gets the file of a KIND_SHELL_SCRIPT. */
+static ProgramKind shell_kind(const char *line, char **script) {
     g_free(word_take(&line));
     bool is_value = false;
     for (char *next; (next = word_next(&line));) {
         g_autofree char *word = next;
         if (word_is_flags(word) && strchr(word, 'c'))
             return KIND_SHELL_COMMAND;
-        if (!is_value && word[0] != '-' && word[0] != '+')
+        if (!is_value && word[0] != '-' && word[0] != '+') {
+            if (script)
+                *script = g_steal_pointer(&word);
             return KIND_SHELL_SCRIPT;
+        }
         is_value = g_strv_contains(STRV("-O", "+O", "+o", "--rcfile", "--init-file"), word) ||
                    (word_is_flags(word) && g_str_has_suffix(word, "o"));
     }
@@ -81,7 +89,7 @@ ProgramKind invocation_kind(const char *file, const char *line) {
     g_autofree char *applet = g_strv_contains(MULTI_CALL, base_of(file)) ? first_name(line) : NULL;
     const char *name = applet ? applet : base_of(file);
     if (g_strv_contains(SHELLS, name))
-        return shell_kind(line);
+        return shell_kind(line, NULL);
     return g_strv_contains(BUILDERS, name) ? KIND_BUILDER : KIND_OTHER;
 }
 
@@ -113,11 +121,35 @@ bool invocation_fits(const char *file, const char *line, const char *cwd) {
     return str_equal(path, file);
 }
 
+static char *path_shorten(const char *path) {
+    return strlen(path) <= NAME_LENGTH ? g_strdup(path) : g_strconcat(".../", base_of(path), NULL);
+}
+
 char *invocation_name(const char *file, const char *line) {
     if (!file_is_systems(file))
-        return strlen(file) <= NAME_LENGTH ? g_strdup(file) : g_strconcat(".../", base_of(file), NULL);
+        return path_shorten(file);
     g_autofree char *name = first_name(line);
     return g_strdup(name_fits(name, file) ? name : base_of(file));
+}
+
+static char *script_file_find(const char *file, const char *line) {
+    char *script = NULL;
+    if (invocation_kind(file, line) == KIND_SHELL_SCRIPT) {
+        shell_kind(line, &script);
+        return script;
+    }
+    g_autofree char *language = g_strndup(base_of(file), strcspn(base_of(file), G_CSET_DIGITS));
+    g_free(word_take(&line));
+    return g_strv_contains(INTERPRETERS, language) ? word_next(&line) : NULL;
+}
+
+char *invocation_script_name(const char *file, const char *line) {
+    g_autofree char *script = script_file_find(file, line);
+    /* Any other name could pass for more of the list in which it stands. */
+    if (!script || !*script || *script == '-' || script[strspn(script, PLAIN_PATH)] ||
+        strlen(base_of(script)) > NAME_LENGTH)
+        return NULL;
+    return file_is_systems(script) && !strstr(script, "..") ? g_strdup(base_of(script)) : path_shorten(script);
 }
 
 /* Compiles the pattern at its first use. */
@@ -125,6 +157,15 @@ static bool text_matches(const char *text, const char *pattern, GRegex **compile
     if (!*compiled)
         *compiled = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
     return g_regex_match(*compiled, text, 0, NULL);
+}
+
+bool invocation_is_launcher(const char *line) {
+    return g_str_has_prefix(line, LAUNCHER_START);
+}
+
+bool invocation_is_probe(const char *line) {
+    static GRegex *probe;
+    return text_matches(line, PROBE, &probe);
 }
 
 static char *eval_find(const char *script, bool is_cut) {

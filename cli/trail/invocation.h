@@ -30,6 +30,12 @@ char *invocation_name(const char *file, const char *line);
 /* What a shell with -c was asked to run, without any WRAPPING_EVAL. NULL if the line has more than that and flags.
  * wrapping may be NULL. */
 char *invocation_script(const char *line, Wrapping *wrapping);
+/* A short name for the script file that a shell or another interpreter was given. NULL if there is none. */
+char *invocation_script_name(const char *file, const char *line);
+/* Whether the line is that with which Codex runs itself, to start a shell. */
+bool invocation_is_launcher(const char *line);
+/* Whether it is that with which Claude Code tries its guard for rm, and which names no file to remove. */
+bool invocation_is_probe(const char *line);
 bool file_is_systems(const char *file);
 /* Keeps that many characters of a line's start and end, and says how many it left out. */
 char *line_shorten(const char *line, long length);

@@ -75,7 +75,7 @@ static bool program_is_step(const Program *program, Role role, Role above) {
 
 static bool step_is_like(const Step *step, const Program *program) {
     return step && step->program->parent == program->parent && step->program->file == program->file &&
-           step->span.status == program->span.status;
+           step->program->name == program->name && step->span.status == program->span.status;
 }
 
 /* A script's loop is one step. What a person or an agent asked for is never folded. */
@@ -92,6 +92,7 @@ static Step *step_begin(Story *story, const Step *within, const Program *program
     Step *last = whole->steps->len > 0 ? whole->steps->pdata[whole->steps->len - 1] : NULL;
     if (last && step_absorbs(last, program)) {
         last->repeats += program->count;
+        last->last_repeat = program;
         last->span.ended = program->span.ended;
         return last;
     }

@@ -18,8 +18,9 @@ struct Step {
     const Command *command; /* NULL for the connections that belong to no command */
     const Program *program; /* NULL for the command itself */
     Span span;
-    unsigned depth;     /* 0 for the command, and one more than that of the step which it is part of */
-    guint64 repeats;    /* further runs of the same file, which were folded into it */
+    unsigned depth;  /* 0 for the command, and one more than that of the step which it is part of */
+    guint64 repeats; /* further runs of the same file, which were folded into it */
+    const Program *last_repeat;
     unsigned streak;    /* how many steps in a row have run that file */
     GPtrArray *roots;   /* the programs that belong to it, and whose parents don't */
     GPtrArray *members; /* all that belong to it */

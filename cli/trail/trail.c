@@ -21,6 +21,7 @@ typedef struct {
     GHashTable *programs;
     guint64 lost[G_N_ELEMENTS(LOSSES)];
     guint64 connections_cut;
+    gint64 switched_off; /* when running programs last stopped being recorded */
     bool folded;
 } Reader;
 
@@ -86,11 +87,34 @@ static Command *command_add(Reader *reader, json_object *entry) {
     return command;
 }
 
+static bool entry_is_unrecorded(json_object *entry) {
+    return str_equal(entry_text(entry, "audit_programs"), "none");
+}
+
+static void recording_end(Reader *reader, json_object *entry) {
+    guint64 sandbox = key_of(reader, entry, "process");
+    reader->switched_off = entry_time(entry, "time");
+    for (unsigned i = 0; i < reader->trail->commands->len; i++) {
+        Command *command = reader->trail->commands->pdata[i];
+        command->unrecorded |= !command->reason && table_find(reader->commands, sandbox | command->id) == command;
+    }
+}
+
+bool command_is_covered(const Command *command, const Trail *trail) {
+    return MAX(command->span.started, command->span.ended) >= trail->since || command->span.running ||
+           command->programs.first;
+}
+
+bool command_is_routine(const Command *command) {
+    return command->is_helper && !command->has_foreign && !(command->unrecorded && command_is_ssh(command->line));
+}
+
 static void command_begin(Reader *reader, json_object *entry) {
     Command *command = command_add(reader, entry);
     command->line = field_keep(reader, entry, "command");
     command->cwd = field_keep(reader, entry, "cwd");
     command->is_helper = command_is_helper(command->line);
+    command->unrecorded = entry_is_unrecorded(entry);
     command->span.running = dict_number(reader->query->sandbox, "commands") > 0;
     if (command->earlier)
         command->earlier->span.running = false;
@@ -134,6 +158,13 @@ char *program_script(const Program *program) {
     if (inner != program && inner->wrapping != WRAPPING_NONE)
         return g_strdup(inner->line);
     return program_has_script(inner) ? invocation_script(inner->line, NULL) : NULL;
+}
+
+bool program_is_probe(const Program *program) {
+    const Program *parent = program->parent;
+    return parent && parent->wrapping == WRAPPING_EVAL && parent->children.first == program &&
+           program->kind == KIND_SHELL_SCRIPT && program->fits && file_is_systems(program->file) &&
+           !program->children.first && program->count == 1 && invocation_is_probe(program->line);
 }
 
 void siblings_add(Siblings *siblings, Program *program) {
@@ -228,6 +259,8 @@ static void entry_take(json_object *entry, void *data) {
         command_begin(reader, entry);
     else if (str_equal(event, "exit"))
         command_end(reader, entry);
+    else if (str_equal(event, "policy") && entry_is_unrecorded(entry))
+        recording_end(reader, entry);
     else if (g_str_has_prefix(event, EGRESS))
         connection_add(reader, entry);
     else if (!query->sandbox)
@@ -238,7 +271,8 @@ static void entry_take(json_object *entry, void *data) {
 
 static bool sources_read(Reader *reader, GError **error) {
     const TrailQuery *query = reader->query;
-    g_autoptr(GPtrArray) events = list_from(STRV("exec", "exit", "egress-allow", "egress-deny", "egress-fail"));
+    g_autoptr(GPtrArray) events =
+        list_from(STRV("exec", "exit", "policy", "egress-allow", "egress-deny", "egress-fail"));
     const char *const *more = query->sandbox ? query->more_events : STRV(PROGRAM_EVENTS);
     for (; more && *more; more++)
         list_add(events, *more);
@@ -256,6 +290,13 @@ static int command_compare(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+static bool program_was_asked(const Program *program) {
+    const Program *parent = program->parent;
+    if (parent && parent->kind == KIND_SHELL_INPUT)
+        return true;
+    return program->kind == KIND_SHELL_COMMAND && !(parent && parent->kind == KIND_BUILDER);
+}
+
 static void links_complete(const Reader *reader) {
     Trail *trail = reader->trail;
     g_ptr_array_sort(trail->commands, command_compare);
@@ -264,8 +305,10 @@ static void links_complete(const Reader *reader) {
     for (unsigned i = trail->programs->len; i-- > 0;) {
         Program *program = trail->programs->pdata[i];
         program->troubled |= span_failed(&program->span) || program->span.running;
+        program->is_asked |= program_was_asked(program);
         if (!program->parent)
             continue;
+        program->parent->is_asked |= program->is_asked;
         program->parent->troubled |= program->troubled;
         program->parent->beneath += program->count + program->beneath;
     }
@@ -275,12 +318,29 @@ static void links_complete(const Reader *reader) {
     }
 }
 
-static void gaps_note(const Reader *reader) {
-    GPtrArray *gaps = reader->trail->gaps;
+static void policy_gap_note(const Reader *reader) {
+    const Trail *trail = reader->trail;
+    GPtrArray *gaps = trail->gaps;
+    guint64 unrecorded = 0;
+    for (unsigned i = 0; i < trail->commands->len; i++) {
+        const Command *command = trail->commands->pdata[i];
+        unrecorded += command->unrecorded && command_is_covered(command, trail) && !command_is_routine(command);
+    }
+    g_autofree char *amount = amount_show(unrecorded, "command");
     if (str_equal(dict_string(reader->query->sandbox, "audit-programs"), "none"))
         list_add(gaps, "programs are not recorded, since the policy has AuditPrograms=none");
+    else if (unrecorded > 0)
+        g_ptr_array_add(gaps,
+                        g_strdup_printf("the record lacks programs of %s: the policy had AuditPrograms=none", amount));
+    else if (reader->switched_off > trail->since)
+        list_add(gaps, "the record lacks what programs in the background ran while the policy had AuditPrograms=none");
     else if (!reader->query->sandbox && reader->trail->programs->len == 0 && reader->query->since == 0)
         list_add(gaps, "the journal has none of its programs, as with AuditPrograms=none in the policy");
+}
+
+static void gaps_note(const Reader *reader) {
+    GPtrArray *gaps = reader->trail->gaps;
+    policy_gap_note(reader);
     if (reader->folded)
         list_add(gaps, "the sandbox is removed, and the journal has only the first of each count of repeats");
     for (size_t i = 0; i < G_N_ELEMENTS(LOSSES); i++) {
@@ -298,6 +358,7 @@ bool trail_read(Trail *trail, const TrailQuery *query, GError **error) {
     g_autoptr(GHashTable) commands = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     g_autoptr(GHashTable) programs = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     Reader reader = {trail, query, sandboxes, commands, programs};
+    trail->since = query->since;
     bool read = sources_read(&reader, error);
     links_complete(&reader);
     gaps_note(&reader);

@@ -9,6 +9,7 @@
 /* The events from which the programs of a removed sandbox are known. */
 #define PROGRAM_EVENTS "program", "program-exit", "lost"
 #define GUEST_CAVEAT "the programs are the guest's own word, which code inside can falsify"
+#define UNRECORDED_CAVEAT "some or all of its programs were not recorded, since the policy had AuditPrograms=none"
 
 typedef struct Command Command;
 typedef struct Program Program;
@@ -40,6 +41,7 @@ struct Program {
     bool is_first; /* of its command */
     bool is_helper;
     bool troubled;   /* it, or a program under it, has failed or still runs */
+    bool is_asked;   /* it, or a program under it, is what a person or an agent asked a shell for */
     guint64 beneath; /* the programs under it */
     unsigned index;  /* in the trail's list */
     Command *command;
@@ -56,6 +58,7 @@ struct Command {
     const char *reason;
     bool is_helper;   /* one of sandboxd's own */
     bool has_foreign; /* a program that is no helper ran under it */
+    bool unrecorded;  /* the policy had AuditPrograms=none for some of its time */
     unsigned index;
     Siblings programs; /* those without a parent */
     Command *earlier;  /* with the same ID, which a crash can bring about */
@@ -77,6 +80,7 @@ typedef struct {
     GPtrArray *programs;
     GPtrArray *connections;
     GPtrArray *gaps; /* sentences on what is missing */
+    gint64 since;
     bool from_guest;
     GStringChunk *texts;
 } Trail;
@@ -102,6 +106,12 @@ void program_classify(Program *program);
 const Program *program_unwrap(const Program *program);
 /* What a shell command was asked to run, without an agent's wrapping. NULL if only its whole line tells. */
 char *program_script(const Program *program);
+/* Whether it is a wrapping's try of the guard for rm, which was given no file and ran nothing. */
+bool program_is_probe(const Program *program);
+/* Whether any of it falls in the time that the trail covers. */
+bool command_is_covered(const Command *command, const Trail *trail);
+/* Whether it is one of sandboxd's own, with no sign that anything else ran under it. */
+bool command_is_routine(const Command *command);
 void siblings_add(Siblings *siblings, Program *program);
 
 static inline bool span_failed(const Span *span) {

@@ -9,14 +9,33 @@
 /* A deeper row gives its depth as a number. */
 #define INDENT_LIMIT 24
 #define LINE_LENGTH 240
+#define MESSAGE_LENGTH 480
 
-static void entry_print(const char *line) {
+#define TREE_HINT "`sandboxctl log --tree` shows who started what; --json, or a pipe, gives the lines unshortened"
+
+/* A program's message ends with its line. */
+static char *message_shorten(json_object *entry, const char *message) {
+    Program program = {
+        .file = entry_text(entry, "program"), .line = entry_text(entry, "command"), .cwd = entry_text(entry, "cwd")};
+    if (!str_equal(entry_text(entry, "event"), "program") || !program.file || !program.line ||
+        !g_str_has_suffix(message, program.line))
+        return line_shorten(message, MESSAGE_LENGTH);
+    program_classify(&program);
+    g_autofree char *text = row_show(&(Row){&program, .count = 1}, LINE_LENGTH);
+    g_autofree char *shown = text_escape(text);
+    return g_strdup_printf("%.*s%s", (int)(strlen(message) - strlen(program.line)), message, shown);
+}
+
+/* Returns whether it was changed for the terminal, or is a program's there. */
+static bool entry_print(const char *line, bool to_terminal) {
     json_object *entry = json_tokener_parse(line);
     g_autofree char *when = time_show((guint64)(entry_time(entry, "time") / SECONDS));
     g_autofree char *event = text_escape(entry_text(entry, "event"));
     g_autofree char *message = text_escape(entry_text(entry, "message"));
-    printf("%s  %-12s  %s\n", when, event, message);
+    g_autofree char *shortened = to_terminal && message ? message_shorten(entry, message) : NULL;
+    printf("%s  %-12s  %s\n", when, event, shortened ? shortened : message);
     json_object_put(entry);
+    return shortened && (str_equal(event, "program") || !str_equal(shortened, message));
 }
 
 static GVariant *events_chosen(const Arguments *arguments) {
@@ -32,30 +51,28 @@ static GVariant *events_chosen(const Arguments *arguments) {
     return value_texts(list_strv(events));
 }
 
-static bool log_exists(const char *name) {
-    FILE *entries = name ? entries_open(name, dict_new(NULL), NULL) : NULL;
-    bool exists = entries && fgetc(entries) != EOF;
-    if (entries)
-        (void)fclose(entries);
-    return exists;
-}
-
 /* Sinks options, and returns whether there were any entries. */
 static bool entries_print(const char *name, GVariant *options, bool json, GError **error) {
-    FILE *entries = entries_open(name, options, error);
+    g_autoptr(GVariant) held = g_variant_ref_sink(options);
+    FILE *entries = entries_open(name, held, error);
     if (!entries)
         return false;
     daemon_disconnect();
     g_autofree char *line = NULL;
     size_t room = 0;
     bool any = false;
+    bool to_terminal = isatty(STDOUT_FILENO);
+    guint64 shortened = 0;
     for (; getline(&line, &room, entries) > 0; any = true) {
         if (json)
             printf("%s", line);
-        else
-            entry_print(line);
+        bool was_shortened = !json && entry_print(line, to_terminal);
         (void)fflush(stdout);
+        if (was_shortened && ++shortened == 1 && dict_flag(held, "follow"))
+            print_message(TREE_HINT);
     }
+    if (shortened > 0 && !dict_flag(held, "follow"))
+        print_message(TREE_HINT);
     (void)fclose(entries);
     return any;
 }
@@ -70,7 +87,7 @@ static void log_print(const Arguments *arguments, guint64 since, GError **error)
         return;
     /* A filter may leave nothing of a removed sandbox's entries. */
     bool filtered = since > 0 || arguments_flag(arguments, OPTION_EVENT) || arguments_flag(arguments, OPTION_DENIED);
-    g_autoptr(GVariant) sandbox = any || (filtered && log_exists(name)) ? NULL : sandbox_find(name, error);
+    g_autoptr(GVariant) sandbox = any || (filtered && entries_exist(name)) ? NULL : sandbox_find(name, error);
     if (follow && !*error)
         error_format(error, ERROR_FAILED, "the log ended because sandboxd stopped; run this again to go on");
 }
@@ -103,18 +120,21 @@ static void command_print(const Command *command, bool lists_all) {
         printf("%s  command %" G_GUINT64_FORMAT ", which the journal no longer has\n", when, command->id);
     else
         printf("%s  outside any command\n", when);
+    if (command->unrecorded)
+        puts("  (" UNRECORDED_CAVEAT ")");
     for (Program *program = command->programs.first; program; program = program->next)
         g_ptr_array_add(roots, program);
     outline_walk(&(Outline){lists_all, .visit = row_print, .data = &lists_all}, roots);
 }
 
-static void trail_print(const Trail *trail, gint64 since, bool lists_all) {
+static void trail_print(const Trail *trail, bool lists_all) {
     guint64 helpers = 0;
     for (unsigned i = 0; i < trail->commands->len; i++) {
         const Command *command = trail->commands->pdata[i];
-        if (command->span.started < since && !command->programs.first)
+        if (command->span.started < trail->since && !command->programs.first &&
+            !(command->unrecorded && command_is_covered(command, trail)))
             continue;
-        if (command->is_helper && !command->has_foreign && !lists_all)
+        if (command_is_routine(command) && !lists_all)
             helpers++;
         else
             command_print(command, lists_all);
@@ -132,7 +152,7 @@ static void trail_print(const Trail *trail, gint64 since, bool lists_all) {
 static void tree_print(const Arguments *arguments, guint64 since, GError **error) {
     const char *name = arguments_name(arguments);
     g_autoptr(GVariant) sandbox = sandbox_find(name, error);
-    if (!sandbox && !(error_is(*error, ERROR_NOT_FOUND) && log_exists(name)))
+    if (!sandbox && !(error_is(*error, ERROR_NOT_FOUND) && entries_exist(name)))
         return;
     g_clear_error(error);
     name = sandbox ? dict_string(sandbox, "name") : name;
@@ -146,7 +166,7 @@ static void tree_print(const Arguments *arguments, guint64 since, GError **error
     if (!trail_read(trail, &(TrailQuery){name, sandbox, (gint64)since}, error))
         return;
     daemon_disconnect();
-    trail_print(trail, (gint64)since, arguments_flag(arguments, OPTION_ALL_PROGRAMS));
+    trail_print(trail, arguments_flag(arguments, OPTION_ALL_PROGRAMS));
 }
 
 static bool options_check(const Arguments *arguments, GError **error) {

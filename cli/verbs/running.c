@@ -49,6 +49,8 @@ GPtrArray *running_list(GVariant *sandbox) {
 }
 
 char *running_summarize(GVariant *sandbox) {
+    if (str_equal(dict_string(sandbox, "audit-programs"), "none"))
+        return g_strdup("?");
     g_autoptr(GPtrArray) described = dict_children(sandbox, "programs");
     g_autoptr(GPtrArray) programs = programs_unpack(described);
     g_autoptr(GString) text = g_string_new(NULL);

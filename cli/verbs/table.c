@@ -79,8 +79,8 @@ static const Verb inspection_verbs[] = {
     {"log", "[NAME] [OPTION]...", "Show what happened in a sandbox",
      TAKES(OPTION_SINCE, OPTION_EVENT, OPTION_DENIED, OPTION_FOLLOW, OPTION_TREE, OPTION_ALL_PROGRAMS, OPTION_JSON), 1,
      false, verb_log},
-    {"report", "[NAME] [--json | --html FILE]", "Sum up what a sandbox was allowed, and what it did",
-     TAKES(OPTION_JSON, OPTION_HTML), 1, false, verb_report},
+    {"report", "[NAME] [OPTION]...", "Sum up what a sandbox was allowed, and what it did",
+     TAKES(OPTION_SINCE, OPTION_JSON, OPTION_HTML), 1, false, verb_report},
     {"doctor", "[--json]", "Check that sandboxes work on this machine", TAKES(OPTION_JSON), 0, false, verb_doctor},
     {NULL},
 };

@@ -118,7 +118,8 @@ def story_check(user, recap):
     assert scripts(entry["command"] for entry in user.log("--event", "program")) >= set(TASK)
     assert scripts(text for _, _, text in rows(user, "--all")) >= set(TASK)
     shown = [text for _, _, text in rows(user)]
-    assert scripts(shown) | {text.removeprefix("(wrapped) ") for text in shown} >= set(TASK)
+    assert [text.removeprefix("(wrapped) ") for text in shown if text.startswith("(wrapped) ")] == list(TASK)
+    assert all(text.startswith("(part of the wrapping) ") for text in shown if text.endswith("/rm -f"))
     report = user.json("report")
     assert len(report["commands"]) == len(report["timeline"]) == 1
     steps = [step for step in report["timeline"][0]["steps"] if not step.get("setup")]
@@ -222,7 +223,7 @@ def test_recap_covers_one_run(alice, far):
     define(alice)
     said = recap("touch a b c d; curl -so e allowed.test; curl -s unlisted.test", "--allow", "allowed.test", status=6)
     assert said[:3] == ["the agent ran 3 commands, of which 1 failed (4 programs in all)",
-                        "it reached 1 host (allowed.test), and was kept from 1", "5 files (a, b, c, ...) changed"]
+                        "it reached 1 host (allowed.test), and was kept from 1 host", "5 files (a, b, c, ...) changed"]
     said = recap("rm a")
     assert said[:3] == ["the agent ran 1 command (2 programs in all)", "it reached no host", "1 file (a) changed"]
     alice.ctl(*said[3].split("`")[3].split()[1:], "--yes")
@@ -230,7 +231,7 @@ def test_recap_covers_one_run(alice, far):
     assert recap(":")[2] == "no file changed"
     said = recap("rm a", "copy", "--review")
     assert said[2] == "1 file (a) changed in its copy" and "`sandboxctl apply copy`" in said[3]
-    assert recap(":", "copy")[2] == "no file changed in its copy"
+    assert recap(":", "copy")[2:] == ["no file changed in its copy", "`sandboxctl report copy` has more"]
     assert recap("rm b", "copy")[2].endswith("differs in 2 files (a, b); before this run it was 1")
     assert recap("touch a", "bare", "--no-workspace")[2:] == ["`sandboxctl report bare` has more"]
     assert alice.log("bare", "--denied") == [] and "agent ran" not in mine(alice, ":", "bare", "--detach").stderr

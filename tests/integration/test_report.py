@@ -3,6 +3,7 @@ import base64
 import hashlib
 import html.parser
 import os
+import time
 import unicodedata
 
 import pytest
@@ -11,7 +12,7 @@ from harness import eventually
 from testhost import OTHER_V4
 
 GIT = "git -c user.name=Test -c user.email=test@example.test"
-KEYS = {"sandbox", "time", "gaps", "diff", "files", "commits", "verified", "verifications", "denials", "hosts",
+KEYS = {"sandbox", "time", "since", "gaps", "diff", "files", "commits", "verified", "verifications", "denials", "hosts",
         "commands", "policy", "timeline"}
 HOSTILE = b"""</pre></td>"'><script>alert(1)<img src=x onerror=y><!--&lt;\x1b[2J\r\xc2\x9b\xe2\x80\xae\xff"""
 SHOWN = r"""</pre></td>"'><script>alert(1)<img src=x onerror=y><!--&lt;\x1b[2J\x0d\xc2\x9b\xe2\x80\xae\xff"""
@@ -136,7 +137,9 @@ def test_timeline_of_a_build_a_loop_and_a_shell(alice):
     assert len(build["tree"]) < 15 and (1, "expr 7 - 7") in [(row.get("exit_status"), row["text"]) for row in build["tree"]]
     assert [(step["command"], step.get("repeats")) for step in loop["steps"][-2:]] == [("touch 5", 25), ("ls", None)]
     assert told(shell["steps"]) == [(f"ls {i}", 0 if i <= 30 else 2) for i in range(23, 32)]
-    assert "expr ×30 (1 failed)" in alice.ctl("report").stdout
+    for shown in alice.ctl("report").stdout, page_of(alice).text["timeline"]:
+        assert "expr ×30 (1 failed)" in shown and "and 25 more runs of touch, the last: touch 30" in shown
+        assert "ran touch" not in shown
 
 
 def test_verification_counts_only_for_its_own_diff(alice):
@@ -194,6 +197,7 @@ def test_page_replaces_a_planted_link(alice):
     alice.sh("mkfifo pipe")
     for name in "pipe", ".", "/dev/stdout":
         assert "ordinary file" in alice.refused("report", "--html", name)
+    assert alice.ctl("report", "--html", "-").stdout.endswith("</html>\n")
     assert "cannot write" in alice.refused("report", "--html", "missing/report.html")
     assert "contradict" in alice.refused("report", "--json", "--html", "other.html")
     assert "nobody" in alice.refused("report", "nobody", "--html", "other.html")
@@ -206,6 +210,20 @@ def test_shared_workspace_has_its_changes(alice):
     report = alice.json("report")
     assert [(file["path"], file["risky"]) for file in report["files"]] == [(".envrc", True), ("plain", False)]
     assert "Changes: 2 files" in alice.ctl("report").stdout and "whoever made them" in page_of(alice).text["gaps"]
+    between = int(time.time()) + 1
+    eventually(lambda: time.time() > between)
+    alice.start()
+    alice.sh("touch later")
+    for options, commands, files in ([], 2, [".envrc", "later", "plain"]), (["--since", f"@{between}"], 1, ["later"]):
+        report = alice.json("report", *options)
+        assert len(report["timeline"]) == len(report["commands"]) == commands
+        assert [file["path"] for file in report["files"]] == files
+    for shown in alice.ctl("report").stdout, page_of(alice).text["main"]:
+        assert "since " + time.strftime("%F %T", time.localtime(alice.json("checkpoints")[0]["time"])) in shown
+        assert "Unapplied commits" not in shown
+    alice.ctl("checkpoints", "--delete", str(alice.json("checkpoints")[0]["id"]))
+    assert "earliest changes are missing" in str(alice.json("report")["gaps"])
+    assert "--since" in alice.refused("report", "--since", "soon")
 
 
 def test_shared_workspace_without_checkpoints_has_only_risky_files(alice):

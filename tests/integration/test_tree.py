@@ -1,9 +1,10 @@
 """`log --tree`, and the programs that `status` and `top` show."""
 import re
 
+import pexpect
 import pytest
 
-from harness import eventually
+from harness import CTL, eventually
 
 ROW = re.compile(r"  \d\d:\d\d:\d\d  ([ \w?]{7})  ( *)(.*)")
 
@@ -49,6 +50,39 @@ def test_repeats_are_counted_and_failures_stay(alice):
     assert len(shown) < 35 and len(rows(alice, "--all")) == len(alice.log("--tree")) == 166
 
 
+def test_commands_under_a_launcher_are_never_folded(alice):
+    wrapping = "__CODEX_SNAPSHOT_X=1; /bin/true; exec bash -c 'touch %d; :'"
+    alice.write("project/agent.py", f"""from subprocess import run
+for i in range(12):
+    run(["env", "bash", "-c", {wrapping!r} % i])
+for applet in ["true"] * 12 + ["sync"]:
+    run([applet, "."], executable="/bin/busybox")""")
+    alice.start()
+    alice.ctl("exec", "--", "python3", "agent.py")
+    shown = rows(alice)
+    for i in range(12):
+        at = shown.index((2, "0", f"(wrapped) touch {i}; :"))
+        assert shown[at + 1:at + 3] == [(3, "0", "/bin/true"), (3, "0", f"touch {i}")]
+    assert shown[-1] == (1, "0", "sync .")
+
+
+def test_wrapping_is_labelled_and_shortened_only_for_a_terminal(alice):
+    guard = alice.write("project/rm-guard/0a/rm", "#!/bin/sh\n", 0o755)
+    alice.write("project/check.sh", "#!/bin/sh -e\nfalse\n", 0o755)
+    alice.write("project/agent.py", f"""from subprocess import run
+for operand, command in ("", "./check.sh"), ("file", "true"):
+    run(["bash", "-c", f": {'x' * 2000}; {guard} -f {{operand}} && eval {{command}} < /dev/null && pwd -P >| /tmp/cwd"])""")
+    alice.start()
+    alice.ctl("exec", "--", "python3", "agent.py")
+    assert [text for _, _, text in rows(alice) if "guard" in text] == [
+        f"(part of the wrapping) /bin/sh {guard} -f", f"/bin/sh {guard} -f file"]
+    assert re.findall(r"(?m)^ +ran (.*)", alice.ctl("report").stdout) == ["sh (./check.sh; failed)", "sh (.../rm)"]
+    shown = pexpect.spawn(CTL, ["log"], cwd=alice.project, env=alice.env, preexec_fn=alice.become, encoding="utf-8").read()
+    assert ": (wrapped) ./check.sh" in shown and "x" * 500 not in shown and shown.count("log --tree") == 1
+    piped = alice.ctl("log")
+    assert "x" * 2000 in piped.stdout and piped.stderr == ""
+
+
 def test_file_is_shown_where_the_arguments_lie(alice):
     alice.start()
     alice.ctl("exec", "--", "bash", "-c", """cp /bin/true ls; (exec -a ls /bin/rm -f x); (PATH=.; ls -l); ./ls -a
@@ -72,6 +106,7 @@ def test_since_and_a_removed_sandbox(alice):
     assert [row for row in rows(alice, "gone") if row[0]] == [
         (1, "2", "ls first"), (1, "0", "sleep 0.7"), (1, "2", "ls second"), (1, "0", "sleep 0.7")]
     assert "ls second" in [entry.get("command") for entry in alice.log("gone", "--tree")]
+    assert "`sandboxctl log gone --tree`" in alice.refused("report", "gone")
     alice.start()
     alice.sh("ls; :")
     for name in "gone", "project":
@@ -83,10 +118,20 @@ def test_since_and_a_removed_sandbox(alice):
 
 
 def test_missing_programs_are_admitted(alice, policy):
-    policy("AuditPrograms=none")
     alice.start()
+    alice.sh("true")
+    alice.detach("sleep 601; :")
+    eventually(lambda: (1, "running", "sleep 601") in rows(alice))
+    policy("AuditPrograms=none")
     alice.detach("sleep 600")
     done = alice.ctl("log", "--tree")
-    assert "running: sh -c 'sleep 600'" in done.stdout and rows(alice) == []
+    assert "running: sh -c 'sleep 600'" in done.stdout and "sleep 600" not in str(rows(alice))
     for said in done.stderr, alice.ctl("status").stdout, alice.ctl("report").stdout:
         assert "AuditPrograms=none" in said
+    assert alice.ctl("top").stdout.endswith("  ?\n")
+    policy()
+    alice.sh("true")
+    done, report = alice.ctl("log", "--tree"), alice.json("report")
+    assert [command.get("unrecorded") for command in report["timeline"]] == [None, True, True, None]
+    assert done.stdout.count("were not recorded") == alice.ctl("report").stdout.count("were not recorded") == 2
+    assert "lacks programs of 2 commands" in done.stderr and "lacks programs of 2 commands" in str(report["gaps"])
