@@ -215,7 +215,7 @@ def test_real_opencode_works_with_its_other_providers(alice, far, kind, secret):
     task_check(alice, model)
 
 
-def test_recap_covers_one_run(alice, far):
+def test_recap_covers_one_run(alice, far, policy):
     def recap(script, *argv, **options):
         done = mine(alice, script, *argv, **options)
         assert done.stdout == ""
@@ -235,6 +235,10 @@ def test_recap_covers_one_run(alice, far):
     assert recap("rm b", "copy")[2].endswith("differs in 2 files (a, b); before this run it was 1")
     assert recap("touch a", "bare", "--no-workspace")[2:] == ["`sandboxctl report bare` has more"]
     assert alice.log("bare", "--denied") == [] and "agent ran" not in mine(alice, ":", "bare", "--detach").stderr
+    policy("AuditPrograms=none")
+    assert "programs are not recorded" in mine(alice, "touch b", "bare").stderr
+    policy()
+    assert "AuditPrograms" not in mine(alice, "touch c", "bare").stderr
 
 
 def test_program_planted_under_a_helper_is_shown(alice):
