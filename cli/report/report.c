@@ -110,7 +110,7 @@ int verb_report(const Arguments *arguments, GError **error) {
     auto_fd int patch = -1;
     g_autoptr(GVariant) report = report_gather(sandbox, (gint64)since, path ? &patch : NULL);
     g_autoptr(GString) page = path ? report_html_render(report, patch) : NULL;
-    if (str_equal(path, "-"))
+    if (page && str_equal(path, "-"))
         return page_print(page, error) ? EXIT_SUCCESS : STATUS_FAILURE;
     if (page)
         return page_write(path, page, error) ? EXIT_SUCCESS : STATUS_FAILURE;
