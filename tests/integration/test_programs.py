@@ -120,10 +120,11 @@ def test_nothing_inside_gets_out_of_sight(alice):
 
 
 def test_debuggers_and_sanitizers_work(alice):
-    alice.write("project/leak.c", "#include <stdlib.h>\nint main(void) { return !malloc(7); }\n")
+    alice.write("project/leak.c", "#include <stdlib.h>\nvoid *volatile last;\n"
+                "int main(void) { for (int i = 0; i < 100; i++) last = malloc(7); }\n")
     alice.start()
     assert "execve" in alice.sh("strace -f -e execve sh -c '/bin/true traced' 2>&1")
-    alice.sh("gcc -fsanitize=address leak.c -o leak; ! ./leak 2>report; grep -q 'leaked in 1 allocation' report")
+    assert "byte(s) leaked in" in alice.sh("gcc -fsanitize=address leak.c -o leak; ! ./leak 2>&1")
     assert one(listed(alice), "/bin/true traced")["exit_status"] == 0
 
 
