@@ -18,7 +18,8 @@ class Server:
         assert self.process.poll() is None, self.process.stderr.read()
         self.process.kill()
         printed = self.process.communicate()[1]
-        assert not re.search("CRITICAL|WARNING|Sanitizer|runtime error", printed), printed
+        # ASan warns of fibers as soon as it sees one.
+        assert not re.search("CRITICAL|WARNING(?!: ASan doesn't fully)|Sanitizer|runtime error", printed), printed
         return printed
 
     def sdk(self, sdk, *argv):

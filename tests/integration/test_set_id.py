@@ -5,6 +5,24 @@ import stat
 import pytest
 
 from harness import pids
+from test_system_calls import build
+
+
+# Prints the errno for each flag and each mode. The C library would clear the mode where it isn't needed.
+OPENING = r"""
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(void) {
+    int flags[] = {O_DIRECTORY, O_CREAT, O_TMPFILE | O_WRONLY}, modes[] = {04755, 02755, 0755};
+    for (int i = 0; i < 9; i++) {
+        long fd = syscall(SYS_openat, AT_FDCWD, i / 3 == 1 ? "new" : ".", flags[i / 3], modes[i % 3]);
+        printf("%d%s", fd < 0 ? errno : 0, i % 3 == 2 ? " " : "");
+    }
+}
+"""
 
 
 def mode(path):
@@ -15,8 +33,11 @@ def mode(path):
 def test_program_gets_no_set_group_id_bit_and_a_folder_does(dave, options):
     script = """cp /bin/true a; cp a b; cp a c; mkdir team; chmod g+s a team; chmod 2755 "$PWD/b"
         python3 -c 'import os; os.fchmod(os.open("c", 0), 0o2750)'; ! chmod u+s a; ! chmod g+s absent"""
+    build(dave, "opening", OPENING, "-static")
     # The first command has a filter of its own.
     dave.start(*options)
+    assert dave.sh("./opening") == dave.sh("./opening") == "000 110 110 "
+    dave.ctl("stop")
     for folder in "first", "second":
         dave.sh(f"mkdir {folder}; cd {folder}; {script}")
         made = dave.project / folder

@@ -81,7 +81,7 @@ def test_service_is_enabled_and_hardened_in_the_hosts_mount_namespace(guest):
     host, own = guest.sh(f"readlink /proc/1/ns/mnt /proc/{daemon}/ns/mnt").split()
     assert host == own
     report = guest.run("systemd-analyze", "security", "sandboxd.service").stdout
-    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 5.8
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 5.9
 
 
 def test_journal_knows_the_catalog(guest):

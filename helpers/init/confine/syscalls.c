@@ -192,6 +192,19 @@ static void sockets_restrict(Filter *filter) {
     }
 }
 
+/* An open has a mode only with one of these flags. Otherwise that argument may hold anything, as it does in
+ * LeakSanitizer's calls. */
+#define CREATING_FLAGS ((const unsigned[]){O_CREAT, O_TMPFILE & ~O_DIRECTORY, 0})
+
+static void mode_bit_restrict(Filter *filter, uint32_t action, const char *name, unsigned mode, unsigned bit) {
+    if (!g_str_has_prefix(name, "open")) {
+        filter_add(filter, action, name, 1, &HAS_BIT(mode, bit));
+        return;
+    }
+    for (const unsigned *flag = CREATING_FLAGS; *flag; flag++)
+        filter_add(filter, action, name, 2, (struct scmp_arg_cmp[]){HAS_BIT(mode - 1, *flag), HAS_BIT(mode, bit)});
+}
+
 /* A set-ID file in the workspace would hand the owner's identity to whoever runs it on the host. Init tells a file from
  * a folder, as set-id.c explains, but root's group is too much to give away even with a folder. */
 static void modes_restrict(Filter *filter, bool root, bool image) {
@@ -203,8 +216,8 @@ static void modes_restrict(Filter *filter, bool root, bool image) {
     for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
         bool changes = strstr(calls[i].name, "chmod") != NULL;
         uint32_t action = (changes ? !root : image) ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
-        filter_add(filter, action, calls[i].name, 1, &HAS_BIT(calls[i].mode, S_ISUID));
-        filter_add(filter, action, calls[i].name, 1, &HAS_BIT(calls[i].mode, S_ISGID));
+        mode_bit_restrict(filter, action, calls[i].name, calls[i].mode, S_ISUID);
+        mode_bit_restrict(filter, action, calls[i].name, calls[i].mode, S_ISGID);
     }
 }
 
@@ -235,7 +248,7 @@ static void making_restrict(Filter *filter) {
     filter_add_all(filter, SCMP_ACT_NOTIFY,
                    "creat mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2 chown "
                    "lchown fchown fchownat");
-    for (const unsigned *flag = (unsigned[]){O_CREAT, O_TMPFILE & ~O_DIRECTORY, 0}; *flag; flag++) {
+    for (const unsigned *flag = CREATING_FLAGS; *flag; flag++) {
         filter_add(filter, SCMP_ACT_NOTIFY, "open", 1, &HAS_BIT(1, *flag));
         filter_add(filter, SCMP_ACT_NOTIFY, "openat", 1, &HAS_BIT(2, *flag));
     }
