@@ -191,8 +191,10 @@ void recap_print(const Recap *recap, guint64 process, int status) {
     exit_status = status;
     g_snprintf(late_line, sizeof late_line,
                "sandboxctl: summing up takes too long; `sandboxctl report %s` has it all\n", name);
-    for (const int *number = (int[]){SIGALRM, SIGINT, SIGPIPE, 0}; *number; number++)
-        (void)signal(*number, recap_abandon);
+    (void)signal(SIGALRM, recap_abandon);
+    (void)signal(SIGPIPE, recap_abandon);
+    /* People leave an agent by pressing Ctrl-C a few times, and may press it once too often. */
+    (void)signal(SIGINT, SIG_IGN);
     alarm(PATIENCE_SECONDS);
     if (doings_tell(recap, process)) {
         if (sandbox_is_reviewed(recap->sandbox))

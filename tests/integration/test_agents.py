@@ -154,7 +154,8 @@ def test_real_agent_starts_unasked_streams_and_edits(alice, far, name, kind, sec
         if not re.search(ready, screen.getvalue(), re.DOTALL):
             screen_wait(session, ready)
         if model.commands:
-            eventually(lambda: session.send("\x03") and session.expect([pexpect.TIMEOUT, "sandboxctl: "], 0.5))
+            eventually(lambda: not alice.json("status")["commands"]
+                       or session.send("\x03") and session.expect([pexpect.TIMEOUT, pexpect.EOF], 0.5))
             session.expect(pexpect.EOF)
             story_check(alice, screen.getvalue())
     task_check(alice, model, "unlisted.test", *(["raw.githubusercontent.com"] if name == "codex" else []))
