@@ -49,7 +49,7 @@ def test_commands_run_on_gvisors_kernel_as_the_owner_and_as_root(alice, gvisor):
     eventually(lambda: [entry["count"] for entry in alice.log("--event", "lost")] == [1])
     alice.sh("kill -9 -1 || true; pkill loader || true")
     job = alice.detach("until test -e go; do sleep 0.1; done; echo went")
-    eventually(lambda: "until test -e go" in str(alice.log("--event", "program")))
+    eventually(lambda: "until test -e go" in str(alice.log("--tree")))  # a crash would lose what is not yet written
     kill_daemon()
     alice.write("project/go", "")
     assert alice.ctl("logs", "--follow", job).stdout == "went\n"
