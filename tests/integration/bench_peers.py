@@ -79,7 +79,10 @@ def test_back_to_back(alice, timer, rivals):
 
 
 def test_build(alice, timer):
-    shutil.copytree(SOURCE, alice.project / "source", ignore=shutil.ignore_patterns(".git", "node_modules", "build*"))
+    def unwanted(folder, names):
+        return [name for name in names if name in (".git", "node_modules")
+                or Path(folder) == SOURCE and name.startswith("build")]
+    shutil.copytree(SOURCE, alice.project / "source", ignore=unwanted)
     host("chown", "-R", "alice:", alice.project)
     alice.start(*TEMPLATE)
     build = ("/bin/sh", "-ec", "rm -rf build; meson setup build source; ninja -C build")
