@@ -13,7 +13,7 @@ from rivals import Timer, installed_rivals
 
 ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
-BUILDS = 3
+BUILDS = 4
 PROGRAMS, PROGRAM_ROUNDS = 2000, 15
 CROWD = 500
 IDLE_SECONDS = 150  # longer than any pause between two samples of a sandbox
@@ -37,11 +37,12 @@ def rivals(timer, alice, nothing_left, tmp_path):
 
 
 def in_turns(work, rounds=ROUNDS):
-    """Returns the times of each. Taking turns, they are slowed alike by a busy moment. The first round warms up."""
+    """Returns the times of each. Taking turns, they are slowed alike by a busy moment. The first round warms up, and
+    every other one goes backwards, so that none gains by its place."""
     times = {name: [] for name in work}
-    for _ in range(rounds + 1):
-        for name, act in work.items():
-            times[name].append(act())
+    for number in range(rounds + 1):
+        for name in reversed(work) if number % 2 else work:
+            times[name].append(work[name]())
             time.sleep(PAUSE)
     return {name: samples[1:] for name, samples in times.items()}
 
@@ -88,6 +89,8 @@ def test_build(alice, timer):
     build = ("/bin/sh", "-ec", "rm -rf build; meson setup build source; ninja -C build")
     times = in_turns({"inside": lambda: timer(CTL, "exec", "--", *build), "outside": lambda: timer(*build)}, BUILDS)
     show(f"building this, {BUILDS} times", times, "outside")
+    for name, samples in times.items():
+        print(f"  each {name}, s:", *(f"{sample / 1000:.1f}" for sample in samples))
 
 
 def test_many_programs(alice, timer):
