@@ -23,6 +23,7 @@ struct Hiding {
     GHashTable *memories; /* by the link's name */
     GHashTable *inodes;   /* theirs, to spare most files a closer look */
     GHashTable *paths;
+    bool tentative;
 };
 
 guint64 file_identity(int fd, const char *name) {
@@ -196,6 +197,8 @@ bool hiding_remember(Hiding *hiding, int file, const char *path, GError **error)
         return true;
     }
     memory_add(hiding, name, path, true);
+    if (hiding->tentative)
+        return true;
     g_autofree char *link = g_build_filename(hiding->folder, name, NULL);
     if (g_mkdir_with_parents(hiding->folder, 0700) < 0 || (symlink(path, link) < 0 && errno != EEXIST))
         return path_error("note the hidden files in", hiding->folder, error);
@@ -204,7 +207,21 @@ bool hiding_remember(Hiding *hiding, int file, const char *path, GError **error)
 
 static void link_remove(const Hiding *hiding, const char *name) {
     g_autofree char *link = g_build_filename(hiding->folder, name, NULL);
-    unlink(link);
+    if (!hiding->tentative)
+        unlink(link);
+}
+
+void hiding_set_tentative(Hiding *hiding, bool tentative) {
+    hiding->tentative = tentative;
+}
+
+bool hiding_is_stored(const Hiding *hiding) {
+    g_autoptr(GDir) listing = g_dir_open(hiding->folder, 0, NULL);
+    unsigned count = 0;
+    for (const char *name; listing && (name = g_dir_read_name(listing)); count++)
+        if (!g_hash_table_contains(hiding->memories, name))
+            return false;
+    return count == g_hash_table_size(hiding->memories);
 }
 
 void hiding_forget(Hiding *hiding, int file) {

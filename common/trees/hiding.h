@@ -35,6 +35,10 @@ void hiding_forget(Hiding *hiding, int file);
 /* Whether a file that was hidden below one of the folders has been neither recalled nor remembered. */
 bool hiding_misses(const Hiding *hiding, const char *const *folders);
 void hiding_forget_missed(Hiding *hiding, const char *const *folders);
+/* While it is tentative, it remembers and forgets without changing the links. */
+void hiding_set_tentative(Hiding *hiding, bool tentative);
+/* Whether the links name exactly the files that it remembers. */
+bool hiding_is_stored(const Hiding *hiding);
 
 /* Tells a file from every other that had its inode's number. With a name of "", it is about fd itself. */
 guint64 file_identity(int fd, const char *name);

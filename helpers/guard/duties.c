@@ -20,6 +20,7 @@
 #define NAMED_LIMIT 100
 
 static char *workspace;
+static bool standing_by;
 static bool busy;
 static bool risky;
 static bool links_due;
@@ -110,7 +111,8 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
     written_begin(queues.writes, dict_flag(request->body, "nested"));
     file_made = made_note;
     copied.covers = dicts_new();
-    hidden_begin(about);
+    standing_by = dict_flag(request->body, "standby");
+    hidden_begin(about, standing_by);
     ignore_begin(wire_take_fd(request, "ignored"));
     places_begin(about, store, index_prepare);
     g_autoptr(GPtrArray) none = dicts_new();
@@ -120,7 +122,7 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
         return -1;
     /* The watch's thread walks the folders while this one counts the links. */
     roots_take(request->body);
-    if (links_due && !links_tend(error))
+    if (links_due && !standing_by && !links_tend(error))
         return -1;
     news_take(true);
     if (!hidden_finish_start(error))
@@ -152,10 +154,20 @@ static CoverKind cover_choose(const Tracked *tracked) {
     return tracked->marked ? COVER_PIN : COVER_BLANK;
 }
 
-/* Adds the settings that get their cover now to redacted. */
-static GVariant *hidden_describe(GPtrArray *covers, GPtrArray *redacted) {
+static GVariant *hidden_describe(void) {
     g_autoptr(GPtrArray) hidden = hidden_list();
     g_autoptr(GPtrArray) paths = list_new();
+    for (unsigned i = 0; i < hidden->len && paths->len < NAMED_LIMIT; i++) {
+        const Tracked *tracked = hidden->pdata[i];
+        if (!tracked->searched)
+            list_add(paths, tracked->path);
+    }
+    return value_bytes_list(list_strv(paths));
+}
+
+/* Adds the settings that get their cover now to redacted. */
+static void hidden_add_covers(GPtrArray *covers, GPtrArray *redacted) {
+    g_autoptr(GPtrArray) hidden = hidden_list();
     for (unsigned i = 0; i < hidden->len; i++) {
         Tracked *tracked = hidden->pdata[i];
         if (!tracked->cover_sent && i < HIDDEN_LIMIT)
@@ -163,10 +175,7 @@ static GVariant *hidden_describe(GPtrArray *covers, GPtrArray *redacted) {
         if (tracked->searched && !tracked->cover_sent && redacted->len < NAMED_LIMIT)
             list_add(redacted, tracked->path);
         tracked->cover_sent = true;
-        if (!tracked->searched && paths->len < NAMED_LIMIT)
-            list_add(paths, tracked->path);
     }
-    return value_bytes_list(list_strv(paths));
 }
 
 bool duties_want_covers(void) {
@@ -208,7 +217,7 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     hidden_settle(all || report, NULL);
     if (busy && dict_flag(request->body, "idle"))
         busy_set(false);
-    if (all && links_due && !links_tend(error))
+    if (all && links_due && !standing_by && !links_tend(error))
         return false;
 
     g_autoptr(GPtrArray) covers = dicts_new();
@@ -219,16 +228,31 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     g_ptr_array_extend_and_steal(covers, copied.covers);
     places_add_covers(covers, all);
     g_autoptr(GPtrArray) redacted = list_new();
-    GVariant *hidden = hidden_describe(covers, redacted);
+    hidden_add_covers(covers, redacted);
     /* After a time without commands, a risky change is the host's own. */
     bool tells_risky = report || (all && was_idle);
     reply->body = g_variant_ref_sink(dict_new(
         "covers", dicts_pack(covers), "writes", covers->len > 0 ? fds_copy(&reply->fds, written_group()) : NULL,
-        "hidden", hidden, "redacted", value_bytes_list(list_strv(redacted)), "moved", value_flag(workspace_has_moved()),
-        "notes", report ? notes_take() : NULL, "risky", value_flag(tells_risky && risky_take()), "pinned-files",
-        value_number(pinned), "copied-files", value_number(copied.files), "copied-bytes", value_number(copied.bytes),
-        NULL));
+        "hidden", hidden_describe(), "redacted", value_bytes_list(list_strv(redacted)), "moved",
+        value_flag(workspace_has_moved()), "notes", report ? notes_take() : NULL, "risky",
+        value_flag(tells_risky && risky_take()), "pinned-files", value_number(pinned), "copied-files",
+        value_number(copied.files), "copied-bytes", value_number(copied.bytes), NULL));
     copied = (Copied){.covers = dicts_new()};
+    return true;
+}
+
+bool duties_stand_by(void) {
+    return standing_by;
+}
+
+/* No event tells of a new hard link outside, so the links are counted now. */
+bool duties_claim(Wire *request, Wire *reply, GError **error) {
+    news_take(true);
+    if (!standing_by || workspace_has_moved() || links_lead_outside() || !hidden_claim())
+        return error_set(error, ERROR_CONFLICT, "the project has changed");
+    standing_by = links_due = false;
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    reply->body = g_variant_ref_sink(dict_new("hidden", hidden_describe(), NULL));
     return true;
 }
 

@@ -12,6 +12,10 @@ bool duties_serve(Wire *request, Wire *reply, GError **error);
 bool duties_fill(Wire *request, Wire *reply, GError **error);
 bool duties_confirm(Wire *request, Wire *reply, GError **error);
 bool duties_release(Wire *request, Wire *reply, GError **error);
+/* Fails unless a standby is as a start would make it now. */
+bool duties_claim(Wire *request, Wire *reply, GError **error);
+/* Whether it guards a standby that is yet to be claimed. Until then it changes nothing on the host. */
+bool duties_stand_by(void);
 
 /* Returns when it must be called again. */
 gint64 duties_tend(void);

@@ -56,8 +56,9 @@ static GHashTable *paths_new(void) {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 }
 
-void hidden_begin(GVariant *about) {
+void hidden_begin(GVariant *about, bool standby) {
     hiding = hiding_new(about);
+    hiding_set_tentative(hiding, standby);
     workspace = g_strdup(dict_string(about, "workspace"));
     g_autoptr(GVariant) git = dict_child(about, "git");
     repository = g_strdup(dict_string(git, "common"));
@@ -422,6 +423,29 @@ bool hidden_finish_start(GError **error) {
     if (complete)
         hiding_forget_missed(hiding, list_strv(roots));
     return !*error;
+}
+
+/* The origins of the files that are shown because git tracked them. */
+static GHashTable *origins_in_git(void) {
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    g_autoptr(GList) all = g_hash_table_get_keys(in_git);
+    GHashTable *origins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (GList *link = all; link; link = link->next)
+        g_hash_table_insert(origins, g_strdup(link->data), NULL);
+    return origins;
+}
+
+bool hidden_claim(void) {
+    hidden_settle(true, NULL);
+    g_autoptr(GHashTable) origins = origins_in_git();
+    if (g_hash_table_size(origins) > 0)
+        origins_look_up(origins);
+    g_autoptr(GList) verdicts = g_hash_table_get_values(origins);
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    if (g_list_find(verdicts, NULL) || !hiding_is_stored(hiding))
+        return false;
+    hiding_set_tentative(hiding, false);
+    return true;
 }
 
 static int tracked_compare(const void *a, const void *b) {

@@ -36,8 +36,8 @@ typedef struct {
     gint64 read_at; /* its ctime when it was last searched */
 } Tracked;
 
-/* about is as for project_new(). */
-void hidden_begin(GVariant *about);
+/* about is as for project_new(). A standby stores nothing until hidden_claim(). */
+void hidden_begin(GVariant *about, bool standby);
 
 /* What the watch has seen. hidden_see() returns whether it is a folder that is hidden whole. */
 bool hidden_see(int folder, const char *path, unsigned char type, ino_t inode);
@@ -67,6 +67,8 @@ gint64 hidden_next_deadline(void);
 gint64 hidden_settle(bool all, GError **error);
 /* After the first walk: searches for remembered files that have been moved away, and forgets those that are gone. */
 bool hidden_finish_start(GError **error);
+/* False if a start would hide or remember other files by now. */
+bool hidden_claim(void);
 /* The Tracked items that are FILE_HIDDEN, sorted by path, borrowed. It needs the lock. */
 GPtrArray *hidden_list(void);
 /* Those that are searched, borrowed. It needs the lock. */

@@ -88,13 +88,29 @@ static bool file_is_in_use(const char *path) {
     return file >= 0 && file_has_writer(file);
 }
 
-bool links_separate(Copied *copied, GError **error) {
-    g_autoptr(GHashTable) inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, linked_free);
+/* The Linked items, by their inodes. */
+static GHashTable *links_count(void) {
+    GHashTable *inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, linked_free);
     for (unsigned i = 0; i < roots_all()->len; i++) {
         const Root *root = roots_all()->pdata[i];
         if (root->writable)
             root_count(inodes, root);
     }
+    return inodes;
+}
+
+static gboolean linked_leads_outside(void *key, void *value, void *unused) {
+    const Linked *linked = value;
+    return linked->paths->len < linked->st.st_nlink;
+}
+
+bool links_lead_outside(void) {
+    g_autoptr(GHashTable) inodes = links_count();
+    return g_hash_table_find(inodes, linked_leads_outside, NULL) != NULL;
+}
+
+bool links_separate(Copied *copied, GError **error) {
+    g_autoptr(GHashTable) inodes = links_count();
     g_autoptr(GList) all = g_hash_table_get_values(inodes);
     for (GList *link = all; link; link = link->next) {
         const Linked *linked = link->data;

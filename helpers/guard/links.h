@@ -11,3 +11,5 @@ typedef struct {
 } Copied;
 
 bool links_separate(Copied *copied, GError **error);
+/* Whether that would have anything to do. */
+bool links_lead_outside(void);

@@ -27,11 +27,8 @@ static bool covers_asked;
 static const struct {
     const char *type;
     bool (*handle)(Wire *request, Wire *reply, GError **error);
-} handlers[] = {{"settle", duties_settle},
-                {"serve", duties_serve},
-                {"fill", duties_fill},
-                {"confirm", duties_confirm},
-                {"release", duties_release}};
+} handlers[] = {{"settle", duties_settle},   {"serve", duties_serve},     {"fill", duties_fill},
+                {"confirm", duties_confirm}, {"release", duties_release}, {"claim", duties_claim}};
 
 static bool request_handle(Wire *request, Wire *reply, GError **error) {
     if (wake < 0 && wire_is(request, "begin")) {
@@ -57,8 +54,8 @@ static void request_read(void) {
                        : wire_send_error(connection, request->serial, error);
     if (!open)
         fd_close(&connection);
-    /* No daemon takes over a start, so nothing is left for a process of root's to wait for. */
-    if (wake < 0)
+    /* No daemon takes over a start or a standby, so nothing is left to wait for. */
+    if (wake < 0 || (!open && duties_stand_by()))
         _exit(EXIT_SUCCESS);
 }
 

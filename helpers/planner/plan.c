@@ -338,10 +338,12 @@ GVariant *job_plan(JobContext *job, GError **error) {
     GVariant *built = plan_build(&planner, options, &homes, error);
     if (!built)
         return NULL;
-    return dict_new("options", options, "user", planner.user, "plan", built, "settings", planner.settings, "origins",
-                    planner.origins, "project", planner.project, "template", value_text(planner.template), "image-name",
-                    value_text(image), "learned", planner.learned, "notices", value_texts(list_strv(planner.notices)),
-                    "has-defaults", value_flag(defaults_exist(&planner)), NULL);
+    GVariant *stamp = dict_flag(given, "ephemeral") ? plan_stamp(&planner, built, table, &homes) : NULL;
+    return dict_new("options", options, "user", planner.user, "plan", built, "stamp", stamp, "settings",
+                    planner.settings, "origins", planner.origins, "project", planner.project, "template",
+                    value_text(planner.template), "image-name", value_text(image), "learned", planner.learned,
+                    "notices", value_texts(list_strv(planner.notices)), "has-defaults",
+                    value_flag(defaults_exist(&planner)), NULL);
 }
 
 GVariant *job_rules(JobContext *job, GError **error) {

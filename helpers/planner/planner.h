@@ -142,3 +142,7 @@ char *git_hash_settings(Planner *planner);
 GPtrArray *caches_find(Planner *planner, const Homes *homes);
 /* Points tools that bring their own list of certificate authorities at the host's. */
 void certificates_add(Planner *planner);
+
+/* For a finished plan: the "digest" that stamp.c describes, and whether a share is on a "removable" mount, which is any
+ * but that of / or /home. mounts is the mount table. */
+GVariant *plan_stamp(const Planner *planner, GVariant *plan, GPtrArray *mounts, const Homes *homes);

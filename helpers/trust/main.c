@@ -7,9 +7,9 @@
 #include "common/system/inside.h"
 #include "common/system/mount.h"
 #include "common/system/privilege.h"
+#include "common/system/public.h"
 #include "helpers/trust/keystore.h"
 
-#include <glob.h>
 #include <linux/openat2.h>
 #include <openssl/pem.h>
 #include <sys/prctl.h>
@@ -18,10 +18,6 @@
 
 #define LIST_LIMIT ((size_t)4 << 20)
 #define COVERS_LIMIT 32
-#define JAVA_STORES                                                                                                    \
-    STRV("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts", "/etc/pki/ca-trust/extracted/java/cacerts",           \
-         "/var/lib/ca-certificates/java-cacerts", "/usr/lib*/jvm/*/lib/security/cacerts",                              \
-         "/usr/lib*/jvm/*/jre/lib/security/cacerts", "/opt/*/lib/security/cacerts")
 #define MOUNT_FLAGS (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 typedef struct {
@@ -115,23 +111,13 @@ static bool list_cover(Trust *trust, const char *path, bool java, GError **error
 static bool lists_cover(Trust *trust, GVariant *request, GError **error) {
     g_auto(GStrv) own = dict_strings(request, "lists");
     g_auto(GStrv) programs = dict_strings(request, "search-path");
-    g_autoptr(GPtrArray) stores = list_new();
+    g_autoptr(GPtrArray) stores = java_stores_list((const char *const *)programs);
     for (const char *const **paths =
              (const char *const *[]){CERTIFICATE_BUNDLES, STRV(BUNDLE_INSIDE), (const char *const *)own, NULL};
          *paths; paths++)
         for (const char *const *path = *paths; *path; path++)
             if (!list_cover(trust, *path, certificates_are_javas(*path), error))
                 return false;
-    for (const char *const *pattern = JAVA_STORES; *pattern; pattern++) {
-        glob_t found = {0};
-        for (size_t i = 0, any = glob(*pattern, 0, NULL, &found) == 0; any && i < found.gl_pathc; i++)
-            list_add(stores, found.gl_pathv[i]);
-        globfree(&found);
-    }
-    for (char **folder = programs; *folder; folder++) {
-        g_ptr_array_add(stores, g_build_filename(*folder, "../lib/security/cacerts", NULL));
-        g_ptr_array_add(stores, g_build_filename(*folder, "../lib/jvm/lib/security/cacerts", NULL));
-    }
     for (const char *const *path = list_strv(stores); *path; path++)
         if (!list_cover(trust, *path, true, error))
             return false;

@@ -255,6 +255,12 @@ static bool start_failed(Sandbox *sandbox) {
     return false;
 }
 
+bool sandbox_start_ahead(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
+    if (!admission_check_start(sandbox, error))
+        return false;
+    return runtime_begin(sandbox, caller, lease, &listener, error);
+}
+
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
     if (!sandbox_recover(sandbox, error) || !sandbox_check_usable(sandbox, error))
         return false;
@@ -271,8 +277,9 @@ bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GEr
     gint64 ran = resumes ? sandbox->record->memory->ran : 0;
     if (resumes && sandbox_has_processes(sandbox))
         checkpoint_before_command(sandbox, caller, NULL);
-    if (!runtime_begin(sandbox, caller, lease, &listener, error))
+    if (!sandbox->is_standby && !runtime_begin(sandbox, caller, lease, &listener, error))
         return start_failed(sandbox);
+    sandbox->is_standby = false;
     /* A sandbox that has never started is deleted after a crash, and one with an old stop time may be deleted by its
      * timer. So this is on disk before any command runs, unless the disk is full and the owner has come to make room.
      */

@@ -12,8 +12,10 @@ bool sandbox_check_idle(const Sandbox *sandbox, GError **error);
 /* Brings a sandbox from any state to running. A failure leaves no unit behind. lease, if not -1, is the reading end of
  * a pipe: the sandbox is removed when the other end closes. */
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error);
-/* The same, and its guard has caught up, also with a workspace that has been replaced. With command, one starts next.
- * notices may be NULL. */
+/* For a standby: makes its runtime, and leaves the checks, the state and the audit trail to sandbox_start_locked(). */
+bool sandbox_start_ahead(Sandbox *sandbox, const Caller *caller, int lease, GError **error);
+/* As sandbox_start_locked(), and its guard has caught up, also with a workspace that has been replaced. With command,
+ * one starts next. notices may be NULL. */
 bool sandbox_ready_locked(Sandbox *sandbox, const Caller *caller, bool command, GPtrArray *notices, GError **error);
 bool sandbox_start(Sandbox *sandbox, const Caller *caller, GPtrArray *notices, GError **error);
 bool sandbox_pause_locked(Sandbox *sandbox, const Caller *caller, const char *reason, GError **error);

@@ -83,24 +83,26 @@ static void pool_main(void *data) {
     living--;
 }
 
-static bool pool_suits(const Plan *plan, guint64 tasks) {
+static bool plan_suits(const Plan *plan, guint64 tasks) {
     return plan_isolation(plan) == ISOLATION_NAMESPACES && plan->devices->len == 0 && !plan->gpu &&
            tasks >= LEAST_TASKS;
+}
+
+bool pool_suits(const Sandbox *sandbox) {
+    return pool_size() > 0 && plan_suits(sandbox->record->plan, sandbox_setting(sandbox, SETTING_TASKS));
 }
 
 Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings) {
     Pool *pool = pool_of(owner);
     const char *tasks = SETTING_NAMES[SETTING_TASKS];
-    bool suits = pool_suits(plan, dict_has(settings, tasks) ? dict_number(settings, tasks) : QUANTITY_NONE);
+    bool suits = plan_suits(plan, dict_has(settings, tasks) ? dict_number(settings, tasks) : QUANTITY_NONE);
     return pool && pool->end_at > 0 && suits ? g_queue_pop_head(&pool->ready) : NULL;
 }
 
 void pool_refill(const Sandbox *made, const BackendListener *listener) {
-    const Plan *plan = made->record->plan;
     Pool *pool = pool_of(made->owner);
     guint64 time = pool_time();
-    if (pool_size() == 0 || !pool_suits(plan, sandbox_setting(made, SETTING_TASKS)) ||
-        (pool ? pool->end_at == 0 : living >= POOLS_LIMIT))
+    if (!pool_suits(made) || (pool ? pool->end_at == 0 : living >= POOLS_LIMIT))
         return;
     if (!pool) {
         pools = pools ? pools : g_hash_table_new(NULL, NULL);

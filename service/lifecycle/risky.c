@@ -113,17 +113,30 @@ static void changes_drop_switched(const Sandbox *sandbox, GVariant *about, GVari
     }
 }
 
+static GVariant *survey_ask(const Sandbox *sandbox, GVariant *about, GError **error) {
+    GVariant *request = dict_new("user", coded_encode(sandbox->record->user), "survey", about, NULL);
+    return workers_run(&(Job){.name = "survey", .user = sandbox->owner, .timeout = PATIENCE, .request = request},
+                       error);
+}
+
+bool risky_renew(Sandbox *sandbox) {
+    if (!sandbox->record->risky_open)
+        return true;
+    g_autoptr(GVariant) about = g_variant_ref_sink(risky_request(sandbox));
+    g_autoptr(GVariant) survey = survey_ask(sandbox, about, NULL);
+    if (!survey)
+        return false;
+    sandbox->record->risky_open = false;
+    risky_begin(sandbox, survey);
+    return true;
+}
+
 bool risky_look(Sandbox *sandbox, GError **error) {
     GVariant *wanted = risky_request(sandbox);
     g_autoptr(GVariant) about = wanted ? g_variant_ref_sink(wanted) : NULL;
     if (!dict_flag(about, "writable") || !sandbox->record->risky_open)
         return true;
-    g_autoptr(GVariant) user = g_variant_ref_sink(coded_encode(sandbox->record->user));
-    g_autoptr(GVariant) survey = workers_run(&(Job){.name = "survey",
-                                                    .user = sandbox->owner,
-                                                    .timeout = PATIENCE,
-                                                    .request = dict_new("user", user, "survey", about, NULL)},
-                                             error);
+    g_autoptr(GVariant) survey = survey_ask(sandbox, about, error);
     if (!survey)
         return false;
     g_autoptr(GPtrArray) changes = changes_find(sandbox, survey);

@@ -8,6 +8,8 @@
 GVariant *risky_request(const Sandbox *sandbox);
 /* What that worker found at a start. It becomes the new baseline, unless the owner has changes still to hear of. */
 void risky_begin(Sandbox *sandbox, GVariant *survey);
+/* For a standby: takes a new baseline. It waits. */
+bool risky_renew(Sandbox *sandbox);
 /* Looks again, and records what differs from the baseline. It waits. */
 bool risky_look(Sandbox *sandbox, GError **error);
 /* The same after a stop, with an entry in the audit trail. */

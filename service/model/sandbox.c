@@ -87,7 +87,7 @@ void sandbox_take_record(Sandbox *sandbox, Record *record) {
 
 void sandbox_join(Sandbox *sandbox, State state) {
     const Record *record = sandbox->record;
-    sandbox->name = g_strdup(record->name);
+    string_set(&sandbox->name, record->name);
     sandbox->state = state;
     sandbox->last_process = record->last_process;
     sandbox->usage = (Usage){.active_at = record->started_at ? record->active_at : g_get_real_time(),
@@ -115,8 +115,14 @@ void sandbox_enter(Sandbox *sandbox, State state) {
     if (!sandbox_is_up(sandbox))
         sandbox->services.has_volumes = false;
     audit_state(sandbox);
+    fiber_cond_broadcast(&sandbox->entered);
     if (state == STATE_REMOVED)
         g_hash_table_remove(by_id, sandbox->id);
+}
+
+void sandbox_await_down(Sandbox *sandbox) {
+    while (sandbox_is_up(sandbox))
+        fiber_cond_wait(&sandbox->entered, DEADLINE_NEVER);
 }
 
 void sandbox_enter_rest(Sandbox *sandbox) {
@@ -229,6 +235,10 @@ char *id_generate(void) {
     if (getrandom(&number, sizeof number, 0) != sizeof number)
         g_error("the kernel gives no random numbers");
     return g_strdup_printf("%016" G_GINT64_MODIFIER "x", number);
+}
+
+char *throwaway_name(const char *id) {
+    return g_strdup_printf("run-%.8s", id);
 }
 
 void sandboxes_count_unknown(int change) {

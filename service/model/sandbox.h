@@ -90,8 +90,10 @@ typedef struct {
     Record *record;
     unsigned revision; /* how often the record has been saved or rolled back */
     State state;
-    char *problem; /* why it is damaged */
-    char *dropped; /* what its removal took away, in words; NULL if that was nothing to tell of */
+    FiberCond entered; /* another state */
+    bool is_standby;   /* it has been started ahead, and its owner has yet to claim it */
+    char *problem;     /* why it is damaged */
+    char *dropped;     /* what its removal took away, in words; NULL if that was nothing to tell of */
     UnitNames units;
     FiberLock lock;   /* held for the whole of each change of state */
     unsigned freezes; /* see service/backend/freeze.h */
@@ -157,6 +159,8 @@ bool state_can_become(State state, State next);
 void sandbox_enter(Sandbox *sandbox, State state);
 /* Enters the state of one that has no runtime: stopped or suspended, as its record says. */
 void sandbox_enter_rest(Sandbox *sandbox);
+/* Waits until it is no longer up. */
+void sandbox_await_down(Sandbox *sandbox);
 /* Puts back a copy of its record, after a change that failed. */
 void sandbox_roll_back(Sandbox *sandbox, const Record *before);
 /* Running or paused. */
@@ -193,6 +197,7 @@ char *sandbox_bus_path(const Sandbox *sandbox);
 
 bool id_is_valid(const char *id);
 char *id_generate(void);
+char *throwaway_name(const char *id);
 
 #define ANY_OWNER ((uid_t)-1)
 /* A new daemon counts each sandbox whose state it has yet to find out. */

@@ -13,6 +13,7 @@
 #define SAVE_DELAY_SECONDS 30
 #define USERS_FOLDER STATE_FOLDER "/users"
 #define QUEUE_FOLDER STATE_FOLDER "/deleting"
+#define UNCLAIMED_MARK "unclaimed"
 /* Where release 0.1.0 had that queue. */
 #define OLD_QUEUE_FOLDER STATE_FOLDER "/trash"
 
@@ -77,6 +78,9 @@ Sandbox *store_join_damaged(uid_t owner, const char *id, const char *why) {
 static void sandbox_load(uid_t owner, const char *id) {
     g_autofree char *folder = g_strdup_printf(USERS_FOLDER "/%u/%s", owner, id);
     g_autofree char *draft = g_build_filename(folder, "record.new", NULL);
+    g_autofree char *mark = g_build_filename(folder, UNCLAIMED_MARK, NULL);
+    if (access(mark, F_OK) == 0 && store_throw_away(folder, NULL))
+        return;
     g_autoptr(GError) error = NULL;
     g_autoptr(Record) record = store_read_record(folder, &error);
     unlink(draft);
@@ -199,6 +203,18 @@ static bool store_write(Sandbox *sandbox, bool fresh, GError **error) {
 
 bool store_create(Sandbox *sandbox, GError **error) {
     return store_write(sandbox, true, error);
+}
+
+bool store_create_unclaimed(Sandbox *sandbox, GError **error) {
+    g_autofree char *mark = g_build_filename(sandbox->folder, UNCLAIMED_MARK, NULL);
+    if (g_mkdir_with_parents(sandbox->folder, 0700) < 0 || mknod(mark, S_IFREG | 0600, 0) < 0)
+        return error_errno(error, "cannot make %s", mark);
+    return store_create(sandbox, error);
+}
+
+bool store_claim(const Sandbox *sandbox) {
+    g_autofree char *mark = g_build_filename(sandbox->folder, UNCLAIMED_MARK, NULL);
+    return unlink(mark) == 0;
 }
 
 bool store_save(Sandbox *sandbox, GError **error) {

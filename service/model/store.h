@@ -12,6 +12,9 @@ Sandbox *store_join_damaged(uid_t owner, const char *id, const char *why);
 Record *store_read_record(const char *folder, GError **error);
 bool store_write_record(const char *folder, const Record *record, GError **error);
 bool store_create(Sandbox *sandbox, GError **error);
+/* For a throwaway that is made ahead. Until store_claim(), which doesn't wait, the next daemon would delete it. */
+bool store_create_unclaimed(Sandbox *sandbox, GError **error);
+bool store_claim(const Sandbox *sandbox);
 bool store_save(Sandbox *sandbox, GError **error);
 /* Saves, or else makes before the record again. */
 bool store_commit(Sandbox *sandbox, const Record *before, GError **error);

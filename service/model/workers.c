@@ -35,8 +35,9 @@ typedef struct {
     GQueue workers;
 } Ready;
 
-/* A new sandbox is planned once, or twice if it has an image. Then come its mounts, its ruleset and its survey. */
-static Ready ready[] = {{"sandbox-planner", 2}, {"sandbox-worker", 3}};
+/* A new sandbox is planned once, or twice if it has an image. Then come its mounts, its ruleset, its survey and its
+ * checkpoint. */
+static Ready ready[] = {{"sandbox-planner", 2}, {"sandbox-worker", 3}, {"sandbox-checkpoint", 1}};
 static GHashTable *charges;
 static FiberCond refunded;
 static bool keeps_ready;

@@ -24,6 +24,7 @@ static const Field proposal_fields[] = {
     {"image-name", FIELD_TEXT, offsetof(Proposal, image_name)},
     {"image", FIELD_DICT, offsetof(Proposal, image)},
     {"notices", FIELD_TEXTS, offsetof(Proposal, notices)},
+    {"stamp", FIELD_DICT, offsetof(Proposal, stamp)},
     {NULL},
 };
 const Schema proposal_schema = {sizeof(Proposal), proposal_fields};

@@ -17,6 +17,7 @@ typedef struct {
     char *image_name;
     GVariant *image;
     GPtrArray *notices;
+    GVariant *stamp; /* only a throwaway's has contents: see helpers/planner/stamp.c */
 } Proposal;
 extern const Schema proposal_schema;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Proposal, coded_unref)

@@ -8,6 +8,7 @@
 #include "service/model/audit.h"
 #include "service/model/usage.h"
 #include "service/net/network.h"
+#include "service/ops/standby.h"
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
@@ -53,6 +54,7 @@ bool policy_reload(uid_t caller, GError **error) {
     if (!loaded)
         return error_move(error, &failure);
     pools_drain();
+    standbys_drop();
     blank_drop(ANY_OWNER);
     trash_care_wake();
     g_autoptr(GPtrArray) all = sandboxes_of(ANY_OWNER);

@@ -12,14 +12,32 @@
 #define PERIOD (300 * SECONDS)
 /* However little changes, a folder in use has a checkpoint that is far from expiring. */
 #define RENEWAL ((gint64)24 * 3600 * SECONDS)
+/* The store is locked meanwhile, and the scan grows old. */
+#define CONSENT_PATIENCE (100 * MSEC)
 #define TOO_WIDE "a whole home or system folder is too much to keep"
 
 typedef struct {
     CheckpointReason reason;
     const Sandbox *sandbox; /* NULL for an undo's */
     guint64 room;
-    gint64 asked_at; /* monotonic */
+    gint64 asked_at;  /* monotonic */
+    Consent *consent; /* NULL if it needs none */
 } Taking;
+
+void consent_decide(Consent *consent, bool given) {
+    consent->decided = true;
+    consent->given = given;
+    fiber_cond_broadcast(&consent->changed);
+}
+
+static bool consent_await(Consent *consent, GError **error) {
+    gint64 deadline = deadline_in(CONSENT_PATIENCE);
+    while (consent && !consent->decided && fiber_cond_wait(&consent->changed, deadline))
+        continue;
+    if (consent && !consent->given)
+        return error_set(error, ERROR_CANCELLED, "the start has not gone ahead");
+    return true;
+}
 
 static bool path_is_shared_writable(const Sandbox *sandbox, const char *path) {
     const Share *share = share_find(sandbox->record->plan->shares, path);
@@ -63,8 +81,8 @@ static GVariant *store_scan(CheckpointStore *store, const Taking *taking, GError
     gint64 began = g_get_monotonic_time();
     GVariant *extra = dict_new("repository", value_bytes(dict_string(store->project, "repository")), "room",
                                value_number(taking->room), "thorough", value_flag(!taking->sandbox), NULL);
-    GVariant *reply = checkpoint_job_run(store, PROGRAM_CHECKPOINT, "take", extra, NULL, error);
-    if (!reply) {
+    g_autoptr(GVariant) reply = checkpoint_job_run(store, PROGRAM_CHECKPOINT, "take", extra, NULL, error);
+    if (!reply || !consent_await(taking->consent, error)) {
         checkpoint_store_drop_draft(store);
         return NULL;
     }
@@ -74,7 +92,7 @@ static GVariant *store_scan(CheckpointStore *store, const Taking *taking, GError
     store->size += dict_number(reply, "size");
     g_ptr_array_unref(store->uncovered);
     store->uncovered = dict_children(reply, "uncovered");
-    return reply;
+    return g_steal_pointer(&reply);
 }
 
 /* The new state has the same files with fresher stamps, which spare the next scan some reading. */
@@ -96,7 +114,7 @@ static bool store_take(CheckpointStore *store, const Taking *taking, GError **er
     /* A scan that began after the request is as good as its own, which matters when many start at once. */
     bool served = taking->sandbox && store->scanned_at > taking->asked_at && checkpoint_latest(store);
     g_autoptr(GVariant) reply = served ? NULL : store_scan(store, taking, error);
-    if (!served && !reply)
+    if (served ? !consent_await(taking->consent, error) : !reply)
         return false;
     Checkpoint *latest = checkpoint_latest(store);
     bool changed = !latest || dict_flag(reply, "changed");
@@ -160,9 +178,11 @@ static void failure_report(Sandbox *sandbox, const GError *error, guint64 room, 
                                         sandbox->checkpoint_problem));
 }
 
-/* Returns whether it was taken, or the owner has been told why not. */
-static bool sandbox_take(Sandbox *sandbox, const Caller *caller, CheckpointReason reason, GPtrArray *notices) {
-    Taking taking = {reason, sandbox, .asked_at = g_get_monotonic_time()};
+/* Returns whether it was taken, or the owner has been told why not. With a consent, a failure is left to a second try.
+ */
+static bool sandbox_take(Sandbox *sandbox, const Caller *caller, CheckpointReason reason, Consent *consent,
+                         GPtrArray *notices) {
+    Taking taking = {reason, sandbox, .asked_at = g_get_monotonic_time(), .consent = consent};
     g_autoptr(CheckpointStore) store = checkpoint_store_obtain(sandbox->owner, sandbox_workspace(sandbox));
     g_autoptr(GError) error = NULL;
     sandbox->checkpoint_began = reason == REASON_PERIODIC ? 0 : taking.asked_at;
@@ -174,6 +194,8 @@ static bool sandbox_take(Sandbox *sandbox, const Caller *caller, CheckpointReaso
     bool taken = !error && store_take(store, &taking, &error);
     sandbox->checkpoint_at = g_get_monotonic_time();
     sandbox->checkpoint_began = 0;
+    if (!taken && consent)
+        return false;
     if (!taken) {
         failure_report(sandbox, error, taking.room, notices);
         return notices != NULL;
@@ -193,19 +215,27 @@ void checkpoint_at_start(Sandbox *sandbox, const Caller *caller, CheckpointReaso
         return;
     }
     sandbox->command_at = 0;
-    if (sandbox_take(sandbox, caller, reason, notices))
+    if (sandbox_take(sandbox, caller, reason, NULL, notices))
         sandbox->command_at = g_get_monotonic_time();
+}
+
+bool checkpoint_ahead(Sandbox *sandbox, const Caller *caller, CheckpointReason reason, Consent *consent,
+                      GPtrArray *notices) {
+    if (!sandbox_has_checkpoints(sandbox) || !sandbox_take(sandbox, caller, reason, consent, notices))
+        return false;
+    sandbox->command_at = g_get_monotonic_time();
+    return true;
 }
 
 void checkpoint_before_command(Sandbox *sandbox, const Caller *caller, GPtrArray *notices) {
     bool busy = sandbox_is_up(sandbox) && sandbox->command_at != 0 && !deadline_passed(sandbox->command_at + QUIET);
-    if (busy || !sandbox_has_checkpoints(sandbox) || sandbox_take(sandbox, caller, REASON_COMMAND, notices))
+    if (busy || !sandbox_has_checkpoints(sandbox) || sandbox_take(sandbox, caller, REASON_COMMAND, NULL, notices))
         sandbox->command_at = g_get_monotonic_time();
 }
 
 void checkpoint_before_apply(Sandbox *sandbox, const Caller *caller, GPtrArray *notices) {
     if (!sandbox->record->no_checkpoints)
-        sandbox_take(sandbox, caller, REASON_BEFORE_APPLY, notices);
+        sandbox_take(sandbox, caller, REASON_BEFORE_APPLY, NULL, notices);
 }
 
 gint64 checkpoint_due_at(const Sandbox *sandbox) {
@@ -216,7 +246,7 @@ gint64 checkpoint_due_at(const Sandbox *sandbox) {
 }
 
 void checkpoint_periodically(Sandbox *sandbox) {
-    if (deadline_passed(checkpoint_due_at(sandbox)) && !sandbox_take(sandbox, NULL, REASON_PERIODIC, NULL))
+    if (deadline_passed(checkpoint_due_at(sandbox)) && !sandbox_take(sandbox, NULL, REASON_PERIODIC, NULL, NULL))
         sandbox->command_at = 0;
 }
 

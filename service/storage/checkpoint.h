@@ -11,6 +11,16 @@ bool sandbox_has_checkpoints(const Sandbox *sandbox);
 
 /* For a start, run or agent, in any state. */
 void checkpoint_at_start(Sandbox *sandbox, const Caller *caller, CheckpointReason reason, GPtrArray *notices);
+/* Whether a start that is still being checked goes ahead. It starts out zeroed. */
+typedef struct {
+    bool decided;
+    bool given;
+    FiberCond changed;
+} Consent;
+void consent_decide(Consent *consent, bool given);
+/* As checkpoint_at_start(), but it keeps the checkpoint only if the consent follows soon. False if it has kept none. */
+bool checkpoint_ahead(Sandbox *sandbox, const Caller *caller, CheckpointReason reason, Consent *consent,
+                      GPtrArray *notices);
 /* Before a command starts or paused ones go on, unless another command began within the last minute. */
 void checkpoint_before_command(Sandbox *sandbox, const Caller *caller, GPtrArray *notices);
 /* Of the project of a reviewed workspace. */

@@ -36,20 +36,32 @@ def eventually(condition, seconds=60):
     return result
 
 
-def warm():
-    """The sandboxes in the pools: each one's owner, by its ID."""
+def marked(kind):
+    """The sandboxes with that mark in their run folder: each one's owner, by its ID."""
     found = {}
     for folder in RUN.glob("*"):
         with contextlib.suppress(FileNotFoundError):
-            found[folder.name] = int(os.readlink(folder / "warm"))
+            found[folder.name] = int(os.readlink(folder / kind))
     return found
+
+
+def warm():
+    return marked("warm")
+
+
+def standbys():
+    return marked("standby")
+
+
+def made_ahead():
+    return warm() | standbys()
 
 
 def units():
     """All but those of the pools."""
-    pooled = warm()
+    pooled = made_ahead()
     listing = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "sandbox-*")
-    pooled |= warm()
+    pooled |= made_ahead()
     names = [line.split()[0] for line in listing.splitlines() if not any(id in line for id in pooled)]
     names = [name for name in names if name not in [f"sandbox-{uid}.slice" for uid in pooled.values()]]
     # A timer's service is loaded for as long as the timer is.
@@ -93,7 +105,8 @@ def tree(top):
 
 def leftovers():
     folders = [*STATE.glob("users/*/*"), *STATE.glob("deleting/*"), *STATE.glob("trash-1/*/*"), *RUN.glob("*")]
-    return [str(folder) for folder in folders if not (folder / "warm").is_symlink()] + units()
+    pooled = made_ahead()
+    return [str(folder) for folder in folders if folder.name not in pooled] + units()
 
 
 @contextlib.contextmanager

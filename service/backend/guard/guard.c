@@ -125,10 +125,11 @@ Wire *guard_begin(Sandbox *sandbox, GVariant *user, GError **error) {
     int ignored = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     g_clear_pointer(&sandbox->guard.user, g_variant_unref);
     sandbox->guard.user = g_variant_ref(user);
-    GVariant *request = dict_new(
-        "user", user, "project", project_about(sandbox), "roots", roots_describe(sandbox), "store", value_bytes(store),
-        "slice", value_text(sandbox->units.slice), "base", value_bytes(served_place(sandbox)), "nested",
-        value_flag(plan_nests_on_host(sandbox->record->plan)), "ignored", fds_give(&fds, &ignored), NULL);
+    GVariant *request =
+        dict_new("user", user, "project", project_about(sandbox), "roots", roots_describe(sandbox), "store",
+                 value_bytes(store), "slice", value_text(sandbox->units.slice), "base",
+                 value_bytes(served_place(sandbox)), "nested", value_flag(plan_nests_on_host(sandbox->record->plan)),
+                 "standby", value_flag(sandbox->is_standby), "ignored", fds_give(&fds, &ignored), NULL);
     return link_call(link, "begin", request, &fds, error);
 }
 
@@ -180,6 +181,14 @@ bool guard_finish(Sandbox *sandbox, Wire *begun, GError **error) {
     if (!settled)
         return false;
     return backend_of(sandbox)->tie_to_guard(sandbox, begun, error);
+}
+
+bool guard_claim(Sandbox *sandbox) {
+    g_autoptr(Link) link = sandbox->guard.link ? link_ref(sandbox->guard.link) : NULL;
+    g_autoptr(Wire) reply = link ? link_call(link, "claim", NULL, NULL, NULL) : NULL;
+    if (reply)
+        hidden_record(sandbox, reply->body);
+    return reply != NULL;
 }
 
 void guard_adopt(Sandbox *sandbox) {
