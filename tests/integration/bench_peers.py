@@ -1,5 +1,7 @@
 """Times commands and starts beside other sandboxes, and what idle and crowded ones cost. Only tests/bench runs this."""
 import contextlib
+import json
+import random
 import re
 import shutil
 import statistics
@@ -13,7 +15,7 @@ from rivals import Timer, installed_rivals
 
 ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
-BUILDS = 4
+BUILDS = 3
 PROGRAMS, PROGRAM_ROUNDS = 2000, 15
 CROWD = 500
 IDLE_SECONDS = 150  # longer than any pause between two samples of a sandbox
@@ -86,11 +88,23 @@ def test_build(alice, timer):
     shutil.copytree(SOURCE, alice.project / "source", ignore=unwanted)
     host("chown", "-R", "alice:", alice.project)
     alice.start(*TEMPLATE)
-    build = ("/bin/sh", "-ec", "rm -rf build; meson setup build source; ninja -C build")
-    times = in_turns({"inside": lambda: timer(CTL, "exec", "--", *build), "outside": lambda: timer(*build)}, BUILDS)
+    places = {"inside": (CTL, "exec", "--"), "outside": ("/usr/bin/env",)}
+    times = {name: [] for name in places}
+
+    # A machine's speed can drift by a fifth within minutes, so the two builds take turns at each target.
+    def step(script):
+        for name in random.sample(list(places), len(places)):
+            times[name][-1] += timer(*places[name], "sh", "-ec", f"{{ {script}; }} 2>&1".replace("BUILD", f"build-{name}"))
+    for _ in range(BUILDS):
+        for samples in times.values():
+            samples.append(0)
+        step("rm -rf BUILD; meson setup BUILD source")
+        targets = json.loads((alice.project / "build-outside/meson-info/intro-targets.json").read_text())
+        for target in [target for target in targets if target["type"] == "executable" and target["build_by_default"]]:
+            step(f"ninja -C BUILD {Path(target['filename'][0]).relative_to(alice.project / 'build-outside')}")
+        step("ninja -C BUILD")
     show(f"building this, {BUILDS} times", times, "outside")
-    for name, samples in times.items():
-        print(f"  each {name}, s:", *(f"{sample / 1000:.1f}" for sample in samples))
+    print("  each ratio:", *(f"{inside / outside:.3f}" for inside, outside in zip(*times.values())))
 
 
 def test_many_programs(alice, timer):
