@@ -27,6 +27,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'ops/secrets.c', 'ops/services.c', 'ops/shares.c', 'ops/snapshot.c', 'ops/standby.c', 'ops/summary.c', 'ops/take-back.c',
   'ops/trash-restore.c', 'ops/trash.c', 'ops/trust.c', 'ops/undo.c',
   'policy/admission.c', 'policy/limits.c', 'policy/pace.c', 'policy/policy-file.c', 'policy/policy.c',
+  'policy/turns.c',
   'secrets/lending.c', 'secrets/values.c', 'secrets/vault.c',
   'storage/base.c', 'storage/checkpoint-care.c', 'storage/checkpoint-store.c', 'storage/checkpoint-thinning.c',
   'storage/checkpoint.c', 'storage/disk.c', 'storage/id-blocks.c', 'storage/images.c', 'storage/layers.c',

@@ -25,6 +25,7 @@
 #include "service/policy/limits.h"
 #include "service/policy/pace.h"
 #include "service/policy/policy.h"
+#include "service/policy/turns.h"
 #include "service/storage/checkpoint.h"
 #include "service/storage/trash-care.h"
 #include "service/storage/trash-put.h"
@@ -154,6 +155,7 @@ bool sandbox_remove_locked(Sandbox *sandbox, const Caller *caller, const char *r
 static void ending_main(void *data) {
     g_autoptr(Sandbox) sandbox = data;
     fiber_sleep(ENDING_DELAY);
+    g_autoptr(Turn) turn = turn_take(sandbox->owner);
     orphan_stop(sandbox);
     files_delete(sandbox);
     endings--;
@@ -186,6 +188,7 @@ static bool sandbox_retire(Sandbox *sandbox, const Caller *caller, const char *r
     if (endings < ENDINGS_LIMIT && throwaway_is_spent(sandbox) && review_check_applied(sandbox, NULL) &&
         orphan_mark(sandbox, ORPHAN_ENDING))
         return throwaway_dismiss(sandbox, caller, reason, error);
+    g_autoptr(Turn) turn = turn_take(sandbox->owner);
     if (!sandbox_halt(sandbox, caller, reason, error))
         return false;
     if (sandbox->state == STATE_NEW || review_check_applied(sandbox, NULL))

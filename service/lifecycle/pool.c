@@ -5,6 +5,7 @@
 #include "service/model/workers.h"
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
+#include "service/policy/turns.h"
 
 #define DEFAULT_SIZE 2
 #define DEFAULT_TIME (600 * SECONDS)
@@ -50,6 +51,7 @@ bool pool_exists(uid_t owner) {
 }
 
 static bool pool_grow(Pool *pool) {
+    g_autoptr(Turn) turn = turn_take(pool->owner);
     g_autofree char *id = id_generate();
     g_autoptr(Sandbox) warm = sandbox_blank(pool->owner, id);
     g_auto(Outline) outline = {

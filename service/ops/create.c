@@ -25,6 +25,7 @@
 #include "service/policy/admission.h"
 #include "service/policy/limits.h"
 #include "service/policy/policy.h"
+#include "service/policy/turns.h"
 #include "service/secrets/lending.h"
 #include "service/storage/checkpoint.h"
 #include "service/storage/disk.h"
@@ -346,6 +347,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     g_autoptr(GPtrArray) approved = list_new();
     if (!options_check(creation->request.options, error))
         return NULL;
+    g_autoptr(Turn) turn = turn_take(creation->request.caller->uid);
     g_autoptr(LayerHold) hold = layers_hold(creation->request.caller->uid);
     g_autoptr(Sandbox) sandbox = existing_find(creation, workspace, &failure);
     if (failure) {
@@ -393,6 +395,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     if (creation->created && sandbox_is_ephemeral(sandbox))
         standby_follow(sandbox, &creation->request, proposal, record_new(creation, proposal, approved));
     g_clear_pointer(&hold, layers_release);
+    g_clear_pointer(&turn, turn_end);
     if (!sandbox_furnish(sandbox, creation, dict_flag(planned, "has-defaults"), error))
         return NULL;
     GVariant *project = sandbox->record->project;

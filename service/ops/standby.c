@@ -7,6 +7,7 @@
 #include "service/lifecycle/risky.h"
 #include "service/model/rules.h"
 #include "service/model/store.h"
+#include "service/policy/turns.h"
 
 #include <glib-unix.h>
 
@@ -93,6 +94,7 @@ static Standby *standby_find(uid_t owner, GVariant *options) {
 
 static bool standby_build(Standby *standby, GError **error) {
     Sandbox *sandbox = standby->sandbox;
+    g_autoptr(Turn) turn = turn_take(sandbox->owner);
     int ends[2];
     if (!orphan_mark(sandbox, ORPHAN_STANDBY) || pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot mark its folder");

@@ -3,8 +3,10 @@ import contextlib
 import json
 import random
 import re
+import shlex
 import shutil
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -17,7 +19,8 @@ ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
 BUILDS = 3
 PROGRAMS, PROGRAM_ROUNDS = 2000, 15
-CROWD = 500
+CROWD, THRONG = 500, 2000
+NEIGHBOURS = 20
 IDLE_SECONDS = 150  # longer than any pause between two samples of a sandbox
 TEMPLATE = ("--template", "python")
 EXEC, RUN = (CTL, "exec", "project", "--", "true"), (CTL, "run", *TEMPLATE, "--", "true")
@@ -112,6 +115,20 @@ def test_many_programs(alice, timer):
     loop = ("/bin/sh", "-ec", f"i=0; while [ $i -lt {PROGRAMS} ]; do /bin/true; i=$((i + 1)); done")
     times = in_turns({"inside": lambda: timer(CTL, "exec", "--", *loop), "outside": lambda: timer(*loop)}, PROGRAM_ROUNDS)
     show(f"{PROGRAMS} programs, {PROGRAM_ROUNDS} times", times, "outside")
+
+
+def test_busy_neighbour(alice, bob, timer):
+    bob.start(*TEMPLATE)
+    loop = f"while [ ! -e ~/enough ]; do {shlex.join(map(str, RUN))}; echo >>~/runs; done"
+    with Timer(bob) as own:
+        times = in_turns({"alone": lambda: own(*EXEC)}, ROUNDS // 2)
+        began = time.monotonic()
+        loops = [subprocess.Popen(["sh", "-ec", loop], **alice.options(stderr=None)) for _ in range(NEIGHBOURS)]
+        times |= in_turns({f"beside {NEIGHBOURS} runs": lambda: own(*EXEC)}, ROUNDS // 2)
+    alice.write("enough", "")
+    assert not any([one.wait() for one in loops])
+    show(f"another user's exec, {ROUNDS // 2} times", times, "alone")
+    print(f"  {len((alice.home / 'runs').read_text()) / (time.monotonic() - began):.1f} runs a second")
 
 
 def total(pids, file, pattern):

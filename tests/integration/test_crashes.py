@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import RUN, STATE, eventually, host, kill_daemon, tree, unit_property, units, warm
+from harness import RUN, STATE, eventually, host, kill_daemon, tree, unit_property, units
 
 # For each of five operations. The sanitized build is several times slower, and is there to find other faults.
 MOMENTS = 6 if os.environ.get("FLAVOR") == "sanitize" else 42
@@ -33,7 +33,7 @@ def orphans(sandbox):
     found = {unit.split(sandbox["id"])[-1] if sandbox else unit for unit in found} - {"-gateway.service"}
     found -= {*[unit for unit in found if unit.endswith(".scope")][:state == "running"]}  # the spare's
     paths = {str(path) for path in [*STATE.glob("users/*/*"), *STATE.glob("users/*/*/home*"), *STATE.glob("deleting/*"),
-                                    *RUN.glob("*")]} - {str(RUN / id) for id in warm()}
+                                    *RUN.glob("*")] if not any(id in str(path) for id in made_ahead())}
     folder = sandbox and f"{STATE}/users/{sandbox['owner_uid']}/{sandbox['id']}"
     expected = {folder, f"{folder}/home.tar.zst" if state == "archived" else f"{folder}/home"} if sandbox else set()
     expected |= {f"/run/sandboxd/{sandbox['id']}"} if state == "running" else set()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import soak_stories
-from harness import STATE, eventually, host, leftovers, unit_property, warm
+from harness import CTL, STATE, eventually, host, leftovers, standbys, unit_property, warm
 from soak_calls import Client, Raced, Tally
 from testhost import V4
 
@@ -108,7 +108,8 @@ def settled(daemon, older_strays, seed):
         before = holdings(daemon)
         time.sleep(1)
         return holdings(daemon) == before and before
-    assert_soon_none(lambda: leftovers() or strays() - older_strays, seed)
+    host(CTL, "policy", "reload")  # which ends the standbys, whose number varies
+    assert_soon_none(lambda: standbys() or leftovers() or strays() - older_strays, seed)
     return eventually(steady, 60)
 
 
