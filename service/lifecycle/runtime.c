@@ -369,7 +369,7 @@ static bool runtime_build(Sandbox *sandbox, const Caller *caller, int lease, con
 }
 
 bool runtime_begin(Sandbox *sandbox, const Caller *caller, int lease, const BackendListener *listener, GError **error) {
-    if (runtime_has_remains(sandbox) && !runtime_end(sandbox, error))
+    if (!sandbox->is_standby && runtime_has_remains(sandbox) && !runtime_end(sandbox, error))
         return error_prefix(error, "cannot clear away the sandbox's last run: ");
     for (;;) {
         g_autoptr(GError) failure = NULL;

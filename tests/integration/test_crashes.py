@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import RUN, STATE, eventually, host, kill_daemon, tree, unit_property, units
+from harness import RUN, STATE, eventually, host, kill_daemon, made_ahead, tree, unit_property, units
 
 # For each of five operations. The sanitized build is several times slower, and is there to find other faults.
 MOMENTS = 6 if os.environ.get("FLAVOR") == "sanitize" else 42
