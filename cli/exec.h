@@ -9,6 +9,9 @@ int command_run(GVariant *sandbox, const Arguments *arguments, GVariant *extra, 
 /* The same, and gives the command's ID if it began. */
 int command_run_noting(GVariant *sandbox, const Arguments *arguments, GVariant *extra, guint64 timeout, guint64 *id,
                        GError **error);
+/* The same in the sandbox that the arguments mean, with their --env. Once that is found, it gives its brief
+ * description. */
+int command_find_and_run(const Arguments *arguments, guint64 timeout, GVariant **sandbox, GError **error);
 /* The option's values, where K stands for K with the caller's value. */
 GPtrArray *assignments_collect(const Arguments *arguments, Option option);
 /* The same for --env. Floating. */

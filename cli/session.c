@@ -13,11 +13,14 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <termios.h>
 
 #define CONTROL_LIMIT 65536
 /* A user may have only 256 connections to the bus, but dropping one delays a short command. */
 #define BUS_LINGER (30 * MSEC)
+#define NULL_DEVICE makedev(1, 3)
 #define DETACH_KEY 0x1c /* Ctrl-\ */
 /* A program can have keys reported by the kitty protocol or by xterm's modifyOtherKeys. Ctrl is 5, or 69, 133 or 197
  * with Caps Lock and Num Lock. */
@@ -32,6 +35,8 @@ typedef struct {
     int control; /* for input that may hold the detach key; otherwise -1 */
     int failure; /* errno of a failed write */
     bool clipboard_refused;
+    bool waiting; /* for its first bytes. Most commands use few of their streams, and a thread is slow to start. */
+    bool threaded;
     pthread_t thread;
 } Copy;
 
@@ -42,8 +47,10 @@ typedef struct {
     int status; /* -1 until the command has ended */
     bool terminating;
     int signals;
+    int failure; /* errno, if the streams can't be relayed */
 } Session;
 
+static Copy copies[3]; /* the thread for stdin may outlive its session */
 static bool on_terminal[3];
 static bool can_detach;
 static bool clipboard_permitted;
@@ -77,6 +84,10 @@ GVariant *session_options(GVariant *options, bool persistent) {
     can_detach = persistent && on_terminal[STDIN_FILENO];
     return dict_with(given, "persist", value_flag(can_detach), "terminal", value_texts(list_strv(streams)), "rows",
                      value_number(size.ws_row), "columns", value_number(size.ws_col), NULL);
+}
+
+void session_forbid_detaching(void) {
+    can_detach = false;
 }
 
 bool session_take_keyboard(void) {
@@ -188,8 +199,46 @@ static void *copy_main(void *data) {
     return NULL;
 }
 
+static void copy_start(Session *session, Copy *copy) {
+    int failure = pthread_create(&copy->thread, NULL, copy_main, copy);
+    copy->threaded = failure == 0;
+    if (failure != 0)
+        session->failure = failure;
+}
+
+static void input_start(Session *session, Copy *copy) {
+    struct stat st;
+    if (fstat(STDIN_FILENO, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == NULL_DEVICE)
+        fd_close(&copy->to);
+    else
+        copy_start(session, copy);
+}
+
+/* events is what poll() says of its pipe. */
+static void output_start(Session *session, Copy *copy, short events) {
+    copy->waiting = false;
+    if (events == POLLHUP)
+        fd_close(&copy->from);
+    else
+        copy_start(session, copy);
+}
+
+static struct pollfd output_watch(const Copy *copy) {
+    return (struct pollfd){.fd = copy->waiting ? copy->from : -1, .events = POLLIN};
+}
+
+static void outputs_start_all(Session *session) {
+    struct pollfd fds[] = {output_watch(&copies[1]), output_watch(&copies[2])};
+    poll(fds, G_N_ELEMENTS(fds), 0);
+    for (int i = 0; i < 2; i++)
+        if (copies[i + 1].waiting)
+            output_start(session, &copies[i + 1], fds[i].revents);
+}
+
 /* Our reader may take its time. */
 static void copy_join(const Copy *copy) {
+    if (!copy->threaded)
+        return;
     gint64 until = g_get_real_time() + BUS_LINGER;
     if (pthread_timedjoin_np(copy->thread, NULL, &(struct timespec){until / SECONDS, until % SECONDS * 1000}) == 0)
         return;
@@ -326,19 +375,24 @@ static int signals_open(bool forward, sigset_t *before) {
     return signalfd(-1, &mask, SFD_CLOEXEC);
 }
 
-/* False if a signal made us leave early. */
+/* False if a signal or a failure made us leave early. */
 static bool session_wait(Session *session) {
     gint64 disconnect_at = deadline_in(BUS_LINGER);
-    while (session->status < 0) {
+    while (session->status < 0 && session->failure == 0) {
         struct pollfd fds[] = {{.fd = session->control, .events = POLLIN},
                                {.fd = session->signals, .events = POLLIN},
-                               {.fd = session_aside ? session_aside->fd : -1, .events = POLLIN}};
+                               {.fd = session_aside ? session_aside->fd : -1, .events = POLLIN},
+                               output_watch(&copies[1]),
+                               output_watch(&copies[2])};
         struct signalfd_siginfo info;
         if (deadline_passed(disconnect_at)) {
             daemon_disconnect();
             disconnect_at = DEADLINE_NEVER;
         }
         poll(fds, G_N_ELEMENTS(fds), disconnect_at == DEADLINE_NEVER ? -1 : BUS_LINGER / MSEC);
+        for (int i = 1; i < 3; i++)
+            if (fds[2 + i].revents)
+                output_start(session, &copies[i], fds[2 + i].revents);
         if (fds[1].revents && read(session->signals, &info, sizeof info) == sizeof info &&
             !signal_handle(session, (int)info.ssi_signo))
             return false;
@@ -347,18 +401,19 @@ static bool session_wait(Session *session) {
         if (session_aside && fds[2].revents && session->status < 0 && !session_aside->attend(session_aside))
             session_aside = NULL;
     }
-    return true;
+    outputs_start_all(session);
+    return session->failure == 0;
 }
 
 int session_run(GVariant *process, Fds *fds, GVariant *sandbox, GError **error) {
     g_autoptr(GPtrArray) notes = list_new();
-    static Copy copies[3]; /* the thread for stdin may outlive this call */
     sigset_t before;
     bool drives = dict_has(process, "stdin");
     auto_fd int signals = signals_open(drives, &before);
+    int failure = signals < 0 ? errno : 0;
     auto_fd int control = fds_take(fds, process, "control");
     g_autoptr(GString) heard = g_string_new(NULL);
-    Session session = {control, heard, notes, -1, false, signals};
+    Session session = {control, heard, notes, -1, false, signals, failure};
     copies[0] =
         (Copy){.from = STDIN_FILENO, .to = fds_take(fds, process, "stdin"), .control = can_detach ? control : -1};
     copies[1] = (Copy){.from = fds_take(fds, process, "stdout"), .to = STDOUT_FILENO};
@@ -366,24 +421,27 @@ int session_run(GVariant *process, Fds *fds, GVariant *sandbox, GError **error) 
     on_terminal[STDIN_FILENO] = on_terminal[STDIN_FILENO] && drives;
     terminal_set_raw(true);
     size_send(&session);
-    bool started = signals >= 0;
-    int streams = dict_has(process, "stdout") ? 3 : 0;
-    for (int i = !drives; i < streams && started; i++)
-        started = (errno = pthread_create(&copies[i].thread, NULL, copy_main, &copies[i])) == 0;
-    if (!started)
-        error_format_errno(error, "cannot relay the command's streams");
+    bool relays = dict_has(process, "stdout");
+    copies[1].waiting = copies[2].waiting = relays;
+    if (relays && drives && session.failure == 0)
+        input_start(&session, &copies[0]);
+    /* Their output must get through while we attend to the terminal. */
+    if (on_terminal[STDIN_FILENO] || session_aside)
+        outputs_start_all(&session);
     running = &session;
-    bool waited = started && session_wait(&session);
+    bool waited = session.failure == 0 && session_wait(&session);
     running = NULL;
     if (waited && !is_raw)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
-    for (int i = 1; i < streams && waited; i++)
+    for (int i = 1; i < 3 && waited; i++)
         copy_join(&copies[i]);
     keyboard_restore(); /* again, since each screen has its own setting, and the alternate one has now been left */
     terminal_set_raw(false);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
-    if (waited && session.status < 0)
+    if ((errno = session.failure) != 0)
+        error_format_errno(error, "cannot relay the command's streams");
+    else if (waited && session.status < 0)
         error_format(error, ERROR_FAILED, "the sandbox ended before the command's exit status arrived");
     else if (waited && (errno = copies[1].failure) != 0 && errno != EPIPE)
         error_format_errno(error, "cannot write the command's output");

@@ -6,7 +6,9 @@
 /* Adds the terminal's part to the options of Exec, and sinks them. With persistent, a command that takes the keyboard
  * outlives us, and Ctrl-\ detaches from it. */
 GVariant *session_options(GVariant *options, bool persistent);
-/* The same for attaching to such a command. False unless we are on a terminal. */
+/* For a command that has turned out not to be persistent. */
+void session_forbid_detaching(void);
+/* For attaching to a persistent command. False unless we are on a terminal. */
 bool session_take_keyboard(void);
 /* Lets commands write to the terminal's clipboard. */
 void session_permit_clipboard(bool permitted);

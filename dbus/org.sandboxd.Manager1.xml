@@ -35,6 +35,7 @@
       - bare (b): takes only the restrictions from defaults.conf and .sandbox.conf, and copies no dotfiles
       - network-template (s): takes the network mode, rules, ports, secrets and ssh keys from that template instead; the
         denials of both apply, and so does a Network=none
+      - keys (as): as for Find
       The result is what Sandbox1.Describe gives, and:
       - is-new (b)
       - notices (as): lines to show to the user
@@ -49,7 +50,7 @@
       Finds a sandbox by name.
       - directory (ay): with an empty name, finds the sandbox whose workspace is nearest around this folder
       - keys (as): gives only these, up to 64. That is much faster if all are among name, id, path, owner-uid, state,
-        operation, ephemeral, template, workspace, labels, created and started. Only here can you ask for
+        operation, ephemeral, template, workspace, labels, created and started. Only with this can you ask for
         search-path (ay), the PATH of a sandbox without an image.
     -->
     <method name="Find">
@@ -57,6 +58,20 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="sandbox" type="o" direction="out"/>
       <arg name="description" type="a{sv}" direction="out"/>
+    </method>
+    <!--
+      Finds a sandbox as Find does, and runs a command in it as Sandbox1.Exec does. It takes the options of Sandbox1.Exec,
+      but ignores persist in an ephemeral sandbox.
+      - name (s): by default, the sandbox whose workspace is nearest around directory
+      - keys (as): as for Find
+      - unless-archived (b): leaves an archived sandbox as it is, and gives only its description, so that the client can
+        show the progress of Sandbox1.Restore
+      The result is that of Sandbox1.Exec, with the description in sandbox (a{sv}).
+    -->
+    <method name="Exec">
+      <arg name="argv" type="aay" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="process" type="a{sv}" direction="out"/>
     </method>
     <!--
       Describes each sandbox, sorted by name.

@@ -86,7 +86,9 @@ int verb_run(const Arguments *arguments, GError **error) {
     guint64 timeout = 0;
     if (!timeout_parse(arguments, &timeout, error))
         return STATUS_FAILURE;
-    g_autoptr(GVariant) sandbox = sandbox_create(arguments, creation_options(arguments, true), &lease, error);
+    g_autoptr(GVariant) given = g_variant_ref_sink(creation_options(arguments, true));
+    GVariant *options = dict_with(given, "keys", value_texts(STRV("name", "id", "path", "ephemeral", "ports")), NULL);
+    g_autoptr(GVariant) sandbox = sandbox_create(arguments, options, &lease, error);
     if (!sandbox)
         return STATUS_FAILURE;
     int status = command_run(sandbox, arguments, NULL, timeout, error);
@@ -105,23 +107,12 @@ int verb_run(const Arguments *arguments, GError **error) {
     return status;
 }
 
-static bool arguments_set_path(const Arguments *arguments) {
-    for (const char *const *given = arguments_values(arguments, OPTION_ENV); given && *given; given++)
-        if (str_equal(*given, "PATH") || g_str_has_prefix(*given, "PATH="))
-            return true;
-    return false;
-}
-
 int verb_exec(const Arguments *arguments, GError **error) {
     guint64 timeout = 0;
     if (!timeout_parse(arguments, &timeout, error))
         return STATUS_FAILURE;
-    g_autoptr(GVariant) sandbox = sandbox_find_briefly(arguments_name(arguments), error);
-    if (!sandbox || !job_restore(sandbox, error))
-        return STATUS_FAILURE;
-    if (!arguments_set_path(arguments))
-        substitutes_tell(sandbox, arguments->command);
-    int status = command_run(sandbox, arguments, dict_new("env", env_collect(arguments), NULL), timeout, error);
+    g_autoptr(GVariant) sandbox = NULL;
+    int status = command_find_and_run(arguments, timeout, &sandbox, error);
     if (status == STATUS_NOT_FOUND)
         missing_explain(sandbox, arguments);
     if (!*error)

@@ -6,81 +6,95 @@
 
 /* The daemon has deadlines of its own; this covers deleting a huge home, or a person typing a password. */
 #define CALL_TIMEOUT (3600 * SECONDS)
+#define MEANWHILE_INTERVAL (200 * MSEC)
+#define BRIEF_KEYS STRV("name", "path", "state", "operation", "ephemeral", "search-path")
 
-static sd_bus *bus;
-
-void daemon_disconnect(void) {
-    bus = sd_bus_flush_close_unref(bus);
-}
-
-static void failure_explain(const sd_bus_error *failure, GError **error) {
-    if (sd_bus_error_has_names(failure, SD_BUS_ERROR_SERVICE_UNKNOWN, SD_BUS_ERROR_NAME_HAS_NO_OWNER))
-        error_format(error, ERROR_UNSUPPORTED, "the sandboxd service is not installed on this machine");
-    else if (sd_bus_error_has_name(failure, SD_BUS_ERROR_UNKNOWN_OBJECT))
-        error_format(error, ERROR_NOT_FOUND, "the sandbox has been removed");
-    else if (g_str_has_prefix(failure->name, "org.sandboxd."))
-        bus_error_take(failure, error);
-    else
-        error_format(error, ERROR_FAILED, "sandboxd does not answer (%s); see `systemctl status sandboxd`",
-                     failure->message ? failure->message : failure->name);
-}
+static BusConnection *bus;
+static GStrv subscribed;
+static bool signalled;
+static bool restarted;
 
 void (*daemon_meanwhile)(void);
-int (*daemon_caller)(sd_bus *bus, sd_bus_message *request, sd_bus_message **reply);
+BusMessage *(*daemon_caller)(BusConnection *bus, const BusCall *call, gint64 deadline);
 
-static int reply_keep(sd_bus_message *message, void *reply, sd_bus_error *unused) {
-    *(sd_bus_message **)reply = sd_bus_message_ref(message);
-    return 0;
+void daemon_disconnect(void) {
+    g_clear_pointer(&bus, connection_free);
 }
 
-int daemon_send(sd_bus_message *request, sd_bus_slot **slot, sd_bus_message **reply) {
-    return sd_bus_call_async(bus, slot, request, reply_keep, reply, CALL_TIMEOUT);
+static void signal_note(BusMessage *signal) {
+    if (str_equal(signal->interface, BUS_MANAGER) && str_equal(signal->member, "Event"))
+        signalled = true;
+    if (!str_equal(signal->sender, BUS_DRIVER) || !str_equal(signal->member, "NameOwnerChanged") ||
+        !str_equal(signal->signature, "sss"))
+        return;
+    g_autoptr(GVariant) names = bus_message_read(signal, NULL);
+    const char *owner = "";
+    if (names)
+        g_variant_get_child(names, 2, "&s", &owner);
+    /* Not when it goes away: asking would start a daemon that an administrator has stopped. */
+    restarted = *owner;
 }
 
-static int call_meanwhile(sd_bus_message *request, sd_bus_message **reply) {
+/* reply is NULL if none came. */
+static void failure_explain(BusMessage *reply, GError **error) {
+    const char *name = reply ? reply->error_name : "";
+    const char *broken = connection_failure(bus);
+    g_autofree char *text = reply ? bus_message_explain(reply) : g_strdup(broken ? broken : strerror(ETIMEDOUT));
+    if (g_strv_contains(STRV(BUS_DRIVER ".Error.ServiceUnknown", BUS_DRIVER ".Error.NameHasNoOwner"), name))
+        error_format(error, ERROR_UNSUPPORTED, "the sandboxd service is not installed on this machine");
+    else if (str_equal(name, BUS_DRIVER ".Error.UnknownObject"))
+        error_format(error, ERROR_NOT_FOUND, "the sandbox has been removed");
+    else if (g_str_has_prefix(name, "org.sandboxd."))
+        error_format(error, bus_error_code(name), "%s", text);
+    else
+        error_format(error, ERROR_FAILED, "sandboxd does not answer (%s); see `systemctl status sandboxd`", text);
+}
+
+static BusMessage *call_await(const BusCall *call, gint64 deadline) {
     void (*meanwhile)(void) = daemon_meanwhile;
-    g_autoptr(sd_bus_slot) slot = NULL;
     daemon_meanwhile = NULL;
-    int r = daemon_send(request, &slot, reply);
-    while (r >= 0 && !*reply)
-        if ((r = sd_bus_process(bus, NULL)) == 0 && sd_bus_wait(bus, 200 * MSEC) == 0)
+    guint32 serial = connection_send(bus, call);
+    while (connection_awaits(bus, serial) && !deadline_passed(deadline)) {
+        struct pollfd readable = {connection_fd(bus), POLLIN};
+        if (poll(&readable, 1, deadline_timeout(meanwhile ? deadline_in(MEANWHILE_INTERVAL) : deadline)) > 0)
+            connection_read(bus);
+        else if (meanwhile)
             meanwhile();
-    return r;
+    }
+    return connection_take(bus, serial);
 }
 
-static int request_call(sd_bus_message *request, sd_bus_error *failure, sd_bus_message **reply) {
-    if (!daemon_caller && !daemon_meanwhile)
-        return sd_bus_call(bus, request, CALL_TIMEOUT, failure, reply);
-    int r = daemon_caller ? daemon_caller(bus, request, reply) : call_meanwhile(request, reply);
-    return r < 0 ? sd_bus_error_set_errno(failure, r) : sd_bus_error_copy(failure, sd_bus_message_get_error(*reply));
+/* Returns the reply's tuple. */
+static GVariant *call_make(const BusCall *call, Fds *fds, GError **error) {
+    if (!bus && !(bus = connection_open(signal_note))) {
+        error_format(error, ERROR_UNSUPPORTED,
+                     "cannot reach the system bus: %s; sandboxd needs systemd and D-Bus, and cannot be used "
+                     "from inside a sandbox",
+                     strerror(errno));
+        return NULL;
+    }
+    gint64 deadline = deadline_in(CALL_TIMEOUT);
+    g_autoptr(BusMessage) reply = daemon_caller ? daemon_caller(bus, call, deadline) : call_await(call, deadline);
+    if (!reply || reply->error_name) {
+        failure_explain(reply, error);
+        return NULL;
+    }
+    GVariant *results = bus_message_read(reply, fds);
+    if (!results)
+        error_format(error, ERROR_FAILED, "the answer to %s is malformed", call->method);
+    return results;
 }
 
 GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
                       Fds *fds, GError **error) {
     GVariant *members[] = {first, options ? options : dict_new(NULL)};
     g_autoptr(GVariant) arguments = g_variant_ref_sink(g_variant_new_tuple(members + !first, first ? 2 : 1));
-    g_autoptr(sd_bus_message) request = NULL;
-    g_autoptr(sd_bus_message) reply = NULL;
-    g_auto(sd_bus_error) failure = SD_BUS_ERROR_NULL;
-    int r = bus ? 0 : sd_bus_open_system(&bus);
-    if (r >= 0)
-        r = sd_bus_message_new_method_call(bus, &request, BUS_NAME, path, interface, method);
-    if (r >= 0)
-        r = sd_bus_message_set_allow_interactive_authorization(request, isatty(STDERR_FILENO));
-    if (r >= 0)
-        r = bus_append(request, arguments, NULL);
-    if (r < 0) {
-        error_format(error, ERROR_UNSUPPORTED,
-                     "cannot reach the system bus: %s; sandboxd needs systemd and D-Bus, and cannot be used "
-                     "from inside a sandbox",
-                     strerror(-r));
+    if (!path || !g_variant_is_object_path(path)) {
+        error_format(error, ERROR_NOT_FOUND, "there is no such object to call %s on", method);
         return NULL;
     }
-    if (request_call(request, &failure, &reply) < 0) {
-        failure_explain(&failure, error);
-        return NULL;
-    }
-    g_autoptr(GVariant) results = bus_read(reply, fds, error);
+    g_autoptr(GVariant) results =
+        call_make(&(BusCall){BUS_NAME, path, interface, method, arguments, isatty(STDERR_FILENO)}, fds, error);
     size_t count = results ? g_variant_n_children(results) : 0;
     return count > 0 ? g_variant_get_child_value(results, count - 1) : g_steal_pointer(&results);
 }
@@ -139,7 +153,17 @@ GVariant *sandbox_find(const char *name, GError **error) {
 }
 
 GVariant *sandbox_find_briefly(const char *name, GError **error) {
-    return find_call(name, STRV("name", "path", "state", "operation", "ephemeral", "search-path"), error);
+    return find_call(name, BRIEF_KEYS, error);
+}
+
+GVariant *sandbox_exec(const char *name, GVariant *argv, GVariant *options, Fds *fds, GError **error) {
+    g_autoptr(GVariant) given = g_variant_ref_sink(options);
+    options = dict_with(given, "name", value_text(name), "keys", value_texts(BRIEF_KEYS), NULL);
+    GVariant *reply = manager_call("Exec", argv, options, fds, error);
+    if (!name && error && error_is(*error, ERROR_NOT_FOUND))
+        strays_mention(error);
+    print_notices(reply);
+    return reply;
 }
 
 GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error) {
@@ -151,55 +175,46 @@ GVariant *sandbox_set(GVariant *sandbox, GVariant *options, GError **error) {
     return reply;
 }
 
-static GStrv subscribed;
-static bool signalled;
-static bool restarted;
-
-static int on_event(sd_bus_message *message, void *data, sd_bus_error *unused) {
-    signalled = true;
-    return 0;
-}
-
-/* Not when it goes away: asking would start a daemon that an administrator has stopped. */
-static int on_new_owner(sd_bus_message *message, void *data, sd_bus_error *unused) {
-    const char *owner = NULL;
-    restarted = sd_bus_message_read(message, "sss", NULL, NULL, &owner) >= 0 && *owner;
-    return 0;
-}
-
 static bool subscription_send(GError **error) {
     g_autoptr(GVariant) reply = manager_call(
         "Subscribe", NULL, dict_new("events", value_texts((const char *const *)subscribed), NULL), NULL, error);
     return reply != NULL;
 }
 
+static bool match_add(const char *rule, GError **error) {
+    g_autoptr(GVariant) arguments = g_variant_ref_sink(g_variant_new("(s)", rule));
+    g_autoptr(GVariant) reply =
+        call_make(&(BusCall){BUS_DRIVER, BUS_DRIVER_PATH, BUS_DRIVER, "AddMatch", arguments}, NULL, error);
+    if (!reply)
+        return error_prefix(error, "cannot follow the daemon's signals: ");
+    return true;
+}
+
+/* Events are addressed to us, so they need no match. */
 bool daemon_subscribe(const char *const *events, GError **error) {
     subscribed = g_strdupv((char **)events);
     if (!subscription_send(error))
         return false;
-    int r = sd_bus_match_signal(bus, NULL, BUS_NAME, BUS_MANAGER_PATH, BUS_MANAGER, "Event", on_event, NULL);
-    if (r >= 0)
-        r = sd_bus_add_match(
-            bus, NULL, "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" BUS_NAME "'",
-            on_new_owner, NULL);
-    if (r < 0)
-        return error_set(error, ERROR_FAILED, "cannot follow the daemon's signals: %s", strerror(-r));
-    return true;
+    return match_add("type='signal',sender='" BUS_DRIVER "',member='NameOwnerChanged',arg0='" BUS_NAME "'", error);
 }
 
 bool daemon_await(int other, GError **error) {
-    for (signalled = false;;) {
-        int r = sd_bus_process(bus, NULL);
-        struct pollfd fds[] = {{sd_bus_get_fd(bus), (short)sd_bus_get_events(bus)}, {other, POLLIN}};
-        if (r < 0)
+    for (;;) {
+        if (connection_failure(bus))
             return error_set(error, ERROR_FAILED, "the system bus is gone");
-        if (r > 0)
-            continue;
         bool again = restarted;
         restarted = false;
         /* If that fails, the daemon has gone again, and will be announced again. */
-        if ((again && subscription_send(NULL)) || signalled || (poll(fds, 2, -1) > 0 && fds[1].revents))
+        if ((again && subscription_send(NULL)) || signalled) {
+            signalled = false;
             return true;
+        }
+        struct pollfd fds[] = {{connection_fd(bus), POLLIN}, {other, POLLIN}};
+        if (restarted || poll(fds, 2, -1) <= 0)
+            continue;
+        if (fds[1].revents)
+            return true;
+        connection_read(bus);
     }
 }
 

@@ -1,7 +1,9 @@
 /* Calls to sandboxd. */
 #pragma once
 
-#include "common/protocol/busvalue.h"
+#include "common/base/dict.h"
+#include "common/client/connection.h"
+#include "common/protocol/bus-names.h"
 
 /* first, the argument before the options, and options may each be NULL, and are sunk. Returns the reply's last value.
  */
@@ -11,10 +13,8 @@ GVariant *sandbox_call(GVariant *sandbox, const char *method, GVariant *first, G
                        GError **error);
 /* If set, the next call runs this about five times a second while it waits. It may make calls of its own. */
 extern void (*daemon_meanwhile)(void);
-/* If set, this makes each call, with daemon_send(), and waits for its reply. Both return a negative errno on failure.
- */
-extern int (*daemon_caller)(sd_bus *bus, sd_bus_message *request, sd_bus_message **reply);
-int daemon_send(sd_bus_message *request, sd_bus_slot **slot, sd_bus_message **reply);
+/* If set, this makes each call, and waits for its reply. It returns NULL if none has come by the deadline. */
+extern BusMessage *(*daemon_caller)(BusConnection *bus, const BusCall *call, gint64 deadline);
 /* For any object and interface. */
 GVariant *daemon_call(const char *path, const char *interface, const char *method, GVariant *first, GVariant *options,
                       Fds *fds, GError **error);
@@ -22,6 +22,8 @@ GVariant *daemon_call(const char *path, const char *interface, const char *metho
 GVariant *sandbox_find(const char *name, GError **error);
 /* With no more than it takes to run a command there. */
 GVariant *sandbox_find_briefly(const char *name, GError **error);
+/* Finds a sandbox in the same way, and runs a command in it. The reply has that description as "sandbox". */
+GVariant *sandbox_exec(const char *name, GVariant *argv, GVariant *options, Fds *fds, GError **error);
 bool workspace_is_missing(GVariant *sandbox);
 /* The names of the kept sandboxes whose workspaces no longer exist. */
 GPtrArray *strays_find(void);

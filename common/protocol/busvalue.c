@@ -4,24 +4,8 @@
 #define VALUES_LIMIT 300000
 #define DEPTH_LIMIT 16
 
-static const char *const error_names[ERROR_CODES] = {
-    [ERROR_FAILED] = "org.sandboxd.Error.Failed",       [ERROR_INVALID] = "org.sandboxd.Error.Invalid",
-    [ERROR_NOT_FOUND] = "org.sandboxd.Error.NotFound",  [ERROR_CONFLICT] = "org.sandboxd.Error.Conflict",
-    [ERROR_DENIED] = "org.sandboxd.Error.Denied",       [ERROR_LIMIT] = "org.sandboxd.Error.Limit",
-    [ERROR_BUSY] = "org.sandboxd.Error.Busy",           [ERROR_UNSUPPORTED] = "org.sandboxd.Error.Unsupported",
-    [ERROR_CANCELLED] = "org.sandboxd.Error.Cancelled",
-};
-
-const char *bus_error_name(const GError *error) {
-    return error_names[error->domain == error_domain() ? error->code : ERROR_FAILED];
-}
-
 bool bus_error_take(const sd_bus_error *from, GError **error) {
-    ErrorCode code = ERROR_FAILED;
-    for (int i = 0; i < ERROR_CODES; i++)
-        if (sd_bus_error_has_name(from, error_names[i]))
-            code = (ErrorCode)i;
-    return error_set(error, code, "%s", from->message ? from->message : from->name);
+    return error_set(error, bus_error_code(from->name), "%s", from->message ? from->message : from->name);
 }
 
 static int value_append(sd_bus_message *message, GVariant *value, const Fds *fds);

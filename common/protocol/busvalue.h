@@ -2,15 +2,9 @@
 #pragma once
 
 #include "common/base/dict.h"
+#include "common/protocol/bus-names.h"
 
 #include <systemd/sd-bus.h>
-
-#define BUS_NAME "org.sandboxd.Sandboxd1"
-#define BUS_MANAGER_PATH "/org/sandboxd/Sandboxd1"
-#define BUS_MANAGER "org.sandboxd.Manager1"
-#define BUS_SANDBOX "org.sandboxd.Sandbox1"
-#define BUS_PROCESS "org.sandboxd.Process1"
-#define BUS_JOB "org.sandboxd.Job1"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_slot, sd_bus_slot_unref)
@@ -21,6 +15,5 @@ int bus_append(sd_bus_message *message, GVariant *tuple, const Fds *fds);
 /* The whole body as a tuple. Descriptors are copied into fds, or refused if that is NULL. */
 GVariant *bus_read(sd_bus_message *message, Fds *fds, GError **error);
 
-const char *bus_error_name(const GError *error);
 /* Errors of other services become ERROR_FAILED. Always returns false. */
 bool bus_error_take(const sd_bus_error *from, GError **error);

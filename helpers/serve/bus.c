@@ -12,42 +12,32 @@ static unsigned pending;
 static bool is_watched;
 
 /* One fiber at a time waits on the connection, for all of them. */
-static void bus_advance(sd_bus *bus) {
+static void bus_advance(BusConnection *bus) {
     if (is_watched) {
         fiber_cond_wait(&progressed, DEADLINE_NEVER);
         return;
     }
-    int r = sd_bus_process(bus, NULL);
-    if (r < 0) {
-        print_message("the system bus is gone: %s", strerror(-r));
-        exit(STATUS_FAILURE);
-    }
-    if (r == 0) {
-        is_watched = true;
-        fiber_wait_fd(sd_bus_get_fd(bus), POLLIN, deadline_in(10 * SECONDS));
-        is_watched = false;
-    }
+    is_watched = true;
+    fiber_wait_fd(connection_fd(bus), POLLIN, deadline_in(10 * SECONDS));
+    is_watched = false;
+    connection_read(bus);
     fiber_cond_broadcast(&progressed);
 }
 
-static int bus_await(sd_bus *bus, sd_bus_message *const *reply) {
-    int r = sd_bus_flush(bus);
-    while (r >= 0 && !*reply)
-        bus_advance(bus);
-    return r;
-}
-
-static int bus_call(sd_bus *bus, sd_bus_message *request, sd_bus_message **reply) {
+static BusMessage *bus_call(BusConnection *bus, const BusCall *call, gint64 deadline) {
     while (pending >= PENDING_LIMIT)
         fiber_cond_wait(&progressed, DEADLINE_NEVER);
-    g_autoptr(sd_bus_slot) slot = NULL;
     pending++;
-    int r = daemon_send(request, &slot, reply);
-    if (r >= 0)
-        r = bus_await(bus, reply);
+    guint32 serial = connection_send(bus, call);
+    while (connection_awaits(bus, serial) && !deadline_passed(deadline))
+        bus_advance(bus);
+    if (connection_failure(bus)) {
+        print_message("the system bus is gone: %s", connection_failure(bus));
+        exit(STATUS_FAILURE);
+    }
     pending--;
     fiber_cond_broadcast(&progressed);
-    return r;
+    return connection_take(bus, serial);
 }
 
 void bus_share(void) {

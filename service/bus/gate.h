@@ -42,6 +42,11 @@ typedef struct {
         {"secret", "as"}, {"ssh-key", "as"}, {                                                                         \
         "network", "s"                                                                                                 \
     }
+#define EXEC_KEYS                                                                                                      \
+    {"cwd", "ay"}, {"directory", "ay"}, {"env", "aay"}, {"caller-env", "aay"}, {"umask", "t"}, {"timeout", "t"},       \
+        {"terminal", "as"}, {"rows", "t"}, {"columns", "t"}, {"detach", "b"}, {"persist", "b"}, {"root", "b"}, {       \
+        "paste", "s"                                                                                                   \
+    }
 #define NO_KEYS ((const DictKey[]){{0}})
 
 /* Each ends with a zeroed entry. */

@@ -5,6 +5,7 @@
 #include "service/bus/checkpoints.h"
 #include "service/bus/events.h"
 #include "service/bus/images.h"
+#include "service/lifecycle/process.h"
 #include "service/model/audit.h"
 #include "service/model/labels.h"
 #include "service/net/network.h"
@@ -34,24 +35,6 @@ static GVariant *sandbox_reply(const Sandbox *sandbox, GVariant *description) {
     return g_variant_new("(o@a{sv})", path, description);
 }
 
-static GVariant *manager_create(Call *call, GError **error) {
-    g_autoptr(GPtrArray) notices = list_new();
-    Creation creation = {.request = gate_request(call), .notices = notices, .lease = -1};
-    g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);
-    auto_fd int lease = creation.lease;
-    if (!sandbox)
-        return NULL;
-    g_autoptr(GVariant) description = g_variant_ref_sink(sandbox_describe(sandbox));
-    return sandbox_reply(sandbox,
-                         dict_with(description, "is-new", value_flag(creation.created), "notices",
-                                   value_texts(list_strv(notices)), "lease", fds_give(&call->fds, &lease), NULL));
-}
-
-static Sandbox *sandbox_named(const Call *call, GError **error) {
-    return sandboxes_find(call->caller.uid, g_variant_get_string(call->first, NULL),
-                          dict_string(call->options, "directory"), error);
-}
-
 static bool keys_check(char **keys, GError **error) {
     if (g_strv_length(keys) > KEYS_LIMIT)
         return error_set(error, ERROR_LIMIT, "ask for at most %d keys", KEYS_LIMIT);
@@ -65,10 +48,58 @@ static GVariant *description_of(Sandbox *sandbox, char **keys) {
     return keys[0] ? sandbox_describe_some(sandbox, (const char *const *)keys) : sandbox_describe(sandbox);
 }
 
+static GVariant *manager_create(Call *call, GError **error) {
+    g_auto(GStrv) keys = dict_strings(call->options, "keys");
+    if (!keys_check(keys, error))
+        return NULL;
+    /* They say nothing about the sandbox, so they must not be stored or compared with its options. */
+    g_autoptr(GVariant) given = call->options;
+    g_auto(GVariantDict) rest = G_VARIANT_DICT_INIT(given);
+    g_variant_dict_remove(&rest, "keys");
+    call->options = g_variant_ref_sink(g_variant_dict_end(&rest));
+    g_autoptr(GPtrArray) notices = list_new();
+    Creation creation = {.request = gate_request(call), .notices = notices, .lease = -1};
+    g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);
+    auto_fd int lease = creation.lease;
+    if (!sandbox)
+        return NULL;
+    g_autoptr(GVariant) description = g_variant_ref_sink(description_of(sandbox, keys));
+    return sandbox_reply(sandbox,
+                         dict_with(description, "is-new", value_flag(creation.created), "notices",
+                                   value_texts(list_strv(notices)), "lease", fds_give(&call->fds, &lease), NULL));
+}
+
+static Sandbox *sandbox_named(const Call *call, GError **error) {
+    return sandboxes_find(call->caller.uid, g_variant_get_string(call->first, NULL),
+                          dict_string(call->options, "directory"), error);
+}
+
 static GVariant *manager_find(Call *call, GError **error) {
     g_auto(GStrv) keys = dict_strings(call->options, "keys");
     Sandbox *sandbox = keys_check(keys, error) ? sandbox_named(call, error) : NULL;
     return sandbox ? sandbox_reply(sandbox, description_of(sandbox, keys)) : NULL;
+}
+
+static GVariant *manager_exec(Call *call, GError **error) {
+    g_auto(GStrv) keys = dict_strings(call->options, "keys");
+    const char *name = dict_string(call->options, "name");
+    if (!keys_check(keys, error))
+        return NULL;
+    Sandbox *found = sandboxes_find(call->caller.uid, name ? name : "", dict_string(call->options, "directory"), error);
+    if (!found)
+        return NULL;
+    /* The gate logs a refusal under it. */
+    call->sandbox = sandbox_ref(found);
+    if (dict_flag(call->options, "unless-archived") && found->state == STATE_ARCHIVED)
+        return g_variant_new("(@a{sv})", dict_new("sandbox", description_of(found, keys), NULL));
+    g_autofree const char **argv = g_variant_get_bytestring_array(call->first, NULL);
+    g_autoptr(GVariant) options = g_variant_ref_sink(
+        dict_with(call->options, "persist", sandbox_is_ephemeral(found) ? value_flag(false) : NULL, NULL));
+    GVariant *started = process_exec(found, &call->caller, argv, options, &call->fds, error);
+    if (!started)
+        return NULL;
+    g_autoptr(GVariant) process = g_variant_ref_sink(started);
+    return g_variant_new("(@a{sv})", dict_with(process, "sandbox", description_of(found, keys), NULL));
 }
 
 static GPtrArray *sandboxes_labelled(uid_t owner, const char *const *filters) {
@@ -251,10 +282,12 @@ const Method manager_methods[] = {
           {"read-only-workspace", "b"}, {"hide", "aay"}, {"image", "s"}, {"nested", "b"}, {"device", "aay"},
           {"gpu", "b"}, {"allow-32-bit", "b"}, {"isolation", "s"}, {"containers", "b"}, {"no-checkpoints", "b"},
           {"reason", "s"}, {"bare", "b"}, {"network-template", "s"}, {"no-workspace", "b"}, {"label", "as"},
-          SETTING_KEYS),
+          {"keys", "as"}, SETTING_KEYS),
      manager_create},
     {"Find", "sa{sv}", "oa{sv}", "name\0options\0sandbox\0description\0", ACCESS_OWN_THINGS, false,
      KEYS({"directory", "ay"}, {"keys", "as"}), manager_find},
+    {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWN_THINGS, true,
+     KEYS(EXEC_KEYS, {"name", "s"}, {"keys", "as"}, {"unless-archived", "b"}), manager_exec},
     {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false,
      KEYS({"measure", "b"}, {"all", "b"}, {"keys", "as"}, {"summarize", "b"}, {"label", "as"}), manager_list},
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),

@@ -170,7 +170,7 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
 }
 
 /* False for a key that takes the whole description. */
-static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **value) {
+static bool part_describe(Sandbox *sandbox, const char *key, GVariant **value) {
     if (str_equal(key, "name")) {
         *value = value_text(sandbox->name);
     } else if (str_equal(key, "state")) {
@@ -199,6 +199,10 @@ static bool part_describe(const Sandbox *sandbox, const char *key, GVariant **va
         *value = value_flag(sandbox_is_ephemeral(sandbox));
     } else if (str_equal(key, "operation")) {
         *value = value_text(operation_under_way(sandbox));
+    } else if (str_equal(key, "ports")) {
+        *value = ports_describe(sandbox, false);
+    } else if (str_equal(key, "read-write")) {
+        *value = shares_describe(sandbox->record->plan, true);
     } else if (str_equal(key, "search-path")) {
         char **env = (char **)list_strv(sandbox->record->plan->env);
         *value = value_bytes(sandbox->record->image ? NULL : g_environ_getenv(env, "PATH"));

@@ -69,6 +69,28 @@ def test_bad_options_are_refused(alice, options, message):
     assert message in call(alice, ROOT, "Create", "a{sv}", *options, status=1).stderr
 
 
+def test_one_call_finds_the_callers_own_sandbox_and_runs_a_command(alice, bob):
+    def run(user, *options, status=0):
+        return call(user, ROOT, "Exec", "aaya{sv}", "1", "4", *map(str, b"true"), str(3 + len(options) // 3), "name", "s",
+                    "hush", "detach", "b", "true", "keys", "as", "1", "state", *options, status=status)
+    created = call(alice, ROOT, "Create", "a{sv}", "3", "name", "s", "hush", "workspace", "s", str(alice.project),
+                   "keys", "as", "1", "name").stdout
+    assert '"name" s "hush"' in created and '"state"' not in created
+    assert '"sandbox" a{sv} 1 "state" s "running"' in run(alice).stdout
+    assert "no sandbox named" in run(bob, status=1).stderr
+    assert "root of its own" in run(alice, "root", "b", "true", status=1).stderr
+    alice.ctl("archive")
+    assert run(alice, "unless-archived", "b", "true").stdout == 'a{sv} 1 "sandbox" a{sv} 1 "state" s "archived"\n'
+    assert [entry["event"] for entry in alice.log() if entry["event"] in ("exec", "refused")] == ["exec", "refused"]
+
+
+def test_the_client_takes_the_first_address_that_answers_and_loads_no_libsystemd(alice):
+    addresses = "unix:path=/missing;unix:guid=0,path=/run/dbus/system%5fbus_socket"
+    assert alice.ctl("list", env={"DBUS_SYSTEM_BUS_ADDRESS": addresses}).stdout.startswith("NAME")
+    libraries = host("ldd", PREFIX / "bin/sandboxctl")
+    assert "libglib" in libraries and "libsystemd" not in libraries
+
+
 def test_creating_takes_polkits_permission(alice, carol):
     assert "group 'sandbox'" in carol.refused("start", "unwanted")
     (entry,) = journal("SANDBOX_NAME=unwanted")

@@ -8,6 +8,7 @@ int main(int argc, char **argv) {
     dispatch_tests_add();
     files_tests_add();
     guest_tests_add();
+    marshal_tests_add();
     model_tests_add();
     network_tests_add();
     rules_tests_add();

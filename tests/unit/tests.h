@@ -7,6 +7,7 @@ void corpus_tests_add(void);
 void dispatch_tests_add(void);
 void files_tests_add(void);
 void guest_tests_add(void);
+void marshal_tests_add(void);
 void model_tests_add(void);
 void network_tests_add(void);
 void rules_tests_add(void);
