@@ -154,17 +154,20 @@ export interface Change {
     /** "added", "modified", "deleted" or "renamed". */
     status: string;
     renamedFrom?: string;
-    /** Only a diff counts lines. */
-    added: number;
-    deleted: number;
-    binary: boolean;
     risky: boolean;
     reason?: string;
 }
 
+/** Only a diff counts lines. */
+export interface CountedChange extends Change {
+    added: number;
+    deleted: number;
+    binary: boolean;
+}
+
 export interface Diff {
     /** The first 10,000 of `count`. */
-    files: Change[];
+    files: CountedChange[];
     count: number;
     /** How many ignored files have changed. */
     ignored: number;

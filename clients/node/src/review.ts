@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import type { Remote } from "./bus/remote.js";
 import { flag, number, type OneOrMore, pack, selection, text } from "./bus/values.js";
 import { ConflictError, MergeError } from "./errors.js";
-import type { ApplyResult, Change, Diff, PathReason } from "./results.js";
+import type { ApplyResult, Change, CountedChange, Diff, PathReason } from "./results.js";
 
 export interface Selection {
     /** Only these, relative to the workspace. An empty list is refused. */
@@ -37,7 +37,7 @@ export interface DiscardOptions extends Selection {
     purge?: boolean;
 }
 
-export type ChangeRow = Partial<Change> & { path: string; status: string; from?: string };
+export type ChangeRow = Partial<CountedChange> & { path: string; status: string; from?: string };
 
 interface Comparison {
     files: ChangeRow[];
@@ -61,9 +61,17 @@ interface Merge extends Comparison {
 
 const NAMED_LIMIT = 5;
 
+function changeOf({ path, status, from, risky = false, reason }: ChangeRow): Change {
+    return { path, status, renamedFrom: from, risky, reason };
+}
+
+function countedOf(row: ChangeRow): CountedChange {
+    const { added = 0, deleted = 0, binary = false } = row;
+    return { ...changeOf(row), added, deleted, binary };
+}
+
 export function changesOf(rows: ChangeRow[] = []): Change[] {
-    return rows.map(({ path, status, from, added = 0, deleted = 0, binary = false, risky = false, reason }) =>
-        ({ path, status, renamedFrom: from, added, deleted, binary, risky, reason }));
+    return rows.map(changeOf);
 }
 
 async function contentsOf(fd: number | undefined): Promise<Buffer> {
@@ -85,7 +93,7 @@ export async function diff(sandbox: Remote, { patch = true, ...options }: DiffOp
             + "create it with review, or fork it");
     }
     const refs = commits.map(({ ref }) => ref);
-    return { files: changesOf(files), count, hash, ignored, interrupted, commits: refs, patch: contents };
+    return { files: files.map(countedOf), count, hash, ignored, interrupted, commits: refs, patch: contents };
 }
 
 function resultOf(reply: Merge): ApplyResult {

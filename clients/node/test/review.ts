@@ -17,6 +17,7 @@ const diff = await box.diff();
 assert.deepEqual(diff.files.map(({ path, status, renamedFrom, risky }) => [path, status, renamedFrom, risky]), [
     ["Makefile", "added", undefined, true], ["notes", "modified", undefined, false], ["there", "renamed", "moved", false],
 ]);
+assert.deepEqual([diff.files[1]?.added, diff.files[1]?.deleted], [1, 1]);
 assert(diff.patch.includes("-old\n+new\n"));
 const verified = await box.verify("grep new notes");
 assert.deepEqual([verified.passed, verified.hash, verified.stdout], [true, diff.hash, "new\n"]);
@@ -45,7 +46,9 @@ writeFileSync("notes", "mine\n");
 assert.equal((await box.apply({ dryRun: true })).conflicts.length, 1);
 assert.equal((await fails(box.apply(), MergeError, "'notes' (both sides")).result.conflicts[0]?.path, "notes");
 outside("echo old >notes; echo yours >yours");
-assert.deepEqual((await box.apply({ hash: diff.hash })).held.map(({ path }) => path), ["Makefile"]);
+const applied = await box.apply({ hash: diff.hash });
+assert.deepEqual(applied.held.map(({ path }) => path), ["Makefile"]);
+assert.deepEqual(Object.keys(applied.files[0] ?? {}), ["path", "status", "renamedFrom", "risky", "reason"]);
 await box.sync();
 assert.deepEqual([onHost("notes"), await box.files.read("yours")], ["new\n", "yours\n"]);
 

@@ -2,7 +2,8 @@
 import { randomUUID } from "node:crypto";
 
 import {
-    type ApplyResult, bytesOf, type Change, ConflictError, type Diff, MergeError, Sandbox, type SandboxInfo,
+    type ApplyResult, bytesOf, type Change, ConflictError, type CountedChange, type Diff, MergeError, Sandbox,
+    type SandboxInfo,
 } from "sandboxd";
 
 import { run } from "./sandboxctl";
@@ -49,7 +50,7 @@ export class Review {
         throw new Error(`'${sandbox.name}' keeps changing its files: pause it, and review again`);
     }
 
-    get risky(): Change[] {
+    get risky(): CountedChange[] {
         return this.diff.files.filter((file) => file.risky);
     }
 

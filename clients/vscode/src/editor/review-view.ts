@@ -1,5 +1,5 @@
 // Shows one review: its files in a view, and its patch in a read-only document. It changes only when the user asks.
-import type { Change, Monitor, SandboxInfo } from "sandboxd";
+import type { Change, CountedChange, Monitor, SandboxInfo } from "sandboxd";
 import * as vscode from "vscode";
 
 import { Review } from "../review";
@@ -12,7 +12,7 @@ import { busy, command, inform, Row, Tree } from "./ui";
 const SCHEME = "sandboxd-review";
 
 class ChangeRow extends Row {
-    constructor(readonly change: Change) {
+    constructor(readonly change: CountedChange) {
         const { path, renamedFrom: from, status, risky, reason = "", binary, added, deleted } = change;
         const what = `${status}${from ? ` from ${from}` : ""} · ${binary ? "binary" : `+${added} −${deleted}`}`;
         super({
