@@ -9,7 +9,7 @@
 
 static const char *const LOSSES[][2] = {
     {"dropped", "the oldest were dropped to make room"},
-    {"stopped", "they started while sandboxd was not running"},
+    {"stopped", "they were killed before they ran, since sandboxd was stopped or behind"},
     {"unreported", "they came too fast to be recorded"},
 };
 
