@@ -37,10 +37,6 @@ typedef struct {
     bool cut;
 } Tree;
 
-static GVariant *value_take(char *text) {
-    return text ? g_variant_new_take_string(text) : NULL;
-}
-
 static GVariant *flag_if(bool flag) {
     return flag ? value_flag(true) : NULL;
 }
@@ -139,8 +135,9 @@ static bool tree_add(const Row *row, void *data) {
         return false;
     tree->builder->rows++;
     dicts_add(tree->rows,
-              dict_new("depth", value_number(row->depth), "text", value_take(row_show(row, ROW_LENGTH)), "exit-status",
-                       row->is_rest ? NULL : status_describe(span), "running", flag_if(span->running), NULL));
+              dict_new("depth", value_number(row->depth), "text", value_take_bytes(row_show(row, ROW_LENGTH)),
+                       "exit-status", row->is_rest ? NULL : status_describe(span), "running", flag_if(span->running),
+                       NULL));
     return true;
 }
 
@@ -173,7 +170,7 @@ static GVariant *doings_describe(Builder *builder, const Step *step, GVariant *r
 
 static GVariant *repeat_describe(const Program *program) {
     return dict_new("name", value_text(program->name), "text",
-                    value_take(row_show(&(Row){program, .count = 1}, ROW_LENGTH)), NULL);
+                    value_take_bytes(row_show(&(Row){program, .count = 1}, ROW_LENGTH)), NULL);
 }
 
 static GVariant *step_describe(Builder *builder, const Step *step) {

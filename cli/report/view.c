@@ -7,13 +7,8 @@
 
 #define HASH_SHOWN 12
 
-static GVariant *value_take(char *text) {
-    g_autofree char *taken = text;
-    return value_bytes(taken);
-}
-
 static GVariant *value_time(GVariant *item, const char *key) {
-    return value_take(time_show(dict_number(item, key)));
+    return value_take_bytes(time_show(dict_number(item, key)));
 }
 
 char *host_show(GVariant *item) {
@@ -35,13 +30,14 @@ char *denial_target_show(GVariant *denial) {
 
 static GVariant *file_show(GVariant *file) {
     const char *from = dict_string(file, "from");
-    return dict_with(file, "path", from ? value_take(g_strconcat(from, " -> ", dict_string(file, "path"), NULL)) : NULL,
-                     "lines", value_take(file_lines_show(file)), "risk", value_text(dict_string(file, "reason")),
+    return dict_with(file, "path",
+                     from ? value_take_bytes(g_strconcat(from, " -> ", dict_string(file, "path"), NULL)) : NULL,
+                     "lines", value_take_bytes(file_lines_show(file)), "risk", value_text(dict_string(file, "reason")),
                      "tone", value_text(dict_flag(file, "risky") ? "warning" : NULL), NULL);
 }
 
 static GVariant *commit_show(GVariant *commit) {
-    return dict_with(commit, "tip", value_take(g_strndup(dict_string(commit, "id"), HASH_SHOWN)), NULL);
+    return dict_with(commit, "tip", value_take_bytes(g_strndup(dict_string(commit, "id"), HASH_SHOWN)), NULL);
 }
 
 static GVariant *verification_show(GVariant *run) {
@@ -49,8 +45,8 @@ static GVariant *verification_show(GVariant *run) {
     bool counts = str_equal(dict_string(run, "diff"), "present") && !dict_flag(run, "superseded");
     char *result =
         passed ? g_strdup("passed") : g_strdup_printf("failed (%u)", (unsigned)dict_number(run, "exit-status"));
-    return dict_with(run, "time", value_time(run, "time"), "result", value_take(result), "hash",
-                     value_take(g_strndup(dict_string(run, "hash"), HASH_SHOWN)), "tone",
+    return dict_with(run, "time", value_time(run, "time"), "result", value_take_bytes(result), "hash",
+                     value_take_bytes(g_strndup(dict_string(run, "hash"), HASH_SHOWN)), "tone",
                      value_text(!counts  ? NULL
                                 : passed ? "good"
                                          : "bad"),
@@ -60,15 +56,16 @@ static GVariant *verification_show(GVariant *run) {
 static GVariant *denial_show(GVariant *denial) {
     const char *detail = dict_string(denial, "detail");
     char *reason = detail && *detail ? g_strconcat(dict_string(denial, "reason"), ": ", detail, NULL) : NULL;
-    return dict_with(denial, "first", value_time(denial, "first"), "target", value_take(denial_target_show(denial)),
-                     "kind", value_text(dict_has(denial, "host") ? dict_string(denial, "protocol") : "request"),
-                     "reason", value_take(reason), NULL);
+    return dict_with(denial, "first", value_time(denial, "first"), "target",
+                     value_take_bytes(denial_target_show(denial)), "kind",
+                     value_text(dict_has(denial, "host") ? dict_string(denial, "protocol") : "request"), "reason",
+                     value_take_bytes(reason), NULL);
 }
 
 static GVariant *traffic_show(GVariant *host) {
-    return dict_with(host, "host", value_take(host_show(host)), "sent",
-                     value_take(size_format(dict_number(host, "sent"))), "received",
-                     value_take(size_format(dict_number(host, "received"))), "tone",
+    return dict_with(host, "host", value_take_bytes(host_show(host)), "sent",
+                     value_take_bytes(size_format(dict_number(host, "sent"))), "received",
+                     value_take_bytes(size_format(dict_number(host, "received"))), "tone",
                      value_text(str_equal(dict_string(host, "verdict"), "deny") ? "warning" : NULL), NULL);
 }
 
@@ -78,7 +75,7 @@ static GVariant *command_show(GVariant *command) {
     char *shown = !reason                       ? g_strdup("none")
                   : str_equal(reason, "exited") ? g_strdup_printf("%u", status)
                                                 : g_strdup_printf("%u (%s)", status, reason);
-    return dict_with(command, "started", value_time(command, "started"), "exit", value_take(shown), "tone",
+    return dict_with(command, "started", value_time(command, "started"), "exit", value_take_bytes(shown), "tone",
                      value_text(reason && status != 0 ? "bad" : NULL), NULL);
 }
 

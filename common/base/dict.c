@@ -54,6 +54,11 @@ GVariant *value_bytes(const char *bytes) {
     return bytes ? g_variant_new_bytestring(bytes) : NULL;
 }
 
+GVariant *value_take_bytes(char *bytes) {
+    g_autofree char *taken = bytes;
+    return value_bytes(taken);
+}
+
 GVariant *value_texts(const char *const *texts) {
     if (!texts)
         return NULL;

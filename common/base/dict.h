@@ -13,6 +13,8 @@ GVariant *dict_from_entries(GPtrArray *entries);
 /* Floating values; NULL for NULL. Text is made valid UTF-8, while bytes stay as they are. */
 GVariant *value_text(const char *text);
 GVariant *value_bytes(const char *bytes);
+/* The same, and frees bytes. */
+GVariant *value_take_bytes(char *bytes);
 GVariant *value_texts(const char *const *texts);
 GVariant *value_bytes_list(const char *const *list);
 #define value_number(number) g_variant_new_uint64(number)

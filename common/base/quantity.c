@@ -87,6 +87,12 @@ char *timespan_format(guint64 usec) {
     return usec < MSEC ? g_strdup("0s") : g_strdup_printf("%" G_GUINT64_FORMAT "ms", usec / MSEC);
 }
 
+char *moment_format(gint64 usec) {
+    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(usec / SECONDS);
+    g_autofree char *start = second ? g_date_time_format(second, "%FT%T") : NULL;
+    return g_strdup_printf("%s.%06dZ", start ? start : "", (int)(usec % SECONDS));
+}
+
 bool size_parse(const char *text, guint64 *bytes, GError **error) {
     static const Unit units[] = {{"  b ", 1},
                                  {" k kb kib ", 1 << 10},

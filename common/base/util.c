@@ -61,6 +61,14 @@ const char *const *list_strv(GPtrArray *list) {
     return (const char *const *)list->pdata;
 }
 
+void *user_table_ensure(GHashTable **table, uid_t user, const void *initial, size_t size) {
+    if (!*table)
+        *table = g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(*table, GUINT_TO_POINTER(user)))
+        g_hash_table_insert(*table, GUINT_TO_POINTER(user), g_memdup2(initial, size));
+    return g_hash_table_lookup(*table, GUINT_TO_POINTER(user));
+}
+
 void fd_close(int *fd) {
     int saved = errno;
     if (*fd >= 0)
@@ -82,6 +90,14 @@ bool fd_write_all(int fd, const void *data, size_t size) {
         done += n > 0 ? (size_t)n : 0;
     }
     return true;
+}
+
+bool fd_seek_new_line(int fd) {
+    off_t size = lseek(fd, 0, SEEK_END);
+    char last = '\n';
+    if (size < 0 || (size > 0 && pread(fd, &last, 1, size - 1) != 1))
+        return false;
+    return last == '\n' || fd_write_all(fd, "\n", 1);
 }
 
 GString *fd_read_all(int fd, size_t limit) {

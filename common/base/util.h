@@ -71,6 +71,9 @@ bool list_has(GPtrArray *list, const char *item);
 void list_sort(GPtrArray *list);
 const char *const *list_strv(GPtrArray *list);
 
+/* The user's item in *table, which starts out NULL. A new item is a copy of initial. None is ever freed. */
+void *user_table_ensure(GHashTable **table, uid_t user, const void *initial, size_t size);
+
 /* Closes and sets to -1, keeping errno. */
 void fd_close(int *fd);
 #define auto_fd __attribute__((cleanup(fd_close)))
@@ -83,6 +86,8 @@ static inline int fd_steal(int *fd) {
 
 bool fd_set_nonblocking(int fd);
 bool fd_write_all(int fd, const void *data, size_t size);
+/* Goes to the end of a file of lines. If a full disk or a power cut has left half a line there, it ends that line. */
+bool fd_seek_new_line(int fd);
 /* Reads to the end of the file. NULL with errno set on failure: EFBIG past the limit. */
 GString *fd_read_all(int fd, size_t limit);
 /* Reads a regular file, without ever blocking on a FIFO or device put in its place. */

@@ -66,6 +66,13 @@ void mount_prepare_to_enter(void) {
     tzset();
 }
 
+int mount_new(const char *type, unsigned attributes) {
+    auto_fd int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
 bool mount_set_option(int context, const char *key, const char *value) {
     return fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) == 0;
 }

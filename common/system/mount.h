@@ -8,6 +8,8 @@
 /* A detached, private, nosuid copy of what fd refers to, with everything mounted below it. attributes adds
  * MOUNT_ATTR_ flags; none is ever cleared. Returns -1 with errno on failure. */
 int mount_clone(int fd, uint64_t attributes);
+/* A detached mount of a file system that needs no options, such as proc. Returns -1 with errno on failure. */
+int mount_new(const char *type, unsigned attributes);
 /* Sets an option in what fsopen() returned. With a value of NULL, it is a flag. */
 bool mount_set_option(int context, const char *key, const char *value);
 /* Gives a detached mount the IDs of a user namespace; with -1, does nothing. */

@@ -1,4 +1,5 @@
 /* Reads the files that have a sandbox's programs (common/protocol/program-file.h), and joins each start to its end. */
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/protocol/program-file.h"
 #include "helpers/recorder/jobs.h"
@@ -50,9 +51,7 @@ static void sequence_clear(Sequence *sequence) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sequence, sequence_clear)
 
 static json_object *time_json(gint64 time) {
-    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(time / SECONDS);
-    g_autofree char *start = second ? g_date_time_format(second, "%FT%T") : NULL;
-    g_autofree char *text = g_strdup_printf("%s.%06dZ", start ? start : "", (int)(time % SECONDS));
+    g_autofree char *text = moment_format(time);
     return json_object_new_string(text);
 }
 

@@ -1,12 +1,12 @@
 /* Loads the recorder into the kernel, attaches it, and pins it. */
 #include "common/protocol/recorder.h"
+#include "common/system/mount.h"
 #include "common/system/pins.h"
 #include "helpers/recorder/jobs.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -16,18 +16,11 @@
 extern const unsigned char recorder_object[];
 extern const unsigned recorder_object_size;
 
-/* A mount of our own, since the machine may have none. */
-static int tracefs_open(void) {
-    auto_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return -1;
-    return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-}
-
 /* The event names one processor, but its program runs on all. */
 static int tracepoint_attach(struct bpf_program *program) {
     g_autofree char *path = g_strconcat("events", strchr(bpf_program__section_name(program), '/'), "/id", NULL);
-    auto_fd int tracefs = tracefs_open();
+    /* A mount of our own, since the machine may have none. */
+    auto_fd int tracefs = mount_new("tracefs", MOUNT_ATTR_RDONLY);
     g_autoptr(GString) id = tracefs >= 0 ? file_read(tracefs, path, ID_LIMIT) : NULL;
     if (!id)
         return -1;

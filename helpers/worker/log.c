@@ -1,5 +1,6 @@
 /* Copies one owner's audit entries to a pipe, as a JSON object a line. It merges those in the journal with those in the
  * owner's overflow files, by their times. */
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "helpers/worker/jobs.h"
 #include "helpers/worker/log-overflow.h"
@@ -72,9 +73,7 @@ static bool entry_write(Entry *entry, GVariant *request, int out) {
     if (entry->time < dict_number(request, "since") || !event ||
         (events[0] && !g_strv_contains((const char *const *)events, event)))
         return true;
-    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc((gint64)entry->time / SECONDS);
-    g_autoptr(GDateTime) moment = g_date_time_add(second, (gint64)entry->time % SECONDS);
-    g_autofree char *time = g_date_time_format_iso8601(moment);
+    g_autofree char *time = moment_format((gint64)entry->time);
     json_object_object_add(fields, "time", json_object_new_string(time));
     g_autofree char *line =
         g_strconcat(json_object_to_json_string_ext(fields, JSON_C_TO_STRING_NOSLASHESCAPE), "\n", NULL);

@@ -95,21 +95,14 @@ static void fold_begin(ProgramEntries *entries) {
 
 /* What is refused is charged too. So a group that stays busy is folded whole, and leaves the sandbox's budget to the
  * others, such as an agent's shell commands. */
-static bool budget_charge(Budget *budget, unsigned burst) {
-    if (budget_take(budget, burst, GROUP_PER_SECOND))
-        return true;
-    gint64 cost = SECONDS / GROUP_PER_SECOND;
-    budget->spent_until = MIN(budget->spent_until + cost, deadline_in(cost * burst + SECONDS));
-    return false;
-}
-
 static bool group_admits(Group *group, const ProgramStart *start) {
     g_autoptr(GBytes) arguments = g_bytes_new_static(start->arguments, start->size);
     unsigned hash = g_bytes_hash(arguments) ^ g_str_hash(start->cwd);
     if (hash != group->last_hash)
         group->repeats = (Budget){0};
     group->last_hash = hash;
-    return budget_charge(&group->repeats, REPEAT_BURST) && budget_charge(&group->all, GROUP_BURST);
+    return budget_charge(&group->repeats, REPEAT_BURST, GROUP_PER_SECOND) &&
+           budget_charge(&group->all, GROUP_BURST, GROUP_PER_SECOND);
 }
 
 static gboolean group_is_rested(void *key, void *data, void *unused) {

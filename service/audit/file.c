@@ -80,11 +80,7 @@ static void batch_write(void *data) {
     auto_fd int fd = openat(folder, PROGRAMS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || !fd_write_all(fd, batch->header, HEADER_SIZE))
         return;
-    /* A full disk or a power cut may have left half a line. */
-    char last = '\n';
-    off_t end = lseek(fd, 0, SEEK_END);
-    bool fine = pread(fd, &last, 1, end - 1) == 1 && (last == '\n' || fd_write_all(fd, "\n", 1));
-    if (fine && (!batch->running || fd_write_all(fd, batch->running->str, batch->running->len)))
+    if (fd_seek_new_line(fd) && (!batch->running || fd_write_all(fd, batch->running->str, batch->running->len)))
         fd_write_all(fd, batch->lines->str, batch->lines->len);
     batch->size = (size_t)MAX(lseek(fd, 0, SEEK_END), 0);
 }

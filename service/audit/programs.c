@@ -13,12 +13,16 @@
 
 static FiberPool readers;
 
-/* So a program's entry comes before those of what it did. */
-static void entry_precede(Sandbox *sandbox) {
+static void entries_catch_up(Sandbox *sandbox, EntriesWanted wanted) {
     if (!sandbox->trail)
         return;
     recorder_drain();
-    entries_write(sandbox->trail->entries, ENTRIES_SINGLE);
+    entries_write(sandbox->trail->entries, wanted);
+}
+
+/* So a program's entry comes before those of what it did. */
+static void entry_precede(Sandbox *sandbox) {
+    entries_catch_up(sandbox, ENTRIES_SINGLE);
 }
 
 void programs_init(void) {
@@ -27,10 +31,7 @@ void programs_init(void) {
 }
 
 void programs_flush(Sandbox *sandbox) {
-    if (!sandbox->trail)
-        return;
-    recorder_drain();
-    entries_write(sandbox->trail->entries, ENTRIES_ALL);
+    entries_catch_up(sandbox, ENTRIES_ALL);
 }
 
 /* What the kernel reports from here on waits for the next daemon. */
@@ -143,7 +144,6 @@ GVariant *programs_describe(Sandbox *sandbox) {
 GVariant *programs_count(const Sandbox *sandbox) {
     if (!sandbox->trail || !sandbox_is_up(sandbox))
         return NULL;
-    recorder_drain();
     return value_number(sandbox->trail->table.running.length);
 }
 

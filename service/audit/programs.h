@@ -29,7 +29,8 @@ void programs_end(Sandbox *sandbox);
 
 /* The program that made a socket with this mark, or NULL. Use it at once. */
 const ProgramStart *programs_find(Sandbox *sandbox, guint32 mark);
-/* Both are floating, and NULL for a sandbox that isn't up: the first of the programs that run, and how many do. */
+/* Both are floating, and NULL for a sandbox that isn't up: the first of the programs that run, and how many do. Only
+ * the former reads what the kernel has reported, so call it first. */
 GVariant *programs_describe(Sandbox *sandbox);
 GVariant *programs_count(const Sandbox *sandbox);
 /* A pipe with all of its programs since that time, one JSON object a line; -1 on failure. sandbox is NULL for a removed

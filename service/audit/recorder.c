@@ -38,13 +38,13 @@ static gint64 time_settle(guint64 since_boot) {
     return g_get_real_time() - (now.tv_sec * SECONDS + now.tv_nsec / 1000 - (gint64)(since_boot / 1000));
 }
 
-static void end_take(Trail *trail, const RecorderEnd *end) {
+static void end_take(Trail *trail, const RecorderEnd *end, gint64 time) {
     int status = (int)end->status;
-    trail_add_end(trail, end->id, time_settle(end->time),
+    trail_add_end(trail, end->id, time,
                   (unsigned)(WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status)));
 }
 
-static void start_take(Trail *trail, const RecorderStart *item, size_t size) {
+static void start_take(Trail *trail, const RecorderStart *item, size_t size, gint64 time) {
     const char *text = (const char *)(item + 1);
     size_t paths = (size_t)item->file.size + item->cwd.size;
     if (size < sizeof *item + paths)
@@ -54,7 +54,7 @@ static void start_take(Trail *trail, const RecorderStart *item, size_t size) {
     /* A scope's name ends with its command's ID. */
     const char *dash = strrchr(item->scope, '-');
     trail_add_start(trail, &(ProgramStart){.id = item->id,
-                                           .time = time_settle(item->time),
+                                           .time = time,
                                            .parent = item->parent,
                                            .process = dash ? g_ascii_strtoull(dash + 1, NULL, 10) : 0,
                                            .replaces = item->replaces,
@@ -67,11 +67,12 @@ static void start_take(Trail *trail, const RecorderStart *item, size_t size) {
 
 static int item_take(void *unused, void *item, size_t size) {
     Trail *trail = trail_named(item);
-    read_until = time_settle(((const RecorderEnd *)item)->time);
+    gint64 time = time_settle(((const RecorderEnd *)item)->time);
+    read_until = time;
     if (trail && size == sizeof(RecorderEnd))
-        end_take(trail, item);
+        end_take(trail, item, time);
     else if (trail && size >= sizeof(RecorderStart))
-        start_take(trail, item, size);
+        start_take(trail, item, size, time);
     return deadline_passed(drain_until) ? -EAGAIN : 0;
 }
 

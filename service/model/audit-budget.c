@@ -26,11 +26,7 @@ static guint64 bytes_per_day = AUDIT_BYTES_PER_DAY;
 
 static Spending *spending_of(uid_t user) {
     static GHashTable *all;
-    if (!all)
-        all = g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_contains(all, GUINT_TO_POINTER(user)))
-        g_hash_table_insert(all, GUINT_TO_POINTER(user), g_memdup2(&(Spending){.user = user}, sizeof(Spending)));
-    return g_hash_table_lookup(all, GUINT_TO_POINTER(user));
+    return user_table_ensure(&all, user, &(Spending){.user = user}, sizeof(Spending));
 }
 
 static void spending_load(uid_t user) {
@@ -83,17 +79,6 @@ static void save_main(void *data) {
 
 void audit_budgets_set(guint64 bytes) {
     bytes_per_day = bytes;
-}
-
-AuditClass audit_class_of(const char *event) {
-    if (g_strv_contains(STRV("program", "program-exit"), event))
-        return AUDIT_PROGRAMS;
-    /* All else that code inside can cause at will. */
-    if (g_strv_contains(STRV("egress-allow", "egress-deny", "egress-fail", "request", "answer", "use", "sign", "limit",
-                             "risky", "failed", "lost"),
-                        event))
-        return AUDIT_ACTIVITY;
-    return g_strv_contains(STRV("exec", "exit", "kill"), event) ? AUDIT_COMMANDS : AUDIT_CHANGES;
 }
 
 bool audit_budget_take(uid_t user, AuditClass class, size_t size) {

@@ -10,6 +10,5 @@
 void audit_budgets_load(void);
 /* For each user's classes together; QUANTITY_NONE for no limit. A new value gives every user a full budget. */
 void audit_budgets_set(guint64 bytes_per_day);
-AuditClass audit_class_of(const char *event);
 /* Whether an entry whose fields have that size may go to the journal. If so, it is charged. */
 bool audit_budget_take(uid_t user, AuditClass class, size_t size);

@@ -69,14 +69,7 @@ static bool parts_rotate(const Batch *batch, const char *path) {
 
 static bool part_append(const char *path, const GString *lines) {
     auto_fd int part = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    off_t size = part < 0 ? -1 : lseek(part, 0, SEEK_END);
-    char last = '\n';
-    if (size < 0 || (size > 0 && pread(part, &last, 1, size - 1) != 1))
-        return false;
-    /* A full disk or a power cut may have left half a line. */
-    if (last != '\n' && !fd_write_all(part, "\n", 1))
-        return false;
-    return fd_write_all(part, lines->str, lines->len);
+    return part >= 0 && fd_seek_new_line(part) && fd_write_all(part, lines->str, lines->len);
 }
 
 static void batch_write(void *data) {

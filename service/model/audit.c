@@ -20,50 +20,51 @@ static const struct {
     const char *name;
     const char *id;
     int priority;
+    AuditClass class; /* AUDIT_ACTIVITY is for what code inside can cause at will, other than programs */
 } events[] = {
-    [EVENT_CREATE] = {"create", "def5deacd0c540e2bf45a34e9187631d", LOG_INFO},
-    [EVENT_START] = {"start", "0de0a95bd0c84fa7a364a1cd4e6d37ee", LOG_INFO},
-    [EVENT_EXEC] = {"exec", "96d50fa0cf48409e891de6f9c5f52ebc", LOG_INFO},
-    [EVENT_EXIT] = {"exit", "3d0adc310c5746a9b4720014744ba172", LOG_INFO},
-    [EVENT_EGRESS_ALLOW] = {"egress-allow", "d23cc5e0622c4cdaabfb77c222b7fe8b", LOG_INFO},
-    [EVENT_EGRESS_DENY] = {"egress-deny", "0a0142eda5ed4d81ac08dde35c2fec18", LOG_NOTICE},
-    [EVENT_EGRESS_FAIL] = {"egress-fail", "921a972747dd45dd8eeaeee714599d21", LOG_INFO},
-    [EVENT_STOP] = {"stop", "4f5b0787734d4fb68bacb10b72ee2f81", LOG_INFO},
-    [EVENT_REMOVE] = {"remove", "1fc036ad2cec4e78a96fb38dd0b8961e", LOG_INFO},
-    [EVENT_REFUSED] = {"refused", "02e08351bb884765b72ff6c4f8823eb9", LOG_NOTICE},
-    [EVENT_LOST] = {"lost", "82633d47f8504668a6952c568c0af707", LOG_WARNING},
-    [EVENT_OVERFLOW] = {"overflow", "5b0e7c1d93a44f0f8a6d2e47c9b1f386", LOG_WARNING},
-    [EVENT_PAUSE] = {"pause", "8f5c32781653427bbb7a0b63b42ed3a3", LOG_INFO},
-    [EVENT_SUSPEND] = {"suspend", "b7c1f0e45a3d4c6e9d28417fa60c53b9", LOG_INFO},
-    [EVENT_RESUME] = {"resume", "6dc2e339fbd24a95a5fdb608880001f2", LOG_INFO},
-    [EVENT_ARCHIVE] = {"archive", "e82913fcc9da48e9b4493f023da13b17", LOG_INFO},
-    [EVENT_RESTORE] = {"restore", "192c6acf7e5d447ebfb6e615993dc4eb", LOG_INFO},
-    [EVENT_SET] = {"set", "3f04a20653cd48f1a7b977e7e572b101", LOG_INFO},
-    [EVENT_MOUNT] = {"mount", "6d4a84ab543c4cb88775915c073e85ee", LOG_INFO},
-    [EVENT_UNMOUNT] = {"unmount", "d60854f9487f4b1b9d839a0509d552dd", LOG_INFO},
-    [EVENT_LIMIT] = {"limit", "dcf58dcd244e4282a35eae32c0f977f5", LOG_WARNING},
-    [EVENT_KILL] = {"kill", "28460022585c4916b0214583761eabb8", LOG_INFO},
-    [EVENT_FAILED] = {"failed", "71ee16c6f4ce4883b7989307cacac37a", LOG_WARNING},
-    [EVENT_RULES] = {"rules", "48c48b47f532481eb588b5bbaac9600c", LOG_INFO},
-    [EVENT_REQUEST] = {"request", "9d0f0e1bf1274f6db84c86bf2ec634d7", LOG_NOTICE},
-    [EVENT_ANSWER] = {"answer", "819c32c5f301431bb78e7f9fddf285e1", LOG_INFO},
-    [EVENT_TRUST] = {"trust", "54a9a4bb565d428b862d2b280b722b00", LOG_NOTICE},
-    [EVENT_POLICY] = {"policy", "7e9a53f144584c77a33ed144b8a0abcd", LOG_NOTICE},
-    [EVENT_APPLY] = {"apply", "a9820d02a58c4b39b196181b86dd650a", LOG_INFO},
-    [EVENT_DISCARD] = {"discard", "f0f22c21dbb249a093bcacc2bbc66316", LOG_INFO},
-    [EVENT_SYNC] = {"sync", "d4c75a89e14d41239b12955c58b3b1df", LOG_INFO},
-    [EVENT_SNAPSHOT] = {"snapshot", "66c4ed02682345af9b6b6a309fec9174", LOG_INFO},
-    [EVENT_VERIFY] = {"verify", "d3d5bb8f462b4cb0a937df96a6cde471", LOG_INFO},
-    [EVENT_RISKY] = {"risky", "596a3a5189214dfe8cd16b6b99cf652e", LOG_WARNING},
-    [EVENT_SECRET] = {"secret", "6231548eedc041448ac194a5bc54770b", LOG_NOTICE},
-    [EVENT_USE] = {"use", "76bdf39eda4d4da4a42ce1b4144ac8bc", LOG_INFO},
-    [EVENT_SIGN] = {"sign", "f13521367a1243e78cc5313736e934bd", LOG_INFO},
-    [EVENT_IMAGE] = {"image", "d4f0316e733f4879bde43643f411f3e0", LOG_INFO},
-    [EVENT_CHECKPOINT] = {"checkpoint", "ecfef02bc7914a7cba68ff7c2b9a72b8", LOG_NOTICE},
-    [EVENT_UNDO] = {"undo", "4570100c45cc43ac927ba0c353a1668b", LOG_INFO},
-    [EVENT_TRASH] = {"trash", "ee895ba9c83c4c71a22f6d822ca77694", LOG_INFO},
-    [EVENT_PROGRAM] = {"program", "5b0f6c1d2a7e4f39b8c4d6e1a9370c52", LOG_INFO},
-    [EVENT_PROGRAM_EXIT] = {"program-exit", "c83e27a4f16b4d058e9a71b2d4f60a3e", LOG_INFO},
+    [EVENT_CREATE] = {"create", "def5deacd0c540e2bf45a34e9187631d", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_START] = {"start", "0de0a95bd0c84fa7a364a1cd4e6d37ee", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_EXEC] = {"exec", "96d50fa0cf48409e891de6f9c5f52ebc", LOG_INFO, AUDIT_COMMANDS},
+    [EVENT_EXIT] = {"exit", "3d0adc310c5746a9b4720014744ba172", LOG_INFO, AUDIT_COMMANDS},
+    [EVENT_EGRESS_ALLOW] = {"egress-allow", "d23cc5e0622c4cdaabfb77c222b7fe8b", LOG_INFO, AUDIT_ACTIVITY},
+    [EVENT_EGRESS_DENY] = {"egress-deny", "0a0142eda5ed4d81ac08dde35c2fec18", LOG_NOTICE, AUDIT_ACTIVITY},
+    [EVENT_EGRESS_FAIL] = {"egress-fail", "921a972747dd45dd8eeaeee714599d21", LOG_INFO, AUDIT_ACTIVITY},
+    [EVENT_STOP] = {"stop", "4f5b0787734d4fb68bacb10b72ee2f81", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_REMOVE] = {"remove", "1fc036ad2cec4e78a96fb38dd0b8961e", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_REFUSED] = {"refused", "02e08351bb884765b72ff6c4f8823eb9", LOG_NOTICE, AUDIT_CHANGES},
+    [EVENT_LOST] = {"lost", "82633d47f8504668a6952c568c0af707", LOG_WARNING, AUDIT_ACTIVITY},
+    [EVENT_OVERFLOW] = {"overflow", "5b0e7c1d93a44f0f8a6d2e47c9b1f386", LOG_WARNING, AUDIT_CHANGES},
+    [EVENT_PAUSE] = {"pause", "8f5c32781653427bbb7a0b63b42ed3a3", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_SUSPEND] = {"suspend", "b7c1f0e45a3d4c6e9d28417fa60c53b9", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_RESUME] = {"resume", "6dc2e339fbd24a95a5fdb608880001f2", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_ARCHIVE] = {"archive", "e82913fcc9da48e9b4493f023da13b17", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_RESTORE] = {"restore", "192c6acf7e5d447ebfb6e615993dc4eb", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_SET] = {"set", "3f04a20653cd48f1a7b977e7e572b101", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_MOUNT] = {"mount", "6d4a84ab543c4cb88775915c073e85ee", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_UNMOUNT] = {"unmount", "d60854f9487f4b1b9d839a0509d552dd", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_LIMIT] = {"limit", "dcf58dcd244e4282a35eae32c0f977f5", LOG_WARNING, AUDIT_ACTIVITY},
+    [EVENT_KILL] = {"kill", "28460022585c4916b0214583761eabb8", LOG_INFO, AUDIT_COMMANDS},
+    [EVENT_FAILED] = {"failed", "71ee16c6f4ce4883b7989307cacac37a", LOG_WARNING, AUDIT_ACTIVITY},
+    [EVENT_RULES] = {"rules", "48c48b47f532481eb588b5bbaac9600c", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_REQUEST] = {"request", "9d0f0e1bf1274f6db84c86bf2ec634d7", LOG_NOTICE, AUDIT_ACTIVITY},
+    [EVENT_ANSWER] = {"answer", "819c32c5f301431bb78e7f9fddf285e1", LOG_INFO, AUDIT_ACTIVITY},
+    [EVENT_TRUST] = {"trust", "54a9a4bb565d428b862d2b280b722b00", LOG_NOTICE, AUDIT_CHANGES},
+    [EVENT_POLICY] = {"policy", "7e9a53f144584c77a33ed144b8a0abcd", LOG_NOTICE, AUDIT_CHANGES},
+    [EVENT_APPLY] = {"apply", "a9820d02a58c4b39b196181b86dd650a", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_DISCARD] = {"discard", "f0f22c21dbb249a093bcacc2bbc66316", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_SYNC] = {"sync", "d4c75a89e14d41239b12955c58b3b1df", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_SNAPSHOT] = {"snapshot", "66c4ed02682345af9b6b6a309fec9174", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_VERIFY] = {"verify", "d3d5bb8f462b4cb0a937df96a6cde471", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_RISKY] = {"risky", "596a3a5189214dfe8cd16b6b99cf652e", LOG_WARNING, AUDIT_ACTIVITY},
+    [EVENT_SECRET] = {"secret", "6231548eedc041448ac194a5bc54770b", LOG_NOTICE, AUDIT_CHANGES},
+    [EVENT_USE] = {"use", "76bdf39eda4d4da4a42ce1b4144ac8bc", LOG_INFO, AUDIT_ACTIVITY},
+    [EVENT_SIGN] = {"sign", "f13521367a1243e78cc5313736e934bd", LOG_INFO, AUDIT_ACTIVITY},
+    [EVENT_IMAGE] = {"image", "d4f0316e733f4879bde43643f411f3e0", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_CHECKPOINT] = {"checkpoint", "ecfef02bc7914a7cba68ff7c2b9a72b8", LOG_NOTICE, AUDIT_CHANGES},
+    [EVENT_UNDO] = {"undo", "4570100c45cc43ac927ba0c353a1668b", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_TRASH] = {"trash", "ee895ba9c83c4c71a22f6d822ca77694", LOG_INFO, AUDIT_CHANGES},
+    [EVENT_PROGRAM] = {"program", "5b0f6c1d2a7e4f39b8c4d6e1a9370c52", LOG_INFO, AUDIT_PROGRAMS},
+    [EVENT_PROGRAM_EXIT] = {"program-exit", "c83e27a4f16b4d058e9a71b2d4f60a3e", LOG_INFO, AUDIT_PROGRAMS},
 };
 
 void (*audit_before)(Sandbox *sandbox);
@@ -94,11 +95,7 @@ typedef struct {
 
 static Account *account_of(uid_t uid) {
     static GHashTable *accounts;
-    if (!accounts)
-        accounts = g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_contains(accounts, GUINT_TO_POINTER(uid)))
-        g_hash_table_insert(accounts, GUINT_TO_POINTER(uid), g_memdup2(&(Account){.uid = uid}, sizeof(Account)));
-    return g_hash_table_lookup(accounts, GUINT_TO_POINTER(uid));
+    return user_table_ensure(&accounts, uid, &(Account){.uid = uid}, sizeof(Account));
 }
 
 static void field_add(GPtrArray *fields, const char *name, const char *value) {
@@ -110,7 +107,7 @@ static void field_add(GPtrArray *fields, const char *name, const char *value) {
 /* True if it went to the journal. */
 static bool entry_store(uid_t payer, Event event, GPtrArray *fields) {
     g_autofree struct iovec *vector = g_new(struct iovec, fields->len);
-    AuditClass class = audit_class_of(events[event].name);
+    AuditClass class = events[event].class;
     size_t size = 0;
     for (unsigned i = 0; i < fields->len; i++) {
         vector[i] = (struct iovec){fields->pdata[i], strlen(fields->pdata[i])};
@@ -182,7 +179,7 @@ void audit(Sandbox *sandbox, Event event, GVariant *fields, const char *format, 
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    if (audit_before && event != EVENT_PROGRAM && event != EVENT_PROGRAM_EXIT)
+    if (audit_before && events[event].class != AUDIT_PROGRAMS)
         audit_before(sandbox);
     sandbox_entry_send(sandbox->owner, sandbox, event, fields, text);
 }

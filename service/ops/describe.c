@@ -106,6 +106,7 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
     g_autofree char *job = operation ? operation_bus_path(sandbox) : NULL;
     const char *template = sandbox->record->template;
 
+    GVariant *programs = programs_describe(sandbox);
     GPtrArray *verifications = sandbox->record->verifications;
     return dict_new("name", value_text(sandbox->name),                                           //
                     "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),               //
@@ -129,7 +130,7 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
                     "started", started_describe(sandbox),                                        //
                     "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                      //
                     "commands", value_number(g_hash_table_size(sandbox->processes)),             //
-                    "programs", programs_describe(sandbox),                                      //
+                    "programs", programs,                                                        //
                     "program-count", programs_count(sandbox),                                    //
                     "audit-programs", value_text(AUDIT_PROGRAMS_NAMES[policy_audit_programs()]), //
                     "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                   //

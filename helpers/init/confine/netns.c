@@ -3,6 +3,7 @@
 #include "common/base/dict.h"
 #include "common/protocol/network.h"
 #include "common/rules/address.h"
+#include "common/system/mount.h"
 #include "helpers/init/session/daemon.h"
 
 #include <libmnl/libmnl.h>
@@ -13,7 +14,6 @@
 #include <net/if.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
-#include <sys/mount.h>
 
 #define BUFFER_SIZE 8192
 #define LOOPBACK_INDEX 1
@@ -138,18 +138,26 @@ static bool log_subscribe(int netlink) {
     return request_send(netlink, &buffer) && fd_set_nonblocking(netlink);
 }
 
-/* Changes a setting of this network namespace. It takes a /proc of its own, since in a container the inherited
- * /proc/sys is read-only. */
-static bool setting_write(const char *name, const char *value) {
-    auto_fd int context = fsopen("proc", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return false;
-    auto_fd int proc = fsmount(context, FSMOUNT_CLOEXEC, 0);
-    if (proc < 0)
-        return false;
+static bool setting_write(int proc, const char *name, const char *value) {
     g_autofree char *path = g_strconcat("sys/net/ipv4/", name, NULL);
     auto_fd int setting = openat(proc, path, O_WRONLY | O_CLOEXEC);
     return setting >= 0 && fd_write_all(setting, value, strlen(value));
+}
+
+/* These restrict nothing, so a sandbox can do without. Both hold for IPv6 too. */
+static void settings_write(void) {
+    /* In a container, the inherited /proc/sys is read-only. */
+    auto_fd int proc = mount_new("proc", 0);
+    if (proc < 0) {
+        g_printerr("ping will not work, and connections will name no program: cannot mount proc: %s\n",
+                   strerror(errno));
+        return;
+    }
+    if (!setting_write(proc, "ping_group_range", PING_GROUPS))
+        g_printerr("ping will not work: cannot set ping_group_range: %s\n", strerror(errno));
+    /* A socket that the gateway accepts then has its client's mark. */
+    if (!setting_write(proc, "tcp_fwmark_accept", "1"))
+        g_printerr("connections will name no program: cannot set tcp_fwmark_accept: %s\n", strerror(errno));
 }
 
 static bool netns_prepare(int log, GError **error) {
@@ -165,12 +173,7 @@ static bool netns_prepare(int log, GError **error) {
         return error_errno(error, "cannot route IPv6");
     if (log < 0 || !log_subscribe(log))
         return error_errno(error, "cannot listen for rejected packets (the kernel needs nfnetlink_log)");
-    /* These restrict nothing, so a sandbox can do without. Both hold for IPv6 too. */
-    if (!setting_write("ping_group_range", PING_GROUPS))
-        g_printerr("ping will not work: cannot set ping_group_range: %s\n", strerror(errno));
-    /* A socket that the gateway accepts then has its client's mark. */
-    if (!setting_write("tcp_fwmark_accept", "1"))
-        g_printerr("connections will name no program: cannot set tcp_fwmark_accept: %s\n", strerror(errno));
+    settings_write();
     return true;
 }
 
