@@ -5,7 +5,7 @@ manuals = [
     'docs/credentials.md', 'docs/workspace.md', 'docs/trash.md', 'docs/services.md', 'docs/dotfiles.md',
     'docs/review.md', 'docs/undo.md', 'docs/report.md', 'docs/images.md', 'docs/devices.md', 'docs/mcp.md', 'docs/ssh.md',
     'docs/image-store.md', 'docs/building.md', 'docs/devcontainers.md', 'docs/import.md', 'docs/acp.md', 'docs/e2b.md',
-    'docs/limits.md', 'docs/troubleshooting.md']],
+    'docs/vm.md', 'docs/containers.md', 'docs/memory.md', 'docs/gvisor.md', 'docs/limits.md', 'docs/troubleshooting.md']],
   ['sandboxd', '8', 'the service that manages sandboxes', ['docs/admin.md', 'docs/security.md', 'docs/audit.md',
                                                            'docs/programs.md']],
   ['sandboxd.conf', '5', 'the administrator\'s policy for sandboxes', ['docs/policy.md']],
