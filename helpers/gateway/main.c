@@ -19,9 +19,12 @@
 #include "helpers/gateway/serve/recheck.h"
 #include "helpers/gateway/serve/relay.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <systemd/sd-daemon.h>
+
+#define HEAP_KEPT (1024 * 1024)
 
 static int socket_count;
 
@@ -92,6 +95,9 @@ int main(void) {
         return EXIT_FAILURE;
     }
     (void)signal(SIGPIPE, SIG_IGN);
+    /* Or each chunk of a download would have its pages mapped and cleared anew. */
+    mallopt(M_MMAP_THRESHOLD, HEAP_KEPT);
+    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     daemon_follow(&events);
     for (;;)

@@ -25,8 +25,9 @@ executable(
     'serve/agent.c', 'serve/dns-answer.c', 'serve/dns-records.c', 'serve/dns-refusal.c', 'serve/dns.c',
     'serve/publish.c', 'serve/pump.c', 'serve/recheck.c', 'serve/relay.c',
     'inspect/channel.c', 'inspect/exchange.c', 'inspect/http1-reader.c', 'inspect/http1.c', 'inspect/http2-session.c',
-    'inspect/http2.c', 'inspect/inspection.c', 'inspect/registry.c', 'inspect/run.c', 'inspect/secrets.c',
-    'inspect/tls.c',
-    'reach/dial.c', 'reach/lookup.c', 'reach/reach.c', 'reach/upstream.c',
+    'inspect/http2.c', 'inspect/inspection.c', 'inspect/kept.c', 'inspect/registry.c', 'inspect/run.c',
+    'inspect/secrets.c', 'inspect/tickets.c', 'inspect/tls.c',
+    'reach/dial.c', 'reach/epoch.c', 'reach/lookup-cache.c', 'reach/lookup.c', 'reach/reach.c', 'reach/time-to-live.c',
+    'reach/upstream.c',
     'passage/ask.c', 'passage/opening.c', 'passage/passage.c',
-    'base/daemon.c', 'base/listener.c', 'base/policy.c', 'base/quota.c', 'base/socket.c'))
+    'base/batch.c', 'base/daemon.c', 'base/listener.c', 'base/policy.c', 'base/quota.c', 'base/socket.c'))

@@ -31,6 +31,7 @@ while data := link.recv(65536):
 
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    doomed = None
 
     def body_read(self):
         digest, left = hashlib.sha256(), int(self.headers.get("Content-Length", 0))
@@ -69,6 +70,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         digest = self.body_read()
         api.requests.append({"method": self.command, "path": self.path, "peer": self.client_address[1], "sha256": digest,
                              **{name.lower(): value for name, value in self.headers.items()}})
+        if self.doomed is not None:
+            self.close_connection = True
+            return self.wfile.write(self.doomed)
         getattr(self, "route_" + route.replace("-", "_"), self.route_plain)(api, json.dumps(api.requests[-1]).encode())
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_any
@@ -121,6 +125,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         os.close(self.connection.detach())
         self.close_connection = True
+
+    def route_doom(self, api, echo):
+        """The connection ends at its next request, as if it had timed out just then."""
+        self.doomed = b"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n" if "408" in self.path else b""
+        self.answer(b"ok\n")
+
+    def route_resumed(self, api, echo):
+        self.answer(str(self.connection.session_reused).encode(), Connection="close")
 
     def route_then_close(self, api, echo):
         self.answer(b"ok\n")

@@ -121,7 +121,8 @@ def test_hosts_file_and_a_resolver_that_comes_later(alice, far):
         assert alice.sh("curl -sS file.corp.test") == HELLO
     with socketserver.UDPServer(("127.0.0.2", 53), Names) as server:
         far.serve(server)
-        server.owner = types.SimpleNamespace(names={"vpn.corp.test": OTHER_V4}, records={}, lookups=[], queries=[])
+        server.owner = types.SimpleNamespace(names={"vpn.corp.test": OTHER_V4}, records={}, lookups=[], queries=[],
+                                             time_to_live=0)
         try:
             with replaced(Path("/etc/resolv.conf"), "nameserver 127.0.0.2\n"):
                 assert alice.sh("curl -sS vpn.corp.test") == HELLO

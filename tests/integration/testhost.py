@@ -81,7 +81,7 @@ def dns_reply(owner, query):
     addresses = next((owner.names[key] for key in [name, *wildcards] if key in owner.names), "").split()
     records = [ipaddress.ip_address(address).packed for address in addresses if kind == (28 if ":" in address else 1)]
     records += owner.records.get((name, kind), [])
-    answers = [struct.pack(">3HIH", 0xc00c, kind, 1, 0, len(data)) + data for data in records]
+    answers = [struct.pack(">3HIH", 0xc00c, kind, 1, owner.time_to_live, len(data)) + data for data in records]
     exists = addresses or any(name == known for known, _ in owner.records)
     header = query[:2] + struct.pack(">5H", 0x8580 if exists else 0x8583, 1, len(answers), 0, 0)
     return header + query[12:at + 5], b"".join(answers)
@@ -188,7 +188,7 @@ class TestHost:
 
     def reset(self):
         """A name has its addresses with spaces between, and may start with *. records has a list of data for each name and
-        type. The second half of the page /held waits for release."""
-        self.records, self.queries = {}, []
+        type. Every record has time_to_live. The second half of the page /held waits for release."""
+        self.records, self.queries, self.time_to_live = {}, [], 0
         self.names, self.sites, self.release = dict(NAMES), {}, threading.Event()
         self.connections, self.requests, self.lookups, self.pages = [], [], [], {}

@@ -53,6 +53,10 @@ void socket_probe(int fd) {
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
 }
 
+void socket_set_patience(int fd, gint64 usec) {
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){(int)(usec / MSEC)}, sizeof(int));
+}
+
 void socket_tune(int fd) {
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);

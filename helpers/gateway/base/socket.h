@@ -9,6 +9,8 @@ bool socket_send_all(int fd, const void *data, size_t size);
 void socket_tune(int fd);
 /* For a tuned one whose peer has sent its last byte: if it has closed altogether, the socket soon polls as POLLERR. */
 void socket_probe(int fd);
+/* How long sent data may go unacknowledged before the connection fails. 0 is the kernel's own time. */
+void socket_set_patience(int fd, gint64 usec);
 void socket_reset_on_close(int fd, bool resets);
 /* Makes closing reset the connection, so that the peer sees a failure and not a clean end. */
 void socket_abort(int fd);

@@ -29,6 +29,16 @@ void buffer_add(Buffer *buffer, const void *data, size_t size) {
     total += size;
 }
 
+void buffer_move(Buffer *buffer, Buffer *from) {
+    if (buffer->bytes) {
+        buffer_add(buffer, buffer_data(from), buffer_size(from));
+        buffer_clear(from);
+        return;
+    }
+    *buffer = *from;
+    *from = (Buffer){0};
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -14,6 +14,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Buffer, buffer_clear)
 size_t buffer_size(const Buffer *buffer);
 const guint8 *buffer_data(const Buffer *buffer);
 void buffer_add(Buffer *buffer, const void *data, size_t size);
+/* Adds all of from, and empties that. */
+void buffer_move(Buffer *buffer, Buffer *from);
 void buffer_printf(Buffer *buffer, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void buffer_drop(Buffer *buffer, size_t size);
 /* Of all buffers together. */

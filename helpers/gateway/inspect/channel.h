@@ -2,12 +2,15 @@
  * deadline. */
 #pragma once
 
+#include "helpers/gateway/base/batch.h"
 #include "helpers/gateway/passage/passage.h"
 
 #include <openssl/ssl.h>
 
-/* A TLS record's worth. */
-#define CHUNK_SIZE ((size_t)16 * 1024)
+/* Several TLS records, so that a download takes few system calls. */
+#define CHUNK_SIZE ((size_t)128 * 1024)
+
+typedef struct Session Session;
 
 typedef struct {
     Passage *passage;
@@ -17,7 +20,25 @@ typedef struct {
     bool clear_http2;    /* without TLS */
     GByteArray *opening; /* what was read from fd before; borrowed, and may be NULL */
     bool ragged;         /* the peer closed without TLS's own goodbye */
+    bool broken;         /* a read has failed, after one that the caller has got */
+
+    /* Only for a server's side. */
+    Batch batch;
+    Address address;
+    guint64 epoch;
+    unsigned offered;   /* the versions of HTTP that it could choose from */
+    gint64 verified;    /* its certificate was checked at that time, or later */
+    Session *session;   /* with HTTP/2, once that has begun */
+    bool authenticated; /* a login may hold for the whole connection, as NTLM's does */
+    bool doubted;       /* it was kept from an earlier client, and has answered nothing since */
 } Channel;
+
+/* Frees a server's side, and closes its socket. */
+void channel_free(Channel *server);
+/* While it is doubted, a server that acknowledges nothing is soon given up. */
+void channel_doubt(Channel *server, bool doubted);
+/* As channel_finish(), without waiting. */
+void channel_leave(Channel *server);
 
 /* 0 at the end, and -1 on an error. */
 ssize_t channel_read(Channel *channel, void *into, size_t size);

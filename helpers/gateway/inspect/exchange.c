@@ -371,6 +371,32 @@ bool exchange_respond(Exchange *exchange, Head *response, bool has_body) {
            exchange_refuse(exchange, "response", "it is compressed in a way that hides an echo of the key");
 }
 
+/* The owner may have approved it for one time. */
+bool exchange_is_repeatable(const Exchange *exchange) {
+    const Head *request = &exchange->request;
+    return g_strv_contains(STRV("GET", "HEAD", "OPTIONS"), head_get(request, ":method")) && !exchange->has_body &&
+           !head_get(request, "upgrade") && !exchange->asked;
+}
+
+void exchange_repeat(Exchange *exchange) {
+    uses_log(exchange, 0);
+    exchange->logged = false;
+}
+
+/* NTLM and Negotiate do, and an unknown scheme might. */
+bool exchange_authenticates_connection(const Exchange *exchange) {
+    const Head *request = &exchange->request;
+    for (const Field *field = request->fields; field < request->fields + request->count; field++) {
+        if (!field_is(field, "authorization") && !field_is(field, "proxy-authorization"))
+            continue;
+        size_t length = strcspn(field->value, " \t");
+        g_autofree char *scheme = g_ascii_strdown(field->value, (gssize)length);
+        if (field->value[length] && !g_strv_contains(STRV("basic", "bearer", "token"), scheme))
+            return true;
+    }
+    return false;
+}
+
 bool exchanges_may_stay(const Inspection *inspection) {
     for (GList *link = inspection->exchanges.head; link; link = link->next)
         if (!exchange_may_stay(link->data))

@@ -42,5 +42,12 @@ bool exchange_refuse(Exchange *exchange, const char *reason, const char *detail)
 /* When inspection_open() has failed. Always returns false. */
 bool exchange_give_up(Exchange *exchange);
 
+/* Whether the server may get the admitted request twice. */
+bool exchange_is_repeatable(const Exchange *exchange);
+/* Before it is sent again. Each time counts as a use of its keys. */
+void exchange_repeat(Exchange *exchange);
+/* Whether the server may take the request's login for that of the whole connection. */
+bool exchange_authenticates_connection(const Exchange *exchange);
+
 /* Whether the rules still allow every request that is under way. */
 bool exchanges_may_stay(const Inspection *inspection);

@@ -20,6 +20,9 @@ typedef struct {
     char *upgrade;   /* the protocol that it asks for, if it may have that */
     bool responding; /* the response's fiber runs */
     bool answered;   /* the response's head has come */
+    bool persistent; /* the server has been asked to keep the connection */
+    bool sent;       /* all of the request has gone to the server */
+    bool received;   /* all of the response has come, and the server keeps the connection */
     bool tunnel;
     bool discarding; /* the server takes no more of the request */
     bool closing;
@@ -49,12 +52,12 @@ static void response_write(Buffer *out, const Head *response) {
 
 /* Empties body. With trailers, this is the end. */
 static void body_write(Buffer *out, Buffer *body, bool chunked, const Head *trailers) {
-    if (chunked && buffer_size(body) > 0)
+    bool has_chunk = chunked && buffer_size(body) > 0;
+    if (has_chunk)
         buffer_printf(out, "%zx\r\n", buffer_size(body));
-    buffer_add(out, buffer_data(body), buffer_size(body));
-    if (chunked && buffer_size(body) > 0)
+    buffer_move(out, body);
+    if (has_chunk)
         buffer_add(out, "\r\n", 2);
-    buffer_clear(body);
     if (chunked && trailers) {
         buffer_printf(out, "0\r\n");
         fields_write(out, trailers);
@@ -67,7 +70,16 @@ static bool buffer_send(Buffer *out, Channel *channel) {
     return sent;
 }
 
+/* For when the client has no more use for the server. */
+static void server_keep(Relay *relay) {
+    Reader *reader = &relay->responses;
+    if (reader->channel && relay->persistent && relay->sent && relay->received && buffer_size(&reader->input) == 0 &&
+        inspection_keep(relay->inspection, reader->channel))
+        reader_clear(reader);
+}
+
 static void relay_fail(Relay *relay) {
+    server_keep(relay);
     relay->failed = true;
     inspection_cut(relay->inspection);
     channel_abort(relay->client);
@@ -157,8 +169,11 @@ static bool response_carry(Relay *relay) {
     if (tunnel)
         return tunnel_carry_down(relay, &out);
     while (filtered_send(relay, &out, &reader->body, chunked, reader->complete ? &reader->trailers : NULL)) {
-        if (reader->complete)
+        if (reader->complete) {
+            batch_end(&reader->channel->batch, reader->channel->fd);
+            relay->received = reader->keeps_alive;
             return true;
+        }
         if (reader_body(reader, true) != READ_DONE)
             break;
     }
@@ -173,23 +188,13 @@ static void response_main(void *data) {
         relay_fail(relay);
     } else if (relay->closing) {
         channel_finish(relay->client, relay->responses.channel->ragged);
+        server_keep(relay);
         /* The other fiber may be waiting for the server to take more of an upload. */
         if (!relay->tunnel)
             inspection_cut(relay->inspection);
     }
     relay->responding = false;
     fiber_cond_broadcast(&relay->changed);
-}
-
-static bool server_prepare(Relay *relay) {
-    Channel *server = relay->responses.channel;
-    if (server && !relay->discarding && buffer_size(&relay->responses.input) == 0 && channel_is_quiet(server))
-        return true;
-    inspection_close(relay->inspection, server);
-    reader_clear(&relay->responses);
-    relay->discarding = false;
-    relay->responses.channel = inspection_open(relay->inspection);
-    return relay->responses.channel || exchange_give_up(&relay->exchange);
 }
 
 /* A push is judged by the start of its body. */
@@ -225,7 +230,7 @@ static bool request_admit(Relay *relay) {
     /* Its program gave up while it waited, and may have tried again. */
     relay->failed = exchange->asked && fiber_wait_fd(relay->client->fd, POLLRDHUP, 0);
     exchange->logged = relay->failed;
-    return !relay->failed && server_prepare(relay);
+    return !relay->failed;
 }
 
 /* HTTP/2 and TLS would name hosts of their own. */
@@ -249,9 +254,72 @@ static void request_write(Relay *relay, Buffer *out) {
     g_free(relay->upgrade);
     relay->upgrade = has_body ? NULL : g_strdup(upgrade_choose(&relay->exchange));
     relay->closing |= surprising;
-    hops_replace(request, relay->upgrade, reader->keeps_alive && !surprising);
+    /* With TLS, the connection is worth keeping even if the client's own is not. */
+    relay->persistent = !surprising && (reader->keeps_alive || (reader->modern && relay->client->tls));
+    relay->responses.channel->authenticated |= exchange_authenticates_connection(&relay->exchange);
+    hops_replace(request, relay->upgrade, relay->persistent);
     buffer_printf(out, "%s %s HTTP/1.%d\r\n", method, head_get(request, ":path"), reader->modern);
     fields_write(out, request);
+}
+
+static bool server_replace(Relay *relay, bool repeatable) {
+    inspection_close(relay->inspection, relay->responses.channel);
+    reader_clear(&relay->responses);
+    relay->discarding = false;
+    relay->responses.channel = inspection_open(relay->inspection, repeatable);
+    return relay->responses.channel || exchange_give_up(&relay->exchange);
+}
+
+/* A client that has sent its last byte may have gone, which the server must soon learn. False if no answer came. */
+static bool answer_await(Relay *relay) {
+    Channel *server = relay->responses.channel;
+    struct pollfd ends[] = {{server->fd, POLLIN}, {relay->client->fd, POLLRDHUP}};
+    for (gint64 deadline = DEADLINE_NEVER; channel_is_quiet(server);) {
+        if (!fiber_poll(ends, G_N_ELEMENTS(ends), deadline))
+            return false;
+        if (ends[1].revents) {
+            ends[1].fd = -1;
+            deadline = deadline_in(CLIENT_CHECK);
+        }
+    }
+    return true;
+}
+
+static bool answer_is_timeout(const Buffer *input) {
+    static const char status[] = " 408 ";
+    size_t version = strlen("HTTP/1.1");
+    return buffer_size(input) >= version + strlen(status) &&
+           memcmp(buffer_data(input) + version, status, strlen(status)) == 0;
+}
+
+/* Sends the whole request on a doubted connection. False if the server had given that up. */
+static bool request_try(Relay *relay) {
+    Reader *reader = &relay->responses;
+    g_auto(Buffer) out = {0};
+    request_write(relay, &out);
+    body_write(&out, &relay->requests.body, relay->chunked, &(Head){0});
+    if (!buffer_send(&out, reader->channel))
+        return false;
+    if (answer_await(relay) && (reader_fill(reader) != READ_DONE || answer_is_timeout(&reader->input)))
+        return false;
+    channel_doubt(reader->channel, false);
+    return true;
+}
+
+static bool server_prepare(Relay *relay) {
+    Channel *server = relay->responses.channel;
+    relay->sent = relay->received = false;
+    if (server && !relay->discarding && buffer_size(&relay->responses.input) == 0 && channel_is_quiet(server))
+        return true;
+    if (!server_replace(relay, exchange_is_repeatable(&relay->exchange)))
+        return false;
+    if (!relay->responses.channel->doubted)
+        return true;
+    relay->sent = request_try(relay);
+    if (relay->sent)
+        return true;
+    exchange_repeat(&relay->exchange);
+    return server_replace(relay, false);
 }
 
 /* A server that refuses an upload stops reading it, and its answer must still arrive. Trailers are dropped, since they
@@ -259,14 +327,17 @@ static void request_write(Relay *relay, Buffer *out) {
 static bool request_carry(Relay *relay) {
     Reader *reader = &relay->requests;
     g_auto(Buffer) out = {0};
-    request_write(relay, &out);
     relay->responding = true;
     relay->answered = false;
     fiber_spawn(response_main, relay);
+    if (relay->sent)
+        return true;
+    request_write(relay, &out);
     for (;;) {
         body_write(&out, &reader->body, relay->chunked, reader->complete ? &(Head){0} : NULL);
         relay->discarding = relay->discarding || !buffer_send(&out, relay->responses.channel);
         buffer_clear(&out);
+        relay->sent = reader->complete && !relay->discarding;
         if (reader->complete)
             return true;
         if (reader_body(reader, true) != READ_DONE)
@@ -282,12 +353,15 @@ static bool client_watch(Relay *relay) {
     ReadResult result = READ_DONE;
     while (result == READ_DONE && (relay->tunnel || (relay->responding && buffer_size(&reader->input) == 0)))
         result = buffer_send(&reader->input, relay->responses.channel) ? reader_fill(reader) : READ_ENDED;
-    if (result == READ_ENDED) {
-        relay->closing = true;
-        socket_probe(relay->client->fd);
+    if (result != READ_ENDED)
+        return result != READ_BROKEN;
+    relay->closing = true;
+    socket_probe(relay->client->fd);
+    server_keep(relay);
+    relay->persistent = false;
+    if (relay->responses.channel)
         channel_finish(relay->responses.channel, relay->client->ragged);
-    }
-    return result != READ_BROKEN;
+    return true;
 }
 
 /* A server that never answers must not keep the place of a client that has gone. */
@@ -303,7 +377,7 @@ static void response_await(Relay *relay) {
 
 static void exchange_run(Relay *relay) {
     exchange_begin(&relay->exchange, relay->inspection);
-    if (!request_admit(relay)) {
+    if (!request_admit(relay) || !server_prepare(relay)) {
         relay->failed |= relay->exchange.explanation && !refusal_send(relay);
     } else if (!request_carry(relay) || !client_watch(relay)) {
         relay_fail(relay);
@@ -316,6 +390,7 @@ bool http1_run(Inspection *inspection) {
     Relay relay = {inspection, &inspection->client, {&inspection->client}};
     while (!relay.closing && !relay.failed)
         exchange_run(&relay);
+    server_keep(&relay);
     Channel *server = relay.responses.channel;
     if (!relay.failed && server)
         channel_finish(server, false);

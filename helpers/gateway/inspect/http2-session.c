@@ -101,7 +101,8 @@ static void writer_main(void *data) {
         g_auto(Buffer) out = {0};
         const guint8 *frame = NULL;
         ssize_t n = 0;
-        while (buffer_size(&out) < 4 * CHUNK_SIZE && (n = nghttp2_session_mem_send(session->nghttp2, &frame)) > 0)
+        while (buffer_size(&out) < CHUNK_SIZE - SSL3_RT_MAX_PLAIN_LENGTH &&
+               (n = nghttp2_session_mem_send(session->nghttp2, &frame)) > 0)
             buffer_add(&out, frame, (size_t)n);
         /* The reader goes on until it has all that a departing server sent. */
         if (n < 0 || !channel_write(session->channel, buffer_data(&out), buffer_size(&out))) {
@@ -109,7 +110,7 @@ static void writer_main(void *data) {
             break;
         }
         if (buffer_size(&out) > 0) {
-            if (buffer_size(&out) >= 4 * CHUNK_SIZE)
+            if (buffer_size(&out) >= CHUNK_SIZE - SSL3_RT_MAX_PLAIN_LENGTH)
                 fiber_yield();
         } else if (nghttp2_session_want_read(session->nghttp2) || nghttp2_session_want_write(session->nghttp2)) {
             fiber_cond_wait(&session->wake, DEADLINE_NEVER);
@@ -147,12 +148,23 @@ Session *session_start(Channel *channel, const SessionEvents *events, void *owne
     nghttp2_submit_settings(session->nghttp2, NGHTTP2_FLAG_NONE, settings,
                             G_N_ELEMENTS(settings) - (events->open != NULL));
     nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW);
+    channel->session = session;
     fiber_spawn(reader_main, session);
     fiber_spawn(writer_main, session);
     return session;
 }
 
+void session_hand_over(Session *session, const SessionEvents *events, void *owner) {
+    session->events = events;
+    session->owner = owner;
+}
+
+bool session_takes_requests(const Session *session) {
+    return !session->over && session->fibers == 2 && nghttp2_session_check_request_allowed(session->nghttp2);
+}
+
 void session_free(Session *session) {
+    session->channel->session = NULL;
     nghttp2_session_del(session->nghttp2);
     head_clear(&session->incoming);
     g_free(session);

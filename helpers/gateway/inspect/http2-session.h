@@ -7,8 +7,6 @@
 
 #include <nghttp2/nghttp2.h>
 
-typedef struct Session Session;
-
 /* None of them may wait. stream is the user data of a stream. */
 typedef struct {
     /* For a client's new stream. NULL refuses it. */
@@ -37,6 +35,9 @@ struct Session {
 /* With an open event, we are the server. */
 Session *session_start(Channel *channel, const SessionEvents *events, void *owner);
 void session_free(Session *session);
+/* For a session with a server, while it has no streams. */
+void session_hand_over(Session *session, const SessionEvents *events, void *owner);
+bool session_takes_requests(const Session *session);
 /* After anything has been submitted. */
 void session_wake(Session *session);
 void session_stop(Session *session);

@@ -25,6 +25,7 @@ typedef struct {
     Session *server;   /* NULL unless it is open there */
     int32_t server_id;
     bool judging;
+    bool doubted; /* it was sent on a doubted connection, which has said nothing about it */
     FiberCond arrived;
 
     Buffer up;
@@ -146,6 +147,8 @@ static void refusal_submit(Stream *stream) {
 
 static void on_server_head(void *data, Head *head, bool last) {
     Stream *stream = data;
+    stream->doubted = false;
+    channel_doubt(stream->server->channel, false);
     if (stream->answered) {
         if (stream->drained)
             return;
@@ -187,9 +190,16 @@ static void on_server_end(void *data) {
     stream_resume(stream->bridge->client, stream->client_id);
 }
 
+static void repeat_main(void *data);
+
 static void on_server_close(void *data, guint32 code) {
     Stream *stream = data;
     stream->server = NULL;
+    if (stream->doubted && stream->client_id) {
+        stream->judging = true;
+        fiber_spawn(repeat_main, stream);
+        return;
+    }
     upload_discard(stream);
     if (!stream->down_ended && !stream->drained && !stream->failure)
         stream->failure = code == NGHTTP2_NO_ERROR ? NGHTTP2_INTERNAL_ERROR : code;
@@ -208,29 +218,35 @@ static void on_server_gone(Session *session) {
     bridge->server = bridge->server == session ? NULL : bridge->server;
     g_queue_remove(&bridge->sessions, session);
     fiber_cond_broadcast(&bridge->changed);
-    inspection_close(bridge->inspection, session->channel);
+    Channel *channel = session->channel;
     session_free(session);
+    inspection_close(bridge->inspection, channel);
 }
 
 static const SessionEvents server_events = {NULL,          on_server_head,  on_server_data,
                                             on_server_end, on_server_close, on_server_gone};
 
-static bool server_prepare(Bridge *bridge) {
+static bool server_prepare(Bridge *bridge, bool repeatable) {
     g_autoptr(FiberLock) held = fiber_lock(&bridge->dialling);
-    if (bridge->server && !bridge->server->over && nghttp2_session_check_request_allowed(bridge->server->nghttp2))
+    if (bridge->server && session_takes_requests(bridge->server) && (repeatable || !bridge->server->channel->doubted))
         return true;
-    Channel *channel = bridge->client ? inspection_open(bridge->inspection) : NULL;
+    Channel *channel = bridge->client ? inspection_open(bridge->inspection, repeatable) : NULL;
     if (!channel)
         return false;
-    bridge->server = session_start(channel, &server_events, bridge);
+    if (channel->session)
+        session_hand_over(channel->session, &server_events, bridge);
+    else
+        session_start(channel, &server_events, bridge);
+    bridge->server = channel->session;
+    fiber_cond_broadcast(&bridge->changed);
     g_queue_push_tail(&bridge->sessions, bridge->server);
     return true;
 }
 
-static bool request_submit(Stream *stream) {
+static bool request_submit(Stream *stream, bool repeatable) {
     Exchange *exchange = &stream->exchange;
     Bridge *bridge = stream->bridge;
-    if (!server_prepare(bridge) || !stream->client_id)
+    if (!server_prepare(bridge, repeatable) || !stream->client_id)
         return exchange_give_up(exchange);
     g_autofree nghttp2_nv *pairs = head_to_pairs(&exchange->request);
     nghttp2_data_provider body = {{.ptr = stream}, upload_provide};
@@ -240,8 +256,20 @@ static bool request_submit(Stream *stream) {
     if (stream->server_id < 0)
         return exchange_give_up(exchange);
     stream->server = bridge->server;
+    stream->doubted = stream->server->channel->doubted;
+    stream->server->channel->authenticated |= exchange_authenticates_connection(exchange);
     session_wake(stream->server);
     return true;
+}
+
+static void repeat_main(void *data) {
+    Stream *stream = data;
+    stream->doubted = false;
+    exchange_repeat(&stream->exchange);
+    if (!request_submit(stream, false) && stream->client_id)
+        refusal_submit(stream);
+    stream->judging = false;
+    stream_release(stream);
 }
 
 static void judge_main(void *data) {
@@ -250,7 +278,9 @@ static void judge_main(void *data) {
     bool passes = stream->client_id && exchange_check(exchange);
     while (passes && stream->client_id && exchange_wants_body(exchange, &stream->up, stream->up_ended))
         fiber_cond_wait(&stream->arrived, DEADLINE_NEVER);
-    if (!(passes && stream->client_id && exchange_admit(exchange) && request_submit(stream)) && stream->client_id)
+    if (!(passes && stream->client_id && exchange_admit(exchange) &&
+          request_submit(stream, exchange_is_repeatable(exchange))) &&
+        stream->client_id)
         refusal_submit(stream);
     stream->judging = false;
     stream_release(stream);
@@ -321,16 +351,33 @@ static void on_client_gone(Session *session) {
 static const SessionEvents client_events = {on_client_open, on_client_head,  on_client_data,
                                             on_client_end,  on_client_close, on_client_gone};
 
+static bool session_is_idle(const Bridge *bridge, const Session *session) {
+    for (const GList *link = bridge->streams.head; link; link = link->next)
+        if (((const Stream *)link->data)->server == session)
+            return false;
+    return true;
+}
+
+/* Once the client has gone. */
+static void sessions_end(Bridge *bridge) {
+    Session *last = g_steal_pointer(&bridge->server);
+    if (last && session_is_idle(bridge, last) && inspection_keep(bridge->inspection, last->channel))
+        g_queue_remove(&bridge->sessions, last);
+    for (GList *link = bridge->sessions.head; link; link = link->next)
+        session_stop(link->data);
+}
+
 bool http2_run(Inspection *inspection) {
     Bridge bridge = {inspection};
     bridge.client = session_start(&inspection->client, &client_events, &bridge);
     /* At once, so that a server which leaves is noticed before a request is sent its way. */
     if (inspection->spare)
-        server_prepare(&bridge);
-    while (bridge.client || bridge.sessions.length > 0 || bridge.streams.length > 0) {
-        for (GList *link = bridge.sessions.head; link && !bridge.client; link = link->next)
-            session_stop(link->data);
+        server_prepare(&bridge, false);
+    for (;;) {
+        if (!bridge.client)
+            sessions_end(&bridge);
+        if (!bridge.client && bridge.sessions.length == 0 && bridge.streams.length == 0)
+            return false;
         fiber_cond_wait(&bridge.changed, DEADLINE_NEVER);
     }
-    return false;
 }

@@ -2,15 +2,21 @@
 
 #include "common/base/fiber.h"
 #include "helpers/gateway/base/socket.h"
+#include "helpers/gateway/inspect/kept.h"
 #include "helpers/gateway/reach/reach.h"
 
 void inspection_close(Inspection *inspection, Channel *server) {
     if (!server)
         return;
     g_queue_remove(&inspection->servers, server);
-    SSL_free(server->tls);
-    close(server->fd);
-    g_free(server);
+    channel_free(server);
+}
+
+bool inspection_keep(Inspection *inspection, Channel *server) {
+    if (!kept_add(server))
+        return false;
+    g_queue_remove(&inspection->servers, server);
+    return true;
 }
 
 /* The passage may be cut while it connects. */
@@ -19,7 +25,7 @@ static bool server_reach(Passage *passage) {
         return false;
     if (passage->server >= 0)
         return true;
-    if (!passage_connect(passage))
+    if (!passage_connect(passage, NULL))
         return false;
     return !passage->cut;
 }
@@ -33,6 +39,8 @@ static Channel *server_dial(Inspection *inspection, unsigned versions) {
     }
     Channel *server = g_memdup2(&(Channel){passage, fd_steal(&passage->server)}, sizeof(Channel));
     server->clear_http2 = inspection->client.clear_http2;
+    server->address = passage->address;
+    server->epoch = passage->epoch;
     g_queue_push_tail(&inspection->servers, server);
     socket_tune(server->fd);
     if (!inspection->client.tls || tls_connect(server, versions))
@@ -43,8 +51,22 @@ static Channel *server_dial(Inspection *inspection, unsigned versions) {
     return NULL;
 }
 
-Channel *inspection_open(Inspection *inspection) {
+/* Not if the passage has dialled already, since that connection would go to waste. */
+static bool kept_may_serve(const Inspection *inspection) {
+    const Passage *passage = inspection->passage;
+    return inspection->client.tls && !inspection->spare && passage->server < 0 && !passage->cut;
+}
+
+Channel *inspection_open(Inspection *inspection, bool repeatable) {
     Version version = tls_version(&inspection->client);
+    Channel *kept = repeatable && kept_may_serve(inspection) ? kept_take(inspection->passage, version) : NULL;
+    if (kept) {
+        g_queue_push_tail(&inspection->servers, kept);
+        return kept;
+    }
+    /* The new one takes its place, or clients that only post would leave more and more. */
+    if (kept_may_serve(inspection))
+        kept_drop(inspection->passage, version);
     Channel *server = g_steal_pointer(&inspection->spare);
     /* An HTTP/2 server speaks first. */
     if (server && tls_version(server) == version && (version == VERSION_HTTP2 || channel_is_quiet(server)))
@@ -61,6 +83,9 @@ Channel *inspection_open(Inspection *inspection) {
 
 /* If the server fails, the client's handshake goes on, so that its request can be told why. */
 Version inspection_choose_version(Inspection *inspection, unsigned offered) {
+    Version known = kept_may_serve(inspection) ? kept_version(inspection->passage, offered) : 0;
+    if (known)
+        return known;
     if (!inspection->spare)
         inspection->spare = server_dial(inspection, offered);
     if (inspection->spare)

@@ -13,10 +13,14 @@ struct Inspection {
     const char *failure; /* why the server could not be reached */
 };
 
-/* A channel to the server, verified if the client speaks TLS. NULL on failure. One fiber at a time may call it. */
-Channel *inspection_open(Inspection *inspection);
+/* A channel to the server, verified if the client speaks TLS. NULL on failure. One fiber at a time may call it.
+ * For a repeatable request it may be a kept one, which is doubted: if that fails, the caller sends the request again.
+ */
+Channel *inspection_open(Inspection *inspection, bool repeatable);
+/* Gives up a channel that is between two requests, for the next client. False if it is still the caller's. */
+bool inspection_keep(Inspection *inspection, Channel *server);
 void inspection_close(Inspection *inspection, Channel *server);
-/* Dials the server during the client's handshake, to learn which of the offered versions it speaks. */
+/* Learns which of the offered versions the server speaks, from a kept connection or by dialling it. */
 Version inspection_choose_version(Inspection *inspection, unsigned offered);
 /* Resets every connection to the server. */
 void inspection_cut(Inspection *inspection);

@@ -1,6 +1,7 @@
 #include "helpers/gateway/inspect/response.h"
 
 #define STEP_SIZE ((size_t)32 * 1024)
+#define PLAIN_STEP_SIZE ((size_t)128 * 1024)
 #define GZIP_WINDOW (15 + 16)
 #define PARTIAL_CONTENT 206
 
@@ -91,7 +92,11 @@ static FilterStep inflater_step(Filter *filter, Buffer *in, Buffer *out) {
 FilterStep filter_step(Filter *filter, Buffer *in, Buffer *out) {
     if (filter->inflater)
         return inflater_step(filter, in, out);
-    size_t size = MIN(buffer_size(in), STEP_SIZE);
+    size_t size = MIN(buffer_size(in), PLAIN_STEP_SIZE);
+    if (!filter->scrubber && size == buffer_size(in)) {
+        buffer_move(out, in);
+        return FILTER_DRY;
+    }
     if (filter->scrubber)
         scrubber_feed(filter->scrubber, buffer_data(in), size, out);
     else

@@ -3,6 +3,7 @@
 #include "common/base/bytes.h"
 #include "common/certificate/certificate.h"
 #include "common/protocol/layout.h"
+#include "helpers/gateway/inspect/tickets.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -27,11 +28,10 @@ static SSL_CTX *context_new(const SSL_METHOD *method) {
         g_error("cannot set up TLS");
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     /* HTTP's own framing shows a cut message, and channel_finish() passes a ragged end on as one. */
-    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_read_ahead(context, 1);
+    SSL_CTX_set_default_read_buffer_len(context, CHUNK_SIZE);
     return context;
 }
 
@@ -88,6 +88,13 @@ static bool inside_prepare(void) {
         g_error("cannot use the sandbox's certificate authority");
     inside.issued = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)X509_free);
     inside.context = context_new(TLS_server_method());
+    /* This leg never leaves the machine, so it takes the fastest cipher. */
+    SSL_CTX_set_ciphersuites(inside.context,
+                             "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+    SSL_CTX_set_options(inside.context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    /* A client resumes by a ticket, which holds all of its session. */
+    SSL_CTX_set_session_cache_mode(inside.context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(inside.context, 1);
     SSL_CTX_set_tlsext_servername_callback(inside.context, on_server_name);
     SSL_CTX_set_alpn_select_cb(inside.context, on_protocols, NULL);
     return true;
@@ -119,6 +126,14 @@ static bool handshake_run(Channel *channel) {
     return result > 0;
 }
 
+/* So that a session is resumed only with the host and port that it began with. */
+static bool session_confine(const Channel *client) {
+    g_autofree char *destination = host_with_port(client->passage->host, client->passage->port);
+    guint8 digest[SHA256_DIGEST_LENGTH];
+    return SHA256((const guint8 *)destination, strlen(destination), digest) &&
+           SSL_set_session_id_context(client->tls, digest, sizeof digest);
+}
+
 bool tls_accept(Channel *client, VersionChooser choose, void *data) {
     Greeting greeting = {client, choose, data};
     X509 *certificate = inside_prepare() ? certificate_for(client->passage->host) : NULL;
@@ -126,7 +141,8 @@ bool tls_accept(Channel *client, VersionChooser choose, void *data) {
     if (client->tls)
         SSL_set_accept_state(client->tls);
     bool done = client->tls && SSL_set_app_data(client->tls, &greeting) && SSL_set_fd(client->tls, client->fd) &&
-                SSL_use_cert_and_key(client->tls, certificate, inside.key, NULL, 1) && handshake_run(client);
+                session_confine(client) && SSL_use_cert_and_key(client->tls, certificate, inside.key, NULL, 1) &&
+                handshake_run(client);
     int why = ERR_GET_REASON(ERR_peek_error());
     ERR_clear_error();
     if (!done && !greeting.refused &&
@@ -161,6 +177,7 @@ static SSL_CTX *outside_context(void) {
         return context;
     context = context_new(TLS_client_method());
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    tickets_collect(context);
     host_authorities_load(context);
     g_autoptr(BIO) own = policy.anchors ? BIO_new_mem_buf(policy.anchors->str, (int)policy.anchors->len) : NULL;
     for (X509 *anchor; own && (anchor = PEM_read_bio_X509_AUX(own, NULL, NULL, NULL)); X509_free(anchor))
@@ -179,7 +196,9 @@ bool tls_connect(Channel *server, unsigned versions) {
         return false;
     SSL_set_connect_state(tls);
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    bool done = SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) &&
+    server->offered = versions;
+    ticket_offer(server);
+    bool done = SSL_set_app_data(tls, server) && SSL_set_fd(tls, server->fd) && SSL_set1_host(tls, host) &&
                 (!server->passage->named || SSL_set_tlsext_host_name(tls, host)) &&
                 SSL_set_alpn_protos(tls, (const guchar *)alpn, (unsigned)strlen(alpn)) == 0 && handshake_run(server) &&
                 SSL_get0_peer_certificate(tls) && SSL_get_verify_result(tls) == X509_V_OK;
@@ -187,10 +206,12 @@ bool tls_connect(Channel *server, unsigned versions) {
     const char *why =
         verified != X509_V_OK ? X509_verify_cert_error_string(verified) : ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
-    if (!done)
-        passage_report(server->passage, "fail", verified != X509_V_OK ? "certificate" : "unreachable",
-                       why ? why : "no TLS handshake");
-    return done;
+    if (done)
+        return true;
+    ticket_forget(server);
+    passage_report(server->passage, "fail", verified != X509_V_OK ? "certificate" : "unreachable",
+                   why ? why : "no TLS handshake");
+    return false;
 }
 
 Version tls_version(const Channel *channel) {

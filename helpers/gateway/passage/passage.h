@@ -21,6 +21,7 @@ typedef struct {
     bool inbound;    /* to a published port */
     bool forwarded;  /* a proxy has been given the one GET or HEAD of its client */
     bool cut;
+    guint64 epoch;          /* in which an inspected host was resolved and dialled; otherwise 0 */
     Inspection *inspection; /* while its requests are being read; that holds the connections to the server */
     guint64 sent;           /* bytes that are still to be reported */
     guint64 received;

@@ -2,6 +2,7 @@
 
 #include "common/base/budget.h"
 #include "helpers/gateway/base/quota.h"
+#include "helpers/gateway/reach/time-to-live.h"
 
 #include <pthread.h>
 #include <resolv.h>
@@ -96,6 +97,23 @@ static void query_run(const char *name, FiberFunc func, void *data) {
         return;
     fiber_offload(func, data);
     quota_return(&resolvers, name);
+}
+
+typedef struct {
+    const char *name;
+    const GArray *addresses;
+    guint32 seconds;
+} LifeQuery;
+
+static void life_run(void *data) {
+    LifeQuery *query = data;
+    query->seconds = time_to_live_find(query->name, query->addresses);
+}
+
+guint32 lookup_time_to_live(const char *name, const GArray *addresses) {
+    LifeQuery query = {name, addresses};
+    query_run(name, life_run, &query);
+    return query.seconds;
 }
 
 typedef struct {

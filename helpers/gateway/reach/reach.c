@@ -2,7 +2,8 @@
 
 #include "common/rules/fake-ip.h"
 #include "helpers/gateway/reach/dial.h"
-#include "helpers/gateway/reach/lookup.h"
+#include "helpers/gateway/reach/epoch.h"
+#include "helpers/gateway/reach/lookup-cache.h"
 #include "helpers/gateway/reach/upstream.h"
 
 /* Behind a proxy there often is no name server, and waiting for one at each connection would take seconds. */
@@ -62,7 +63,7 @@ static GArray *addresses_find(Passage *passage, bool proxied) {
     }
     gint64 slow = deadline_in(2 * SECONDS);
     if (!proxied || deadline_passed(resolver_back))
-        addresses = lookup_name(passage->host, &failure);
+        addresses = lookup_cached(passage->host, &failure);
     if (proxied && failure == EAI_AGAIN && deadline_passed(slow) && resolver_is_away())
         resolver_back = deadline_in(RESOLVER_REST);
     if (addresses && addresses->len > 0)
@@ -73,19 +74,33 @@ static GArray *addresses_find(Passage *passage, bool proxied) {
     return NULL;
 }
 
-bool passage_connect(Passage *passage) {
+/* Sets *reached. True also if it has dialled nothing, because a connection is there already. */
+static bool addresses_dial(Passage *passage, GArray *addresses, bool proxied, ReachedTest is_reached,
+                           Address *reached) {
+    g_autoptr(GError) error = NULL;
+    *reached = addresses->len > 0 ? g_array_index(addresses, Address, 0) : (Address){0};
+    if (is_reached && addresses->len == 0 && is_reached(passage, reached))
+        return true;
+    for (unsigned i = 0; is_reached && i < addresses->len; i++) {
+        if (is_reached(passage, &g_array_index(addresses, Address, i))) {
+            *reached = g_array_index(addresses, Address, i);
+            return true;
+        }
+    }
+    passage->server = proxied ? upstream_connect(passage, &error) : dial_connect(addresses, passage->port, reached);
+    if (passage->server < 0 && (error || !proxied))
+        passage_report(passage, "fail", proxied ? "proxy" : "unreachable", error ? error->message : strerror(errno));
+    return passage->server >= 0;
+}
+
+bool passage_connect(Passage *passage, ReachedTest is_reached) {
     bool local = !passage->named && address_classify(&passage->address) == ADDRESS_LOOPBACK;
     bool proxied = !local && policy.proxy && proxy_applies(policy.proxy, passage->host, passage->port);
+    passage->epoch = passage_needs_inspection(passage) ? epoch_now() : 0;
     g_autoptr(GArray) addresses = addresses_find(passage, proxied);
-    g_autoptr(GError) error = NULL;
-    if (!addresses)
-        return false;
-    Address reached = addresses->len > 0 ? g_array_index(addresses, Address, 0) : (Address){0};
-    passage->server = proxied ? upstream_connect(passage, &error) : dial_connect(addresses, passage->port, &reached);
-    if (passage->server < 0) {
-        if (error || !proxied)
-            passage_report(passage, "fail", proxied ? "proxy" : "unreachable",
-                           error ? error->message : strerror(errno));
+    Address reached;
+    if (!addresses || !addresses_dial(passage, addresses, proxied, is_reached, &reached)) {
+        lookup_forget(passage->host);
         return false;
     }
     passage->has_address = addresses->len > 0;

@@ -4,7 +4,7 @@
 #include "helpers/gateway/base/socket.h"
 #include "helpers/gateway/passage/opening.h"
 #include "helpers/gateway/reach/dial.h"
-#include "helpers/gateway/reach/lookup.h"
+#include "helpers/gateway/reach/lookup-cache.h"
 
 #define HEAD_LIMIT 16384
 #define PATIENCE (60 * SECONDS)
@@ -44,7 +44,7 @@ static int proxy_dial(GString *headers, GError **error) {
     int failure = 0;
     if (policy.proxy->authorization)
         g_string_append_printf(headers, "Proxy-Authorization: %s\r\n", policy.proxy->authorization);
-    g_autoptr(GArray) addresses = lookup_name(host, &failure);
+    g_autoptr(GArray) addresses = named ? lookup_cached(host, &failure) : lookup_name(host, &failure);
     for (unsigned i = 0; checked && addresses && i < addresses->len; i++) {
         if (!policy_admits(policy.rules, named ? host : NULL, &g_array_index(addresses, Address, i), port)) {
             error_format(error, ERROR_DENIED, "the administrator's policy forbids your proxy %s", host);
@@ -52,10 +52,12 @@ static int proxy_dial(GString *headers, GError **error) {
         }
     }
     int fd = addresses ? dial_connect(addresses, port, &address) : -1;
-    if (fd < 0)
-        error_format(error, ERROR_FAILED, "cannot reach the proxy %s: %s", host,
-                     addresses ? strerror(errno) : gai_strerror(failure));
-    return fd;
+    if (fd >= 0)
+        return fd;
+    error_format(error, ERROR_FAILED, "cannot reach the proxy %s: %s", host,
+                 addresses ? strerror(errno) : gai_strerror(failure));
+    lookup_forget(host);
+    return -1;
 }
 
 static int request_send(GString *request, GError **error) {

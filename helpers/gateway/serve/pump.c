@@ -2,6 +2,7 @@
 
 #include "common/base/fiber.h"
 #include "common/rules/web-verdict.h"
+#include "helpers/gateway/base/batch.h"
 #include "helpers/gateway/base/socket.h"
 #include "helpers/gateway/inspect/run.h"
 #include "helpers/gateway/passage/opening.h"
@@ -46,6 +47,7 @@ typedef struct {
     Pipe *pipe;
     size_t queued; /* bytes in the pipe */
     bool ended;
+    Batch batch;
 } Flow;
 
 /* A pipe that still holds bytes is never used again, since those would go to another connection. */
@@ -67,6 +69,7 @@ static bool flow_splice(Passage *passage, Flow *flow) {
             return errno == EAGAIN;
         passage_count(passage, flow->from == passage->client, filling ? 0 : (size_t)n);
         flow->queued = filling ? (size_t)n : flow->queued - (size_t)n;
+        flow->batch.streak += filling ? (size_t)n : 0;
         flow->ended = filling && n == 0;
         if (flow->ended)
             shutdown(flow->to, SHUT_WR);
@@ -177,7 +180,10 @@ static bool flows_run(Passage *passage, Opening *opening) {
             socket_probe(passage->client);
             probing = true;
         }
-        fiber_poll(ends, 2, DEADLINE_NEVER);
+        bool reading = !opening->bytes && (ends[1].events & POLLIN);
+        gint64 deadline = reading ? batch_deadline(&down.batch, passage->server) : DEADLINE_NEVER;
+        if (!fiber_poll(ends, 2, deadline))
+            batch_end(&down.batch, passage->server);
         /* That is a clean end, so that the server still gets all that the client sent. */
         if (awaits_answer && ends[0].revents && !passage->cut)
             return !broken;

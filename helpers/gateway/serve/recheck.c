@@ -2,6 +2,7 @@
 
 #include "common/base/fiber.h"
 #include "helpers/gateway/inspect/exchange.h"
+#include "helpers/gateway/inspect/kept.h"
 
 static bool passage_may_stay(const Passage *passage) {
     if (passage_verdict(passage).outcome != OUTCOME_ALLOW)
@@ -50,6 +51,7 @@ void passages_recheck(void) {
     policy.changes++;
     expiring = clauses_expiring();
     passages_cut_forbidden();
+    kept_recheck();
     if (expiring > 0 && !watching) {
         watching = true;
         fiber_spawn(expiry_main, NULL);

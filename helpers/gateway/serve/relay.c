@@ -4,10 +4,13 @@
 #include "helpers/gateway/base/listener.h"
 #include "helpers/gateway/base/quota.h"
 #include "helpers/gateway/base/socket.h"
+#include "helpers/gateway/inspect/kept.h"
 #include "helpers/gateway/inspect/run.h"
 #include "helpers/gateway/passage/ask.h"
 #include "helpers/gateway/reach/reach.h"
 #include "helpers/gateway/serve/pump.h"
+
+#include <netinet/tcp.h>
 
 #define RELAY_CLIENTS_LIMIT 4096
 /* Longer than it takes to find that a client has gone. */
@@ -49,14 +52,15 @@ static bool passage_await_turn(const Passage *passage) {
 static bool passage_carry(Passage *passage) {
     if (!passage_admit(passage))
         return false;
-    if (!passage_connect(passage))
+    if (!passage_connect(passage, kept_reaches))
         return false;
     passage_report(passage, "allow", NULL, NULL);
     if (passage->forwarded && !passage_may_fetch_unseen(passage)) {
         passage_report_denial(passage, "withdrawn");
         return false;
     }
-    if (passage->forwarded || !passage_needs_inspection(passage))
+    /* Without a server it has a kept connection, which only an inspection can use. */
+    if (passage->server >= 0 && (passage->forwarded || !passage_needs_inspection(passage)))
         return pump_run(passage);
     return inspection_run(passage);
 }
@@ -89,5 +93,7 @@ static void relay_serve(int client, guint16 unused) {
 }
 
 void relay_start(int fd) {
+    /* Clients are on loopback, where the timers with which BBR paces its packets only cost time. */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     listener_start(fd, relay_serve, 0, RELAY_CLIENTS_LIMIT);
 }

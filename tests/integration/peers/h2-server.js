@@ -7,16 +7,26 @@ const { setTimeout: sleep } = require("timers/promises");
 
 const [port, certificate, tlsKey, key] = process.argv.slice(3);
 const block = crypto.randomBytes(1e6);
-const sockets = new Set(), sessions = new Set(), gathered = [], paths = [];
+const sockets = new Set(), sessions = new Set(), doomed = new Set(), gathered = [], paths = [];
 let sent = 0;
 
 // No two blocks are alike, so a checksum notices one that is out of place.
 const numbered = (n) => Buffer.concat([Buffer.from(String(n).padStart(8)), block.subarray(8)]);
 
+const socketOf = (request) => [...sockets].find((socket) => socket.remotePort === request.socket.remotePort);
+
 const routes = {
   hello: (request, response) => response.end(`hello over ${request.httpVersion}\n`),
   paths: (request, response) => response.end(JSON.stringify(paths)),
   sent: (request, response) => response.end(String(sent)),
+
+  peer: (request, response) => response.end(String(request.socket.remotePort)),
+
+  // The connection ends at its next request, as if it had timed out just then.
+  doom(request, response) {
+    doomed.add(socketOf(request));
+    response.end();
+  },
 
   // Nobody gets an answer until all are there.
   gather(request, response, count, name) {
@@ -54,7 +64,7 @@ const routes = {
   async kill(request, response) {
     response.write("part");
     await sleep(50);
-    [...sockets].find((socket) => socket.remotePort === request.socket.remotePort).destroy();
+    socketOf(request).destroy();
   },
 
   // Ends all other connections, with or without a GOAWAY.
@@ -88,7 +98,8 @@ http2
   .createSecureServer(options, (request, response) => {
     const [route, ...parameters] = request.url.slice(1).split("/");
     paths.push(request.url);
-    if (request.headers.authorization === `Bearer ${key}`) routes[route](request, response, ...parameters);
+    if (doomed.size > 0 && doomed.delete(socketOf(request))) socketOf(request).destroy();
+    else if (request.headers.authorization === `Bearer ${key}`) routes[route](request, response, ...parameters);
     else response.writeHead(401).end("wrong key\n");
   })
   .on("connection", (socket) => track(sockets, socket))
