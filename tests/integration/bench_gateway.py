@@ -37,6 +37,7 @@ def measured(clients):
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_added_delay(alice, far, version):
     client, piped = ("node", "timing.js", f"https://{TARGET}", version), {"stdin": subprocess.PIPE}
+    far.time_to_live = 60
     peer_copy(alice, "timing.js")
     token_set(alice, TARGET)
     with peer_running(far, 8445, "node", "h2-server.js"):

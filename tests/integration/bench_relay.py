@@ -13,8 +13,9 @@ from testhost import V4
 
 NAME, PORT = "allowed.test", 8446
 GIGABYTE = 10**9
-# The gateway looks a name up for each connection, whether or not the client does. For an address, nobody does.
-CONNECTIONS = {"name, looked up each time": (NAME, True), "name, looked up before": (NAME, False), "address": (V4, False)}
+# The target, whether the client looks it up for each connection, and whether it speaks plain HTTP.
+CONNECTIONS = {"name, looked up each time": (NAME, True, False), "name, looked up before": (NAME, False, False),
+               "the same, in plain HTTP": (NAME, False, True), "address": (V4, False, False)}
 # The pause before each connection in ms, the rounds, and the connections in a round.
 PACES = {"back to back": (0, 40, 25), "200 ms apart": (200, 30, 1)}
 DOWNLOADS = 9
@@ -23,6 +24,7 @@ IDLE_SECONDS = 10
 
 @pytest.fixture
 def clients(alice, far):
+    far.time_to_live = 60
     program = alice.project / "stopwatch"
     host("cc", "-O2", "-o", program, PEERS / "stopwatch.c")
     alice.start("--template", "python", "--allow", f"{NAME}:{PORT}", "--allow", f"{V4}:{PORT}")
@@ -32,8 +34,8 @@ def clients(alice, far):
         yield direct, relayed
 
 
-def timed(client, target, looks_up, size, pause, count):
-    print(target, int(looks_up), size, pause, count, file=client.stdin, flush=True)
+def timed(client, target, looks_up, http, size, pause, count):
+    print(target, int(looks_up), int(http), size, pause, count, file=client.stdin, flush=True)
     times = [float(word) for word in client.stdout.readline().split()]
     assert len(times) == count, client.stderr.read()
     return times
@@ -54,15 +56,16 @@ def test_new_connection(clients, pace):
     pause, rounds, count = PACES[pace]
     print(f"\nTo the first byte, {pace}, {rounds * count} times: median and 99th percentile in ms")
     print(f"{'':26} {'direct':>15} {'relayed':>15} {'added':>15} {'ratio':>6}")
-    for title, (target, looks_up) in CONNECTIONS.items():
-        direct, relayed = map(quantiles, in_turns(clients, rounds, target, looks_up, 1, pause, count))
+    for title, way in CONNECTIONS.items():
+        direct, relayed = map(quantiles, in_turns(clients, rounds, *way, 1, pause, count))
         print(f"{title:26} {direct[0]:7.3f} {direct[1]:7.3f} {relayed[0]:7.3f} {relayed[1]:7.3f} "
               f"{relayed[0] - direct[0]:+7.3f} {relayed[1] - direct[1]:+7.3f} {relayed[0] / direct[0]:6.2f}")
 
 
-def test_download(clients):
-    times = in_turns(clients, DOWNLOADS, NAME, True, GIGABYTE, 0, 1)
-    print(f"\n1 GB, {DOWNLOADS} times: median and 99th percentile in ms, and the median in MB/s")
+@pytest.mark.parametrize("protocol", ["unread", "plain HTTP"])
+def test_download(clients, protocol):
+    times = in_turns(clients, DOWNLOADS, NAME, True, protocol != "unread", GIGABYTE, 0, 1)
+    print(f"\n1 GB, {protocol}, {DOWNLOADS} times: median and 99th percentile in ms, and the median in MB/s")
     for way, (median, tail) in zip(("direct", "relayed"), map(quantiles, times)):
         print(f"{way:8} {median:7.0f} {tail:7.0f} {GIGABYTE / median / 1000:7.0f}")
     print(f"relayed is {statistics.median(times[0]) / statistics.median(times[1]):.2f} as fast as direct")
@@ -74,7 +77,7 @@ def wakeups(process):
 
 
 def test_idle_gateway(alice, clients):
-    timed(clients[1], NAME, True, 1, 0, 100)
+    timed(clients[1], NAME, True, False, 1, 0, 100)
     process = Path("/proc", unit_property(f"sandbox-{alice.json('status')['id']}-gateway.service", "MainPID"))
     time.sleep(3)  # bytes are counted for a second after the last one
     before = wakeups(process)

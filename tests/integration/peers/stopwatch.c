@@ -1,7 +1,9 @@
 /* Both ends of bench_relay.py. They do so little that what is timed is the way between them.
  *
  *   stopwatch serve PORT
- *   stopwatch PORT          reads lines of "HOST LOOKS-UP BYTES PAUSE-MS COUNT", and prints COUNT times in ms for each
+ *   stopwatch PORT          reads lines of "HOST LOOKS-UP HTTP BYTES PAUSE-MS COUNT", and prints COUNT times in ms
+ *
+ * The gateway parses plain HTTP. Without HTTP it relays the bytes unread, as it does TLS.
  */
 #include <err.h>
 #include <netdb.h>
@@ -12,12 +14,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#define HEAD "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"
+
 static char buffer[256 * 1024];
 
 static void request_answer(int client) {
     char request[256] = {0};
     if (recv(client, request, sizeof request - 1, 0) <= 0)
         return;
+    if (strstr(request, "HTTP"))
+        send(client, HEAD, strlen(HEAD), MSG_NOSIGNAL | MSG_MORE);
     long left = strtol(request + strlen("GET /"), NULL, 10);
     for (ssize_t n = 0; left > 0 && n >= 0; left -= n)
         n = send(client, buffer, left < (long)sizeof buffer ? (size_t)left : sizeof buffer, MSG_NOSIGNAL);
@@ -53,9 +59,11 @@ static struct sockaddr_in host_find(const char *host, const char *port) {
 }
 
 /* Returns when the last byte came. */
-static double fetch(struct sockaddr_in address, const char *host, long bytes) {
+static double fetch(struct sockaddr_in address, const char *host, long http, long bytes) {
     char request[512];
-    int size = snprintf(request, sizeof request, "GET /%ld HTTP/1.0\r\nHost: %s\r\n\r\n", bytes, host);
+    int size = snprintf(request, sizeof request, http ? "GET /%ld HTTP/1.0\r\nHost: %s\r\n\r\n" : "GET /%ld %s\n",
+                        bytes, host);
+    bytes += http ? (long)strlen(HEAD) : 0;
     int server = socket(AF_INET, SOCK_STREAM, 0);
     if (connect(server, (struct sockaddr *)&address, sizeof address) < 0 || send(server, request, size, 0) != size)
         err(1, "cannot ask %s", host);
@@ -78,6 +86,7 @@ int main(int argc, char **argv) {
         if (!rest)
             errx(1, "no numbers follow %s", host);
         long looks_up = strtol(rest, &rest, 10);
+        long http = strtol(rest, &rest, 10);
         long bytes = strtol(rest, &rest, 10);
         long pause = strtol(rest, &rest, 10);
         long count = strtol(rest, &rest, 10);
@@ -86,7 +95,7 @@ int main(int argc, char **argv) {
             if (pause > 0)
                 usleep(pause * 1000);
             double began = now();
-            printf("%.4f ", fetch(looks_up ? host_find(host, argv[1]) : known, host, bytes) - began);
+            printf("%.4f ", fetch(looks_up ? host_find(host, argv[1]) : known, host, http, bytes) - began);
         }
         printf("\n");
         if (fflush(stdout) != 0)
