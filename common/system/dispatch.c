@@ -2,7 +2,11 @@
 
 #include "common/system/privilege.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
+
+#define IDLE_MILLISECONDS 50
 
 static void job_context_clear(JobContext *job) {
     g_clear_pointer(&job->owner, g_variant_unref);
@@ -60,8 +64,16 @@ GVariant *dispatch_run(const JobProgram *program, Wire *message, GError **error)
     return spec->run(&job, error);
 }
 
+/* A program that was started ahead takes its page faults while it has nothing to do. */
+static void pages_touch(void) {
+    if (poll(&(struct pollfd){.fd = TASK_FD, .events = POLLIN}, 1, IDLE_MILLISECONDS) == 0 &&
+        mlockall(MCL_CURRENT) == 0)
+        munlockall();
+}
+
 void dispatch_serve(const JobProgram *program) {
     GError *error = NULL;
+    pages_touch();
     Wire *message = wire_receive(TASK_FD);
     if (!message || fcntl(TASK_FD, F_SETFD, FD_CLOEXEC) < 0) {
         g_printerr("%s is started by sandboxd; see sandboxctl --help\n", program->name);

@@ -51,8 +51,8 @@ bool privilege_drop_in(GVariant *user, int namespace, GError **error) {
         return false;
     if (namespace >= 0 && setns(namespace, CLONE_NEWUSER) < 0)
         return error_errno(error, "cannot enter the user namespace");
-    for (int capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; capability++)
-        if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+    for (int capability = 0, held; (held = prctl(PR_CAPBSET_READ, capability, 0, 0, 0)) >= 0; capability++)
+        if (held && prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
             return error_errno(error, "cannot empty the capability bounding set");
     /* Without NOROOT, uid 0 is granted capabilities at each exec. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)

@@ -21,6 +21,7 @@
 
 static char *workspace;
 static bool standing_by;
+static bool changed; /* since the first walk */
 static bool busy;
 static bool risky;
 static bool links_due;
@@ -35,6 +36,7 @@ static void news_take(bool thorough) {
     g_clear_pointer(&locked, g_mutex_locker_free);
     risky = risky || news.risky;
     links_due = links_due || news.links;
+    changed = changed || g_hash_table_size(news.folders) > 0;
     places_hear(&news);
 }
 
@@ -136,7 +138,7 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
     }
     reply->body = g_variant_ref_sink(
         dict_new("opens", fds_copy(&reply->fds, queues.opens), "lifeline", fds_give(&reply->fds, &lifeline[0]), NULL));
-    risky = false;
+    risky = changed = false;
     return wake;
 }
 
@@ -202,9 +204,9 @@ static void busy_set(bool commands_follow) {
 }
 
 static bool risky_take(void) {
-    bool changed = places_take_touched() || risky;
+    bool found = places_take_touched() || risky;
     risky = false;
-    return changed;
+    return found;
 }
 
 bool duties_settle(Wire *request, Wire *reply, GError **error) {
@@ -252,7 +254,7 @@ bool duties_claim(Wire *request, Wire *reply, GError **error) {
         return error_set(error, ERROR_CONFLICT, "the project has changed");
     standing_by = links_due = false;
     g_autoptr(GMutexLocker) locked = watch_lock();
-    reply->body = g_variant_ref_sink(dict_new("hidden", hidden_describe(), NULL));
+    reply->body = g_variant_ref_sink(dict_new("hidden", hidden_describe(), "changed", value_flag(changed), NULL));
     return true;
 }
 

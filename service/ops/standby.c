@@ -41,10 +41,8 @@ struct Standby {
     CheckpointReason reason;
     gint64 verify_by;
     Subtask checking;
-    Subtask surveying;
     Subtask checkpointing;
     bool is_current;
-    bool is_surveyed;
     bool has_checkpoint;
     Consent consent;
     GPtrArray *notices;
@@ -102,7 +100,10 @@ static bool standby_build(Standby *standby, GError **error) {
     standby->lease = ends[1];
     if (!store_create_unclaimed(sandbox, error))
         return false;
-    return sandbox_start_ahead(sandbox, &standby->caller, watched, error);
+    if (!sandbox_start_ahead(sandbox, &standby->caller, watched, error))
+        return false;
+    /* Again, now that the guard sees every later change. */
+    return risky_renew(sandbox);
 }
 
 static void standby_discard(Standby *standby) {
@@ -201,12 +202,8 @@ void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *
 
 static void check_main(void *data) {
     Standby *standby = data;
-    standby->is_current = guard_claim(standby->sandbox);
-}
-
-static void survey_main(void *data) {
-    Standby *standby = data;
-    standby->is_surveyed = risky_renew(standby->sandbox);
+    bool changed = false;
+    standby->is_current = guard_claim(standby->sandbox, &changed) && (!changed || risky_renew(standby->sandbox));
 }
 
 static void checkpoint_main(void *data) {
@@ -226,7 +223,6 @@ Standby *standby_take(const Request *request, CheckpointReason reason) {
     standby->verify_by = deadline_in(VERIFY_PATIENCE);
     subtask_begin(&standby->checkpointing, checkpoint_main, standby);
     subtask_begin(&standby->checking, check_main, standby);
-    subtask_begin(&standby->surveying, survey_main, standby);
     return standby;
 }
 
@@ -234,8 +230,7 @@ bool standby_verify(Standby *standby, const Proposal *proposal) {
     if (deadline_passed(standby->verify_by) || !coded_equal(standby->proposal, proposal, NULL))
         return false;
     subtask_join(&standby->checking);
-    subtask_join(&standby->surveying);
-    return standby->is_current && standby->is_surveyed && !standby->dropped &&
+    return standby->is_current && !standby->dropped &&
            backend_of(standby->sandbox)->contact(standby->sandbox) == CONTACT_OPEN && store_claim(standby->sandbox);
 }
 
@@ -259,7 +254,6 @@ void standby_await_checkpoint(Standby *standby, GPtrArray *notices) {
 void standby_release(Standby *standby) {
     consent_decide(&standby->consent, standby->claimed);
     subtask_join(&standby->checking);
-    subtask_join(&standby->surveying);
     subtask_join(&standby->checkpointing);
     standby->taken = false;
     standby_drop(standby);

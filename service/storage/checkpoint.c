@@ -122,6 +122,8 @@ static bool store_take(CheckpointStore *store, const Taking *taking, GError **er
         state_refresh(store, dict_string(reply, "state"));
     if (latest && changed)
         latest->lost = dict_number(reply, "lost");
+    /* If a crash lost the new entry, an undo would still go back to the same files. */
+    bool repeats = !changed && taking->reason == REASON_RUN && checkpoint_opens_run(latest);
     bool routine = taking->reason == REASON_COMMAND || taking->reason == REASON_PERIODIC;
     if (changed || !routine || g_get_real_time() - latest->time > RENEWAL ||
         !checkpoint_baseline(store, taking->sandbox->id)) {
@@ -132,7 +134,10 @@ static bool store_take(CheckpointStore *store, const Taking *taking, GError **er
         added->sandbox_name = taking->sandbox ? g_strdup(taking->sandbox->name) : NULL;
     }
     checkpoint_care_soon(store);
-    return checkpoint_store_save(store, error);
+    if (!repeats)
+        return checkpoint_store_save(store, error);
+    store->serial++;
+    return true;
 }
 
 Checkpoint *checkpoint_take_thoroughly(CheckpointStore *store, CheckpointReason reason, GError **error) {

@@ -1,5 +1,5 @@
 """Times commands and starts beside other sandboxes, and what idle and crowded ones cost. Only tests/bench runs this."""
-import contextlib
+import itertools
 import json
 import random
 import re
@@ -8,6 +8,7 @@ import shutil
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -65,9 +66,19 @@ def test_one_command(alice, timer, rivals):
         alice.ctl("pause", "sleeper")
         time.sleep(PAUSE)
         return timer(CTL, "exec", "sleeper", "--", "true")
+
+    def edited():
+        alice.write("project/main.py", f"print({next(numbers)})\n")
+        return timer(*RUN)
+
+    # No standby has this label.
+    def first():
+        return timer(CTL, "run", *TEMPLATE, "--label", f"round={next(numbers)}", "--", "true")
+    numbers = itertools.count()
     alice.start(*TEMPLATE)
     alice.start("sleeper", *TEMPLATE)
-    ours = {"exec": lambda: timer(*EXEC), "exec, paused": paused, "run, from the pool": lambda: timer(*RUN)}
+    ours = {"exec": lambda: timer(*EXEC), "exec, paused": paused, "run, after an edit": edited,
+            "run, repeated": lambda: timer(*RUN), "run, first, from the pool": first}
     show(f"true, {ROUNDS} times", in_turns(ours | rivals), *[name for name in ("bubblewrap", "runc") if name in rivals])
 
 
@@ -157,19 +168,25 @@ def test_idle(alice, far):
         print(f"  {name:30} {len(pids):11} {memory[0]:9} {memory[1]:9} {total(pids, *switches) - before[name]:9}")
 
 
-def test_crowd(alice, timer, rivals):
+def test_crowd(alice, bob, dave, timer, rivals):
     def start():
         spent = timer(CTL, "start", "new", *TEMPLATE)
-        alice.ctl("rm", "new")
+        alice.ctl("rm", "--purge", "new")
         return spent
+
+    def add(user, count):
+        def one(number):
+            user.ctl("start", *TEMPLATE, cwd=user.folder(f"box-{number}"))
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(one, range(count)))
     work = {"start": start, "exec": lambda: timer(*EXEC), "run": lambda: timer(*RUN), "list": lambda: timer(CTL, "list"),
             "list --json": lambda: timer(CTL, "list", "--json"), "bubblewrap": rivals["bubblewrap"]}
     alice.start(*TEMPLATE)
-    alone = in_turns(work, ROUNDS // 3)
-    with contextlib.ExitStack() as crowd:
-        for number in range(CROWD - 1):
-            alice.ctl("start", f"box-{number}", *TEMPLATE)
-            crowd.callback(alice.ctl, "rm", f"box-{number}")
-        crowded = in_turns(work, ROUNDS // 3)
+    times = {"alone": in_turns(work, ROUNDS // 4)}
+    add(alice, CROWD - 1)
+    times[f"with {CROWD} running"] = in_turns(work, ROUNDS // 4)
+    for user in bob, dave:
+        add(user, (THRONG - CROWD) // 2)
+    times[f"with {THRONG} running"] = in_turns(work, ROUNDS // 4)
     for name in work:
-        show(f"{name}, {ROUNDS // 3} times", {"alone": alone[name], f"with {CROWD} running": crowded[name]}, "alone")
+        show(f"{name}, {ROUNDS // 4} times", {crowd: samples[name] for crowd, samples in times.items()}, "alone")

@@ -183,12 +183,14 @@ bool guard_finish(Sandbox *sandbox, Wire *begun, GError **error) {
     return backend_of(sandbox)->tie_to_guard(sandbox, begun, error);
 }
 
-bool guard_claim(Sandbox *sandbox) {
+bool guard_claim(Sandbox *sandbox, bool *changed) {
     g_autoptr(Link) link = sandbox->guard.link ? link_ref(sandbox->guard.link) : NULL;
     g_autoptr(Wire) reply = link ? link_call(link, "claim", NULL, NULL, NULL) : NULL;
-    if (reply)
-        hidden_record(sandbox, reply->body);
-    return reply != NULL;
+    if (!reply)
+        return false;
+    hidden_record(sandbox, reply->body);
+    *changed = dict_flag(reply->body, "changed");
+    return true;
 }
 
 void guard_adopt(Sandbox *sandbox) {

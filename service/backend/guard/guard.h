@@ -24,8 +24,9 @@ Wire *guard_begin(Sandbox *sandbox, GVariant *user, GError **error);
 /* Once init is confined: makes the guard's mounts, and ties init to it. */
 bool guard_finish(Sandbox *sandbox, Wire *begun, GError **error);
 
-/* A standby's guard changes nothing on the host. This ends that, or fails if a new guard would have done more. */
-bool guard_claim(Sandbox *sandbox);
+/* A standby's guard changes nothing on the host. This ends that, or fails if a new guard would have done more. changed
+ * says whether it has seen any change in the project. */
+bool guard_claim(Sandbox *sandbox, bool *changed);
 
 void guard_adopt(Sandbox *sandbox);
 void guard_leave(Sandbox *sandbox);
