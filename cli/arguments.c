@@ -15,7 +15,7 @@ static const struct {
     [OPTION_NO_WORKSPACE] = {"--no-workspace", 0, NULL, false, "share no project; /workspace is the sandbox's own"},
     [OPTION_LABEL] = {"--label", 0, "K=V", true, "tag it, for `list --label`"},
     [OPTION_WITH_LABEL] = {"--label", 0, "K[=V]", true, "only those with that label"},
-    [OPTION_PORT] = {"--port", 0, "N", false, "the port on localhost (default: the last one used)"},
+    [OPTION_PORT] = {"--port", 0, "N", false, "the port on localhost (default: 4980; with --env, the last one used)"},
     [OPTION_PRINT_ENV] = {"--env", 0, NULL, false, "only print the E2B_* variables, as `export` lines"},
     [OPTION_ALLOW] = {"--allow", 0, "RULE", true,
                       "allow HOST[:PORT], *.HOST, an address, a range, or 'GET HOST/PATH/**'"},

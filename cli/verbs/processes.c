@@ -1,6 +1,7 @@
 /* The verbs for commands that run without us: ps, attach, logs, wait and kill. */
 #include "cli/paste.h"
 #include "cli/session.h"
+#include "cli/verbs/service.h"
 #include "cli/verbs/verbs.h"
 #include "common/base/text.h"
 #include "common/client/daemon.h"
@@ -23,7 +24,9 @@ int verb_ps(const Arguments *arguments, GError **error) {
         has_services = has_services || dict_has(process, "service");
         g_autofree char *started = time_show(dict_number(process, "started"));
         g_autofree char *status = value_show(process, "exit-status");
-        dicts_add(rows, dict_with(process, "started", value_text(started), "status", value_text(status), NULL));
+        GVariant *last = arguments_flag(arguments, OPTION_JSON) ? NULL : service_status_if_waiting(sandbox, process);
+        dicts_add(rows, dict_with(process, "started", value_text(started), "status", last ? last : value_text(status),
+                                  "state", value_text(last ? "restarting" : dict_string(process, "state")), NULL));
     }
     if (list && arguments_flag(arguments, OPTION_JSON))
         print_json(list);

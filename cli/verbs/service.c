@@ -1,4 +1,6 @@
 /* The verb service: add, rm, restart and list. */
+#include "cli/verbs/service.h"
+
 #include "cli/job.h"
 #include "cli/verbs/verbs.h"
 #include "common/base/text.h"
@@ -20,8 +22,10 @@ static char *line_build(char **words) {
     return g_strjoinv(" ", (char **)list_strv(quoted));
 }
 
-/* The status of its last run, while it waits for the next; otherwise NULL. Only its output tells. */
-static GVariant *status_if_waiting(GVariant *sandbox, GVariant *process) {
+/* Only its output tells. */
+GVariant *service_status_if_waiting(GVariant *sandbox, GVariant *process) {
+    if (!dict_has(process, "service") || !str_equal(dict_string(process, "state"), "running"))
+        return NULL;
     g_autofree char *id = value_show(process, "id");
     g_autofree char *log = NULL;
     g_spawn_sync(NULL, (char **)STRV("/proc/self/exe", "logs", dict_string(sandbox, "name"), id), NULL,
@@ -38,7 +42,7 @@ static GVariant *service_show(GVariant *sandbox, GVariant *service, GPtrArray *p
         if (str_equal(dict_string(processes->pdata[i], "service"), dict_string(service, "name")))
             latest = processes->pdata[i];
     const char *state = latest && !dict_has(latest, "exit-status") ? dict_string(latest, "state") : "stopped";
-    GVariant *status = str_equal(state, "running") ? status_if_waiting(sandbox, latest) : NULL;
+    GVariant *status = service_status_if_waiting(sandbox, latest);
     return dict_with(service, "state", value_text(status ? "restarting" : state), "status", status, NULL);
 }
 

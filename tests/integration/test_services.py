@@ -49,6 +49,7 @@ def test_a_service_is_restarted_with_a_growing_delay_and_survives_the_daemon(ali
     kill_daemon()
     assert alice.pids("^sleep 7053") == before and "steady" in running(alice)
     eventually(lambda: ("restarting", 3) in [(row["state"], row.get("status")) for row in alice.json("service", "list")])
+    eventually(lambda: re.search(r"weak +restarting +3 .*\n.*steady +running ", alice.ctl("ps").stdout))
     alice.sh("pkill -KILL -f '^sleep 7053'")
     eventually(lambda: alice.pids("^sleep 7053") not in ([], before))
 
