@@ -82,17 +82,17 @@ const char *change_assess(const Change *change) {
 }
 
 char *changes_hash(GPtrArray *changes, const char *more) {
-    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_checksum_update(sum, (const guchar *)more, -1);
+    g_autoptr(Digest) digest = digest_new();
+    digest_add(digest, more, strlen(more));
     for (unsigned i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
         const Node *node = &change->new;
         g_autofree char *head = g_strdup_printf("%o %zu %s", node->mode, node_size(node), change->path);
-        g_checksum_update(sum, (const guchar *)head, (gssize)strlen(head) + 1);
+        digest_add(digest, head, strlen(head) + 1);
         if (node->large)
-            g_checksum_update(sum, (const guchar *)contents_digest(node->large), -1);
+            digest_add(digest, contents_digest(node->large), strlen(contents_digest(node->large)));
         else if (node->data)
-            g_checksum_update(sum, g_bytes_get_data(node->data, NULL), (gssize)node_size(node));
+            digest_add(digest, g_bytes_get_data(node->data, NULL), node_size(node));
     }
-    return g_strdup(g_checksum_get_string(sum));
+    return digest_finish(digest);
 }

@@ -6,11 +6,14 @@
 
 #define CHANGES_LIMIT 200000
 #define IGNORED_READ_LIMIT 2000
+/* These many searches of the sandbox's index cost less than a list of its names. */
+#define SEARCHES_LIMIT 3
 
 /* The work tree that a path lies in. */
 typedef struct {
     const char *top;
     GPtrArray *tracked; /* by the sandbox's git; NULL until it is needed */
+    unsigned searches;
 } Scope;
 
 /* The same path in both views. */
@@ -19,7 +22,7 @@ typedef struct {
     int folder[2]; /* its parent */
     struct stat st[2];
     bool ignored[2]; /* by a pattern for it, or for a folder above it */
-    const Hint *hint;
+    Hint *hint;
     bool deep;
     unsigned depth;
     Scope *scope;
@@ -72,21 +75,42 @@ static bool change_record(Comparison *comparison, const Pair *pair, GError **err
         return error_set(error, ERROR_LIMIT,
                          "more than %d files have changed: ignore build output in .gitignore, or name some paths",
                          CHANGES_LIMIT);
-    if (!comparison->names_only && ((node_is_leaf(&old) && !node_load(comparison->old, pair->path, &old, error)) ||
-                                    (node_is_leaf(&new) && !node_load(comparison->new, pair->path, &new, error))))
-        return false;
     if (comparison->copied_at && S_ISREG(new.mode) &&
         project_redacts(comparison->project, pair->folder[1], pair->path)) {
+        if ((node_is_leaf(&old) && !node_load(comparison->old, pair->path, &old, error)) ||
+            !node_load(comparison->new, pair->path, &new, error))
+            return false;
         node_redact(&new, pair->path);
         if (node_equal(&old, &new))
             return true;
     }
     changes_add(comparison->changes, pair->path, &old, &new);
-    Change *change = comparison->changes->pdata[comparison->changes->len - 1];
-    change->risk = comparison->names_only ? change_assess_unread(change) : change_assess(change);
-    for (const char *const *path = comparison->protected; !change->risk && path && *path; path++)
-        change->risk = path_below(pair->path, *path) ? "you gave it as read-only" : NULL;
     return true;
+}
+
+static void load_add(GArray *loads, int top, const char *path, Node *node) {
+    NodeLoad load = {top, path, node};
+    if (node_is_leaf(node) && !node->data && !node->large)
+        g_array_append_val(loads, load);
+}
+
+static bool changes_load(const Comparison *comparison, GError **error) {
+    g_autoptr(GArray) loads = g_array_new(false, false, sizeof(NodeLoad));
+    for (unsigned i = 0; i < comparison->changes->len; i++) {
+        Change *change = comparison->changes->pdata[i];
+        load_add(loads, comparison->old, change->path, &change->old);
+        load_add(loads, comparison->new, change->path, &change->new);
+    }
+    return nodes_load(loads, error);
+}
+
+static void changes_assess(const Comparison *comparison) {
+    for (unsigned i = 0; i < comparison->changes->len; i++) {
+        Change *change = comparison->changes->pdata[i];
+        change->risk = comparison->names_only ? change_assess_unread(change) : change_assess(change);
+        for (const char *const *path = comparison->protected; !change->risk && path && *path; path++)
+            change->risk = path_below(change->path, *path) ? "you gave it as read-only" : NULL;
+    }
 }
 
 /* Of git's own files only the risky ones count, and never as deleted. */
@@ -109,8 +133,12 @@ static bool pair_is_tracked(const Comparison *comparison, const Pair *pair) {
     Scope *scope = pair->scope;
     if (project_tracks(comparison->project, pair->path))
         return true;
+    if (scope->searches++ < SEARCHES_LIMIT) {
+        g_autoptr(GPtrArray) some = comparison->git.tracked(comparison->git.data, scope->top, path_name(pair->path));
+        return names_reach(some, pair->path);
+    }
     if (!scope->tracked)
-        scope->tracked = comparison->git.tracked(comparison->git.data, scope->top);
+        scope->tracked = comparison->git.tracked(comparison->git.data, scope->top, "");
     return names_reach(scope->tracked, pair->path);
 }
 
@@ -182,7 +210,7 @@ static bool left_out_compare(Comparison *comparison, Pair *pair, GError **error)
         return folder_compare(comparison, pair, error);
     bool unread = pair->hint && S_ISREG(pair->st[1].st_mode) && comparison->ignored_read++ >= IGNORED_READ_LIMIT;
     if (unread || !pair_matches(comparison, pair))
-        ignored_note(comparison, pair, pair->hint ? pair->hint->files : 1);
+        ignored_note(comparison, pair, pair->hint ? hint_files(pair->hint) : 1);
     return true;
 }
 
@@ -220,7 +248,7 @@ static bool pair_compare(Comparison *comparison, Pair *pair, GError **error) {
 
 static GPtrArray *children_name(const Pair *parent, const int folders[2], bool deep) {
     g_autoptr(GPtrArray) names = list_new();
-    g_autoptr(GList) hinted = !deep && parent->hint->children ? g_hash_table_get_keys(parent->hint->children) : NULL;
+    g_autoptr(GList) hinted = deep ? NULL : hint_names(parent->hint);
     for (GList *link = hinted; link; link = link->next)
         list_add(names, link->data);
     for (int side = 0; deep && side < 2; side++) {
@@ -255,7 +283,7 @@ static bool children_compare(Comparison *comparison, const Pair *parent, GError 
         return path_error("read", parent->path, error);
     for (unsigned i = 0; i < names->len; i++) {
         g_autofree char *path = path_join(parent->path, names->pdata[i]);
-        const Hint *hint = parent->hint ? hint_get(parent->hint, names->pdata[i]) : NULL;
+        Hint *hint = parent->hint ? hint_get(parent->hint, names->pdata[i]) : NULL;
         Pair pair = {path,
                      {old, new},
                      .ignored = {parent->ignored[0], parent->ignored[1]},
@@ -294,5 +322,8 @@ bool compare_run(Comparison *comparison, GError **error) {
                 .scope = &scope};
     bool compared = children_compare(comparison, &top, error);
     g_clear_pointer(&scope.tracked, g_ptr_array_unref);
-    return compared;
+    if (!compared || (!comparison->names_only && !changes_load(comparison, error)))
+        return false;
+    changes_assess(comparison);
+    return true;
 }

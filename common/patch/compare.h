@@ -7,8 +7,9 @@
 
 /* What the sandbox's own repositories say. Paths are from the workspace. */
 typedef struct {
-    /* The sorted names in the index of the work tree at top, where "" is the project's own. */
-    GPtrArray *(*tracked)(const void *data, const char *top);
+    /* The sorted names in the index of the work tree at top, where "" is the project's own. It may leave out
+     * those that don't contain part. */
+    GPtrArray *(*tracked)(const void *data, const char *top, const char *part);
     /* Whether the settings in a git folder can run nothing. */
     bool (*is_harmless)(const void *data, const char *folder);
     const void *data;
@@ -18,7 +19,7 @@ typedef struct {
     int old;
     int new;
     Project *project;
-    const Hint *hints;            /* NULL to look everywhere */
+    Hint *hints;                  /* NULL to look everywhere */
     const char *const *paths;     /* only at or below these, if there are any */
     bool names_only;              /* no data is loaded, and no risk judged */
     gint64 copied_at;             /* if new is the real project: when old was copied from it */

@@ -5,6 +5,29 @@
 
 #include <openssl/sha.h>
 
+struct Digest {
+    SHA256_CTX hash;
+};
+
+Digest *digest_new(void) {
+    Digest *digest = g_new(Digest, 1);
+    SHA256_Init(&digest->hash);
+    return digest;
+}
+
+void digest_add(Digest *digest, const void *data, size_t size) {
+    SHA256_Update(&digest->hash, data, size);
+}
+
+char *digest_finish(Digest *digest) {
+    guint8 bytes[SHA256_DIGEST_LENGTH];
+    GString *text = g_string_new(NULL);
+    SHA256_Final(bytes, &digest->hash);
+    for (size_t i = 0; i < sizeof bytes; i++)
+        g_string_append_printf(text, "%02x", bytes[i]);
+    return g_string_free(text, false);
+}
+
 static void number_add(SHA256_CTX *hash, off_t number) {
     guint64 stored = GUINT64_TO_LE((guint64)number);
     SHA256_Update(hash, &stored, sizeof stored);

@@ -66,6 +66,24 @@ bool thing_chmod(int thing, mode_t mode) {
     return chmod(path, mode & 07777) == 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
+static bool level_destroy(int parent, const char *name, unsigned depth) {
+    auto_fd int folder = folder_open(parent, name);
+    g_autoptr(GPtrArray) entries =
+        folder >= 0 && depth < DEPTH_LIMIT && fchmod(folder, S_IRWXU) == 0 ? folder_list(folder) : NULL;
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const FolderEntry *entry = entries->pdata[i];
+        if (entry->type == DT_DIR ? !level_destroy(folder, entry->name, depth + 1)
+                                  : unlinkat(folder, entry->name, 0) < 0)
+            return false;
+    }
+    return unlinkat(parent, name, AT_REMOVEDIR) == 0;
+}
+
+bool folder_destroy(int parent, const char *name) {
+    return level_destroy(parent, name, 0);
+}
+
 char *path_join(const char *folder, const char *name) {
     return g_strconcat(folder, *folder ? "/" : "", name, NULL);
 }

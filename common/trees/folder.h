@@ -27,6 +27,8 @@ int tree_open(int top, const char *path, int flags);
 GString *tree_read(int top, const char *path, size_t limit);
 /* fchmod(2) for a descriptor that may be O_PATH. */
 bool thing_chmod(int thing, mode_t mode);
+/* Deletes it with all that it holds. Fails with errno. */
+bool folder_destroy(int parent, const char *name);
 char *path_join(const char *folder, const char *name);
 const char *path_name(const char *path);
 /* Whether a relative path is folder, or lies below it. */

@@ -1,10 +1,13 @@
 #include "common/trees/node.h"
 
 #include "common/base/text.h"
+#include "common/trees/crew.h"
 #include "common/trees/folder.h"
 
 /* As git has it. */
 #define BINARY_PROBE 8000
+/* Of loads, for one thread at a time. */
+#define SHARE 128
 
 void node_clear(Node *node) {
     g_clear_pointer(&node->data, g_bytes_unref);
@@ -73,6 +76,24 @@ bool node_load(int top, const char *path, Node *node, GError **error) {
     if (node_is_leaf(node) && !(S_ISLNK(st.st_mode) ? link_load(thing, node) : file_load(thing, &st, node)))
         return node_error("read", path, error);
     return true;
+}
+
+static void load_run(unsigned number, void *data) {
+    GArray *loads = data;
+    NodeLoad *load = &g_array_index(loads, NodeLoad, number);
+    node_load(load->top, load->path, load->node, &load->error);
+}
+
+bool nodes_load(GArray *loads, GError **error) {
+    bool ok = true;
+    crew_run(loads->len, SHARE, load_run, loads);
+    for (unsigned i = 0; i < loads->len; i++) {
+        NodeLoad *load = &g_array_index(loads, NodeLoad, i);
+        if (ok && load->error)
+            ok = error_move(error, &load->error);
+        g_clear_error(&load->error);
+    }
+    return ok;
 }
 
 static GBytes *whole_read(const Contents *contents) {

@@ -19,6 +19,17 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Node, node_clear)
 Node node_copy(const Node *node);
 /* Reads type, permissions and data. A path that leads through a link or a file has nothing. */
 bool node_load(int top, const char *path, Node *node, GError **error);
+
+typedef struct {
+    int top;
+    const char *path;
+    Node *node;
+    GError *error; /* private */
+} NodeLoad;
+
+/* node_load() for each NodeLoad, in threads if there are many. */
+bool nodes_load(GArray *loads, GError **error);
+
 /* Brings a large file into memory. Fails with errno: EFBIG past FILE_LIMIT. */
 bool node_read_whole(Node *node);
 /* Writes the data at the file's position, which is its end. Fails with errno. */

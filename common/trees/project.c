@@ -8,12 +8,17 @@
 #include "common/trees/redaction.h"
 
 #define IGNORE_LIMIT ((size_t)1 << 20)
+/* These many searches of git's index cost less than a list of its names. */
+#define SEARCHES_LIMIT 4
 
 struct Project {
     GVariant *git;
     char *prefix; /* the workspace, from the top of its repository */
     char *workspace;
     Hiding *hiding;
+    GString *index; /* until tracked is made from it */
+    size_t hash_size;
+    unsigned searches;
     GPtrArray *tracked;  /* sorted; NULL until it is needed */
     GHashTable *ignores; /* patterns, by where they were read */
 };
@@ -35,6 +40,8 @@ void project_free(Project *project) {
     g_free(project->prefix);
     g_free(project->workspace);
     hiding_free(project->hiding);
+    if (project->index)
+        g_string_free(project->index, true);
     g_clear_pointer(&project->tracked, g_ptr_array_unref);
     g_hash_table_unref(project->ignores);
     g_free(project);
@@ -64,16 +71,33 @@ bool names_reach(GPtrArray *names, const char *path) {
     return str_equal(name_from(names, path), path) || g_str_has_prefix(name_from(names, inside), inside);
 }
 
+/* Those of its names that begin with prefix. */
+static GPtrArray *tracked_list(const Project *project, const char *prefix) {
+    GPtrArray *names = list_new();
+    size_t length = strlen(prefix);
+    g_auto(IndexReader) reader = index_reader_new(project->index, project->hash_size);
+    while (index_read(&reader))
+        if (strncmp(reader.name->str, prefix, length) == 0)
+            list_add(names, reader.name->str);
+    return names;
+}
+
 bool project_tracks(Project *project, const char *path) {
-    if (!project->tracked) {
-        g_autoptr(GString) index = git_file_read(project, "own", "index", INDEX_LIMIT);
-        g_autoptr(GString) config = git_file_read(project, "common", "config", IGNORE_LIMIT);
-        project->tracked = list_new();
-        g_auto(IndexReader) reader = index_reader_new(index, index_hash_size(config));
-        while (index_read(&reader))
-            list_add(project->tracked, reader.name->str);
-    }
     g_autofree char *whole = path_join(project->prefix, path);
+    if (project->tracked)
+        return names_reach(project->tracked, whole);
+    if (project->searches == 0) {
+        g_autoptr(GString) config = git_file_read(project, "common", "config", IGNORE_LIMIT);
+        project->index = git_file_read(project, "own", "index", INDEX_LIMIT);
+        project->hash_size = index_hash_size(config);
+    }
+    if (project->searches++ < SEARCHES_LIMIT) {
+        g_autoptr(GPtrArray) some = tracked_list(project, whole);
+        return names_reach(some, whole);
+    }
+    project->tracked = tracked_list(project, "");
+    if (project->index)
+        g_string_free(g_steal_pointer(&project->index), true);
     return names_reach(project->tracked, whole);
 }
 

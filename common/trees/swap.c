@@ -129,6 +129,11 @@ static bool draft_write_named(const Swap *swap, const char *name, bool (*fill)(i
     return fail_with(failure);
 }
 
+static bool draft_name(const Swap *swap, int file, const char *name) {
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    return linkat(AT_FDCWD, path, swap->folder, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 bool swap_draft_file(const Swap *swap, bool (*fill)(int file, const void *data)) {
     g_autofree char *name = role_name(swap, ROLE_SWAP);
     if (!leftover_clear(swap, name))
@@ -136,8 +141,12 @@ bool swap_draft_file(const Swap *swap, bool (*fill)(int file, const void *data))
     auto_fd int file = openat(swap->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
     if (file < 0)
         return draft_write_named(swap, name, fill);
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
-    return fill(file, swap->data) && linkat(AT_FDCWD, path, swap->folder, name, AT_SYMLINK_FOLLOW) == 0;
+    return fill(file, swap->data) && draft_name(swap, file, name);
+}
+
+bool swap_draft_unnamed(const Swap *swap, int file) {
+    g_autofree char *name = role_name(swap, ROLE_SWAP);
+    return leftover_clear(swap, name) && draft_name(swap, file, name);
 }
 
 bool swap_draft_link(const Swap *swap, const char *target) {

@@ -22,6 +22,8 @@ typedef struct {
 
 /* Each makes the draft, which has no name until it is whole if the file system can do that. */
 bool swap_draft_file(const Swap *swap, bool (*fill)(int file, const void *data));
+/* file is whole, and was made in the folder with O_TMPFILE. */
+bool swap_draft_unnamed(const Swap *swap, int file);
 bool swap_draft_link(const Swap *swap, const char *target);
 bool swap_draft_fifo(const Swap *swap, mode_t mode);
 

@@ -4,6 +4,7 @@
 #include "common/system/mount.h"
 #include "common/trees/folder.h"
 #include "common/trees/redaction.h"
+#include "common/trees/stamp.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -15,7 +16,6 @@
 #define INDEX_TYPE "(ua(ayaayat))"
 #define STAMP_FIELDS 5
 #define NAMED_LIMIT 100
-#define NANOSECONDS ((guint64)1000000000)
 
 typedef struct {
     guint64 field[STAMP_FIELDS];
@@ -26,7 +26,6 @@ typedef struct {
     GHashTable *known; /* a folder's path to its part of the earlier index */
     GHashTable *links; /* an inode with several names to the first one's path */
     GVariantBuilder index;
-    guint64 began;
     bool clones; /* until the file system refuses */
 } Run;
 
@@ -37,31 +36,49 @@ typedef struct Level {
     int target; /* made when it is first needed */
     int earlier;
     unsigned depth;
+    bool exists; /* in the copy that is being amended */
 } Level;
 
-static guint64 time_of(struct timespec time) {
-    return (guint64)time.tv_sec * NANOSECONDS + (guint64)time.tv_nsec;
-}
-
-/* A file changed just now could change again with no new time, so its stamp matches nothing later. */
-static Stamp stamp_of(const struct stat *st, guint64 distrusted_from) {
-    guint64 tick = st->st_ctim.tv_nsec == 0 ? 2 * NANOSECONDS : NANOSECONDS / 50;
-    guint64 changed = time_of(st->st_ctim);
-    return (Stamp){{st->st_mode, st->st_ino, (guint64)st->st_size, time_of(st->st_mtim),
-                    changed + tick >= distrusted_from ? 0 : changed}};
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
-static int level_target(Level *level) {
-    if (level->target < 0 && level->parent && level_target(level->parent) >= 0 &&
-        mkdirat(level->parent->target, path_name(level->path), 0700) == 0)
-        level->target = folder_open(level->parent->target, path_name(level->path));
-    return level->target;
+/* With a change time of 0, it matches nothing later. */
+static Stamp stamp_of(const struct stat *st, gint64 since) {
+    return (Stamp){{st->st_mode, st->st_ino, (guint64)st->st_size, time_in_nanoseconds(st->st_mtim),
+                    change_time_trusted(st->st_ctim, since)}};
 }
 
 static bool attribute_is_kept(const char *name) {
     return g_str_has_prefix(name, "user.") || g_str_has_prefix(name, "system.posix_acl_") ||
            g_strv_contains(STRV("trusted.overlay.opaque", "trusted.overlay.redirect"), name);
+}
+
+/* They are copied again at the end. Until then, new files must not inherit a folder's default ACL. */
+static bool attributes_remove(int folder) {
+    static char names[XATTR_LIST_MAX];
+    ssize_t length = flistxattr(folder, names, sizeof names);
+    for (const char *name = names; length > 0 && name < names + length; name += strlen(name) + 1)
+        if (attribute_is_kept(name) && fremovexattr(folder, name) < 0)
+            return false;
+    return length >= 0 || errno == ENOTSUP;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
+static int level_target(Level *level) {
+    if (level->target >= 0 || !level->parent || level_target(level->parent) < 0)
+        return level->target;
+    if (!level->exists && mkdirat(level->parent->target, path_name(level->path), 0700) < 0)
+        return -1;
+    level->target = folder_open(level->parent->target, path_name(level->path));
+    if (level->target >= 0 && level->exists && !attributes_remove(level->target))
+        fd_close(&level->target);
+    return level->target;
+}
+
+/* Takes away what the copy that is being amended has there. */
+static bool stale_remove(Level *level, const char *name, const Stamp *was) {
+    if (level_target(level) < 0)
+        return false;
+    if (S_ISDIR(was->field[0]))
+        return folder_destroy(level->target, name);
+    return unlinkat(level->target, name, 0) == 0;
 }
 
 static bool attributes_copy(int from, int to) {
@@ -102,7 +119,8 @@ static bool data_copy(Run *run, int from, int to, const struct stat *st) {
     if (st->st_blocks * 512 >= st->st_size)
         return range_copy(from, to, 0, st->st_size);
     off_t at = 0;
-    for (off_t end = 0; (at = lseek(from, end, SEEK_DATA)) >= 0 && (end = lseek(from, at, SEEK_HOLE)) > at;)
+    for (off_t end = 0;
+         end < st->st_size && (at = lseek(from, end, SEEK_DATA)) >= 0 && (end = lseek(from, at, SEEK_HOLE)) > at;)
         if (!range_copy(from, to, at, end))
             return false;
     return (at >= 0 || errno == ENXIO) && ftruncate(to, st->st_size) == 0;
@@ -122,6 +140,22 @@ static bool file_reuse(Run *run, Level *level, const char *path, const struct st
     if (inode)
         g_hash_table_insert(run->links, g_steal_pointer(&inode), g_strdup(path));
     return true;
+}
+
+/* Whether the amended copy keeps its file. A later name of it is linked anew, since the first may have been copied. */
+static bool file_stays(Run *run, const char *path, const struct stat *st) {
+    g_autofree char *inode = S_ISREG(st->st_mode) ? inode_key(run, st) : NULL;
+    if (inode && g_hash_table_contains(run->links, inode))
+        return false;
+    if (inode)
+        g_hash_table_insert(run->links, g_steal_pointer(&inode), g_strdup(path));
+    return true;
+}
+
+static bool leaf_is_shared(Run *run, Level *level, const char *path, const struct stat *st) {
+    if (run->copy->amends)
+        return file_stays(run, path, st);
+    return run->copy->on_top || (S_ISREG(st->st_mode) && file_reuse(run, level, path, st));
 }
 
 static void name_note(GPtrArray *list, const char *path) {
@@ -194,15 +228,18 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
     }
     if (!entry_is_wanted(run, level->source, path, &st))
         return true;
-    *is = stamp_of(&st, run->began);
+    *is = stamp_of(&st, copy->since);
     /* What a copy of settings holds depends on the patterns, so it is never shared with another. */
     if (S_ISREG(st.st_mode) && file_is_settings(run, level, path))
         is->field[STAMP_FIELDS - 1] = 0;
     bool same = was && is->field[STAMP_FIELDS - 1] != 0 && memcmp(was, is, sizeof *is) == 0;
     copy->files++;
     *kept = true;
-    if (same && !S_ISDIR(st.st_mode) && (copy->on_top || (S_ISREG(st.st_mode) && file_reuse(run, level, path, &st))))
+    if (same && !S_ISDIR(st.st_mode) && leaf_is_shared(run, level, path, &st))
         return true;
+    bool exists = copy->amends && was && S_ISDIR(was->field[0]) && S_ISDIR(st.st_mode);
+    if (copy->amends && was && !exists && !stale_remove(level, name, was))
+        return path_error("copy", path, error);
     copy->copied += !S_ISDIR(st.st_mode);
     if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode)) {
         if (level_target(level) < 0 || !special_copy(run, level, name, &st))
@@ -226,16 +263,18 @@ static bool entry_copy(Run *run, Level *level, const char *path, const Stamp *wa
         return true;
     }
     auto_fd int earlier = copy->on_top ? -1 : folder_open(level->earlier, name);
-    Level below = {level, path, from, -1, earlier, level->depth + 1};
+    Level below = {level, path, from, -1, earlier, level->depth + 1, exists};
     bool ok = level_copy(run, &below, &st, !same, error);
     fd_close(&below.target);
     return ok;
 }
 
-static bool whiteout_make(const Run *run, Level *level, const char *name, GError **error) {
-    if (!run->copy->on_top || (level_target(level) >= 0 && mknodat(level->target, name, S_IFCHR, 0) == 0))
-        return true;
-    return path_error("copy", level->path, error);
+static bool absence_copy(const Run *run, Level *level, const char *name, const Stamp *was, GError **error) {
+    if (run->copy->amends && !stale_remove(level, name, was))
+        return path_error("copy", level->path, error);
+    if (run->copy->on_top && (level_target(level) < 0 || mknodat(level->target, name, S_IFCHR, 0) < 0))
+        return path_error("copy", level->path, error);
+    return true;
 }
 
 /* Both lists are sorted, so they are walked in step. */
@@ -258,7 +297,8 @@ static bool entries_copy(Run *run, Level *level, GPtrArray *entries, GError **er
         Stamp stamp;
         bool kept = false;
         if ((path && !entry_copy(run, level, path, order == 0 ? &stamps_before[old] : NULL, &stamp, &kept, error)) ||
-            (!kept && order >= 0 && old < count && !whiteout_make(run, level, old_names[old], error)))
+            (!kept && order >= 0 && old < count &&
+             !absence_copy(run, level, old_names[old], &stamps_before[old], error)))
             return false;
         if (kept) {
             g_ptr_array_add(names, name);
@@ -279,7 +319,8 @@ static bool entries_copy(Run *run, Level *level, GPtrArray *entries, GError **er
 static bool level_copy(Run *run, Level *level, const struct stat *st, bool changed, GError **error) {
     errno = ENAMETOOLONG;
     g_autoptr(GPtrArray) entries = level->depth < DEPTH_LIMIT ? folder_list(level->source) : NULL;
-    if (!entries || ((changed || !run->copy->on_top) && level_target(level) < 0))
+    bool only_changes = run->copy->on_top || run->copy->amends;
+    if (!entries || ((changed || !only_changes) && level_target(level) < 0))
         return path_error("copy", level->path, error);
     if (!entries_copy(run, level, entries, error))
         return false;
@@ -312,11 +353,13 @@ bool copy_run(Copy *copy, GError **error) {
     g_autoptr(GHashTable) known =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_variant_unref);
     g_autoptr(GHashTable) links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    Run run = {
-        copy, known, links, G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("a(ayaayat)")), (guint64)g_get_real_time() * 1000,
-        true};
     struct stat st;
-    copy->on_top = index_load(copy->earlier < 0 ? -1 : copy->earlier_index, known) && copy->on_top;
+    copy->since = copy->since ? copy->since : g_get_real_time();
+    bool indexed = index_load(copy->earlier < 0 && !copy->amends ? -1 : copy->earlier_index, known);
+    if (copy->amends && (!indexed || !attributes_remove(copy->target)))
+        return error_set(error, ERROR_FAILED, "cannot bring the copy up to date");
+    Run run = {copy, known, links, G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("a(ayaayat)")), true};
+    copy->on_top = indexed && copy->on_top;
     copy->index = copy->on_top ? -1 : copy->index;
     progress_begin("copying", 0);
     Level top = {NULL, "", copy->source, copy->target, copy->earlier, 0};

@@ -16,6 +16,7 @@ bool root_open_private_store(JobContext *job, GError **error);
 /* Making layers. */
 GVariant *job_freeze(JobContext *job, GError **error);
 GVariant *job_capture(JobContext *job, GError **error);
+GVariant *job_capture_running(JobContext *job, GError **error);
 GVariant *job_view(JobContext *job, GError **error);
 /* Reviewing. */
 GVariant *job_diff(JobContext *job, GError **error);

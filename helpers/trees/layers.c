@@ -3,8 +3,11 @@
 #include "common/trees/overlay.h"
 #include "helpers/trees/copy.h"
 #include "helpers/trees/jobs.h"
+#include "helpers/trees/watch.h"
 
+#include <linux/magic.h>
 #include <linux/openat2.h>
+#include <sys/vfs.h>
 
 /* The descriptors of a copy, which are opened as root. */
 typedef struct {
@@ -186,13 +189,18 @@ static void flattened_share(GVariant *view, int seen, const char *target) {
     originals_link(&(Originals){paths, draft}, seen, copy);
 }
 
+static char *source_path(GVariant *body, GVariant *view) {
+    if (dict_has(body, "source"))
+        return g_strdup(dict_string(body, "source"));
+    return g_build_filename(dict_string(view, "upper"), "data", NULL);
+}
+
 /* Copies a plain "source" folder, or a view's upper layer, or with "flatten", all that the view shows. */
 GVariant *job_capture(JobContext *job, GError **error) {
     GVariant *body = job->request;
     g_autoptr(GVariant) view = dict_child(body, "view");
     bool flatten = dict_flag(body, "flatten");
-    g_autofree char *path = dict_has(body, "source") ? g_strdup(dict_string(body, "source"))
-                                                     : g_build_filename(dict_string(view, "upper"), "data", NULL);
+    g_autofree char *path = source_path(body, view);
     if (!dict_has(body, "source") && !overlay_prepare(view, error))
         return NULL;
     auto_fd int mount = flatten ? overlay_open(view, false, error) : -1;
@@ -204,6 +212,66 @@ GVariant *job_capture(JobContext *job, GError **error) {
     if (flatten)
         flattened_share(view, source, dict_string(body, "target"));
     return dict_new(NULL);
+}
+
+/* Compares each file of the source with the index of its copy, and copies again what differs. */
+static bool copy_amend(int source, const char *target, GError **error) {
+    g_autofree char *index = g_strconcat(target, ".index", NULL);
+    g_auto(Ends) ends = {-1, raw_open(target, NULL), -1, -1, index_open(target, O_RDONLY)};
+    if (ends.target < 0 || unlink(index) < 0 || (ends.index = index_open(target, O_WRONLY | O_CREAT | O_EXCL)) < 0)
+        return error_errno(error, "cannot open %s", target);
+    Copy copy = copy_between(source, &ends);
+    copy.amends = true;
+    return copy_run(&copy, error);
+}
+
+/* On tmpfs, a write through a mapping changes no time. An overlay on several file systems has a device for each. */
+static bool changes_can_be_told(int source, GVariant *view) {
+    struct statfs system;
+    struct stat upper;
+    struct stat store;
+    if (fstatfs(source, &system) < 0 || system.f_type == TMPFS_MAGIC || fstat(source, &upper) < 0)
+        return false;
+    return !dict_has(view, "store") || (stat(dict_string(view, "store"), &store) == 0 && store.st_dev == upper.st_dev);
+}
+
+/* Sends a word to the daemon, and waits for its answer. */
+static bool line_ask(int line, const char *word, GError **error) {
+    g_autoptr(Wire) answer = wire_send(line, word, 0, NULL, NULL) ? wire_receive(line) : NULL;
+    if (!answer)
+        return error_set(error, ERROR_CANCELLED, "the copy was given up");
+    return true;
+}
+
+/* Makes the same layer as job_capture(), but mostly while the sandbox runs. It then says "copied" on the "line", and
+ * the daemon answers once the sandbox is frozen. When the layer is exact, it says "done". */
+GVariant *job_capture_running(JobContext *job, GError **error) {
+    GVariant *body = job->request;
+    const char *target = dict_string(body, "target");
+    gint64 since = (gint64)dict_number(body, "since");
+    auto_fd int line = wire_take_fd(job->message, "line");
+    auto_fd int root = wire_take_fd(job->message, "root");
+    g_autoptr(GVariant) view = dict_child(body, "view");
+    g_autofree char *path = source_path(body, view);
+    auto_fd int source = raw_open(path, error);
+    if (source < 0)
+        return NULL;
+    if (!changes_can_be_told(source, view)) {
+        error_format(error, ERROR_UNSUPPORTED, "this file system can be copied only while nothing writes to it");
+        return NULL;
+    }
+    g_autoptr(Watch) watch = watch_begin(source, root, dict_string(view, "path"), since);
+    g_auto(Ends) ends;
+    if (!ends_open(&ends, target, dict_string(body, "earlier"), true, error))
+        return NULL;
+    Copy copy = copy_between(source, &ends);
+    copy.since = since;
+    if (!copy_run(&copy, error) || !line_ask(line, "copied", error))
+        return NULL;
+    if (!watch_is_quiet(watch) && !copy_amend(source, target, error))
+        return NULL;
+    /* Taking the watches away is slow, so the sandbox is thawed first. */
+    return line_ask(line, "done", error) ? dict_new(NULL) : NULL;
 }
 
 /* Gives the daemon a read-only mount, to pass on. */

@@ -16,6 +16,7 @@ static const JobSpec jobs[] = {
     {"sync", RUN_AS_OWNER, account_given, root_mount_writable_views, job_sync},
     {"discard", RUN_AS_OWNER, account_given, root_mount_writable_views, job_discard},
     {"capture", RUN_AS_ROOT, .run = job_capture},
+    {"capture-running", RUN_AS_ROOT, .run = job_capture_running},
     {"view", RUN_AS_ROOT, .run = job_view},
     {NULL},
 };

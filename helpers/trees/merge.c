@@ -95,21 +95,36 @@ static void conflict_add(GPtrArray *conflicts, const char *path, const char *rea
         dicts_add(conflicts, dict_new("path", value_bytes(path), "reason", value_text(reason), NULL));
 }
 
-bool merge_plan(GPtrArray *changes, int target, GPtrArray *steps, GPtrArray *conflicts, GError **error) {
-    g_autoptr(GHashTable) planned = g_hash_table_new(g_str_hash, g_str_equal);
+/* What the target has at each change's path, unless that is held. */
+static GArray *presents_load(GPtrArray *changes, int target, GError **error) {
+    g_autoptr(GArray) presents = g_array_set_size(g_array_new(false, true, sizeof(Node)), changes->len);
+    g_autoptr(GArray) loads = g_array_new(false, false, sizeof(NodeLoad));
+    g_array_set_clear_func(presents, (GDestroyNotify)node_clear);
     for (unsigned i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
-        g_auto(Node) present = {0};
+        NodeLoad load = {target, change->path, &g_array_index(presents, Node, i)};
+        if (!change->held)
+            g_array_append_val(loads, load);
+    }
+    return nodes_load(loads, error) ? g_steal_pointer(&presents) : NULL;
+}
+
+bool merge_plan(GPtrArray *changes, int target, GPtrArray *steps, GPtrArray *conflicts, GError **error) {
+    g_autoptr(GHashTable) planned = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GArray) presents = presents_load(changes, target, error);
+    if (!presents)
+        return false;
+    for (unsigned i = 0; i < changes->len; i++) {
+        const Change *change = changes->pdata[i];
+        Node *present = &g_array_index(presents, Node, i);
         g_auto(Node) result = {0};
         if (change->held)
             continue;
-        if (!node_load(target, change->path, &present, error))
-            return false;
-        const char *conflict = nodes_merge(&change->old, &present, &change->new, &result);
+        const char *conflict = nodes_merge(&change->old, present, &change->new, &result);
         conflict_add(conflicts, change->path, conflict);
-        if (conflict || node_equal(&present, &result))
+        if (conflict || node_equal(present, &result))
             continue;
-        changes_add(steps, change->path, &present, &result);
+        changes_add(steps, change->path, present, &result);
         g_hash_table_insert(planned, change->path, steps->pdata[steps->len - 1]);
     }
     for (unsigned i = 0; i < steps->len; i++) {

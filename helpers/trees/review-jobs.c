@@ -130,7 +130,8 @@ static void unmerged_refuse(const Review *review, GPtrArray *conflicts) {
     }
     for (unsigned i = 0; marked->len > 0 && i <= nested->len; i++) {
         g_autoptr(Repository) repository = history_repository(review, i < nested->len ? nested->pdata[i] : "");
-        g_autoptr(GPtrArray) unmerged = repository ? repository_tracked(repository, &review->views, true) : list_new();
+        g_autoptr(GPtrArray) unmerged =
+            repository ? repository_tracked(repository, &review->views, "", true) : list_new();
         for (const char *const *path = list_strv(marked); *path; path++)
             if (list_has(unmerged, *path))
                 dicts_add(conflicts, dict_new("path", value_bytes(*path), "reason",

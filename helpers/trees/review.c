@@ -15,10 +15,10 @@ void review_clear(Review *review) {
     comparison_clear(&review->found);
 }
 
-static GPtrArray *tracked_list(const void *data, const char *top) {
+static GPtrArray *tracked_list(const void *data, const char *top, const char *part) {
     const Review *review = data;
     g_autoptr(Repository) repository = history_repository(review, top);
-    return repository ? repository_tracked(repository, &review->views, false) : list_new();
+    return repository ? repository_tracked(repository, &review->views, part, false) : list_new();
 }
 
 static bool settings_are_harmless(const void *data, const char *folder) {

@@ -1,10 +1,14 @@
 #include "helpers/trees/steps.h"
 
+#include "common/trees/crew.h"
 #include "common/trees/folder.h"
 #include "common/trees/swap.h"
+#include "helpers/trees/drafts.h"
 
 /* In a tree that is not the user's. Release 0.1 also left it in theirs, where it never held their file. */
 #define FORCED_DRAFT SWAP_PREFIX "draft"
+/* Of edits, for one thread at a time. */
+#define SHARE 64
 
 typedef struct {
     int top;
@@ -13,6 +17,7 @@ typedef struct {
     GHashTable *modes;   /* a folder's path to the mode that it gets at the end */
     GHashTable *settled; /* the Changes that need nothing more: done, or left alone */
     GPtrArray *skipped;
+    Drafts *drafts; /* of the edits that are being made */
 } Play;
 
 /* A change in the direction in which it is played. */
@@ -38,6 +43,12 @@ static void folder_unlock(Play *play, int folder, const char *path) {
 }
 
 static int parent_open(Play *play, const char *path, bool make) {
+    g_autofree char *parent = g_strndup(path, (size_t)MAX(path_name(path) - path - 1, 0));
+    int found = tree_open(play->top, parent, O_RDONLY | O_DIRECTORY);
+    if (found >= 0) {
+        folder_unlock(play, found, parent);
+        return found;
+    }
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     g_autoptr(GString) way = g_string_new(NULL);
     auto_fd int folder = folder_open(play->top, ".");
@@ -54,20 +65,6 @@ static int parent_open(Play *play, const char *path, bool make) {
     if (folder >= 0)
         folder_unlock(play, folder, way->str);
     return fd_steal(&folder);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
-static bool folder_destroy(int parent, const char *name, unsigned depth) {
-    auto_fd int folder = folder_open(parent, name);
-    g_autoptr(GPtrArray) entries =
-        folder >= 0 && depth < DEPTH_LIMIT && fchmod(folder, S_IRWXU) == 0 ? folder_list(folder) : NULL;
-    for (unsigned i = 0; entries && i < entries->len; i++) {
-        const FolderEntry *entry = entries->pdata[i];
-        if (entry->type == DT_DIR ? !folder_destroy(folder, entry->name, depth + 1)
-                                  : unlinkat(folder, entry->name, 0) < 0)
-            return false;
-    }
-    return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
 static bool node_is_side(const Node *node, const Step *step) {
@@ -114,7 +111,7 @@ static bool thing_remove(Play *play, const Step *step, const Node *present) {
         return play->force ? unlinkat(parent, name, 0) == 0 : swap_remove(&swap);
     if (unlinkat(parent, name, AT_REMOVEDIR) == 0)
         return true;
-    return errno == ENOTEMPTY && (step->to->mode == 0 || (play->force && folder_destroy(parent, name, 0)));
+    return errno == ENOTEMPTY && (step->to->mode == 0 || (play->force && folder_destroy(parent, name)));
 }
 
 static bool file_fill(int file, const Node *node) {
@@ -134,20 +131,20 @@ static char *link_target(const Node *node) {
     return g_strndup(data, size);
 }
 
-static bool forced_draft_make(int parent, const Node *node) {
+static bool forced_draft_make(int parent, const char *draft, const Node *node) {
     g_autofree char *target = S_ISLNK(node->mode) ? link_target(node) : NULL;
     if (target)
-        return symlinkat(target, parent, FORCED_DRAFT) == 0;
-    auto_fd int file = openat(parent, FORCED_DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return symlinkat(target, parent, draft) == 0;
+    auto_fd int file = openat(parent, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     /* After a power cut, an empty file would pass for the sandbox's edit. A base's mount skips the wait. */
     return file >= 0 && file_fill(file, node) && fdatasync(file) == 0;
 }
 
-static bool leaf_force(int parent, const Step *step) {
-    if (forced_draft_make(parent, step->to) && renameat(parent, FORCED_DRAFT, parent, path_name(step->path)) == 0)
+static bool leaf_force(int parent, const char *draft, const Step *step) {
+    if (forced_draft_make(parent, draft, step->to) && renameat(parent, draft, parent, path_name(step->path)) == 0)
         return true;
     int failure = errno;
-    unlinkat(parent, FORCED_DRAFT, 0);
+    unlinkat(parent, draft, 0);
     errno = failure;
     return false;
 }
@@ -167,7 +164,7 @@ static bool thing_make(Play *play, const Step *step, const Node *present) {
         return mkdirat(parent, path_name(step->path), S_IRWXU) == 0 || errno == EEXIST;
     }
     if (play->force)
-        return leaf_force(parent, step);
+        return leaf_force(parent, FORCED_DRAFT, step);
     if (large_chmod(step, present))
         return true;
     Swap swap = swap_of(play, step, parent);
@@ -291,12 +288,133 @@ static bool pass_run(Play *play, GPtrArray *changes, Pass pass, bool children_fi
     return true;
 }
 
+/* An edit puts a small file in the place of another. Most steps are edits, and none depends on another step, so threads
+ * share them. One that meets anything unusual is left unsettled, for step_make(). */
+static bool step_is_edit(const Step *step) {
+    return node_is_leaf(step->from) && !step->from->large && S_ISREG(step->to->mode) && !step->to->large;
+}
+
+static bool edit_force(Play *play, Step *step, GError **error) {
+    g_autofree char *draft = g_strdup_printf(FORCED_DRAFT "-%d", gettid());
+    auto_fd int parent = parent_open(play, step->path, false);
+    if (parent >= 0 && leaf_force(parent, draft, step))
+        step_settle(play, step);
+    return true;
+}
+
+static bool edit_draft(Play *play, Step *step, GError **error) {
+    g_auto(Node) present = {0};
+    auto_fd int parent = parent_open(play, step->path, false);
+    if (parent >= 0 && node_load(parent, path_name(step->path), &present, NULL) && node_equal(&present, step->from))
+        drafts_add(play->drafts, parent, step->to);
+    return true;
+}
+
+static bool edit_swap(Play *play, Step *step, GError **error) {
+    auto_fd int draft = drafts_take(play->drafts, step->to);
+    auto_fd int parent = draft < 0 ? -1 : parent_open(play, step->path, false);
+    Swap swap = swap_of(play, step, parent);
+    if (parent < 0 || !swap_draft_unnamed(&swap, draft))
+        return true;
+    /* If the draft has to come out again, it must not seem to have a writer. */
+    fd_close(&draft);
+    if (!swap_replace(&swap))
+        return step_fail(play, step, "write", error);
+    step_settle(play, step);
+    return true;
+}
+
+/* One thread's edits. It notes what it has done in a Play of its own. */
+typedef struct {
+    Play play;
+    GPtrArray *edits;
+    Pass pass;
+    GError *error;
+} Part;
+
+static void part_run(unsigned number, void *parts) {
+    Part *part = (Part *)parts + number;
+    pass_run(&part->play, part->edits, part->pass, false, &part->error);
+}
+
+static void part_begin(Part *part, const Play *play, Pass pass) {
+    *part = (Part){*play, g_ptr_array_new(), pass};
+    part->play.modes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    part->play.settled = g_hash_table_new(NULL, NULL);
+    part->play.skipped = list_new();
+}
+
+static void part_end(Part *part, Play *play) {
+    GHashTableIter iter;
+    void *key = NULL;
+    void *value = NULL;
+    for (g_hash_table_iter_init(&iter, part->play.modes); g_hash_table_iter_next(&iter, &key, &value);)
+        if (!g_hash_table_contains(play->modes, key))
+            g_hash_table_insert(play->modes, g_strdup(key), value);
+    for (g_hash_table_iter_init(&iter, part->play.settled); g_hash_table_iter_next(&iter, &key, NULL);)
+        g_hash_table_add(play->settled, key);
+    for (unsigned i = 0; i < part->play.skipped->len; i++)
+        list_add(play->skipped, part->play.skipped->pdata[i]);
+    g_hash_table_unref(part->play.modes);
+    g_hash_table_unref(part->play.settled);
+    g_ptr_array_unref(part->play.skipped);
+    g_ptr_array_unref(part->edits);
+    g_clear_error(&part->error);
+}
+
+static bool edits_run(Play *play, GPtrArray *edits, Pass pass, GError **error) {
+    unsigned count = (edits->len + SHARE - 1) / SHARE;
+    g_autofree Part *parts = g_new(Part, count);
+    bool ok = true;
+    for (unsigned i = 0; i < count; i++) {
+        part_begin(&parts[i], play, pass);
+        for (unsigned j = i * SHARE; j < MIN((i + 1) * SHARE, edits->len); j++)
+            g_ptr_array_add(parts[i].edits, edits->pdata[j]);
+    }
+    crew_run(count, 1, part_run, parts);
+    for (unsigned i = 0; i < count; i++) {
+        if (ok && parts[i].error)
+            ok = error_move(error, &parts[i].error);
+        part_end(&parts[i], play);
+    }
+    return ok;
+}
+
+static bool batches_swap(Play *play, GPtrArray *edits, GError **error) {
+    for (unsigned i = 0; i < edits->len;) {
+        g_autoptr(GPtrArray) batch = g_ptr_array_new();
+        g_autoptr(Drafts) drafts = drafts_new(play->top);
+        if (!drafts)
+            return true;
+        for (size_t bytes = 0; i < edits->len && drafts_have_room(batch->len, bytes); i++) {
+            g_ptr_array_add(batch, edits->pdata[i]);
+            bytes += node_size(step_of(play, edits->pdata[i]).to);
+        }
+        play->drafts = drafts;
+        if (!edits_run(play, batch, edit_draft, error) || !drafts_sync(drafts, error) ||
+            !edits_run(play, batch, edit_swap, error))
+            return false;
+    }
+    return true;
+}
+
 static bool passes_run(Play *play, GPtrArray *changes, GError **error) {
-    if (!play->force && !pass_run(play, changes, step_recover, false, error))
+    g_autoptr(GPtrArray) edits = g_ptr_array_new();
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
+    for (unsigned i = 0; i < changes->len; i++) {
+        Step step = step_of(play, changes->pdata[i]);
+        g_ptr_array_add(step_is_edit(&step) ? edits : others, changes->pdata[i]);
+    }
+    if (play->force && !edits_run(play, edits, edit_force, error))
+        return false;
+    if (!play->force &&
+        (!edits_run(play, edits, step_recover, error) || !pass_run(play, others, step_recover, false, error)))
         return false;
     if (!play->force)
         moves_play(play, changes);
     if (!pass_run(play, changes, step_clear, true, error))
+        return false;
+    if (!play->force && !batches_swap(play, edits, error))
         return false;
     return pass_run(play, changes, step_make, false, error);
 }

@@ -48,7 +48,7 @@ static bool tree_mount(Tree *tree, GVariant *request, const char *old_key, const
     tree->real = g_strdup(dict_string(old, "path"));
     if (!view_open(&tree->base, old, old_key, error) || !view_open(&tree->seen, new, new_key, error))
         return false;
-    tree->hints = hints_collect(old, new, error);
+    tree->hints = hints_collect(old, new, dict_flag(request, "only-old") ? tree->base.fd : -1, error);
     return tree->hints != NULL;
 }
 

@@ -4,9 +4,11 @@
 #include "service/backend/freeze.h"
 #include "service/lifecycle/archive.h"
 #include "service/lifecycle/saving.h"
+#include "service/storage/disk.h"
 #include "service/storage/tree.h"
 
 #include <linux/limits.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -56,53 +58,185 @@ static char *capture_earlier(const Sandbox *sandbox, const char *name) {
     return NULL;
 }
 
-/* tree has no layers for a plain home. *wrote is set if a layer was made. */
-static Tree *tree_capture(Sandbox *sandbox, const Tree *tree, bool *wrote, GError **error) {
-    unsigned depth = tree->layers->len;
-    if (depth > 0 && upper_is_untouched(sandbox, tree, tree->layers->pdata[depth - 1]))
-        return coded_ref(tree);
+/* The copy of one tree. */
+typedef struct {
+    Sandbox *sandbox;
+    const Tree *tree; /* has no layers for a plain home */
+    char *layer;      /* NULL if the tree needs no new one */
+    /* For a copy that is made while the sandbox runs: see job_capture_running(). */
+    Subtask job;
+    gint64 since;
+    int line;
+    int jobs_line;
+    GError *failure;
+} Capture;
 
-    bool flatten = depth >= DEPTH_LIMIT;
+static void capture_free(void *data) {
+    Capture *capture = data;
+    fd_close(&capture->line);
+    subtask_join(&capture->job);
+    g_clear_error(&capture->failure);
+    g_free(capture->layer);
+    g_free(capture);
+}
+
+static GPtrArray *captures_new(Sandbox *sandbox, GPtrArray *trees) {
+    GPtrArray *captures = g_ptr_array_new_with_free_func(capture_free);
+    for (unsigned i = 0; i < trees->len; i++)
+        g_ptr_array_add(captures,
+                        g_memdup2(&(Capture){sandbox, trees->pdata[i], .line = -1, .jobs_line = -1}, sizeof(Capture)));
+    return captures;
+}
+
+static bool capture_is_needed(const Capture *capture) {
+    GPtrArray *layers = capture->tree->layers;
+    return layers->len == 0 || !upper_is_untouched(capture->sandbox, capture->tree, layers->pdata[layers->len - 1]);
+}
+
+static bool capture_flattens(const Capture *capture) {
+    return capture->tree->layers->len >= DEPTH_LIMIT;
+}
+
+/* Names a new layer. Sinks extra. */
+static bool capture_run(Capture *capture, const char *job, GVariant *given, const Fds *fds, GError **error) {
+    g_autoptr(GVariant) extra = g_variant_ref_sink(given);
+    Sandbox *sandbox = capture->sandbox;
+    const Tree *tree = capture->tree;
+    bool layered = tree->layers->len > 0;
     g_autofree char *earlier = capture_earlier(sandbox, tree->name);
-    g_autofree char *source = depth > 0 ? NULL : g_build_filename(sandbox->folder, "home", NULL);
+    g_autofree char *source = layered ? NULL : g_build_filename(sandbox->folder, "home", NULL);
     g_autofree char *layer = layer_name_new();
     g_autofree char *target = layer_path(sandbox->owner, layer);
-    GVariant *request =
-        dict_new("source", value_bytes(source), "view", depth > 0 ? tree_view(sandbox, tree, false) : NULL, "flatten",
-                 value_flag(flatten), "target", value_bytes(target), "earlier", value_bytes(earlier), NULL);
-    g_autoptr(GVariant) reply = trees_run(sandbox, "capture", request, NULL, error);
-    if (!reply) {
-        g_prefix_error(error, "cannot keep the %s of '%s': ", tree_holds_project(tree) ? "workspace" : tree->name,
-                       sandbox->name);
+    GVariant *request = dict_with(extra, "source", value_bytes(source),                     //
+                                  "view", layered ? tree_view(sandbox, tree, false) : NULL, //
+                                  "flatten", value_flag(capture_flattens(capture)),         //
+                                  "target", value_bytes(target),                            //
+                                  "earlier", value_bytes(earlier), NULL);
+    g_autoptr(GVariant) reply = trees_run(sandbox, job, request, fds, error);
+    if (!reply)
+        return error_prefix(error, "cannot keep the %s of '%s': ", tree_holds_project(tree) ? "workspace" : tree->name,
+                            sandbox->name);
+    string_set(&capture->layer, layer);
+    return true;
+}
+
+static void running_main(void *data) {
+    Capture *capture = data;
+    g_auto(Fds) fds = {0};
+    int root = backend_of(capture->sandbox)->open_root(capture->sandbox);
+    GVariant *line = fds_give(&fds, &capture->jobs_line);
+    GVariant *extra =
+        dict_new("line", line, "root", fds_give(&fds, &root), "since", value_number((guint64)capture->since), NULL);
+    capture_run(capture, "capture-running", extra, &fds, &capture->failure);
+}
+
+/* The job has a deadline, and the line is closed when it ends. */
+static bool running_await(const Capture *capture) {
+    if (capture->line < 0 || !fiber_wait_fd(capture->line, POLLIN, DEADLINE_NEVER))
+        return false;
+    g_autoptr(Wire) word = wire_receive(capture->line);
+    return word != NULL;
+}
+
+static void running_tell(const Capture *capture, const char *word) {
+    if (capture->line >= 0)
+        wire_send(capture->line, word, 0, NULL, NULL);
+}
+
+/* A guest's files are in step only once it is frozen. Nothing could pause a sandbox at its disk limit, since its lock
+ * is held. A set-up can cancel only one job at a time. */
+static bool sandbox_can_run_on(Sandbox *sandbox) {
+    return sandbox->state == STATE_RUNNING && sandbox->freezes == 0 && !backend_of(sandbox)->resident &&
+           !disk_is_limited(sandbox) && !str_equal(operation_under_way(sandbox), "prepare");
+}
+
+/* Copies what can be copied while the sandbox runs. A write sets a file's times when it begins, and may go on for long,
+ * so a freeze first lets those that are under way end. */
+static bool captures_begin(GPtrArray *captures, Sandbox *sandbox, GError **error) {
+    gint64 since = g_get_real_time();
+    Freeze *frozen = freeze_begin(sandbox, error);
+    if (!frozen)
+        return false;
+    freeze_end(frozen);
+    for (unsigned i = 0; i < captures->len; i++) {
+        Capture *capture = captures->pdata[i];
+        int ends[2];
+        if (!capture_is_needed(capture) || capture_flattens(capture) ||
+            socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+            continue;
+        capture->since = since;
+        capture->line = ends[0];
+        capture->jobs_line = ends[1];
+        subtask_begin(&capture->job, running_main, capture);
+    }
+    for (unsigned i = 0; i < captures->len; i++)
+        running_await(captures->pdata[i]);
+    return true;
+}
+
+/* What was not copied while the sandbox ran, or failed then, is copied whole. */
+static bool captures_settle(GPtrArray *captures, Sandbox *sandbox, GError **error) {
+    g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
+    if (!frozen)
+        return false;
+    for (unsigned i = 0; i < captures->len; i++)
+        running_tell(captures->pdata[i], "frozen");
+    for (unsigned i = 0; i < captures->len; i++) {
+        Capture *capture = captures->pdata[i];
+        if (running_await(capture))
+            continue;
+        fd_close(&capture->line);
+        subtask_join(&capture->job);
+        g_clear_error(&capture->failure);
+        if (capture_is_needed(capture) && !capture_run(capture, "capture", dict_new(NULL), NULL, error))
+            return false;
+    }
+    return true;
+}
+
+/* The tree with its new layer. */
+static Tree *capture_finish(Capture *capture, GError **error) {
+    running_tell(capture, "thawed");
+    subtask_join(&capture->job);
+    if (capture->failure) {
+        g_propagate_error(error, g_steal_pointer(&capture->failure));
         return NULL;
     }
-
-    Tree *captured = coded_copy(tree);
-    if (flatten)
+    if (!capture->layer)
+        return coded_ref(capture->tree);
+    Tree *captured = coded_copy(capture->tree);
+    if (capture_flattens(capture))
         g_ptr_array_set_size(captured->layers, 0);
-    list_add(captured->layers, layer);
-    *wrote = true;
-    value_set(&sandbox->record->captures, dict_with(sandbox->record->captures, tree->name, value_text(layer), NULL));
+    list_add(captured->layers, capture->layer);
+    Record *record = capture->sandbox->record;
+    value_set(&record->captures, dict_with(record->captures, captured->name, value_text(capture->layer), NULL));
     return captured;
 }
 
-static GPtrArray *frozen_capture(Sandbox *sandbox, GPtrArray *trees, bool *wrote, GError **error) {
+/* All are of one instant. *wrote is set if a layer was made. */
+static GPtrArray *instant_capture(Sandbox *sandbox, GPtrArray *trees, bool *wrote, GError **error) {
+    g_autoptr(GPtrArray) captures = captures_new(sandbox, trees);
     g_autoptr(GPtrArray) captured = coded_list_new();
-    g_autoptr(Freeze) frozen = freeze_begin(sandbox, error);
-    if (!frozen)
+    /* A copy that has failed goes when the caller's hold ends. */
+    layers_collect(sandbox->owner);
+    if (sandbox_can_run_on(sandbox) && !captures_begin(captures, sandbox, error))
         return NULL;
-    for (unsigned i = 0; i < trees->len; i++) {
-        Tree *tree = tree_capture(sandbox, trees->pdata[i], wrote, error);
+    if (!captures_settle(captures, sandbox, error))
+        return NULL;
+    for (unsigned i = 0; i < captures->len; i++) {
+        Capture *capture = captures->pdata[i];
+        Tree *tree = capture_finish(capture, error);
         if (!tree)
             return NULL;
         g_ptr_array_add(captured, tree);
+        *wrote = *wrote || capture->layer;
     }
     return g_steal_pointer(&captured);
 }
 
 static GPtrArray *chosen_capture(Sandbox *sandbox, GPtrArray *trees, GError **error) {
     bool wrote = false;
-    g_autoptr(GPtrArray) captured = frozen_capture(sandbox, trees, &wrote, error);
+    g_autoptr(GPtrArray) captured = instant_capture(sandbox, trees, &wrote, error);
     if (!captured || (wrote && !layers_sync(sandbox->owner, error)))
         return NULL;
     return g_steal_pointer(&captured);
@@ -145,7 +279,7 @@ GPtrArray *machine_capture(Sandbox *sandbox, const Caller *caller, Memory **memo
     g_autoptr(GPtrArray) trees = saving_check(sandbox, error) ? trees_prepare(sandbox, false, error) : NULL;
     if (!trees || (direct && !project_copy_ahead(sandbox, caller, error)) || !saving_begin(&saving, sandbox, error))
         return NULL;
-    g_autoptr(GPtrArray) captured = frozen_capture(sandbox, trees, &wrote, error);
+    g_autoptr(GPtrArray) captured = instant_capture(sandbox, trees, &wrote, error);
     bool whole = captured && (!direct || trees_add_project(captured, sandbox, caller, notices, error));
     g_autoptr(Memory) saved = saving_finish(&saving, notices, whole ? error : NULL);
     saving_proceed(sandbox);

@@ -61,7 +61,9 @@ bool base_adopt(Sandbox *sandbox, const Advance *advance, GVariant *reply, GErro
 bool base_follow(Sandbox *sandbox, const Request *request, GError **error) {
     if (apply_is_interrupted(sandbox))
         return true;
-    g_autoptr(GVariant) asked = review_job_run(sandbox, request, "follow", dict_new(NULL), NULL, error);
+    /* Only a repository that the base has can move it, so the job need not search new folders. */
+    GVariant *question = dict_new("only-old", value_flag(true), NULL);
+    g_autoptr(GVariant) asked = review_job_run(sandbox, request, "follow", question, NULL, error);
     if (!dict_flag(asked, "moves"))
         return asked != NULL;
     g_autoptr(LayerHold) hold = layers_hold(sandbox->owner);

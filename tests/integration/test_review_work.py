@@ -63,6 +63,28 @@ def test_files_that_go_where_git_ignores_them_arrive(alice, repo, script, arrive
     assert {path: (repo / path).read_text() for path in ignored} == arrives
 
 
+def test_a_stored_listing_hides_no_change(alice, repo):
+    def found(name="project"):
+        diff = alice.json("diff", name)
+        return diff["ignored"], [commit["repository"] for commit in diff["commits"]]
+
+    sandbox = alice.start("--review")
+    alice.sh("for n in $(seq 40); do mkdir -p out/$n/deep; (cd out/$n/deep; seq 110 | xargs touch); done; sleep 0.05")
+    assert found() == (4400, [])
+    listing, = alice.home_of(sandbox).parent.glob("tree-*/data.listing")
+    alice.sh("rm -r out/1 out/2/deep/1; mv out/3 out/moved; touch out/4/deep/new out/5/new")
+    assert found() == (4291, [])
+    alice.sh("git init -q out/6/deep/inner; git -C out/6/deep/inner commit -qm first --allow-empty")
+    expected = found()
+    assert expected[1] == ["out/6/deep/inner"]
+    listing.write_bytes(listing.read_bytes()[:5000])
+    assert found() == expected
+    alice.ctl("fork", "project", "copy")
+    assert found("copy") == expected
+    alice.sh("touch out/7/deep/1 out/7/deep/new", "copy")
+    assert found("copy") == (expected[0] + 1, expected[1])
+
+
 def test_an_ignored_path_is_named_and_comes_by_name(alice, repo):
     on_host(alice, "mkdir data; echo old >data/old; echo same >data/same")
     alice.start("--review")

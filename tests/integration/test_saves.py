@@ -129,6 +129,17 @@ def test_a_save_through_a_descriptor_that_was_open(alice, script):
     assert files(alice) == {"file": "mine\n"}
 
 
+def test_a_save_while_a_batch_is_drafted(alice):
+    """So many are synced together. The file is saved after its own draft was written, and before the exchange."""
+    others = [f"later/{number}" for number in range(200)]
+    for name in others:
+        alice.write(f"project/{name}", "old\n")
+    review(alice, "echo theirs | tee later/* >file")
+    with intercepted(alice.project / "later", (drafting, lambda _: in_place(alice))):
+        assert skipped(alice) == ["file"]
+    assert files(alice) == {"file": "mine\n"} | dict.fromkeys(others, "theirs\n")
+
+
 def test_a_reader_is_no_obstacle(alice):
     review(alice, "echo theirs >file")
     with open(alice.project / "file"):

@@ -3,6 +3,7 @@ import json
 import os
 import random
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from harness import STATE, eventually, host, kill_daemon, mounted, replaced, unit_property
 from test_bus import call
+from test_saves import intercepted
 
 BIG = 3 << 20
 # For each of four operations.
@@ -37,6 +39,56 @@ ODD = r"""cd t; mv moved renamed; rm -r gone remade deleted; mkdir remade empty;
     ln -s nowhere link; touch -hd 2002-01-01 link; echo two >one; ln one renamed/two; echo x >"$(printf 'odd\n\377')"
     truncate -s 2M holes; echo end >>holes; chmod 400 remade/new
     python3 -Sc 'import os; [os.setxattr(path, "user.note", b"kept") for path in ("tool", "renamed", "..")]'"""
+# It runs its first argument in t, and its second when it is given a line.
+CHANGER = """
+import mmap, os, socket, sys, time
+os.chdir("t")
+def mapped(fd):
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.c_void_p
+    page = (ctypes.c_char * 4).from_address(libc.mmap(None, 4096, 3, mmap.MAP_SHARED, fd, 0))
+    os.close(fd)
+    return page
+exec(sys.argv[1])
+open("../zz", "w").close()
+time.sleep(0.05)
+print(flush=True)
+input()
+exec(sys.argv[2])
+print(flush=True)
+sys.stdin.read()
+"""
+OPEN = "fd = os.open('edited', os.O_RDWR); "
+SEND = "socket.send_fds(ends[0], [b'x'], [fd]); os.close(fd)"
+CHANGES_MEANWHILE = [
+    ("", "open('gone/f', 'a').write('copied up')"),
+    (OPEN, "os.write(fd, b'open')"),
+    (OPEN + "page = mapped(fd); page[0] = b'a'", "page[0] = b'b'"),
+    (OPEN + "page = mmap.mmap(fd, 0); os.close(fd); page[0] = 1", "page[0] = 2; page.close()"),
+    (OPEN + "ends = socket.socketpair(); " + SEND,
+     "fd, = socket.recv_fds(ends[1], 1, 1)[1]; page = mmap.mmap(fd, 0); page[0] = 3; page.close(); " + SEND),
+    ("os.mkdir('old'); os.link('edited', 'old/name'); fd = os.open('old/name', os.O_RDWR); os.system('rm -r old')",
+     "os.write(fd, b'gone'); os.close(fd)"),
+    ("", "os.link('edited', 'brief'); open('brief', 'a').write('linked'); os.unlink('brief')"),
+    ("", "os.chmod('edited', 0o600)"),
+    ("", f"os.chdir('..'); os.system({ODD!r})"),
+    ("", "os.removexattr('renamed', 'user.note');"
+         "os.system('mv renamed/two a; rm -r remade tool; mv renamed tool; >remade')"),
+]
+# Each step leaves its number in a mapped file, in a folder's name and in a file that is replaced, in that order.
+STEPPER = """
+import itertools, mmap, os
+os.system("head -c 8 /dev/zero >count; mkdir step0; echo 0 >saved; cd step0; seq 50 | xargs touch")
+page = memoryview(mmap.mmap(os.open("count", os.O_RDWR), 0)).cast("Q")
+print(flush=True)
+for n in itertools.count(1):
+    page[0] = n
+    os.rename(f"step{n - 1}", f"step{n}")
+    with open("saving", "w") as file:
+        file.write(str(n))
+    os.rename("saving", "saved")
+"""
 
 
 def look(user, *argv):
@@ -163,6 +215,41 @@ def test_snapshot_of_a_running_writer_is_of_one_moment(alice, project):
     assert counts == sorted(set(counts)) and writer.poll() is None
     alice.ctl("restore", "1")
     assert writer.wait(180) != 0 and alice.state() == "running" and int(alice.sh("wc -c <n")) == counts[0]
+
+
+def test_snapshot_has_what_changed_while_it_was_copied(alice, project):
+    """The copy of each tree is held up at its last file, and one change is made then to what it has passed."""
+    def change(changer):
+        changer.stdin.write("\n")
+        changer.stdin.flush()
+        assert changer.stdout.readline()
+
+    def at_the_end(folder, changer):
+        return intercepted(folder, (lambda path: path.name == "zz", lambda _: change(changer)))
+
+    home = alice.home_of(project)
+    upper, = home.parent.glob("tree-*/data")
+    for number, scripts in enumerate(CHANGES_MEANWHILE):
+        changers = [alice.spawn("exec", "--", "env", "-C", top, "python3", "-Sc", CHANGER, *scripts, stdin=subprocess.PIPE)
+                    for top in (alice.project, alice.home)]
+        assert all(changer.stdout.readline() for changer in changers)
+        with at_the_end(upper, changers[0]), at_the_end(home, changers[1]):
+            alice.ctl("fork", "project", f"copy{number}")
+        assert [changer.communicate("")[1] for changer in changers] == ["", ""]
+        assert look(alice, f"copy{number}") == look(alice, "project"), scripts
+
+
+def test_snapshot_of_a_tree_that_keeps_changing_is_whole(alice, project):
+    stepper = alice.background(f"python3 -Sc '{STEPPER}' & cd; python3 -Sc '{STEPPER}'")
+    assert stepper.stdout.readline()
+    for number in range(3):
+        alice.ctl("fork", "project", name := f"copy{number}")
+        for line in both(alice, "echo $(od -An -tu8 count) step* $(cat saved) $(ls step* | wc -l)", name).splitlines():
+            count, folder, saved, files = map(int, line.replace("step", "").split())
+            assert count >= folder >= saved >= count - 1 and files == 50
+    assert stepper.poll() is None
+    alice.ctl("stop", "project")
+    stepper.communicate()
 
 
 def test_labels_and_bad_input(alice, project):

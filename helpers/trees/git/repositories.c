@@ -137,26 +137,30 @@ static Place place_below(const Search *search, Place place, const char *path) {
     return place == PLACE_GIT && str_equal(name, "worktrees") ? PLACE_WORKTREES : PLACE_NONE;
 }
 
+static bool hint_leads_on(const Hint *hint, const char *name, Place place) {
+    return (hint->filled || hint->moved) && (place != PLACE_FILES || hint->may_hold_git || str_equal(name, ".git"));
+}
+
 /* A folder that was moved holds more than its hints know, so it is read. hint may be NULL then. */
-static GPtrArray *folders_name(const Search *search, const Hint *hint, const char *path, bool moved) {
+static GPtrArray *folders_name(const Search *search, Hint *hint, const char *path, Place place, bool moved) {
     GPtrArray *names = list_new();
     auto_fd int folder = moved ? tree_open(search->tree->seen.fd, path, O_RDONLY | O_DIRECTORY) : -1;
     g_autoptr(GPtrArray) entries = folder >= 0 ? folder_list(folder) : NULL;
     for (unsigned i = 0; entries && i < entries->len; i++)
         if (((FolderEntry *)entries->pdata[i])->type == DT_DIR)
             list_add(names, ((FolderEntry *)entries->pdata[i])->name);
-    g_autoptr(GList) hinted = !moved && hint->children ? g_hash_table_get_keys(hint->children) : NULL;
+    g_autoptr(GList) hinted = moved ? NULL : hint_names(hint);
     for (GList *link = hinted; link; link = link->next)
-        if (hint_get(hint, link->data)->children || hint_get(hint, link->data)->moved)
+        if (hint_leads_on(hint_get(hint, link->data), link->data, place))
             list_add(names, link->data);
     list_sort(names);
     return names;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by PATH_MAX */
-static void hints_search(Search *search, const Hint *hint, const char *path, Place place) {
+static void hints_search(Search *search, Hint *hint, const char *path, Place place) {
     bool moved = !hint || hint->moved;
-    g_autoptr(GPtrArray) names = folders_name(search, hint, path, moved);
+    g_autoptr(GPtrArray) names = folders_name(search, hint, path, place, moved);
     for (const char *const *name = list_strv(names); *name; name++) {
         g_autofree char *below = path_join(path, *name);
         Place next = place_below(search, place, below);
@@ -251,13 +255,13 @@ char *repository_place(const Repository *repository, const Views *views, const c
 }
 
 /* NULL if nothing there can differ. */
-static const Hint *hint_find(const Repository *repository, const char *path) {
+static Hint *hint_find(const Repository *repository, const char *path) {
     g_autofree char *whole = g_build_path("/", repository->folder, path, NULL);
     g_auto(GStrv) names = g_strsplit(whole, "/", -1);
-    const Hint *hint = repository->tree->hints;
-    const Hint *moved = NULL;
+    Hint *hint = repository->tree->hints;
+    Hint *moved = NULL;
     for (char **name = names; *name && hint; name++) {
-        const Hint *child = hint_get(hint, *name);
+        Hint *child = hint_get(hint, *name);
         moved = hint->moved ? hint : moved;
         if (!child)
             return hint->deep ? hint : moved;
@@ -271,8 +275,8 @@ bool repository_has_written(const Repository *repository, const char *path) {
 }
 
 guint64 repository_written(const Repository *repository) {
-    const Hint *hint = hint_find(repository, "");
-    return hint ? hint->files : 0;
+    Hint *hint = hint_find(repository, "");
+    return hint ? hint_files(hint) : 0;
 }
 
 bool repository_is_harmless(const Tree *tree, const char *folder) {
@@ -289,14 +293,15 @@ bool repository_is_harmless(const Tree *tree, const char *folder) {
     return settings != NULL;
 }
 
-GPtrArray *repository_tracked(const Repository *repository, const Views *views, bool only_unmerged) {
+GPtrArray *repository_tracked(const Repository *repository, const Views *views, const char *part, bool only_unmerged) {
     g_autofree char *own = *repository->own ? path_join(repository->folder, repository->own) : NULL;
     g_autoptr(GString) index = folder_read(repository->tree, own ? own : repository->folder, "index", INDEX_LIMIT);
     g_autoptr(GString) config = folder_read(repository->tree, repository->folder, "config", CONFIG_LIMIT);
     g_auto(IndexReader) reader = index_reader_new(index, index_hash_size(config));
     GPtrArray *names = list_new();
     while (index_read(&reader)) {
-        char *place = reader.unmerged || !only_unmerged ? repository_place(repository, views, reader.name->str) : NULL;
+        bool wanted = (reader.unmerged || !only_unmerged) && strstr(reader.name->str, part);
+        char *place = wanted ? repository_place(repository, views, reader.name->str) : NULL;
         if (place)
             g_ptr_array_add(names, place);
     }

@@ -45,5 +45,5 @@ bool repository_has_written(const Repository *repository, const char *path);
 guint64 repository_written(const Repository *repository);
 /* Whether the settings in a git folder can run nothing. */
 bool repository_is_harmless(const Tree *tree, const char *folder);
-/* The names in its index, sorted, from the workspace. */
-GPtrArray *repository_tracked(const Repository *repository, const Views *views, bool only_unmerged);
+/* The names in its index that contain part, sorted, from the workspace. */
+GPtrArray *repository_tracked(const Repository *repository, const Views *views, const char *part, bool only_unmerged);
