@@ -85,6 +85,7 @@ static void leader_start(int terminal) {
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL + WTERMSIG(status));
 }
 
+/* Every signal is blocked meanwhile. */
 static void inheritance_reset(GVariant *program) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -94,6 +95,9 @@ static void inheritance_reset(GVariant *program) {
     umask((mode_t)dict_number(program, "umask"));
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL);
+}
+
+static void signals_unblock(void) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -109,18 +113,21 @@ G_GNUC_NORETURN static void child_run(Wire *message) {
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (!descriptors_arrange(fds))
         _exit(STATUS_FAILURE);
-    if (read(CHANNEL_FD, &go, 1) != 1)
-        _exit(STATUS_FAILURE);
-    if (dict_has(message->body, "terminal"))
-        leader_start((int)dict_number(message->body, "terminal"));
-    close(CHANNEL_FD);
+    /* The daemon is checking this process meanwhile, so this costs no time. */
     inheritance_reset(program);
-
     const char *cwd = dict_string(program, "cwd");
-    if (chdir(cwd) < 0)
-        child_fail(STATUS_FAILURE, cwd, errno == ENOENT ? "no such folder in the sandbox" : strerror(errno));
     char **argv = dict_strings(program, "argv");
     environ = dict_strings(program, "env");
+    bool has_terminal = dict_has(message->body, "terminal");
+    if (read(CHANNEL_FD, &go, 1) != 1)
+        _exit(STATUS_FAILURE);
+    if (has_terminal)
+        leader_start((int)dict_number(message->body, "terminal"));
+    close(CHANNEL_FD);
+    signals_unblock();
+
+    if (chdir(cwd) < 0)
+        child_fail(STATUS_FAILURE, cwd, errno == ENOENT ? "no such folder in the sandbox" : strerror(errno));
     execvp(argv[0], argv);
     if (errno == ENOENT || errno == ENOTDIR)
         child_fail(STATUS_NOT_FOUND, argv[0], strchr(argv[0], '/') ? strerror(errno) : "command not found");
@@ -129,9 +136,7 @@ G_GNUC_NORETURN static void child_run(Wire *message) {
 
 G_GNUC_NORETURN static void child_main(ChildSetup setup, int inherited, int channel) {
     /* A signal that comes while it waits must end it now, not the command later. */
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    signals_unblock();
     if (!descriptors_arrange((int[]){inherited, channel, channel, channel}))
         _exit(STATUS_FAILURE);
     if (close_range(STDOUT_FILENO, STDERR_FILENO, 0) < 0)

@@ -233,13 +233,19 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     hidden_add_covers(covers, redacted);
     /* After a time without commands, a risky change is the host's own. */
     bool tells_risky = report || (all && was_idle);
-    reply->body = g_variant_ref_sink(dict_new(
-        "covers", dicts_pack(covers), "writes", covers->len > 0 ? fds_copy(&reply->fds, written_group()) : NULL,
-        "hidden", hidden_describe(), "redacted", value_bytes_list(list_strv(redacted)), "moved",
-        value_flag(workspace_has_moved()), "notes", report ? notes_take() : NULL, "risky",
-        value_flag(tells_risky && risky_take()), "pinned-files", value_number(pinned), "copied-files",
-        value_number(copied.files), "copied-bytes", value_number(copied.bytes), NULL));
+    /* With no cover to confirm, the daemon needn't ask again. */
+    bool started = dict_flag(request->body, "starting") && covers->len == 0;
+    reply->body = g_variant_ref_sink(
+        dict_new("started", value_flag(started), "covers", dicts_pack(covers), "writes",
+                 covers->len > 0 ? fds_copy(&reply->fds, written_group()) : NULL, "hidden", hidden_describe(),
+                 "redacted", value_bytes_list(list_strv(redacted)), "moved", value_flag(workspace_has_moved()), "notes",
+                 report ? notes_take() : NULL, "risky", value_flag(tells_risky && risky_take()), "pinned-files",
+                 value_number(pinned), "copied-files", value_number(copied.files), "copied-bytes",
+                 value_number(copied.bytes), NULL));
     copied = (Copied){.covers = dicts_new()};
+    g_clear_pointer(&locked, g_mutex_locker_free);
+    if (started && !busy)
+        busy_set(true);
     return true;
 }
 

@@ -155,14 +155,15 @@ static GVariant *guard_settle(Sandbox *sandbox, SettleFlags flags, GError **erro
     bool idle = (flags & SETTLE_IDLE) || ((flags & SETTLE_REPORT) && !sandbox->lock.held);
     idle = idle && sandbox_has_runtime(sandbox) && !sandbox_may_act(sandbox);
     GVariant *request = dict_new("roots", roots_describe(sandbox), "all", value_flag((flags & SETTLE_ALL) != 0), "idle",
-                                 value_flag(idle), "report", value_flag((flags & SETTLE_REPORT) != 0), NULL);
+                                 value_flag(idle), "report", value_flag((flags & SETTLE_REPORT) != 0), "starting",
+                                 value_flag((flags & SETTLE_COMMAND) != 0), NULL);
     g_autoptr(Wire) reply = link_call(link, "settle", request, NULL, error);
     g_autoptr(GPtrArray) made = dicts_new();
     if (!reply)
         return NULL;
     bool covered = covers_make(sandbox, link, reply, made, error);
     bool starting = covered && (flags & SETTLE_COMMAND);
-    if (made->len > 0 || starting) {
+    if (made->len > 0 || (starting && !dict_flag(reply->body, "started"))) {
         GVariant *body = dict_new("covers", dicts_pack(made), "starting", value_flag(starting), NULL);
         g_autoptr(Wire) confirmed = link_call(link, "confirm", body, NULL, covered ? error : NULL);
         covered = covered && confirmed;
