@@ -87,6 +87,14 @@
       <arg name="descriptions" type="aa{sv}" direction="out"/>
     </method>
     <!--
+      Takes the options of List, and gives its result as a serialised GVariant of the type aa{sv}, in the machine's byte
+      order. That is faster for hundreds of whole descriptions, since the bus doesn't check each value.
+    -->
+    <method name="ListPacked">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="descriptions" type="ay" direction="out"/>
+    </method>
+    <!--
       Gives name (s), description (s), path (ay) and allow (as) for each template, and error (s) for a broken
       one.
       - caller-env (aay): as for Create

@@ -40,6 +40,13 @@ static GVariant *row_show(GVariant *sandbox) {
                      "changes", changes_show(sandbox), "verified", verified_show(sandbox), NULL);
 }
 
+/* With every detail of each. */
+static GVariant *list_whole(GVariant *options, GError **error) {
+    g_autoptr(GVariant) packed = manager_call("ListPacked", NULL, options, NULL, error);
+    g_autoptr(GBytes) bytes = packed ? g_variant_get_data_as_bytes(packed) : NULL;
+    return bytes ? g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE("aa{sv}"), bytes, true)) : NULL;
+}
+
 int verb_list(const Arguments *arguments, GError **error) {
     bool all = arguments_flag(arguments, OPTION_ALL);
     bool json = arguments_flag(arguments, OPTION_JSON);
@@ -47,7 +54,7 @@ int verb_list(const Arguments *arguments, GError **error) {
     GVariant *options =
         dict_new("all", value_flag(all), "summarize", value_flag(true), "keys", json ? NULL : value_texts(keys + !all),
                  "label", value_texts(arguments_values(arguments, OPTION_WITH_LABEL)), NULL);
-    g_autoptr(GVariant) list = manager_call("List", NULL, options, NULL, error);
+    g_autoptr(GVariant) list = json ? list_whole(options, error) : manager_call("List", NULL, options, NULL, error);
     if (!list)
         return STATUS_FAILURE;
     g_autoptr(GPtrArray) sandboxes = dicts_unpack(list);

@@ -1,5 +1,6 @@
 #include "common/base/dict.h"
 
+#include "common/base/flat-dict.h"
 #include "common/base/text.h"
 
 GVariant *dict_entry_new(const char *key, GVariant *value) {
@@ -77,8 +78,13 @@ GVariant *dict_lookup(GVariant *dict, const char *key, const char *type) {
     if (!dict || !g_variant_is_of_type(dict, G_VARIANT_TYPE_VARDICT))
         return NULL;
     /* Once it is flat, its children point into its own bytes, and so do the strings that we hand out. */
-    g_variant_get_data(dict);
-    return g_variant_lookup_value(dict, key, type ? G_VARIANT_TYPE(type) : NULL);
+    gssize place = flat_dict_find(dict, key);
+    if (place < 0)
+        return NULL;
+    g_autoptr(GVariant) entry = g_variant_get_child_value(dict, (gsize)place);
+    g_autoptr(GVariant) boxed = g_variant_get_child_value(entry, 1);
+    g_autoptr(GVariant) value = g_variant_get_variant(boxed);
+    return !type || str_equal(g_variant_get_type_string(value), type) ? g_steal_pointer(&value) : NULL;
 }
 
 bool dict_has(GVariant *dict, const char *key) {

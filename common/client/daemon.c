@@ -230,7 +230,7 @@ GVariant *value_environment(void) {
 bool volume_ensure(const char *name, GError **error) {
     g_autoptr(GError) failure = NULL;
     g_autoptr(GVariant) reply = manager_call("CreateVolume", value_text(name), NULL, NULL, &failure);
-    if (!reply && failure->code != ERROR_CONFLICT)
+    if (!reply && !error_is(failure, ERROR_CONFLICT))
         return error_move(error, &failure);
     return true;
 }

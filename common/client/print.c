@@ -5,6 +5,8 @@
 
 #include <json.h>
 
+#define PRETTY (JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED)
+
 void print_message(const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -38,59 +40,94 @@ static json_object *json_from_member(const char *key, GVariant *value) {
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the value */
+static void json_add_entry(json_object *json, GVariant *entry) {
+    g_autoptr(GVariant) name = g_variant_get_child_value(entry, 0);
+    g_autoptr(GVariant) boxed = g_variant_get_child_value(entry, 1);
+    g_autoptr(GVariant) value = g_variant_get_variant(boxed);
+    g_autofree char *key = g_variant_dup_string(name, NULL);
+    json_object *member = json_from_member(key, value);
+    for (char *dash = key; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    json_object_object_add(json, key, member);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the value */
 json_object *json_from(GVariant *value) {
-    if (g_variant_is_of_type(value, G_VARIANT_TYPE_BOOLEAN))
+    const char *type = g_variant_get_type_string(value);
+    if (type[0] == 'b')
         return json_object_new_boolean(g_variant_get_boolean(value));
-    if (g_variant_is_of_type(value, G_VARIANT_TYPE_UINT64))
+    if (type[0] == 't')
         return g_variant_get_uint64(value) == QUANTITY_NONE ? NULL
                                                             : json_object_new_uint64(g_variant_get_uint64(value));
-    if (g_variant_is_of_type(value, G_VARIANT_TYPE_STRING) || g_variant_is_of_type(value, G_VARIANT_TYPE_OBJECT_PATH))
+    if (type[0] == 's' || type[0] == 'o')
         return json_object_new_string(g_variant_get_string(value, NULL));
-    if (g_variant_is_of_type(value, G_VARIANT_TYPE_BYTESTRING)) {
+    if (type[0] != 'a')
+        return NULL;
+    if (type[1] == 'y') {
         g_autofree char *text = g_utf8_make_valid(g_variant_get_bytestring(value), -1);
         return json_object_new_string(text);
     }
-    if (!g_variant_is_of_type(value, G_VARIANT_TYPE_ARRAY))
-        return NULL;
-    bool is_dict = g_variant_is_of_type(value, G_VARIANT_TYPE_VARDICT);
+    bool is_dict = strcmp(type, "a{sv}") == 0;
     json_object *json = is_dict ? json_object_new_object() : json_object_new_array();
-    for (size_t i = 0; i < g_variant_n_children(value); i++) {
-        g_autofree char *key = NULL;
-        g_autoptr(GVariant) child = is_dict ? NULL : g_variant_get_child_value(value, i);
-        if (is_dict) {
-            g_variant_get_child(value, i, "{sv}", &key, &child);
-            json_object *member = json_from_member(key, child);
-            json_object_object_add(json, g_strdelimit(key, "-", '_'), member);
-        } else {
+    for (size_t i = 0, count = g_variant_n_children(value); i < count; i++) {
+        g_autoptr(GVariant) child = g_variant_get_child_value(value, i);
+        if (is_dict)
+            json_add_entry(json, child);
+        else
             json_object_array_add(json, json_from(child));
-        }
     }
     return json;
 }
 
 /* json-c passes the controls beyond ASCII, which a terminal would obey. */
 static void json_put(const char *text) {
-    for (; *text; text = g_utf8_next_char(text)) {
+    const char *unwritten = text;
+    for (; *text; text++) {
+        /* Neither ASCII's printable characters nor the later bytes of another matter. */
+        if ((guchar)*text < 0x7f || ((guchar)*text & 0xc0) == 0x80)
+            continue;
         gunichar c = g_utf8_get_char(text);
-        if (c >= 0x7f && c <= 0xffff && !char_is_shown(c))
-            printf("\\u%04x", c);
-        else
-            (void)fwrite_unlocked(text, 1, (size_t)(g_utf8_next_char(text) - text), stdout);
+        if (c > 0xffff || char_is_shown(c))
+            continue;
+        (void)fwrite(unwritten, 1, (size_t)(text - unwritten), stdout);
+        printf("\\u%04x", c);
+        unwritten = g_utf8_next_char(text);
     }
+    (void)fputs(unwritten, stdout);
+}
+
+static void json_print(GVariant *value, int flags) {
+    json_object *json = json_from(value);
+    json_put(json_object_to_json_string_ext(json, flags | JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(json);
     putchar('\n');
 }
 
+/* One item at a time, in a list of its own whose brackets are cut off, since json-c takes much memory for each. */
+static void json_print_items(GVariant *list) {
+    for (size_t i = 0, count = g_variant_n_children(list); i < count; i++) {
+        g_autoptr(GVariant) item = g_variant_get_child_value(list, i);
+        json_object *json = json_object_new_array();
+        json_object_array_add(json, json_from(item));
+        size_t size = 0;
+        const char *text = json_object_to_json_string_length(json, PRETTY | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+        g_autofree char *inner = g_strndup(text + strlen("["), size - strlen("[\n]"));
+        json_object_put(json);
+        putchar(i == 0 ? '[' : ',');
+        json_put(inner);
+    }
+    puts("\n]");
+}
+
 void print_json(GVariant *value) {
-    json_object *json = json_from(value);
-    json_put(json_object_to_json_string_ext(json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                      JSON_C_TO_STRING_NOSLASHESCAPE));
-    json_object_put(json);
+    if (g_variant_is_of_type(value, G_VARIANT_TYPE("aa{sv}")) && g_variant_n_children(value) > 0)
+        json_print_items(value);
+    else
+        json_print(value, PRETTY);
 }
 
 void print_json_line(GVariant *value) {
-    json_object *json = json_from(value);
-    json_put(json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE));
-    json_object_put(json);
+    json_print(value, JSON_C_TO_STRING_PLAIN);
 }
 
 char *value_show(GVariant *dict, const char *key) {

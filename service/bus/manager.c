@@ -110,7 +110,8 @@ static GPtrArray *sandboxes_labelled(uid_t owner, const char *const *filters) {
     return sandboxes;
 }
 
-static GVariant *manager_list(Call *call, GError **error) {
+/* Floating. */
+static GVariant *list_build(Call *call, GError **error) {
     bool all = dict_flag(call->options, "all");
     g_auto(GStrv) keys = dict_strings(call->options, "keys");
     g_auto(GStrv) filters = dict_strings(call->options, "label");
@@ -140,7 +141,20 @@ static GVariant *manager_list(Call *call, GError **error) {
         dicts_add(descriptions, summarize ? summary_add(sandbox, description, asked_at) : description);
     }
     fiber_pool_return(&listers);
-    return g_variant_new("(@aa{sv})", dicts_pack(descriptions));
+    return dicts_pack(descriptions);
+}
+
+static GVariant *manager_list(Call *call, GError **error) {
+    GVariant *list = list_build(call, error);
+    return list ? g_variant_new("(@aa{sv})", list) : NULL;
+}
+
+static GVariant *manager_list_packed(Call *call, GError **error) {
+    g_autoptr(GVariant) list = list_build(call, error);
+    if (!list)
+        return NULL;
+    g_autoptr(GBytes) bytes = g_variant_get_data_as_bytes(list);
+    return g_variant_new("(@ay)", g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, bytes, true));
 }
 
 static GVariant *manager_list_templates(Call *call, GError **error) {
@@ -274,6 +288,11 @@ static GVariant *manager_empty_trash(Call *call, GError **error) {
         "caller-env", "aay"                                                                                            \
     }
 
+#define LIST_KEYS                                                                                                      \
+    {"measure", "b"}, {"all", "b"}, {"keys", "as"}, {"summarize", "b"}, {                                              \
+        "label", "as"                                                                                                  \
+    }
+
 const Method manager_methods[] = {
     {"Create", "a{sv}", "oa{sv}", "options\0sandbox\0description\0", ACCESS_OWN_THINGS, true,
      KEYS({"name", "s"}, {"template", "s"}, {"workspace", "ay"}, {"directory", "ay"}, NETWORK_KEYS,
@@ -288,8 +307,9 @@ const Method manager_methods[] = {
      KEYS({"directory", "ay"}, {"keys", "as"}), manager_find},
     {"Exec", "aaya{sv}", "a{sv}", "argv\0options\0process\0", ACCESS_OWN_THINGS, true,
      KEYS(EXEC_KEYS, {"name", "s"}, {"keys", "as"}, {"unless-archived", "b"}), manager_exec},
-    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false,
-     KEYS({"measure", "b"}, {"all", "b"}, {"keys", "as"}, {"summarize", "b"}, {"label", "as"}), manager_list},
+    {"List", "a{sv}", "aa{sv}", "options\0descriptions\0", ACCESS_OWN_THINGS, false, KEYS(LIST_KEYS), manager_list},
+    {"ListPacked", "a{sv}", "ay", "options\0descriptions\0", ACCESS_OWN_THINGS, false, KEYS(LIST_KEYS),
+     manager_list_packed},
     {"ListTemplates", "a{sv}", "aa{sv}", "options\0templates\0", ACCESS_OWN_THINGS, false, KEYS({"caller-env", "aay"}),
      manager_list_templates},
     {"ReadLog", "sa{sv}", "h", "name\0options\0entries\0", ACCESS_OWN_THINGS, false,

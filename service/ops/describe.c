@@ -1,5 +1,6 @@
 #include "service/ops/describe.h"
 
+#include "common/base/flat-dict.h"
 #include "service/audit/programs.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/labels.h"
@@ -51,25 +52,25 @@ static GVariant *seconds_describe(const Sandbox *sandbox, Setting setting) {
 }
 
 static GVariant *timers_describe(const Sandbox *sandbox) {
-    return dict_new("auto-stop", seconds_describe(sandbox, SETTING_AUTO_STOP), "auto-archive",
-                    seconds_describe(sandbox, SETTING_AUTO_ARCHIVE), "auto-delete",
-                    seconds_describe(sandbox, SETTING_AUTO_DELETE), "max-lifetime",
-                    seconds_describe(sandbox, SETTING_MAX_LIFETIME), NULL);
+    return flat_dict_new("auto-stop", seconds_describe(sandbox, SETTING_AUTO_STOP), "auto-archive",
+                         seconds_describe(sandbox, SETTING_AUTO_ARCHIVE), "auto-delete",
+                         seconds_describe(sandbox, SETTING_AUTO_DELETE), "max-lifetime",
+                         seconds_describe(sandbox, SETTING_MAX_LIFETIME), NULL);
 }
 
 static GVariant *limits_describe(const Sandbox *sandbox) {
-    return dict_new("memory", value_number(sandbox_setting(sandbox, SETTING_MEMORY)), "cpu-percent",
-                    value_number(sandbox_setting(sandbox, SETTING_CPUS)), "tasks",
-                    value_number(sandbox_setting(sandbox, SETTING_TASKS)), "disk",
-                    value_number(sandbox_setting(sandbox, SETTING_DISK)), NULL);
+    return flat_dict_new("memory", value_number(sandbox_setting(sandbox, SETTING_MEMORY)), "cpu-percent",
+                         value_number(sandbox_setting(sandbox, SETTING_CPUS)), "tasks",
+                         value_number(sandbox_setting(sandbox, SETTING_TASKS)), "disk",
+                         value_number(sandbox_setting(sandbox, SETTING_DISK)), NULL);
 }
 
 static GVariant *usage_describe(const Sandbox *sandbox) {
-    return dict_new("cpu-usec", value_number(backend_of(sandbox)->cpu_time(sandbox)), "memory",
-                    value_number(backend_of(sandbox)->memory(sandbox)), "tasks",
-                    value_number(backend_of(sandbox)->tasks(sandbox)), "disk", value_number(disk_own_total(sandbox)),
-                    "traffic", value_number(sandbox->usage.traffic), "checkpoints",
-                    value_number(checkpoints_size(sandbox)), NULL);
+    return flat_dict_new("cpu-usec", value_number(backend_of(sandbox)->cpu_time(sandbox)), "memory",
+                         value_number(backend_of(sandbox)->memory(sandbox)), "tasks",
+                         value_number(backend_of(sandbox)->tasks(sandbox)), "disk",
+                         value_number(disk_own_total(sandbox)), "traffic", value_number(sandbox->usage.traffic),
+                         "checkpoints", value_number(checkpoints_size(sandbox)), NULL);
 }
 
 /* A damaged record doesn't say which it is. */
@@ -108,66 +109,66 @@ GVariant *sandbox_describe(Sandbox *sandbox) {
 
     GVariant *programs = programs_describe(sandbox);
     GPtrArray *verifications = sandbox->record->verifications;
-    return dict_new("name", value_text(sandbox->name),                                           //
-                    "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),               //
-                    "parent", value_text(sandbox->record->parent),                               //
-                    "hidden", value_bytes_list(list_strv(sandbox->record->hidden)),              //
-                    "checkpoints", value_flag(sandbox_has_checkpoints(sandbox)),                 //
-                    "checkpoint-problem", value_text(checkpoints_problem(sandbox)),              //
-                    "checkpointing", checkpoint_is_slow(sandbox) ? value_flag(true) : NULL,      //
-                    "uncovered", checkpoints_describe_uncovered(sandbox),                        //
-                    "verifications", dicts_pack(verifications),                                  //
-                    "id", value_text(sandbox->id),                                               //
-                    "state", value_text(state_name(sandbox->state)),                             //
-                    "template", value_text(template ? template : ""),                            //
-                    "workspace", workspace_describe(sandbox),                                    //
-                    "labels", labels_describe(sandbox->record->labels),                          //
-                    "unit", value_text(sandbox->units.service),                                  //
-                    "slice", value_text(sandbox->units.slice),                                   //
-                    "leader", value_number((guint64)backend_of(sandbox)->leader(sandbox)),       //
-                    "owner-uid", value_number(sandbox->owner),                                   //
-                    "created", value_number(sandbox->record->created),                           //
-                    "started", started_describe(sandbox),                                        //
-                    "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                      //
-                    "commands", value_number(g_hash_table_size(sandbox->processes)),             //
-                    "programs", programs,                                                        //
-                    "program-count", programs_count(sandbox),                                    //
-                    "audit-programs", value_text(AUDIT_PROGRAMS_NAMES[policy_audit_programs()]), //
-                    "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                   //
-                    "deny", rules_list(sandbox, "deny"),                                         //
-                    "host-ports", rules_list(sandbox, "host-port"),                              //
-                    "ports", ports_describe(sandbox, false),                                     //
-                    "proxy", value_text(proxy_place),                                            //
-                    "project", project_describe(sandbox),                                        //
-                    "allow", rules_list(sandbox, "allow"),                                       //
-                    "registries", registries_describe(plan),                                     //
-                    "ask", rules_list(sandbox, "ask"),                                           //
-                    "allow-push", rules_list(sandbox, "allow-push"),                             //
-                    "secrets", rules_list(sandbox, "secret"),                                    //
-                    "ssh-keys", rules_list(sandbox, "ssh-key"),                                  //
-                    "read-only", shares_describe(plan, false),                                   //
-                    "read-write", shares_describe(plan, true),                                   //
-                    "image", value_text(dict_string(image, "name")),                             //
-                    "image-digest", value_text(dict_string(image, "digest")),                    //
-                    "isolation", isolation_describe(sandbox),                                    //
-                    "accelerator", accelerator_describe(sandbox),                                //
-                    "containers", value_flag(plan->containers),                                  //
-                    "devices", value_bytes_list(list_strv(plan->devices)),                       //
-                    "services", dicts_pack(plan->services),                                      //
-                    "pending", sandbox->record->pending ? value_flag(true) : NULL,               //
-                    "weakened", value_texts(list_strv(weakened)),                                //
-                    "path", g_variant_new_object_path(path),                                     //
-                    "volumes", value_bytes_list(list_strv(plan->volumes)),                       //
-                    "timers", timers_describe(sandbox),                                          //
-                    "next", timers_describe_next(sandbox),                                       //
-                    "limits", limits_describe(sandbox),                                          //
-                    "unenforced", value_texts(list_strv(unenforced)),                            //
-                    "usage", usage_describe(sandbox),                                            //
-                    "operation", value_text(operation),                                          //
-                    "job", job ? g_variant_new_object_path(job) : NULL,                          //
-                    "paused-by",
-                    value_text(sandbox->state == STATE_PAUSED ? sandbox->record->paused : NULL), //
-                    "problem", value_text(sandbox->problem), NULL);
+    return flat_dict_new("name", value_text(sandbox->name),                                           //
+                         "workspace-mode", value_text(sandbox_workspace_mode(sandbox)),               //
+                         "parent", value_text(sandbox->record->parent),                               //
+                         "hidden", value_bytes_list(list_strv(sandbox->record->hidden)),              //
+                         "checkpoints", value_flag(sandbox_has_checkpoints(sandbox)),                 //
+                         "checkpoint-problem", value_text(checkpoints_problem(sandbox)),              //
+                         "checkpointing", checkpoint_is_slow(sandbox) ? value_flag(true) : NULL,      //
+                         "uncovered", checkpoints_describe_uncovered(sandbox),                        //
+                         "verifications", dicts_pack(verifications),                                  //
+                         "id", value_text(sandbox->id),                                               //
+                         "state", value_text(state_name(sandbox->state)),                             //
+                         "template", value_text(template ? template : ""),                            //
+                         "workspace", workspace_describe(sandbox),                                    //
+                         "labels", labels_describe(sandbox->record->labels),                          //
+                         "unit", value_text(sandbox->units.service),                                  //
+                         "slice", value_text(sandbox->units.slice),                                   //
+                         "leader", value_number((guint64)backend_of(sandbox)->leader(sandbox)),       //
+                         "owner-uid", value_number(sandbox->owner),                                   //
+                         "created", value_number(sandbox->record->created),                           //
+                         "started", started_describe(sandbox),                                        //
+                         "ephemeral", value_flag(sandbox_is_ephemeral(sandbox)),                      //
+                         "commands", value_number(g_hash_table_size(sandbox->processes)),             //
+                         "programs", programs,                                                        //
+                         "program-count", programs_count(sandbox),                                    //
+                         "audit-programs", value_text(AUDIT_PROGRAMS_NAMES[policy_audit_programs()]), //
+                         "network", value_text(MODE_NAMES[mode_in_force(sandbox)]),                   //
+                         "deny", rules_list(sandbox, "deny"),                                         //
+                         "host-ports", rules_list(sandbox, "host-port"),                              //
+                         "ports", ports_describe(sandbox, false),                                     //
+                         "proxy", value_text(proxy_place),                                            //
+                         "project", project_describe(sandbox),                                        //
+                         "allow", rules_list(sandbox, "allow"),                                       //
+                         "registries", registries_describe(plan),                                     //
+                         "ask", rules_list(sandbox, "ask"),                                           //
+                         "allow-push", rules_list(sandbox, "allow-push"),                             //
+                         "secrets", rules_list(sandbox, "secret"),                                    //
+                         "ssh-keys", rules_list(sandbox, "ssh-key"),                                  //
+                         "read-only", shares_describe(plan, false),                                   //
+                         "read-write", shares_describe(plan, true),                                   //
+                         "image", value_text(dict_string(image, "name")),                             //
+                         "image-digest", value_text(dict_string(image, "digest")),                    //
+                         "isolation", isolation_describe(sandbox),                                    //
+                         "accelerator", accelerator_describe(sandbox),                                //
+                         "containers", value_flag(plan->containers),                                  //
+                         "devices", value_bytes_list(list_strv(plan->devices)),                       //
+                         "services", dicts_pack(plan->services),                                      //
+                         "pending", sandbox->record->pending ? value_flag(true) : NULL,               //
+                         "weakened", value_texts(list_strv(weakened)),                                //
+                         "path", g_variant_new_object_path(path),                                     //
+                         "volumes", value_bytes_list(list_strv(plan->volumes)),                       //
+                         "timers", timers_describe(sandbox),                                          //
+                         "next", timers_describe_next(sandbox),                                       //
+                         "limits", limits_describe(sandbox),                                          //
+                         "unenforced", value_texts(list_strv(unenforced)),                            //
+                         "usage", usage_describe(sandbox),                                            //
+                         "operation", value_text(operation),                                          //
+                         "job", job ? g_variant_new_object_path(job) : NULL,                          //
+                         "paused-by",
+                         value_text(sandbox->state == STATE_PAUSED ? sandbox->record->paused : NULL), //
+                         "problem", value_text(sandbox->problem), NULL);
 }
 
 /* False for a key that takes the whole description. */

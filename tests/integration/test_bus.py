@@ -79,6 +79,10 @@ def test_one_call_finds_the_callers_own_sandbox_and_runs_a_command(alice, bob):
     assert '"sandbox" a{sv} 1 "state" s "running"' in run(alice).stdout
     assert "no sandbox named" in run(bob, status=1).stderr
     assert "root of its own" in run(alice, "root", "b", "true", status=1).stderr
+    plain = json.loads(alice.run("busctl", "--json=short", "call", NAME, ROOT, "org.sandboxd.Manager1", "List", "a{sv}",
+                                 "0").stdout)["data"][0]
+    assert [key.replace("-", "_") for key in plain[0] if "program" not in key] == [
+        key for key in alice.json("list")[0] if "program" not in key]
     alice.ctl("archive")
     assert run(alice, "unless-archived", "b", "true").stdout == 'a{sv} 1 "sandbox" a{sv} 1 "state" s "archived"\n'
     assert [entry["event"] for entry in alice.log() if entry["event"] in ("exec", "refused")] == ["exec", "refused"]

@@ -1,3 +1,4 @@
+#include "common/base/flat-dict.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/protocol/exit-line.h"
@@ -107,7 +108,40 @@ static void test_exit_line(void) {
     g_assert_cmpint(exit_status_find("detached\n"), ==, -1);
 }
 
+/* The sizes cross those at which an entry's offsets, and then the dictionary's, grow wider. */
+static void test_flat_dicts_are_glibs(void) {
+    for (size_t size = 0; size < 65600; size += size == 300 ? 65100 : 1) {
+        g_autofree char *text = g_strnfill(size, 'x');
+        g_autoptr(GVariant) flat = g_variant_ref_sink(
+            flat_dict_new("ab", value_flag(true), "none", NULL, "a", value_text(text), "", dict_new(NULL), NULL));
+        g_autoptr(GVariant) built =
+            g_variant_ref_sink(dict_new("ab", value_flag(true), "a", value_text(text), "", dict_new(NULL), NULL));
+        g_assert_cmpmem(g_variant_get_data(flat), g_variant_get_size(flat), g_variant_get_data(built),
+                        g_variant_get_size(built));
+        g_assert_cmpstr(dict_string(built, "a"), ==, text);
+        g_assert_cmpint(flat_dict_find(built, ""), ==, 2);
+        g_assert_cmpint(flat_dict_find(built, "abc"), ==, -1);
+    }
+}
+
+static void test_damaged_dict_is_searched_within_its_bytes(void) {
+    g_autoptr(GVariant) whole = g_variant_ref_sink(dict_new("a", value_text("x"), "b", value_number(1), NULL));
+    size_t size = g_variant_get_size(whole);
+    for (size_t i = 0; i < size * 256; i++) {
+        guint8 *data = g_memdup2(g_variant_get_data(whole), size);
+        data[i / 256] = (guint8)i;
+        g_autoptr(GVariant) damaged =
+            g_variant_ref_sink(g_variant_new_from_data(G_VARIANT_TYPE_VARDICT, data, size, false, g_free, data));
+        g_assert_cmpint(flat_dict_find(damaged, "b"), <, (gssize)g_variant_n_children(damaged));
+        g_autoptr(GVariant) expected = g_variant_lookup_value(damaged, "b", NULL);
+        bool found = dict_has(damaged, "b");
+        g_assert_true(!g_variant_is_normal_form(damaged) || found == (expected != NULL));
+    }
+}
+
 void values_tests_add(void) {
+    g_test_add_func("/dicts/flat", test_flat_dicts_are_glibs);
+    g_test_add_func("/dicts/damaged", test_damaged_dict_is_searched_within_its_bytes);
     g_test_add_func("/text/escape", test_escape);
     g_test_add_func("/paths", test_paths);
     g_test_add_func("/timespans", test_timespans);

@@ -2,6 +2,8 @@
 
 #include "service/backend/link.h"
 
+#include <sys/stat.h>
+
 #define FILE_LIMIT ((size_t)1 << 20)
 #define FREEZE_PATIENCE (10 * SECONDS)
 #define COUNTED_PROCESSES_LIMIT 256
@@ -40,9 +42,20 @@ static GPtrArray *scopes_list(const Sandbox *sandbox, const char *file) {
     return files;
 }
 
+/* A folder has two links, and one for each folder in it. That is much quicker to learn than a listing. */
+static bool scopes_are_absent(const Sandbox *sandbox) {
+    g_autofree char *path = init_of(sandbox) ? link_cgroup_file(init_of(sandbox), "") : NULL;
+    g_autofree char *spare = unit_scope_name(&sandbox->units, spare_of(sandbox));
+    auto_fd int group = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+    struct stat st;
+    if (group < 0 || fstat(group, &st) < 0)
+        return false;
+    return st.st_nlink == 2 || (st.st_nlink == 3 && faccessat(group, spare, F_OK, 0) == 0);
+}
+
 /* The lines of all those files. */
 static GPtrArray *scopes_read(const Sandbox *sandbox, const char *file) {
-    g_autoptr(GPtrArray) files = scopes_list(sandbox, file);
+    g_autoptr(GPtrArray) files = scopes_are_absent(sandbox) ? NULL : scopes_list(sandbox, file);
     GPtrArray *all = list_new();
     for (unsigned i = 0; files && i < files->len; i++) {
         g_autoptr(GString) text = group_read(sandbox, files->pdata[i]);
