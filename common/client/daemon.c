@@ -10,6 +10,7 @@
 #define BRIEF_KEYS STRV("name", "path", "state", "operation", "ephemeral", "search-path")
 
 static BusConnection *bus;
+static char *daemon_name; /* the unique one, from its last reply */
 static GStrv subscribed;
 static bool signalled;
 static bool restarted;
@@ -22,7 +23,7 @@ void daemon_disconnect(void) {
 }
 
 static void signal_note(BusMessage *signal) {
-    if (str_equal(signal->interface, BUS_MANAGER) && str_equal(signal->member, "Event"))
+    if (str_equal(signal->sender, daemon_name) && str_equal(signal->member, "Event"))
         signalled = true;
     if (!str_equal(signal->sender, BUS_DRIVER) || !str_equal(signal->member, "NameOwnerChanged") ||
         !str_equal(signal->signature, "sss"))
@@ -79,6 +80,8 @@ static GVariant *call_make(const BusCall *call, Fds *fds, GError **error) {
         failure_explain(reply, error);
         return NULL;
     }
+    if (str_equal(call->destination, BUS_NAME))
+        string_set(&daemon_name, reply->sender);
     GVariant *results = bus_message_read(reply, fds);
     if (!results)
         error_format(error, ERROR_FAILED, "the answer to %s is malformed", call->method);

@@ -33,6 +33,10 @@ void disarm_begin(void) {
     trust.doubted = g_hash_table_new(NULL, NULL);
 }
 
+unsigned disarm_count_trusted(void) {
+    return g_hash_table_size(trust.files) + g_hash_table_size(trust.contents) + g_hash_table_size(trust.settings);
+}
+
 static int thing_open(const Disarm *disarm, const char *path, struct stat *st) {
     g_autofree char *whole = path_join(disarm->place, path);
     auto_fd int thing = path_open(whole, O_PATH | O_NOFOLLOW);

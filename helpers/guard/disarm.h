@@ -27,3 +27,5 @@ void disarm_git_folder(Disarm *disarm);
 void disarm_hooks(Disarm *disarm, const char *folder);
 void disarm_file(Disarm *disarm, const char *path);
 void disarm_begin(void);
+/* How many things it has taken for the host's so far. */
+unsigned disarm_count_trusted(void);

@@ -6,6 +6,7 @@
 #include "common/trees/private.h"
 #include "common/trees/risk.h"
 #include "helpers/guard/begin.h"
+#include "helpers/guard/disarm.h"
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/ignore.h"
 #include "helpers/guard/links.h"
@@ -22,6 +23,7 @@
 static char *workspace;
 static bool standing_by;
 static bool changed; /* since the first walk */
+static unsigned trusted_at_settle;
 static bool busy;
 static bool risky;
 static bool links_due;
@@ -216,6 +218,7 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     roots_take(request->body);
     news_take(true);
     places_tend(all || report);
+    trusted_at_settle = disarm_count_trusted();
     hidden_settle(all || report, NULL);
     if (busy && dict_flag(request->body, "idle"))
         busy_set(false);
@@ -253,10 +256,19 @@ bool duties_stand_by(void) {
     return standing_by;
 }
 
+static bool roots_have_moved(void) {
+    for (unsigned i = 0; i < roots_all()->len; i++)
+        if (root_has_moved(roots_all()->pdata[i]))
+            return true;
+    return false;
+}
+
 /* No event tells of a new hard link outside, so the links are counted now. */
 bool duties_claim(Wire *request, Wire *reply, GError **error) {
     news_take(true);
-    if (!standing_by || workspace_has_moved() || links_lead_outside() || !hidden_claim())
+    /* What it has come to trust since may have been another sandbox's hook, which that one's guard then removed. */
+    if (!standing_by || disarm_count_trusted() != trusted_at_settle || roots_have_moved() || links_lead_outside() ||
+        !hidden_claim())
         return error_set(error, ERROR_CONFLICT, "the project has changed");
     standing_by = links_due = false;
     g_autoptr(GMutexLocker) locked = watch_lock();

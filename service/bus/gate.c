@@ -4,7 +4,6 @@
 #include "service/bus/senders.h"
 #include "service/bus/unread.h"
 #include "service/model/audit.h"
-#include "service/policy/turns.h"
 #include "units/systemd.h"
 
 #define SANDBOX_PREFIX BUS_MANAGER_PATH "/sandbox"
@@ -209,7 +208,6 @@ static void call_main(void *data) {
     g_autoptr(GVariant) arguments = g_steal_pointer(&call->arguments);
     g_autoptr(GError) error = NULL;
     fiber_work_for(call->caller.uid);
-    turns_note_call(call->caller.uid);
     sandboxes_await_reconciled();
     GVariant *result = call_admit(call, method, &error) && call_parse(call, method, arguments, &error)
                            ? method->run(call, &error)

@@ -188,7 +188,8 @@ static bool sandbox_retire(Sandbox *sandbox, const Caller *caller, const char *r
     if (endings < ENDINGS_LIMIT && throwaway_is_spent(sandbox) && review_check_applied(sandbox, NULL) &&
         orphan_mark(sandbox, ORPHAN_ENDING))
         return throwaway_dismiss(sandbox, caller, reason, error);
-    g_autoptr(Turn) turn = turn_take(sandbox->owner);
+    /* Commands that still run don't wait to be ended. */
+    g_autoptr(Turn) turn = sandbox_may_act(sandbox) ? NULL : turn_take(sandbox->owner);
     if (!sandbox_halt(sandbox, caller, reason, error))
         return false;
     if (sandbox->state == STATE_NEW || review_check_applied(sandbox, NULL))

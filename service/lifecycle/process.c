@@ -15,6 +15,7 @@
 #include "service/net/network.h"
 #include "service/policy/limits.h"
 #include "service/policy/pace.h"
+#include "service/policy/turns.h"
 #include "service/secrets/lending.h"
 #include "service/storage/checkpoint.h"
 
@@ -96,6 +97,7 @@ static GVariant *command_launch(Sandbox *sandbox, const Caller *caller, const ch
 GVariant *process_exec(Sandbox *sandbox, const Caller *caller, const char *const *argv, GVariant *options, Fds *fds,
                        GError **error) {
     g_autoptr(GPtrArray) notices = list_new();
+    turns_note_work(sandbox->owner);
     if (!pace_wait(sandbox->owner, PACE_COMMAND, notices, error))
         return NULL;
     g_autoptr(FiberLock) held = sandbox_claim(sandbox);

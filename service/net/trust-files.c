@@ -46,6 +46,16 @@ static bool live_write(const Sandbox *sandbox, const char *name, const char *tex
     return file_publish(path, text, strlen(text), error);
 }
 
+/* A standby is not yet among its owner's sandboxes. */
+static bool plan_can_write(const Plan *plan, const char *path) {
+    for (unsigned i = 0; i < plan->shares->len; i++) {
+        const Share *share = plan->shares->pdata[i];
+        if (share->writable && path_within(path, share->path))
+            return true;
+    }
+    return false;
+}
+
 /* The gateway trusts the owner's own authorities, unless a sandbox could have added to them. */
 static GVariant *trust_describe(const Sandbox *sandbox) {
     const Plan *plan = sandbox->record->plan;
@@ -59,7 +69,7 @@ static GVariant *trust_describe(const Sandbox *sandbox) {
     for (const char *const *path = list_strv(plan->certificates); *path; path++) {
         list_add(lists, *path);
         /* A Java runtime's store is only covered: it is in no format that the gateway reads. */
-        if (!path_within_any(*path, untrusted) && !certificates_are_javas(*path))
+        if (!path_within_any(*path, untrusted) && !plan_can_write(plan, *path) && !certificates_are_javas(*path))
             list_add(anchors, *path);
     }
     for (const char *const *name = LIST_VARIABLES; *name; name++)

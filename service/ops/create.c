@@ -376,6 +376,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
     }
+    turns_note_work(creation->request.caller->uid);
     g_auto(GStrv) notices = dict_strings(planned, "notices");
     creation->created = !sandbox;
     for (char **notice = notices; creation->created && *notice; notice++)

@@ -25,8 +25,10 @@ struct Standby {
     /* What it is made from. */
     Caller caller;
     GVariant *options;
+    GVariant *caller_env; /* only until it is built, since it may have secrets */
     Proposal *proposal;
     Sandbox *predecessor;
+    unsigned generation;
 
     Sandbox *sandbox;
     int lease;
@@ -50,10 +52,13 @@ struct Standby {
 
 /* Each that has yet to be claimed or to end, the oldest first. */
 static GQueue standbys;
+/* Counts the times that all were dropped. */
+static unsigned generation;
 
 static void standby_free(Standby *standby) {
     g_clear_pointer(&standby->caller.groups, g_variant_unref);
     g_variant_unref(standby->options);
+    g_clear_pointer(&standby->caller_env, g_variant_unref);
     coded_unref(standby->proposal);
     g_clear_pointer(&standby->predecessor, sandbox_unref);
     sandbox_unref(standby->sandbox);
@@ -68,6 +73,7 @@ static void standby_drop(Standby *standby) {
 }
 
 void standbys_drop(void) {
+    generation++;
     for (GList *link = standbys.head; link; link = link->next)
         standby_drop(link->data);
 }
@@ -90,10 +96,24 @@ static Standby *standby_find(uid_t owner, GVariant *options) {
     return NULL;
 }
 
+/* The throwaway may have run for hours, and the stamp must describe what is mounted now. */
+static bool proposal_is_current(Standby *standby) {
+    g_autoptr(GVariant) env = g_steal_pointer(&standby->caller_env);
+    const char *workspace = sandbox_workspace(standby->sandbox);
+    g_autoptr(GVariant) options =
+        g_variant_ref_sink(dict_with(standby->options, "caller-env", env, "workspace", value_bytes(workspace), NULL));
+    g_autoptr(GVariant) planned = planner_ask("plan", &standby->caller, options, false, NULL);
+    g_autoptr(Proposal) proposal = planned ? proposal_parse(planned, NULL) : NULL;
+    return proposal && coded_equal(proposal, standby->proposal, NULL);
+}
+
 static bool standby_build(Standby *standby, GError **error) {
     Sandbox *sandbox = standby->sandbox;
     g_autoptr(Turn) turn = turn_take(sandbox->owner);
     int ends[2];
+    if (!proposal_is_current(standby))
+        return error_set(error, ERROR_CONFLICT, "its plan has changed");
+    sandbox->record->created = (guint64)(g_get_real_time() / SECONDS);
     if (!orphan_mark(sandbox, ORPHAN_STANDBY) || pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot mark its folder");
     auto_fd int watched = ends[0];
@@ -107,6 +127,8 @@ static bool standby_build(Standby *standby, GError **error) {
 }
 
 static void standby_discard(Standby *standby) {
+    if (access(standby->sandbox->run_folder, F_OK) < 0)
+        return;
     orphan_stop(standby->sandbox);
     store_throw_away(standby->sandbox->folder, NULL);
     store_delete_queued();
@@ -141,14 +163,28 @@ static void standby_keep(Standby *standby) {
         standby_discard(standby);
 }
 
+/* Drops the owner's oldest if they have too many. False if there is no room. */
+static bool room_make(uid_t owner) {
+    unsigned own = 0;
+    for (GList *link = standbys.tail; link; link = link->prev) {
+        Standby *standby = link->data;
+        if (standby->caller.uid == owner && ++own >= STANDBYS_PER_USER)
+            standby_drop(standby);
+    }
+    return own < 2 * STANDBYS_PER_USER && standbys.length < STANDBYS_LIMIT;
+}
+
 static void standby_main(void *data) {
     Standby *standby = data;
+    uid_t owner = standby->caller.uid;
     sandbox_await_down(standby->predecessor);
     g_clear_pointer(&standby->predecessor, sandbox_unref);
     fiber_sleep(BUILD_DELAY);
-    if (!standby->dropped)
+    if (standby->generation == generation && !standby_find(owner, standby->options) && room_make(owner)) {
+        g_queue_push_tail(&standbys, standby);
         standby_keep(standby);
-    g_queue_remove(&standbys, standby);
+        g_queue_remove(&standbys, standby);
+    }
     standby_free(standby);
 }
 
@@ -164,29 +200,17 @@ static bool throwaway_can_repeat(const Sandbox *sandbox) {
            plan->volumes->len == 0 && plan->setup->len == 0;
 }
 
-/* Drops the owner's oldest if they have too many. False if there is no room. */
-static bool room_make(uid_t owner) {
-    unsigned own = 0;
-    for (GList *link = standbys.tail; link; link = link->prev) {
-        Standby *standby = link->data;
-        if (standby->caller.uid == owner && ++own >= STANDBYS_PER_USER)
-            standby_drop(standby);
-    }
-    return own < 2 * STANDBYS_PER_USER && standbys.length < STANDBYS_LIMIT;
-}
-
 void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *proposal, Record *record) {
     g_autoptr(Record) held = record;
     if (!dict_has(proposal->stamp, "digest") || dict_has(request->options, "name") || !throwaway_can_repeat(throwaway))
-        return;
-    g_autoptr(GVariant) options = options_without_env(request->options);
-    if (standby_find(throwaway->owner, options) || !room_make(throwaway->owner))
         return;
     g_autofree char *id = id_generate();
     GVariant *groups = request->caller->groups;
     Standby *standby = g_new(Standby, 1);
     *standby = (Standby){.caller = {throwaway->owner, groups ? g_variant_ref(groups) : NULL},
-                         .options = g_steal_pointer(&options),
+                         .options = options_without_env(request->options),
+                         .caller_env = dict_lookup(request->options, "caller-env", NULL),
+                         .generation = generation,
                          .proposal = coded_ref(proposal),
                          .predecessor = sandbox_ref(throwaway),
                          .sandbox = sandbox_blank(throwaway->owner, id),
@@ -196,7 +220,6 @@ void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *
     standby->sandbox->name = g_strdup(record->name);
     standby->sandbox->is_standby = true;
     sandbox_take_record(standby->sandbox, g_steal_pointer(&held));
-    g_queue_push_tail(&standbys, standby);
     fiber_spawn(standby_main, standby);
 }
 

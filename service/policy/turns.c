@@ -3,7 +3,7 @@
 #include "common/base/fiber.h"
 
 #define TURN_LENGTH (250 * MSEC)
-/* For how long after a call its user counts as present. */
+/* For how long after a start or a command its user counts as present. */
 #define PRESENCE (10 * SECONDS)
 
 struct Turn {
@@ -17,12 +17,12 @@ typedef struct {
     gint64 until;
 } Presence;
 
-/* The last two users who called, the latest first. */
+/* The last two users who were, the latest first. */
 static Presence present[2];
 /* In the order in which they were asked for. */
 static GQueue turns;
 
-void turns_note_call(uid_t user) {
+void turns_note_work(uid_t user) {
     if (present[0].user != user)
         present[1] = present[0];
     present[0] = (Presence){user, deadline_in(PRESENCE)};

@@ -117,6 +117,28 @@ def test_a_folder_that_was_replaced_is_the_new_one(alice, name):
     assert id != waiting and done.stdout == "new\n"
 
 
+def test_a_folder_that_was_away_as_the_last_run_ended_is_the_one_that_is_back(alice):
+    data = alice.write("data/file", "first\n").parent
+    options = ("--read-only", str(data))
+    client = alice.spawn("run", *options, "--", "sh", "-c", "echo; read go", stdin=-1)
+    client.stdout.readline()
+    data.rename(alice.home / "away")
+    alice.write("data/file", "second\n")
+    client.communicate("\n")
+    ready(alice)  # by now, one for those options would have been begun too
+    shutil.rmtree(data)
+    (alice.home / "away").rename(data)
+    assert run(alice, f"cat {data}/file", *options)[1].stdout == "first\n"
+
+
+def test_a_long_run_keeps_no_other_from_its_standby(alice):
+    client = alice.spawn("run", "--", "sh", "-c", "echo; read go", stdin=-1)
+    client.stdout.readline()
+    waiting = ready(alice)
+    assert run(alice, "true")[0] == waiting
+    client.communicate("\n")
+
+
 def test_a_file_of_etc_that_was_replaced_is_the_new_one(alice):
     waiting = ready(alice)
     shells = Path("/etc/shells")
