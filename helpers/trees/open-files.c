@@ -17,6 +17,7 @@ typedef struct {
     int proc;
     dev_t device;
     gint64 since;
+    bool refuses_mappings;
     unsigned looks;
 } Search;
 
@@ -25,7 +26,7 @@ static bool has_gone(void) {
 }
 
 /* link is in a thread's folder. No field is asked for at first, so that no file system has to ask its server. */
-static bool file_is_idle(Search *search, int thread, const char *link, bool *socket) {
+static bool file_is_idle(Search *search, int thread, const char *link, bool refused, bool *socket) {
     struct statx st;
     char name[PATH_MAX + 1] = "";
     if (search->looks++ >= LOOKS_LIMIT)
@@ -40,7 +41,7 @@ static bool file_is_idle(Search *search, int thread, const char *link, bool *soc
     if (st.stx_nlink == 0)
         return true;
     /* Its events go to the folder of that name, which may have gone too. */
-    if (g_str_has_suffix(name, " (deleted)"))
+    if (refused || g_str_has_suffix(name, " (deleted)"))
         return false;
     return change_time_trusted((struct timespec){st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec}, search->since) != 0;
 }
@@ -61,7 +62,7 @@ static bool descriptors_are_idle(Search *search, int thread) {
     for (unsigned i = 0; i < entries->len; i++) {
         const char *number = ((FolderEntry *)entries->pdata[i])->name;
         bool socket = false;
-        if (!file_is_idle(search, folder, number, &socket) || (socket && !socket_is_idle(thread, number)))
+        if (!file_is_idle(search, folder, number, false, &socket) || (socket && !socket_is_idle(thread, number)))
             return false;
     }
     return true;
@@ -80,7 +81,7 @@ static bool mappings_are_idle(Search *search, int thread, bool *found) {
             continue;
         g_autofree char *link = g_strdup_printf("map_files/%jx-%jx", (uintmax_t)start, (uintmax_t)stop);
         bool socket = false;
-        if (!file_is_idle(search, thread, link, &socket))
+        if (!file_is_idle(search, thread, link, search->refuses_mappings, &socket))
             return false;
     }
     return true;
@@ -106,9 +107,9 @@ static bool process_is_idle(Search *search, const char *pid) {
     return true;
 }
 
-bool open_files_are_idle(int root, dev_t device, gint64 since) {
+bool open_files_are_idle(int root, dev_t device, gint64 since, bool refuses_mappings) {
     auto_fd int proc = file_open(root, "proc", O_RDONLY | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
-    Search search = {proc, device, since};
+    Search search = {proc, device, since, refuses_mappings};
     struct statfs st;
     if (proc < 0 || fstatfs(proc, &st) < 0 || st.f_type != PROC_SUPER_MAGIC)
         return false;

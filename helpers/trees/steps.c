@@ -289,13 +289,16 @@ static bool pass_run(Play *play, GPtrArray *changes, Pass pass, bool children_fi
 }
 
 /* An edit puts a small file in the place of another. Most steps are edits, and none depends on another step, so threads
- * share them. One that meets anything unusual is left unsettled, for step_make(). */
+ * share them. One that meets anything unusual is left unsettled, for step_make(). Large files are read through static
+ * buffers, so no thread may touch one. */
 static bool step_is_edit(const Step *step) {
     return node_is_leaf(step->from) && !step->from->large && S_ISREG(step->to->mode) && !step->to->large;
 }
 
+/* The draft is named after its file, so the next try removes one that a crash has left. */
 static bool edit_force(Play *play, Step *step, GError **error) {
-    g_autofree char *draft = g_strdup_printf(FORCED_DRAFT "-%d", gettid());
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, step->path, -1);
+    g_autofree char *draft = g_strdup_printf(FORCED_DRAFT "-%.16s", hash);
     auto_fd int parent = parent_open(play, step->path, false);
     if (parent >= 0 && leaf_force(parent, draft, step))
         step_settle(play, step);

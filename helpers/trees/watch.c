@@ -87,7 +87,8 @@ static bool tree_watch(Watch *watch, int raw, const char *overlay) {
         return false;
     if (!folders_watch(watch->queue, raw, seen, false, 0))
         return false;
-    return open_files_are_idle(watch->root, watch->device, G_MAXINT64);
+    /* On older kernels, a mapping through an overlay can end without an event. */
+    return open_files_are_idle(watch->root, watch->device, G_MAXINT64, overlay != NULL);
 }
 
 Watch *watch_begin(int raw, int root, const char *overlay, gint64 since) {
@@ -100,7 +101,7 @@ Watch *watch_begin(int raw, int root, const char *overlay, gint64 since) {
 bool watch_is_quiet(const Watch *watch) {
     if (watch->queue < 0 || !queue_is_empty(watch->queue))
         return false;
-    if (!open_files_are_idle(watch->root, watch->device, watch->since))
+    if (!open_files_are_idle(watch->root, watch->device, watch->since, false))
         return false;
     return queue_is_empty(watch->queue);
 }

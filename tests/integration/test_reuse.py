@@ -60,6 +60,10 @@ def test_cached_lookup_ends_with_a_change_of_the_rules_or_the_host(alice, far):
     with replaced(Path("/etc/hosts"), f"{V4} allowed.test\n"):
         far.lookups.clear()
         assert [reached(alice, far), reached(alice, far)] == [V4, V4] and far.lookups == []
+    with replaced(Path("/etc/nsswitch.conf"), "passwd: files\nhosts: files ldap dns\n"):
+        for address in V4, OTHER_V4, V4, OTHER_V4:
+            far.names["allowed.test"] = address
+            assert reached(alice, far) == address
     cache(alice, far, OTHER_V4)
     far.names["allowed.test"] = V4
     host("ip", "route", "add", "blackhole", "192.0.2.99")

@@ -65,6 +65,7 @@ CHANGES_MEANWHILE = [
     ("", "open('gone/f', 'a').write('copied up')"),
     (OPEN, "os.write(fd, b'open')"),
     (OPEN + "page = mapped(fd); page[0] = b'a'", "page[0] = b'b'"),
+    (OPEN + "import ctypes; page = mapped(fd)", "page[0] = b'c'; ctypes.CDLL(None).munmap(page, 4096)"),
     (OPEN + "page = mmap.mmap(fd, 0); os.close(fd); page[0] = 1", "page[0] = 2; page.close()"),
     (OPEN + "ends = socket.socketpair(); " + SEND,
      "fd, = socket.recv_fds(ends[1], 1, 1)[1]; page = mmap.mmap(fd, 0); page[0] = 3; page.close(); " + SEND),

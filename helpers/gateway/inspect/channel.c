@@ -93,10 +93,13 @@ static ssize_t plain_read(Channel *channel, void *into, size_t size) {
     return n;
 }
 
-ssize_t channel_read(Channel *channel, void *into, size_t size) {
+ssize_t channel_read(Channel *channel, guint8 **chunk) {
     if (++channel->burst % BURST == 0)
         fiber_yield();
-    ssize_t n = (channel->tls ? tls_read : plain_read)(channel, into, size);
+    /* Most connections wait here most of the time, so only a download gets the room for a whole chunk. */
+    size_t size = channel->batch.streak >= CHUNK_SIZE ? CHUNK_SIZE : SSL3_RT_MAX_PLAIN_LENGTH;
+    *chunk = g_malloc(size);
+    ssize_t n = (channel->tls ? tls_read : plain_read)(channel, *chunk, size);
     if (n > 0 && channel->fd == channel->passage->client)
         passage_count(channel->passage, true, (size_t)n);
     else if (n > 0)

@@ -40,8 +40,8 @@ void channel_doubt(Channel *server, bool doubted);
 /* As channel_finish(), without waiting. */
 void channel_leave(Channel *server);
 
-/* 0 at the end, and -1 on an error. */
-ssize_t channel_read(Channel *channel, void *into, size_t size);
+/* 0 at the end, and -1 on an error. The caller frees *chunk either way. */
+ssize_t channel_read(Channel *channel, guint8 **chunk);
 bool channel_write(Channel *channel, const void *data, size_t size);
 /* Whether it is open, with nothing to read. */
 bool channel_is_quiet(Channel *channel);

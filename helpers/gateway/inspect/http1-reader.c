@@ -121,8 +121,8 @@ static bool input_parse(Reader *reader) {
 }
 
 ReadResult reader_fill(Reader *reader) {
-    guint8 chunk[CHUNK_SIZE];
-    ssize_t n = channel_read(reader->channel, chunk, sizeof chunk);
+    g_autofree guint8 *chunk = NULL;
+    ssize_t n = channel_read(reader->channel, &chunk);
     buffer_add(&reader->input, chunk, (size_t)MAX(n, 0));
     return n > 0 ? READ_DONE : n == 0 ? READ_ENDED : READ_BROKEN;
 }

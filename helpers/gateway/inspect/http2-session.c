@@ -82,12 +82,15 @@ static void fiber_leave(Session *session) {
         session->events->gone(session);
 }
 
+static bool session_read(Session *session) {
+    g_autofree guint8 *chunk = NULL;
+    ssize_t n = channel_read(session->channel, &chunk);
+    return n > 0 && !session->over && nghttp2_session_mem_recv(session->nghttp2, chunk, (size_t)n) == n;
+}
+
 static void reader_main(void *data) {
     Session *session = data;
-    guint8 chunk[CHUNK_SIZE];
-    ssize_t n = 0;
-    while (!session->over && (n = channel_read(session->channel, chunk, sizeof chunk)) > 0 && !session->over &&
-           nghttp2_session_mem_recv(session->nghttp2, chunk, (size_t)n) == n &&
+    while (!session->over && session_read(session) &&
            nghttp2_session_get_outbound_queue_size(session->nghttp2) < UNSENT_LIMIT)
         if (nghttp2_session_want_write(session->nghttp2) || !nghttp2_session_want_read(session->nghttp2))
             session_wake(session);

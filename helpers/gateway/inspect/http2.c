@@ -195,7 +195,7 @@ static void repeat_main(void *data);
 static void on_server_close(void *data, guint32 code) {
     Stream *stream = data;
     stream->server = NULL;
-    if (stream->doubted && stream->client_id) {
+    if (stream->doubted && stream->client_id && code == NGHTTP2_REFUSED_STREAM) {
         stream->judging = true;
         fiber_spawn(repeat_main, stream);
         return;
@@ -212,9 +212,11 @@ static void on_server_close(void *data, guint32 code) {
 static void on_server_gone(Session *session) {
     Bridge *bridge = session->owner;
     g_autoptr(GList) streams = g_list_copy(bridge->streams.head);
-    for (GList *link = streams; link; link = link->next)
-        if (((Stream *)link->data)->server == session)
-            on_server_close(link->data, NGHTTP2_INTERNAL_ERROR);
+    for (GList *link = streams; link; link = link->next) {
+        Stream *stream = link->data;
+        if (stream->server == session)
+            on_server_close(stream, stream->doubted ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
+    }
     bridge->server = bridge->server == session ? NULL : bridge->server;
     g_queue_remove(&bridge->sessions, session);
     fiber_cond_broadcast(&bridge->changed);

@@ -18,6 +18,29 @@ static bool hosts_file_has(const char *name) {
     return false;
 }
 
+/* Whether the host asks that name server for every other name. Another source, such as LDAP, may have names that are
+ * none of its business. systemd-resolved answers alike by either way, if it is the name server. */
+static bool host_asks_only(res_state resolver) {
+    const struct sockaddr_in *server = &resolver->nsaddr_list[0];
+    bool local = server->sin_family == AF_INET && ntohl(server->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    g_autoptr(FILE) file = fopen("/etc/nsswitch.conf", "re");
+    g_autofree char *line = NULL;
+    for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
+        line[strcspn(line, "#")] = '\0';
+        char *rest = g_strchug(line);
+        if (!g_str_has_prefix(rest, "hosts:"))
+            continue;
+        rest += strlen("hosts:");
+        for (const char *word; (word = strsep(&rest, " \t\r\n"));) {
+            bool harmless = !*word || strpbrk(word, "[=]") || g_str_has_prefix(word, "mdns") ||
+                            g_strv_contains(STRV("files", "dns", "myhostname", "mymachines"), word);
+            if (!harmless && !(local && str_equal(word, "resolve")))
+                return false;
+        }
+    }
+    return true;
+}
+
 static void address_strike(GArray *addresses, const Address *address) {
     for (unsigned i = addresses->len; i-- > 0;)
         if (memcmp(&g_array_index(addresses, Address, i), address, sizeof *address) == 0)
@@ -64,7 +87,7 @@ guint32 time_to_live_find(const char *name, const GArray *addresses) {
     if (g_str_has_suffix(name, ".local") || hosts_file_has(name) || res_ninit(&resolver) < 0)
         return 0;
     g_autoptr(GArray) unconfirmed = g_array_copy((GArray *)addresses);
-    guint32 shortest = G_MAXINT32;
+    guint32 shortest = host_asks_only(&resolver) ? G_MAXINT32 : 0;
     for (size_t i = 0; i < G_N_ELEMENTS(types) && shortest > 0; i++) {
         if (!addresses_have_type(addresses, types[i]))
             continue;
