@@ -40,7 +40,9 @@ def user_session(guest, name):
         return
     for sandbox in user.json("list"):
         user.ctl("rm", "--force", "--purge", sandbox["name"])
-    assert guest.sh(f"find /var/lib/sandboxd -path '*/users/{user.uid}/*' -prune") == ""
+    no_standby = "! -empty ! -exec test -e {}/unclaimed ';'"
+    stored = f"-ignore_readdir_race -path '*/users/{user.uid}/*' -prune"
+    assert guest.sh(f"find /var/lib/sandboxd {stored} {no_standby} -print") == ""
 
 
 @pytest.fixture
