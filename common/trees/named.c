@@ -6,6 +6,7 @@
 
 #define INCLUDE_DEPTH 4
 #define FILES_LIMIT 256
+#define USUAL_SETTINGS STRV("/etc/gitconfig", "~/.config/git/config", "~/.gitconfig")
 
 const char *const git_hook_names[] = {"applypatch-msg",
                                       "commit-msg",
@@ -106,7 +107,27 @@ static void hooks_search(Named *named, const char *folder) {
     }
 }
 
-Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path)) {
+/* Those in their usual places count too, since the user's next shell may lack the variable that names others. */
+static void users_settings_search(Search *search, GVariant *git) {
+    g_auto(GStrv) chosen = dict_strings(git, "settings-files");
+    g_autoptr(GPtrArray) files = list_new();
+    for (const char *const **list = (const char *const *[]){USUAL_SETTINGS, (const char *const *)chosen, NULL}; *list;
+         list++) {
+        for (const char *const *name = *list; *name; name++) {
+            g_autofree char *file = path_from(search, *name, search->tree);
+            list_add_unique(files, file);
+        }
+    }
+    for (const char *const *file = list_strv(files); *file; file++) {
+        list_add_unique(search->named->files, *file);
+        config_search(search, *file, 0);
+    }
+    /* The plan knows which of their core.hooksPath is in force. */
+    g_clear_pointer(&search->hooks, g_free);
+}
+
+Named named_find(const char *marker, GVariant *git, const char *home, GString *(*read)(const char *path)) {
+    const char *usual_hooks = dict_string(git, "hooks");
     g_autofree char *tree = g_str_has_suffix(marker, "/.git") ? g_path_get_dirname(marker) : g_strdup(marker);
     g_autofree char *pointer = pointer_read(marker);
     Named named = {pointer ? g_canonicalize_filename(pointer, tree) : g_strdup(marker), NULL, list_new(), list_new()};
@@ -119,10 +140,11 @@ Named named_find(const char *marker, const char *usual_hooks, const char *home, 
     g_autofree char *own_config = path_join(named.own, "config.worktree");
     config_search(&search, config, 0);
     config_search(&search, own_config, 0);
-    g_autofree char *hooks = search.hooks  ? search.hooks
+    g_autofree char *hooks = search.hooks  ? g_steal_pointer(&search.hooks)
                              : usual_hooks ? path_from(&search, usual_hooks, tree)
                                            : path_join(named.common, "hooks");
     hooks_search(&named, hooks);
+    users_settings_search(&search, git);
     return named;
 }
 

@@ -1,7 +1,8 @@
-/* Finds what a repository's settings and hooks lead to outside its git folder. Paths are absolute. */
+/* Finds what a repository's settings and hooks, and its user's settings, lead to outside its git folder. Paths are
+ * absolute. */
 #pragma once
 
-#include "common/base/util.h"
+#include "common/base/dict.h"
 
 /* It ends with NULL. */
 extern const char *const git_hook_names[];
@@ -13,9 +14,9 @@ typedef struct {
     GPtrArray *files; /* programs, and further settings */
 } Named;
 
-/* marker is a git folder, or a ".git" that leads to one. usual_hooks is the user's own core.hooksPath, or NULL. read
- * gives the text of a file of settings, or NULL. */
-Named named_find(const char *marker, const char *usual_hooks, const char *home, GString *(*read)(const char *path));
+/* marker is a git folder, or a ".git" that leads to one. git is that part of the plan. read gives the text of a file of
+ * settings, or NULL. */
+Named named_find(const char *marker, GVariant *git, const char *home, GString *(*read)(const char *path));
 void named_clear(Named *named);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Named, named_clear)
 /* The text of a ".git" file or link, as a path; NULL if it has none. */

@@ -69,7 +69,7 @@ static GString *config_read(const char *path) {
 static void repository_add(const char *tree) {
     g_autoptr(GVariant) git = dict_child(project, "git");
     g_autofree char *marker = g_build_filename(tree, ".git", NULL);
-    g_auto(Named) named = named_find(marker, dict_string(git, "hooks"), dict_string(project, "home"), config_read);
+    g_auto(Named) named = named_find(marker, git, dict_string(project, "home"), config_read);
     for (const char *const *folder = list_strv(named.hooks); *folder; folder++) {
         /* Hooks at the top of a project don't make all of it risky. */
         bool is_top = path_within(tree, *folder) || path_within(dict_string(project, "workspace"), *folder);

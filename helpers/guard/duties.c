@@ -256,6 +256,11 @@ bool duties_stand_by(void) {
     return standing_by;
 }
 
+/* What it has come to trust since may have been another sandbox's hook, which that one's guard then removed. */
+static bool git_is_as_at_start(void) {
+    return places_are_all_named() && disarm_count_trusted() == trusted_at_settle;
+}
+
 static bool roots_have_moved(void) {
     for (unsigned i = 0; i < roots_all()->len; i++)
         if (root_has_moved(roots_all()->pdata[i]))
@@ -266,9 +271,8 @@ static bool roots_have_moved(void) {
 /* No event tells of a new hard link outside, so the links are counted now. */
 bool duties_claim(Wire *request, Wire *reply, GError **error) {
     news_take(true);
-    /* What it has come to trust since may have been another sandbox's hook, which that one's guard then removed. */
-    if (!standing_by || disarm_count_trusted() != trusted_at_settle || roots_have_moved() || links_lead_outside() ||
-        !hidden_claim())
+    if (!standing_by || !git_is_as_at_start() || roots_have_moved() || links_lead_outside() ||
+        !redacted_are_all_needed() || !hidden_claim())
         return error_set(error, ERROR_CONFLICT, "the project has changed");
     standing_by = links_due = false;
     g_autoptr(GMutexLocker) locked = watch_lock();

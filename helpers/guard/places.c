@@ -326,7 +326,7 @@ static void place_follow(Place *place) {
     g_autoptr(GVariant) git = dict_child(project, "git");
     g_autofree char *earlier = g_strdup(place->named.own);
     named_clear(&place->named);
-    place->named = named_find(place->path, dict_string(git, "hooks"), dict_string(project, "home"), hosts_read);
+    place->named = named_find(place->path, git, dict_string(project, "home"), hosts_read);
     /* In a work tree that has only just appeared or been pointed elsewhere, the named files may be the sandbox's. */
     bool by_host = !commands_run || place->is_new || (earlier && str_equal(earlier, place->named.own));
     named_add(place, PLACE_HOOKS, place->named.hooks, by_host);
@@ -382,6 +382,29 @@ gint64 places_tend(bool at_once) {
     for (GList *link = all; link; link = link->next)
         next = MIN(next, ((Place *)link->data)->due_at);
     return next;
+}
+
+static bool place_is_named(const Place *place, const GList *all) {
+    for (; all; all = all->next) {
+        const Named *named = &((const Place *)all->data)->named;
+        if (named->own && list_has(place->kind == PLACE_HOOKS ? named->hooks : named->files, place->path))
+            return true;
+    }
+    return false;
+}
+
+bool places_are_all_named(void) {
+    /* No event tells of a change in the user's own settings. */
+    g_autoptr(GList) before = g_hash_table_get_values(places);
+    for (GList *link = before; link; link = link->next)
+        if (((Place *)link->data)->kind <= PLACE_POINTER)
+            ((Place *)link->data)->due_at = 0;
+    places_tend(true);
+    g_autoptr(GList) all = g_hash_table_get_values(places);
+    for (GList *link = all; link; link = link->next)
+        if (((Place *)link->data)->kind > PLACE_POINTER && !place_is_named(link->data, all))
+            return false;
+    return true;
 }
 
 void places_set_busy(bool busy) {

@@ -16,6 +16,8 @@ void places_trust_next(const char *folder);
 void places_hear(const News *news);
 /* Looks at those that have changed. With at_once, none waits for its mount. Returns when it must be called again. */
 gint64 places_tend(bool at_once);
+/* Looks at every repository again. False if a guarded file or folder of hooks is no longer named by any. */
+bool places_are_all_named(void);
 /* Whether a private file has changed since this was last asked. */
 bool places_take_touched(void);
 

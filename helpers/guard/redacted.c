@@ -119,6 +119,20 @@ bool redacted_tend(bool may_wait) {
     return waits;
 }
 
+bool redacted_are_all_needed(void) {
+    g_autoptr(GPtrArray) all = searched_list();
+    for (unsigned i = 0; i < all->len; i++) {
+        const Tracked *tracked = all->pdata[i];
+        g_autoptr(GMutexLocker) locked = watch_lock();
+        g_autofree char *origin = tracked->state == FILE_HIDDEN ? g_strdup(tracked->origin) : NULL;
+        g_clear_pointer(&locked, g_mutex_locker_free);
+        bool has_writer = false;
+        if (origin && !tracked_search(tracked, origin, false, &has_writer))
+            return false;
+    }
+    return true;
+}
+
 void redacted_take_copy(ino_t inode, int copy) {
     auto_fd int held = copy;
     g_autoptr(GPtrArray) all = searched_list();

@@ -14,3 +14,5 @@ bool redacted_allows(Tracked *tracked, int file, const struct stat *st, bool by_
 bool redacted_tend(bool may_wait);
 /* Takes the copy for the file with that inode, open for writing. */
 void redacted_take_copy(ino_t inode, int copy);
+/* Whether each file of settings that is shown as a copy still has a login. For the main thread, without the lock. */
+bool redacted_are_all_needed(void);

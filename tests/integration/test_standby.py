@@ -174,6 +174,33 @@ def test_git_decides_what_is_hidden_at_the_time_of_the_run(alice):
     assert run(alice, "! cat .env")[1].stdout == ""
 
 
+@pytest.mark.parametrize("scope", ["--local", "--global"])
+def test_a_file_is_read_only_just_while_the_hosts_git_runs_it(alice, scope):
+    alice.write("project/tools/show", "#!/bin/sh\n", 0o755)
+    ready(alice)
+    alice.run("git", "config", scope, "diff.external", "./tools/show")
+    assert "Read-only" in run(alice, "echo exit >>tools/show", status=2)[1].stderr
+    eventually(lambda: [id for id in standbys() if is_tied(id)])
+    alice.run("git", "config", scope, "--unset", "diff.external")
+    run(alice, "echo exit >>tools/show")
+
+
+def test_the_users_git_settings_in_a_project_are_read_only(alice):
+    alice.write("project/gitconfig", "[include]\npath = ~/project/more\n")
+    alice.write("project/more", "")
+    run(alice, "touch gitconfig more")
+    (alice.home / ".gitconfig").unlink()
+    alice.link(".gitconfig", "project/gitconfig")
+    assert run(alice, "touch gitconfig more", status=1)[1].stderr.count("Read-only") == 2
+
+
+def test_settings_that_have_lost_their_login_can_be_written(alice):
+    alice.write("project/.npmrc", "//registry.test/:_authToken=dummy123456\n")
+    ready(alice)
+    alice.write("project/.npmrc", "a=1\n")
+    assert run(alice, "echo b=2 >>.npmrc; cat .npmrc")[1].stdout == "a=1\nb=2\n"
+
+
 def test_a_hard_link_that_was_made_meanwhile_is_not_written_through(alice):
     ready(alice)
     os.link(alice.project / "main.py", alice.home / "backup")

@@ -55,6 +55,7 @@ bool git_add_settings(Planner *planner, GError **error) {
     g_autofree char *local = g_build_filename(common, "info/exclude", NULL);
     g_autofree char *hooks = hooks_find(planner, settings.list);
     g_autofree char *programs = programs_find(planner);
+    g_autoptr(GPtrArray) files = git_settings_files(planner);
     planner->git =
         g_variant_ref_sink(dict_new("top", value_bytes(planner->repository ? planner->top : planner->workspace), //
                                     "common", value_bytes(common),                                               //
@@ -64,6 +65,7 @@ bool git_add_settings(Planner *planner, GError **error) {
                                     "hooks", value_bytes(hooks),                                                 //
                                     "programs", value_bytes(programs),                                           //
                                     "signer", value_text(signer),                                                //
+                                    "settings-files", value_bytes_list(list_strv(files)),                        //
                                     "settings-hash", value_text(settings.hash),                                  //
                                     "notices", value_texts(list_strv(planner->notices) + earlier_notices), NULL));
     return true;

@@ -263,7 +263,7 @@ static void defaults_add(const Reader *reader, GPtrArray *list) {
     }
 }
 
-static GPtrArray *files_choose(const Planner *planner) {
+GPtrArray *git_settings_files(const Planner *planner) {
     const char *no_system = planner_getenv(planner, "GIT_CONFIG_NOSYSTEM");
     const char *system = planner_getenv(planner, "GIT_CONFIG_SYSTEM");
     const char *global = planner_getenv(planner, "GIT_CONFIG_GLOBAL");
@@ -283,7 +283,7 @@ bool git_settings_read(Planner *planner, GitSettings *settings, GError **error) 
     if (!treatments_load(error))
         return false;
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autoptr(GPtrArray) files = files_choose(planner);
+    g_autoptr(GPtrArray) files = git_settings_files(planner);
     GPtrArray *list = g_ptr_array_new_with_free_func(setting_free);
     Reader reader = {planner, sum};
     defaults_add(&reader, list);

@@ -31,3 +31,5 @@ bool git_value_is_true(const char *value);
 bool git_value_is_boolean(const char *value);
 /* Appends one setting in the syntax of git's files. */
 void git_setting_write(GString *text, const char *key, const char *value);
+/* The system's and the user's own, whether or not they exist, without those that they include. */
+GPtrArray *git_settings_files(const Planner *planner);
