@@ -393,7 +393,7 @@ Sandbox *sandbox_create(Creation *creation, GError **error) {
     }
     if (!sandbox)
         return NULL;
-    if (creation->created && sandbox_is_ephemeral(sandbox))
+    if (proposal && creation->created && sandbox_is_ephemeral(sandbox))
         standby_follow(sandbox, &creation->request, proposal, record_new(creation, proposal, approved));
     g_clear_pointer(&hold, layers_release);
     g_clear_pointer(&turn, turn_end);

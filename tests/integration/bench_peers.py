@@ -18,7 +18,7 @@ from rivals import Timer, installed_rivals
 
 ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
-BUILDS = 3
+BUILDS = 2
 PROGRAMS, PROGRAM_ROUNDS = 2000, 15
 CROWD, THRONG = 500, 2000
 NEIGHBOURS = 20

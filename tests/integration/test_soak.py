@@ -8,8 +8,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import admin
 import soak_stories
-from harness import CTL, STATE, eventually, host, leftovers, standbys, unit_property, warm
+from harness import STATE, eventually, host, leftovers, standbys, unit_property, warm
 from soak_calls import Client, Raced, Tally
 from testhost import V4
 
@@ -108,7 +109,7 @@ def settled(daemon, older_strays, seed):
         before = holdings(daemon)
         time.sleep(1)
         return holdings(daemon) == before and before
-    host(CTL, "policy", "reload")  # which ends the standbys, whose number varies
+    assert admin.reload()  # which ends the standbys, whose number varies
     assert_soon_none(lambda: standbys() or leftovers() or strays() - older_strays, seed)
     return eventually(steady, 60)
 
