@@ -121,6 +121,9 @@ bool merge_plan(GPtrArray *changes, int target, GPtrArray *steps, GPtrArray *con
         if (change->held)
             continue;
         const char *conflict = nodes_merge(&change->old, present, &change->new, &result);
+        /* It was opened a while ago, and what can't be read compares as different. */
+        if (present->large && !contents_are_current(present->large))
+            return node_error("read", change->path, error);
         conflict_add(conflicts, change->path, conflict);
         if (conflict || node_equal(present, &result))
             continue;

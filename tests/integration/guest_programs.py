@@ -13,7 +13,8 @@ def programs(user, *argv):
     entries = user.log(*argv)
     found = {entry["program_id"]: {"exit_status": None} | entry for entry in entries if entry["event"] == "program"}
     for entry in entries:
-        if entry["event"] == "program-exit":
+        # A test that kills the daemon may lose the entry of a program that had just started.
+        if entry["event"] == "program-exit" and entry["program_id"] in found:
             found[entry["program_id"]]["exit_status"] = entry["exit_status"]
     return found
 
