@@ -260,9 +260,10 @@ static bool start_failed(Sandbox *sandbox) {
 }
 
 bool sandbox_start_ahead(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {
-    if (!admission_check_start(sandbox, error))
-        return false;
-    return runtime_begin(sandbox, caller, lease, &listener, error);
+    bool started = admission_check_start(sandbox, error) && runtime_begin(sandbox, caller, lease, &listener, error);
+    if (pool_exists(sandbox->owner))
+        pool_refill(sandbox, &listener);
+    return started;
 }
 
 bool sandbox_start_locked(Sandbox *sandbox, const Caller *caller, int lease, GError **error) {

@@ -12,11 +12,9 @@ bool orphan_mark(const Sandbox *sandbox, const char *kind) {
     return (mkdir(sandbox->run_folder, 0700) == 0 || errno == EEXIST) && symlink(owner, mark) == 0;
 }
 
-void orphan_unmark(const Sandbox *sandbox) {
-    for (const char *const *kind = STRV(ORPHAN_KINDS); *kind; kind++) {
-        g_autofree char *mark = g_build_filename(sandbox->run_folder, *kind, NULL);
-        unlink(mark);
-    }
+void orphan_unmark(const Sandbox *sandbox, const char *kind) {
+    g_autofree char *mark = g_build_filename(sandbox->run_folder, kind, NULL);
+    unlink(mark);
 }
 
 void orphan_stop(Sandbox *sandbox) {

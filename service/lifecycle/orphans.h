@@ -10,7 +10,7 @@
 #define ORPHAN_KINDS ORPHAN_WARM, ORPHAN_STANDBY, ORPHAN_ENDING
 
 bool orphan_mark(const Sandbox *sandbox, const char *kind);
-void orphan_unmark(const Sandbox *sandbox);
+void orphan_unmark(const Sandbox *sandbox, const char *kind);
 /* Stops the units. It waits. */
 void orphan_stop(Sandbox *sandbox);
 /* Blank sandboxes for the marks that an earlier daemon left. */

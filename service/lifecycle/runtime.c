@@ -247,7 +247,10 @@ static void prepare_main(void *data) {
 
 /* One from the pool was made with a guess at the limits. */
 static bool warm_adjust(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
-    orphan_unmark(sandbox);
+    orphan_unmark(sandbox, ORPHAN_WARM);
+    /* A new start would lose the standby's mark along with the run folder. */
+    if (backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN && sandbox->is_standby)
+        return error_set(error, ERROR_FAILED, "its init has exited");
     if (backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN)
         return runtime_end(sandbox, error);
     if (!admission_limit_user(sandbox->owner, error))

@@ -20,6 +20,8 @@
 #define BUILD_DELAY (10 * MSEC)
 /* After a password prompt, what was looked over before it no longer counts. */
 #define VERIFY_PATIENCE (1 * SECONDS)
+/* One that is being built is ahead of any that a request could begin. */
+#define BUILD_PATIENCE (1 * SECONDS)
 
 struct Standby {
     /* What it is made from. */
@@ -27,12 +29,14 @@ struct Standby {
     GVariant *options;
     GVariant *caller_env; /* only until it is built, since it may have secrets */
     Proposal *proposal;
+    Record *record; /* until it is built */
     Sandbox *predecessor;
     unsigned generation;
 
-    Sandbox *sandbox;
+    Sandbox *sandbox; /* NULL until it is being built */
     int lease;
     bool ready;
+    bool awaited;
     bool dropped;
     bool taken;
     bool claimed;
@@ -61,7 +65,8 @@ static void standby_free(Standby *standby) {
     g_clear_pointer(&standby->caller_env, g_variant_unref);
     coded_unref(standby->proposal);
     g_clear_pointer(&standby->predecessor, sandbox_unref);
-    sandbox_unref(standby->sandbox);
+    g_clear_pointer(&standby->record, coded_unref);
+    g_clear_pointer(&standby->sandbox, sandbox_unref);
     fd_close(&standby->lease);
     g_ptr_array_unref(standby->notices);
     g_free(standby);
@@ -99,7 +104,7 @@ static Standby *standby_find(uid_t owner, GVariant *options) {
 /* The throwaway may have run for hours, and the stamp must describe what is mounted now. */
 static bool proposal_is_current(Standby *standby) {
     g_autoptr(GVariant) env = g_steal_pointer(&standby->caller_env);
-    const char *workspace = sandbox_workspace(standby->sandbox);
+    const char *workspace = standby->record->workspace;
     g_autoptr(GVariant) options =
         g_variant_ref_sink(dict_with(standby->options, "caller-env", env, "workspace", value_bytes(workspace), NULL));
     g_autoptr(GVariant) planned = planner_ask("plan", &standby->caller, options, false, NULL);
@@ -107,13 +112,26 @@ static bool proposal_is_current(Standby *standby) {
     return proposal && coded_equal(proposal, standby->proposal, NULL);
 }
 
+/* Takes record. */
+static Sandbox *sandbox_obtain(uid_t owner, Record *record) {
+    g_autofree char *id = id_generate();
+    Sandbox *sandbox = pool_claim(owner, record->plan, record->settings);
+    if (!sandbox)
+        sandbox = sandbox_blank(owner, id);
+    record->name = throwaway_name(sandbox->id);
+    record->created = (guint64)(g_get_real_time() / SECONDS);
+    sandbox->name = g_strdup(record->name);
+    sandbox->is_standby = true;
+    sandbox_take_record(sandbox, record);
+    return sandbox;
+}
+
 static bool standby_build(Standby *standby, GError **error) {
-    Sandbox *sandbox = standby->sandbox;
-    g_autoptr(Turn) turn = turn_take(sandbox->owner);
+    g_autoptr(Turn) turn = turn_take(standby->caller.uid);
     int ends[2];
     if (!proposal_is_current(standby))
         return error_set(error, ERROR_CONFLICT, "its plan has changed");
-    sandbox->record->created = (guint64)(g_get_real_time() / SECONDS);
+    Sandbox *sandbox = standby->sandbox = sandbox_obtain(standby->caller.uid, g_steal_pointer(&standby->record));
     if (!orphan_mark(sandbox, ORPHAN_STANDBY) || pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot mark its folder");
     auto_fd int watched = ends[0];
@@ -127,7 +145,7 @@ static bool standby_build(Standby *standby, GError **error) {
 }
 
 static void standby_discard(Standby *standby) {
-    if (access(standby->sandbox->run_folder, F_OK) < 0)
+    if (!standby->sandbox)
         return;
     orphan_stop(standby->sandbox);
     store_throw_away(standby->sandbox->folder, NULL);
@@ -147,6 +165,7 @@ static void standby_keep(Standby *standby) {
     guint watch = g_unix_fd_add(mounts, G_IO_PRI | G_IO_ERR, mounts_changed, standby);
     g_autoptr(GError) error = NULL;
     standby->ready = standby_build(standby, &error);
+    fiber_cond_broadcast(&standby->changed);
     /* The run may well have removed its own project. The next start meets the same trouble, and says so. */
     if (error)
         g_debug("cannot make a standby: %s", error->message);
@@ -155,10 +174,11 @@ static void standby_keep(Standby *standby) {
     while (standby->ready && !standby->dropped && !standby->taken && fiber_cond_wait(&standby->changed, end_at))
         continue;
     standby->ready = false;
-    while (standby->taken)
+    if (!standby->taken)
+        standby_drop(standby);
+    while (standby->taken || standby->awaited)
         fiber_cond_wait(&standby->changed, DEADLINE_NEVER);
     g_source_remove(watch);
-    standby->dropped = true;
     if (!standby->claimed)
         standby_discard(standby);
 }
@@ -204,7 +224,6 @@ void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *
     g_autoptr(Record) held = record;
     if (!dict_has(proposal->stamp, "digest") || dict_has(request->options, "name") || !throwaway_can_repeat(throwaway))
         return;
-    g_autofree char *id = id_generate();
     GVariant *groups = request->caller->groups;
     Standby *standby = g_new(Standby, 1);
     *standby = (Standby){.caller = {throwaway->owner, groups ? g_variant_ref(groups) : NULL},
@@ -213,13 +232,9 @@ void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *
                          .generation = generation,
                          .proposal = coded_ref(proposal),
                          .predecessor = sandbox_ref(throwaway),
-                         .sandbox = sandbox_blank(throwaway->owner, id),
+                         .record = g_steal_pointer(&held),
                          .lease = -1,
                          .notices = list_new()};
-    record->name = throwaway_name(id);
-    standby->sandbox->name = g_strdup(record->name);
-    standby->sandbox->is_standby = true;
-    sandbox_take_record(standby->sandbox, g_steal_pointer(&held));
     fiber_spawn(standby_main, standby);
 }
 
@@ -235,10 +250,22 @@ static void checkpoint_main(void *data) {
                                                &standby->consent, standby->notices);
 }
 
+static bool standby_await_ready(Standby *standby) {
+    if (standby->awaited)
+        return false;
+    standby->awaited = true;
+    for (gint64 deadline = deadline_in(BUILD_PATIENCE); standby->sandbox && !standby->ready && !standby->dropped;)
+        if (!fiber_cond_wait(&standby->changed, deadline))
+            break;
+    standby->awaited = false;
+    fiber_cond_broadcast(&standby->changed);
+    return standby->ready && !standby->dropped;
+}
+
 Standby *standby_take(const Request *request, CheckpointReason reason) {
     g_autoptr(GVariant) options = standbys.length > 0 ? options_without_env(request->options) : NULL;
     Standby *standby = options ? standby_find(request->caller->uid, options) : NULL;
-    if (!standby || !standby->ready)
+    if (!standby || !standby_await_ready(standby))
         return NULL;
     standby->taken = true;
     standby->request = request;
@@ -260,7 +287,7 @@ bool standby_verify(Standby *standby, const Proposal *proposal) {
 Sandbox *standby_claim(Standby *standby, int *lease) {
     standby->claimed = true;
     standby->sandbox->record->created = (guint64)(g_get_real_time() / SECONDS);
-    orphan_unmark(standby->sandbox);
+    orphan_unmark(standby->sandbox, ORPHAN_STANDBY);
     consent_decide(&standby->consent, true);
     *lease = fd_steal(&standby->lease);
     return sandbox_ref(standby->sandbox);

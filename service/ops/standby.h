@@ -14,8 +14,8 @@ void standby_follow(Sandbox *throwaway, const Request *request, const Proposal *
 /* Ends all that wait, in the background. */
 void standbys_drop(void);
 
-/* The one for that request, or NULL. It begins to look the project over, beside the planning. The rest follow in this
- * order, and the request must outlast them. */
+/* The one for that request, or NULL. It waits for one that is being built, and begins to look the project over, beside
+ * the planning. The rest follow in this order, and the request must outlast them. */
 Standby *standby_take(const Request *request, CheckpointReason reason);
 /* Whether it is what a start from that proposal would make now. It waits. */
 bool standby_verify(Standby *standby, const Proposal *proposal);

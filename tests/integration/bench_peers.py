@@ -67,19 +67,26 @@ def test_one_command(alice, timer, rivals):
         time.sleep(PAUSE)
         return timer(CTL, "exec", "sleeper", "--", "true")
 
-    def edited():
-        alice.write("project/main.py", f"print({next(numbers)})\n")
-        return timer(*RUN)
-
-    # No standby has this label.
-    def first():
-        return timer(CTL, "run", *TEMPLATE, "--label", f"round={next(numbers)}", "--", "true")
-    numbers = itertools.count()
     alice.start(*TEMPLATE)
     alice.start("sleeper", *TEMPLATE)
-    ours = {"exec": lambda: timer(*EXEC), "exec, paused": paused, "run, after an edit": edited,
-            "run, repeated": lambda: timer(*RUN), "run, first, from the pool": first}
-    show(f"true, {ROUNDS} times", in_turns(ours | rivals), *[name for name in ("bubblewrap", "runc") if name in rivals])
+    work = {"exec": lambda: timer(*EXEC), "exec, paused": paused, "bubblewrap": rivals["bubblewrap"]}
+    show(f"true, {ROUNDS} times", in_turns(work), "bubblewrap")
+
+
+@pytest.mark.parametrize("template", ["base", "python"])
+def test_run(alice, timer, rivals, template):
+    def run(*options):
+        return timer(CTL, "run", "--template", template, *options, "--", "true")
+
+    def edited():
+        alice.write("project/main.py", f"print({next(numbers)})\n")
+        return run()
+    numbers = itertools.count()
+    # A run with a name gets no standby.
+    for name, act, wanted in (("repeated", run, ["bubblewrap"]), ("after an edit", edited, ["bubblewrap"]),
+                              ("first", lambda: run("new"), ["runc", "systemd-nspawn"])):
+        peers = {peer: rivals[peer] for peer in wanted if peer in rivals}
+        show(f"run, {template}, {ROUNDS // 2} times", in_turns({name: act} | peers, ROUNDS // 2), *peers)
 
 
 def test_no_pool(timer, rivals, policy):

@@ -96,7 +96,7 @@ def test_ping_reaches_the_sandbox_alone(owner, far):
 
 
 def test_ping_works_in_a_warm_sandbox(alice):
-    alice.ctl("run", "--", "true")
+    alice.ctl("run", "named", "--", "true")  # which no standby follows, to take one of them
     eventually(lambda: list(warm().values()).count(alice.uid) == 2)
     pooled = warm()
     assert alice.start()["id"] in pooled and " 1 received" in alice.sh("ping -c1 localhost")

@@ -41,7 +41,7 @@ def pool(user, size=2):
 
 
 def filled(user, size=2):
-    user.ctl("run", "--", "true")
+    user.ctl("run", "named", "--", "true")  # which no standby follows, to take one of them
     return pool(user, size)
 
 
@@ -86,7 +86,7 @@ def test_a_claimed_sandbox_has_its_own_rules_and_limits(alice, far):
 def test_a_pool_is_no_permission(alice):
     ready = filled(alice)
     alice.write("bin/npm", "#!/bin/sh\ntouch ~/asked\n", 0o755)
-    asking = ("run", "--allow", "@npm", "--", "true")
+    asking = ("run", "named", "--allow", "@npm", "--", "true")
     env = {"PATH": f"{alice.home}/bin:/usr/bin:/bin"}
     host("gpasswd", "--delete", "alice", "sandbox")
     try:
