@@ -3,6 +3,7 @@ import itertools
 import json
 import random
 import re
+import resource
 import shlex
 import shutil
 import statistics
@@ -20,7 +21,9 @@ ROUNDS, PAUSE = 100, 0.2
 BURST, BURSTS = 200, 5
 BUILDS = 2
 PROGRAMS, PROGRAM_ROUNDS = 2000, 15
-CROWD, THRONG = 500, 2000
+CROWD = 500
+# systemd holds descriptors for each sandbox, and the private one has no higher limit than this process.
+THRONG = min(2000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 25)
 NEIGHBOURS = 20
 IDLE_SECONDS = 150  # longer than any pause between two samples of a sandbox
 TEMPLATE = ("--template", "python")
