@@ -23,11 +23,7 @@ typedef struct {
 
 static Load *load_of(uid_t uid) {
     static GHashTable *loads;
-    if (!loads)
-        loads = g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_contains(loads, GUINT_TO_POINTER(uid)))
-        g_hash_table_insert(loads, GUINT_TO_POINTER(uid), g_new0(Load, 1));
-    return g_hash_table_lookup(loads, GUINT_TO_POINTER(uid));
+    return user_table_ensure(&loads, uid, &(Load){0}, sizeof(Load));
 }
 
 static bool refusal_explain(const char *action, GError **error) {

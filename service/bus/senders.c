@@ -33,7 +33,6 @@ typedef struct {
 
 static GHashTable *senders;
 static GQueue remembered; /* the latest first */
-static GHashTable *waiting_bytes;
 
 static void sender_free(void *data) {
     Sender *sender = data;
@@ -63,9 +62,8 @@ static bool sender_identify(Sender *sender, GError **error) {
 }
 
 static size_t *waiting_bytes_of(uid_t uid) {
-    if (!g_hash_table_contains(waiting_bytes, GUINT_TO_POINTER(uid)))
-        g_hash_table_insert(waiting_bytes, GUINT_TO_POINTER(uid), g_new0(size_t, 1));
-    return g_hash_table_lookup(waiting_bytes, GUINT_TO_POINTER(uid));
+    static GHashTable *waiting_bytes;
+    return user_table_ensure(&waiting_bytes, uid, &(size_t){0}, sizeof(size_t));
 }
 
 static void waiting_remove_first(Sender *sender) {
@@ -192,7 +190,6 @@ const Caller *senders_caller(sd_bus_message *call) {
 
 bool senders_watch(sd_bus *bus, GError **error) {
     senders = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, sender_free);
-    waiting_bytes = g_hash_table_new(NULL, NULL);
     int r = sd_bus_add_filter(bus, NULL, message_filter, NULL);
     if (r < 0)
         return error_set(error, ERROR_FAILED, "cannot watch the bus: %s", strerror(-r));

@@ -98,7 +98,10 @@ Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings) {
     Pool *pool = pool_of(owner);
     const char *tasks = SETTING_NAMES[SETTING_TASKS];
     bool suits = plan_suits(plan, dict_has(settings, tasks) ? dict_number(settings, tasks) : QUANTITY_NONE);
-    return pool && pool->end_at > 0 && suits ? g_queue_pop_head(&pool->ready) : NULL;
+    if (pool && pool->end_at > 0 && suits && pool->ready.length > 0)
+        return g_queue_pop_head(&pool->ready);
+    g_autofree char *id = id_generate();
+    return sandbox_blank(owner, id);
 }
 
 void pool_refill(const Sandbox *made, const BackendListener *listener) {

@@ -11,7 +11,7 @@ guint64 pool_size(void);
 guint64 pool_time(void);
 /* Whether one like it can be started ahead. */
 bool pool_suits(const Sandbox *sandbox);
-/* A blank sandbox that suits the plan and the settings; NULL if none is ready. */
+/* A blank sandbox: a warm one if that suits the plan and the settings and is ready, and otherwise a new one. */
 Sandbox *pool_claim(uid_t owner, const Plan *plan, GVariant *settings);
 /* After a sandbox was made: fills its owner's pool in the background, guessing that the next will be alike. */
 void pool_refill(const Sandbox *made, const BackendListener *listener);

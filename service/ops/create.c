@@ -146,10 +146,7 @@ static Record *record_new(const Creation *creation, const Proposal *proposal, GP
 static Sandbox *sandbox_register(const Creation *creation, const Proposal *proposal, GPtrArray *approved) {
     uid_t owner = creation->request.caller->uid;
     Record *record = record_new(creation, proposal, approved);
-    g_autofree char *id = id_generate();
     Sandbox *sandbox = pool_claim(owner, record->plan, record->settings);
-    if (!sandbox)
-        sandbox = sandbox_blank(owner, id);
     const char *given = dict_string(creation->request.options, "name");
     record->name = given ? g_strdup(given) : name_choose(owner, record_project(record), sandbox->id, record->ephemeral);
     sandbox_take_record(sandbox, record);

@@ -114,10 +114,7 @@ static bool proposal_is_current(Standby *standby) {
 
 /* Takes record. */
 static Sandbox *sandbox_obtain(uid_t owner, Record *record) {
-    g_autofree char *id = id_generate();
     Sandbox *sandbox = pool_claim(owner, record->plan, record->settings);
-    if (!sandbox)
-        sandbox = sandbox_blank(owner, id);
     record->name = throwaway_name(sandbox->id);
     record->created = (guint64)(g_get_real_time() / SECONDS);
     sandbox->name = g_strdup(record->name);

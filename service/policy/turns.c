@@ -17,7 +17,7 @@ typedef struct {
     gint64 until;
 } Presence;
 
-/* The last two users who were, the latest first. */
+/* The last two users who were at work, the latest first. */
 static Presence present[2];
 /* In the order in which they were asked for. */
 static GQueue turns;
