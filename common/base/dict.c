@@ -47,6 +47,13 @@ GVariant *dict_with(GVariant *dict, const char *key, ...) {
     return dict_from_entries(entries);
 }
 
+GVariant *dict_without(GVariant *dict, const char *const *keys) {
+    g_auto(GVariantDict) rest = G_VARIANT_DICT_INIT(dict);
+    for (; *keys; keys++)
+        g_variant_dict_remove(&rest, *keys);
+    return g_variant_dict_end(&rest);
+}
+
 GVariant *value_text(const char *text) {
     return text ? g_variant_new_take_string(g_utf8_make_valid(text, -1)) : NULL;
 }

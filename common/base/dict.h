@@ -7,6 +7,8 @@
 GVariant *dict_new(const char *key, ...);
 /* A copy of dict in which the given pairs are added or replaced. Floating as well. */
 GVariant *dict_with(GVariant *dict, const char *key, ...) G_GNUC_NULL_TERMINATED;
+/* A copy of dict without those keys, in no particular order. Floating as well. */
+GVariant *dict_without(GVariant *dict, const char *const *keys);
 GVariant *dict_entry_new(const char *key, GVariant *value);
 GVariant *dict_from_entries(GPtrArray *entries);
 

@@ -16,8 +16,8 @@ bool privilege_lower(GVariant *user, GError **error);
 bool privilege_raise(bool raised, GError **error);
 /* Gives up the reserve too. */
 bool privilege_renounce(GError **error);
-/* The kernel allows each user only so many fanotify queues and watches. This has those that root opens next charged to
- * an ID that no account has, or with 0, to root again. */
+/* The kernel allows each user only so many fanotify or inotify queues and watches. This has those that root opens next
+ * charged to an ID that no account has, or with 0, to root again. */
 bool privilege_charge_to(uid_t id);
 /* Has files opened with the user's rights, until privilege_return(). The process stays root's. */
 bool privilege_borrow(GVariant *user);

@@ -408,13 +408,14 @@ static bool passes_run(Play *play, GPtrArray *changes, GError **error) {
         Step step = step_of(play, changes->pdata[i]);
         g_ptr_array_add(step_is_edit(&step) ? edits : others, changes->pdata[i]);
     }
-    if (play->force && !edits_run(play, edits, edit_force, error))
-        return false;
-    if (!play->force &&
-        (!edits_run(play, edits, step_recover, error) || !pass_run(play, others, step_recover, false, error)))
-        return false;
-    if (!play->force)
+    if (play->force) {
+        if (!edits_run(play, edits, edit_force, error))
+            return false;
+    } else {
+        if (!edits_run(play, edits, step_recover, error) || !pass_run(play, others, step_recover, false, error))
+            return false;
         moves_play(play, changes);
+    }
     if (!pass_run(play, changes, step_clear, true, error))
         return false;
     if (!play->force && !batches_swap(play, edits, error))

@@ -1,5 +1,6 @@
 #include "helpers/trees/watch.h"
 
+#include "common/system/privilege.h"
 #include "common/trees/folder.h"
 #include "helpers/trees/open-files.h"
 
@@ -21,10 +22,8 @@ struct Watch {
 };
 
 static int queue_open(void) {
-    if (seteuid(CHARGED_UID) < 0)
-        return -1;
-    int queue = inotify_init1(IN_CLOEXEC);
-    if (seteuid(0) < 0)
+    int queue = privilege_charge_to(CHARGED_UID) ? inotify_init1(IN_CLOEXEC) : -1;
+    if (!privilege_charge_to(0))
         fd_close(&queue);
     return queue;
 }

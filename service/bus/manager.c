@@ -54,9 +54,7 @@ static GVariant *manager_create(Call *call, GError **error) {
         return NULL;
     /* They say nothing about the sandbox, so they must not be stored or compared with its options. */
     g_autoptr(GVariant) given = call->options;
-    g_auto(GVariantDict) rest = G_VARIANT_DICT_INIT(given);
-    g_variant_dict_remove(&rest, "keys");
-    call->options = g_variant_ref_sink(g_variant_dict_end(&rest));
+    call->options = g_variant_ref_sink(dict_without(given, STRV("keys")));
     g_autoptr(GPtrArray) notices = list_new();
     Creation creation = {.request = gate_request(call), .notices = notices, .lease = -1};
     g_autoptr(Sandbox) sandbox = sandbox_create(&creation, error);

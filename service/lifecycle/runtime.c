@@ -248,10 +248,11 @@ static void prepare_main(void *data) {
 /* One from the pool was made with a guess at the limits. */
 static bool warm_adjust(Sandbox *sandbox, const UnitLimits *limits, GError **error) {
     orphan_unmark(sandbox, ORPHAN_WARM);
+    bool has_exited = backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN;
     /* A new start would lose the standby's mark along with the run folder. */
-    if (backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN && sandbox->is_standby)
+    if (has_exited && sandbox->is_standby)
         return error_set(error, ERROR_FAILED, "its init has exited");
-    if (backend_of(sandbox)->contact(sandbox) != CONTACT_OPEN)
+    if (has_exited)
         return runtime_end(sandbox, error);
     if (!admission_limit_user(sandbox->owner, error))
         return false;

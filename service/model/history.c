@@ -73,10 +73,7 @@ GPtrArray *history_list(const Sandbox *sandbox) {
     GPtrArray *entries = dicts_copy(sandbox->record->finished);
     for (unsigned i = 0; i < entries->len; i++) {
         g_autoptr(GVariant) stored = entries->pdata[i];
-        GVariantDict shown;
-        g_variant_dict_init(&shown, stored);
-        g_variant_dict_remove(&shown, "notes");
-        entries->pdata[i] = g_variant_ref_sink(g_variant_dict_end(&shown));
+        entries->pdata[i] = g_variant_ref_sink(dict_without(stored, STRV("notes")));
     }
     return entries;
 }

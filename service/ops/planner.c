@@ -95,9 +95,7 @@ Proposal *proposal_parse(GVariant *reply, GError **error) {
         return NULL;
     }
     /* A record keeps parts of the proposal, and each part keeps the whole buffer that it lies in. */
-    g_auto(GVariantDict) wanted = G_VARIANT_DICT_INIT(reply);
-    g_variant_dict_remove(&wanted, "learned");
-    g_autoptr(GVariant) parts = g_variant_ref_sink(g_variant_dict_end(&wanted));
+    g_autoptr(GVariant) parts = g_variant_ref_sink(dict_without(reply, STRV("learned")));
     g_autoptr(GVariant) copy = value_copy(parts);
     Proposal *proposal = coded_decode(&proposal_schema, copy, error);
     if (!proposal)

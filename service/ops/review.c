@@ -94,10 +94,7 @@ static Freeze *review_settle(Sandbox *sandbox, const Request *request, GError **
 
 /* Without what is only for the record. */
 static GVariant *result_trim(GVariant *reply) {
-    g_auto(GVariantDict) result = G_VARIANT_DICT_INIT(reply);
-    g_variant_dict_remove(&result, "marks");
-    g_variant_dict_remove(&result, "histories");
-    return g_variant_ref_sink(g_variant_dict_end(&result));
+    return g_variant_ref_sink(dict_without(reply, STRV("marks", "histories")));
 }
 
 GVariant *review_discard(Sandbox *sandbox, const Request *request, GError **error) {

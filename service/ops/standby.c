@@ -85,9 +85,7 @@ void standbys_drop(void) {
 
 /* The caller's variables count only as far as they change the plan. */
 static GVariant *options_without_env(GVariant *options) {
-    g_auto(GVariantDict) rest = G_VARIANT_DICT_INIT(options);
-    g_variant_dict_remove(&rest, "caller-env");
-    g_autoptr(GVariant) children = g_variant_ref_sink(g_variant_dict_end(&rest));
+    g_autoptr(GVariant) children = g_variant_ref_sink(dict_without(options, STRV("caller-env")));
     return g_variant_get_normal_form(children);
 }
 

@@ -86,10 +86,7 @@ bool image_remove(uid_t owner, const char *name, GError **error) {
 }
 
 GVariant *image_describe(GVariant *image) {
-    g_auto(GVariantDict) description = G_VARIANT_DICT_INIT(image);
-    g_variant_dict_remove(&description, "layers");
-    g_variant_dict_remove(&description, "expires");
-    return g_variant_dict_end(&description);
+    return dict_without(image, STRV("layers", "expires"));
 }
 
 GVariant *images_describe(uid_t owner) {
