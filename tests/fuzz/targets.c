@@ -1,6 +1,7 @@
 #include "tests/fuzz/targets.h"
 
 #include "cli/terminal-filter.h"
+#include "common/base/flat-dict.h"
 #include "common/base/text.h"
 #include "common/protocol/ssh-agent.h"
 #include "common/protocol/wire.h"
@@ -145,6 +146,23 @@ static void wire_run(Bytes input) {
     message_check(error);
 }
 
+/* Our own search and our own bytes are GLib's. In a damaged dictionary, the search stays within it. */
+static void dict_run(Bytes input) {
+    g_autoptr(GBytes) bytes = g_bytes_new(input.at, input.left);
+    g_autoptr(GVariant) dict = g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE_VARDICT, bytes, false));
+    require(flat_dict_find(dict, "a") < (gssize)g_variant_n_children(dict));
+    g_autoptr(GVariant) found = dict_lookup(dict, "a", NULL);
+    if (!g_variant_is_normal_form(dict))
+        return;
+    g_autoptr(GVariant) expected = g_variant_lookup_value(dict, "a", NULL);
+    require(found && expected ? g_variant_equal(found, expected) : found == expected);
+    g_autoptr(GVariant) ours = g_variant_ref_sink(flat_dict_new("a", found, "the whole", dict, NULL));
+    g_autoptr(GVariant) glibs = g_variant_ref_sink(dict_new("a", found, "the whole", dict, NULL));
+    g_autoptr(GBytes) our_bytes = g_variant_get_data_as_bytes(ours);
+    g_autoptr(GBytes) glibs_bytes = g_variant_get_data_as_bytes(glibs);
+    require(g_bytes_equal(our_bytes, glibs_bytes));
+}
+
 /* The first byte gives the size of the pieces, and the kind of body. */
 static void scrub_run(Bytes input) {
     g_autoptr(Scrubber) scrubber = scrubber_new();
@@ -232,6 +250,8 @@ static void terminal_run(Bytes input) {
 
 const FuzzTarget fuzz_targets[] = {{"guest", guest_run},
                                    {"agent", agent_run},
+                                   {"bus", bus_run},
+                                   {"dict", dict_run},
                                    {"dns", dns_run},
                                    {"index", index_run},
                                    {"push", push_run},

@@ -6,6 +6,7 @@
 /* libFuzzer keeps the input only for an abort, which GLib's assertions don't always end in. */
 #define require(condition) ((condition) ? (void)0 : (g_printerr("not so: %s\n", #condition), abort()))
 
+void bus_run(Bytes input);
 void guest_run(Bytes input);
 
 typedef struct {
