@@ -43,8 +43,8 @@ class Span:
 class Box:
     """A sandbox, with all that clients have done to it and when."""
 
-    def __init__(self, name):
-        self.name, self.spans, self.gateway = name, [], None
+    def __init__(self, name, wall=None):
+        self.name, self.wall, self.spans, self.gateway = name, wall, [], None
         self.existence = threading.Lock()
 
     @contextlib.contextmanager
@@ -69,8 +69,8 @@ class Tally:
 
 
 class Client:
-    def __init__(self, user, number, tally):
-        self.user, self.number, self.tally = user, number, tally
+    def __init__(self, user, number, tally, walls):
+        self.user, self.number, self.tally, self.walls = user, number, tally, walls
         self.chance = None
 
     def attempt(self, verb, argv, data, blow):
@@ -102,6 +102,8 @@ class Client:
         """Returns stdout; err is a pattern. Raises Raced if another call, meanwhile or after since, explains a refusal."""
         verb = verb or argv[0]
         self.tally.add("operations")
+        if box.wall:
+            self.tally.add(f"behind {box.wall}")
         with box.undergoing(verb) as span:
             doomed = not blow and self.chance.random() < KILLED_SHARE
             result = self.attempt(verb, argv, data, subprocess.Popen.kill if doomed else blow)

@@ -7,6 +7,8 @@ from soak_calls import ENDERS, WAKERS, Box
 from testhost import HELLO
 
 SHARED = 4
+# How often a new sandbox gets each wall. An emulated boot costs as much as a hundred starts behind the default wall.
+WALL_WEIGHTS = {"namespaces": 87, "gvisor": 10, "vm": 3}
 serials = itertools.count()
 
 
@@ -24,10 +26,19 @@ def mark(client, box, path):
     sh(client, box, f"echo {box.name} 1<>{path}", out=b"")
 
 
-def create(client, reviewed):
+def pick_wall(client):
+    return client.chance.choices(client.walls, [WALL_WEIGHTS[wall] for wall in client.walls])[0]
+
+
+def isolation(box):
+    return {"namespaces": [], "gvisor": ["--isolation", "gvisor"], "vm": ["--isolation", "vm", "--memory", "768M"]}[box.wall]
+
+
+def create(client, reviewed, wall=None):
     """Its home, and its workspace if that is reviewed, get a file with its name."""
-    box = Box(f"{'reviewed' if reviewed else 'direct'}-{next(serials)}")
-    client.call(box, "start", box.name, "--allow", "allowed.test", *["--review"] * reviewed, out=line(box.name))
+    box = Box(f"{'reviewed' if reviewed else 'direct'}-{next(serials)}", wall or pick_wall(client))
+    client.call(box, "start", box.name, *isolation(box), "--allow", "allowed.test", *["--review"] * reviewed,
+                out=line(box.name))
     client.locate_gateway(box)
     for path in ["~/name", "name"][:1 + reviewed]:
         mark(client, box, path)
@@ -58,9 +69,11 @@ def command(client, shared):
 
 
 def throwaway(client, shared):
-    data = client.chance.randbytes(100)
-    options = client.chance.choice([[], [], ["--review"]])
-    client.call(Box(None), "run", *options, "--", "cat", "readme", "-", data=data, out=line(client.user.name) + data)
+    box, data = Box(None, pick_wall(client)), client.chance.randbytes(100)
+    options = client.chance.choice([[], [], ["--review"]]) + isolation(box)
+    # A VM's disk is a file that it wrote.
+    kept = r".*`sandboxctl trash restore .*\n" if box.wall == "vm" and "--review" in options else ""
+    client.call(box, "run", *options, "--", "cat", "readme", "-", data=data, out=line(client.user.name) + data, err=kept)
 
 
 def detached(client, shared):
@@ -97,7 +110,7 @@ def rule(client, shared):
 def look(client, shared):
     box = pick(client, shared)
     sandbox = client.status(box)
-    assert (sandbox["name"], sandbox["owner_uid"]) == (box.name, client.user.uid), sandbox
+    assert (sandbox["name"], sandbox["owner_uid"], sandbox["isolation"]) == (box.name, client.user.uid, box.wall), sandbox
     assert sandbox["state"] in ("running", "paused", "stopped", "archived"), sandbox
 
 
@@ -155,7 +168,8 @@ def diff(client, shared):
 
 
 def fork(client, shared):
-    parent, child = pick(client, shared), Box(f"fork-{next(serials)}")
+    parent = pick(client, shared)
+    child = Box(f"fork-{next(serials)}", parent.wall)
     client.call(parent, "fork", parent.name, child.name, out=line(child.name))
     sh(client, child, "cat ~/name readme", out=line(parent.name) + line(client.user.name))
     remove(client, child)

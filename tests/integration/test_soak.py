@@ -15,6 +15,7 @@ from soak_calls import Client, Raced, Tally
 from testhost import V4
 
 CLIENTS = 32
+PROGRESS = 2000  # operations between two lines
 # The heap keeps the size of its busiest moment, and a longer run has a busier one.
 MEMORY_SLACK_KIB = 1024
 
@@ -23,24 +24,31 @@ def pytest_addoption(parser):
     """Takes effect when tests/soak loads this file as a plugin."""
     parser.addoption("--seed", type=int)
     parser.addoption("--operations", type=int)
+    parser.addoption("--walls")
 
 
 def deal(chance, tally, operations):
     """Whole decks, so that even a short run has every story."""
     deck = [story for story, weight in soak_stories.WEIGHTS.items() for _ in range(weight)]
-    while tally.counts["operations"] < operations:
+    began, told = time.monotonic(), 0
+    while (done := tally.counts["operations"]) < operations:
+        if done - told >= PROGRESS:
+            print(f"{done} operations in {time.monotonic() - began:.0f} s", flush=True)
+            told = done
         for story in chance.sample(deck, len(deck)):
             yield story, chance.random()
 
 
-def soak(users, far, seed, operations):
+def soak(users, far, walls, seed, operations):
     """Ends with every sandbox removed. The seed decides the stories, and the scheduler how they interleave."""
     tally, failures, dealing = Tally(), [], threading.Lock()
-    clients = [Client(users[number % len(users)], number, tally) for number in range(CLIENTS)]
+    clients = [Client(users[number % len(users)], number, tally, walls) for number in range(CLIENTS)]
     for client in clients:
         client.chance = random.Random(f"{seed} {client.number}")
         far.names[soak_stories.host_of(client)] = V4
-    shared = {client.user: [soak_stories.create(client, slot % 2 == 1) for slot in range(soak_stories.SHARED)]
+    # Each wall is there from the start, so that a short run has it too.
+    shared = {client.user: [soak_stories.create(client, slot % 2 == 1, walls[(client.number + slot) % len(walls)])
+                            for slot in range(soak_stories.SHARED)]
               for client in clients[:len(users)]}
     stories = deal(random.Random(seed), tally, operations)
 
@@ -57,6 +65,7 @@ def soak(users, far, seed, operations):
                 pass
             except Exception as failure:
                 failures.append(f"{story.__name__}: {type(failure).__name__}: {failure}")
+                print(failures[-1], flush=True)
 
     with ThreadPoolExecutor(CLIENTS) as threads:
         list(threads.map(work, clients))
@@ -104,13 +113,18 @@ def assert_soon_none(find, seed):
         assert not find(), f"with the seed {seed}"
 
 
-def settled(daemon, older_strays, seed):
+def settled(trashers, daemon, older_strays, seed):
+    def remains():
+        for user in trashers:
+            user.ctl("trash", "empty")
+        return standbys() or leftovers() or strays() - older_strays
+
     def steady():
         before = holdings(daemon)
         time.sleep(1)
         return holdings(daemon) == before and before
     assert admin.reload()  # which ends the standbys, whose number varies
-    assert_soon_none(lambda: standbys() or leftovers() or strays() - older_strays, seed)
+    assert_soon_none(remains, seed)
     return eventually(steady, 60)
 
 
@@ -118,26 +132,30 @@ def total(held, title):
     return sum(count for kind, count in held.items() if kind.startswith(title))
 
 
-def test_soak(alice, bob, far, policy, pytestconfig):
+def test_soak(alice, bob, far, policy, pytestconfig, request):
+    walls = pytestconfig.getoption("walls", "namespaces").split(",")
+    for wall in set(walls) - {"namespaces"}:
+        request.getfixturevalue(wall)
     policy("UserAuditMax=unlimited")  # or a long run would be paced
     seed, operations = pytestconfig.getoption("seed", 1), pytestconfig.getoption("operations", 200)
-    print(f"\nseed {seed}")
+    print(f"\nseed {seed}", flush=True)
     for user in alice, bob:
         user.write("project/readme", f"{user.name}\n")
     host("systemctl", "start", "sandboxd.service")
     daemon, older_strays = unit_property("sandboxd.service", "MainPID"), strays()
+    trashers = [alice, bob] if "vm" in walls else []  # only a VM's `run --review` leaves an entry
 
-    soak([alice, bob], far, f"{seed} (warm-up)", operations // 10)
-    held, used = settled(daemon, older_strays, seed), memory(daemon)
-    counts = soak([alice, bob], far, seed, operations)
+    soak([alice, bob], far, walls, f"{seed} (warm-up)", operations // 10)
+    held, used = settled(trashers, daemon, older_strays, seed), memory(daemon)
+    counts = soak([alice, bob], far, walls, seed, operations)
     assert unit_property("sandboxd.service", "MainPID") == daemon
-    held_after, used_after = settled(daemon, older_strays, seed), memory(daemon)
+    held_after, used_after = settled(trashers, daemon, older_strays, seed), memory(daemon)
 
     print(", ".join(f"{count} {what}" for what, count in counts.items()))
     for title in "descriptor", "thread", "process":
         print(f"{title:12} {total(held, title):6} after the warm-up, {total(held_after, title):6} at the end")
     print(f"{'memory, KiB':12} {used:6} after the warm-up, {used_after:6} at the end")
-    assert counts["clients killed"] and counts["gateways killed"]
+    assert counts["clients killed"] and counts["gateways killed"] and all(counts[f"behind {wall}"] for wall in walls)
     assert_soon_none(lambda: holdings(daemon) - held, seed)
     # The sanitizers hold freed memory back. There, LeakSanitizer reports when the daemon exits.
     assert os.environ.get("FLAVOR") == "sanitize" or used_after <= used + MEMORY_SLACK_KIB, f"with the seed {seed}"
