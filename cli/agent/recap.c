@@ -1,6 +1,7 @@
 #include "cli/agent/recap.h"
 
 #include "cli/trail/story.h"
+#include "common/base/text.h"
 #include "common/client/daemon.h"
 #include "common/client/print.h"
 
@@ -47,7 +48,7 @@ void recap_clear(Recap *recap) {
 
 /* Such as "5 hosts (a, b, c, ...)". names may have fewer than count. */
 static char *some_show(guint64 count, const char *noun, GPtrArray *names) {
-    g_autofree char *amount = amount_show(count, noun);
+    g_autofree char *amount = text_count(count, noun);
     GString *text = g_string_new(amount);
     for (unsigned i = 0; i < MIN(names->len, NAMED_LIMIT); i++) {
         g_autofree char *name = line_shorten(names->pdata[i], NAME_LENGTH);
@@ -69,8 +70,8 @@ static void commands_tell(const Trail *trail, const Step *whole) {
         failed += span_failed(&step->span) ? runs : 0;
         programs += step->members->len;
     }
-    g_autofree char *commands = amount_show(count, "command");
-    g_autofree char *all = amount_show(programs, "program");
+    g_autofree char *commands = text_count(count, "command");
+    g_autofree char *all = text_count(programs, "program");
     g_autofree char *failures = g_strdup_printf(", of which %" G_GUINT64_FORMAT " failed", failed);
     if (programs > 0)
         print_message("the agent ran %s%s%s (%s in all%s)", whole->command->unrecorded ? "at least " : "", commands,
@@ -99,7 +100,7 @@ static void hosts_tell(const Step *whole) {
     g_autoptr(GPtrArray) reached = hosts_list(whole, "allow");
     g_autoptr(GPtrArray) blocked = hosts_list(whole, "deny");
     g_autofree char *shown = reached->len > 0 ? some_show(reached->len, "host", reached) : g_strdup("no host");
-    g_autofree char *amount = amount_show(blocked->len, "host");
+    g_autofree char *amount = text_count(blocked->len, "host");
     if (blocked->len > 0)
         print_message("it reached %s, and was kept from %s", shown, amount);
     else
@@ -137,7 +138,7 @@ static void direct_tell(const Recap *recap) {
     g_autoptr(GVariant) diff = sandbox_call(recap->sandbox, "Diff", NULL,
                                             dict_new("since", value_number(recap->checkpoint), NULL), NULL, NULL);
     g_autofree char *files = dict_number(diff, "count") > 0 ? files_show(diff) : g_strdup("no file");
-    g_autofree char *ignored = amount_show(dict_number(diff, "ignored"), "ignored file");
+    g_autofree char *ignored = text_count(dict_number(diff, "ignored"), "ignored file");
     bool has_ignored = dict_number(diff, "ignored") > 0;
     if (diff)
         print_message("%s%s%s changed", files, has_ignored ? " and " : "", has_ignored ? ignored : "");

@@ -3,6 +3,7 @@
 #include "cli/report/gaps.h"
 #include "cli/report/view.h"
 #include "common/base/quantity.h"
+#include "common/base/text.h"
 #include "common/client/print.h"
 
 #define EXAMPLES_LIMIT 4
@@ -30,8 +31,7 @@ static GVariant *answer_new(const char *part, const char *label, char *headline,
 }
 
 static char *count_show(guint64 count, const char *noun) {
-    return count == 0 ? g_strdup("None")
-                      : g_strdup_printf("%" G_GUINT64_FORMAT " %s%s", count, noun, count == 1 ? "" : "s");
+    return count == 0 ? g_strdup("None") : text_count(count, noun);
 }
 
 static guint64 column_sum(GPtrArray *rows, const char *key) {

@@ -74,7 +74,7 @@ static char *item_repeats(GVariant *item) {
         return NULL;
     g_autoptr(GVariant) last = dict_child(item, "last-repeat");
     guint64 count = dict_number(item, "repeats");
-    g_autofree char *amount = amount_show(count, "more run");
+    g_autofree char *amount = text_count(count, "more run");
     return g_strdup_printf("and %s of %s%s: %s", amount, dict_string(last, "name"), count > 1 ? ", the last" : "",
                            dict_string(last, "text"));
 }

@@ -1,5 +1,7 @@
 #include "cli/trail/outline.h"
 
+#include "common/base/text.h"
+
 /* If one parent runs a file more often than the first of these, only so many runs are listed. */
 #define REPEATS_LIMIT 10
 #define REPEATS_LISTED 3
@@ -125,7 +127,7 @@ char *row_show(const Row *row, long length) {
     const Program *program = length == 0 || row->is_rest ? row->program : launcher_skip(row->program);
     GString *text = g_string_new(NULL);
     if (row->is_rest) {
-        g_autofree char *beneath = amount_show(row->beneath, "program");
+        g_autofree char *beneath = text_count(row->beneath, "program");
         g_string_printf(text, "(%" G_GUINT64_FORMAT " more of %s", row->count, program->name);
         if (row->beneath > 0)
             g_string_append_printf(text, ", which ran %s", beneath);

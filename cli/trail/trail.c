@@ -1,6 +1,7 @@
 #include "cli/trail/trail.h"
 
 #include "cli/trail/helpers.h"
+#include "common/base/text.h"
 
 #define CONNECTIONS_LIMIT 200000
 #define EGRESS "egress-"
@@ -326,7 +327,7 @@ static void policy_gap_note(const Reader *reader) {
         const Command *command = trail->commands->pdata[i];
         unrecorded += command->unrecorded && command_is_covered(command, trail) && !command_is_routine(command);
     }
-    g_autofree char *amount = amount_show(unrecorded, "command");
+    g_autofree char *amount = text_count(unrecorded, "command");
     if (str_equal(dict_string(reader->query->sandbox, "audit-programs"), "none"))
         list_add(gaps, "programs are not recorded, since the policy has AuditPrograms=none");
     else if (unrecorded > 0)
@@ -344,7 +345,7 @@ static void gaps_note(const Reader *reader) {
     if (reader->folded)
         list_add(gaps, "the sandbox is removed, and the journal has only the first of each count of repeats");
     for (size_t i = 0; i < G_N_ELEMENTS(LOSSES); i++) {
-        g_autofree char *amount = amount_show(reader->lost[i], "program");
+        g_autofree char *amount = text_count(reader->lost[i], "program");
         if (reader->lost[i] > 0)
             g_ptr_array_add(gaps, g_strdup_printf("the record lacks %s: %s", amount, LOSSES[i][1]));
     }
@@ -374,8 +375,4 @@ char *status_show(int status, bool running) {
 char *clock_show(guint64 seconds) {
     g_autoptr(GDateTime) local = g_date_time_new_from_unix_local((gint64)seconds);
     return local ? g_date_time_format(local, "%H:%M:%S") : g_strdup("");
-}
-
-char *amount_show(guint64 count, const char *noun) {
-    return g_strdup_printf("%" G_GUINT64_FORMAT " %s%s", count, noun, count == 1 ? "" : "s");
 }

@@ -122,5 +122,3 @@ static inline bool span_failed(const Span *span) {
 char *status_show(int status, bool running);
 /* Such as "14:00:00", in local time. */
 char *clock_show(guint64 seconds);
-/* Such as "1 program" and "2 programs". */
-char *amount_show(guint64 count, const char *noun);

@@ -72,6 +72,7 @@ void ignored_tell(GVariant *result) {
         g_string_append_printf(names, "%s%s", i ? ", " : ": ", paths[i]);
     if (count > 0)
         g_string_append_printf(names, "%s; name one to see or apply it", count > IGNORED_NAMED ? " and more" : "");
+    g_autofree char *ignored = text_count(dict_number(result, "ignored"), "ignored file");
     if (dict_number(result, "ignored") > 0)
-        print_message("%" G_GUINT64_FORMAT " ignored files are left out%s", dict_number(result, "ignored"), names->str);
+        print_message("left out %s%s", ignored, names->str);
 }

@@ -53,11 +53,10 @@ static void direct_summarize(GVariant *result, unsigned risky) {
                           dict_string(files->pdata[i], "path"), dict_string(files->pdata[i], "reason"));
     if (risky > 0)
         print_message("%u marked RISKY, which the host runs or trusts", risky);
+    g_autofree char *ignored = text_count(dict_number(result, "ignored"), "ignored file");
     if (dict_number(result, "ignored") > 0)
-        print_message("%" G_GUINT64_FORMAT
-                      " ignored files are left out; `sandboxctl undo --dry-run --to %" G_GUINT64_FORMAT
-                      "` lists those too",
-                      dict_number(result, "ignored"), dict_number(since, "id"));
+        print_message("left out %s; `sandboxctl undo --dry-run --to %" G_GUINT64_FORMAT "` lists every file", ignored,
+                      dict_number(since, "id"));
 }
 
 static void diff_summarize(GVariant *sandbox, GVariant *result, bool against_base) {
@@ -70,9 +69,9 @@ static void diff_summarize(GVariant *sandbox, GVariant *result, bool against_bas
         return;
     }
     if (!dict_flag(result, "reviewed")) {
-        print_message("'%s' shares its workspace directly and has no checkpoints, so there is no patch; %u risky files "
-                      "have changed",
-                      dict_string(sandbox, "name"), risky);
+        g_autofree char *changed = text_count(risky, "risky file");
+        print_message("'%s' shares its workspace directly and has no checkpoints, so there is no patch; %s changed",
+                      dict_string(sandbox, "name"), changed);
         return;
     }
     for (unsigned i = 0; dict_has(result, "patch") && i < files->len; i++)

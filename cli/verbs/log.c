@@ -144,7 +144,7 @@ static void trail_print(const Trail *trail, bool lists_all) {
         print_message("%s", *gap);
     if (trail->from_guest)
         print_message(GUEST_CAVEAT);
-    g_autofree char *amount = amount_show(helpers, "command");
+    g_autofree char *amount = text_count(helpers, "command");
     if (helpers > 0)
         print_message("--all also shows %s of sandboxd's own", amount);
 }

@@ -172,10 +172,10 @@ static void outcome_print(GVariant *result) {
     g_autofree char *advice =
         further ? g_strdup_printf(", and --to %" G_GUINT64_FORMAT " goes further back", dict_number(result, "earlier"))
                 : g_strdup("");
+    g_autofree char *failed = text_count(dict_number(result, "failures"), "file");
     if (dict_number(result, "failures") > 0)
-        print_message("%" G_GUINT64_FORMAT " files are not as they were; `sandboxctl undo --to %" G_GUINT64_FORMAT
-                      "` tries again",
-                      dict_number(result, "failures"), dict_number(checkpoint, "id"));
+        print_message("%s could not be put back; `sandboxctl undo --to %" G_GUINT64_FORMAT "` tries again", failed,
+                      dict_number(checkpoint, "id"));
     print_message("back at checkpoint %" G_GUINT64_FORMAT "; `sandboxctl undo --to %" G_GUINT64_FORMAT
                   "` returns to where you were%s",
                   dict_number(checkpoint, "id"), dict_number(result, "saved"), advice);

@@ -129,3 +129,7 @@ char *text_shell_word(const char *word) {
     bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+/.,:@")];
     return plain ? g_strdup(word) : g_shell_quote(word);
 }
+
+char *text_count(guint64 count, const char *noun) {
+    return g_strdup_printf("%" G_GUINT64_FORMAT " %s%s", count, noun, count == 1 ? "" : "s");
+}

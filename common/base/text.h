@@ -11,6 +11,8 @@ char *text_quote(const char *text);
 char *text_command(const char *const *words);
 /* One word that a shell reads back as it is. It has quotes only if it needs them. */
 char *text_shell_word(const char *word);
+/* As in "1 file" and "2 files". */
+char *text_count(guint64 count, const char *noun);
 /* The candidate with the fewest edits to word, ignoring case; NULL if there are no candidates. */
 const char *text_nearest(const char *word, const char *const *candidates);
 /* A whole decimal number, with nothing around it, of at most max. */

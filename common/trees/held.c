@@ -9,7 +9,7 @@
 
 #include <linux/openat2.h>
 
-#define REASON_OWN "the host's git would obey it, so it is the sandbox's alone unless you apply it"
+#define REASON_OWN "the host's git would obey it, so only the sandbox got it"
 #define REASON_TRACKED                                                                                                 \
     "the host's git would run it, so your copy is as it was: apply it, or a commit of yours may revert it"
 

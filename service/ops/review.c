@@ -1,5 +1,6 @@
 #include "service/ops/review.h"
 
+#include "common/base/text.h"
 #include "service/backend/freeze.h"
 #include "service/lifecycle/timers.h"
 #include "service/model/audit.h"
@@ -15,10 +16,11 @@
 void review_audit(Sandbox *sandbox, Event event, const char *verb, const Request *request, GVariant *reply) {
     usage_touch(sandbox);
     timers_sync(sandbox);
+    g_autofree char *files = text_count(dict_number(reply, "count"), "file");
     audit(sandbox, event,
           dict_new("caller-uid", value_number(request->caller->uid), "count", value_number(dict_number(reply, "count")),
                    "hash", value_text(dict_string(reply, "hash")), NULL),
-          "%s %" G_GUINT64_FORMAT " files", verb, dict_number(reply, "count"));
+          "%s %s", verb, files);
 }
 
 /* A diff of some paths adds to what has been shown. */

@@ -174,7 +174,8 @@ bool checkpoints_remove(const char *name, const Request *request, GError **error
         if (all || ((Checkpoint *)store->checkpoints->pdata[i])->id == dict_number(request->options, "id"))
             checkpoint_remove(store, i);
     sandboxes_uncover(store);
-    g_autofree char *text = g_strdup_printf("deleted %u checkpoints", count);
+    g_autofree char *deleted = text_count(count, "checkpoint");
+    g_autofree char *text = g_strdup_printf("deleted %s", deleted);
     subject_audit(&subject, EVENT_CHECKPOINT, dict_new("count", value_number(count), NULL), text);
     if (checkpoint_latest(store) && !checkpoint_store_save(store, error))
         return false;
@@ -259,8 +260,8 @@ static GVariant *undo_play(const Undo *undo, const Subject *subject, GError **er
         return NULL;
     }
     store->undo.from = 0;
-    g_autofree char *text = g_strdup_printf("took %" G_GUINT64_FORMAT " files back to checkpoint %" G_GUINT64_FORMAT,
-                                            dict_number(reply, "count"), undo->target->id);
+    g_autofree char *files = text_count(dict_number(reply, "count"), "file");
+    g_autofree char *text = g_strdup_printf("took %s back to checkpoint %" G_GUINT64_FORMAT, files, undo->target->id);
     subject_audit(subject, EVENT_UNDO,
                   dict_new("checkpoint", value_number(undo->target->id), "count",
                            value_number(dict_number(reply, "count")), NULL),

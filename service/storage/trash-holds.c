@@ -9,8 +9,8 @@
 static void count_add(GPtrArray *parts, guint64 count, const char *noun, const char *const *paths) {
     if (count == 0)
         return;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" G_GUINT64_FORMAT " %s%s", count, noun, count == 1 ? "" : "s");
+    g_autofree char *amount = text_count(count, noun);
+    GString *text = g_string_new(amount);
     unsigned named = 0;
     for (; paths && paths[named] && named < NAMED_LIMIT; named++) {
         g_autofree char *shown = text_quote(paths[named]);

@@ -89,7 +89,7 @@ def test_an_ignored_path_is_named_and_comes_by_name(alice, repo):
     on_host(alice, "mkdir data; echo old >data/old; echo same >data/same")
     alice.start("--review")
     alice.sh("mkdir -p out/deep; echo x >out/r.csv; echo y >out/deep/y; echo new >data/old; echo noise >src/run.log")
-    assert "4 ignored files are left out: data, out, src/run.log" in alice.ctl("diff").stderr
+    assert "left out 4 ignored files: data, out, src/run.log" in alice.ctl("diff").stderr
     assert "out" in alice.ctl("apply").stderr and "has no change" in alice.refused("apply", "project", "src")
     assert "+x" in alice.ctl("diff", "project", "out").stdout
     alice.ctl("apply", "project", "out/r.csv")

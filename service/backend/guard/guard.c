@@ -257,18 +257,19 @@ GuardNews guard_note_exit(Sandbox *sandbox, GString *notes) {
 
 void guard_tell(Sandbox *sandbox, GPtrArray *notices) {
     g_autofree char *size = size_format(sandbox->guard.copied_bytes);
+    g_autofree char *copied = text_count(sandbox->guard.copied_files, "file");
+    g_autofree char *pinned = text_count(sandbox->guard.pinned_files, "file");
     if (sandbox->guard.login_notice && !sandbox->guard.login_told)
         list_add(notices, sandbox->guard.login_notice);
     sandbox->guard.login_told |= sandbox->guard.login_notice != NULL;
     if (sandbox->guard.copied_files > 0)
-        g_ptr_array_add(
-            notices, g_strdup_printf("copied %" G_GUINT64_FORMAT " file%s (%s) with hard links outside, such as in a "
-                                     "package cache, so that a write inside changes only the project",
-                                     sandbox->guard.copied_files, sandbox->guard.copied_files == 1 ? "" : "s", size));
+        g_ptr_array_add(notices, g_strdup_printf("copied %s (%s) with hard links outside, such as in a "
+                                                 "package cache, so that a write inside changes only the project",
+                                                 copied, size));
     if (sandbox->guard.pinned_files > 0)
         g_ptr_array_add(notices,
-                        g_strdup_printf("read-only inside: %" G_GUINT64_FORMAT " file%s with hard links outside, "
+                        g_strdup_printf("read-only inside: %s with hard links outside, "
                                         "since a file that is in use or another user's cannot be replaced by a copy",
-                                        sandbox->guard.pinned_files, sandbox->guard.pinned_files == 1 ? "" : "s"));
+                                        pinned));
     sandbox->guard.pinned_files = sandbox->guard.copied_files = sandbox->guard.copied_bytes = 0;
 }
