@@ -180,12 +180,15 @@ class User:
                 "cwd": cwd or self.project, "env": self.env | (env or {}), "stdout": subprocess.PIPE,
                 "stderr": subprocess.PIPE, **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
 
-    def run(self, *argv, status=0, **options):
+    def by_setpriv(self, argv, **options):
+        """Python would copy all of pytest to change the user itself, which takes longer than most of these programs."""
         options = self.options(**options)
-        # Python would copy all of pytest to change the user itself, which takes longer than most of these programs.
         become = ["/usr/bin/setpriv", f"--reuid={options.pop('user')}", f"--regid={options.pop('group')}",
                   f"--groups={','.join(map(str, options.pop('extra_groups')))}", "--"]
-        done = subprocess.run([*become, *argv], timeout=PATIENCE, **options)
+        return {"args": [*become, *argv], **options}
+
+    def run(self, *argv, status=0, **options):
+        done = subprocess.run(**self.by_setpriv(argv, **options), timeout=PATIENCE)
         assert not re.search("Sanitizer|runtime error:", str(done.stderr)), done.stderr
         assert status is None or done.returncode == status, (done.returncode, done.stdout, done.stderr)
         return done

@@ -11,6 +11,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness import CTL
+
 KILLED_SHARE = 0.08
 PATIENCE = 300
 ENDERS = {"stop", "archive", "restore", "rm"}
@@ -75,7 +77,7 @@ class Client:
 
     def attempt(self, verb, argv, data, blow):
         """Strikes the blow at a random moment of the time that the verb took last, unless the call is over by then."""
-        process = self.user.spawn(*argv, text=False, stdin=subprocess.PIPE)
+        process = subprocess.Popen(**self.user.by_setpriv([CTL, *argv], text=False, stdin=subprocess.PIPE))
         began = time.monotonic()
         timer = blow and threading.Timer(self.chance.random() * self.tally.durations.get(verb, 0.1), blow, [process])
         if timer:

@@ -7,8 +7,8 @@ from soak_calls import ENDERS, WAKERS, Box
 from testhost import HELLO
 
 SHARED = 4
-# How often a new sandbox gets each wall. An emulated boot costs as much as a hundred starts behind the default wall.
-WALL_WEIGHTS = {"namespaces": 87, "gvisor": 10, "vm": 3}
+# How often a new sandbox gets each wall. An operation behind the last two takes up to ten times as long.
+WALL_WEIGHTS = {"namespaces": 96, "gvisor": 3, "vm": 1}
 serials = itertools.count()
 
 

@@ -145,7 +145,7 @@ def test_soak(alice, bob, far, policy, pytestconfig, request):
     daemon, older_strays = unit_property("sandboxd.service", "MainPID"), strays()
     trashers = [alice, bob] if "vm" in walls else []  # only a VM's `run --review` leaves an entry
 
-    soak([alice, bob], far, walls, f"{seed} (warm-up)", operations // 10)
+    soak([alice, bob], far, walls, f"{seed} (warm-up)", min(operations // 10, 3000))
     held, used = settled(trashers, daemon, older_strays, seed), memory(daemon)
     counts = soak([alice, bob], far, walls, seed, operations)
     assert unit_property("sandboxd.service", "MainPID") == daemon
