@@ -194,8 +194,15 @@ static GVariant *job_furnish(JobContext *job, GError **error) {
     return mounts_attach(&trust, job->message, error) ? dict_new(NULL) : NULL;
 }
 
-/* It goes back and forth between root's files and the owner's, whose rights it borrows to read each. */
+static GVariant *job_authority(JobContext *job, GError **error) {
+    g_autoptr(GString) authority =
+        authority_get(dict_string(job->request, "folder"), dict_string(job->request, "authority"), error);
+    return authority ? dict_new(NULL) : NULL;
+}
+
 static const JobSpec jobs[] = {
+    {"authority", RUN_AS_ROOT, .run = job_authority},
+    /* It goes back and forth between root's files and the owner's, whose rights it borrows to read each. */
     {"furnish", RUN_AS_ROOT, account_given, .run = job_furnish},
     {NULL},
 };

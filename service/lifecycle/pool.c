@@ -54,8 +54,10 @@ static bool pool_grow(Pool *pool) {
     g_autoptr(Turn) turn = turn_take(pool->owner);
     g_autofree char *id = id_generate();
     g_autoptr(Sandbox) warm = sandbox_blank(pool->owner, id);
-    g_auto(Outline) outline = {
-        .limits = pool->outline.limits, .rules = g_variant_ref(pool->outline.rules), .guarded = pool->outline.guarded};
+    g_auto(Outline) outline = {.limits = pool->outline.limits,
+                               .rules = g_variant_ref(pool->outline.rules),
+                               .guarded = pool->outline.guarded,
+                               .inspects = pool->outline.inspects};
     g_autoptr(GError) error = NULL;
     if ((orphan_mark(warm, ORPHAN_WARM) || error_errno(&error, "cannot mark its folder")) &&
         runtime_prepare(warm, &outline, pool->listener, &error)) {

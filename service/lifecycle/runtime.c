@@ -186,7 +186,8 @@ Outline runtime_outline(const Sandbox *sandbox) {
                      .rules = g_variant_ref_sink(rules_describe(sandbox)),
                      .nested = dict_flag(extras, "nested"),
                      .image = sandbox->record->image != NULL,
-                     .guarded = guard_is_needed(sandbox)};
+                     .guarded = guard_is_needed(sandbox),
+                     .inspects = sandbox_inspects(sandbox)};
 }
 
 void outline_clear(Outline *outline) {
@@ -216,6 +217,10 @@ static void guard_prepare_main(void *sandbox) {
     guard_prepare(sandbox, NULL);
 }
 
+static void trust_prepare_main(void *sandbox) {
+    trust_files_prepare(sandbox);
+}
+
 bool runtime_prepare(Sandbox *sandbox, const Outline *outline, const BackendListener *listener, GError **error) {
     if (!admission_limit_user(sandbox->owner, error))
         return false;
@@ -232,7 +237,11 @@ bool runtime_prepare(Sandbox *sandbox, const Outline *outline, const BackendList
     Subtask guarding = {0};
     if (outline->guarded)
         subtask_begin(&guarding, guard_prepare_main, sandbox);
+    Subtask trusting = {0};
+    if (outline->inspects)
+        subtask_begin(&trusting, trust_prepare_main, sandbox);
     bool prepared = network_prepare(sandbox, outline->rules, error);
+    subtask_join(&trusting);
     subtask_join(&warming);
     subtask_join(&guarding);
     if (!prepared)

@@ -12,6 +12,7 @@ typedef struct {
     bool nested;
     bool image;
     bool guarded;
+    bool inspects;
 } Outline;
 
 /* Without the devices, which only a start finds. */

@@ -19,7 +19,7 @@
 #define BUNDLE_VARIABLES                                                                                               \
     STRV("REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE", "DENO_CERT", "CONDA_SSL_VERIFY")
 
-static bool sandbox_inspects(const Sandbox *sandbox) {
+bool sandbox_inspects(const Sandbox *sandbox) {
     /* An engine and its containers read their authorities only once, so they need ours before any rule does. */
     if (sandbox->record->plan->containers)
         return true;
@@ -44,6 +44,21 @@ static char *live_path(const Sandbox *sandbox, const char *name) {
 static bool live_write(const Sandbox *sandbox, const char *name, const char *text, GError **error) {
     g_autofree char *path = live_path(sandbox, name);
     return file_publish(path, text, strlen(text), error);
+}
+
+static GVariant *authority_name(const Sandbox *sandbox) {
+    return g_variant_new_take_string(g_strconcat("Sandbox ", sandbox->id, NULL));
+}
+
+void trust_files_prepare(const Sandbox *sandbox) {
+    Job job = {.name = "authority",
+               .program = "sandbox-trust",
+               .asks_for_scope = true,
+               .user = sandbox->owner,
+               .request =
+                   dict_new("authority", authority_name(sandbox), "folder", value_bytes(sandbox->run_folder), NULL),
+               .timeout = PATIENCE};
+    g_autoptr(GVariant) reply = workers_run(&job, NULL);
 }
 
 /* A standby is not yet among its owner's sandboxes. */
@@ -75,8 +90,8 @@ static GVariant *trust_describe(const Sandbox *sandbox) {
     for (const char *const *name = LIST_VARIABLES; *name; name++)
         if (g_environ_getenv(env, *name))
             list_add_unique(lists, g_environ_getenv(env, *name));
-    return dict_new("authority", g_variant_new_take_string(g_strconcat("Sandbox ", sandbox->id, NULL)), "lists",
-                    value_bytes_list(list_strv(lists)), "anchors", value_bytes_list(list_strv(anchors)), "search-path",
+    return dict_new("authority", authority_name(sandbox), "lists", value_bytes_list(list_strv(lists)), "anchors",
+                    value_bytes_list(list_strv(anchors)), "search-path",
                     value_bytes_list((const char *const *)search_path), "containers", value_flag(plan->containers),
                     NULL);
 }

@@ -11,7 +11,11 @@ typedef struct {
     GPtrArray *known_hosts; /* the rules whose host keys were looked up */
 } TrustFiles;
 
+/* Whether its gateway terminates TLS for any host, and so needs an authority. */
+bool sandbox_inspects(const Sandbox *sandbox);
 bool trust_files_are_needed(const Sandbox *sandbox);
+/* Makes the authority ahead, which no plan has a say in. It waits. If it fails, trust_files_sync() tries again. */
+void trust_files_prepare(const Sandbox *sandbox);
 /* Brings it in line with the rules. It waits. */
 bool trust_files_sync(Sandbox *sandbox, TrustFiles *trust_files, GError **error);
 /* policy, with the descriptors that the gateway needs. */

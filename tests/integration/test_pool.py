@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import RUN, eventually, host, journal, kill_daemon, leftovers, unit_property, warm
+from sites import Site
 from testhost import V4
 
 CONFINEMENT = """grep -E '^(Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp|Seccomp_filters|Umask|Sig(Blk|Ign)):' /proc/self/status
@@ -81,6 +82,19 @@ def test_a_claimed_sandbox_has_its_own_rules_and_limits(alice, far):
         alice.sh(f"curl -fsS {place}", "wide")
         alice.fails(f"curl -fsS {place}", "narrow")
     alice.sh("curl -fsS sibling.test", "narrow")
+
+
+def test_each_warm_sandbox_has_an_authority_of_its_own(alice, far):
+    Site(far, "index.test", key=None)
+    rule = "--allow", "GET index.test/elsewhere"
+    alice.start("cold", *rule)
+    ready = pool(alice)
+    made = {id: eventually(lambda: (RUN / id / "authority").exists() and (RUN / id / "authority").read_text())
+            for id in ready}
+    assert len(set(made.values())) == len(ready)
+    claimed = alice.start("claimed", *rule)["id"]
+    assert (RUN / claimed / "authority").read_text() == made[claimed]
+    assert "403" in alice.fails("curl -fsS https://index.test/", "claimed")
 
 
 def test_a_pool_is_no_permission(alice):
