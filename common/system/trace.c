@@ -7,15 +7,15 @@
 
 #define LINKS_LIMIT 40
 
-char *path_trace(const char *path, GPtrArray *links) {
+static char *trace(const char *path, bool must_exist, GPtrArray *links) {
     g_autofree char *rest = g_strdup(path);
     g_autofree char *real = g_strdup("/");
     for (const char *at = rest; *(at += strspn(at, "/"));) {
         g_autofree char *name = g_strndup(at, strcspn(at, "/"));
         g_autofree char *next = g_canonicalize_filename(name, real);
-        struct stat st;
+        struct stat st = {0};
         at += strlen(name);
-        if (lstat(next, &st) < 0)
+        if (lstat(next, &st) < 0 && must_exist)
             return NULL;
         g_autofree char *target = S_ISLNK(st.st_mode) ? g_file_read_link(next, NULL) : NULL;
         if (!S_ISLNK(st.st_mode)) {
@@ -35,6 +35,14 @@ char *path_trace(const char *path, GPtrArray *links) {
         at = rest = spliced;
     }
     return g_steal_pointer(&real);
+}
+
+char *path_trace(const char *path, GPtrArray *links) {
+    return trace(path, true, links);
+}
+
+char *path_trace_for_writing(const char *path, GPtrArray *links) {
+    return trace(path, false, links);
 }
 
 char *path_trace_outside(const char *path, int memory, const char *const *folders, GPtrArray *links) {

@@ -33,10 +33,14 @@ static const char safe_keys[] =
 static const char address_keys[] =
     "branch.*.pushremote branch.*.remote remote.pushdefault remote.*.pushurl remote.*.url "
     "submodule.*.url";
-static const char file_keys[] = "core.askpass core.editor core.fsmonitor core.pager core.sshcommand credential*.helper "
-                                "diff.external diff.*.command diff.*.textconv filter.*.clean filter.*.process "
-                                "filter.*.smudge gpg*.program include.path includeif.*.path merge.*.driver "
-                                "sequence.editor";
+static const char file_keys[] =
+    "alias.* browser.*.cmd browser.*.path core.alternaterefscommand core.askpass core.editor core.fsmonitor "
+    "core.gitproxy core.pager core.sshcommand credential*.helper diff.external diff.*.command diff.*.textconv "
+    "difftool.*.cmd difftool.*.path filter.*.clean filter.*.process filter.*.smudge gpg*.program "
+    "gpg.ssh.defaultkeycommand guitool.*.cmd hook.*.command imap.tunnel include.path includeif.*.path "
+    "interactive.difffilter lfs.customtransfer.*.path man.*.cmd man.*.path merge.*.driver mergetool.*.cmd "
+    "mergetool.*.path pager.* sendemail*cmd sendemail*.smtpserver sequence.editor submodule.*.update tar.*.command "
+    "trailer.*.cmd trailer.*.command uploadpack.packobjectshook";
 static const char login_keys[] = "http*.extraheader *.password *.smtppass *.token *.oauthtoken";
 
 static bool key_is_among(const char *key, const char *list) {

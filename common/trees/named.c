@@ -5,7 +5,7 @@
 #include "common/trees/git-settings.h"
 
 #define INCLUDE_DEPTH 4
-#define FILES_LIMIT 256
+#define FILES_LIMIT 1024
 #define USUAL_SETTINGS STRV("/etc/gitconfig", "~/.config/git/config", "~/.gitconfig")
 
 const char *const git_hook_names[] = {"applypatch-msg",
@@ -62,13 +62,22 @@ static char *path_from(const Search *search, const char *value, const char *base
     return g_canonicalize_filename(expanded, base);
 }
 
-/* Programs run at the top of the work tree. */
-static void command_search(Search *search, const char *command) {
-    g_auto(GStrv) words = g_strsplit_set(command, " \t\"'!", -1);
+/* Programs run at the top of the work tree. An alias that names one there asks for each project's own script, as if the
+ * user typed its name, so only an alias's absolute paths count. */
+static void command_search(Search *search, const char *command, bool is_alias) {
+    g_autoptr(GString) text = g_string_new(command);
+    for (const char *const *home = STRV("\"$HOME\"/", "\"${HOME}\"/", "$HOME/", "${HOME}/"); *home; home++)
+        g_string_replace(text, *home, "~/", 0);
+    g_auto(GStrv) words = g_strsplit_set(text->str, " \t\n\"'!;&|()`", -1);
+    bool is_first = true;
     for (char **word = words; *word; word++) {
         g_autofree char *path = path_from(search, *word, search->tree);
-        if (strchr(*word, '/') && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        bool is_absolute = **word == '/' || **word == '~';
+        /* Any other word with a slash, such as a branch, counts only if there is such a file. */
+        bool is_path = is_first || is_absolute || **word == '.' || g_file_test(path, G_FILE_TEST_IS_REGULAR);
+        if (strchr(*word, '/') && is_path && (is_absolute || !is_alias) && !g_file_test(path, G_FILE_TEST_IS_DIR))
             list_add_unique(search->named->files, path);
+        is_first = is_first && !**word;
     }
 }
 
@@ -86,7 +95,7 @@ static void config_search(Search *search, const char *file, unsigned depth) {
         if (!entry->value || !setting_names_file(entry->key))
             continue;
         if (!g_str_has_prefix(entry->key, "include")) {
-            command_search(search, entry->value);
+            command_search(search, entry->value, g_str_has_prefix(entry->key, "alias."));
             continue;
         }
         g_autofree char *included = path_from(search, entry->value, folder);
@@ -144,6 +153,16 @@ Named named_find(const char *marker, GVariant *git, const char *home, GString *(
                              : usual_hooks ? path_from(&search, usual_hooks, tree)
                                            : path_join(named.common, "hooks");
     hooks_search(&named, hooks);
+    users_settings_search(&search, git);
+    return named;
+}
+
+Named named_by_user(const char *tree, GVariant *git, const char *home, GString *(*read)(const char *path)) {
+    Named named = {.hooks = list_new(), .files = list_new()};
+    Search search = {&named, tree, home, read};
+    g_autofree char *hooks = dict_has(git, "hooks") ? path_from(&search, dict_string(git, "hooks"), tree) : NULL;
+    if (hooks)
+        hooks_search(&named, hooks);
     users_settings_search(&search, git);
     return named;
 }

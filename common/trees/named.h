@@ -17,6 +17,8 @@ typedef struct {
 /* marker is a git folder, or a ".git" that leads to one. git is that part of the plan. read gives the text of a file of
  * settings, or NULL. */
 Named named_find(const char *marker, GVariant *git, const char *home, GString *(*read)(const char *path));
+/* The same for a folder that has no repository: what the user's settings alone lead to. */
+Named named_by_user(const char *tree, GVariant *git, const char *home, GString *(*read)(const char *path));
 void named_clear(Named *named);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Named, named_clear)
 /* The text of a ".git" file or link, as a path; NULL if it has none. */

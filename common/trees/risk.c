@@ -3,6 +3,7 @@
 #include "common/base/ini.h"
 #include "common/base/path.h"
 #include "common/base/pattern.h"
+#include "common/system/trace.h"
 #include "common/trees/folder.h"
 #include "common/trees/git-config.h"
 #include "common/trees/named.h"
@@ -48,8 +49,11 @@ static void agents_add(const char *folder) {
 /* Callers give paths from the workspace, and for commits, from the top of its repository. */
 static void path_add(const char *path, const char *reason) {
     g_autoptr(GVariant) git = dict_child(project, "git");
-    g_autofree char *real = realpath(path, NULL);
-    for (const char *const *spelling = STRV(path, real); *spelling; spelling++) {
+    g_autoptr(GPtrArray) spellings = list_new();
+    g_autofree char *end = path_trace_for_writing(path, spellings);
+    list_add_unique(spellings, path);
+    list_add_unique(spellings, end ? end : path);
+    for (const char *const *spelling = list_strv(spellings); *spelling; spelling++) {
         for (const char *const *base = STRV(dict_string(project, "workspace"), dict_string(git, "top")); *base;
              base++) {
             if (!path_within(*spelling, *base) || str_equal(*spelling, *base))

@@ -60,11 +60,14 @@ static GString *thing_read(int thing) {
 }
 
 /* NULL for settings, whose paths mean something else in another repository. */
-static char *contents_name(const char *path, int thing, const struct stat *st) {
+static char *contents_name(const Disarm *disarm, const char *path, int thing, const struct stat *st) {
     char target[PATH_MAX] = "";
-    if (S_ISLNK(st->st_mode) && readlinkat(thing, "", target, sizeof target - 1) > 0)
+    if (S_ISLNK(st->st_mode) && readlinkat(thing, "", target, sizeof target - 1) > 0) {
+        if (disarm->guards_target)
+            return g_strconcat(path_name(path), "/way/", target, NULL);
         return g_strv_contains(git_hook_names, path_name(path)) ? g_strconcat(path_name(path), "/link/", target, NULL)
                                                                 : NULL;
+    }
     g_autoptr(GString) text = git_file_kind(path_name(path)) == GIT_PRIVATE ? thing_read(thing) : NULL;
     g_autofree char *hash =
         text ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)text->str, text->len) : NULL;
@@ -85,7 +88,7 @@ static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const st
     guint64 identity = file_identity(thing, "");
     void *key = GSIZE_TO_POINTER(identity);
     /* Read first, so that what follows vouches for these very contents. */
-    g_autofree char *contents = contents_name(path, thing, st);
+    g_autofree char *contents = contents_name(disarm, path, thing, st);
     /* A write is reported only when the file is closed. Whoever keeps it open for long is not the host's git. */
     if (disarm->mode != DISARM_TRUST && thing_has_writer(thing, st)) {
         bool first = g_hash_table_add(trust.doubted, key);

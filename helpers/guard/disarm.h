@@ -15,7 +15,8 @@ typedef struct {
     DisarmMode mode;
     bool moved_in; /* by the host, so what has not changed since commands began is its own */
     int store;
-    const char *place; /* the folder that paths are relative to */
+    const char *place;  /* the folder that paths are relative to */
+    bool guards_target; /* the caller does, so a link that reads like one of the host's is as good as that */
 
     /* Results. */
     bool armed;  /* something is not the host's */

@@ -1,6 +1,7 @@
 #include "helpers/guard/hidden.h"
 
 #include "common/base/path.h"
+#include "common/system/trace.h"
 #include "common/trees/folder.h"
 #include "common/trees/hiding.h"
 #include "common/trees/project.h"
@@ -18,7 +19,6 @@
 /* Git writes its index after the files of a checkout. */
 #define SUSPECT_TIME (400 * MSEC)
 #define MISSED_LIMIT 1024
-#define LINK_HOPS 40
 /* Each holds a descriptor, and the guard must never run out of those. */
 #define TRACKED_LIMIT 16384
 
@@ -145,25 +145,10 @@ static void file_suspect(int folder, const char *path, const char *origin) {
     string_set(&tracked->path, path);
 }
 
-/* Where a write through it would go, also if nothing is there yet. */
-static char *link_resolve(const char *path) {
-    char *end = g_strdup(path);
-    for (int hops = 0; hops < LINK_HOPS; hops++) {
-        g_autofree char *link = end;
-        g_autofree char *above = g_path_get_dirname(link);
-        g_autofree char *folder = realpath(above, NULL);
-        g_autofree char *target = g_file_read_link(link, NULL);
-        if (!folder || !target)
-            return folder ? g_canonicalize_filename(path_name(link), folder) : NULL;
-        end = g_path_is_absolute(target) ? g_strdup(target) : path_join(folder, target);
-    }
-    g_free(end);
-    return NULL;
-}
-
 /* Hiding a link would leave what it leads to in sight. */
 static void link_see(const char *path, NameVerdict verdict) {
-    g_autofree char *real = link_resolve(path);
+    g_autoptr(GPtrArray) links = list_new();
+    g_autofree char *real = path_trace_for_writing(path, links);
     auto_fd int folder = real && root_of(real) && !path_is_gits(real) ? path_open_parent(real) : -1;
     if (folder < 0 || (verdict != NAME_HIDDEN && g_file_test(real, G_FILE_TEST_IS_DIR)) || path_within(workspace, real))
         return;

@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/protocol/cover.h"
+#include "common/system/trace.h"
 #include "common/trees/folder.h"
 #include "common/trees/git-config.h"
 #include "common/trees/hiding.h"
@@ -29,6 +30,7 @@ typedef struct {
     PlaceKind kind;
     char *path;
     char *real;       /* without links; NULL while nothing is there */
+    GPtrArray *way;   /* for hooks and files: the links that path leads through, and its end */
     guint64 identity; /* of what is there */
     ino_t inode;
     Named named;
@@ -48,6 +50,8 @@ static GHashTable *places; /* by path */
 static GPtrArray *served;  /* of Server */
 static GPtrArray *fresh_folders;
 static GVariant *project;
+static Named users_own; /* while the project has no repository */
+static bool users_own_due;
 static int private_store = -1;
 static void (*index_check)(void);
 static bool commands_run;
@@ -66,6 +70,7 @@ static void place_free(void *data) {
     named_clear(&place->named);
     g_free(place->path);
     g_free(place->real);
+    g_ptr_array_unref(place->way);
     g_free(place);
 }
 
@@ -79,9 +84,19 @@ void places_begin(GVariant *about, int store, void (*before_index)(void)) {
     disarm_begin();
 }
 
+/* No event tells of a change in the user's own settings. */
+static void settings_read_again(void) {
+    g_autoptr(GList) all = g_hash_table_get_values(places);
+    for (GList *link = all; link; link = link->next)
+        if (((Place *)link->data)->kind <= PLACE_POINTER)
+            ((Place *)link->data)->due_at = 0;
+    users_own_due = true;
+}
+
 void places_trust_next(const char *folder) {
     g_autoptr(GList) all = g_hash_table_get_values(places);
     list_add(fresh_folders, folder);
+    settings_read_again();
     for (GList *link = all; link; link = link->next) {
         Place *place = link->data;
         if (path_within(place->path, folder)) {
@@ -93,7 +108,7 @@ void places_trust_next(const char *folder) {
 
 static Place *place_add(PlaceKind kind, const char *path, bool is_new) {
     Place *place = g_new(Place, 1);
-    *place = (Place){kind, g_strdup(path), .is_new = is_new, .exposed = true};
+    *place = (Place){kind, g_strdup(path), .way = list_new(), .is_new = is_new, .exposed = true};
     g_hash_table_insert(places, place->path, place);
     return place;
 }
@@ -197,8 +212,10 @@ static bool news_concerns(const News *news, const Place *place) {
             return true;
     if (place->kind <= PLACE_POINTER)
         return news_has_above(news, place->path, true);
-    return news_has_above(news, place->path, false) || news_has_above(news, place->real, false) ||
-           (place->real && g_hash_table_contains(news->folders, place->real));
+    for (const char *const *step = list_strv(place->way); *step; step++)
+        if (news_has_above(news, *step, false))
+            return true;
+    return place->real && g_hash_table_contains(news->folders, place->real);
 }
 
 static void folder_hear(const char *path) {
@@ -304,14 +321,24 @@ static bool place_secure(Place *place, bool at_once) {
     return true;
 }
 
-static void named_add(const Place *by, PlaceKind kind, GPtrArray *paths, bool by_host) {
-    for (const char *const *path = list_strv(paths); *path; path++) {
-        g_autofree char *real = realpath(*path, NULL);
-        const char *known = real ? real : *path;
-        if (!g_hash_table_contains(places, *path) && path_is_writable(known) && !path_is_gits(known) &&
-            !git_place_around(known))
-            place_add(kind, *path, by_host)->moved_in = by->moved_in;
-    }
+/* What lies in a git folder is guarded along with that. */
+static bool path_needs_own_guard(const char *path) {
+    return path_is_writable(path) && !path_is_gits(path) && !git_place_around(path);
+}
+
+static bool way_needs_guard(const char *path) {
+    g_autoptr(GPtrArray) links = list_new();
+    g_autofree char *end = path_trace_for_writing(path, links);
+    for (const char *const *link = list_strv(links); *link; link++)
+        if (path_needs_own_guard(*link))
+            return true;
+    return end && path_needs_own_guard(end);
+}
+
+static void named_add(PlaceKind kind, GPtrArray *paths, bool by_host, bool moved_in) {
+    for (const char *const *path = list_strv(paths); *path; path++)
+        if (!g_hash_table_contains(places, *path) && way_needs_guard(*path))
+            place_add(kind, *path, by_host)->moved_in = moved_in;
 }
 
 /* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
@@ -329,8 +356,38 @@ static void place_follow(Place *place) {
     place->named = named_find(place->path, git, dict_string(project, "home"), hosts_read);
     /* In a work tree that has only just appeared or been pointed elsewhere, the named files may be the sandbox's. */
     bool by_host = !commands_run || place->is_new || (earlier && str_equal(earlier, place->named.own));
-    named_add(place, PLACE_HOOKS, place->named.hooks, by_host);
-    named_add(place, PLACE_FILE, place->named.files, by_host);
+    named_add(PLACE_HOOKS, place->named.hooks, by_host, place->moved_in);
+    named_add(PLACE_FILE, place->named.files, by_host, place->moved_in);
+}
+
+/* The user's git obeys the user's settings everywhere. A repository brings them along with its own. */
+static void users_own_follow(void) {
+    g_autoptr(GVariant) git = dict_child(project, "git");
+    const char *top = dict_has(git, "top") ? dict_string(git, "top") : dict_string(project, "workspace");
+    g_autofree char *marker = path_join(top, ".git");
+    users_own_due = false;
+    named_clear(&users_own);
+    if (g_hash_table_contains(places, marker))
+        return;
+    users_own = named_by_user(top, git, dict_string(project, "home"), hosts_read);
+    named_add(PLACE_HOOKS, users_own.hooks, true, false);
+    named_add(PLACE_FILE, users_own.files, true, false);
+}
+
+/* No mount holds a link in place, and one of the sandbox's own could lead to any program of the host. */
+static void way_secure(Place *place) {
+    g_ptr_array_set_size(place->way, 0);
+    g_autofree char *end = path_trace_for_writing(place->path, place->way);
+    for (const char *const *link = list_strv(place->way); *link; link++) {
+        g_autofree char *parent = g_path_get_dirname(*link);
+        DisarmMode mode = !commands_run || place->is_new ? DISARM_TRUST : DISARM_ACT;
+        Disarm disarm = {mode, place->moved_in, private_store, parent, .guards_target = true};
+        if (path_needs_own_guard(*link))
+            disarm_file(&disarm, path_name(*link));
+        touched = touched || disarm.armed;
+    }
+    if (end)
+        list_add(place->way, end);
 }
 
 /* Finds what is at its path now. False if nothing is, of its kind. */
@@ -355,6 +412,8 @@ static bool place_locate(Place *place) {
 
 static void place_look(Place *place, bool at_once) {
     place->due_at = DEADLINE_NEVER;
+    if (place->kind > PLACE_POINTER)
+        way_secure(place);
     bool present = place_locate(place);
     if (!present && place->kind <= PLACE_POINTER) {
         g_hash_table_remove(places, place->path);
@@ -369,6 +428,8 @@ static void place_look(Place *place, bool at_once) {
 
 gint64 places_tend(bool at_once) {
     gint64 next = DEADLINE_NEVER;
+    if (users_own_due)
+        users_own_follow();
     /* The first round can name further places. */
     for (int round = 0; round < 2; round++) {
         g_autoptr(GList) all = g_hash_table_get_values(places);
@@ -384,21 +445,19 @@ gint64 places_tend(bool at_once) {
     return next;
 }
 
+static bool named_has(const Named *named, const Place *place) {
+    return named->files && list_has(place->kind == PLACE_HOOKS ? named->hooks : named->files, place->path);
+}
+
 static bool place_is_named(const Place *place, const GList *all) {
-    for (; all; all = all->next) {
-        const Named *named = &((const Place *)all->data)->named;
-        if (named->own && list_has(place->kind == PLACE_HOOKS ? named->hooks : named->files, place->path))
+    for (; all; all = all->next)
+        if (named_has(&((const Place *)all->data)->named, place))
             return true;
-    }
-    return false;
+    return named_has(&users_own, place);
 }
 
 bool places_are_all_named(void) {
-    /* No event tells of a change in the user's own settings. */
-    g_autoptr(GList) before = g_hash_table_get_values(places);
-    for (GList *link = before; link; link = link->next)
-        if (((Place *)link->data)->kind <= PLACE_POINTER)
-            ((Place *)link->data)->due_at = 0;
+    settings_read_again();
     places_tend(true);
     g_autoptr(GList) all = g_hash_table_get_values(places);
     for (GList *link = all; link; link = link->next)
@@ -478,13 +537,17 @@ void places_serve(const char *path, int fuse) {
         g_ptr_array_add(served, place->server);
 }
 
+/* Through links, several places can have one file. */
 void places_confirm(const char *path) {
-    Place *place = place_at(path);
-    if (!place || (!place->server && place->kind != PLACE_FILE))
-        return;
-    place->mounted = true;
-    place->exposed = commands_run;
-    place->due_at = place->due_at == DEADLINE_NEVER ? place->due_at : 0;
+    g_autoptr(GList) all = g_hash_table_get_values(places);
+    for (GList *link = all; link; link = link->next) {
+        Place *place = link->data;
+        if (!str_equal(place->real, path) || (!place->server && place->kind != PLACE_FILE))
+            continue;
+        place->mounted = true;
+        place->exposed = commands_run;
+        place->due_at = place->due_at == DEADLINE_NEVER ? place->due_at : 0;
+    }
 }
 
 void places_release(const char *folder, GPtrArray *covers) {

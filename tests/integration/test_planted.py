@@ -21,6 +21,20 @@ CASES = {
     "a missing included file": ("git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
     "a program that a setting names": ("echo true >watch; chmod +x watch; git config core.fsmonitor ./watch",
                                        "cp program watch", "git status"),
+    "a missing program": ("git config core.fsmonitor tools/watch", "plant tools/watch", "git status"),
+    "a program below $HOME": ("echo true >watch; git config --global core.fsmonitor 'sh \"$HOME\"/project/watch'",
+                              "cp program watch", "git status"),
+    "an alias's program": ("echo true >x; git config --global alias.x '!sh ${HOME}/project/x'", "cp program x", "git x"),
+    "a link in the place of a program": ("mkdir t; cp /bin/true t/show; git config diff.external t/show",
+                                         "mv t old; mkdir t; ln -s /bin/sh t/show; cp program file", "git diff"),
+    "a program that was a link": ("ln -s /bin/true watch; git config core.fsmonitor ./watch",
+                                  "rm watch; cp program watch", "git status"),
+    "the user's linked settings": (
+        "mkdir git; touch git/config; ln -sf project/git/config ~/.gitconfig",
+        f"mv git old; sleep 1; mkdir git; git config -f git/config {MONITOR}", "git status"),
+    "a missing include behind a link": (
+        "mkdir git; ln -s project/git ~/git; git config --global include.path git/local",
+        f"git config -f git/local {MONITOR}", "git status"),
     "a worktree's setting": ("", f"git config extensions.worktreeConfig true; git config --worktree {MONITOR}",
                              "git status"),
     "a remote": ("git config protocol.ext.allow always", "git remote add origin ext::$PWD/program", "git fetch"),
@@ -145,6 +159,34 @@ def test_a_new_repository_is_disarmed_while_the_command_still_runs(alice):
     eventually(lambda: "pager" not in (alice.project / ".git/config").read_text())
     alice.write("project/go", "")
     assert waiting.communicate(timeout=180)[0] == "less\n"
+
+
+def test_the_users_settings_are_guarded_without_a_repository_and_survive_a_first_one(alice):
+    settings = alice.write("project/gitconfig", "[core]\npager = less\n")
+    alice.link("project/current", "gitconfig")
+    alice.link(".gitconfig", "project/current")
+    alice.start()
+    assert "Read-only" in alice.fails("touch other; echo '#' >>gitconfig")
+    alice.sh("git init -q; ln -sf gitconfig current; sleep 0.5")
+    assert sorted(path.name for path in alice.project.iterdir()) == [".git", "current", "gitconfig", "other"]
+    assert (alice.home / ".gitconfig").read_text() == settings.read_text()
+
+
+def test_the_users_settings_are_guarded_in_a_folder_that_is_shared_later(alice, repo):  # noqa: F811
+    settings = alice.write("later/gitconfig", "")
+    alice.write("later/other", "")
+    alice.link(".gitconfig", settings)
+    alice.start()
+    alice.ctl("mount", settings.parent)
+    alice.sh("echo '#' >>~/later/other")
+    assert "Read-only" in alice.fails("echo '#' >>~/later/gitconfig")
+
+
+def test_an_alias_leaves_each_projects_own_script_writable(alice, repo):  # noqa: F811
+    alice.write("project/check", "")
+    alice.run("git", "config", "--global", "alias.check", "!./check")
+    alice.ctl("run", "--", "sh", "-c", "echo true >check")
+    assert (repo / "check").read_text() == "true\n"
 
 
 def test_a_repository_can_be_removed_inside(alice, repo):  # noqa: F811

@@ -74,3 +74,11 @@ def test_apply_holds_back_what_git_settings_and_agent_files_name(alice, scope):
     result = alice.json("apply")
     assert sorted(file["path"] for file in result["held"]) == sorted(OBEYED)
     assert sorted(file["path"] for file in result["files"]) == sorted(plain)
+
+
+def test_apply_holds_back_a_missing_include_behind_a_link(alice):
+    alice.link("git", alice.folder("project/git"))
+    alice.write(".gitconfig", "[include]\npath = git/local\n")
+    alice.start("--review")
+    alice.sh("mkdir -p git; touch git/local git/other")
+    assert [file["path"] for file in alice.json("apply")["held"]] == ["git/local"]
