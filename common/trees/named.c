@@ -62,23 +62,37 @@ static char *path_from(const Search *search, const char *value, const char *base
     return g_canonicalize_filename(expanded, base);
 }
 
+static bool name_is_document(const char *path) {
+    const char *ending = strrchr(path_name(path), '.');
+    return ending && g_strv_contains(STRV(".md", ".txt", ".org", ".rst", ".log"), ending);
+}
+
 /* Programs run at the top of the work tree. An alias that names one there asks for each project's own script, as if the
- * user typed its name, so only an alias's absolute paths count. */
+ * user typed its name, so only an alias's absolute paths count. What is at a path now has no say, since the sandbox
+ * may have put it there. */
+static void words_search(Search *search, const char *const *words, bool is_alias) {
+    bool is_output = false;
+    for (const char *const *word = words; *word; word++) {
+        bool is_absolute = **word == '/' || **word == '~';
+        g_autofree char *path = strchr(*word, '/') && !is_output ? path_from(search, *word, search->tree) : NULL;
+        if (path && (!is_alias || (is_absolute && !name_is_document(path))))
+            list_add_unique(search->named->files, path);
+        is_output = **word ? g_str_has_suffix(*word, ">") : is_output;
+    }
+}
+
+/* Git runs some settings as they stand, and gives others to a shell, which may start another shell in turn. */
 static void command_search(Search *search, const char *command, bool is_alias) {
-    g_autoptr(GString) text = g_string_new(command);
+    g_autoptr(GString) text = g_string_new(command + (command[0] == '!'));
     for (const char *const *home = STRV("\"$HOME\"/", "\"${HOME}\"/", "$HOME/", "${HOME}/"); *home; home++)
         g_string_replace(text, *home, "~/", 0);
-    g_auto(GStrv) words = g_strsplit_set(text->str, " \t\n\"'!;&|()`", -1);
-    bool is_first = true;
-    for (char **word = words; *word; word++) {
-        g_autofree char *path = path_from(search, *word, search->tree);
-        bool is_absolute = **word == '/' || **word == '~';
-        /* Any other word with a slash, such as a branch, counts only if there is such a file. */
-        bool is_path = is_first || is_absolute || **word == '.' || g_file_test(path, G_FILE_TEST_IS_REGULAR);
-        if (strchr(*word, '/') && is_path && (is_absolute || !is_alias) && !g_file_test(path, G_FILE_TEST_IS_DIR))
-            list_add_unique(search->named->files, path);
-        is_first = is_first && !**word;
-    }
+    if (!is_alias)
+        words_search(search, STRV(text->str), false);
+    g_auto(GStrv) words = NULL;
+    if (g_shell_parse_argv(text->str, NULL, &words, NULL))
+        words_search(search, (const char *const *)words, is_alias);
+    g_auto(GStrv) pieces = g_strsplit_set(text->str, " \t\n\"'!;&|()`<", -1);
+    words_search(search, (const char *const *)pieces, is_alias);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */

@@ -83,7 +83,8 @@ static void repository_add(const char *tree) {
         }
     }
     for (const char *const *file = list_strv(named.files); *file; file++)
-        path_add(*file, "your git settings name it");
+        if (!g_file_test(*file, G_FILE_TEST_IS_DIR))
+            path_add(*file, "your git settings name it");
 }
 
 void risks_add_nested(const char *path) {

@@ -60,14 +60,11 @@ static GString *thing_read(int thing) {
 }
 
 /* NULL for settings, whose paths mean something else in another repository. */
-static char *contents_name(const Disarm *disarm, const char *path, int thing, const struct stat *st) {
+static char *contents_name(const char *path, int thing, const struct stat *st) {
     char target[PATH_MAX] = "";
-    if (S_ISLNK(st->st_mode) && readlinkat(thing, "", target, sizeof target - 1) > 0) {
-        if (disarm->guards_target)
-            return g_strconcat(path_name(path), "/way/", target, NULL);
+    if (S_ISLNK(st->st_mode) && readlinkat(thing, "", target, sizeof target - 1) > 0)
         return g_strv_contains(git_hook_names, path_name(path)) ? g_strconcat(path_name(path), "/link/", target, NULL)
                                                                 : NULL;
-    }
     g_autoptr(GString) text = git_file_kind(path_name(path)) == GIT_PRIVATE ? thing_read(thing) : NULL;
     g_autofree char *hash =
         text ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)text->str, text->len) : NULL;
@@ -88,7 +85,7 @@ static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const st
     guint64 identity = file_identity(thing, "");
     void *key = GSIZE_TO_POINTER(identity);
     /* Read first, so that what follows vouches for these very contents. */
-    g_autofree char *contents = contents_name(disarm, path, thing, st);
+    g_autofree char *contents = contents_name(path, thing, st);
     /* A write is reported only when the file is closed. Whoever keeps it open for long is not the host's git. */
     if (disarm->mode != DISARM_TRUST && thing_has_writer(thing, st)) {
         bool first = g_hash_table_add(trust.doubted, key);
@@ -155,6 +152,22 @@ void disarm_file(Disarm *disarm, const char *path) {
     disarm->armed = disarm->armed || file >= 0;
     if (file >= 0 && disarm->mode == DISARM_ACT)
         thing_hold(disarm, path, file, &st);
+}
+
+/* Its identity counts for nothing: the sandbox can move a link of the host's, such as one to a shell, anywhere. */
+void disarm_way(Disarm *disarm, const char *name) {
+    struct stat st;
+    auto_fd int link = thing_open(disarm, name, &st);
+    char target[PATH_MAX] = "";
+    if (link < 0 || readlinkat(link, "", target, sizeof target - 1) < 0)
+        return;
+    g_autofree char *contents = g_strconcat(name, "/way/", target, NULL);
+    if (disarm->mode == DISARM_TRUST || (disarm->moved_in && predates_commands(&st))) {
+        g_hash_table_add(trust.contents, g_steal_pointer(&contents));
+    } else if (!g_hash_table_contains(trust.contents, contents)) {
+        disarm->armed = true;
+        thing_hold(disarm, name, link, &st);
+    }
 }
 
 void disarm_hooks(Disarm *disarm, const char *folder) {

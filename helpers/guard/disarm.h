@@ -15,8 +15,7 @@ typedef struct {
     DisarmMode mode;
     bool moved_in; /* by the host, so what has not changed since commands began is its own */
     int store;
-    const char *place;  /* the folder that paths are relative to */
-    bool guards_target; /* the caller does, so a link that reads like one of the host's is as good as that */
+    const char *place; /* the folder that paths are relative to */
 
     /* Results. */
     bool armed;  /* something is not the host's */
@@ -27,6 +26,8 @@ typedef struct {
 void disarm_git_folder(Disarm *disarm);
 void disarm_hooks(Disarm *disarm, const char *folder);
 void disarm_file(Disarm *disarm, const char *path);
+/* For a link whose target the caller guards too. One with the name and the text of a link of the host's passes. */
+void disarm_way(Disarm *disarm, const char *name);
 void disarm_begin(void);
 /* How many things it has taken for the host's so far. */
 unsigned disarm_count_trusted(void);

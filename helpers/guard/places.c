@@ -29,6 +29,7 @@ typedef enum {
 typedef struct {
     PlaceKind kind;
     char *path;
+    char *key;        /* see place_key() */
     char *real;       /* without links; NULL while nothing is there */
     GPtrArray *way;   /* for hooks and files: the links that path leads through, and its end */
     guint64 identity; /* of what is there */
@@ -46,9 +47,9 @@ typedef struct {
     gint64 patient_until; /* for its mount; 0 if it hasn't waited yet */
 } Place;
 
-static GHashTable *places; /* by path */
-static GPtrArray *served;  /* of Server */
-static GPtrArray *fresh_folders;
+static GHashTable *places;       /* by key */
+static GPtrArray *served;        /* of Server */
+static GPtrArray *fresh_folders; /* shared since the last look, so all in them is the host's */
 static GVariant *project;
 static Named users_own; /* while the project has no repository */
 static bool users_own_due;
@@ -69,6 +70,7 @@ static void place_free(void *data) {
     Place *place = data;
     named_clear(&place->named);
     g_free(place->path);
+    g_free(place->key);
     g_free(place->real);
     g_ptr_array_unref(place->way);
     g_free(place);
@@ -96,20 +98,34 @@ static void settings_read_again(void) {
 void places_trust_next(const char *folder) {
     g_autoptr(GList) all = g_hash_table_get_values(places);
     list_add(fresh_folders, folder);
-    settings_read_again();
+    users_own_due = true;
     for (GList *link = all; link; link = link->next) {
         Place *place = link->data;
-        if (path_within(place->path, folder)) {
-            place->is_new = true;
-            place->due_at = 0;
-        }
+        place->is_new = place->is_new || (place->kind <= PLACE_POINTER && path_within(place->path, folder));
+        place->due_at = 0;
     }
+}
+
+/* Whether what is at path now, at a place or on the way to it, can only be the host's. */
+static bool path_is_trusted(const Place *place, const char *path) {
+    return !commands_run || place->is_new || path_within_any(path, list_strv(fresh_folders));
+}
+
+/* The sandbox can make a git folder at a path that a setting names, and that must not take the other's place. */
+static char *place_key(PlaceKind kind, const char *path) {
+    return g_strconcat(path, kind == PLACE_HOOKS ? "/" : kind == PLACE_FILE ? "//" : "", NULL);
+}
+
+/* PLACE_GIT finds a pointer too. */
+static Place *place_find(PlaceKind kind, const char *path) {
+    g_autofree char *key = place_key(kind, path);
+    return g_hash_table_lookup(places, key);
 }
 
 static Place *place_add(PlaceKind kind, const char *path, bool is_new) {
     Place *place = g_new(Place, 1);
-    *place = (Place){kind, g_strdup(path), .way = list_new(), .is_new = is_new, .exposed = true};
-    g_hash_table_insert(places, place->path, place);
+    *place = (Place){kind, g_strdup(path), place_key(kind, path), .way = list_new(), .is_new = is_new, .exposed = true};
+    g_hash_table_insert(places, place->key, place);
     return place;
 }
 
@@ -118,7 +134,7 @@ static Place *git_place_around(const char *path) {
     g_autofree char *folder = g_strdup(path);
     for (char *end = folder + strlen(folder); end && end > folder; end = strrchr(folder, '/')) {
         *end = '\0';
-        Place *place = g_hash_table_lookup(places, folder);
+        Place *place = place_find(PLACE_GIT, folder);
         if (place && place->kind == PLACE_GIT)
             return place;
     }
@@ -164,10 +180,11 @@ static Place *place_moved_find(guint64 identity) {
 
 static void place_move(Place *place, const char *path) {
     private_move(private_store, place->path, path);
-    g_hash_table_steal(places, place->path);
+    g_hash_table_steal(places, place->key);
     string_set(&place->path, path);
+    string_set(&place->key, path);
     string_set(&place->real, path);
-    g_hash_table_replace(places, place->path, place);
+    g_hash_table_replace(places, place->key, place);
     named_clear(&place->named);
     if (place->server)
         string_set(&server_mirror(place->server)->path, path);
@@ -181,7 +198,7 @@ static void candidate_hear(const News *news, const char *path) {
         return;
     PlaceKind kind = S_ISDIR(st.st_mode) ? PLACE_GIT : PLACE_POINTER;
     guint64 identity = file_identity(thing, "");
-    Place *place = g_hash_table_lookup(places, path);
+    Place *place = place_find(PLACE_GIT, path);
     Place *moved = place && place->identity == identity ? NULL : place_moved_find(identity);
     if (moved) {
         place_move(moved, path);
@@ -222,9 +239,10 @@ static void folder_hear(const char *path) {
     g_autofree char *folder = g_strdup(path);
     for (char *end = folder + strlen(folder); end && end > folder; end = strrchr(folder, '/')) {
         *end = '\0';
-        Place *place = g_hash_table_lookup(places, folder);
-        if (place)
-            place->due_at = 0;
+        Place *found[] = {place_find(PLACE_GIT, folder), place_find(PLACE_HOOKS, folder)};
+        for (size_t i = 0; i < G_N_ELEMENTS(found); i++)
+            if (found[i])
+                found[i]->due_at = 0;
     }
 }
 
@@ -233,7 +251,6 @@ void places_hear(const News *news) {
     g_autoptr(GList) candidates = g_list_sort(g_hash_table_get_keys(news->candidates), (GCompareFunc)strcmp);
     for (GList *link = candidates; link; link = link->next)
         candidate_hear(news, link->data);
-    g_ptr_array_set_size(fresh_folders, 0);
     g_autoptr(GList) folders = g_hash_table_get_keys(news->folders);
     for (GList *link = folders; link; link = link->next)
         folder_hear(link->data);
@@ -244,15 +261,18 @@ void places_hear(const News *news) {
 }
 
 /* In a folder of any other name, such as a test's data, the sandbox's work would turn private. */
+static bool name_takes_mount(const char *git_folder) {
+    return g_str_has_suffix(git_folder, ".git") || g_str_has_suffix(git_folder, "/.bare");
+}
+
 static bool place_takes_mount(const Place *place) {
     if (!place->real || place->kind == PLACE_POINTER || !path_is_writable(place->real))
         return false;
     bool is_root = str_equal(root_of(place->real)->path, place->real);
     if (place->kind == PLACE_GIT)
-        return g_str_has_suffix(place->path, ".git") || g_str_has_suffix(place->path, "/.bare") ||
-               (is_root && path_is_gits(place->path));
+        return name_takes_mount(place->path) || (is_root && path_is_gits(place->path));
     g_autofree char *marker = path_join(place->real, ".git");
-    return place->kind == PLACE_FILE || (!is_root && !g_hash_table_contains(places, marker));
+    return place->kind == PLACE_FILE || (!is_root && !place_find(PLACE_GIT, marker));
 }
 
 /* It must lead, by its very words, to a git folder that is guarded, or that the sandbox can't write to. */
@@ -271,7 +291,7 @@ static bool pointer_is_sound(const char *marker) {
         rest += strlen("../");
     if (!str_equal(real, target) || strstr(rest, "../") || g_str_has_suffix(rest, "/.."))
         return false;
-    const Place *place = g_hash_table_lookup(places, target);
+    const Place *place = place_find(PLACE_GIT, target);
     return !path_is_writable(target) || (place && place->kind == PLACE_GIT) || path_is_in_git_folder(target);
 }
 
@@ -295,8 +315,7 @@ static Disarm place_disarm(Place *place, DisarmMode mode) {
 
 /* False if it is left armed for the moment. */
 static bool place_secure(Place *place, bool at_once) {
-    bool trusted = !commands_run || place->is_new;
-    Disarm found = place_disarm(place, trusted ? DISARM_TRUST : DISARM_CHECK);
+    Disarm found = place_disarm(place, path_is_trusted(place, place->real) ? DISARM_TRUST : DISARM_CHECK);
     bool needs_mount = commands_run && !place->mounted && place_takes_mount(place) &&
                        (found.armed || (found.hosts && !place->was_seen_idle));
     if (needs_mount && place->patient_until == 0) {
@@ -321,24 +340,32 @@ static bool place_secure(Place *place, bool at_once) {
     return true;
 }
 
-/* What lies in a git folder is guarded along with that. */
+/* The mount over a git folder guards all that lies in it. Three names make a git folder, but give it no mount. */
 static bool path_needs_own_guard(const char *path) {
-    return path_is_writable(path) && !path_is_gits(path) && !git_place_around(path);
+    const Place *around = git_place_around(path);
+    return path_is_writable(path) && !path_is_gits(path) &&
+           !(around && name_takes_mount(around->path) && !around->made_inside);
 }
 
-static bool way_needs_guard(const char *path) {
+static bool way_needs_guard(const char *path, const char *guarded_end) {
     g_autoptr(GPtrArray) links = list_new();
     g_autofree char *end = path_trace_for_writing(path, links);
     for (const char *const *link = list_strv(links); *link; link++)
         if (path_needs_own_guard(*link))
             return true;
-    return end && path_needs_own_guard(end);
+    return end && !str_equal(end, guarded_end) && path_needs_own_guard(end);
 }
 
-static void named_add(PlaceKind kind, GPtrArray *paths, bool by_host, bool moved_in) {
-    for (const char *const *path = list_strv(paths); *path; path++)
-        if (!g_hash_table_contains(places, *path) && way_needs_guard(*path))
-            place_add(kind, *path, by_host)->moved_in = moved_in;
+static void named_add(const Named *named, bool by_host, bool moved_in) {
+    /* Any git folder's own hooks are disarmed along with it. */
+    g_autofree char *own_hooks =
+        named->common && git_place_around(named->common) ? path_join(named->common, "hooks") : NULL;
+    for (const char *const *path = list_strv(named->hooks); *path; path++)
+        if (!place_find(PLACE_HOOKS, *path) && way_needs_guard(*path, own_hooks))
+            place_add(PLACE_HOOKS, *path, by_host)->moved_in = moved_in;
+    for (const char *const *path = list_strv(named->files); *path; path++)
+        if (!place_find(PLACE_FILE, *path) && way_needs_guard(*path, NULL))
+            place_add(PLACE_FILE, *path, by_host)->moved_in = moved_in;
 }
 
 /* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
@@ -356,8 +383,7 @@ static void place_follow(Place *place) {
     place->named = named_find(place->path, git, dict_string(project, "home"), hosts_read);
     /* In a work tree that has only just appeared or been pointed elsewhere, the named files may be the sandbox's. */
     bool by_host = !commands_run || place->is_new || (earlier && str_equal(earlier, place->named.own));
-    named_add(PLACE_HOOKS, place->named.hooks, by_host, place->moved_in);
-    named_add(PLACE_FILE, place->named.files, by_host, place->moved_in);
+    named_add(&place->named, by_host, place->moved_in);
 }
 
 /* The user's git obeys the user's settings everywhere. A repository brings them along with its own. */
@@ -367,11 +393,10 @@ static void users_own_follow(void) {
     g_autofree char *marker = path_join(top, ".git");
     users_own_due = false;
     named_clear(&users_own);
-    if (g_hash_table_contains(places, marker))
+    if (place_find(PLACE_GIT, marker))
         return;
     users_own = named_by_user(top, git, dict_string(project, "home"), hosts_read);
-    named_add(PLACE_HOOKS, users_own.hooks, true, false);
-    named_add(PLACE_FILE, users_own.files, true, false);
+    named_add(&users_own, true, false);
 }
 
 /* No mount holds a link in place, and one of the sandbox's own could lead to any program of the host. */
@@ -380,11 +405,14 @@ static void way_secure(Place *place) {
     g_autofree char *end = path_trace_for_writing(place->path, place->way);
     for (const char *const *link = list_strv(place->way); *link; link++) {
         g_autofree char *parent = g_path_get_dirname(*link);
-        DisarmMode mode = !commands_run || place->is_new ? DISARM_TRUST : DISARM_ACT;
-        Disarm disarm = {mode, place->moved_in, private_store, parent, .guards_target = true};
+        DisarmMode mode = path_is_trusted(place, *link) ? DISARM_TRUST : DISARM_ACT;
+        Disarm disarm = {mode, place->moved_in, private_store, parent};
         if (path_needs_own_guard(*link))
-            disarm_file(&disarm, path_name(*link));
+            disarm_way(&disarm, path_name(*link));
         touched = touched || disarm.armed;
+        /* The links behind it are no longer on the way. Its removal brings another look. */
+        if (disarm.armed)
+            break;
     }
     if (end)
         list_add(place->way, end);
@@ -404,7 +432,7 @@ static bool place_locate(Place *place) {
         place->identity = identity;
         place->inode = present ? st.st_ino : 0;
         place->patient_until = 0;
-        place->made_inside = commands_run && !place->is_new;
+        place->made_inside = !path_is_trusted(place, present ? place->real : place->path);
         named_clear(&place->named);
     }
     return present && (place->kind != PLACE_GIT || place->mounted || folder_is_gits(place->path, thing));
@@ -439,6 +467,7 @@ gint64 places_tend(bool at_once) {
                 place_look(place, at_once);
         }
     }
+    g_ptr_array_set_size(fresh_folders, 0);
     g_autoptr(GList) all = g_hash_table_get_values(places);
     for (GList *link = all; link; link = link->next)
         next = MIN(next, ((Place *)link->data)->due_at);
@@ -500,9 +529,9 @@ bool places_want_covers(void) {
 }
 
 void places_add_covers(GPtrArray *covers, bool all) {
-    g_autoptr(GList) paths = g_list_sort(g_hash_table_get_keys(places), (GCompareFunc)strcmp);
+    g_autoptr(GList) keys = g_list_sort(g_hash_table_get_keys(places), (GCompareFunc)strcmp);
     unsigned count = served->len;
-    for (GList *link = paths; link; link = link->next) {
+    for (GList *link = keys; link; link = link->next) {
         Place *place = g_hash_table_lookup(places, link->data);
         bool needed = ((all && !place->made_inside) || place->wanted) && !place->mounted && place_takes_mount(place);
         place->wanted = false;
@@ -513,12 +542,18 @@ void places_add_covers(GPtrArray *covers, bool all) {
     }
 }
 
+/* The one whose mirror belongs there. */
 static Place *place_at(const char *real) {
-    Place *named = g_hash_table_lookup(places, real);
+    Place *git = place_find(PLACE_GIT, real);
+    if (git && place_takes_mount(git))
+        return git;
+    Place *named = place_find(PLACE_HOOKS, real);
     g_autoptr(GList) all = named ? NULL : g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next)
-        if (str_equal(((Place *)link->data)->real, real))
-            return link->data;
+    for (GList *link = all; link; link = link->next) {
+        Place *place = link->data;
+        if (place->kind == PLACE_HOOKS && str_equal(place->real, real))
+            return place;
+    }
     return named;
 }
 

@@ -10,6 +10,7 @@ plant ~/project/program
 MONITOR = "core.fsmonitor ~/project/program"
 COMMIT = f"{GIT} commit -q --allow-empty -m host"
 FAKE = f"cp -r .git ~/fake; git config -f ~/fake/config {MONITOR}; mv ~/fake {{}}"
+PRETEND = "mkdir -p {0}/objects {0}/refs; touch {0}/HEAD; sleep 1"
 TWO = f"echo 2 >file; {GIT} commit -qam 2; echo 3 >file; {GIT} commit -qam 3"
 SUBMODULE = f"""git clone -q . ../part; git -c protocol.file.allow=always submodule -q add ../part; {GIT} commit -qm sub"""
 # What the host prepares, what the sandbox does, and the host's git that would then run the program.
@@ -27,6 +28,23 @@ CASES = {
     "an alias's program": ("echo true >x; git config --global alias.x '!sh ${HOME}/project/x'", "cp program x", "git x"),
     "a link in the place of a program": ("mkdir t; cp /bin/true t/show; git config diff.external t/show",
                                          "mv t old; mkdir t; ln -s /bin/sh t/show; cp program file", "git diff"),
+    "a link in a folder that passes for git's": (
+        "mkdir t; cp /bin/true t/show; git config diff.external t/show",
+        f"mv t old; {PRETEND.format('t')}; ln -s /bin/sh t/show; cp program file", "git diff"),
+    "a link of the user's that is moved": (
+        "mkdir t v; cp /bin/true t/show; ln -s /bin/sh v/sh; git config diff.external t/show; git config core.pager v/sh",
+        "mv t old; mkdir t; mv v/sh t/show; cp program file", "git diff"),
+    "a missing script": ("git config core.fsmonitor 'sh tools/watch'", "plant tools/watch; git config a.b c", "git status"),
+    "a program where a folder was": ("mkdir -p tools/watch; git config core.fsmonitor tools/watch",
+                                     "rmdir tools/watch; plant tools/watch", "git status"),
+    "a program where a git folder was": (
+        "git config core.fsmonitor tools/watch",
+        f"{PRETEND.format('tools/watch')}; rm -r tools/watch; sleep 1; plant tools/watch", "git status"),
+    "hooks in a folder that passes for git's": ("git config core.hooksPath h",
+                                                f"{PRETEND.format('h')}; plant h/pre-commit", COMMIT),
+    "a program with a quoted name": ("git config core.fsmonitor \"'$PWD/R&D/watch' -q\"", "plant 'R&D/watch'", "git status"),
+    "a program with a space, which no shell runs": ("git config gpg.program \"$PWD/my tools/sign\"", """
+        mkdir 'my tools'; cp program 'my tools/sign'""", f"{COMMIT} -S"),
     "a program that was a link": ("ln -s /bin/true watch; git config core.fsmonitor ./watch",
                                   "rm watch; cp program watch", "git status"),
     "the user's linked settings": (
@@ -187,6 +205,39 @@ def test_an_alias_leaves_each_projects_own_script_writable(alice, repo):  # noqa
     alice.run("git", "config", "--global", "alias.check", "!./check")
     alice.ctl("run", "--", "sh", "-c", "echo true >check")
     assert (repo / "check").read_text() == "true\n"
+
+
+def test_a_project_that_passes_for_a_git_folder_is_still_guarded(alice, repo):  # noqa: F811
+    alice.run("git", "config", "core.fsmonitor", "tools/watch")
+    alice.ctl("run", "--", "sh", "-ec", PRETEND.format("."))
+    assert "tools/watch" in named(alice.ctl("run", "--", "sh", "-c", PLANT + "plant tools/watch", status=None).stderr)
+    assert not host_runs_it(alice, "git status")
+    alice.run("sh", "-ec", PLANT + "plant tools/watch")
+    assert host_runs_it(alice, "git status")
+
+
+@pytest.mark.parametrize("alias", ["!$EDITOR ~/project/notes.md", "!git log >> ~/project/notes"])
+def test_what_an_alias_only_edits_stays_writable(alice, repo, alias):  # noqa: F811
+    notes = alice.write("project/" + alias.split("/")[-1], "")
+    alice.run("git", "config", "--global", "alias.notes", alias)
+    alice.ctl("run", "--", "sh", "-c", f"echo more >{notes}")
+    assert notes.read_text() == "more\n"
+
+
+def test_the_users_hooks_behind_a_link_survive_a_mount_during_a_command(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", PLANT + """plant ../shared/scripts/hooks/pre-commit; ln -s ../shared/scripts scripts
+        git config core.hooksPath scripts/hooks""")
+    alice.start()
+    alice.detach("sleep 600")
+    alice.ctl("mount", alice.home / "shared")
+    alice.sh(PLANT + "plant scripts/hooks/pre-push")
+    assert [path.name for path in (repo / "scripts/hooks").iterdir()] == ["pre-commit"]
+
+
+def test_a_link_of_the_sandboxs_costs_none_of_the_users(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", "ln -s file mine; git config core.fsmonitor ./watch")
+    alice.ctl("run", "--", "ln", "-s", "mine", "watch")
+    assert (repo / "mine").is_symlink() and not (repo / "watch").is_symlink()
 
 
 def test_a_repository_can_be_removed_inside(alice, repo):  # noqa: F811
