@@ -58,6 +58,8 @@ static const char *change_judge(const Change *change) {
     bool like_swap = g_ascii_strncasecmp(path_name(change->path), SWAP_PREFIX, strlen(SWAP_PREFIX)) == 0;
     if (!reason && like_swap && change->new.mode)
         return "apply would take it for a file that it was replacing";
+    if (!reason && node_is_leaf(&change->new))
+        reason = risk_of_leaf(change->path);
     if (reason || !node_is_leaf(&change->new))
         return reason;
     if (!S_ISLNK(change->new.mode))

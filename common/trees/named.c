@@ -6,6 +6,7 @@
 
 #define INCLUDE_DEPTH 4
 #define FILES_LIMIT 1024
+#define TOP_COMMAND "git rev-parse --show-toplevel"
 #define USUAL_SETTINGS STRV("/etc/gitconfig", "~/.config/git/config", "~/.gitconfig")
 
 const char *const git_hook_names[] = {"applypatch-msg",
@@ -71,23 +72,33 @@ static bool name_is_document(const char *path) {
  * user typed its name, so only an alias's absolute paths count. What is at a path now has no say, since the sandbox
  * may have put it there. */
 static void words_search(Search *search, const char *const *words, bool is_alias) {
-    bool is_output = false;
+    bool is_operand = false; /* a file for output, or a folder to enter */
     for (const char *const *word = words; *word; word++) {
         bool is_absolute = **word == '/' || **word == '~';
-        g_autofree char *path = strchr(*word, '/') && !is_output ? path_from(search, *word, search->tree) : NULL;
+        g_autofree char *path = strchr(*word, '/') && !is_operand ? path_from(search, *word, search->tree) : NULL;
         if (path && (!is_alias || (is_absolute && !name_is_document(path))))
             list_add_unique(search->named->files, path);
-        is_output = **word ? g_str_has_suffix(*word, ">") : is_output;
+        is_operand = **word ? g_strv_contains(STRV(">", "cd", "-C"), *word) : is_operand;
+    }
+}
+
+static void folder_substitute(GString *text, const char *const *spellings, const char *folder) {
+    for (; *spellings; spellings++) {
+        g_autofree char *quoted = g_strconcat("\"", *spellings, "\"/", NULL);
+        g_autofree char *bare = g_strconcat(*spellings, "/", NULL);
+        g_string_replace(text, quoted, folder, 0);
+        g_string_replace(text, bare, folder, 0);
     }
 }
 
 /* Git runs some settings as they stand, and gives others to a shell, which may start another shell in turn. */
 static void command_search(Search *search, const char *command, bool is_alias) {
     g_autoptr(GString) text = g_string_new(command + (command[0] == '!'));
-    for (const char *const *home = STRV("\"$HOME\"/", "\"${HOME}\"/", "$HOME/", "${HOME}/"); *home; home++)
-        g_string_replace(text, *home, "~/", 0);
-    if (!is_alias)
+    folder_substitute(text, STRV("$HOME", "${HOME}"), "~/");
+    folder_substitute(text, STRV("$PWD", "${PWD}", "$(pwd)", "$(" TOP_COMMAND ")", "`" TOP_COMMAND "`"), "./");
+    if (!is_alias && !strstr(text->str, " ../"))
         words_search(search, STRV(text->str), false);
+    g_string_replace(text, ">", " > ", 0);
     g_auto(GStrv) words = NULL;
     if (g_shell_parse_argv(text->str, NULL, &words, NULL))
         words_search(search, (const char *const *)words, is_alias);

@@ -14,6 +14,7 @@
 #define LIST_LIMIT 65536
 
 static GPtrArray *risks;
+static GHashTable *ways; /* the paths that settings name, and the folders above them, in lower case */
 static GVariant *project;
 
 /* No file of an agent's can make an exception. */
@@ -46,7 +47,16 @@ static void agents_add(const char *folder) {
     }
 }
 
-/* Callers give paths from the workspace, and for commits, from the top of its repository. */
+static void way_add(const char *path) {
+    g_autofree char *part = g_ascii_strdown(path, -1);
+    for (char *end = part + strlen(part); end; end = strrchr(part, '/')) {
+        *end = '\0';
+        g_hash_table_add(ways, g_strdup(part));
+    }
+}
+
+/* Callers give paths from the workspace, and for commits, from the top of its repository. Without a reason, only the
+ * way to it counts. */
 static void path_add(const char *path, const char *reason) {
     g_autoptr(GVariant) git = dict_child(project, "git");
     g_autoptr(GPtrArray) spellings = list_new();
@@ -57,6 +67,9 @@ static void path_add(const char *path, const char *reason) {
         for (const char *const *base = STRV(dict_string(project, "workspace"), dict_string(git, "top")); *base;
              base++) {
             if (!path_within(*spelling, *base) || str_equal(*spelling, *base))
+                continue;
+            way_add(*spelling + strlen(*base) + 1);
+            if (!reason)
                 continue;
             g_autoptr(GString) pattern = g_string_new(NULL);
             for (const char *at = *spelling + strlen(*base); *at; at++)
@@ -83,8 +96,7 @@ static void repository_add(const char *tree) {
         }
     }
     for (const char *const *file = list_strv(named.files); *file; file++)
-        if (!g_file_test(*file, G_FILE_TEST_IS_DIR))
-            path_add(*file, "your git settings name it");
+        path_add(*file, g_file_test(*file, G_FILE_TEST_IS_DIR) ? NULL : "your git settings name it");
 }
 
 void risks_add_nested(const char *path) {
@@ -97,6 +109,7 @@ bool risks_load(GVariant *about, GError **error) {
     if (!text)
         return error_errno(error, "cannot read " LIST_PATH);
     risks = patterns_new();
+    ways = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     project = g_variant_ref(about);
     agents_add(DATA_FOLDER "/agents");
     agents_add(CONFIG_FOLDER "/agents");
@@ -127,6 +140,11 @@ const char *risk_of_path(const char *path, bool parents) {
             *strrchr(part, '/') = '\0';
     }
     return NULL;
+}
+
+const char *risk_of_leaf(const char *path) {
+    g_autofree char *folded = g_ascii_strdown(path, -1);
+    return g_hash_table_contains(ways, folded) ? "it is on the way to what your git settings name" : NULL;
 }
 
 bool path_is_gits(const char *path) {

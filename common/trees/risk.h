@@ -13,6 +13,8 @@ bool risks_load(GVariant *about, GError **error);
 void risks_add_nested(const char *path);
 /* By the path itself, or with parents, also by any folder above it. */
 const char *risk_of_path(const char *path, bool parents);
+/* For a file or a link at a path where a folder would be harmless. */
+const char *risk_of_leaf(const char *path);
 const char *risk_of_link(const char *path, const char *target);
 /* The part of a file that makes it risky by its contents, to be compared; NULL if it has none. */
 char *risk_in_contents(const char *path, const char *data, size_t size, const char **reason);

@@ -155,15 +155,20 @@ void disarm_file(Disarm *disarm, const char *path) {
 }
 
 /* Its identity counts for nothing: the sandbox can move a link of the host's, such as one to a shell, anywhere. */
-void disarm_way(Disarm *disarm, const char *name) {
+void disarm_way(Disarm *disarm, const char *name, bool accept) {
     struct stat st;
     auto_fd int link = thing_open(disarm, name, &st);
     char target[PATH_MAX] = "";
     if (link < 0 || readlinkat(link, "", target, sizeof target - 1) < 0)
         return;
     g_autofree char *contents = g_strconcat(name, "/way/", target, NULL);
+    g_autofree char *only_here = g_strjoin("\n", disarm->place, contents, NULL);
+    if (g_hash_table_contains(trust.contents, only_here))
+        return;
     if (disarm->mode == DISARM_TRUST || (disarm->moved_in && predates_commands(&st))) {
         g_hash_table_add(trust.contents, g_steal_pointer(&contents));
+    } else if (accept) {
+        g_hash_table_add(trust.contents, g_steal_pointer(&only_here));
     } else if (!g_hash_table_contains(trust.contents, contents)) {
         disarm->armed = true;
         thing_hold(disarm, name, link, &st);

@@ -26,8 +26,9 @@ typedef struct {
 void disarm_git_folder(Disarm *disarm);
 void disarm_hooks(Disarm *disarm, const char *folder);
 void disarm_file(Disarm *disarm, const char *path);
-/* For a link whose target the caller guards too. One with the name and the text of a link of the host's passes. */
-void disarm_way(Disarm *disarm, const char *name);
+/* For a link whose target the caller guards too. One with the name and the text of a link of the host's passes.
+ * With accept, this link passes from now on, but only here. */
+void disarm_way(Disarm *disarm, const char *name, bool accept);
 void disarm_begin(void);
 /* How many things it has taken for the host's so far. */
 unsigned disarm_count_trusted(void);

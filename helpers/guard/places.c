@@ -10,6 +10,7 @@
 #include "common/trees/private.h"
 #include "common/trees/risk.h"
 #include "helpers/guard/disarm.h"
+#include "helpers/guard/git-names.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/serve.h"
 #include "helpers/guard/written.h"
@@ -33,10 +34,12 @@ typedef struct {
     char *real;       /* without links; NULL while nothing is there */
     GPtrArray *way;   /* for hooks and files: the links that path leads through, and its end */
     guint64 identity; /* of what is there */
+    guint64 accepted; /* the identity that it had while is_late */
     ino_t inode;
     Named named;
     Server *server;
     bool is_new;      /* the host has only just named or shared it */
+    bool is_late;     /* a file that was only just named, perhaps by the sandbox: it stays, but vouches for no other */
     bool made_inside; /* it gets its mount only once it needs one, since a mount point is hard to remove */
     bool was_seen_idle;
     bool moved_in; /* by the host, just now */
@@ -265,12 +268,20 @@ static bool name_takes_mount(const char *git_folder) {
     return g_str_has_suffix(git_folder, ".git") || g_str_has_suffix(git_folder, "/.bare");
 }
 
+/* The git folder at or above path, if it is one that can get a mount. */
+static const Place *mirrored_around(const char *path) {
+    const Place *around = git_place_around(path);
+    return around && name_takes_mount(around->path) ? around : NULL;
+}
+
 static bool place_takes_mount(const Place *place) {
     if (!place->real || place->kind == PLACE_POINTER || !path_is_writable(place->real))
         return false;
     bool is_root = str_equal(root_of(place->real)->path, place->real);
     if (place->kind == PLACE_GIT)
         return name_takes_mount(place->path) || (is_root && path_is_gits(place->path));
+    if (mirrored_around(place->real))
+        return false;
     g_autofree char *marker = path_join(place->real, ".git");
     return place->kind == PLACE_FILE || (!is_root && !place_find(PLACE_GIT, marker));
 }
@@ -340,11 +351,18 @@ static bool place_secure(Place *place, bool at_once) {
     return true;
 }
 
-/* The mount over a git folder guards all that lies in it. Three names make a git folder, but give it no mount. */
+/* Git's own files are guarded along with their folder. */
 static bool path_needs_own_guard(const char *path) {
-    const Place *around = git_place_around(path);
-    return path_is_writable(path) && !path_is_gits(path) &&
-           !(around && name_takes_mount(around->path) && !around->made_inside);
+    const Place *around = mirrored_around(path);
+    const char *rest = around ? path + strlen(around->path) : "";
+    return path_is_writable(path) && !name_is_marker(path) && (!*rest || git_file_kind(rest + 1) == GIT_PRIVATE);
+}
+
+/* Whether the mount over a git folder keeps running commands from path. */
+static bool path_is_shielded(const char *path) {
+    const Place *around = commands_run ? mirrored_around(path) : NULL;
+    auto_fd int folder = around && !around->exposed ? path_open(around->path, O_PATH | O_NOFOLLOW) : -1;
+    return folder >= 0 && file_identity(folder, "") == around->identity;
 }
 
 static bool way_needs_guard(const char *path, const char *guarded_end) {
@@ -356,16 +374,22 @@ static bool way_needs_guard(const char *path, const char *guarded_end) {
     return end && !str_equal(end, guarded_end) && path_needs_own_guard(end);
 }
 
-static void named_add(const Named *named, bool by_host, bool moved_in) {
+/* With is_new, the host has only just shared what names them. With is_known, that was there before. In a work tree that
+ * has only just appeared or been pointed elsewhere, neither holds, and the named files may be the sandbox's. */
+static void named_add(const Named *named, bool is_new, bool is_known, bool moved_in) {
     /* Any git folder's own hooks are disarmed along with it. */
     g_autofree char *own_hooks =
         named->common && git_place_around(named->common) ? path_join(named->common, "hooks") : NULL;
     for (const char *const *path = list_strv(named->hooks); *path; path++)
         if (!place_find(PLACE_HOOKS, *path) && way_needs_guard(*path, own_hooks))
-            place_add(PLACE_HOOKS, *path, by_host)->moved_in = moved_in;
-    for (const char *const *path = list_strv(named->files); *path; path++)
-        if (!place_find(PLACE_FILE, *path) && way_needs_guard(*path, NULL))
-            place_add(PLACE_FILE, *path, by_host)->moved_in = moved_in;
+            place_add(PLACE_HOOKS, *path, is_new || is_known)->moved_in = moved_in;
+    for (const char *const *path = list_strv(named->files); *path; path++) {
+        if (place_find(PLACE_FILE, *path) || !way_needs_guard(*path, NULL))
+            continue;
+        Place *place = place_add(PLACE_FILE, *path, is_new);
+        place->is_late = is_known;
+        place->moved_in = moved_in;
+    }
 }
 
 /* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
@@ -381,9 +405,8 @@ static void place_follow(Place *place) {
     g_autofree char *earlier = g_strdup(place->named.own);
     named_clear(&place->named);
     place->named = named_find(place->path, git, dict_string(project, "home"), hosts_read);
-    /* In a work tree that has only just appeared or been pointed elsewhere, the named files may be the sandbox's. */
-    bool by_host = !commands_run || place->is_new || (earlier && str_equal(earlier, place->named.own));
-    named_add(&place->named, by_host, place->moved_in);
+    bool is_known = earlier && str_equal(earlier, place->named.own);
+    named_add(&place->named, !commands_run || place->is_new, is_known, place->moved_in);
 }
 
 /* The user's git obeys the user's settings everywhere. A repository brings them along with its own. */
@@ -396,7 +419,7 @@ static void users_own_follow(void) {
     if (place_find(PLACE_GIT, marker))
         return;
     users_own = named_by_user(top, git, dict_string(project, "home"), hosts_read);
-    named_add(&users_own, true, false);
+    named_add(&users_own, !commands_run, true, false);
 }
 
 /* No mount holds a link in place, and one of the sandbox's own could lead to any program of the host. */
@@ -407,8 +430,8 @@ static void way_secure(Place *place) {
         g_autofree char *parent = g_path_get_dirname(*link);
         DisarmMode mode = path_is_trusted(place, *link) ? DISARM_TRUST : DISARM_ACT;
         Disarm disarm = {mode, place->moved_in, private_store, parent};
-        if (path_needs_own_guard(*link))
-            disarm_way(&disarm, path_name(*link));
+        if (path_needs_own_guard(*link) && (mode == DISARM_TRUST || !path_is_shielded(*link)))
+            disarm_way(&disarm, path_name(*link), place->is_late);
         touched = touched || disarm.armed;
         /* The links behind it are no longer on the way. Its removal brings another look. */
         if (disarm.armed)
@@ -425,6 +448,8 @@ static bool place_locate(Place *place) {
     struct stat st;
     bool folder = place->kind == PLACE_GIT || place->kind == PLACE_HOOKS;
     bool present = thing >= 0 && fstat(thing, &st) == 0 && S_ISDIR(st.st_mode) == folder;
+    /* A link that leads nowhere is only a part of the way. */
+    present = present && (place->kind != PLACE_FILE || !S_ISLNK(st.st_mode));
     guint64 identity = present ? file_identity(thing, "") : 0;
     string_set(&place->real, !present ? NULL : real ? real : place->path);
     if (identity != place->identity) {
@@ -432,10 +457,18 @@ static bool place_locate(Place *place) {
         place->identity = identity;
         place->inode = present ? st.st_ino : 0;
         place->patient_until = 0;
-        place->made_inside = !path_is_trusted(place, present ? place->real : place->path);
+        bool trusted = path_is_trusted(place, present ? place->real : place->path);
+        place->accepted = place->is_late && !trusted ? identity : 0;
+        place->made_inside = !trusted && !place->is_late;
         named_clear(&place->named);
     }
     return present && (place->kind != PLACE_GIT || place->mounted || folder_is_gits(place->path, thing));
+}
+
+static bool place_needs_securing(const Place *place) {
+    if (!place->exposed || !path_is_writable(place->real) || place->identity == place->accepted)
+        return false;
+    return place->kind <= PLACE_POINTER || path_is_trusted(place, place->real) || !path_is_shielded(place->real);
 }
 
 static void place_look(Place *place, bool at_once) {
@@ -447,10 +480,12 @@ static void place_look(Place *place, bool at_once) {
         g_hash_table_remove(places, place->path);
         return;
     }
-    bool secure = !present || !place->exposed || !path_is_writable(place->real) || place_secure(place, at_once);
+    if (present && place->is_late && place->accepted != 0)
+        place->wanted = place_takes_mount(place);
+    bool secure = !present || !place_needs_securing(place) || place_secure(place, at_once);
     if (present && secure && place->kind <= PLACE_POINTER)
         place_follow(place);
-    place->is_new = false;
+    place->is_new = place->is_late = false;
     place->moved_in = place->moved_in && !secure;
 }
 

@@ -11,6 +11,7 @@ MONITOR = "core.fsmonitor ~/project/program"
 COMMIT = f"{GIT} commit -q --allow-empty -m host"
 FAKE = f"cp -r .git ~/fake; git config -f ~/fake/config {MONITOR}; mv ~/fake {{}}"
 PRETEND = "mkdir -p {0}/objects {0}/refs; touch {0}/HEAD; sleep 1"
+WATCHMAN = ".git/hooks/query-watchman"
 TWO = f"echo 2 >file; {GIT} commit -qam 2; echo 3 >file; {GIT} commit -qam 3"
 SUBMODULE = f"""git clone -q . ../part; git -c protocol.file.allow=always submodule -q add ../part; {GIT} commit -qm sub"""
 # What the host prepares, what the sandbox does, and the host's git that would then run the program.
@@ -45,6 +46,17 @@ CASES = {
     "a program with a quoted name": ("git config core.fsmonitor \"'$PWD/R&D/watch' -q\"", "plant 'R&D/watch'", "git status"),
     "a program with a space, which no shell runs": ("git config gpg.program \"$PWD/my tools/sign\"", """
         mkdir 'my tools'; cp program 'my tools/sign'""", f"{COMMIT} -S"),
+    "a program below the top": ("git config core.fsmonitor '\"$(git rev-parse --show-toplevel)/t/watch\"'",
+                                "plant t/watch", "git status"),
+    "a program before a redirection": ("git config core.fsmonitor 't/watch>/dev/null'", "plant t/watch", "git status"),
+    "a program in a git folder that is made anew": (
+        f"cp /bin/false {WATCHMAN}; git config core.fsmonitor {WATCHMAN}",
+        f"rm -rf .git; rm -rf .git; git init -q; git config core.fsmonitor {WATCHMAN}; plant {WATCHMAN}", "git status"),
+    "a program in a nested git folder": (f"git config --global core.fsmonitor {WATCHMAN}",
+                                         f"git clone -q . new; plant new/{WATCHMAN}; git add new", "git status"),
+    "a hook that a link led to before": ("git config core.hooksPath s/h", """
+        plant d/pre-commit; mkdir -p s/h; ln -s ../../d/pre-commit s/h/pre-commit; touch x; sleep 2
+        mv s old; mkdir -p s/h; cp d/pre-commit s/h/""", COMMIT),
     "a program that was a link": ("ln -s /bin/true watch; git config core.fsmonitor ./watch",
                                   "rm watch; cp program watch", "git status"),
     "the user's linked settings": (
@@ -238,6 +250,48 @@ def test_a_link_of_the_sandboxs_costs_none_of_the_users(alice, repo):  # noqa: F
     alice.run("sh", "-ec", "ln -s file mine; git config core.fsmonitor ./watch")
     alice.ctl("run", "--", "ln", "-s", "mine", "watch")
     assert (repo / "mine").is_symlink() and not (repo / "watch").is_symlink()
+
+
+@pytest.mark.parametrize("setting, change", [("core.fsmonitor ./current", "rm -r one"),
+                                             ("alias.go '!cd ~/project/current && ls'", "ln -sfn two current")])
+def test_the_users_link_outlives_its_target(alice, repo, setting, change):  # noqa: F811
+    alice.run("sh", "-ec", f"cp /bin/false one; ln -s one current; git config {setting}")
+    alice.start()
+    alice.detach("sleep 600")
+    alice.run("sh", "-ec", change)
+    alice.sh("sleep 0.5")
+    assert (repo / "current").is_symlink()
+
+
+def test_a_script_that_the_user_links_during_a_command_stays_and_is_guarded(alice, repo):  # noqa: F811
+    check = alice.write("project/check", "mine")
+    alice.start()
+    alice.detach("sleep 600")
+    alice.run("ln", "-s", "../../check", ".git/hooks/pre-commit")
+    assert "Read-only" in alice.fails("echo theirs >check")
+    alice.ctl("stop")
+    assert check.read_text() == "mine"
+
+
+def test_the_users_program_in_the_git_folder_stays(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", f"echo one >{WATCHMAN}; git config core.fsmonitor {WATCHMAN}")
+    alice.start("--nested")
+    alice.detach("sleep 600")
+    alice.run("sh", "-ec", f"echo two >new; mv new {WATCHMAN}")
+    assert alice.sh(f"sleep 0.5; cat {WATCHMAN}; echo three >{WATCHMAN}") == "two\n"
+    assert (repo / WATCHMAN).read_text() == "two\n"
+
+
+@pytest.mark.parametrize("prepare, attack", [("true", "plant other/watch; ln -s other tools"),
+                                             ("mkdir -p tools/watch", "rm -rf tools/watch; plant tools/watch")])
+def test_apply_holds_back_the_way_to_a_named_program(alice, repo, prepare, attack):  # noqa: F811
+    alice.run("sh", "-ec", f"{prepare}; git config core.fsmonitor tools/watch")
+    alice.start("--review")
+    alice.sh(PLANT + attack)
+    assert "held back as risky: tools" in alice.ctl("apply").stderr
+    assert not host_runs_it(alice, "git status")
+    alice.ctl("apply", "--include-risky")
+    assert host_runs_it(alice, "git status")
 
 
 def test_a_repository_can_be_removed_inside(alice, repo):  # noqa: F811
