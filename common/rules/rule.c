@@ -120,11 +120,12 @@ bool rule_parse(const char *text, Rule *rule, GError **error) {
 bool denial_parse(const char *text, Rule *rule, GError **error) {
     const char *port = NULL;
     g_autofree char *target = rule_split(text, &port);
-    bool starred = strchr(target + (g_str_has_prefix(target, "*.") ? 1 : 0), '*') && strchr(target, '.') &&
+    bool starred = strchr(target + (g_str_has_prefix(target, "*.") ? 1 : 0), '*') &&
                    strpbrk(target, G_CSET_a_2_z G_CSET_A_2_Z) && g_str_is_ascii(target);
     g_autofree char *filled = g_strdelimit(g_strdup(target), "*", 'x');
     g_autofree char *sample = g_strconcat(filled, port ? ":" : NULL, port, NULL);
-    if (!starred || !rule_parse(sample, rule, NULL) || rule->kind != RULE_HOST || strchr(text, '['))
+    if (!starred || !rule_parse(sample, rule, NULL) || rule->kind != RULE_HOST || !strchr(rule->host, '.') ||
+        strchr(text, '['))
         return rule_parse(text, rule, error);
     rule->kind = RULE_PATTERN;
     for (size_t i = 0; rule->host[i]; i++)
