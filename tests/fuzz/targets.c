@@ -248,18 +248,8 @@ static void terminal_run(Bytes input) {
     }
 }
 
-const FuzzTarget fuzz_targets[] = {{"guest", guest_run},
-                                   {"agent", agent_run},
-                                   {"bus", bus_run},
-                                   {"dict", dict_run},
-                                   {"dns", dns_run},
-                                   {"index", index_run},
-                                   {"push", push_run},
-                                   {"rules", rules_run},
-                                   {"scrub", scrub_run},
-                                   {"settings", settings_run},
-                                   {"sniff", sniff_run},
-                                   {"template", template_run},
-                                   {"terminal", terminal_run},
-                                   {"wire", wire_run},
-                                   {0}};
+const FuzzTarget fuzz_targets[] = {{"guest", guest_run},       {"agent", agent_run}, {"bus", bus_run},
+                                   {"dict", dict_run},         {"dns", dns_run},     {"index", index_run},
+                                   {"push", push_run},         {"rules", rules_run}, {"scrub", scrub_run},
+                                   {"settings", settings_run}, {"sniff", sniff_run}, {"template", template_run},
+                                   {"terminal", terminal_run}, {"wire", wire_run},   {0}};
