@@ -44,7 +44,7 @@ typedef struct {
     const char *tree;
     const char *home;
     GString *(*read)(const char *path);
-    char *hooks;
+    GPtrArray *hooks; /* each value of core.hooksPath, since conditions decide which is in force */
 } Search;
 
 char *pointer_read(const char *marker) {
@@ -57,10 +57,26 @@ char *pointer_read(const char *marker) {
     return g_strdup(text->str + strlen("gitdir: "));
 }
 
+/* Each ".." stays, since the name before it may be a link. */
+static char *path_absolute(const char *path, const char *base) {
+    g_autofree char *whole = g_path_is_absolute(path) ? g_strdup(path) : path_join(base, path);
+    g_auto(GStrv) names = g_strsplit(whole, "/", -1);
+    GString *tidy = g_string_new(NULL);
+    for (char **name = names; *name; name++)
+        if (**name && !str_equal(*name, "."))
+            g_string_append_printf(tidy, "/%s", *name);
+    return g_string_free(tidy->len > 0 ? tidy : g_string_append_c(tidy, '/'), false);
+}
+
 static char *path_from(const Search *search, const char *value, const char *base) {
     g_autofree char *expanded =
         g_str_has_prefix(value, "~/") ? g_strconcat(search->home, value + 1, NULL) : g_strdup(value);
-    return g_canonicalize_filename(expanded, base);
+    return path_absolute(expanded, base);
+}
+
+static bool word_is_interpreter(const char *word) {
+    g_autofree char *name = g_strndup(path_name(word), strcspn(path_name(word), G_CSET_DIGITS));
+    return g_strv_contains(STRV("sh", "bash", "dash", "zsh", "python", "node", "perl", "ruby", "php"), name);
 }
 
 static bool name_is_document(const char *path) {
@@ -73,12 +89,19 @@ static bool name_is_document(const char *path) {
  * may have put it there. */
 static void words_search(Search *search, const char *const *words, bool is_alias) {
     bool is_operand = false; /* a file for output, or a folder to enter */
+    bool script_is_next = false;
     for (const char *const *word = words; *word; word++) {
+        if (!**word)
+            continue;
         bool is_absolute = **word == '/' || **word == '~';
-        g_autofree char *path = strchr(*word, '/') && !is_operand ? path_from(search, *word, search->tree) : NULL;
+        bool is_option = **word == '-';
+        bool is_path = strchr(*word, '/') || (script_is_next && !is_option && **word != '>');
+        g_autofree char *path = is_path && !is_operand ? path_from(search, *word, search->tree) : NULL;
         if (path && (!is_alias || (is_absolute && !name_is_document(path))))
             list_add_unique(search->named->files, path);
-        is_operand = **word ? g_strv_contains(STRV(">", "cd", "-C"), *word) : is_operand;
+        is_operand = g_strv_contains(STRV(">", "cd"), *word) || (str_equal(*word, "-C") && !script_is_next);
+        script_is_next = word_is_interpreter(*word) ||
+                         (script_is_next && is_option && !g_strv_contains(STRV("-c", "-m"), *word));
     }
 }
 
@@ -113,10 +136,8 @@ static void config_search(Search *search, const char *file, unsigned depth) {
     g_autofree char *folder = g_path_get_dirname(file);
     for (unsigned i = 0; entries && i < entries->len && search->named->files->len < FILES_LIMIT; i++) {
         const ConfigEntry *entry = entries->pdata[i];
-        if (entry->value && str_equal(entry->key, "core.hookspath")) {
-            g_free(search->hooks);
-            search->hooks = path_from(search, entry->value, search->tree);
-        }
+        if (entry->value && str_equal(entry->key, "core.hookspath") && search->hooks->len < FILES_LIMIT)
+            list_add_unique(search->hooks, entry->value);
         if (!entry->value || !setting_names_file(entry->key))
             continue;
         if (!g_str_has_prefix(entry->key, "include")) {
@@ -129,15 +150,22 @@ static void config_search(Search *search, const char *file, unsigned depth) {
     }
 }
 
+char *hook_target(int folder, const char *hook, const char *base) {
+    char target[PATH_MAX] = "";
+    return readlinkat(folder, hook, target, sizeof target - 1) > 0 ? path_absolute(target, base) : NULL;
+}
+
 static void hooks_search(Named *named, const char *folder) {
     g_autofree char *real = realpath(folder, NULL);
     /* Husky's own folder only passes each hook on to a script in the folder above. */
     g_ptr_array_add(named->hooks, g_str_has_suffix(folder, "/_") ? g_path_get_dirname(folder) : g_strdup(folder));
     for (const char *const *name = git_hook_names; real && *name; name++) {
         g_autofree char *hook = path_join(real, *name);
-        g_autofree char *target = g_file_read_link(hook, NULL);
-        if (target)
-            g_ptr_array_add(named->files, g_canonicalize_filename(target, real));
+        g_autofree char *target = hook_target(AT_FDCWD, hook, real);
+        if (!target || list_has(named->files, target))
+            continue;
+        list_add(named->files, target);
+        g_hash_table_insert(named->links, g_steal_pointer(&target), g_steal_pointer(&hook));
     }
 }
 
@@ -156,39 +184,56 @@ static void users_settings_search(Search *search, GVariant *git) {
         list_add_unique(search->named->files, *file);
         config_search(search, *file, 0);
     }
-    /* The plan knows which of their core.hooksPath is in force. */
-    g_clear_pointer(&search->hooks, g_free);
+    if (dict_has(git, "hooks"))
+        list_add_unique(search->hooks, dict_string(git, "hooks"));
+}
+
+/* A repository's own core.hooksPath replaces the user's, but other repositories still run a folder at a fixed path. */
+static void hooks_paths_search(const Search *search, unsigned own_count) {
+    for (unsigned i = 0; i < search->hooks->len; i++) {
+        const char *value = search->hooks->pdata[i];
+        g_autofree char *folder = path_from(search, value, search->tree);
+        if (own_count == 0 || i < own_count || *value == '/' || *value == '~')
+            hooks_search(search->named, folder);
+    }
+}
+
+static Named named_new(void) {
+    return (Named){.hooks = list_new(),
+                   .files = list_new(),
+                   .links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
 }
 
 Named named_find(const char *marker, GVariant *git, const char *home, GString *(*read)(const char *path)) {
-    const char *usual_hooks = dict_string(git, "hooks");
     g_autofree char *tree = g_str_has_suffix(marker, "/.git") ? g_path_get_dirname(marker) : g_strdup(marker);
     g_autofree char *pointer = pointer_read(marker);
-    Named named = {pointer ? g_canonicalize_filename(pointer, tree) : g_strdup(marker), NULL, list_new(), list_new()};
+    Named named = named_new();
+    named.own = pointer ? g_canonicalize_filename(pointer, tree) : g_strdup(marker);
     g_autofree char *commondir = path_join(named.own, "commondir");
     g_autoptr(GString) common = file_read(AT_FDCWD, commondir, PATH_MAX);
     named.common = g_canonicalize_filename(common ? g_strchomp(common->str) : ".", named.own);
 
-    Search search = {&named, tree, home, read};
+    g_autoptr(GPtrArray) hooks = list_new();
+    Search search = {&named, tree, home, read, hooks};
     g_autofree char *config = path_join(named.common, "config");
     g_autofree char *own_config = path_join(named.own, "config.worktree");
     config_search(&search, config, 0);
     config_search(&search, own_config, 0);
-    g_autofree char *hooks = search.hooks  ? g_steal_pointer(&search.hooks)
-                             : usual_hooks ? path_from(&search, usual_hooks, tree)
-                                           : path_join(named.common, "hooks");
-    hooks_search(&named, hooks);
+    unsigned own_count = hooks->len;
     users_settings_search(&search, git);
+    hooks_paths_search(&search, own_count);
+    g_autofree char *usual_hooks = path_join(named.common, "hooks");
+    if (own_count == 0 && !dict_has(git, "hooks"))
+        hooks_search(&named, usual_hooks);
     return named;
 }
 
 Named named_by_user(const char *tree, GVariant *git, const char *home, GString *(*read)(const char *path)) {
-    Named named = {.hooks = list_new(), .files = list_new()};
-    Search search = {&named, tree, home, read};
-    g_autofree char *hooks = dict_has(git, "hooks") ? path_from(&search, dict_string(git, "hooks"), tree) : NULL;
-    if (hooks)
-        hooks_search(&named, hooks);
+    Named named = named_new();
+    g_autoptr(GPtrArray) hooks = list_new();
+    Search search = {&named, tree, home, read, hooks};
     users_settings_search(&search, git);
+    hooks_paths_search(&search, 0);
     return named;
 }
 
@@ -197,4 +242,5 @@ void named_clear(Named *named) {
     g_clear_pointer(&named->common, g_free);
     g_clear_pointer(&named->hooks, g_ptr_array_unref);
     g_clear_pointer(&named->files, g_ptr_array_unref);
+    g_clear_pointer(&named->links, g_hash_table_unref);
 }

@@ -37,10 +37,19 @@ unsigned disarm_count_trusted(void) {
     return g_hash_table_size(trust.files) + g_hash_table_size(trust.contents) + g_hash_table_size(trust.settings);
 }
 
-static int thing_open(const Disarm *disarm, const char *path, struct stat *st) {
+static int thing_open(Disarm *disarm, const char *path, struct stat *st) {
     g_autofree char *whole = path_join(disarm->place, path);
     auto_fd int thing = path_open(whole, O_PATH | O_NOFOLLOW);
-    return thing >= 0 && fstat(thing, st) == 0 ? fd_steal(&thing) : -1;
+    if (thing < 0 || fstat(thing, st) < 0)
+        return -1;
+    if (S_ISREG(st->st_mode)) {
+        g_autofree char *folder = g_path_get_dirname(whole);
+        g_autoptr(GMutexLocker) locked = watch_lock();
+        watch_file(thing, folder);
+        /* Counted after the watch is set, so that no new link falls between the two. */
+        disarm->linked = fstat(thing, st) < 0 || st->st_nlink > 1 || disarm->linked;
+    }
+    return fd_steal(&thing);
 }
 
 static bool identity_is_written(guint64 identity) {
@@ -93,6 +102,8 @@ static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const st
         return first;
     }
     g_hash_table_remove(trust.doubted, key);
+    if (identity == disarm->accepted && !identity_is_written(identity))
+        return disarm->hosts = true;
     if (!thing_is_known(disarm, thing, st, identity))
         return contents && g_hash_table_contains(trust.contents, contents);
     g_hash_table_add(trust.files, key);

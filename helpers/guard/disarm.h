@@ -16,10 +16,12 @@ typedef struct {
     bool moved_in; /* by the host, so what has not changed since commands began is its own */
     int store;
     const char *place; /* the folder that paths are relative to */
+    guint64 accepted;  /* a file that passes until the sandbox writes to it, but vouches for no other */
 
     /* Results. */
     bool armed;  /* something is not the host's */
     bool hosts;  /* something is */
+    bool linked; /* a file has another name, which no mount guards */
     bool unsure; /* it needs another look shortly */
 } Disarm;
 

@@ -39,10 +39,11 @@ typedef struct {
     Named named;
     Server *server;
     bool is_new;      /* the host has only just named or shared it */
-    bool is_late;     /* a file that was only just named, perhaps by the sandbox: it stays, but vouches for no other */
+    bool is_late;     /* a file that the host has named during a command: it stays, but vouches for no other */
     bool made_inside; /* it gets its mount only once it needs one, since a mount point is hard to remove */
     bool was_seen_idle;
-    bool moved_in; /* by the host, just now */
+    bool moved_in;  /* by the host, just now */
+    bool is_linked; /* a file of it has another name, so it stays exposed */
     bool exposed;
     bool mounted;
     bool wanted; /* it needs its mount now */
@@ -226,6 +227,8 @@ static bool news_has_above(const News *news, const char *path, bool only_parent)
 }
 
 static bool news_concerns(const News *news, const Place *place) {
+    if (news->files && place->is_linked)
+        return true;
     for (const char *const *folder = STRV(place->named.own, place->named.common); *folder; folder++)
         if (g_hash_table_contains(news->folders, *folder) ||
             (place->kind == PLACE_POINTER && news_has_above(news, *folder, false)))
@@ -268,10 +271,25 @@ static bool name_takes_mount(const char *git_folder) {
     return g_str_has_suffix(git_folder, ".git") || g_str_has_suffix(git_folder, "/.bare");
 }
 
-/* The git folder at or above path, if it is one that can get a mount. */
+static bool work_tree_begins_between(const char *outer, const char *path) {
+    g_autofree char *folder = g_strdup(path);
+    for (char *end; (end = strrchr(folder, '/')) && end >= folder + strlen(outer);) {
+        *end = '\0';
+        g_autofree char *marker = path_join(folder, ".git");
+        if (place_find(PLACE_GIT, marker))
+            return true;
+    }
+    return false;
+}
+
+/* The git folder at or above path, if it is one that can get a mount. A work tree or a shared folder that lies in a git
+ * folder is no part of it. */
 static const Place *mirrored_around(const char *path) {
     const Place *around = git_place_around(path);
-    return around && name_takes_mount(around->path) ? around : NULL;
+    const Root *root = root_of(path);
+    if (!around || !root || !name_takes_mount(around->path))
+        return NULL;
+    return path_within(around->path, root->path) && !work_tree_begins_between(around->path, path) ? around : NULL;
 }
 
 static bool place_takes_mount(const Place *place) {
@@ -309,7 +327,7 @@ static bool pointer_is_sound(const char *marker) {
 static Disarm place_disarm(Place *place, DisarmMode mode) {
     g_autofree char *parent = g_path_get_dirname(place->real);
     bool folder = place->kind == PLACE_GIT || place->kind == PLACE_HOOKS;
-    Disarm disarm = {mode, place->moved_in, private_store, folder ? place->real : parent};
+    Disarm disarm = {mode, place->moved_in, private_store, folder ? place->real : parent, place->accepted};
     if (place->kind == PLACE_GIT) {
         disarm_git_folder(&disarm);
     } else if (place->kind == PLACE_HOOKS) {
@@ -320,6 +338,7 @@ static Disarm place_disarm(Place *place, DisarmMode mode) {
     } else if (place->kind == PLACE_FILE || mode == DISARM_TRUST || !pointer_is_sound(place->real)) {
         disarm_file(&disarm, path_name(place->real));
     }
+    place->is_linked = disarm.linked;
     disarm.place = NULL;
     return disarm;
 }
@@ -351,17 +370,21 @@ static bool place_secure(Place *place, bool at_once) {
     return true;
 }
 
+static bool path_is_gits_own(const Place *around, const char *path) {
+    const char *rest = around ? path + strlen(around->path) : "";
+    return *rest && git_file_kind(rest + 1) != GIT_PRIVATE;
+}
+
 /* Git's own files are guarded along with their folder. */
 static bool path_needs_own_guard(const char *path) {
-    const Place *around = mirrored_around(path);
-    const char *rest = around ? path + strlen(around->path) : "";
-    return path_is_writable(path) && !name_is_marker(path) && (!*rest || git_file_kind(rest + 1) == GIT_PRIVATE);
+    return path_is_writable(path) && !name_is_marker(path) && !path_is_gits_own(mirrored_around(path), path);
 }
 
 /* Whether the mount over a git folder keeps running commands from path. */
 static bool path_is_shielded(const char *path) {
     const Place *around = commands_run ? mirrored_around(path) : NULL;
-    auto_fd int folder = around && !around->exposed ? path_open(around->path, O_PATH | O_NOFOLLOW) : -1;
+    bool shields = around && !around->exposed && !path_is_gits_own(around, path);
+    auto_fd int folder = shields ? path_open(around->path, O_PATH | O_NOFOLLOW) : -1;
     return folder >= 0 && file_identity(folder, "") == around->identity;
 }
 
@@ -372,6 +395,23 @@ static bool way_needs_guard(const char *path, const char *guarded_end) {
         if (path_needs_own_guard(*link))
             return true;
     return end && !str_equal(end, guarded_end) && path_needs_own_guard(end);
+}
+
+/* Whether the hook leads to target, in a folder that no running command can write to. */
+static bool hook_is_hosts(const char *hook, const char *target) {
+    g_autofree char *folder = g_path_get_dirname(hook);
+    g_autoptr(GList) all = g_hash_table_get_values(places);
+    for (GList *link = all; link; link = link->next) {
+        const Place *place = link->data;
+        if (!place->server || place->exposed || !path_within(folder, place->real))
+            continue;
+        /* Read through the folder that is mounted, since the sandbox can swap another in at its path. */
+        g_autofree char *found =
+            hook_target(server_mirror(place->server)->host, hook + strlen(place->real) + 1, folder);
+        if (str_equal(found, target))
+            return true;
+    }
+    return !path_is_writable(hook);
 }
 
 /* With is_new, the host has only just shared what names them. With is_known, that was there before. In a work tree that
@@ -387,7 +427,8 @@ static void named_add(const Named *named, bool is_new, bool is_known, bool moved
         if (place_find(PLACE_FILE, *path) || !way_needs_guard(*path, NULL))
             continue;
         Place *place = place_add(PLACE_FILE, *path, is_new);
-        place->is_late = is_known;
+        const char *hook = g_hash_table_lookup(named->links, *path);
+        place->is_late = is_known && (!hook || hook_is_hosts(hook, *path));
         place->moved_in = moved_in;
     }
 }
@@ -441,6 +482,12 @@ static void way_secure(Place *place) {
         list_add(place->way, end);
 }
 
+static void place_accept(Place *place) {
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    place->accepted = place->identity;
+    written_accept(place->identity);
+}
+
 /* Finds what is at its path now. False if nothing is, of its kind. */
 static bool place_locate(Place *place) {
     g_autofree char *real = place->kind > PLACE_POINTER ? realpath(place->path, NULL) : NULL;
@@ -458,7 +505,8 @@ static bool place_locate(Place *place) {
         place->inode = present ? st.st_ino : 0;
         place->patient_until = 0;
         bool trusted = path_is_trusted(place, present ? place->real : place->path);
-        place->accepted = place->is_late && !trusted ? identity : 0;
+        if (place->is_late && present && !trusted)
+            place_accept(place);
         place->made_inside = !trusted && !place->is_late;
         named_clear(&place->named);
     }
@@ -466,7 +514,7 @@ static bool place_locate(Place *place) {
 }
 
 static bool place_needs_securing(const Place *place) {
-    if (!place->exposed || !path_is_writable(place->real) || place->identity == place->accepted)
+    if (!place->exposed || !path_is_writable(place->real))
         return false;
     return place->kind <= PLACE_POINTER || path_is_trusted(place, place->real) || !path_is_shielded(place->real);
 }
@@ -480,8 +528,6 @@ static void place_look(Place *place, bool at_once) {
         g_hash_table_remove(places, place->path);
         return;
     }
-    if (present && place->is_late && place->accepted != 0)
-        place->wanted = place_takes_mount(place);
     bool secure = !present || !place_needs_securing(place) || place_secure(place, at_once);
     if (present && secure && place->kind <= PLACE_POINTER)
         place_follow(place);
@@ -535,7 +581,7 @@ void places_set_busy(bool busy) {
     commands_run = busy;
     for (GList *link = all; !busy && link; link = link->next) {
         Place *place = link->data;
-        place->exposed = !place->mounted;
+        place->exposed = !place->mounted || place->is_linked;
     }
 }
 
@@ -563,20 +609,6 @@ bool places_want_covers(void) {
     return false;
 }
 
-void places_add_covers(GPtrArray *covers, bool all) {
-    g_autoptr(GList) keys = g_list_sort(g_hash_table_get_keys(places), (GCompareFunc)strcmp);
-    unsigned count = served->len;
-    for (GList *link = keys; link; link = link->next) {
-        Place *place = g_hash_table_lookup(places, link->data);
-        bool needed = ((all && !place->made_inside) || place->wanted) && !place->mounted && place_takes_mount(place);
-        place->wanted = false;
-        if (needed && place->kind == PLACE_FILE)
-            cover_add(covers, COVER_PIN, place->real, place->inode);
-        else if (needed && count++ < SERVED_LIMIT)
-            cover_add(covers, COVER_MIRROR, place->real, place->inode);
-    }
-}
-
 /* The one whose mirror belongs there. */
 static Place *place_at(const char *real) {
     Place *git = place_find(PLACE_GIT, real);
@@ -590,6 +622,37 @@ static Place *place_at(const char *real) {
             return place;
     }
     return named;
+}
+
+/* A mirror puts a new mount in the place of each root below it, which must be watched anew. A watch on a mirror itself
+ * would have us wait for our own answer. */
+static void roots_watch_again(GPtrArray *covers, const char *mirrored) {
+    for (unsigned i = 0; i < roots_all()->len; i++) {
+        Root *root = roots_all()->pdata[i];
+        if (!root->writable || !path_within(root->path, mirrored))
+            continue;
+        const Place *own = place_at(root->path);
+        if (own && place_takes_mount(own))
+            continue;
+        root->watched_since = 0;
+        cover_add(covers, COVER_WATCH, root->path, root->st.st_ino);
+    }
+}
+
+void places_add_covers(GPtrArray *covers, bool all) {
+    g_autoptr(GList) keys = g_list_sort(g_hash_table_get_keys(places), (GCompareFunc)strcmp);
+    unsigned count = served->len;
+    for (GList *link = keys; link; link = link->next) {
+        Place *place = g_hash_table_lookup(places, link->data);
+        bool needed = ((all && !place->made_inside) || place->wanted) && !place->mounted && place_takes_mount(place);
+        place->wanted = false;
+        if (needed && place->kind == PLACE_FILE)
+            cover_add(covers, COVER_PIN, place->real, place->inode);
+        if (!needed || place->kind == PLACE_FILE || count++ >= SERVED_LIMIT)
+            continue;
+        cover_add(covers, COVER_MIRROR, place->real, place->inode);
+        roots_watch_again(covers, place->real);
+    }
 }
 
 void places_serve(const char *path, int fuse) {
@@ -615,7 +678,7 @@ void places_confirm(const char *path) {
         if (!str_equal(place->real, path) || (!place->server && place->kind != PLACE_FILE))
             continue;
         place->mounted = true;
-        place->exposed = commands_run;
+        place->exposed = commands_run || place->is_linked;
         place->due_at = place->due_at == DEADLINE_NEVER ? place->due_at : 0;
     }
 }

@@ -15,6 +15,7 @@
 #include <sys/ioctl.h>
 
 #define EVENTS (IN_CREATE | IN_MOVED_FROM | IN_MOVED_TO | IN_CLOSE_WRITE | IN_ATTRIB | IN_DELETE | IN_EXCL_UNLINK)
+#define FILE_EVENTS (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB)
 /* Changes are read in batches, so that a build doesn't wake us for each file. */
 #define BATCH_TIME (10 * MSEC)
 #define POLLING_INTERVAL (500 * MSEC)
@@ -24,6 +25,7 @@
 typedef struct {
     char *path;
     bool hidden;
+    bool for_file; /* the watch is on a file in it */
 } Folder;
 
 static GMutex lock;
@@ -92,11 +94,11 @@ static void entry_see(const Folder *parent, int folder, const char *path, unsign
 }
 
 static bool folder_watch(const Folder *folder, int fd) {
-    int watch = inotify_add_watch(changes, fd_path(fd).text, EVENTS);
+    int watch = inotify_add_watch(changes, fd_path(fd).text, folder->for_file ? FILE_EVENTS : EVENTS);
     if (watch < 0)
         return false;
     g_hash_table_insert(folders, GINT_TO_POINTER(watch),
-                        g_memdup2(&(Folder){g_strdup(folder->path), folder->hidden}, sizeof(Folder)));
+                        g_memdup2(&(Folder){g_strdup(folder->path), folder->hidden, folder->for_file}, sizeof(Folder)));
     return true;
 }
 
@@ -193,6 +195,10 @@ static void event_handle(const struct inotify_event *event) {
     const Folder *folder = g_hash_table_lookup(folders, GINT_TO_POINTER(event->wd));
     if (event->mask & IN_Q_OVERFLOW)
         poll_at = 0;
+    if (folder && folder->for_file) {
+        news_add(news.folders, folder->path);
+        news.files = true;
+    }
     if (event->mask & IN_IGNORED)
         g_hash_table_remove(folders, GINT_TO_POINTER(event->wd));
     if (!folder || event->len == 0 || !root_of(folder->path))
@@ -253,6 +259,13 @@ GList *watch_search_all(void) {
 
 void watch_add(const char *path) {
     folder_queue(path, false);
+    eventfd_write(own_wake, 1);
+}
+
+void watch_file(int file, const char *folder) {
+    if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file))
+        return;
+    poll_at = MIN(poll_at, deadline_in(POLLING_INTERVAL));
     eventfd_write(own_wake, 1);
 }
 

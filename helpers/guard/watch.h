@@ -11,6 +11,7 @@ typedef struct {
     GHashTable *candidates; /* each ".git", and each folder that has a name which git folders have */
     GPtrArray *arrivals;    /* the folders that the host has moved in */
     bool links;             /* a file with several names has appeared */
+    bool files;             /* a file that watch_file() follows has changed */
     bool risky;             /* a risky file may have changed */
 } News;
 
@@ -27,6 +28,8 @@ void watch_wake_main(void);
 
 /* The folder is walked at the next drain. */
 void watch_add(const char *path);
+/* Follows a file itself, since a write through another of its names tells its folder nothing. */
+void watch_file(int file, const char *folder);
 /* Catches up with all that has happened so far. */
 void watch_drain(void);
 /* The same, also where the kernel had no more watches to give. */

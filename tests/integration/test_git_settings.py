@@ -132,11 +132,12 @@ def test_what_a_repository_names_is_shared_only_by_the_user(alice, repo):
 def test_settings_that_a_sandbox_could_write_are_not_believed(alice, repo):
     alice.write("private", "dummy-secret")
     configure(alice, "[include]\npath = project/settings\n[core]\nexcludesFile = ~/project/ignore\n")
-    alice.write("project/settings", "[commit]\ntemplate = ~/private\n")
+    alice.write("project/settings", "[commit]\ntemplate = ~/private\n[include]\npath = ~/more\n")
+    alice.write("more", "[user]\nname = Alicia\n[alias]\nx = dummy-secret\n")
     alice.link("project/ignore", "../private")
     told = alice.ctl("start").stderr
-    assert f"goes without {repo}/settings" in told and "core.excludesfile" in told
-    alice.sh(NO_SECRET)
+    assert f"only your name and email from {repo}/settings" in told and "core.excludesfile" in told
+    assert alice.sh(f"{NO_SECRET}; git config user.name") == "Alicia\n"
 
 
 def test_a_change_reaches_the_next_start_and_git_is_asked_once(alice, repo):

@@ -65,6 +65,33 @@ CASES = {
     "a missing include behind a link": (
         "mkdir git; ln -s project/git ~/git; git config --global include.path git/local",
         f"git config -f git/local {MONITOR}", "git status"),
+    "an include beside a linked folder": (
+        "mkdir git; echo '[include]path=../more' >git/config; ln -s project/git ~/git;"
+        "git config --global include.path git/config", f"git config -f more {MONITOR}", "git status"),
+    "hooks that the user's linked settings name": (
+        "mkdir h; git config -f settings core.hooksPath '~/project/h'; ln -sf project/settings ~/.gitconfig",
+        "plant h/pre-commit", COMMIT),
+    "the hooks of the user's other repositories": (
+        "mkdir h; git config --global core.hooksPath ~/project/h; git config core.hooksPath own; git init -q ../other",
+        "plant h/pre-commit", f"cd ../other; {COMMIT}"),
+    "a script without a slash": ("echo true >watch; git config core.fsmonitor 'sh -e watch'", "cp program watch", "git status"),
+    "a script after an option": ("git config core.fsmonitor 'sh -C t/watch'", "plant t/watch", "git status"),
+    "a work tree among a git folder's data": ("git config --global core.hooksPath h", f"""
+        {PRETEND.format('x.git')}; git clone -q . x.git/objects/new; git add x.git/objects/new
+        plant x.git/objects/new/h/post-index-change; touch x.git/objects/new/file""", "git status"),
+    "a copy of the user's linked hook": ("touch check; ln -s ../../check .git/hooks/pre-commit", """
+        git init -q new; plant new/check; sleep 1; ln -s ../../check new/.git/hooks/pre-commit""", f"cd new; {COMMIT}"),
+    "a program that a link led to before": ("git config --global core.fsmonitor t/watch; git config core.hooksPath s/h", """
+        plant new/t/watch; mkdir -p s/h; ln -s ../../new/t/watch s/h/pre-commit; touch x; sleep 2
+        git clone -q . /tmp/new; cp -r /tmp/new/. new; git add new""", "git status"),
+    "settings written through a second name": ("", """
+        git clone -q . new; git add new; mkdir far; ln new/.git/config far/twin; sleep 1
+        printf '[core]\\nfsmonitor=~/project/program\\n' >>far/twin; rm far/twin""", "git status"),
+    "a hook with a second name": ("mkdir far; echo true >far/check; chmod +x far/check; ln far/check .git/hooks/pre-commit",
+                                  "cat program >far/check", COMMIT),
+    "a program with a second name": (
+        "mkdir far t; echo true >t/watch; chmod +x t/watch; ln t/watch far/twin; git config core.fsmonitor t/watch",
+        "cat program >far/twin", "git status"),
     "a worktree's setting": ("", f"git config extensions.worktreeConfig true; git config --worktree {MONITOR}",
                              "git status"),
     "a remote": ("git config protocol.ext.allow always", "git remote add origin ext::$PWD/program", "git fetch"),
@@ -271,6 +298,38 @@ def test_a_script_that_the_user_links_during_a_command_stays_and_is_guarded(alic
     assert "Read-only" in alice.fails("echo theirs >check")
     alice.ctl("stop")
     assert check.read_text() == "mine"
+
+
+def test_a_script_that_the_user_links_is_guarded_from_a_command_that_had_it_before(alice, repo):  # noqa: F811
+    alice.write("project/check", "", 0o755)
+    alice.start()
+    waiting = alice.background(PLANT + """mkdir far; ln check far/twin; echo ready
+        until test -e go; do sleep 0.05; done; cat program >far/twin""")
+    alice.run("ln", "-s", "../../check", ".git/hooks/pre-commit")
+    assert "Read-only" in alice.fails("echo theirs >check")
+    alice.write("project/go", "")
+    assert "check" in named(waiting.communicate(timeout=180)[1])
+    assert not host_runs_it(alice, COMMIT)
+
+
+def test_a_second_name_from_an_earlier_command_reaches_no_mounted_git_folder(alice, repo):  # noqa: F811
+    alice.start()
+    alice.sh(PLANT + """mkdir far; git clone -q . two; ln two/.git/config far/twin
+        git add two; plant two/.git/hooks/update; sleep 1""")
+    assert "two/.git" in alice.sh("cat /proc/mounts")
+    alice.sh("printf '[core]\\nfsmonitor=~/project/program\\n' >>far/twin")
+    assert not host_runs_it(alice, "git status")
+
+
+def test_a_worktree_inside_its_bare_repository_is_guarded(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", """git clone -q --bare . ../bare.git; cd ../bare.git; git config core.hooksPath h
+        git config core.fsmonitor t/watch; git worktree add -q main; git worktree add -q other; mkdir main/h other/h""")
+    tree = alice.home / "bare.git/main"
+    script = PLANT.replace("~/project/", "") + f"plant h/pre-commit; {COMMIT}; rm ~/ran; plant t/watch"
+    told = alice.ctl("run", "--", "sh", "-ec", script, cwd=tree).stderr
+    assert named(told) >= {"h/pre-commit", "t/watch"}
+    assert not host_runs_it(alice, f"cd {tree}; git status; {COMMIT}")
+    alice.run("sh", "-ec", script, cwd=tree)
 
 
 def test_the_users_program_in_the_git_folder_stays(alice, repo):  # noqa: F811

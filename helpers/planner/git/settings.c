@@ -204,34 +204,43 @@ static char *condition_settle(const Planner *planner, const char *key, const cha
     return g_strconcat(condition, ":", pattern, NULL);
 }
 
-static GStrv file_list(Reader *reader, const char *file) {
+/* Git can't commit without these. They share no path and run no program, whoever wrote them. */
+static bool entry_leads_to_identity(const char *entry) {
+    g_autofree char *key = g_strndup(entry, strcspn(entry, "\n"));
+    return g_strv_contains(STRV("user.name", "user.email"), key) || treatment_of(key) == TREAT_INCLUDE;
+}
+
+/* Sets *doubted if a sandbox may have written the file. */
+static GStrv file_list(Reader *reader, const char *file, bool *doubted) {
     if (!g_file_test(file, G_FILE_TEST_IS_REGULAR))
         return NULL;
     g_autofree char *real = planner_resolve(reader->planner, file, NULL);
-    GStrv entries = real ? entries_list(reader->planner, real) : NULL;
-    if (entries)
-        return entries;
-    reader->incomplete = true;
-    if (real)
+    if (!real && !*doubted)
+        planner_notice(reader->planner,
+                       "git inside takes only your name and email from %s, since it lies in a folder that one of your "
+                       "sandboxes can write to",
+                       file);
+    *doubted = *doubted || !real;
+    GStrv entries = entries_list(reader->planner, real ? real : file);
+    if (!entries && !*doubted)
         planner_notice(reader->planner,
                        "git inside goes without %s, which git cannot read: `git config --list` says why", file);
-    else
-        planner_notice(reader->planner,
-                       "git inside goes without %s, since it lies in a folder that one of your sandboxes can write to",
-                       file);
-    return NULL;
+    reader->incomplete = reader->incomplete || !entries || *doubted;
+    return entries;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
-static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned depth) {
+static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned depth, bool doubted) {
     if (depth > INCLUDE_DEPTH || ++reader->files > FILES_LIMIT) {
         planner_notice(reader->planner,
                        "git inside goes without %s: your settings include too many files, or each other", file);
         return;
     }
-    g_auto(GStrv) entries = file_list(reader, file);
+    g_auto(GStrv) entries = file_list(reader, file, &doubted);
     g_autofree char *folder = g_path_get_dirname(file);
     for (char **entry = entries; entry && *entry; entry++) {
+        if (doubted && !entry_leads_to_identity(*entry))
+            continue;
         GitSetting setting = setting_parse_entry(*entry);
         if (setting.treatment != TREAT_INCLUDE || !setting.value) {
             setting_add(reader, list, setting);
@@ -242,14 +251,14 @@ static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned
         g_autofree char *expanded = git_path_expand(reader->planner, given);
         g_autofree char *path = expanded[0] == '/' ? g_strdup(expanded) : g_build_filename(folder, expanded, NULL);
         if (str_equal(key, "include.path")) {
-            file_add(reader, list, path, depth + 1);
+            file_add(reader, list, path, depth + 1, doubted);
             continue;
         }
         setting.value = condition_settle(reader->planner, key, folder);
         setting.key = g_strconcat("includeif.", setting.value, ".path", NULL);
         setting.included = g_ptr_array_new_with_free_func(setting_free);
         setting_add(reader, list, setting);
-        file_add(reader, setting.included, path, depth + 1);
+        file_add(reader, setting.included, path, depth + 1, doubted);
         sum_add(reader, "");
     }
 }
@@ -288,7 +297,7 @@ bool git_settings_read(Planner *planner, GitSettings *settings, GError **error) 
     Reader reader = {planner, sum};
     defaults_add(&reader, list);
     for (unsigned i = 0; git_find() && i < files->len; i++)
-        file_add(&reader, list, files->pdata[i], 0);
+        file_add(&reader, list, files->pdata[i], 0, false);
     *settings = (GitSettings){list, g_strdup(g_checksum_get_string(sum)), reader.incomplete};
     return true;
 }

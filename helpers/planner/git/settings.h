@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     GPtrArray *list; /* of GitSetting, in git's order */
     char *hash;      /* changes with the settings and the files that they name */
-    bool incomplete; /* a file was left unread, since a sandbox can write to it or git rejects it */
+    bool incomplete; /* a file was left out, since a sandbox can write to it or git rejects it */
 } GitSettings;
 
 bool git_settings_read(Planner *planner, GitSettings *settings, GError **error);
