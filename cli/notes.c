@@ -107,7 +107,7 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
         else if (g_str_has_prefix(*note, "foreign-abi "))
             foreign_abi_print(*note + strlen("foreign-abi "), sandbox);
         else if (g_str_has_prefix(*note, "stale "))
-            print_message("git inside moved to another version of %s, which lies outside the workspace and is as it "
+            print_message("git inside moved to another version of %s, which is read-only there and is as it "
                           "was; your `git status` shows all such files, and `git restore` updates them",
                           *note + strlen("stale "));
         else if (g_str_has_prefix(*note, "unshared "))

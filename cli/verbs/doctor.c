@@ -59,7 +59,7 @@ static GPtrArray *findings_collect(void) {
     bool works = trial_run(&error);
     finding_add(findings, "sandbox", works,
                 works ? "a trial sandbox started, ran a command and reached its gateway" : error->message,
-                "mend the part that this names; the README lists what the kernel needs");
+                "mend what this names; if that is a part of the kernel, the README lists what sandboxd needs of it");
     return findings;
 }
 

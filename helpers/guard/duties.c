@@ -10,6 +10,7 @@
 #include "helpers/guard/hidden.h"
 #include "helpers/guard/ignore.h"
 #include "helpers/guard/links.h"
+#include "helpers/guard/mounts.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/opens.h"
 #include "helpers/guard/places.h"
@@ -118,7 +119,8 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
     standing_by = dict_flag(request->body, "standby");
     hidden_begin(about, standing_by);
     ignore_begin(wire_take_fd(request, "ignored"));
-    places_begin(about, store, index_prepare);
+    places_begin(about, store);
+    mounts_begin(store, index_prepare);
     g_autoptr(GPtrArray) none = dicts_new();
     roots_update(none, NULL);
     int wake = watch_begin(queues.changes, error);
@@ -188,7 +190,7 @@ bool duties_want_covers(void) {
     for (unsigned i = 0; busy && i < hidden->len; i++)
         if (!((const Tracked *)hidden->pdata[i])->cover_sent)
             return true;
-    return copied.covers->len > 0 || places_want_covers();
+    return copied.covers->len > 0 || mounts_are_wanted();
 }
 
 static bool workspace_has_moved(void) {
@@ -206,7 +208,7 @@ static void busy_set(bool commands_follow) {
 }
 
 static bool risky_take(void) {
-    bool found = places_take_touched() || risky;
+    bool found = mounts_take_touched() || risky;
     risky = false;
     return found;
 }
@@ -231,7 +233,7 @@ bool duties_settle(Wire *request, Wire *reply, GError **error) {
     roots_add_covers(covers);
     guint64 pinned = copied.covers->len;
     g_ptr_array_extend_and_steal(covers, copied.covers);
-    places_add_covers(covers, all);
+    mounts_add_covers(covers, all);
     g_autoptr(GPtrArray) redacted = list_new();
     hidden_add_covers(covers, redacted);
     /* After a time without commands, a risky change is the host's own. */
@@ -281,7 +283,7 @@ bool duties_claim(Wire *request, Wire *reply, GError **error) {
 }
 
 bool duties_serve(Wire *request, Wire *reply, GError **error) {
-    places_serve(dict_string(request->body, "path"), wire_take_fd(request, "fuse"));
+    mounts_serve(dict_string(request->body, "path"), wire_take_fd(request, "fuse"));
     return true;
 }
 
@@ -318,7 +320,7 @@ bool duties_confirm(Wire *request, Wire *reply, GError **error) {
         if (dict_number(covers->pdata[i], "kind") == COVER_WATCH)
             watch_confirm(dict_string(covers->pdata[i], "path"));
         else
-            places_confirm(dict_string(covers->pdata[i], "path"));
+            mounts_confirm(dict_string(covers->pdata[i], "path"), busy);
     }
     hidden_confirm(covers);
     if (dict_flag(request->body, "starting") && !busy)
@@ -328,7 +330,7 @@ bool duties_confirm(Wire *request, Wire *reply, GError **error) {
 
 bool duties_release(Wire *request, Wire *reply, GError **error) {
     g_autoptr(GPtrArray) covers = dicts_new();
-    places_release(dict_string(request->body, "path"), covers);
+    mounts_release(dict_string(request->body, "path"), covers);
     reply->body = g_variant_ref_sink(dict_new("covers", dicts_pack(covers), NULL));
     return true;
 }

@@ -5,6 +5,7 @@
 #include "common/trees/git-config.h"
 #include "common/trees/git-index.h"
 #include "helpers/guard/hidden.h"
+#include "helpers/guard/mounts.h"
 #include "helpers/guard/notes.h"
 #include "helpers/guard/roots.h"
 #include "helpers/guard/watch.h"
@@ -39,16 +40,17 @@ IndexRules index_rules_new(int host, const char *folder, const char *path) {
         if (path_within(whole, tree) && !path_within(tree, whole))
             list_add(names, whole + strlen(tree) + 1);
     }
-    return (IndexRules){host, path, tree, names, root_of(tree) && !path_is_writable(tree)};
+    return (IndexRules){host, path, tree, names, mounts_pinned_below(tree), root_of(tree) && !path_is_writable(tree)};
 }
 
 void index_rules_clear(IndexRules *rules) {
     g_free(rules->tree);
     g_ptr_array_unref(rules->hidden);
+    g_ptr_array_unref(rules->pinned);
 }
 
 bool index_rules_apply(const IndexRules *rules) {
-    return rules->hidden->len > 0 || rules->surrounds;
+    return rules->hidden->len > 0 || rules->pinned->len > 0 || rules->surrounds;
 }
 
 static size_t hash_size_of(const IndexRules *rules) {
@@ -70,6 +72,7 @@ static bool name_is_hidden(char *name, GHashTable *hidden) {
 /* An entry that the sandbox's git is to leave alone. */
 typedef struct {
     bool hidden;
+    bool pinned;
     bool skipped;
     guint8 object[32];
 } Spared;
@@ -82,9 +85,10 @@ static GHashTable *spared_find(const IndexRules *rules, const GString *index, si
     for (unsigned i = 0; i < rules->hidden->len; i++)
         g_hash_table_add(hidden, rules->hidden->pdata[i]);
     while (index_read(&reader)) {
-        Spared spared = {name_is_hidden(reader.name->str, hidden), reader.skipped};
+        Spared spared = {name_is_hidden(reader.name->str, hidden), list_has(rules->pinned, reader.name->str),
+                         reader.skipped};
         g_autofree char *whole = rules->surrounds ? path_join(rules->tree, reader.name->str) : NULL;
-        if (!spared.hidden && (!whole || path_is_writable(whole)))
+        if (!spared.hidden && !spared.pinned && (!whole || path_is_writable(whole)))
             continue;
         memcpy(spared.object, index_object(&reader), hash_size);
         g_hash_table_insert(found, g_strdup(reader.name->str), g_memdup2(&spared, sizeof spared));
@@ -121,7 +125,7 @@ static void stale_note(const IndexRules *rules, GHashTable *one, GHashTable *oth
 bool index_admit(const IndexRules *rules, GString **written, bool *changed) {
     size_t hash_size = hash_size_of(rules);
     g_autoptr(GHashTable) now = spared_find(rules, *written, hash_size);
-    if (g_hash_table_size(now) == 0 && !rules->surrounds)
+    if (g_hash_table_size(now) == 0 && rules->pinned->len == 0 && !rules->surrounds)
         return true;
     g_autoptr(GString) present = tree_read(rules->host, rules->path, INDEX_LIMIT);
     g_autoptr(GHashTable) before = spared_find(rules, present, hash_size);
@@ -139,6 +143,9 @@ bool index_admit(const IndexRules *rules, GString **written, bool *changed) {
         /* A bit that the host's index has is the user's own. */
         if (!was || !was->skipped)
             g_hash_table_add(ours, name);
+        /* The file is there, so git has added it as it is. */
+        if (!was && spared->pinned)
+            g_hash_table_insert(before, g_strdup(name), g_memdup2(spared, sizeof *spared));
     }
     stale_note(rules, now, before);
     stale_note(rules, before, now);

@@ -1,6 +1,7 @@
 /* Keeps hidden files out of the hands of the sandbox's git. It can't add one to an index, and one that is tracked looks
- * to it as if a sparse checkout had left it out. So does the read-only rest of a repository around a subfolder, or a
- * commit after a branch switch would revert what git couldn't update there. */
+ * to it as if a sparse checkout had left it out. So does the read-only rest of a repository around a subfolder, and
+ * each file that the host's git obeys, or a commit after a branch switch would revert what git couldn't update there.
+ */
 #pragma once
 
 #include "common/base/util.h"
@@ -10,6 +11,7 @@ typedef struct {
     const char *path; /* of the index in it */
     char *tree;
     GPtrArray *hidden; /* the hidden files and folders, by their paths in the tree */
+    GPtrArray *pinned; /* likewise, the files that are read-only because the host's git obeys them */
     bool surrounds;    /* only parts of the tree are writable */
 } IndexRules;
 

@@ -2,7 +2,7 @@
  * keeps what the sandbox writes from making the host's git run a program. It starts as root, and is the owner before it
  * touches a file of theirs. The daemon connects to the socket that is its stdin. */
 #include "helpers/guard/duties.h"
-#include "helpers/guard/places.h"
+#include "helpers/guard/mounts.h"
 
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -84,13 +84,13 @@ static void serve(int signals) {
         struct pollfd own[] = {{signals, POLLIN}, {LISTENER, POLLIN}, {connection, POLLIN}, {wake, POLLIN}};
         g_array_append_vals(g_array_set_size(fds, 0), own, POLL_SERVERS);
         if (wake >= 0)
-            places_prepare(fds);
+            mounts_prepare(fds);
         struct pollfd *ready = &g_array_index(fds, struct pollfd, 0);
         poll(ready, fds->len, deadline_timeout(due_at));
 
         if (ready[POLL_SIGNALS].revents)
             return;
-        places_dispatch(ready + POLL_SERVERS, fds->len - POLL_SERVERS);
+        mounts_dispatch(ready + POLL_SERVERS, fds->len - POLL_SERVERS);
         if (ready[POLL_DAEMON].revents)
             request_read();
         else if (ready[POLL_LISTENER].revents)

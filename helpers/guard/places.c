@@ -1,98 +1,39 @@
 #include "helpers/guard/places.h"
 
 #include "common/base/path.h"
-#include "common/protocol/cover.h"
 #include "common/system/trace.h"
 #include "common/trees/folder.h"
 #include "common/trees/git-config.h"
 #include "common/trees/hiding.h"
-#include "common/trees/named.h"
 #include "common/trees/private.h"
 #include "common/trees/risk.h"
 #include "helpers/guard/disarm.h"
 #include "helpers/guard/git-names.h"
 #include "helpers/guard/roots.h"
-#include "helpers/guard/serve.h"
 #include "helpers/guard/written.h"
 
 /* With its mount first, the sandbox never sees its own hook or setting missing. */
 #define MOUNT_PATIENCE (100 * MSEC)
 #define SECOND_LOOK (100 * MSEC)
-#define SERVED_LIMIT 1024
 
-typedef enum {
-    PLACE_GIT,     /* a git folder */
-    PLACE_POINTER, /* a ".git" that leads to one */
-    PLACE_HOOKS,   /* a folder of hooks elsewhere */
-    PLACE_FILE,    /* a program or a file of settings */
-} PlaceKind;
-
-typedef struct {
-    PlaceKind kind;
-    char *path;
-    char *key;        /* see place_key() */
-    char *real;       /* without links; NULL while nothing is there */
-    GPtrArray *way;   /* for hooks and files: the links that path leads through, and its end */
-    guint64 identity; /* of what is there */
-    guint64 accepted; /* the identity that it had while is_late */
-    ino_t inode;
-    Named named;
-    Server *server;
-    bool is_new;      /* the host has only just named or shared it */
-    bool is_late;     /* a file that the host has named during a command: it stays, but vouches for no other */
-    bool made_inside; /* it gets its mount only once it needs one, since a mount point is hard to remove */
-    bool was_seen_idle;
-    bool moved_in;  /* by the host, just now */
-    bool is_linked; /* a file of it has another name, so it stays exposed */
-    bool exposed;
-    bool mounted;
-    bool wanted; /* it needs its mount now */
-    gint64 due_at;
-    gint64 patient_until; /* for its mount; 0 if it hasn't waited yet */
-} Place;
-
-static GHashTable *places;       /* by key */
-static GPtrArray *served;        /* of Server */
 static GPtrArray *fresh_folders; /* shared since the last look, so all in them is the host's */
 static GVariant *project;
 static Named users_own; /* while the project has no repository */
 static bool users_own_due;
 static int private_store = -1;
-static void (*index_check)(void);
 static bool commands_run;
 static bool touched;
-static bool prune_due;
 
-/* Its server goes on for as long as anything inside still uses the mount. */
-static void place_unserve(Place *place) {
-    place->server = NULL;
-    place->mounted = false;
-    place->exposed = true;
-}
-
-static void place_free(void *data) {
-    Place *place = data;
-    named_clear(&place->named);
-    g_free(place->path);
-    g_free(place->key);
-    g_free(place->real);
-    g_ptr_array_unref(place->way);
-    g_free(place);
-}
-
-void places_begin(GVariant *about, int store, void (*before_index)(void)) {
-    places = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, place_free);
-    served = g_ptr_array_new_with_free_func((GDestroyNotify)server_free);
+void places_begin(GVariant *about, int store) {
     fresh_folders = list_new();
     project = g_variant_ref(about);
     private_store = store;
-    index_check = before_index;
     disarm_begin();
 }
 
 /* No event tells of a change in the user's own settings. */
 static void settings_read_again(void) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next)
         if (((Place *)link->data)->kind <= PLACE_POINTER)
             ((Place *)link->data)->due_at = 0;
@@ -100,7 +41,7 @@ static void settings_read_again(void) {
 }
 
 void places_trust_next(const char *folder) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     list_add(fresh_folders, folder);
     users_own_due = true;
     for (GList *link = all; link; link = link->next) {
@@ -113,36 +54,6 @@ void places_trust_next(const char *folder) {
 /* Whether what is at path now, at a place or on the way to it, can only be the host's. */
 static bool path_is_trusted(const Place *place, const char *path) {
     return !commands_run || place->is_new || path_within_any(path, list_strv(fresh_folders));
-}
-
-/* The sandbox can make a git folder at a path that a setting names, and that must not take the other's place. */
-static char *place_key(PlaceKind kind, const char *path) {
-    return g_strconcat(path, kind == PLACE_HOOKS ? "/" : kind == PLACE_FILE ? "//" : "", NULL);
-}
-
-/* PLACE_GIT finds a pointer too. */
-static Place *place_find(PlaceKind kind, const char *path) {
-    g_autofree char *key = place_key(kind, path);
-    return g_hash_table_lookup(places, key);
-}
-
-static Place *place_add(PlaceKind kind, const char *path, bool is_new) {
-    Place *place = g_new(Place, 1);
-    *place = (Place){kind, g_strdup(path), place_key(kind, path), .way = list_new(), .is_new = is_new, .exposed = true};
-    g_hash_table_insert(places, place->key, place);
-    return place;
-}
-
-/* The git folder at or above path, if any is. */
-static Place *git_place_around(const char *path) {
-    g_autofree char *folder = g_strdup(path);
-    for (char *end = folder + strlen(folder); end && end > folder; end = strrchr(folder, '/')) {
-        *end = '\0';
-        Place *place = place_find(PLACE_GIT, folder);
-        if (place && place->kind == PLACE_GIT)
-            return place;
-    }
-    return NULL;
 }
 
 /* Whether a git folder there is guarded along with the one that it lies in. */
@@ -173,7 +84,7 @@ static bool folder_is_gits(const char *path, int folder) {
 }
 
 static Place *place_moved_find(guint64 identity) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next) {
         Place *place = link->data;
         if (place->kind == PLACE_GIT && place->identity == identity)
@@ -184,11 +95,11 @@ static Place *place_moved_find(guint64 identity) {
 
 static void place_move(Place *place, const char *path) {
     private_move(private_store, place->path, path);
-    g_hash_table_steal(places, place->key);
+    g_hash_table_steal(place_table(), place->key);
     string_set(&place->path, path);
     string_set(&place->key, path);
     string_set(&place->real, path);
-    g_hash_table_replace(places, place->key, place);
+    g_hash_table_replace(place_table(), place->key, place);
     named_clear(&place->named);
     if (place->server)
         string_set(&server_mirror(place->server)->path, path);
@@ -209,7 +120,7 @@ static void candidate_hear(const News *news, const char *path) {
         return;
     }
     if (!place || place->kind != kind) {
-        g_hash_table_remove(places, path);
+        g_hash_table_remove(place_table(), path);
         place = place_add(kind, path, path_within_any(path, list_strv(fresh_folders)));
         place->moved_in = path_within_any(path, list_strv(news->arrivals));
     }
@@ -260,48 +171,10 @@ void places_hear(const News *news) {
     g_autoptr(GList) folders = g_hash_table_get_keys(news->folders);
     for (GList *link = folders; link; link = link->next)
         folder_hear(link->data);
-    g_autoptr(GList) all = folders ? g_hash_table_get_values(places) : NULL;
+    g_autoptr(GList) all = folders ? place_list() : NULL;
     for (GList *link = all; link; link = link->next)
         if (news_concerns(news, link->data))
             ((Place *)link->data)->due_at = 0;
-}
-
-/* In a folder of any other name, such as a test's data, the sandbox's work would turn private. */
-static bool name_takes_mount(const char *git_folder) {
-    return g_str_has_suffix(git_folder, ".git") || g_str_has_suffix(git_folder, "/.bare");
-}
-
-static bool work_tree_begins_between(const char *outer, const char *path) {
-    g_autofree char *folder = g_strdup(path);
-    for (char *end; (end = strrchr(folder, '/')) && end >= folder + strlen(outer);) {
-        *end = '\0';
-        g_autofree char *marker = path_join(folder, ".git");
-        if (place_find(PLACE_GIT, marker))
-            return true;
-    }
-    return false;
-}
-
-/* The git folder at or above path, if it is one that can get a mount. A work tree or a shared folder that lies in a git
- * folder is no part of it. */
-static const Place *mirrored_around(const char *path) {
-    const Place *around = git_place_around(path);
-    const Root *root = root_of(path);
-    if (!around || !root || !name_takes_mount(around->path))
-        return NULL;
-    return path_within(around->path, root->path) && !work_tree_begins_between(around->path, path) ? around : NULL;
-}
-
-static bool place_takes_mount(const Place *place) {
-    if (!place->real || place->kind == PLACE_POINTER || !path_is_writable(place->real))
-        return false;
-    bool is_root = str_equal(root_of(place->real)->path, place->real);
-    if (place->kind == PLACE_GIT)
-        return name_takes_mount(place->path) || (is_root && path_is_gits(place->path));
-    if (mirrored_around(place->real))
-        return false;
-    g_autofree char *marker = path_join(place->real, ".git");
-    return place->kind == PLACE_FILE || (!is_root && !place_find(PLACE_GIT, marker));
 }
 
 /* It must lead, by its very words, to a git folder that is guarded, or that the sandbox can't write to. */
@@ -400,7 +273,7 @@ static bool way_needs_guard(const char *path, const char *guarded_end) {
 /* Whether the hook leads to target, in a folder that no running command can write to. */
 static bool hook_is_hosts(const char *hook, const char *target) {
     g_autofree char *folder = g_path_get_dirname(hook);
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next) {
         const Place *place = link->data;
         if (!place->server || place->exposed || !path_within(folder, place->real))
@@ -525,7 +398,7 @@ static void place_look(Place *place, bool at_once) {
         way_secure(place);
     bool present = place_locate(place);
     if (!present && place->kind <= PLACE_POINTER) {
-        g_hash_table_remove(places, place->path);
+        g_hash_table_remove(place_table(), place->path);
         return;
     }
     bool secure = !present || !place_needs_securing(place) || place_secure(place, at_once);
@@ -541,7 +414,7 @@ gint64 places_tend(bool at_once) {
         users_own_follow();
     /* The first round can name further places. */
     for (int round = 0; round < 2; round++) {
-        g_autoptr(GList) all = g_hash_table_get_values(places);
+        g_autoptr(GList) all = place_list();
         for (GList *link = all; link; link = link->next) {
             Place *place = link->data;
             if (place->due_at != DEADLINE_NEVER && ((at_once && round == 0) || deadline_passed(place->due_at)))
@@ -549,7 +422,7 @@ gint64 places_tend(bool at_once) {
         }
     }
     g_ptr_array_set_size(fresh_folders, 0);
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next)
         next = MIN(next, ((Place *)link->data)->due_at);
     return next;
@@ -569,7 +442,7 @@ static bool place_is_named(const Place *place, const GList *all) {
 bool places_are_all_named(void) {
     settings_read_again();
     places_tend(true);
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next)
         if (((Place *)link->data)->kind > PLACE_POINTER && !place_is_named(link->data, all))
             return false;
@@ -577,7 +450,7 @@ bool places_are_all_named(void) {
 }
 
 void places_set_busy(bool busy) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
+    g_autoptr(GList) all = place_list();
     commands_run = busy;
     for (GList *link = all; !busy && link; link = link->next) {
         Place *place = link->data;
@@ -588,131 +461,9 @@ void places_set_busy(bool busy) {
 bool places_take_touched(void) {
     bool was = touched;
     touched = false;
-    for (unsigned i = 0; i < served->len; i++) {
-        Mirror *mirror = server_mirror(served->pdata[i]);
-        was = was || mirror->touched;
-        mirror->touched = false;
-    }
-    prune_due = prune_due || was;
-    if (prune_due && !servers_have_open_files()) {
-        private_prune(private_store);
-        prune_due = false;
-    }
     return was;
 }
 
-bool places_want_covers(void) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next)
-        if (((Place *)link->data)->wanted)
-            return true;
-    return false;
-}
-
-/* The one whose mirror belongs there. */
-static Place *place_at(const char *real) {
-    Place *git = place_find(PLACE_GIT, real);
-    if (git && place_takes_mount(git))
-        return git;
-    Place *named = place_find(PLACE_HOOKS, real);
-    g_autoptr(GList) all = named ? NULL : g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next) {
-        Place *place = link->data;
-        if (place->kind == PLACE_HOOKS && str_equal(place->real, real))
-            return place;
-    }
-    return named;
-}
-
-/* A mirror puts a new mount in the place of each root below it, which must be watched anew. A watch on a mirror itself
- * would have us wait for our own answer. */
-static void roots_watch_again(GPtrArray *covers, const char *mirrored) {
-    for (unsigned i = 0; i < roots_all()->len; i++) {
-        Root *root = roots_all()->pdata[i];
-        if (!root->writable || !path_within(root->path, mirrored))
-            continue;
-        const Place *own = place_at(root->path);
-        if (own && place_takes_mount(own))
-            continue;
-        root->watched_since = 0;
-        cover_add(covers, COVER_WATCH, root->path, root->st.st_ino);
-    }
-}
-
-void places_add_covers(GPtrArray *covers, bool all) {
-    g_autoptr(GList) keys = g_list_sort(g_hash_table_get_keys(places), (GCompareFunc)strcmp);
-    unsigned count = served->len;
-    for (GList *link = keys; link; link = link->next) {
-        Place *place = g_hash_table_lookup(places, link->data);
-        bool needed = ((all && !place->made_inside) || place->wanted) && !place->mounted && place_takes_mount(place);
-        place->wanted = false;
-        if (needed && place->kind == PLACE_FILE)
-            cover_add(covers, COVER_PIN, place->real, place->inode);
-        if (!needed || place->kind == PLACE_FILE || count++ >= SERVED_LIMIT)
-            continue;
-        cover_add(covers, COVER_MIRROR, place->real, place->inode);
-        roots_watch_again(covers, place->real);
-    }
-}
-
-void places_serve(const char *path, int fuse) {
-    Place *place = place_at(path);
-    auto_fd int folder = place ? path_open(path, O_PATH | O_DIRECTORY) : -1;
-    if (folder < 0 || place->mounted || file_identity(folder, "") != place->identity) {
-        fd_close(&fuse);
-        return;
-    }
-    place_unserve(place);
-    Mirror *mirror = mirror_new(folder, path, place->kind == PLACE_GIT, private_store);
-    mirror->before_index = index_check;
-    place->server = server_new(mirror, fuse);
-    if (place->server)
-        g_ptr_array_add(served, place->server);
-}
-
-/* Through links, several places can have one file. */
-void places_confirm(const char *path) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next) {
-        Place *place = link->data;
-        if (!str_equal(place->real, path) || (!place->server && place->kind != PLACE_FILE))
-            continue;
-        place->mounted = true;
-        place->exposed = commands_run || place->is_linked;
-        place->due_at = place->due_at == DEADLINE_NEVER ? place->due_at : 0;
-    }
-}
-
-void places_release(const char *folder, GPtrArray *covers) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next) {
-        Place *place = link->data;
-        if (!place->mounted || !path_within(place->real, folder))
-            continue;
-        cover_add(covers, COVER_NONE, place->real, place->inode);
-        place_disarm(place, place->exposed ? DISARM_ACT : DISARM_TRUST);
-        place->exposed = true;
-        place->mounted = false;
-    }
-}
-
-void places_prepare(GArray *fds) {
-    for (unsigned i = 0; i < served->len; i++) {
-        struct pollfd entry = {server_fd(served->pdata[i]), POLLIN};
-        g_array_append_val(fds, entry);
-    }
-}
-
-static void server_end(unsigned index) {
-    g_autoptr(GList) all = g_hash_table_get_values(places);
-    for (GList *link = all; link; link = link->next)
-        if (((Place *)link->data)->server == served->pdata[index])
-            place_unserve(link->data);
-    g_ptr_array_remove_index(served, index);
-}
-
-void places_dispatch(const struct pollfd *fds, unsigned count) {
-    for (unsigned i = count; i-- > 0;)
-        if (fds[i].revents && !server_step(served->pdata[i]))
-            server_end(i);
+void place_look_last(Place *place) {
+    place_disarm(place, place->exposed ? DISARM_ACT : DISARM_TRUST);
 }

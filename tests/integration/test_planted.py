@@ -487,6 +487,18 @@ def test_a_branch_cannot_bring_a_hook_and_leaves_no_stale_copy(alice, husky):
     assert alice.sh("cat .husky/pre-commit") == "three\n"
 
 
+def test_a_commit_does_not_revert_an_included_file_that_git_could_not_update(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", f"""echo '# one' >more; touch new; git add more; {GIT} commit -qm one; git switch -qc other
+        echo '# two' >more; {GIT} commit -qam two; git switch -q main
+        git config --add include.path ../more; git config --add include.path ../new""")
+    alice.start()
+    assert alice.ctl("exec", "--", "git", "add", "new").stderr == ""
+    told = alice.ctl("exec", "--", "sh", "-ec", f"git switch -q other; echo more >>file; {GIT} commit -qam three").stderr
+    assert "git restore" in told
+    assert alice.run("git", "show", "HEAD:more").stdout == "# two\n"
+    assert alice.run("git", "status", "--short").stdout == " M more\n"
+
+
 def test_a_private_file_of_the_project_keeps_its_sandbox(alice, husky):
     assert "is kept" not in alice.ctl("run", "--", "sh", "-c", "echo x | tee .husky/_/h .git/hooks/pre-push").stderr
     assert "is kept" in alice.ctl("run", "--", "sh", "-c", "echo work >.husky/commit-msg").stderr

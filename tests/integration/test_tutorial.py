@@ -38,7 +38,8 @@ def test_tutorial_leads_to_an_applied_change(alice, far):
     assert script.read_text() == "echo Helo\n"
     ctl("apply", "try")
 
-    ctl("rm", "demo", "try")
+    ctl("rm", "demo")
+    ctl("rm", "--force", "try")
     ctl("secret", "rm", "anthropic")
     ctl("checkpoints", "--delete", "all")
     assert script.read_text() == "echo Hello\n"
