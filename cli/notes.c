@@ -108,7 +108,8 @@ void notes_print(GPtrArray *notes, GVariant *sandbox, guint64 process) {
             foreign_abi_print(*note + strlen("foreign-abi "), sandbox);
         else if (g_str_has_prefix(*note, "stale "))
             print_message("git inside moved to another version of %s, which is read-only there and is as it "
-                          "was; your `git status` shows all such files, and `git restore` updates them",
+                          "was, so a commit may revert that change; your `git diff` shows all such files, and `git "
+                          "restore` updates them",
                           *note + strlen("stale "));
         else if (g_str_has_prefix(*note, "unshared "))
             print_message("the worktree %s lies outside the shared folders: its commits reach you, but its files go "

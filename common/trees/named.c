@@ -4,7 +4,7 @@
 #include "common/trees/git-config.h"
 #include "common/trees/git-settings.h"
 
-#define INCLUDE_DEPTH 4
+#define SETTINGS_FILES_LIMIT 64
 #define FILES_LIMIT 1024
 #define TOP_COMMAND "git rev-parse --show-toplevel"
 #define USUAL_SETTINGS STRV("/etc/gitconfig", "~/.config/git/config", "~/.gitconfig")
@@ -44,7 +44,8 @@ typedef struct {
     const char *tree;
     const char *home;
     GString *(*read)(const char *path);
-    GPtrArray *hooks; /* each value of core.hooksPath, since conditions decide which is in force */
+    GPtrArray *hooks;    /* each value of core.hooksPath, since conditions decide which is in force */
+    GPtrArray *searched; /* files of settings, which may include each other */
 } Search;
 
 char *pointer_read(const char *marker) {
@@ -100,8 +101,8 @@ static void words_search(Search *search, const char *const *words, bool is_alias
         if (path && (!is_alias || (is_absolute && !name_is_document(path))))
             list_add_unique(search->named->files, path);
         is_operand = g_strv_contains(STRV(">", "cd"), *word) || (str_equal(*word, "-C") && !script_is_next);
-        script_is_next = word_is_interpreter(*word) ||
-                         (script_is_next && is_option && !g_strv_contains(STRV("-c", "-m"), *word));
+        script_is_next =
+            word_is_interpreter(*word) || (script_is_next && is_option && !g_strv_contains(STRV("-c", "-m"), *word));
     }
 }
 
@@ -129,9 +130,12 @@ static void command_search(Search *search, const char *command, bool is_alias) {
     words_search(search, (const char *const *)pieces, is_alias);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
-static void config_search(Search *search, const char *file, unsigned depth) {
-    g_autoptr(GString) text = depth < INCLUDE_DEPTH ? search->read(file) : NULL;
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by SETTINGS_FILES_LIMIT */
+static void config_search(Search *search, const char *file) {
+    bool is_due = search->searched->len < SETTINGS_FILES_LIMIT && !list_has(search->searched, file);
+    g_autoptr(GString) text = is_due ? search->read(file) : NULL;
+    if (text)
+        list_add(search->searched, file);
     g_autoptr(GPtrArray) entries = text ? config_parse(text) : NULL;
     g_autofree char *folder = g_path_get_dirname(file);
     for (unsigned i = 0; entries && i < entries->len && search->named->files->len < FILES_LIMIT; i++) {
@@ -146,7 +150,7 @@ static void config_search(Search *search, const char *file, unsigned depth) {
         }
         g_autofree char *included = path_from(search, entry->value, folder);
         list_add_unique(search->named->files, included);
-        config_search(search, included, depth + 1);
+        config_search(search, included);
     }
 }
 
@@ -182,7 +186,7 @@ static void users_settings_search(Search *search, GVariant *git) {
     }
     for (const char *const *file = list_strv(files); *file; file++) {
         list_add_unique(search->named->files, *file);
-        config_search(search, *file, 0);
+        config_search(search, *file);
     }
     if (dict_has(git, "hooks"))
         list_add_unique(search->hooks, dict_string(git, "hooks"));
@@ -214,13 +218,15 @@ Named named_find(const char *marker, GVariant *git, const char *home, GString *(
     named.common = g_canonicalize_filename(common ? g_strchomp(common->str) : ".", named.own);
 
     g_autoptr(GPtrArray) hooks = list_new();
-    Search search = {&named, tree, home, read, hooks};
+    g_autoptr(GPtrArray) searched = list_new();
+    Search search = {&named, tree, home, read, hooks, searched};
     g_autofree char *config = path_join(named.common, "config");
     g_autofree char *own_config = path_join(named.own, "config.worktree");
-    config_search(&search, config, 0);
-    config_search(&search, own_config, 0);
+    config_search(&search, config);
+    config_search(&search, own_config);
     unsigned own_count = hooks->len;
     users_settings_search(&search, git);
+    /* Last, so that a file which a setting names never counts as only a link's target. */
     hooks_paths_search(&search, own_count);
     g_autofree char *usual_hooks = path_join(named.common, "hooks");
     if (own_count == 0 && !dict_has(git, "hooks"))
@@ -231,7 +237,8 @@ Named named_find(const char *marker, GVariant *git, const char *home, GString *(
 Named named_by_user(const char *tree, GVariant *git, const char *home, GString *(*read)(const char *path)) {
     Named named = named_new();
     g_autoptr(GPtrArray) hooks = list_new();
-    Search search = {&named, tree, home, read, hooks};
+    g_autoptr(GPtrArray) searched = list_new();
+    Search search = {&named, tree, home, read, hooks, searched};
     users_settings_search(&search, git);
     hooks_paths_search(&search, 0);
     return named;

@@ -11,6 +11,7 @@
 #include "helpers/guard/written.h"
 
 #define KEPT_ENDING ".disarmed"
+#define WRITER_PATIENCE (1 * SECONDS)
 #define HELD_LIMIT ((off_t)256 << 20)
 #define FILTERED_FILES                                                                                                 \
     STRV("commondir", "rebase-merge/git-rebase-todo", "rebase-merge/strategy", "rebase-apply/apply-opt",               \
@@ -23,14 +24,14 @@ static struct {
     GHashTable *files;    /* identities */
     GHashTable *contents; /* of hooks and the like, by contents_name(): a checkout or an undo may write those again */
     GHashTable *settings; /* by setting_name() */
-    GHashTable *doubted;  /* identities of files that somebody had open for writing at the last look */
+    GHashTable *doubted;  /* a deadline for each file that somebody had open for writing at the last look */
 } trust;
 
 void disarm_begin(void) {
     trust.files = g_hash_table_new(NULL, NULL);
     trust.contents = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     trust.settings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    trust.doubted = g_hash_table_new(NULL, NULL);
+    trust.doubted = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
 
 unsigned disarm_count_trusted(void) {
@@ -97,9 +98,12 @@ static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const st
     g_autofree char *contents = contents_name(path, thing, st);
     /* A write is reported only when the file is closed. Whoever keeps it open for long is not the host's git. */
     if (disarm->mode != DISARM_TRUST && thing_has_writer(thing, st)) {
-        bool first = g_hash_table_add(trust.doubted, key);
-        disarm->unsure = disarm->unsure || first;
-        return first;
+        const gint64 *deadline = g_hash_table_lookup(trust.doubted, key);
+        bool waits = !deadline || (disarm->patient && !deadline_passed(*deadline));
+        if (!deadline)
+            g_hash_table_insert(trust.doubted, key, g_memdup2(&(gint64){deadline_in(WRITER_PATIENCE)}, sizeof(gint64)));
+        disarm->unsure = disarm->unsure || waits;
+        return waits;
     }
     g_hash_table_remove(trust.doubted, key);
     if (identity == disarm->accepted && !identity_is_written(identity))

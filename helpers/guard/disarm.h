@@ -17,6 +17,7 @@ typedef struct {
     int store;
     const char *place; /* the folder that paths are relative to */
     guint64 accepted;  /* a file that passes until the sandbox writes to it, but vouches for no other */
+    bool patient;      /* nothing waits for the result, so a writer gets some time to close its file */
 
     /* Results. */
     bool armed;  /* something is not the host's */

@@ -72,7 +72,6 @@ static bool name_is_hidden(char *name, GHashTable *hidden) {
 /* An entry that the sandbox's git is to leave alone. */
 typedef struct {
     bool hidden;
-    bool pinned;
     bool skipped;
     guint8 object[32];
 } Spared;
@@ -85,10 +84,9 @@ static GHashTable *spared_find(const IndexRules *rules, const GString *index, si
     for (unsigned i = 0; i < rules->hidden->len; i++)
         g_hash_table_add(hidden, rules->hidden->pdata[i]);
     while (index_read(&reader)) {
-        Spared spared = {name_is_hidden(reader.name->str, hidden), list_has(rules->pinned, reader.name->str),
-                         reader.skipped};
+        Spared spared = {name_is_hidden(reader.name->str, hidden), reader.skipped};
         g_autofree char *whole = rules->surrounds ? path_join(rules->tree, reader.name->str) : NULL;
-        if (!spared.hidden && !spared.pinned && (!whole || path_is_writable(whole)))
+        if (!spared.hidden && (!whole || path_is_writable(whole)))
             continue;
         memcpy(spared.object, index_object(&reader), hash_size);
         g_hash_table_insert(found, g_strdup(reader.name->str), g_memdup2(&spared, sizeof spared));
@@ -122,10 +120,47 @@ static void stale_note(const IndexRules *rules, GHashTable *one, GHashTable *oth
     }
 }
 
+static bool file_is_object(const IndexRules *rules, const char *name, const char *object, size_t hash_size) {
+    auto_fd int tree = path_open(rules->tree, O_PATH | O_DIRECTORY);
+    g_autoptr(GString) text = tree_read(tree, name, CONFIG_LIMIT);
+    g_autoptr(GChecksum) sum = g_checksum_new(hash_size == 32 ? G_CHECKSUM_SHA256 : G_CHECKSUM_SHA1);
+    guint8 digest[32];
+    if (!text)
+        return false;
+    g_autofree char *header = g_strdup_printf("blob %zu", text->len);
+    g_checksum_update(sum, (const guchar *)header, (gssize)strlen(header) + 1);
+    g_checksum_update(sum, (const guchar *)text->str, (gssize)text->len);
+    g_checksum_get_digest(sum, digest, &(gsize){sizeof digest});
+    return memcmp(digest, object, hash_size) == 0;
+}
+
+static bool index_has(const GString *index, size_t hash_size, const char *name, const char *object) {
+    g_auto(IndexReader) reader = index_reader_new(index, hash_size);
+    while (index_read(&reader))
+        if (str_equal(reader.name->str, name) && memcmp(index_object(&reader), object, hash_size) == 0)
+            return true;
+    return false;
+}
+
+/* A switch goes on after it has failed to write such a file. Git still sees these files, or it would leave the host's
+ * edits to them out of a commit. */
+static void pinned_note(const IndexRules *rules, const GString *written, size_t hash_size) {
+    g_autoptr(GString) present = tree_read(rules->host, rules->path, INDEX_LIMIT);
+    g_auto(IndexReader) reader = index_reader_new(written, hash_size);
+    while (index_read(&reader)) {
+        const char *name = reader.name->str;
+        if (list_has(rules->pinned, name) && !file_is_object(rules, name, index_object(&reader), hash_size) &&
+            !index_has(present, hash_size, name, index_object(&reader)))
+            name_note(rules, NOTE_STALE, name);
+    }
+}
+
 bool index_admit(const IndexRules *rules, GString **written, bool *changed) {
     size_t hash_size = hash_size_of(rules);
+    if (rules->pinned->len > 0)
+        pinned_note(rules, *written, hash_size);
     g_autoptr(GHashTable) now = spared_find(rules, *written, hash_size);
-    if (g_hash_table_size(now) == 0 && rules->pinned->len == 0 && !rules->surrounds)
+    if (g_hash_table_size(now) == 0 && !rules->surrounds)
         return true;
     g_autoptr(GString) present = tree_read(rules->host, rules->path, INDEX_LIMIT);
     g_autoptr(GHashTable) before = spared_find(rules, present, hash_size);
@@ -143,9 +178,6 @@ bool index_admit(const IndexRules *rules, GString **written, bool *changed) {
         /* A bit that the host's index has is the user's own. */
         if (!was || !was->skipped)
             g_hash_table_add(ours, name);
-        /* The file is there, so git has added it as it is. */
-        if (!was && spared->pinned)
-            g_hash_table_insert(before, g_strdup(name), g_memdup2(spared, sizeof *spared));
     }
     stale_note(rules, now, before);
     stale_note(rules, before, now);

@@ -1,7 +1,6 @@
 /* Keeps hidden files out of the hands of the sandbox's git. It can't add one to an index, and one that is tracked looks
- * to it as if a sparse checkout had left it out. So does the read-only rest of a repository around a subfolder, and
- * each file that the host's git obeys, or a commit after a branch switch would revert what git couldn't update there.
- */
+ * to it as if a sparse checkout had left it out. So does the read-only rest of a repository around a subfolder, or a
+ * commit after a branch switch would revert what git couldn't update there. */
 #pragma once
 
 #include "common/base/util.h"

@@ -143,13 +143,11 @@ static int config_show(Mirror *mirror, const char *path, Found *found) {
 
 static int index_show(Mirror *mirror, const char *path, Found *found) {
     g_auto(IndexRules) rules = index_rules_new(mirror->host, mirror->path, path);
-    if (!index_rules_apply(&rules))
+    if (rules.hidden->len == 0 && !rules.surrounds)
         return 0;
     g_autofree char *names = g_strjoinv("/\n", (char **)list_strv(rules.hidden));
-    g_autofree char *pinned = g_strjoinv("/\n", (char **)list_strv(rules.pinned));
-    g_autofree char *stamp =
-        g_strdup_printf("%u %ju %jd.%ld %s//%s", roots_all()->len, (uintmax_t)found->st.st_ino,
-                        (intmax_t)found->st.st_ctim.tv_sec, found->st.st_ctim.tv_nsec, names, pinned);
+    g_autofree char *stamp = g_strdup_printf("%u %ju %jd.%ld %s", roots_all()->len, (uintmax_t)found->st.st_ino,
+                                             (intmax_t)found->st.st_ctim.tv_sec, found->st.st_ctim.tv_nsec, names);
     const View *view = view_find(mirror, path, stamp);
     if (view)
         return view_show(view, found);

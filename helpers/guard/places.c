@@ -197,10 +197,10 @@ static bool pointer_is_sound(const char *marker) {
     return !path_is_writable(target) || (place && place->kind == PLACE_GIT) || path_is_in_git_folder(target);
 }
 
-static Disarm place_disarm(Place *place, DisarmMode mode) {
+static Disarm place_disarm(Place *place, DisarmMode mode, bool at_once) {
     g_autofree char *parent = g_path_get_dirname(place->real);
     bool folder = place->kind == PLACE_GIT || place->kind == PLACE_HOOKS;
-    Disarm disarm = {mode, place->moved_in, private_store, folder ? place->real : parent, place->accepted};
+    Disarm disarm = {mode, place->moved_in, private_store, folder ? place->real : parent, place->accepted, !at_once};
     if (place->kind == PLACE_GIT) {
         disarm_git_folder(&disarm);
     } else if (place->kind == PLACE_HOOKS) {
@@ -218,7 +218,7 @@ static Disarm place_disarm(Place *place, DisarmMode mode) {
 
 /* False if it is left armed for the moment. */
 static bool place_secure(Place *place, bool at_once) {
-    Disarm found = place_disarm(place, path_is_trusted(place, place->real) ? DISARM_TRUST : DISARM_CHECK);
+    Disarm found = place_disarm(place, path_is_trusted(place, place->real) ? DISARM_TRUST : DISARM_CHECK, at_once);
     bool needs_mount = commands_run && !place->mounted && place_takes_mount(place) &&
                        (found.armed || (found.hosts && !place->was_seen_idle));
     if (needs_mount && place->patient_until == 0) {
@@ -235,7 +235,7 @@ static bool place_secure(Place *place, bool at_once) {
         place->due_at = place->patient_until;
         return false;
     }
-    place_disarm(place, DISARM_ACT);
+    place_disarm(place, DISARM_ACT, at_once);
     touched = true;
     Mirror *mirror = place->server ? server_mirror(place->server) : NULL;
     if (mirror && mirror->private < 0)
@@ -270,12 +270,16 @@ static bool way_needs_guard(const char *path, const char *guarded_end) {
     return end && !str_equal(end, guarded_end) && path_needs_own_guard(end);
 }
 
-/* Whether the hook leads to target, in a folder that no running command can write to. */
+/* Whether the hook leads to target, in a folder that the host has just named, or that no running command can write to.
+ */
 static bool hook_is_hosts(const char *hook, const char *target) {
     g_autofree char *folder = g_path_get_dirname(hook);
     g_autoptr(GList) all = place_list();
     for (GList *link = all; link; link = link->next) {
         const Place *place = link->data;
+        g_autofree char *named = place->kind == PLACE_HOOKS && place->is_new ? realpath(place->path, NULL) : NULL;
+        if (named && path_within(folder, named))
+            return true;
         if (!place->server || place->exposed || !path_within(folder, place->real))
             continue;
         /* Read through the folder that is mounted, since the sandbox can swap another in at its path. */
@@ -285,6 +289,13 @@ static bool hook_is_hosts(const char *hook, const char *target) {
             return true;
     }
     return !path_is_writable(hook);
+}
+
+static bool hook_will_be_disarmed(const char *hook, bool moved_in) {
+    g_autofree char *folder = g_path_get_dirname(hook);
+    Disarm disarm = {DISARM_CHECK, moved_in, private_store, folder};
+    disarm_file(&disarm, path_name(hook));
+    return disarm.armed;
 }
 
 /* With is_new, the host has only just shared what names them. With is_known, that was there before. In a work tree that
@@ -299,9 +310,12 @@ static void named_add(const Named *named, bool is_new, bool is_known, bool moved
     for (const char *const *path = list_strv(named->files); *path; path++) {
         if (place_find(PLACE_FILE, *path) || !way_needs_guard(*path, NULL))
             continue;
-        Place *place = place_add(PLACE_FILE, *path, is_new);
         const char *hook = g_hash_table_lookup(named->links, *path);
-        place->is_late = is_known && (!hook || hook_is_hosts(hook, *path));
+        bool by_host = !hook || is_new || hook_is_hosts(hook, *path);
+        if (!by_host && hook_will_be_disarmed(hook, moved_in))
+            continue;
+        Place *place = place_add(PLACE_FILE, *path, is_new);
+        place->is_late = is_known && by_host;
         place->moved_in = moved_in;
     }
 }
@@ -465,5 +479,5 @@ bool places_take_touched(void) {
 }
 
 void place_look_last(Place *place) {
-    place_disarm(place, place->exposed ? DISARM_ACT : DISARM_TRUST);
+    place_disarm(place, place->exposed ? DISARM_ACT : DISARM_TRUST, true);
 }

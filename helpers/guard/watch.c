@@ -263,7 +263,7 @@ void watch_add(const char *path) {
 }
 
 void watch_file(int file, const char *folder) {
-    if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file))
+    if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file) || errno == EACCES)
         return;
     poll_at = MIN(poll_at, deadline_in(POLLING_INTERVAL));
     eventfd_write(own_wake, 1);

@@ -20,6 +20,9 @@ CASES = {
     "a setting written in place": ("", "printf '[core]\\nfsmonitor=~/project/program\\n' >>.git/config", "git status"),
     "an include": ("", f"git config -f more {MONITOR}; git config include.path ../more", "git status"),
     "an included file": ("touch more; git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
+    "a file that is included six deep": (
+        "for n in 1 2 3 4 5; do git config -f c$n include.path c$((n + 1)); done; git config include.path ../c1",
+        f"git config -f c6 {MONITOR}", "git status"),
     "a missing included file": ("git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
     "a program that a setting names": ("echo true >watch; chmod +x watch; git config core.fsmonitor ./watch",
                                        "cp program watch", "git status"),
@@ -487,16 +490,35 @@ def test_a_branch_cannot_bring_a_hook_and_leaves_no_stale_copy(alice, husky):
     assert alice.sh("cat .husky/pre-commit") == "three\n"
 
 
-def test_a_commit_does_not_revert_an_included_file_that_git_could_not_update(alice, repo):  # noqa: F811
-    alice.run("sh", "-ec", f"""echo '# one' >more; touch new; git add more; {GIT} commit -qm one; git switch -qc other
-        echo '# two' >more; {GIT} commit -qam two; git switch -q main
-        git config --add include.path ../more; git config --add include.path ../new""")
+def test_the_user_hears_of_an_included_file_that_a_switch_could_not_update(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", f"""echo '# one' >more; git add more; {GIT} commit -qm one; git switch -qc other
+        echo '# two' >more; {GIT} commit -qam two; git switch -q main; git config include.path ../more""")
     alice.start()
-    assert alice.ctl("exec", "--", "git", "add", "new").stderr == ""
-    told = alice.ctl("exec", "--", "sh", "-ec", f"git switch -q other; echo more >>file; {GIT} commit -qam three").stderr
-    assert "git restore" in told
-    assert alice.run("git", "show", "HEAD:more").stdout == "# two\n"
-    assert alice.run("git", "status", "--short").stdout == " M more\n"
+    assert "another version of more" in alice.ctl("exec", "--", "git", "switch", "other").stderr
+    alice.run("sh", "-ec", "git restore more; echo '# three' >>more")
+    assert "another version" not in alice.ctl("exec", "--", "sh", "-ec", f"{GIT} commit -qam three").stderr
+    assert alice.run("git", "show", "HEAD:more").stdout == "# two\n# three\n"
+
+
+@pytest.mark.parametrize("by_host", [True, False])
+def test_a_script_stays_when_a_folder_with_a_link_to_it_becomes_the_hooks(alice, repo, by_host):  # noqa: F811
+    check, link = alice.write("project/check", "mine"), "mkdir h; ln -s ../check h/pre-commit"
+    alice.run("sh", "-ec", link if by_host else "git config core.hooksPath h")
+    alice.start()
+    alice.detach("sleep 600")
+    if by_host:
+        alice.run("git", "config", "core.hooksPath", "h")
+    alice.sh("sleep 0.5" if by_host else f"{link}; git config user.name Inside; sleep 0.5")
+    assert check.read_text() == "mine" and (repo / "h/pre-commit").is_symlink() == by_host
+
+
+def test_the_users_slow_save_of_an_exposed_hook_stays(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", "touch check; ln check .git/hooks/pre-commit")
+    alice.start()
+    alice.detach("sleep 600")
+    alice.run("sh", "-ec", "{ echo one; sleep 0.05; echo two; sleep 0.05; } >check")
+    alice.sh("sleep 0.5")
+    assert (repo / ".git/hooks/pre-commit").read_text() == "one\ntwo\n"
 
 
 def test_a_private_file_of_the_project_keeps_its_sandbox(alice, husky):

@@ -5,11 +5,14 @@
 #include "common/system/credentials.h"
 #include "common/system/never.h"
 #include "common/system/user-program.h"
+#include "common/trees/git-config.h"
 
 #include <pwd.h>
 
 #define INCLUDE_DEPTH 10
 #define FILES_LIMIT 64
+/* For what a sandbox may have written: the files that it includes, and the settings taken from each. */
+#define DOUBTED_LIMIT 16
 #define SETTINGS_LIMIT ((size_t)1 << 20)
 #define NAMED_FILE_LIMIT ((size_t)256 * 1024)
 /* In an answer, it stands before the key of a setting that is withheld. */
@@ -19,6 +22,7 @@ typedef struct {
     Planner *planner;
     GChecksum *sum;
     unsigned files;
+    unsigned doubted_files;
     bool incomplete;
 } Reader;
 
@@ -204,34 +208,53 @@ static char *condition_settle(const Planner *planner, const char *key, const cha
     return g_strconcat(condition, ":", pattern, NULL);
 }
 
-/* Git can't commit without these. They share no path and run no program, whoever wrote them. */
-static bool entry_leads_to_identity(const char *entry) {
-    g_autofree char *key = g_strndup(entry, strcspn(entry, "\n"));
-    return g_strv_contains(STRV("user.name", "user.email"), key) || treatment_of(key) == TREAT_INCLUDE;
+/* For a file that a sandbox may have written, which git is never given. Git can't commit without an identity, and that
+ * shares no path and runs no program, whoever wrote it. */
+static GStrv identity_list(const char *file) {
+    g_autoptr(GString) text = file_read(AT_FDCWD, file, SETTINGS_LIMIT);
+    g_autoptr(GPtrArray) all = text ? config_parse(text) : NULL;
+    g_autoptr(GStrvBuilder) entries = g_strv_builder_new();
+    for (unsigned i = 0, kept = 0; all && i < all->len && kept < DOUBTED_LIMIT; i++) {
+        const ConfigEntry *found = all->pdata[i];
+        if (!g_strv_contains(STRV("user.name", "user.email"), found->key) && treatment_of(found->key) != TREAT_INCLUDE)
+            continue;
+        g_autofree char *whole = g_strjoin("\n", found->key, found->value, NULL);
+        g_autofree char *entry = strlen(whole) < PATH_MAX ? entry_screen(whole) : NULL;
+        if (entry)
+            g_strv_builder_add(entries, entry);
+        kept++;
+    }
+    return g_strv_builder_end(entries);
 }
 
 /* Sets *doubted if a sandbox may have written the file. */
 static GStrv file_list(Reader *reader, const char *file, bool *doubted) {
     if (!g_file_test(file, G_FILE_TEST_IS_REGULAR))
         return NULL;
-    g_autofree char *real = planner_resolve(reader->planner, file, NULL);
-    if (!real && !*doubted)
+    g_autofree char *real = *doubted ? NULL : planner_resolve(reader->planner, file, NULL);
+    GStrv entries = real ? entries_list(reader->planner, real) : NULL;
+    if (entries)
+        return entries;
+    reader->incomplete = true;
+    if (real) {
+        planner_notice(reader->planner,
+                       "git inside goes without %s, which git cannot read: `git config --list` says why", file);
+        return NULL;
+    }
+    if (!*doubted)
         planner_notice(reader->planner,
                        "git inside takes only your name and email from %s, since it lies in a folder that one of your "
                        "sandboxes can write to",
                        file);
-    *doubted = *doubted || !real;
-    GStrv entries = entries_list(reader->planner, real ? real : file);
-    if (!entries && !*doubted)
-        planner_notice(reader->planner,
-                       "git inside goes without %s, which git cannot read: `git config --list` says why", file);
-    reader->incomplete = reader->incomplete || !entries || *doubted;
-    return entries;
+    *doubted = true;
+    return identity_list(file);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDE_DEPTH and DOUBTED_LIMIT */
 static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned depth, bool doubted) {
-    if (depth > INCLUDE_DEPTH || ++reader->files > FILES_LIMIT) {
+    if (doubted && ++reader->doubted_files > DOUBTED_LIMIT)
+        return;
+    if (!doubted && (depth > INCLUDE_DEPTH || ++reader->files > FILES_LIMIT)) {
         planner_notice(reader->planner,
                        "git inside goes without %s: your settings include too many files, or each other", file);
         return;
@@ -239,8 +262,6 @@ static void file_add(Reader *reader, GPtrArray *list, const char *file, unsigned
     g_auto(GStrv) entries = file_list(reader, file, &doubted);
     g_autofree char *folder = g_path_get_dirname(file);
     for (char **entry = entries; entry && *entry; entry++) {
-        if (doubted && !entry_leads_to_identity(*entry))
-            continue;
         GitSetting setting = setting_parse_entry(*entry);
         if (setting.treatment != TREAT_INCLUDE || !setting.value) {
             setting_add(reader, list, setting);
