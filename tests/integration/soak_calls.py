@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import CTL
+from harness import CTL, host
 
 KILLED_SHARE = 0.08
 PATIENCE = 300
@@ -56,6 +56,14 @@ class Box:
             yield span
         finally:
             span.ended = math.inf if verb == "rm" else time.monotonic()
+
+    def journal(self, since):
+        """What it and its units have logged, since the journal goes with the instance."""
+        if not self.gateway:
+            return ""
+        lines = host("journalctl", "-o", "short-precise", f"--since=-{int(time.monotonic() - since) + 5}s").splitlines()
+        id = self.gateway.name.split("-")[1]
+        return "\n".join(line[:250] for line in lines if id in line or re.search(rf"{self.name}\b", line))
 
     def met(self, verbs, since, own=None):
         return any(span is not own and span.verb in verbs and span.ended >= since for span in self.spans)
@@ -125,7 +133,8 @@ class Client:
                 raise Raced
         others = [other.verb for other in box.spans if other is not span and other.ended >= (since or span.began)]
         raise AssertionError(f"{self.user.name}: {' '.join(argv)}{' (again)' * repeated} gave status {result[0]}, "
-                             f"stdout {result[1][:200]!r} and stderr {result[2]!r}; meanwhile: {others}")
+                             f"stdout {result[1][:200]!r} and stderr {result[2]!r} after {time.monotonic() - span.began:.1f} s "
+                             f"behind {box.wall}; meanwhile: {others}\n{box.journal(span.began)}")
 
     def status(self, box):
         return json.loads(self.call(box, "status", box.name, "--json"))
