@@ -101,6 +101,7 @@ static const struct {
     {"vm-kill-all", CONFINED, machine_handle},
     {"vm-limits", CONFINED, machine_handle},
     {"vm-release", CONFINED, machine_handle},
+    {"vm-shut-down", CONFINED, machine_handle},
     {"vm-sockets", CONFINED, machine_handle},
     {"vm-sync", CONFINED, machine_handle},
 };

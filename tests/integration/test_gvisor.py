@@ -21,6 +21,12 @@ pry() {{ unshare -m true && echo namespace; unshare -m mount -t tmpfs none /run 
 until grep -qs end /guest/tmp/before; do sleep 0.05; done
 exec {RUNSC} "$@"
 """
+# Stands for a runsc that is starting a process, and so doesn't survive systemd's signals.
+BRITTLE_RUNSC = f"""#!/bin/sh
+test "$1" = --version && exec {RUNSC} "$@"
+(trap 'kill -9 $$' URG; while :; do sleep 0.05; done) &
+exec {RUNSC} "$@"
+"""
 
 
 @pytest.fixture
@@ -141,3 +147,12 @@ def test_image_has_a_root_that_installs_packages(dave, gvisor, repository):  # n
         "other", "root", "dave"]
     dave.fails("cat /etc/shadow")
     assert (dave.project / "own").stat().st_uid == dave.uid
+
+
+def test_a_stop_gives_commands_their_grace_before_runsc_is_signalled(alice, runsc_script):
+    runsc_script(BRITTLE_RUNSC)
+    alice.start("--isolation", "gvisor")
+    command = alice.background("trap 'sleep 1; exit 7' TERM; echo ready; sleep 600 & wait")
+    alice.ctl("stop")
+    command.communicate(timeout=180)
+    assert command.returncode == 7

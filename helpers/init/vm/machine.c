@@ -324,6 +324,8 @@ bool machine_handle(Wire *request, Wire *reply, GError **error) {
         ports_list(channel, request, reply);
     else if (wire_is(request, "vm-kill-all"))
         remote_kill_all(dict_number(request->body, "id"));
+    else if (wire_is(request, "vm-shut-down"))
+        machine_shut_down();
     else if (wire_is(request, "vm-host-ports"))
         channel_send(channel, "host-ports", 0, request->body);
     else

@@ -8,6 +8,9 @@
 #define START_SECONDS 60
 /* For init's own answer that the time is up. */
 #define PATIENCE ((START_SECONDS + 10) * SECONDS)
+/* Longer than the guest gives its commands. */
+#define SHUTDOWN_PATIENCE (15 * SECONDS)
+#define SHUTDOWN_INTERVAL (5 * MSEC)
 /* Each of the guest's processes is several tasks of the host's, and runsc has its own. */
 #define HOST_TASKS_EACH 4
 #define RUNSC_TASKS 512
@@ -75,6 +78,16 @@ static GPtrArray *list_sockets(Sandbox *sandbox, GVariant *connection) {
     return sockets;
 }
 
+/* systemd signals every process of a scope that it stops. That crashes or hangs runsc if it is starting a process just
+ * then, so the guest shuts down first. */
+static bool stop_commands(Sandbox *sandbox, GError **error) {
+    g_autoptr(Wire) begun = guest_call(sandbox, "vm-shut-down", NULL, NULL);
+    gint64 deadline = deadline_in(SHUTDOWN_PATIENCE);
+    while (begun && cgroup_is_populated(sandbox) && !deadline_passed(deadline))
+        fiber_sleep(SHUTDOWN_INTERVAL);
+    return namespaces_backend.stop_commands(sandbox, error);
+}
+
 const Backend *gvisor_backend(void) {
     static Backend backend;
     if (backend.name)
@@ -87,6 +100,7 @@ const Backend *gvisor_backend(void) {
     backend.prepare = prepare;
     backend.launch = launch;
     backend.boot = boot;
+    backend.stop_commands = stop_commands;
     backend.set_limits = set_limits;
     backend.open_served_root = open_served_root;
     backend.list_sockets = list_sockets;
