@@ -133,8 +133,8 @@ class Client:
                 raise Raced
         others = [other.verb for other in box.spans if other is not span and other.ended >= (since or span.began)]
         raise AssertionError(f"{self.user.name}: {' '.join(argv)}{' (again)' * repeated} gave status {result[0]}, "
-                             f"stdout {result[1][:200]!r} and stderr {result[2]!r} after {time.monotonic() - span.began:.1f} s "
-                             f"behind {box.wall}; meanwhile: {others}\n{box.journal(span.began)}")
+                             f"stdout {result[1][:200]!r} and stderr {result[2]!r}, behind {box.wall} after "
+                             f"{time.monotonic() - span.began:.1f} s; meanwhile: {others}\n{box.journal(span.began)}")
 
     def status(self, box):
         return json.loads(self.call(box, "status", box.name, "--json"))

@@ -132,7 +132,8 @@ def test_what_a_repository_names_is_shared_only_by_the_user(alice, repo):
 def test_settings_that_a_sandbox_could_write_are_not_believed(alice, repo):
     alice.write("private", "dummy-secret")
     configure(alice, "[include]\npath = project/settings\n[core]\nexcludesFile = ~/project/ignore\n")
-    alice.write("project/settings", "[commit]\ntemplate = ~/private\n[include]\npath = ~/more\n" + "path = settings\n" * 9999)
+    includes = "[include]\npath = ~/more\n" + "path = settings\n" * 9999
+    alice.write("project/settings", "[commit]\ntemplate = ~/private\n" + includes)
     alice.write("more", "[user]\nname = Alicia\n[alias]\nx = dummy-secret\n")
     alice.link("project/ignore", "../private")
     told = alice.ctl("start").stderr

@@ -77,7 +77,8 @@ CASES = {
     "the hooks of the user's other repositories": (
         "mkdir h; git config --global core.hooksPath ~/project/h; git config core.hooksPath own; git init -q ../other",
         "plant h/pre-commit", f"cd ../other; {COMMIT}"),
-    "a script without a slash": ("echo true >watch; git config core.fsmonitor 'sh -e watch'", "cp program watch", "git status"),
+    "a script without a slash": ("echo true >watch; git config core.fsmonitor 'sh -e watch'", "cp program watch",
+                                 "git status"),
     "a script after an option": ("git config core.fsmonitor 'sh -C t/watch'", "plant t/watch", "git status"),
     "a work tree among a git folder's data": ("git config --global core.hooksPath h", f"""
         {PRETEND.format('x.git')}; git clone -q . x.git/objects/new; git add x.git/objects/new
