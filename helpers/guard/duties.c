@@ -149,7 +149,12 @@ int duties_begin(Wire *request, Wire *reply, GError **error) {
 static void roots_add_covers(GPtrArray *covers) {
     for (unsigned i = 0; i < roots_all()->len; i++) {
         Root *root = roots_all()->pdata[i];
-        if (root->writable && root->watched_since == 0)
+        if (!root->writable || root->watched_since != 0)
+            continue;
+        /* Every write through a mirror is ours. A watch on it would have us wait for our own answer. */
+        if (mounts_have_mirror(root->path))
+            root->watched_since = g_get_real_time();
+        else
             cover_add(covers, COVER_WATCH, root->path, root->st.st_ino);
     }
 }

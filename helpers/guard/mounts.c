@@ -59,8 +59,13 @@ static Place *place_at(const char *real) {
     return named;
 }
 
-/* A mirror puts a new mount in the place of each root below it, which must be watched anew. A watch on a mirror itself
- * would have us wait for our own answer. */
+bool mounts_have_mirror(const char *path) {
+    const Place *place = place_at(path);
+    return place && place->mounted;
+}
+
+/* A mirror puts a new mount in the place of each root below it, which must be watched anew, unless it gets a
+ * mirror itself. */
 static void roots_watch_again(GPtrArray *covers, const char *mirrored) {
     for (unsigned i = 0; i < roots_all()->len; i++) {
         Root *root = roots_all()->pdata[i];

@@ -12,6 +12,7 @@ bool mounts_take_touched(void);
 /* Adds the mounts that are needed now, or with all, every one that is missing. */
 void mounts_add_covers(GPtrArray *covers, bool all);
 bool mounts_are_wanted(void);
+bool mounts_have_mirror(const char *path);
 /* Takes the descriptor of /dev/fuse for a cover. */
 void mounts_serve(const char *path, int fuse);
 void mounts_confirm(const char *path, bool commands_run);

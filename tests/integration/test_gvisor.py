@@ -8,6 +8,7 @@ from guest_programs import check_programs, started
 from harness import eventually, host, kill_daemon
 from test_files import watch
 from test_images import INSTALL, repository  # noqa: F401
+from test_planted import COMMIT, PLANT, host_runs_it, repo  # noqa: F401
 from test_vm import WATCHER
 
 OLD_RUNSC = """#!/bin/sh
@@ -156,3 +157,16 @@ def test_a_stop_gives_commands_their_grace_before_runsc_is_signalled(alice, runs
     alice.ctl("stop")
     command.communicate(timeout=180)
     assert command.returncode == 7
+
+
+@pytest.mark.parametrize("folder", ["linked", "project/sub", "bare.git/main"])
+def test_a_git_folder_outside_the_workspace_works_and_is_guarded(alice, gvisor, repo, folder):  # noqa: F811
+    alice.run("sh", "-ec", """mkdir sub; git worktree add -q ../linked; git clone -q --bare . ../bare.git
+        git -C ../bare.git worktree add -q main""")
+    tree = alice.home / folder
+    alice.run("git", "config", "core.fsmonitor", tree / "watch", cwd=tree)
+    script = PLANT.replace("~/project/", "") + f"touch new; git add new; {COMMIT}; cp program watch"
+    alice.ctl("run", "--isolation", "gvisor", "--", "sh", "-ec", script, cwd=tree)
+    assert not host_runs_it(alice, f"cd {tree}; git ls-files --error-unmatch new; git status")
+    alice.run("sh", "-ec", script, cwd=tree)
+    assert host_runs_it(alice, f"cd {tree}; git status")

@@ -329,7 +329,7 @@ def test_a_worktree_inside_its_bare_repository_is_guarded(alice, repo):  # noqa:
     alice.run("sh", "-ec", """git clone -q --bare . ../bare.git; cd ../bare.git; git config core.hooksPath h
         git config core.fsmonitor t/watch; git worktree add -q main; git worktree add -q other; mkdir main/h other/h""")
     tree = alice.home / "bare.git/main"
-    script = PLANT.replace("~/project/", "") + f"plant h/pre-commit; {COMMIT}; rm ~/ran; plant t/watch"
+    script = PLANT.replace("~/project/", "") + f"plant h/pre-commit; {COMMIT}; rm ~/ran; mkdir -p t; cp program t/watch"
     told = alice.ctl("run", "--", "sh", "-ec", script, cwd=tree).stderr
     assert named(told) >= {"h/pre-commit", "t/watch"}
     assert not host_runs_it(alice, f"cd {tree}; git status; {COMMIT}")
