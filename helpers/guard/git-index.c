@@ -134,7 +134,8 @@ static bool file_is_object(const IndexRules *rules, const char *name, const char
     return memcmp(digest, object, hash_size) == 0;
 }
 
-static bool index_has(const GString *index, size_t hash_size, const char *name, const char *object) {
+static bool hosts_index_has(const IndexRules *rules, const char *name, const char *object, size_t hash_size) {
+    g_autoptr(GString) index = tree_read(rules->host, rules->path, INDEX_LIMIT);
     g_auto(IndexReader) reader = index_reader_new(index, hash_size);
     while (index_read(&reader))
         if (str_equal(reader.name->str, name) && memcmp(index_object(&reader), object, hash_size) == 0)
@@ -145,12 +146,11 @@ static bool index_has(const GString *index, size_t hash_size, const char *name, 
 /* A switch goes on after it has failed to write such a file. Git still sees these files, or it would leave the host's
  * edits to them out of a commit. */
 static void pinned_note(const IndexRules *rules, const GString *written, size_t hash_size) {
-    g_autoptr(GString) present = tree_read(rules->host, rules->path, INDEX_LIMIT);
     g_auto(IndexReader) reader = index_reader_new(written, hash_size);
     while (index_read(&reader)) {
         const char *name = reader.name->str;
         if (list_has(rules->pinned, name) && !file_is_object(rules, name, index_object(&reader), hash_size) &&
-            !index_has(present, hash_size, name, index_object(&reader)))
+            !hosts_index_has(rules, name, index_object(&reader), hash_size))
             name_note(rules, NOTE_STALE, name);
     }
 }

@@ -132,7 +132,6 @@ GPtrArray *mounts_pinned_below(const char *folder) {
             !path_within(folder, place->real))
             list_add(names, place->real + strlen(folder) + 1);
     }
-    list_sort(names);
     return names;
 }
 

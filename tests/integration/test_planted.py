@@ -334,6 +334,7 @@ def test_a_worktree_inside_its_bare_repository_is_guarded(alice, repo):  # noqa:
     assert named(told) >= {"h/pre-commit", "t/watch"}
     assert not host_runs_it(alice, f"cd {tree}; git status; {COMMIT}")
     alice.run("sh", "-ec", script, cwd=tree)
+    assert host_runs_it(alice, f"cd {tree}; git status")
 
 
 def test_the_users_program_in_the_git_folder_stays(alice, repo):  # noqa: F811
