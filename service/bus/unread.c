@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     uid_t uid;
     GHashTable *backlogs; /* by connection; only recount_main() removes one */
-    Amount unread;
+    Backlog unread;       /* their sum */
+    gint64 counted_since; /* when the last whole round of counts began */
     unsigned waiters;
     bool recounting;
     bool hurried;
@@ -40,7 +41,13 @@ typedef struct {
     FiberCond recounted;
 } Account;
 
-static Amount total;
+typedef struct {
+    Amount connection;
+    Amount user;
+    Amount all;
+} Usage;
+
+static Backlog total;
 
 static Account *account_of(uid_t uid) {
     static GHashTable *accounts;
@@ -61,6 +68,21 @@ static Amount amount_sum(Amount a, Amount b) {
 
 static Amount amount_less(Amount a, Amount b) {
     return (Amount){a.bytes - b.bytes, a.descriptors - b.descriptors};
+}
+
+static Amount backlog_whole(Backlog backlog) {
+    return amount_sum(backlog.counted, backlog.added);
+}
+
+static void backlog_replace(Backlog *sum, Backlog old, Backlog new) {
+    sum->counted = amount_sum(amount_less(sum->counted, old.counted), new.counted);
+    sum->added = amount_sum(amount_less(sum->added, old.added), new.added);
+}
+
+static void backlog_set(Account *account, Backlog *backlog, Backlog new) {
+    backlog_replace(&account->unread, *backlog, new);
+    backlog_replace(&total, *backlog, new);
+    *backlog = new;
 }
 
 /* Nothing is unread if the connection has gone, or the bus keeps no such figures. False if the bus doesn't answer. */
@@ -92,9 +114,10 @@ static void backlog_recount(Account *account, const char *name) {
     /* It also counts what others sent, by which a user could seem to take up everybody's room. */
     Amount ours = amount_sum(backlog->counted, covered);
     counted = (Amount){MIN(counted.bytes, ours.bytes), MIN(counted.descriptors, ours.descriptors)};
-    account->unread = amount_less(account->unread, amount_less(ours, counted));
-    total = amount_less(total, amount_less(ours, counted));
-    *backlog = (Backlog){counted, amount_less(backlog->added, covered)};
+    backlog_set(account, backlog, (Backlog){counted, amount_less(backlog->added, covered)});
+    /* By the end of the round, newer replies would have taken the room from those that wait. */
+    if (counted.descriptors < ours.descriptors)
+        fiber_cond_broadcast(&account->recounted);
     if (counted.bytes == 0 && counted.descriptors == 0 && backlog->added.bytes == 0)
         g_hash_table_remove(account->backlogs, name);
 }
@@ -107,9 +130,11 @@ static void recount_main(void *data) {
             fiber_cond_wait(&account->hurry, deadline_in(delay));
         delay = account->hurried ? FIRST_DELAY : MIN(2 * delay, LAST_DELAY);
         account->hurried = false;
+        gint64 began = deadline_in(0);
         g_autoptr(GList) names = g_hash_table_get_keys(account->backlogs);
         for (GList *link = names; link; link = link->next)
             backlog_recount(account, link->data);
+        account->counted_since = began;
         fiber_cond_broadcast(&account->recounted);
     }
     account->recounting = false;
@@ -128,28 +153,44 @@ static bool share_fits(size_t more, size_t own, size_t all, size_t most) {
     return (own + more) * SHARE_DIVISOR + (all - own) <= most;
 }
 
-static bool small_fits(const Account *account, size_t unread) {
-    return unread < ALLOWANCE ||
-           (unread < BYTES_PER_CONNECTION && share_fits(0, account->unread.bytes, total.bytes, TOTAL_BYTES));
+static bool small_fits(Usage usage) {
+    return usage.connection.bytes < ALLOWANCE || (usage.connection.bytes < BYTES_PER_CONNECTION &&
+                                                  share_fits(0, usage.user.bytes, usage.all.bytes, TOTAL_BYTES));
 }
 
 /* In both, a user who reads gets one message at a time however small the share has become. */
-static bool large_fits(const Account *account, size_t size) {
-    return share_fits(size, account->unread.bytes, total.bytes, TOTAL_BYTES) ||
-           (account->unread.bytes < BYTES_PER_CONNECTION && total.bytes + size <= TOTAL_BYTES);
+static bool large_fits(Usage usage, size_t size) {
+    return share_fits(size, usage.user.bytes, usage.all.bytes, TOTAL_BYTES) ||
+           (usage.user.bytes < BYTES_PER_CONNECTION && usage.all.bytes + size <= TOTAL_BYTES);
 }
 
-static bool descriptors_fit(const Account *account, size_t count) {
-    return count == 0 || share_fits(count, account->unread.descriptors, total.descriptors, TOTAL_DESCRIPTORS) ||
-           (account->unread.descriptors == 0 && total.descriptors + count <= TOTAL_DESCRIPTORS);
+static bool descriptors_fit(Usage usage, size_t count) {
+    return count == 0 || share_fits(count, usage.user.descriptors, usage.all.descriptors, TOTAL_DESCRIPTORS) ||
+           (usage.user.descriptors == 0 && usage.all.descriptors + count <= TOTAL_DESCRIPTORS);
+}
+
+static bool message_fits(Usage usage, size_t size, unsigned descriptors) {
+    return descriptors_fit(usage, descriptors) && (size <= SMALL_MESSAGE ? small_fits(usage) : large_fits(usage, size));
+}
+
+static Backlog backlog_of(Receiver receiver) {
+    const Backlog *backlog = g_hash_table_lookup(account_of(receiver.uid)->backlogs, receiver.name);
+    return backlog ? *backlog : (Backlog){0};
+}
+
+/* What the bus has said is unread. */
+static Usage usage_counted(Receiver receiver) {
+    return (Usage){backlog_of(receiver).counted, account_of(receiver.uid)->unread.counted, total.counted};
+}
+
+/* That, and all that we have sent since. */
+static Usage usage_at_most(Receiver receiver) {
+    return (Usage){backlog_whole(backlog_of(receiver)), backlog_whole(account_of(receiver.uid)->unread),
+                   backlog_whole(total)};
 }
 
 bool unread_has_room(Receiver receiver, size_t size, unsigned descriptors) {
-    const Account *account = account_of(receiver.uid);
-    const Backlog *backlog = g_hash_table_lookup(account->backlogs, receiver.name);
-    size_t unread = backlog ? backlog->counted.bytes + backlog->added.bytes : 0;
-    return descriptors_fit(account, descriptors) &&
-           (size <= SMALL_MESSAGE ? small_fits(account, unread) : large_fits(account, size));
+    return message_fits(usage_at_most(receiver), size, descriptors);
 }
 
 bool unread_await_room(Receiver receiver, size_t size, unsigned descriptors, gint64 deadline) {
@@ -159,8 +200,11 @@ bool unread_await_room(Receiver receiver, size_t size, unsigned descriptors, gin
     bool room = false;
     account->waiters++;
     recount_request(account, true);
-    while (!room && fiber_cond_wait(&account->recounted, deadline))
+    /* On a busy machine our counts are late, which is no fault of the receiver's. */
+    while (!room && (account->counted_since < deadline || message_fits(usage_counted(receiver), size, descriptors))) {
+        fiber_cond_wait(&account->recounted, DEADLINE_NEVER);
         room = unread_has_room(receiver, size, descriptors);
+    }
     account->waiters--;
     return room;
 }
@@ -173,25 +217,21 @@ void unread_add(Receiver receiver, size_t size, unsigned descriptors) {
         backlog = g_new0(Backlog, 1);
         g_hash_table_insert(account->backlogs, g_strdup(receiver.name), backlog);
     }
-    backlog->added = amount_sum(backlog->added, amount);
-    account->unread = amount_sum(account->unread, amount);
-    total = amount_sum(total, amount);
+    backlog_set(account, backlog, (Backlog){backlog->counted, amount_sum(backlog->added, amount)});
     recount_request(account, account->waiters > 0 || backlog->added.bytes >= UNCOUNTED_LIMIT);
 }
 
 bool unread_refuse(uid_t uid, GError **error) {
-    const Account *account = account_of(uid);
-    if (account->unread.bytes < ALLOWANCE && account->unread.descriptors == 0)
+    Amount unread = backlog_whole(account_of(uid)->unread);
+    if (unread.bytes < ALLOWANCE && unread.descriptors == 0)
         return error_set(error, ERROR_LIMIT, "the bus is full of answers that other users' programs do not read");
     return error_set(error, ERROR_LIMIT, "one of your programs does not read its answers from the bus: end it");
 }
 
 bool unread_is_behind(Receiver receiver) {
-    const Account *account = account_of(receiver.uid);
-    const Backlog *backlog = g_hash_table_lookup(account->backlogs, receiver.name);
-    if (!backlog)
-        return false;
-    /* The next count may be far off, since a user decides how many connections a round takes. */
-    bool spent = !share_fits(0, account->unread.bytes, total.bytes, TOTAL_BYTES);
-    return !small_fits(account, backlog->counted.bytes + (spent ? backlog->added.bytes : 0));
+    Usage usage = usage_at_most(receiver);
+    /* Past the user's share we don't wait for a count, since a user decides how many connections a round takes. */
+    if (share_fits(0, usage.user.bytes, usage.all.bytes, TOTAL_BYTES))
+        usage.connection = backlog_of(receiver).counted;
+    return !small_fits(usage);
 }

@@ -12,7 +12,8 @@ typedef struct {
 
 /* Whether a message can be sent now. A size of 0 stands for a small one whose size isn't known yet. */
 bool unread_has_room(Receiver receiver, size_t size, unsigned descriptors);
-/* Waits for that; false when the deadline passes first. Small messages always get room once the receiver reads. */
+/* Waits for that; false when a count after the deadline shows that what is unread leaves no room. Small messages always
+ * get room once the receiver reads. */
 bool unread_await_room(Receiver receiver, size_t size, unsigned descriptors, gint64 deadline);
 /* Call it as the message is sent, with no wait between. */
 void unread_add(Receiver receiver, size_t size, unsigned descriptors);

@@ -1,7 +1,10 @@
 """A user who floods, or never reads, holds up nobody else; and going past a limit is refused in plain words."""
 import contextlib
 import json
+import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -171,6 +174,29 @@ def test_descriptors_that_five_users_never_read(alice, bob, far):
         users[3].ctl("rm", "--force", "--purge", "project", status=None)
         host("userdel", "--force", "erin")
         host("gpasswd", "--delete", "carol", "sandbox")
+
+
+def test_replies_that_wait_for_room_outlast_a_stall_of_the_daemon(alice):
+    """It wakes to find their time up, and its figures stale. Only three of them fit between two counts."""
+    sandbox, daemon = alice.start(), int(unit_property("sandboxd.service", "MainPID"))
+    both = f"""stuck, reader = Connection().clog(), Connection()
+stuck.send({EXEC_TRUE}, 3)
+pause()
+reader.send({EXEC_TRUE}, 7)
+sys.stdin.readline()
+stuck.socket.shutdown(socket.SHUT_RDWR)
+print(*[reader.receive()[1] for _ in range(7)], sep="\\n")"""
+    with running(alice, both, sandbox["path"]) as client:
+        eventually(lambda: charged_to_daemon()[1] == 12)
+        print(file=client.stdin, flush=True)
+        time.sleep(1)  # a longer wait could use up their time while the other still doesn't read
+        os.kill(daemon, signal.SIGSTOP)
+        try:
+            print(file=client.stdin, flush=True)
+            time.sleep(6)
+        finally:
+            os.kill(daemon, signal.SIGCONT)
+        assert client.communicate(timeout=120)[0].splitlines() == ["ok"] * 7
 
 
 def test_events_that_many_subscribers_never_read(alice, bob, far):
