@@ -16,7 +16,7 @@ built = static_library('service', dependencies: needs, sources: files(
   'model/audit.c', 'model/commands.c', 'model/history.c', 'model/hosts.c', 'model/labels.c', 'model/operation.c',
   'model/plan.c', 'model/project.c', 'model/record.c', 'model/rules.c', 'model/sandbox.c', 'model/store.c',
   'model/usage.c', 'model/workers.c',
-  'model/audit-budget.c', 'model/audit-overflow.c', 'model/diagnostics.c',
+  'model/audit-budget.c', 'model/audit-overflow.c', 'model/diagnostics.c', 'model/heap.c',
   'net/activation.c', 'net/egress.c', 'net/network.c', 'net/ports.c', 'net/questions.c', 'net/rules.c',
   'net/origin.c', 'net/secret-uses.c', 'net/suggest.c', 'net/trust-files.c',
   'ops/agreement.c',

@@ -4,6 +4,7 @@
 #include "service/bus/senders.h"
 #include "service/bus/unread.h"
 #include "service/model/audit.h"
+#include "service/model/heap.h"
 #include "units/systemd.h"
 
 #define SANDBOX_PREFIX BUS_MANAGER_PATH "/sandbox"
@@ -223,6 +224,7 @@ static void call_main(void *data) {
     g_clear_pointer(&call->first, g_variant_unref);
     g_clear_pointer(&call->options, g_variant_unref);
     sd_bus_message_unref(call->message);
+    heap_trim_when_quiet();
 }
 
 static int call_received(sd_bus_message *message, void *data, sd_bus_error *refusal) {

@@ -16,7 +16,7 @@ from testhost import V4
 
 CLIENTS = 32
 PROGRESS = 2000  # operations between two lines
-# The heap keeps the size of its busiest moment, and a longer run has a busier one.
+# A page stays while anything in it is in use, and a longer run scatters more.
 MEMORY_SLACK_KIB = 1024
 
 
