@@ -147,9 +147,13 @@ static bool hosts_index_has(const IndexRules *rules, const char *name, const cha
  * edits to them out of a commit. */
 static void pinned_note(const IndexRules *rules, const GString *written, size_t hash_size) {
     g_auto(IndexReader) reader = index_reader_new(written, hash_size);
+    /* Each only once, however often the sandbox's index has it. */
+    g_autoptr(GHashTable) unchecked = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < rules->pinned->len; i++)
+        g_hash_table_add(unchecked, rules->pinned->pdata[i]);
     while (index_read(&reader)) {
         const char *name = reader.name->str;
-        if (list_has(rules->pinned, name) && !file_is_object(rules, name, index_object(&reader), hash_size) &&
+        if (g_hash_table_remove(unchecked, name) && !file_is_object(rules, name, index_object(&reader), hash_size) &&
             !hosts_index_has(rules, name, index_object(&reader), hash_size))
             name_note(rules, NOTE_STALE, name);
     }
