@@ -40,7 +40,8 @@ unsigned disarm_count_trusted(void) {
 
 static int thing_open(Disarm *disarm, const char *path, struct stat *st) {
     g_autofree char *whole = path_join(disarm->place, path);
-    auto_fd int thing = path_open(whole, O_PATH | O_NOFOLLOW);
+    auto_fd int thing = disarm->mode == DISARM_RENEW ? tree_open(disarm->mounted, path, O_PATH | O_NOFOLLOW)
+                                                     : path_open(whole, O_PATH | O_NOFOLLOW);
     if (thing < 0 || fstat(thing, st) < 0)
         return -1;
     if (S_ISREG(st->st_mode)) {
@@ -65,6 +66,19 @@ static bool thing_has_writer(int thing, const struct stat *st) {
     return file >= 0 && file_has_writer(file);
 }
 
+bool disarm_sees_writer(int file) {
+    struct stat st;
+    return fstat(file, &st) < 0 || thing_has_writer(file, &st);
+}
+
+bool disarm_vouches_for(int file, const char *path) {
+    guint64 identity = file_identity(file, "");
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    if (written_inside(identity))
+        return false;
+    return g_hash_table_contains(trust.files, GSIZE_TO_POINTER(identity)) || made_outside(file, root_of(path));
+}
+
 static GString *thing_read(int thing) {
     return file_read(AT_FDCWD, fd_path(thing).text, CONFIG_LIMIT);
 }
@@ -82,13 +96,15 @@ static char *contents_name(const char *path, int thing, const struct stat *st) {
 }
 
 static bool thing_is_known(const Disarm *disarm, int thing, const struct stat *st, guint64 identity) {
+    bool is_new = !g_hash_table_contains(trust.files, GSIZE_TO_POINTER(identity));
+    bool accepts = disarm->mode == DISARM_TRUST || (disarm->mode == DISARM_RENEW && is_new);
     g_autoptr(GMutexLocker) locked = watch_lock();
-    if (disarm->mode == DISARM_TRUST)
+    if (accepts)
         written_accept(identity);
     if (written_inside(identity))
         return false;
-    return disarm->mode == DISARM_TRUST || g_hash_table_contains(trust.files, GSIZE_TO_POINTER(identity)) ||
-           (disarm->moved_in && predates_commands(st)) || made_outside(thing, root_of(disarm->place));
+    return accepts || !is_new || (disarm->moved_in && predates_commands(st)) ||
+           made_outside(thing, root_of(disarm->place));
 }
 
 static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const struct stat *st) {
@@ -97,7 +113,7 @@ static bool thing_is_hosts(Disarm *disarm, const char *path, int thing, const st
     /* Read first, so that what follows vouches for these very contents. */
     g_autofree char *contents = contents_name(path, thing, st);
     /* A write is reported only when the file is closed. Whoever keeps it open for long is not the host's git. */
-    if (disarm->mode != DISARM_TRUST && thing_has_writer(thing, st)) {
+    if (disarm->mode >= DISARM_CHECK && thing_has_writer(thing, st)) {
         const gint64 *deadline = g_hash_table_lookup(trust.doubted, key);
         bool waits = !deadline || (disarm->patient && !deadline_passed(*deadline));
         if (!deadline)

@@ -7,6 +7,7 @@
 
 typedef enum {
     DISARM_TRUST, /* nothing runs inside, so all that is there is the host's */
+    DISARM_RENEW, /* a mount has shielded it, so all is the host's but a file that was written by another name */
     DISARM_CHECK,
     DISARM_ACT,
 } DisarmMode;
@@ -18,6 +19,7 @@ typedef struct {
     const char *place; /* the folder that paths are relative to */
     guint64 accepted;  /* a file that passes until the sandbox writes to it, but vouches for no other */
     bool patient;      /* nothing waits for the result, so a writer gets some time to close its file */
+    int mounted;       /* for DISARM_RENEW, the open folder, since the sandbox can swap another in at its path */
 
     /* Results. */
     bool armed;  /* something is not the host's */
@@ -32,6 +34,10 @@ void disarm_file(Disarm *disarm, const char *path);
 /* For a link whose target the caller guards too. One with the name and the text of a link of the host's passes.
  * With accept, this link passes from now on, but only here. */
 void disarm_way(Disarm *disarm, const char *name, bool accept);
+/* Whether anybody has the user's file open for writing. The kernel reports a write only when the file is closed. */
+bool disarm_sees_writer(int file);
+/* Whether the file is known to be the host's, and unchanged by the sandbox. */
+bool disarm_vouches_for(int file, const char *path);
 void disarm_begin(void);
 /* How many things it has taken for the host's so far. */
 unsigned disarm_count_trusted(void);

@@ -28,6 +28,7 @@ typedef struct {
     bool was_seen_idle;
     bool moved_in;  /* by the host, just now */
     bool is_linked; /* a file of it has another name, so it stays exposed */
+    bool links_due; /* that may have changed */
     bool exposed;
     bool mounted;
     bool wanted; /* it needs its mount now */

@@ -23,6 +23,7 @@ static bool users_own_due;
 static int private_store = -1;
 static bool commands_run;
 static bool touched;
+static bool read_in_doubt; /* hosts_read() has given settings that may be the sandbox's */
 
 void places_begin(GVariant *about, int store) {
     fresh_folders = list_new();
@@ -172,9 +173,12 @@ void places_hear(const News *news) {
     for (GList *link = folders; link; link = link->next)
         folder_hear(link->data);
     g_autoptr(GList) all = folders ? place_list() : NULL;
-    for (GList *link = all; link; link = link->next)
-        if (news_concerns(news, link->data))
-            ((Place *)link->data)->due_at = 0;
+    for (GList *link = all; link; link = link->next) {
+        Place *place = link->data;
+        if (news_concerns(news, place))
+            place->due_at = 0;
+        place->links_due = place->links_due || (news->files && place->due_at == 0);
+    }
 }
 
 /* It must lead, by its very words, to a git folder that is guarded, or that the sandbox can't write to. */
@@ -201,6 +205,8 @@ static Disarm place_disarm(Place *place, DisarmMode mode, bool at_once) {
     g_autofree char *parent = g_path_get_dirname(place->real);
     bool folder = place->kind == PLACE_GIT || place->kind == PLACE_HOOKS;
     Disarm disarm = {mode, place->moved_in, private_store, folder ? place->real : parent, place->accepted, !at_once};
+    if (mode == DISARM_RENEW)
+        disarm.mounted = server_mirror(place->server)->host;
     if (place->kind == PLACE_GIT) {
         disarm_git_folder(&disarm);
     } else if (place->kind == PLACE_HOOKS) {
@@ -324,16 +330,23 @@ static void named_add(const Named *named, bool is_new, bool is_known, bool moved
 static GString *hosts_read(const char *path) {
     auto_fd int file = open(path, O_PATH | O_CLOEXEC);
     g_autoptr(GString) text = file < 0 ? NULL : file_read(AT_FDCWD, fd_path(file).text, CONFIG_LIMIT);
+    const Place *around = text && commands_run && path_is_writable(path) ? git_place_around(path) : NULL;
+    bool exposed = around && around->exposed;
+    if (exposed && disarm_sees_writer(file))
+        return NULL;
+    /* It may have been swapped in since its folder was disarmed. */
+    read_in_doubt = read_in_doubt || (exposed && !disarm_vouches_for(file, path));
     g_autoptr(GMutexLocker) locked = watch_lock();
     return text && !written_inside(file_identity(file, "")) ? g_steal_pointer(&text) : NULL;
 }
 
 static void place_follow(Place *place) {
     g_autoptr(GVariant) git = dict_child(project, "git");
-    g_autofree char *earlier = g_strdup(place->named.own);
-    named_clear(&place->named);
+    g_auto(Named) earlier = place->named;
+    read_in_doubt = false;
     place->named = named_find(place->path, git, dict_string(project, "home"), hosts_read);
-    bool is_known = earlier && str_equal(earlier, place->named.own);
+    bool is_known =
+        !read_in_doubt && str_equal(earlier.own, place->named.own) && str_equal(earlier.common, place->named.common);
     named_add(&place->named, !commands_run || place->is_new, is_known, place->moved_in);
 }
 
@@ -400,6 +413,12 @@ static bool place_locate(Place *place) {
     return present && (place->kind != PLACE_GIT || place->mounted || folder_is_gits(place->path, thing));
 }
 
+/* No mount guards the other name of a file that the host has hard-linked since. */
+static void place_recount_links(Place *place) {
+    Disarm found = place_disarm(place, place->server ? DISARM_RENEW : DISARM_CHECK, false);
+    place->exposed = found.linked || (place->server && found.armed);
+}
+
 static bool place_needs_securing(const Place *place) {
     if (!place->exposed || !path_is_writable(place->real))
         return false;
@@ -415,10 +434,12 @@ static void place_look(Place *place, bool at_once) {
         g_hash_table_remove(place_table(), place->path);
         return;
     }
+    if (present && place->links_due && !place->exposed)
+        place_recount_links(place);
     bool secure = !present || !place_needs_securing(place) || place_secure(place, at_once);
     if (present && secure && place->kind <= PLACE_POINTER)
         place_follow(place);
-    place->is_new = place->is_late = false;
+    place->is_new = place->is_late = place->links_due = false;
     place->moved_in = place->moved_in && !secure;
 }
 
@@ -479,5 +500,6 @@ bool places_take_touched(void) {
 }
 
 void place_look_last(Place *place) {
-    place_disarm(place, place->exposed ? DISARM_ACT : DISARM_TRUST, true);
+    DisarmMode shielded = place->server ? DISARM_RENEW : DISARM_TRUST;
+    place_disarm(place, place->exposed ? DISARM_ACT : shielded, true);
 }

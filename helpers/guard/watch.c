@@ -68,10 +68,13 @@ static void news_add(GHashTable *paths, const char *path) {
         g_hash_table_add(paths, g_strdup(path));
 }
 
-static bool file_is_linked_in(int folder, const char *path) {
+static void links_see(int folder, const char *path) {
     struct stat st;
-    return fstatat(folder, path_name(path), &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 1 &&
-           path_is_writable(path) && !path_is_gits(path) && !written_inside(file_identity(folder, path_name(path)));
+    if (fstatat(folder, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(st.st_mode) || st.st_nlink < 2)
+        return;
+    news.files = true;
+    news.links =
+        path_is_writable(path) && !path_is_gits(path) && !written_inside(file_identity(folder, path_name(path)));
 }
 
 /* A repository that was there at the start gets its mirror, which lets nothing dangerous into its data. */
@@ -90,7 +93,7 @@ static void entry_see(const Folder *parent, int folder, const char *path, unsign
     if (type == DT_DIR && folder_is_walked(parent, name))
         folder_queue(path, hidden);
     if (type == DT_REG && !first_walk && !news.links)
-        news.links = file_is_linked_in(folder, path);
+        links_see(folder, path);
 }
 
 static bool folder_watch(const Folder *folder, int fd) {
@@ -263,7 +266,11 @@ void watch_add(const char *path) {
 }
 
 void watch_file(int file, const char *folder) {
-    if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file) || errno == EACCES)
+    struct stat st;
+    if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file))
+        return;
+    /* The sandbox can make a file of its own unreadable for just this moment. */
+    if (errno == EACCES && fstat(file, &st) == 0 && st.st_uid != getuid())
         return;
     poll_at = MIN(poll_at, deadline_in(POLLING_INTERVAL));
     eventfd_write(own_wake, 1);

@@ -11,7 +11,7 @@ typedef struct {
     GHashTable *candidates; /* each ".git", and each folder that has a name which git folders have */
     GPtrArray *arrivals;    /* the folders that the host has moved in */
     bool links;             /* a file with several names has appeared */
-    bool files;             /* a file that watch_file() follows has changed */
+    bool files;             /* a file that watch_file() follows has changed, or any has got another name */
     bool risky;             /* a risky file may have changed */
 } News;
 

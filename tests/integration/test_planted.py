@@ -139,6 +139,10 @@ CASES = {
     "hooks from before their worktree": ("git config core.hooksPath h", """
         git worktree add -q one; sleep .5; mv one/.git pointer; sleep .5; mv one two; plant two/h/post-index-change
         mv pointer two/.git; git add two; sleep 1; touch two/file""", "git status"),
+    "a copy of a hook that open settings have named": ("", """
+        git init -q a; plant a/h/post-index-change; sleep 1
+        exec 3>a/.git/x; printf '[core]\\nhooksPath=h\\n' >&3; mv a/.git/x a/.git/config; sleep 0.5
+        git clone -q . new; plant new/.git/hooks/post-index-change; git add new; touch new/file""", "cd new; git add file"),
     "a rebase": (TWO, f"GIT_SEQUENCE_EDITOR='sed -i -e 1ibreak -e \"\\$aexec ./program\"' {GIT} rebase -qi HEAD~2",
                  f"{GIT} rebase --continue"),
 }
@@ -325,6 +329,27 @@ def test_a_second_name_from_an_earlier_command_reaches_no_mounted_git_folder(ali
     assert not host_runs_it(alice, "git status")
 
 
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize("prepare, link", [
+    ("install /dev/null far/check", "ln far/check .git/hooks/pre-commit"),
+    ("install /dev/null .git/hooks/pre-commit", "ln .git/hooks/pre-commit far/check"),
+    ("mkdir h; git config core.hooksPath h; install /dev/null far/check", "ln far/check h/pre-commit"),
+    ("install /dev/null check; ln -s ../../check .git/hooks/pre-commit", "ln check far/check")],
+    ids=["to a script", "from a hook", "in a folder of hooks", "from a hook's script"])
+def test_a_hard_link_that_the_user_makes_later_stays_and_is_guarded(alice, repo, prepare, link, busy):  # noqa: F811
+    alice.run("sh", "-ec", f"mkdir far; {prepare}")
+    alice.start()
+    if busy:
+        alice.detach("sleep 600")
+    alice.run("git", "config", "core.pager", "less")
+    alice.sh(PLANT + "git config user.name Inside")
+    alice.run("sh", "-ec", f"{link}; cat program >far/check")
+    alice.sh("sleep 0.3")
+    assert host_runs_it(alice, COMMIT) and alice.run("git", "config", "core.pager").stdout == "less\n"
+    alice.sh("echo '# theirs' >>far/check")
+    assert not host_runs_it(alice, COMMIT)
+
+
 def test_a_worktree_inside_its_bare_repository_is_guarded(alice, repo):  # noqa: F811
     alice.run("sh", "-ec", """git clone -q --bare . ../bare.git; cd ../bare.git; git config core.hooksPath h
         git config core.fsmonitor t/watch; git worktree add -q main; git worktree add -q other; mkdir main/h other/h""")
@@ -500,6 +525,23 @@ def test_the_user_hears_of_an_included_file_that_a_switch_could_not_update(alice
     alice.run("sh", "-ec", "git restore more; echo '# three' >>more")
     assert "another version" not in alice.ctl("exec", "--", "sh", "-ec", f"{GIT} commit -qam three").stderr
     assert alice.run("git", "show", "HEAD:more").stdout == "# two\n# three\n"
+
+
+INDEX_WRITER = """import hashlib, os, struct
+def install(names):
+    fields = struct.pack(">10I20sH", 0, 0, 0, 0, 0, 0, 0o100644, 0, 0, 0, b"x" * 20, 9)
+    body = struct.pack(">4sII", b"DIRC", 2, len(names)) + b"".join(fields + name + b"\\0" for name in names)
+    with open(".git/index.lock", "wb") as index:
+        index.write(body + hashlib.sha1(body).digest())
+    os.rename(".git/index.lock", ".git/index")
+install([b"%09d" % n for n in range(200_000)])
+install([b"more.conf"] * 200_000)
+"""
+
+
+def test_an_index_that_repeats_an_included_file_does_not_stall_the_guard(alice, repo):  # noqa: F811
+    alice.run("sh", "-ec", "touch more.conf; git config include.path ../more.conf")
+    assert "another version of more.conf" in alice.ctl("run", "--", "python3", "-c", INDEX_WRITER).stderr
 
 
 @pytest.mark.parametrize("by_host", [True, False])
