@@ -47,7 +47,9 @@ static int thing_open(Disarm *disarm, const char *path, struct stat *st) {
     if (S_ISREG(st->st_mode)) {
         g_autofree char *folder = g_path_get_dirname(whole);
         g_autoptr(GMutexLocker) locked = watch_lock();
-        watch_file(thing, folder);
+        /* The sandbox can make a file of the user's unreadable for just this moment. */
+        if (!watch_file(thing, folder) && st->st_uid == getuid())
+            disarm->unsure = true;
         /* Counted after the watch is set, so that no new link falls between the two. */
         disarm->linked = fstat(thing, st) < 0 || st->st_nlink > 1 || disarm->linked;
     }
@@ -71,25 +73,19 @@ bool disarm_sees_writer(int file) {
     return fstat(file, &st) < 0 || thing_has_writer(file, &st);
 }
 
-bool disarm_vouches_for(int file, const char *path) {
-    guint64 identity = file_identity(file, "");
-    g_autoptr(GMutexLocker) locked = watch_lock();
-    if (written_inside(identity))
-        return false;
-    return g_hash_table_contains(trust.files, GSIZE_TO_POINTER(identity)) || made_outside(file, root_of(path));
-}
-
 static GString *thing_read(int thing) {
     return file_read(AT_FDCWD, fd_path(thing).text, CONFIG_LIMIT);
 }
 
-/* NULL for settings, whose paths mean something else in another repository. */
+/* NULL for settings, whose paths mean something else in another repository, and for what a mirror lets through. */
 static char *contents_name(const char *path, int thing, const struct stat *st) {
     char target[PATH_MAX] = "";
+    if (git_file_kind(path) != GIT_PRIVATE)
+        return NULL;
     if (S_ISLNK(st->st_mode) && readlinkat(thing, "", target, sizeof target - 1) > 0)
         return g_strv_contains(git_hook_names, path_name(path)) ? g_strconcat(path_name(path), "/link/", target, NULL)
                                                                 : NULL;
-    g_autoptr(GString) text = git_file_kind(path_name(path)) == GIT_PRIVATE ? thing_read(thing) : NULL;
+    g_autoptr(GString) text = thing_read(thing);
     g_autofree char *hash =
         text ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)text->str, text->len) : NULL;
     return hash ? g_strconcat(path_name(path), "/file/", hash, NULL) : NULL;
@@ -258,6 +254,16 @@ static void settings_sort(const Disarm *disarm, const char *path, GPtrArray *ent
         else if (risky->len < CONFIG_CHANGES_LIMIT)
             list_add_unique(risky, entry->key);
     }
+}
+
+bool disarm_vouches_for_config(const char *place, const char *path, int file, const GString *text) {
+    g_autoptr(GPtrArray) entries = config_parse(text);
+    g_autoptr(GString) kept = g_string_new(NULL);
+    g_autoptr(GPtrArray) risky = list_new();
+    if (entries)
+        settings_sort(&(Disarm){.place = place}, path, entries, kept, risky);
+    g_autoptr(GMutexLocker) locked = watch_lock();
+    return (entries && risky->len == 0) || made_outside(file, root_of(place));
 }
 
 static void settings_hold(const Disarm *disarm, const char *path, GPtrArray *entries, GPtrArray *risky) {

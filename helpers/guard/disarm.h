@@ -36,8 +36,8 @@ void disarm_file(Disarm *disarm, const char *path);
 void disarm_way(Disarm *disarm, const char *name, bool accept);
 /* Whether anybody has the user's file open for writing. The kernel reports a write only when the file is closed. */
 bool disarm_sees_writer(int file);
-/* Whether the file is known to be the host's, and unchanged by the sandbox. */
-bool disarm_vouches_for(int file, const char *path);
+/* Whether whatever is risky in text, which was read from file, is known to be the host's. path is relative to place. */
+bool disarm_vouches_for_config(const char *place, const char *path, int file, const GString *text);
 void disarm_begin(void);
 /* How many things it has taken for the host's so far. */
 unsigned disarm_count_trusted(void);

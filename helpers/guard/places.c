@@ -326,16 +326,25 @@ static void named_add(const Named *named, bool is_new, bool is_known, bool moved
     }
 }
 
+/* The git folder that has path as its settings, if running commands can write to that. */
+static const Place *config_exposed_in(const char *path) {
+    if (!commands_run || strstr(path, "/../") || git_file_kind(path_name(path)) != GIT_CONFIG ||
+        !path_is_writable(path))
+        return NULL;
+    const Place *around = git_place_around(path);
+    return around && around->exposed && !str_equal(around->path, path) ? around : NULL;
+}
+
 /* What the sandbox has written names nothing, or it could have its own work taken for the host's hooks. */
 static GString *hosts_read(const char *path) {
     auto_fd int file = open(path, O_PATH | O_CLOEXEC);
     g_autoptr(GString) text = file < 0 ? NULL : file_read(AT_FDCWD, fd_path(file).text, CONFIG_LIMIT);
-    const Place *around = text && commands_run && path_is_writable(path) ? git_place_around(path) : NULL;
-    bool exposed = around && around->exposed;
+    const Place *exposed = text ? config_exposed_in(path) : NULL;
     if (exposed && disarm_sees_writer(file))
         return NULL;
     /* It may have been swapped in since its folder was disarmed. */
-    read_in_doubt = read_in_doubt || (exposed && !disarm_vouches_for(file, path));
+    if (exposed && !disarm_vouches_for_config(exposed->path, path + strlen(exposed->path) + 1, file, text))
+        read_in_doubt = true;
     g_autoptr(GMutexLocker) locked = watch_lock();
     return text && !written_inside(file_identity(file, "")) ? g_steal_pointer(&text) : NULL;
 }

@@ -265,15 +265,14 @@ void watch_add(const char *path) {
     eventfd_write(own_wake, 1);
 }
 
-void watch_file(int file, const char *folder) {
-    struct stat st;
+bool watch_file(int file, const char *folder) {
     if (folder_watch(&(Folder){(char *)folder, .for_file = true}, file))
-        return;
-    /* The sandbox can make a file of its own unreadable for just this moment. */
-    if (errno == EACCES && fstat(file, &st) == 0 && st.st_uid != getuid())
-        return;
+        return true;
+    if (errno == EACCES)
+        return false;
     poll_at = MIN(poll_at, deadline_in(POLLING_INTERVAL));
     eventfd_write(own_wake, 1);
+    return true;
 }
 
 GMutexLocker *watch_lock(void) {

@@ -28,8 +28,9 @@ void watch_wake_main(void);
 
 /* The folder is walked at the next drain. */
 void watch_add(const char *path);
-/* Follows a file itself, since a write through another of its names tells its folder nothing. */
-void watch_file(int file, const char *folder);
+/* Follows a file itself, since a write through another of its names tells its folder nothing. False if it is
+ * unreadable. */
+bool watch_file(int file, const char *folder);
 /* Catches up with all that has happened so far. */
 void watch_drain(void);
 /* The same, also where the kernel had no more watches to give. */

@@ -143,6 +143,10 @@ CASES = {
         git init -q a; plant a/h/post-index-change; sleep 1
         exec 3>a/.git/x; printf '[core]\\nhooksPath=h\\n' >&3; mv a/.git/x a/.git/config; sleep 0.5
         git clone -q . new; plant new/.git/hooks/post-index-change; git add new; touch new/file""", "cd new; git add file"),
+    "a copy of a hook among git's data": ("", """
+        logs=.git/worktrees/w/logs; plant $logs/hooks/post-index-change; touch $logs/HEAD; sleep 0.3
+        ln $logs/HEAD $logs/twin; sleep 0.3
+        git clone -q . new; plant new/.git/hooks/post-index-change; git add new; touch new/file""", "cd new; git add file"),
     "a rebase": (TWO, f"GIT_SEQUENCE_EDITOR='sed -i -e 1ibreak -e \"\\$aexec ./program\"' {GIT} rebase -qi HEAD~2",
                  f"{GIT} rebase --continue"),
 }
@@ -554,6 +558,18 @@ def test_a_script_stays_when_a_folder_with_a_link_to_it_becomes_the_hooks(alice,
         alice.run("git", "config", "core.hooksPath", "h")
     alice.sh("sleep 0.5" if by_host else f"{link}; git config user.name Inside; sleep 0.5")
     assert check.read_text() == "mine" and (repo / "h/pre-commit").is_symlink() == by_host
+
+
+@pytest.mark.parametrize("naming", ["git config include.path ../more", "git config --global core.hooksPath h"])
+def test_hooks_that_the_user_names_later_stay_in_an_exposed_repository(alice, repo, naming):  # noqa: F811
+    alice.run("sh", "-ec", PLANT + """plant h/pre-commit; git config -f more core.hooksPath h
+        touch check; ln check .git/hooks/update""")
+    alice.start()
+    alice.detach("sleep 600")
+    alice.sh("git config user.name Inside")
+    alice.run("sh", "-ec", f"{naming}; touch file")
+    alice.sh("sleep 0.5")
+    assert host_runs_it(alice, COMMIT)
 
 
 def test_the_users_slow_save_of_an_exposed_hook_stays(alice, repo):  # noqa: F811
