@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #define PATTERNS_LIMIT 10000
+#define WILDCARDS "*?[\\"
 
 static void pattern_free(void *data) {
     Pattern *pattern = data;
@@ -39,6 +40,8 @@ void patterns_add(GPtrArray *patterns, const char *line, const char *label) {
     g_autofree char *whole = g_strconcat(text + (text[0] == '/'), g_str_has_suffix(text, "/**") ? "/*" : "", NULL);
     pattern.parts = g_strsplit(whole, "/", -1);
     pattern.last = pattern.parts[g_strv_length(pattern.parts) - 1];
+    for (char **part = pattern.parts; *part && !pattern.literal; part++)
+        pattern.literal = strpbrk(*part, WILDCARDS) ? NULL : *part;
     pattern.initial = literal_fold(pattern.last[0]);
     pattern.final = literal_fold(text_last(pattern.last));
     g_ptr_array_add(patterns, g_memdup2(&pattern, sizeof pattern));
@@ -51,7 +54,7 @@ void patterns_add_text(GPtrArray *patterns, const char *text) {
 }
 
 static bool name_matches(const char *part, const char *name, bool any_case) {
-    if (strpbrk(part, "*?[\\"))
+    if (strpbrk(part, WILDCARDS))
         return fnmatch(part, name, any_case ? FNM_CASEFOLD : 0) == 0;
     return (any_case ? g_ascii_strcasecmp(part, name) : strcmp(part, name)) == 0;
 }
@@ -86,6 +89,9 @@ const Pattern *patterns_match(GPtrArray *patterns, const char *path, bool folder
         const Pattern *pattern = patterns->pdata[i];
         /* A walk asks this of every file, and two letters rule out nearly every pattern. */
         if ((pattern->initial && pattern->initial != initial) || (pattern->final && pattern->final != final))
+            continue;
+        /* Most of the rest are for whatever lies in a folder of some name. */
+        if (pattern->literal && !any_case && !strstr(path, pattern->literal))
             continue;
         if ((pattern->folder_only && !folder) || !name_matches(pattern->last, name, any_case))
             continue;

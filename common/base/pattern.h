@@ -5,9 +5,10 @@
 
 typedef struct {
     GStrv parts;
-    const char *last; /* of the parts */
-    char initial;     /* what a name that matches last must begin with, in lower case; 0 for anything */
-    char final;       /* and end with */
+    const char *last;    /* of the parts */
+    const char *literal; /* the first part with no wildcard; NULL if each has one */
+    char initial;        /* what a name that matches last must begin with, in lower case; 0 for anything */
+    char final;          /* and end with */
     bool negated;
     bool folder_only;
     bool anchored;
